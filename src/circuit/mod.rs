@@ -1,0 +1,85 @@
+//! The circuit IR that every language and the builder lower to. Loops over constants are unrolled,
+//! gate definitions inlined and powers resolved; angles stay symbolic.
+
+pub(crate) mod classical;
+pub(crate) mod expr;
+pub(crate) mod gate;
+pub(crate) mod output;
+
+use classical::Classical;
+use expr::{Angle, Exprs};
+use gate::Gate;
+use output::Output;
+
+pub(crate) type Qubit = u32;
+pub(crate) type Bit = u32;
+
+/// A quantum circuit with its inputs, parameters and outputs.
+#[derive(Debug, Clone, Default)]
+pub struct Circuit {
+    pub(crate) qubits: usize,
+    /// Every classical bit, those of hidden variables included. All start at 0.
+    pub(crate) bits: usize,
+    /// The registers that samples show, in declaration order.
+    pub(crate) registers: Vec<Register>,
+    pub(crate) values: Vec<ValueDecl>,
+    pub(crate) exprs: Exprs,
+    pub(crate) body: Vec<Instruction>,
+    pub(crate) outputs: Vec<Output>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Register {
+    pub name: String,
+    pub first: Bit,
+    pub width: u32,
+}
+
+/// An `input` or a `param`.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct ValueDecl {
+    pub name: String,
+    pub trainable: bool,
+    /// Empty for a scalar.
+    pub shape: Vec<usize>,
+    /// Names that bind single elements, as Qiskit's `_w_0_` does, each with its flat index.
+    pub element_names: Vec<(String, usize)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Instruction {
+    Gate(Gate),
+    Prepare(Box<Prepare>),
+    Measure {
+        qubit: Qubit,
+        bit: Bit,
+    },
+    Reset {
+        qubit: Qubit,
+    },
+    /// Stores the low bits of `value` in two's complement, least significant first.
+    Assign {
+        bits: Vec<Bit>,
+        value: Box<Classical>,
+    },
+    If {
+        condition: Box<Classical>,
+        then: Vec<Instruction>,
+        otherwise: Vec<Instruction>,
+    },
+    While {
+        condition: Box<Classical>,
+        body: Vec<Instruction>,
+    },
+}
+
+/// Sets qubits that nothing has touched to given amplitudes, padded with zeros and normalised when
+/// values are bound. It only stands at the top level of a circuit.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Prepare {
+    /// The first is the least significant.
+    pub qubits: Vec<Qubit>,
+    pub real: Vec<Angle>,
+    /// Empty, or as long as `real`.
+    pub imaginary: Vec<Angle>,
+}

@@ -1,0 +1,15 @@
+//! A quantum circuit compiler: fused WGSL kernels for any GPU, SIMD for any CPU.
+
+mod backend;
+mod circuit;
+mod diagnostic;
+mod error;
+mod gates;
+mod job;
+mod linalg;
+mod plan;
+
+pub use circuit::Circuit;
+pub use diagnostic::Diagnostics;
+pub use error::{Error, Result};
+pub use job::Precision;
