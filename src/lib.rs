@@ -10,6 +10,7 @@ mod linalg;
 mod plan;
 
 pub use circuit::Circuit;
+pub use circuit::array::Array;
 pub use diagnostic::Diagnostics;
 pub use error::{Error, Result};
 pub use job::Precision;

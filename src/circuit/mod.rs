@@ -1,6 +1,7 @@
 //! The circuit IR that every language and the builder lower to. Loops over constants are unrolled,
 //! gate definitions inlined and powers resolved; angles stay symbolic.
 
+pub(crate) mod array;
 pub(crate) mod classical;
 pub(crate) mod expr;
 pub(crate) mod gate;
