@@ -8,6 +8,8 @@ mod gates;
 mod job;
 mod linalg;
 mod plan;
+#[cfg(test)]
+mod testing;
 
 pub use circuit::Circuit;
 pub use circuit::array::Array;

@@ -1,0 +1,10 @@
+//! What the tests of every layer share: a slow reference simulator, seeded random jobs, and the
+//! comparison of a back end with that reference.
+
+mod check;
+mod matrices;
+mod random;
+pub(crate) mod reference;
+
+pub(crate) use check::{check, check_asks};
+pub(crate) use random::{Case, Random, Shape};
