@@ -1,18 +1,28 @@
 //! A quantum circuit compiler: fused WGSL kernels for any GPU, SIMD for any CPU.
 
 mod backend;
+mod build;
 mod circuit;
 mod diagnostic;
 mod error;
 mod gates;
 mod job;
+mod limits;
 mod linalg;
+mod lower;
 mod plan;
+mod syntax;
 #[cfg(test)]
 mod testing;
 
+pub use build::builder::{Block, Builder};
+pub use build::expr::Expr;
+pub use build::integer::Integer;
 pub use circuit::Circuit;
+pub use circuit::inspect::ValueInfo;
+pub use circuit::observable::Observable;
 pub use circuit::array::Array;
-pub use diagnostic::Diagnostics;
+pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, Result};
 pub use job::Precision;
+pub use lower::source::Source;

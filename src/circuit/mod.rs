@@ -5,6 +5,8 @@ pub(crate) mod array;
 pub(crate) mod classical;
 pub(crate) mod expr;
 pub(crate) mod gate;
+pub(crate) mod inspect;
+pub(crate) mod observable;
 pub(crate) mod output;
 
 use classical::Classical;
@@ -19,6 +21,8 @@ pub(crate) type Bit = u32;
 #[derive(Debug, Clone, Default)]
 pub struct Circuit {
     pub(crate) qubits: usize,
+    /// The names that OpenQASM gave to runs of qubits, in rising order. Empty in the other sources.
+    pub(crate) qubit_registers: Vec<Register>,
     /// Every classical bit, those of hidden variables included. All start at 0.
     pub(crate) bits: usize,
     /// The registers that samples show, in declaration order.

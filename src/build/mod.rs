@@ -1,0 +1,9 @@
+//! Making circuits: the checked construction that every language shares, and the public builder on top of it.
+
+pub(crate) mod builder;
+pub(crate) mod draft;
+mod eigen;
+pub(crate) mod expr;
+pub(crate) mod functions;
+pub(crate) mod integer;
+mod power;

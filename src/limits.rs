@@ -1,0 +1,33 @@
+//! The bounds that keep any input from exhausting time, memory or the stack. `docs/limits.md` lists them.
+
+/// Bytes of source text, included files counted.
+pub(crate) const SOURCE_BYTES: usize = 256 << 20;
+/// Source files, the main one counted.
+pub(crate) const FILES: usize = 256;
+/// Bytes in one name.
+pub(crate) const NAME_BYTES: usize = 512;
+/// Brackets, blocks, operators and gate calls inside one another.
+pub(crate) const NESTING: usize = 128;
+/// Operators inside one another in an expression on measured bits.
+pub(crate) const CONDITION_NESTING: usize = 1024;
+/// Words, numbers and brackets held at once: those of one top-level statement and of all definitions.
+pub(crate) const SYNTAX_NODES: usize = 6_000_000;
+/// Operations that unrolling may add to those written out.
+pub(crate) const OPERATIONS: u64 = 5_000_000;
+/// Statements and operators that unrolling may evaluate beyond those written out.
+pub(crate) const STEPS: u64 = 50_000_000;
+pub(crate) const QUBITS: usize = 100_000;
+/// Classical bits, those of variables counted.
+pub(crate) const BITS: usize = 1_000_000;
+/// Elements of one `input` or `param`.
+pub(crate) const VALUE_ELEMENTS: usize = 1 << 28;
+/// Axes of one array.
+pub(crate) const AXES: usize = 32;
+/// Qubits of one `unitary`.
+pub(crate) const UNITARY_QUBITS: usize = 10;
+/// Target qubits of a gate or block whose power needs its eigenvectors.
+pub(crate) const POWER_QUBITS: usize = 6;
+/// Qubits of one `probs` or `prepare`.
+pub(crate) const AMPLITUDE_QUBITS: usize = 30;
+/// Errors reported for one source text.
+pub(crate) const ERRORS: usize = 20;

@@ -1,0 +1,3 @@
+//! From bytes to syntax trees.
+
+pub(crate) mod decode;
