@@ -89,7 +89,8 @@ impl Builder {
     /// Applies the built-in gate of this name.
     pub fn gate(&mut self, name: &str, angles: &[Expr], qubits: &[usize]) -> Result<()> {
         let definition = gates::find(name).ok_or_else(|| {
-            Fault::new(format!("unknown gate `{name}`")).suggest(name, gates::GATES.iter().map(|gate| gate.name))
+            Fault::new(format!("unknown gate `{name}`"))
+                .suggest(name, gates::GATES.iter().map(|gate| gate.name))
         })?;
         check_count(name, "angle", definition.angles, angles.len())?;
         check_count(name, "qubit", definition.qubits, qubits.len())?;
@@ -178,7 +179,8 @@ impl Builder {
 
     /// Closes the innermost block. If that fails, the block's operations are left out.
     pub fn end(&mut self) -> Result<()> {
-        let OpenBlock { block, mark, then } = self.open.pop().ok_or_else(|| Fault::new("no block is open"))?;
+        let OpenBlock { block, mark, then } =
+            self.open.pop().ok_or_else(|| Fault::new("no block is open"))?;
         let mut draft = self.draft.lock();
         *open_count(&mut draft, &block) -= 1;
         let size = (draft.mark() - mark) as u64;
@@ -189,7 +191,9 @@ impl Builder {
                 draft.control(mark, &[Control { qubit: qubit as Qubit, value }])
             }
             Block::Inverse => draft.invert(mark),
-            Block::Power(exponent) => exponent.angle(&self.draft).and_then(|exponent| draft.power(mark, exponent)),
+            Block::Power(exponent) => {
+                exponent.angle(&self.draft).and_then(|exponent| draft.power(mark, exponent))
+            }
             Block::If(condition) => match (then, draft.take_block(mark)) {
                 (Some(then), otherwise) => draft.branch(condition.value, then, otherwise),
                 (None, then) => draft.branch(condition.value, then, Vec::new()),
@@ -215,7 +219,9 @@ impl Builder {
     /// The circuit, once every block is closed.
     pub fn finish(self) -> Result<Circuit> {
         if !self.open.is_empty() {
-            return Err(Fault::new(format!("`end` is missing for {}", counted(self.open.len(), "block"))).into());
+            return Err(
+                Fault::new(format!("`end` is missing for {}", counted(self.open.len(), "block"))).into()
+            );
         }
         Ok(std::mem::take(&mut self.draft.lock().circuit))
     }
@@ -247,7 +253,8 @@ impl Builder {
 
     fn qubits(&self, numbers: &[usize]) -> Result<Vec<Qubit>, Fault> {
         let draft = self.draft.lock();
-        let qubits = numbers.iter().map(|number| draft.circuit.qubit(*number)).collect::<Result<Vec<_>, _>>()?;
+        let qubits =
+            numbers.iter().map(|number| draft.circuit.qubit(*number)).collect::<Result<Vec<_>, _>>()?;
         check_distinct(&qubits)?;
         Ok(qubits)
     }
@@ -267,7 +274,11 @@ fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> &'a mut usize {
 }
 
 fn claim(names: &mut FxHashSet<String>, name: &str) -> Result<(), Fault> {
-    if names.insert(name.to_owned()) { Ok(()) } else { Err(Fault::new(format!("`{name}` is declared twice"))) }
+    if names.insert(name.to_owned()) {
+        Ok(())
+    } else {
+        Err(Fault::new(format!("`{name}` is declared twice")))
+    }
 }
 
 fn check_bit(draft: &Draft, bit: usize) -> Result<Bit, Fault> {

@@ -12,7 +12,9 @@ const ROUNDING_ERROR: f64 = 1e-13;
 /// The unitary that a matrix with rounded entries stands for.
 pub(super) fn nearest_unitary(mut matrix: Matrix) -> Result<Matrix, Fault> {
     if !matrix.entries.iter().all(|entry| entry.is_finite() && entry.norm() < 2.0) {
-        return Err(Fault::new("the matrix is not unitary: its entries must be finite, and at most 1 in size"));
+        return Err(Fault::new(
+            "the matrix is not unitary: its entries must be finite, and at most 1 in size",
+        ));
     }
     let identity = Matrix::identity(matrix.size);
     // Newton-Schulz steps towards the polar factor; each squares the error.

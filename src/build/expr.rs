@@ -73,7 +73,8 @@ impl Expr {
             _ => None,
         });
         let owner = owner.unwrap_or_default();
-        let angles: Result<Vec<Angle>, Fault> = arguments.iter().map(|argument| argument.angle(&owner)).collect();
+        let angles: Result<Vec<Angle>, Fault> =
+            arguments.iter().map(|argument| argument.angle(&owner)).collect();
         let result = angles.and_then(|angles| {
             let mut draft = owner.lock();
             draft.budget.grant(10, 20);

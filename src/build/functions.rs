@@ -58,7 +58,10 @@ impl Function {
         };
         let wanted = if matches!(function, Self::Unary(_) | Self::Logarithm(_)) { 1 } else { 2 };
         if arguments != wanted {
-            return Err(Fault::new(format!("`{name}` takes {}, not {arguments}", counted(wanted, "argument"))));
+            return Err(Fault::new(format!(
+                "`{name}` takes {}, not {arguments}",
+                counted(wanted, "argument")
+            )));
         }
         Ok(*function)
     }
@@ -91,7 +94,11 @@ impl Function {
                 let sum = draft.binary(Binary::Add, arguments[0], arguments[1])?;
                 let gap = draft.binary(Binary::Subtract, arguments[0], arguments[1])?;
                 let gap = draft.unary(Unary::Abs, gap)?;
-                let twice = draft.binary(if self == Self::Least { Binary::Subtract } else { Binary::Add }, sum, gap)?;
+                let twice = draft.binary(
+                    if self == Self::Least { Binary::Subtract } else { Binary::Add },
+                    sum,
+                    gap,
+                )?;
                 draft.binary(Binary::Divide, twice, Constant(2.0))
             }
         }

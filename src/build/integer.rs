@@ -78,7 +78,8 @@ impl FromStr for Integer {
     type Err = Error;
 
     fn from_str(decimal: &str) -> Result<Self> {
-        let value: BigInt = decimal.parse().map_err(|_| Error::Value(format!("`{decimal}` is not an integer")))?;
+        let value: BigInt =
+            decimal.parse().map_err(|_| Error::Value(format!("`{decimal}` is not an integer")))?;
         Ok(Self::leaf(Classical::Constant(value)))
     }
 }

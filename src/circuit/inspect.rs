@@ -42,7 +42,9 @@ impl Circuit {
     /// The number of gates, once loops are unrolled and definitions inlined.
     pub fn gates(&self) -> usize {
         let mut count = 0;
-        walk(&self.body, &mut |instruction| count += usize::from(matches!(instruction, Instruction::Gate(_))));
+        walk(&self.body, &mut |instruction| {
+            count += usize::from(matches!(instruction, Instruction::Gate(_)))
+        });
         count
     }
 

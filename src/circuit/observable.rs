@@ -98,7 +98,11 @@ impl Polynomial {
     }
 
     /// The product `self * right`. `charge` is told the size of each term, and may refuse it.
-    pub fn times(&self, right: &Self, mut charge: impl FnMut(u64) -> Result<(), Fault>) -> Result<Self, Fault> {
+    pub fn times(
+        &self,
+        right: &Self,
+        mut charge: impl FnMut(u64) -> Result<(), Fault>,
+    ) -> Result<Self, Fault> {
         let mut result = Vec::new();
         for (left_weight, left) in &self.0 {
             for (right_weight, right) in &right.0 {
@@ -163,7 +167,9 @@ fn multiply(left: Factor, right: Factor) -> Vec<(C64, Option<Factor>)> {
         (X, X) | (Y, Y) | (Z, Z) => vec![(C64::ONE, None)],
         (P0, P0) | (P1, P1) => vec![(C64::ONE, Some(left))],
         (P0, P1) | (P1, P0) => Vec::new(),
-        (Z, projector @ (P0 | P1)) | (projector @ (P0 | P1), Z) => vec![(sign(projector).into(), Some(projector))],
+        (Z, projector @ (P0 | P1)) | (projector @ (P0 | P1), Z) => {
+            vec![(sign(projector).into(), Some(projector))]
+        }
         (P0 | P1, _) => halves(sign(left), multiply(Z, right), right),
         (_, P0 | P1) => halves(sign(right), multiply(left, Z), left),
         (X, Y) => vec![(C64::I, Some(Z))],

@@ -37,7 +37,9 @@ impl Source {
 
     /// Source text in UTF-8, UTF-16, UTF-32 or Windows-1252.
     pub fn bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        decode(bytes.into()).map(Self::text).map_err(|why| Error::Io(format!("cannot read the source: {why}")))
+        decode(bytes.into())
+            .map(Self::text)
+            .map_err(|why| Error::Io(format!("cannot read the source: {why}")))
     }
 
     /// The text of a file, which may `include` its neighbours.

@@ -24,16 +24,22 @@ pub(crate) fn decode(bytes: Vec<u8>) -> Result<String, String> {
 pub(crate) fn normalize(mut text: String) -> String {
     text.truncate(text.trim_end_matches(['\x1a', '\0']).len());
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
-    if text.contains('\r') { text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n") } else { text }
+    if text.contains('\r') {
+        text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text
+    }
 }
 
 fn strictly(encoding: &'static Encoding, bytes: &[u8]) -> Result<String, String> {
     let text = encoding.decode_without_bom_handling_and_without_replacement(bytes);
-    text.map(String::from).ok_or_else(|| format!("it is not text: it starts as {} but is not", encoding.name()))
+    text.map(String::from)
+        .ok_or_else(|| format!("it is not text: it starts as {} but is not", encoding.name()))
 }
 
 fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, String> {
     let (units, rest) = bytes.as_chunks();
     let text: Option<String> = units.iter().map(|bytes| char::from_u32(unit(*bytes))).collect();
-    text.filter(|_| rest.is_empty()).ok_or_else(|| "it is not text: it starts as UTF-32 but is not".to_owned())
+    text.filter(|_| rest.is_empty())
+        .ok_or_else(|| "it is not text: it starts as UTF-32 but is not".to_owned())
 }
