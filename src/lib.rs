@@ -3,9 +3,11 @@
 mod backend;
 mod build;
 mod circuit;
+mod codegen;
 mod diagnostic;
 mod error;
 mod gates;
+mod gpu;
 mod job;
 mod limits;
 mod linalg;
