@@ -19,6 +19,9 @@
 //! - the given amplitudes have `2 lambda` at the start, as (d/d real, d/d imaginary).
 
 mod linear;
+pub(crate) mod order;
+mod text;
+mod verify;
 
 use std::sync::Arc;
 
@@ -55,6 +58,7 @@ pub(crate) struct Target {
 pub(crate) struct Plan {
     pub qubits: usize,
     /// The given amplitudes fill positions `0..given`. With none, the state starts as the number 1.
+    /// Zeros follow, up to the first pass's `live_before`, which exceeds `given` only under `-O0`.
     pub given: usize,
     /// Never empty. The last leaves every position live.
     pub passes: Vec<Pass>,
@@ -95,6 +99,8 @@ pub(crate) struct Pass {
     pub stages: Vec<Stage>,
     /// For each live position, where it is stored. Only the tile's positions move, among themselves.
     pub store: Vec<u8>,
+    /// The job's gates that end in this pass, rising. Each gate is in exactly one pass.
+    pub gates: Vec<u32>,
 }
 
 /// Operations on a few of the tile's positions, held in registers or in the first-level cache.
@@ -181,6 +187,20 @@ impl Op {
             Self::Phase(_) => 0,
             Self::Dense(dense) => 1 << dense.targets[0] | 1 << dense.targets[1],
         }
+    }
+}
+
+impl Pass {
+    /// Every angle that its operations use.
+    pub fn angles(&self) -> impl Iterator<Item = AngleId> {
+        self.stages.iter().flat_map(|stage| &stage.ops).flat_map(|op| {
+            let (before, own, after): (&[PhaseTerm], _, &[PhaseTerm]) = match op {
+                Op::Turn(turn) => (&turn.before, Some(turn.angle), &turn.after),
+                Op::Phase(terms) => (terms, None, &[]),
+                Op::Flip(_) | Op::Dense(_) => (&[], None, &[]),
+            };
+            before.iter().chain(after).map(|term| term.angle).chain(own)
+        })
     }
 }
 
