@@ -1,0 +1,268 @@
+//! Takes one tile through a pass: load it, run every sweep over every block, and store it.
+
+use fearless_simd::{Simd, SimdBase};
+
+use super::bind::{lane_marks, lane_signs};
+use super::turns::{self, Visit};
+use super::vector::{Complex, Vector, lanes, splat};
+use super::{Binding, Scratch, Tile, mixers};
+use crate::cpu::buffer::Shared;
+use crate::cpu::real::Real;
+use crate::cpu::route::{Action, Constraint, Point, Route, Span, Sweep, entry_at};
+use crate::job::bits;
+
+/// # Safety
+/// No other thread may use this tile of the state.
+#[inline(always)]
+pub(super) unsafe fn forward<S: Simd, T: Real>(
+    simd: S,
+    tile: &Tile<'_, T>,
+    state: Shared<'_, T>,
+    scratch: &mut [T],
+) {
+    let (route, first) = (tile.route, Point { index: tile.first, slot: 0 });
+    if route.entry.len() < route.slots {
+        scratch.fill(T::default());
+    }
+    // SAFETY: both spans cover only this tile.
+    unsafe { load(simd, state, &route.entry, first, scratch) };
+    let mut ahead = Prefetcher::new(tile, &route.entry);
+    for stage in &route.stages {
+        for block in stage.blocks.from(first) {
+            for index in stage.sweeps.clone() {
+                if let Some(visit) = visit::<S, T>(route, tile.binding, index, block) {
+                    apply(simd, visit, tile.binding.settings[index].full, scratch);
+                }
+                ahead.fetch::<S, T>(&[state]);
+            }
+        }
+    }
+    // SAFETY: as above.
+    unsafe { store(simd, scratch, &route.exit, exit_start(route, first), tile.binding.scale(), state) };
+}
+
+/// Undoes the pass on psi and lambda, and adds to the lanes of each of the route's gradients.
+///
+/// # Safety
+/// No other thread may use this tile of either state.
+#[inline(always)]
+pub(super) unsafe fn backward<S: Simd, T: Real>(
+    simd: S,
+    tile: &Tile<'_, T>,
+    states: [Shared<'_, T>; 2],
+    scratch: Scratch<'_, T>,
+    gradients: &mut [f64],
+) {
+    let (route, first, lanes) = (tile.route, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
+    let Scratch { psi, lambda, sums } = scratch;
+    sums.fill(T::default());
+    for (state, scratch) in states.into_iter().zip([&mut *psi, &mut *lambda]) {
+        // SAFETY: both spans cover only this tile.
+        unsafe { load(simd, state, &route.exit, exit_start(route, first), scratch) };
+    }
+    let mut ahead = Prefetcher::new(tile, &route.exit);
+    for stage in route.stages.iter().rev() {
+        for block in stage.blocks.from(first) {
+            for index in stage.sweeps.clone().rev() {
+                if let Some(visit) = visit::<S, T>(route, tile.binding, index, block) {
+                    let slots = visit.sweep.coefficients();
+                    let sums = &mut sums[slots.start * lanes..slots.end * lanes];
+                    undo(simd, visit, tile.binding.settings[index].full, [psi, lambda, sums]);
+                }
+                ahead.fetch::<S, T>(&states);
+            }
+        }
+    }
+    for (state, scratch) in states.into_iter().zip([&*psi, &*lambda]) {
+        // SAFETY: as above.
+        unsafe { store(simd, scratch, &route.entry, first, tile.binding.scale(), state) };
+    }
+    gather_gradients(simd, tile, sums, gradients);
+}
+
+#[inline(always)]
+fn exit_start(route: &Route, first: Point) -> Point {
+    Point { index: first.index, slot: Constraint::meet(&route.exit_origin, first).unwrap_or(first).slot }
+}
+
+/// # Safety
+/// No other thread may use the vectors that the span reaches.
+#[inline(always)]
+unsafe fn load<S: Simd, T: Real>(
+    simd: S,
+    state: Shared<'_, T>,
+    span: &Span,
+    start: Point,
+    scratch: &mut [T],
+) {
+    for point in span.from(start) {
+        // SAFETY: the caller's promise.
+        let source = unsafe { state.part(point.index as usize, 2 * lanes::<S, T>()) };
+        Complex::<S, T>::read(simd, source, 0)
+            .write(scratch, point.slot as usize / size_of::<Complex<S, T>>());
+    }
+}
+
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+unsafe fn store<S: Simd, T: Real>(
+    simd: S,
+    scratch: &[T],
+    span: &Span,
+    start: Point,
+    scale: f64,
+    state: Shared<'_, T>,
+) {
+    let scale = splat::<S, T>(simd, scale);
+    for point in span.from(start) {
+        let value = Complex::<S, T>::read(simd, scratch, point.slot as usize / size_of::<Complex<S, T>>());
+        // SAFETY: the caller's promise.
+        value.scaled(scale).write(unsafe { state.part(point.index as usize, 2 * lanes::<S, T>()) }, 0);
+    }
+}
+
+/// Brings the next tile into the cache a few vectors at a time, so that memory works while the sweeps do.
+struct Prefetcher<'a> {
+    span: &'a Span,
+    next: u64,
+    fetched: usize,
+    each_time: usize,
+}
+
+impl<'a> Prefetcher<'a> {
+    #[inline(always)]
+    fn new<T>(tile: &Tile<'_, T>, span: &'a Span) -> Self {
+        let sweeps: usize =
+            tile.route.stages.iter().map(|stage| stage.blocks.len() * stage.sweeps.len()).sum();
+        let each_time = if tile.next.is_some() { span.len().div_ceil(sweeps.max(1)) } else { 0 };
+        Self { span, next: tile.next.unwrap_or(0), fetched: 0, each_time }
+    }
+
+    #[inline(always)]
+    fn fetch<S: Simd, T: Real>(&mut self, states: &[Shared<'_, T>]) {
+        let size = 2 * lanes::<S, T>();
+        for _ in 0..self.each_time.min(self.span.len() - self.fetched) {
+            for state in states {
+                for line in (0..size).step_by(64 / size_of::<T>()) {
+                    state.prefetch(self.next as usize * size + line);
+                }
+            }
+            self.fetched += 1;
+            self.next ^= self.span.step_to(self.fetched).index;
+        }
+    }
+}
+
+#[inline(always)]
+fn visit<'a, S: Simd, T: Real>(
+    route: &'a Route,
+    binding: &'a Binding<'_, T>,
+    index: usize,
+    block: Point,
+) -> Option<Visit<'a, T>> {
+    let (sweep, size) = (&route.sweeps[index], 2 * lanes::<S, T>());
+    let start = Constraint::meet(&sweep.constraints, block)?;
+    let (slots, entry) = (sweep.coefficients(), entry_at(&sweep.basis, start.index));
+    let coefficients = &binding.coefficients[slots.start * size..slots.end * size];
+    Some(Visit { sweep, coefficients, slot: start.slot, entry: entry * size_of::<Complex<S, T>>() as u32 })
+}
+
+/// Calls the version of a turn kernel that suits a sweep. The last arm is the widest.
+macro_rules! turn_kernel {
+    ($kernel:ident $arguments:tt, $sweep:expr, $full:expr, $widest:literal) => {
+        match ($sweep.axes, $full, !$sweep.lane_targets.is_empty()) {
+            (0, false, _) => turns::$kernel::<S, T, 1, false, true> $arguments,
+            (0, true, _) => turns::$kernel::<S, T, 1, true, true> $arguments,
+            (1, false, false) => turns::$kernel::<S, T, 2, false, false> $arguments,
+            (1, false, true) => turns::$kernel::<S, T, 2, false, true> $arguments,
+            (1, true, _) => turns::$kernel::<S, T, 2, true, true> $arguments,
+            (2, false, false) => turns::$kernel::<S, T, 4, false, false> $arguments,
+            (2, false, true) => turns::$kernel::<S, T, 4, false, true> $arguments,
+            (2, true, true) => turns::$kernel::<S, T, 4, true, true> $arguments,
+            (2, true, false) => turns::$kernel::<S, T, 4, true, false> $arguments,
+            (_, false, _) => turns::$kernel::<S, T, $widest, false, false> $arguments,
+            (_, true, _) => turns::$kernel::<S, T, $widest, true, false> $arguments,
+        }
+    };
+}
+
+#[inline(always)]
+fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &mut [T]) {
+    match &visit.sweep.action {
+        Action::Turns(_) => turn_kernel!(forward(simd, visit, scratch), visit.sweep, full, 8),
+        Action::Flip | Action::Dense(_) => mix(simd, visit, scratch),
+    }
+}
+
+#[inline(always)]
+fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda, sums]: [&mut [T]; 3]) {
+    match &visit.sweep.action {
+        Action::Turns(_) => turn_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.sweep, full, 4),
+        Action::Flip | Action::Dense(_) => {
+            mix(simd, visit, psi);
+            mix(simd, visit, lambda);
+        }
+    }
+}
+
+#[inline(always)]
+fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: &mut [T]) {
+    match (&visit.sweep.action, visit.sweep.axes) {
+        (Action::Flip, 0) => mixers::flip::<S, T, 1>(simd, visit, scratch),
+        (Action::Flip, _) => mixers::flip::<S, T, 2>(simd, visit, scratch),
+        (_, 0) => mixers::dense::<S, T, 1>(simd, visit, scratch),
+        (_, 1) => mixers::dense::<S, T, 2>(simd, visit, scratch),
+        (_, _) => mixers::dense::<S, T, 4>(simd, visit, scratch),
+    }
+}
+
+/// Turns the kernels' sums into each angle's gradient, in `f64` so that many tiles add up exactly enough.
+#[inline(always)]
+fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], gradients: &mut [f64]) {
+    let lanes = lanes::<S, T>();
+    let mut totals = gradients.chunks_exact_mut(lanes);
+    for (sweep, setting) in tile.route.sweeps.iter().zip(tile.binding.settings.iter()) {
+        let sums = &sums[sweep.first_coefficient * lanes..];
+        if sweep.turn_gradients {
+            for (place, total) in (0..sweep.turns().len()).zip(&mut totals) {
+                let sum = turn_sum::<S, T>(simd, sweep, place, sums);
+                add::<S, T>(sum, setting.scale_before.powi(2), total);
+            }
+        }
+        if sweep.table_gradients {
+            for (patch, total) in sweep.patches.iter().zip(&mut totals) {
+                let mut sum = splat::<S, T>(simd, 0.0);
+                for entry in bits(patch.entries) {
+                    sum += Vector::<S, T>::from_slice(
+                        simd,
+                        &sums[(sweep.action_size() + usize::from(entry)) * lanes..][..lanes],
+                    );
+                }
+                add::<S, T>(
+                    sum * lane_marks::<S, T>(simd, patch.lanes),
+                    -2.0 * setting.scale_after.powi(2),
+                    total,
+                );
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn turn_sum<S: Simd, T: Real>(simd: S, sweep: &Sweep, place: usize, sums: &[T]) -> Vector<S, T> {
+    let lanes = lanes::<S, T>();
+    let sum = Vector::<S, T>::from_slice(simd, &sums[place * lanes..][..lanes])
+        * lane_marks::<S, T>(simd, sweep.lanes);
+    match place.checked_sub(sweep.axes) {
+        Some(lane_turn) => sum * lane_signs::<S, T>(simd, sweep.lane_targets[lane_turn]),
+        None => sum,
+    }
+}
+
+#[inline(always)]
+pub(super) fn add<S: Simd, T: Real>(sum: Vector<S, T>, factor: f64, total: &mut [f64]) {
+    for (total, lane) in total[..lanes::<S, T>()].iter_mut().zip(sum.as_slice()) {
+        *total += factor * (*lane).into();
+    }
+}
