@@ -5,7 +5,11 @@ mod build;
 mod circuit;
 mod codegen;
 mod cpu;
+#[cfg(feature = "cli")]
+mod data;
 mod diagnostic;
+#[cfg(feature = "cli")]
+mod draw;
 mod error;
 mod gates;
 mod gpu;
@@ -13,6 +17,8 @@ mod job;
 mod limits;
 mod linalg;
 mod lower;
+#[cfg(feature = "cli")]
+mod markup;
 mod memory;
 mod optimize;
 mod plan;
@@ -20,6 +26,8 @@ mod schedule;
 mod syntax;
 #[cfg(test)]
 mod testing;
+#[cfg(feature = "cli")]
+mod units;
 
 pub use build::builder::{Block, Builder};
 pub use build::expr::Expr;
