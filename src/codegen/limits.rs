@@ -13,6 +13,8 @@ const MOST_WORKGROUP_BYTES: u32 = 32 << 10;
 /// Small states share a workgroup until it has this many threads.
 const FULL_WORKGROUP: u32 = 64;
 const MOST_BUFFERS: usize = 4096;
+/// The bits of an index that a thread does not hold in registers must fit a `u32`.
+pub(crate) const MOST_QUBITS: usize = u32::BITS as usize + FIXED_STAGE;
 
 /// The limits of a device that shape its kernels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,10 +93,9 @@ impl Geometry {
         // Two more bits of a 32-bit address select the binding.
         let buffer = fitting(buffer_bytes).min(30);
         let least_buffer = job.qubits.saturating_sub(MOST_BUFFERS.ilog2() as usize).max(FIXED_STAGE);
-        let most_qubits = u32::BITS as usize + FIXED_STAGE;
-        if job.qubits > most_qubits {
+        if job.qubits > MOST_QUBITS {
             let qubits = job.qubits;
-            return Err(Error::Device(format!("a GPU state has at most {most_qubits} qubits, not {qubits}")));
+            return Err(Error::Device(format!("a GPU state has at most {MOST_QUBITS} qubits, not {qubits}")));
         }
         if buffer < least_buffer {
             return Err(Error::Value(format!(

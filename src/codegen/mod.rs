@@ -1,32 +1,48 @@
 //! Turns a plan into WGSL kernels and the dispatches that run them. It needs no device.
+//!
+//! `sweep` and `ops` lower each pass to the work of one thread. `generated` prints that as a kernel,
+//! and `table` encodes it for the fixed one. A `Blueprint` holds the result for a whole plan, with the
+//! kernels of its readout, and a `Chunk` lists the buffers and launches for some samples.
 
+mod bitwise;
+mod blueprint;
+mod data;
+mod emit;
+mod generated;
+mod kernel;
+mod launch;
 mod limits;
+mod marginal;
+mod ops;
+mod plain;
+mod registers;
+mod script;
+mod survey;
+mod sweep;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tiled;
+mod tiling;
+mod tools;
+mod values;
 
-use limits::Geometry;
-pub(crate) use limits::{Limits, Settings, Tier};
+use std::sync::Arc;
 
-use crate::error::{Error, Result};
+pub(crate) use blueprint::{Blueprint, Layout};
+pub(crate) use emit::{File, Language, emit};
+pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
+pub(crate) use launch::{Buffer, Launch};
+pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};
+pub(crate) use script::{Chunk, MOST_LOOKUPS};
+pub(crate) use tools::{copy, stamp};
+pub(crate) use values::{decode, encode};
+
+use crate::error::Result;
 use crate::job::Job;
 use crate::plan::Plan;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Language {
-    Wgsl,
-    Spirv,
-    Msl,
-    Hlsl,
-}
-
-pub(crate) struct File {
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
+/// The plan that a GPU with these limits runs.
 pub(crate) fn plan(job: &Job, limits: &Limits, settings: &Settings) -> Result<Plan> {
-    Geometry::new(job, limits, settings)?;
-    Err(Error::Device("the GPU back end is not built yet".to_owned()))
-}
-
-pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, _: Language) -> Result<Vec<File>> {
-    plan(job, limits, settings).map(|_| Vec::new())
+    Ok(Arc::unwrap_or_clone(Layout::new(job, limits, settings)?.plan))
 }

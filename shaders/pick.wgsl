@@ -1,0 +1,20 @@
+// Finishes each draw inside the block that the host chose for it.
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let item = item_of(group, thread);
+    if item < launch.end {
+        let start = starts[item];
+        let rest = rests[item];
+        var passed = real();
+        // If rounding leaves the draw past the block's end, the last possible state stands.
+        var picked = 0u;
+        for (var offset = 0u; offset < (1u << launch.block_bits) && passed <= rest; offset++) {
+            let amplitude = psi[start + offset];
+            let probability = overlap(amplitude, amplitude);
+            picked = select(picked, offset, probability > 0.0);
+            passed += probability;
+        }
+        found[item] = picked;
+    }
+}

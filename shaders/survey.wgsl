@@ -1,0 +1,54 @@
+// A tile that is closed under the bit flips of many Pauli strings, so that one sweep serves them all.
+// An index is a pair: its address among the bound buffers, and its buffer's number in the state.
+
+struct Probe {
+    // XOR of a slot gives its partner's.
+    partner: u32,
+    // Whether the partners differ from those of the probe before.
+    starts_group: bool,
+    // Whether it has an odd number of Ys.
+    is_imaginary: bool,
+    // A bit for each register.
+    negative: u32,
+    selected: u32,
+}
+
+var<private> indices: array<vec2<u32>, 8>;
+var<private> held: array<complex, 8>;
+
+fn load_tile() {
+    var base = vec2(here.origin, 0u);
+    for (var bit = 0u; bit < team_bits() + launch.outer_bits; bit++) {
+        base ^= table[launch.columns_at + 8u + bit].xy * ((here.who >> bit) & 1u);
+    }
+    for (var index = 0u; index < 8u; index++) {
+        indices[index] = base ^ table[launch.columns_at + index].xy;
+        held[index] = load(0u, indices[index].x);
+        amplitudes[index * THREADS + here.thread] = held[index];
+    }
+    workgroupBarrier();
+}
+
+fn probe_at(number: u32) -> Probe {
+    let head = table[launch.probes_at + 2u * number];
+    let projector = table[launch.probes_at + 2u * number + 1u];
+    let signs = indices[0] & head.xy;
+    let negative = (head.w >> 2u) ^ select(0u, 255u, is_odd(signs.x ^ signs.y));
+    var selected = 255u;
+    if (projector.x | projector.y) != 0u {
+        for (var index = 0u; index < 8u; index++) {
+            selected ^= select(1u << index, 0u, all((indices[index] & projector.xy) == projector.zw));
+        }
+    }
+    return Probe(head.z, (head.w & 1u) != 0u, (head.w & 2u) != 0u, negative, selected);
+}
+
+fn partner_of(probe: Probe, index: u32) -> complex {
+    let found = amplitudes[(index * THREADS + here.thread) ^ probe.partner];
+    return select(found, complex(found.y, -found.x), probe.is_imaginary);
+}
+
+fn with_sign(probe: Probe, index: u32, number: real) -> real {
+    let turned = select(number, -number, ((probe.negative >> index) & 1u) == 1u);
+    return select(real(), turned, ((probe.selected >> index) & 1u) == 1u);
+}

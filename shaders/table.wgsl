@@ -1,0 +1,189 @@
+// One pass over the state, read from a table. Each thread holds eight amplitudes of each state.
+
+struct Op {
+    code: u32,
+    // The register bits that it targets.
+    bits: u32,
+    // Bit r is set if it applies to register r.
+    registers: u32,
+    slot: u32,
+    // Whether the conditions on the bits outside the registers hold for this thread.
+    holds: bool,
+}
+
+// Register r is at `base`, XOR the columns of r's bits.
+struct Addresses {
+    base: u32,
+    columns: vec3<u32>,
+}
+
+var<private> held: array<complex, 8u * STATES>;
+// The product of the FACTOR operations since the last PHASE.
+var<private> factor: complex;
+
+fn op_at(at: u32) -> Op {
+    let head = table[at];
+    let test = table[at + 1u];
+    let holds = (here.who & test.x) == test.y && is_odd(here.who & test.z) == (test.w == 1u);
+    return Op(head.x, head.y, head.z, head.w, holds);
+}
+
+fn applies(op: Op, index: u32) -> bool {
+    return ((op.registers >> (index & 7u)) & 1u) == 1u;
+}
+
+fn addresses_at(at: u32, origin: u32) -> Addresses {
+    let head = table[at];
+    var parts = vec4(origin, table[at + 1u].x, 0u, 0u);
+    for (var quad = 0u; quad < head.w; quad++) {
+        let bits = (vec4(here.who >> (4u * quad)) >> vec4(0u, 1u, 2u, 3u)) & vec4(1u);
+        parts ^= bits * table[at + 2u + quad];
+    }
+    return Addresses(parts.x ^ parts.y ^ parts.z ^ parts.w, head.xyz);
+}
+
+fn address_of(addresses: Addresses, index: u32) -> u32 {
+    let parts = addresses.columns * vec3(index & 1u, (index >> 1u) & 1u, (index >> 2u) & 1u);
+    return addresses.base ^ parts.x ^ parts.y ^ parts.z;
+}
+
+// Callers pass `bit` as a constant, so that `held` can live in registers.
+fn mix_pairs(op: Op, bit: u32, top: complex, bottom: complex) {
+    for (var pair = 0u; pair < 4u * STATES; pair++) {
+        let low = with_zero_at(pair, bit);
+        if applies(op, low) {
+            let a = held[low];
+            let b = held[low + bit];
+            held[low] = top.x * a + top.y * b;
+            held[low + bit] = bottom.x * a + bottom.y * b;
+        }
+    }
+}
+
+// A turn or a flip: a real matrix.
+fn mix_real(op: Op, value: complex) {
+    let is_flip = op.code == FLIP;
+    let top = select(complex(value.x, -value.y), complex(0.0, 1.0), is_flip);
+    let bottom = select(value.yx, complex(1.0, 0.0), is_flip);
+    if op.bits == 1u {
+        mix_pairs(op, 1u, top, bottom);
+    } else if op.bits == 2u {
+        mix_pairs(op, 2u, top, bottom);
+    } else {
+        mix_pairs(op, 4u, top, bottom);
+    }
+}
+
+// Exchanges register bit 2 with a lower one.
+fn swap_with_top(bit: u32) {
+    for (var pair = 0u; pair < 2u * STATES; pair++) {
+        let base = with_zero_at(with_zero_at(pair, bit), 4u);
+        let moved = held[base + bit];
+        held[base + bit] = held[base + 4u];
+        held[base + 4u] = moved;
+    }
+}
+
+// Brings two register bits to places 0 and 1, in either order, or back.
+fn gather_bits(bits: u32) {
+    if bits == 5u {
+        swap_with_top(2u);
+    } else if bits == 6u {
+        swap_with_top(1u);
+    }
+}
+
+fn mix_dense(op: Op) {
+    gather_bits(op.bits);
+    let old = held;
+    held = array<complex, 8u * STATES>();
+    for (var row = 0u; row < 4u; row++) {
+        let slot = op.slot + 8u * row;
+        let a = value_in(slot, here.sample);
+        let b = value_in(slot + 2u, here.sample);
+        let c = value_in(slot + 4u, here.sample);
+        let d = value_in(slot + 6u, here.sample);
+        // Results shift in from the top, so that no index depends on `row`.
+        for (var at = 0u; at < 8u * STATES; at += 4u) {
+            held[at] = held[at + 1u];
+            held[at + 1u] = held[at + 2u];
+            held[at + 2u] = held[at + 3u];
+            held[at + 3u] = times(a, old[at]) + times(b, old[at + 1u])
+                + times(c, old[at + 2u]) + times(d, old[at + 3u]);
+        }
+    }
+    gather_bits(op.bits);
+}
+
+fn apply(op: Op) {
+    let value = value_in(op.slot, here.sample);
+    if op.code == FACTOR || op.code == PHASE {
+        factor = select(factor, times(factor, value), op.holds);
+    }
+    if op.code == PHASE {
+        for (var index = 0u; index < 8u * STATES; index++) {
+            if applies(op, index) {
+                held[index] = times(held[index], factor);
+            }
+        }
+        factor = complex(1.0, 0.0);
+    } else if op.code == TURN || op.code == FLIP {
+        if op.holds {
+            mix_real(op, value);
+        }
+    } else if op.code == DENSE {
+        mix_dense(op);
+    } else {
+        differentiate(op);
+    }
+}
+
+fn exchange(old: Addresses, next: Addresses) {
+    for (var index = 0u; index < 8u * STATES; index++) {
+        amplitudes[(index >> 3u) * 8u * THREADS + address_of(old, index)] = held[index];
+    }
+    workgroupBarrier();
+    for (var index = 0u; index < 8u * STATES; index++) {
+        held[index] = amplitudes[(index >> 3u) * 8u * THREADS + address_of(next, index)];
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    enter(group, thread);
+    factor = complex(1.0, 0.0);
+    let loads = addresses_at(launch.load_at, here.origin);
+    for (var index = 0u; index < 8u * STATES; index++) {
+        let at = address_of(loads, index);
+        if (at & launch.unread) == 0u {
+            held[index] = load(index >> 3u, at);
+        }
+    }
+    // Threads may store where others have loaded.
+    storageBarrier();
+
+    var slots = addresses_at(launch.slots_at, here.seat);
+    for (var at = launch.segments_at; at < launch.segments_end; at++) {
+        // Its operations, the sums to flush after them, and the next stage's slots, if one follows.
+        let segment = table[at];
+        for (var op = segment.x; op < segment.y; op += 2u) {
+            apply(op_at(op));
+        }
+        if segment.z != 0u {
+            flush(segment.z >> 8u, segment.z & 255u);
+        }
+        if segment.w != 0u {
+            let next = addresses_at(segment.w, here.seat);
+            exchange(slots, next);
+            slots = next;
+        }
+    }
+
+    let stores = addresses_at(launch.store_at, here.origin);
+    for (var index = 0u; index < 8u * STATES; index++) {
+        let at = address_of(stores, index);
+        if here.stores && (at & launch.unwritten) == 0u {
+            store(index >> 3u, at, held[index]);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The straight-line kernel of one sweep. Angles stay in buffers, so it depends on structure alone.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::kernel::Kernel;
+use super::limits::Geometry;
+use super::registers::{Body, Complex, Name, define, statement};
+use super::sweep::{Address, Sweep};
+use super::tiling::STATE_NAMES;
+
+pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
+    let mut writer = Writer { sweep, body: Body::default() };
+    writer.main();
+    let exchanges = sweep.rounds.len() > 1 || !sweep.gradients.is_empty();
+    let amplitudes = if exchanges { sweep.states() * sweep.registers() } else { 1 };
+    let name = if sweep.backward { "backward" } else { "pass" };
+    let mut draft = (sweep.tiling)
+        .draft(name, geometry, &[true; 2][..sweep.states()], amplitudes)
+        .values()
+        .code(format!("fn team_bits() -> u32 {{\n    return {}u;\n}}\n", sweep.tiling.team_bits));
+    if !sweep.gradients.is_empty() {
+        draft = draft.sums(0);
+    }
+    let main = format!(
+        "@compute @workgroup_size(THREADS)\n\
+         fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {{\n{}}}\n",
+        writer.body.text
+    );
+    draft.code(main).finish()
+}
+
+struct Writer<'a> {
+    sweep: &'a Sweep,
+    body: Body,
+}
+
+/// The addresses of a thread's registers.
+struct Places {
+    base: Name,
+    /// The bits in which `base` can be 1.
+    varying: u32,
+    offsets: Vec<u32>,
+}
+
+impl Places {
+    /// Constants that can be added rather than XORed fit in a load instruction.
+    fn of(&self, register: usize, added: u32) -> String {
+        let (base, offset) = (self.base, self.offsets[register]);
+        match (offset & self.varying, (offset & !self.varying) + added) {
+            (0, added) => format!("{base} + {added}u"),
+            (mixed, added) => format!("({base} ^ {mixed}u) + {added}u"),
+        }
+    }
+
+    /// The condition under which an address has no bit of `mask`: `None` for never, empty for always.
+    fn avoids(&self, register: usize, mask: u32) -> Option<String> {
+        let offset = self.offsets[register] & mask;
+        match mask & self.varying {
+            _ if offset & !self.varying != 0 => None,
+            0 => Some(String::new()),
+            varying => Some(format!("({} & {varying}u) == {offset}u", self.base)),
+        }
+    }
+}
+
+impl Writer<'_> {
+    fn main(&mut self) {
+        let sweep = self.sweep;
+        statement!(self.body, "enter(group, thread);");
+        statement!(self.body, "let who = here.who;");
+        statement!(self.body, "let own = here.sample * launch.own_stride + launch.own_at;");
+        self.load();
+        if sweep.load != sweep.store {
+            statement!(self.body, "// Threads store where others have loaded.\n    storageBarrier();");
+        }
+        let mut slots = None;
+        for (index, round) in sweep.rounds.iter().enumerate() {
+            statement!(self.body, "// Round {index}");
+            if index > 0 {
+                let old = slots.unwrap_or_else(|| self.places(&sweep.rounds[0].slots, "here.seat"));
+                slots = Some(self.exchange(&old, &round.slots));
+            }
+            self.body.round(&round.ops);
+        }
+        self.store();
+    }
+
+    /// Computes the part of an address that the registers share, added to `origin`.
+    fn places(&mut self, address: &Address, origin: &str) -> Places {
+        // Columns of a single bit that move by the same distance share a shift.
+        let (mut shifts, mut terms) = (BTreeMap::<i32, u32>::new(), Vec::new());
+        for (bit, &column) in address.who.iter().enumerate().filter(|(_, column)| **column != 0) {
+            if column.is_power_of_two() {
+                *shifts.entry(column.ilog2() as i32 - bit as i32).or_default() |= 1 << bit;
+            } else {
+                terms.push(format!("((who >> {bit}u) & 1u) * {column}u"));
+            }
+        }
+        terms.extend(shifts.iter().map(|(&shift, mask)| {
+            format!("(who & {mask:#x}u) {} {}u", if shift < 0 { ">>" } else { "<<" }, shift.abs())
+        }));
+        let mut base = define!(self.body, "{origin}");
+        for term in terms {
+            base = define!(self.body, "{base} ^ ({term})");
+        }
+        let varying = address.who.iter().fold(0, |varying, column| varying | column);
+        Places { base, varying, offsets: (0..self.sweep.registers()).map(|at| address.offset(at)).collect() }
+    }
+
+    fn load(&mut self) {
+        let places = self.places(&self.sweep.load, "here.origin");
+        for (state, name) in STATE_NAMES.iter().enumerate().take(self.sweep.states()) {
+            let mut amplitudes: Vec<Complex> = Vec::new();
+            for register in 0..self.sweep.registers() {
+                let at = places.of(register, 0);
+                let found = if self.is_split() { format!("load({state}u, {at})") } else { format!("{name}0[{at}]") };
+                let vector = match places.avoids(register, self.sweep.unread) {
+                    None => define!(self.body, "complex()"),
+                    Some(condition) if condition.is_empty() => define!(self.body, "{found}"),
+                    Some(condition) => {
+                        statement!(self.body, "var loaded{register} = complex();");
+                        statement!(self.body, "if {condition} {{ loaded{register} = {found}; }}");
+                        define!(self.body, "loaded{register}")
+                    }
+                };
+                amplitudes.push(self.body.parts(vector));
+            }
+            self.body.states.push(amplitudes);
+        }
+    }
+
+    fn exchange(&mut self, old: &Places, next: &Address) -> Places {
+        let state_size = (self.sweep.registers() as u32) << self.sweep.tiling.thread_bits();
+        for (state, register) in self.registers() {
+            let ([re, im], at) = (self.body.states[state][register], old.of(register, state as u32 * state_size));
+            statement!(self.body, "amplitudes[{at}] = complex({re}, {im});");
+        }
+        statement!(self.body, "workgroupBarrier();");
+        let places = self.places(next, "here.seat");
+        for (state, register) in self.registers() {
+            let vector = define!(self.body, "amplitudes[{}]", places.of(register, state as u32 * state_size));
+            self.body.states[state][register] = self.body.parts(vector);
+        }
+        places
+    }
+
+    fn store(&mut self) {
+        let places = self.places(&self.sweep.store, "here.origin");
+        statement!(self.body, "if here.stores {{");
+        for (state, register) in self.registers() {
+            let ([re, im], at) = (self.body.states[state][register], places.of(register, 0));
+            let store = if self.is_split() {
+                format!("store({state}u, {at}, complex({re}, {im}));")
+            } else {
+                format!("{}0[{at}] = complex({re}, {im});", STATE_NAMES[state])
+            };
+            match places.avoids(register, self.sweep.unwritten) {
+                None => {}
+                Some(condition) if condition.is_empty() => statement!(self.body, "    {store}"),
+                Some(condition) => statement!(self.body, "    if {condition} {{ {store} }}"),
+            }
+        }
+        statement!(self.body, "}}");
+    }
+
+    /// Each state's number with each register's.
+    fn registers(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let count = self.sweep.registers();
+        (0..self.sweep.states() * count).map(move |index| (index / count, index % count))
+    }
+
+    fn is_split(&self) -> bool {
+        self.sweep.tiling.bound.len() > 1
+    }
+}

@@ -1,0 +1,130 @@
+//! The fixed tile kernel, and the table that tells it what to do.
+
+use std::sync::Arc;
+
+use super::kernel::{Kernel, shader};
+use super::limits::Geometry;
+use super::ops::{RegisterOp, Selection, Test};
+use super::sweep::{Address, Sweep};
+use super::values::Slot;
+
+/// The table that all fixed kernels of a job read.
+pub(super) type Table = Vec<[u32; 4]>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Code {
+    Turn,
+    Flip,
+    Dense,
+    /// Multiplies the thread's running factor by a value.
+    Factor,
+    /// Does the same, then applies the factor and starts a new one.
+    Phase,
+    TurnOverlap,
+    PhaseOverlap,
+    /// Keeps the sum of the overlaps since the last.
+    Keep,
+}
+
+impl Code {
+    /// The constants by which shaders know the codes.
+    pub fn declarations() -> String {
+        let names = [
+            (Self::Turn, "TURN"),
+            (Self::Flip, "FLIP"),
+            (Self::Dense, "DENSE"),
+            (Self::Factor, "FACTOR"),
+            (Self::Phase, "PHASE"),
+            (Self::TurnOverlap, "TURN_OVERLAP"),
+            (Self::PhaseOverlap, "PHASE_OVERLAP"),
+            (Self::Keep, "KEEP"),
+        ];
+        names.iter().map(|&(code, name)| format!("const {name} = {}u;\n", code as u32)).collect()
+    }
+}
+
+/// The kernel for every sweep with this direction and number of bindings.
+pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
+    let name = if sweep.backward { "table_backward" } else { "table" };
+    let draft = (sweep.tiling)
+        .draft(name, geometry, &[true; 2][..sweep.states()], sweep.states() * sweep.registers())
+        .any_team()
+        .values()
+        .parameters(&["load_at", "store_at", "slots_at", "segments_at", "segments_end", "unread", "unwritten"])
+        .reads("table", "vec4<u32>")
+        .code(Code::declarations())
+        .code(shader!("values"));
+    let draft =
+        if sweep.backward { draft.sums(0).code(shader!("table_backward")) } else { draft.code(shader!("table_forward")) };
+    draft.code(shader!("table")).finish()
+}
+
+/// Adds a sweep to the table, and returns the parameters that point the kernel at it.
+pub(super) fn describe(sweep: &Sweep, table: &mut Table) -> Vec<(&'static str, u32)> {
+    let (load_at, store_at) = (push_address(table, &sweep.load), push_address(table, &sweep.store));
+    let slots: Vec<u32> = sweep.rounds.iter().map(|round| push_address(table, &round.slots)).collect();
+    let mut segments = Vec::new();
+    for (index, round) in sweep.rounds.iter().enumerate() {
+        let mut start = table.len() as u32;
+        for op in &round.ops {
+            push_op(table, op);
+            if let RegisterOp::Flush { first, count } = op {
+                segments.push([start, table.len() as u32, first << 8 | count, 0]);
+                start = table.len() as u32;
+            }
+        }
+        segments.push([start, table.len() as u32, 0, slots.get(index + 1).copied().unwrap_or(0)]);
+    }
+    let segments_at = table.len() as u32;
+    table.extend(segments);
+    vec![
+        ("load_at", load_at),
+        ("store_at", store_at),
+        ("slots_at", slots[0]),
+        ("segments_at", segments_at),
+        ("segments_end", table.len() as u32),
+        ("unread", sweep.unread),
+        ("unwritten", sweep.unwritten),
+    ]
+}
+
+fn push_address(table: &mut Table, address: &Address) -> u32 {
+    let at = table.len() as u32;
+    let used = address.who.iter().rposition(|&column| column != 0).map_or(0, |last| last + 1);
+    let quads = address.who[..used].chunks(4);
+    table.push([address.registers[0], address.registers[1], address.registers[2], quads.len() as u32]);
+    table.push([address.constant, 0, 0, 0]);
+    table.extend(quads.map(|quad| std::array::from_fn(|place| quad.get(place).copied().unwrap_or(0))));
+    at
+}
+
+fn push_op(table: &mut Table, op: &RegisterOp) {
+    let mut push = |code: Code, bits: u32, on: Selection, slot: Option<Slot>| {
+        table.push([code as u32, bits, on.registers, slot.map_or(0, Slot::encoded)]);
+        table.push([on.test.mask, on.test.value, on.test.parity, on.test.odd.into()]);
+    };
+    let all = Selection { registers: u32::MAX, test: Test::default() };
+    match *op {
+        RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
+        RegisterOp::Turn { bit, slot, on } => push(Code::Turn, bit, on, Some(slot)),
+        RegisterOp::Flip { bit, on } => push(Code::Flip, bit, on, None),
+        RegisterOp::Dense { bits, slot } => push(Code::Dense, bits[0] | bits[1], all, Some(slot)),
+        RegisterOp::Phase(ref factors) => {
+            for factor in factors {
+                for (index, &(test, slot)) in factor.parts.iter().enumerate() {
+                    let code = if index + 1 == factor.parts.len() { Code::Phase } else { Code::Factor };
+                    push(code, 0, Selection { registers: factor.registers, test }, slot);
+                }
+            }
+        }
+        RegisterOp::TurnOverlap { bit, on } => {
+            push(Code::TurnOverlap, bit, on, None);
+            push(Code::Keep, 0, all, None);
+        }
+        RegisterOp::PhaseOverlap(ref selections) => {
+            selections.iter().for_each(|&on| push(Code::PhaseOverlap, 0, on, None));
+            push(Code::Keep, 0, all, None);
+        }
+        RegisterOp::Flush { .. } => {}
+    }
+}
