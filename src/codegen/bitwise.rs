@@ -50,7 +50,10 @@ impl Frame {
 
     /// This map, then a linear one.
     pub fn then(&self, linear: impl Fn(u64) -> u64) -> Self {
-        Self { constant: linear(self.constant), columns: self.columns.iter().map(|&column| linear(column)).collect() }
+        Self {
+            constant: linear(self.constant),
+            columns: self.columns.iter().map(|&column| linear(column)).collect(),
+        }
     }
 }
 

@@ -75,7 +75,8 @@ impl Blueprint {
         let Layout { plan, geometry } = layout;
         let values = Values::new(varying, geometry.precision);
         // No table entry may be at 0, which stands for none.
-        let mut builder = Builder { plan, geometry, table: vec![[0; 4]], values, kernels: FxHashMap::default() };
+        let mut builder =
+            Builder { plan, geometry, table: vec![[0; 4]], values, kernels: FxHashMap::default() };
 
         let (probes, places, marginals) = readout(plan, geometry);
         let (surveys, order) = survey::surveys(&probes, geometry, &mut builder.table);
@@ -85,7 +86,8 @@ impl Blueprint {
         let observe = observed.map(|survey| builder.observe(survey, order.len())).collect();
 
         let forward: Vec<Routine> = (0..plan.passes.len()).flat_map(|index| builder.forward(index)).collect();
-        let forward_values = Block { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
+        let forward_values =
+            Block { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
         let mut gradients = Vec::new();
         let undo = |index| {
             let sweep = Sweep::new(plan, index, true, geometry, &mut builder.values);
@@ -93,7 +95,8 @@ impl Blueprint {
             gradients.extend(&sweep.gradients);
             builder.sweep(&sweep, Step::BackwardPass(index), first_slot)
         };
-        let backward = (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev().map(undo).collect();
+        let backward =
+            (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev().map(undo).collect();
 
         Self {
             plan: plan.clone(),
@@ -108,14 +111,22 @@ impl Blueprint {
             expect,
             observe,
             marginals,
-            probes: order[1..].iter().map(|&number| (places[number - 1], survey::sign(&probes[number]))).collect(),
+            probes: order[1..]
+                .iter()
+                .map(|&number| (places[number - 1], survey::sign(&probes[number])))
+                .collect(),
             gradients,
         }
     }
 
-    /// Whether it can run a call in which these columns differ between samples.
-    pub fn serves(&self, varying: &[bool]) -> bool {
-        varying.iter().zip(&self.values.varying).all(|(needed, allowed)| allowed >= needed)
+    /// For each column, whether it may differ between the samples of a call.
+    pub fn varying(&self) -> &[bool] {
+        &self.values.varying
+    }
+
+    /// How many rounded numbers its kernels multiply by.
+    pub fn value_count(&self) -> usize {
+        self.values.shared.len() + self.values.own.len()
     }
 }
 
@@ -128,8 +139,13 @@ fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<Probe>, Vec<usize>, Vec<Mar
         let positions: Vec<u8> = positions.iter().map(|&position| position as u8).collect();
         let outcomes = 1 << positions.len();
         if positions.len() <= PROJECTED_QUBITS {
-            let projector = |outcome| Condition { mask: mask_of(&positions), value: move_bits(outcome, &positions) };
-            probes.extend((0..outcomes as u64).map(|outcome| Probe { projector: projector(outcome), x: 0, z: 0 }));
+            let projector =
+                |outcome| Condition { mask: mask_of(&positions), value: move_bits(outcome, &positions) };
+            probes.extend((0..outcomes as u64).map(|outcome| Probe {
+                projector: projector(outcome),
+                x: 0,
+                z: 0,
+            }));
             places.extend(at..at + outcomes);
         } else {
             marginals.push(Marginal::new(marginals.len(), at, &positions, geometry));
@@ -179,8 +195,12 @@ impl Builder<'_> {
         let routine = |gate: &plain::PlainGate| {
             let kernel = self.fixed(Fixed::Plain(gate.code), |geometry| plain::kernel(gate.code, geometry));
             let launch = Launch::new(&kernel, vec![Buffer::Psi(0), Buffer::OwnValues], step);
-            let launch = gate.parameters().into_iter().fold(launch, |launch, (name, value)| launch.set(name, value));
-            Routine::Plain(self.reading(&block, launch.set("state_bits", geometry.width)), 1 << gate.targets.count_ones())
+            let launch =
+                gate.parameters().into_iter().fold(launch, |launch, (name, value)| launch.set(name, value));
+            Routine::Plain(
+                self.reading(&block, launch.set("state_bits", geometry.width)),
+                1 << gate.targets.count_ones(),
+            )
         };
         gates.iter().map(routine).collect()
     }
@@ -201,7 +221,10 @@ impl Builder<'_> {
         let sums = first_slot..first_slot + sweep.gradients.len();
         let access = Access { states: sweep.states(), others, sums, cost };
         Tiled::new(&kernel, &sweep.tiling, access, step, self.geometry).with(|launch| {
-            self.reading(&block, parameters.into_iter().fold(launch, |launch, (name, value)| launch.set(name, value)))
+            self.reading(
+                &block,
+                parameters.into_iter().fold(launch, |launch, (name, value)| launch.set(name, value)),
+            )
         })
     }
 
@@ -210,21 +233,32 @@ impl Builder<'_> {
         let traffic = amplitudes * (2 * access.states as u64 - 1);
         access.cost = Cost { traffic, arithmetic: amplitudes * 24 * survey.slots.len() as u64 };
         Tiled::new(kernel, &survey.tiling, access, Step::Readout, self.geometry).with(|launch| {
-            launch.set("columns_at", survey.columns_at).set("probes_at", survey.probes_at).set("probes", survey.slots.len())
+            launch
+                .set("columns_at", survey.columns_at)
+                .set("probes_at", survey.probes_at)
+                .set("probes", survey.slots.len())
         })
     }
 
     fn expect(&mut self, survey: &Survey) -> Tiled {
         let tiling = &survey.tiling;
-        let kernel = self.fixed(Fixed::Expect(tiling.bound.len()), |geometry| survey::expect_kernel(tiling, geometry));
-        let access = Access { states: 1, others: &[Buffer::Table], sums: survey.slots.clone(), cost: Cost::default() };
+        let kernel =
+            self.fixed(Fixed::Expect(tiling.bound.len()), |geometry| survey::expect_kernel(tiling, geometry));
+        let access =
+            Access { states: 1, others: &[Buffer::Table], sums: survey.slots.clone(), cost: Cost::default() };
         self.survey(&kernel, survey, access)
     }
 
     fn observe(&mut self, survey: &Survey, slots: usize) -> Tiled {
         let tiling = &survey.tiling;
-        let kernel = self.fixed(Fixed::Observe(tiling.bound.len()), |geometry| survey::observe_kernel(tiling, geometry));
-        let access = Access { states: 2, others: &[Buffer::Table, Buffer::Weights], sums: 0..0, cost: Cost::default() };
+        let kernel = self
+            .fixed(Fixed::Observe(tiling.bound.len()), |geometry| survey::observe_kernel(tiling, geometry));
+        let access = Access {
+            states: 2,
+            others: &[Buffer::Table, Buffer::Weights],
+            sums: 0..0,
+            cost: Cost::default(),
+        };
         self.survey(&kernel, survey, access)
             .with(|launch| launch.set("weights_at", survey.slots.start).set("weights_stride", slots))
     }

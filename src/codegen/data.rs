@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::blueprint::Blueprint;
 use super::launch::{Buffer, slices};
 use super::script::Chunk;
@@ -31,7 +33,12 @@ impl Chunk<'_> {
 
     /// Calls `write` with a buffer, an offset and bytes, for all that the kernels read. `first` is the
     /// chunk's first sample in the call.
-    pub fn upload(&self, call: &Call<'_>, first: usize, mut write: impl FnMut(Buffer, u64, &[u8]) -> Result<()>) -> Result<()> {
+    pub fn upload(
+        &self,
+        call: &Call<'_>,
+        first: usize,
+        mut write: impl FnMut(Buffer, u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
         let (blueprint, precision) = (self.blueprint, self.blueprint.precision());
         let evaluate = |value: &Value, sample| parts(value.evaluate(|index| call.column(index, sample)));
         write(Buffer::Table, 0, bytemuck::cast_slice(&blueprint.table))?;
@@ -45,7 +52,13 @@ impl Chunk<'_> {
         for shard in shards {
             let amplitude = |at: u64| {
                 let (sample, offset) = (first + (at >> bits) as usize, at as usize % (1 << bits));
-                parts(call.given.row(sample).get((shard as usize) << bits | offset).copied().unwrap_or(C64::ONE))
+                parts(
+                    call.given
+                        .row(sample)
+                        .get((shard as usize) << bits | offset)
+                        .copied()
+                        .unwrap_or(C64::ONE),
+                )
             };
             for piece in slices(0..rows << bits, AMPLITUDES_AT_A_TIME) {
                 let offset = piece.start * 2 * blueprint.real_bytes();
@@ -55,13 +68,15 @@ impl Chunk<'_> {
 
         let Some(cotangent) = self.ask.cotangent.filter(|_| self.differentiates()) else { return Ok(()) };
         let weights = self.range(first).flat_map(|sample| {
-            let probes = blueprint.probes.iter().map(move |&(place, sign)| sign * cotangent.row(sample)[place]);
+            let probes =
+                blueprint.probes.iter().map(move |&(place, sign)| sign * cotangent.row(sample)[place]);
             std::iter::once(0.0).chain(probes)
         });
         write(Buffer::Weights, 0, &encode(precision, weights))?;
         for marginal in &blueprint.marginals {
             for piece in 0..marginal.pieces() {
-                let row = |sample| marginal.readout_places(piece).map(move |place| cotangent.row(sample)[place]);
+                let row =
+                    |sample| marginal.readout_places(piece).map(move |place| cotangent.row(sample)[place]);
                 let bytes = encode(precision, self.range(first).flat_map(row));
                 write(Buffer::MarginalWeights(marginal.number, piece), 0, &bytes)?;
             }
@@ -80,11 +95,11 @@ impl Chunk<'_> {
     }
 
     /// Adds the chunk's readout and gradients to the answer, and returns the squared norm of each state.
-    pub fn answer<'b>(&self, contents: impl Fn(Buffer) -> &'b [u8], answer: &mut Answer) -> Vec<f64> {
+    pub fn answer(&self, contents: &FxHashMap<Buffer, Vec<u8>>, answer: &mut Answer) -> Vec<f64> {
         let (blueprint, plan) = (self.blueprint, &self.blueprint.plan);
         let row = |buffer, sample: usize| {
-            let length = contents(buffer).len() / self.samples as usize;
-            decode(blueprint.precision(), &contents(buffer)[sample * length..][..length])
+            let length = contents[&buffer].len() / self.samples as usize;
+            decode(blueprint.precision(), &contents[&buffer][sample * length..][..length])
         };
         let mut angles = vec![0.0; plan.angles.len()];
         let mut norms = Vec::new();
@@ -100,7 +115,10 @@ impl Chunk<'_> {
                 for marginal in &blueprint.marginals {
                     for piece in 0..marginal.pieces() {
                         let sums = row(Buffer::Marginal(marginal.number, piece), sample);
-                        marginal.readout_places(piece).zip(sums).for_each(|(place, sum)| readout[place] = sum / norm);
+                        marginal
+                            .readout_places(piece)
+                            .zip(sums)
+                            .for_each(|(place, sum)| readout[place] = sum / norm);
                     }
                 }
             }
@@ -108,10 +126,14 @@ impl Chunk<'_> {
                 for (&(angle, factor), sum) in blueprint.gradients.iter().zip(gradients) {
                     angles[angle as usize] = factor * sum / norm;
                 }
-                plan.add_column_gradients(|angle| angles[angle], grow(&mut answer.column_gradients, plan.columns));
+                plan.add_column_gradients(
+                    |angle| angles[angle],
+                    grow(&mut answer.column_gradients, plan.columns),
+                );
             }
             if self.returns_given() {
-                let mut lambda = blueprint.given_shards().1.flat_map(|shard| row(Buffer::Given(shard), sample));
+                let mut lambda =
+                    blueprint.given_shards().1.flat_map(|shard| row(Buffer::Given(shard), sample));
                 let amplitudes = std::iter::from_fn(|| Some(C64::new(lambda.next()?, lambda.next()?)));
                 answer.given_gradients.extend(amplitudes.map(|amplitude| amplitude * (2.0 / norm)));
             }

@@ -37,17 +37,13 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
     let blueprint = Blueprint::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
     let readout = job.readout.width() > 0;
     let draws = (!readout).then_some(Rows { data: &[0.0], width: 1 });
-    let ask = Ask { readout, cotangent: job.wants_gradients().then_some(Rows::NONE), draws, ..Ask::default() };
+    let ask =
+        Ask { readout, cotangent: job.wants_gradients().then_some(Rows::NONE), draws, ..Ask::default() };
     let chunk = Chunk { blueprint: &blueprint, samples: 1, ask, shares_given: true };
-    let mut launches = chunk.forward();
-    if chunk.searches() {
-        launches.extend(chunk.pick(&[0]));
-    }
-    if chunk.differentiates() {
-        launches.extend(chunk.backward());
-    }
+    let launches = [chunk.forward(), chunk.lookups(), chunk.backward()].concat();
 
-    let (mut kernels, mut files, mut dispatches) = (Vec::<&Arc<Kernel>>::new(), Vec::<File>::new(), Vec::new());
+    let (mut kernels, mut files, mut dispatches) =
+        (Vec::<&Arc<Kernel>>::new(), Vec::<File>::new(), Vec::new());
     for launch in &launches {
         let kernel = &launch.kernel;
         let known = kernels.iter().position(|known| known.key == kernel.key);
@@ -59,9 +55,9 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
         dispatches.push(describe_launch(launch, &files[known.unwrap_or(files.len() - 1)].name));
     }
     let cleared = chunk.cleared();
-    let buffers = chunk.buffers().into_iter().map(|buffer| {
-        json!({"name": name_of(buffer.0), "bytes": buffer.1, "zeroed": cleared.contains(&buffer)})
-    });
+    let buffers = chunk.buffers().into_iter().map(
+        |buffer| json!({"name": name_of(buffer.0), "bytes": buffer.1, "zeroed": cleared.contains(&buffer)}),
+    );
     let manifest = json!({
         "schema": 1,
         "qubits": job.qubits,
@@ -89,16 +85,20 @@ fn name_of(value: impl std::fmt::Debug) -> String {
 
 fn describe_kernel(kernel: &Kernel, file: &str) -> Json {
     let uniforms = ["launch", "shared_values"].map(|name| (name, "uniform"));
-    let storage =
-        kernel.bindings.iter().map(|binding| (&*binding.name, if binding.writes { "read_write" } else { "read" }));
+    let storage = kernel
+        .bindings
+        .iter()
+        .map(|binding| (&*binding.name, if binding.writes { "read_write" } else { "read" }));
     let bindings = uniforms.into_iter().chain(storage).enumerate();
-    let bindings = bindings.map(|(number, (name, access))| json!({"binding": number, "name": name, "access": access}));
+    let bindings =
+        bindings.map(|(number, (name, access))| json!({"binding": number, "name": name, "access": access}));
     json!({"file": file, "workgroup_size": kernel.threads, "bindings": bindings.collect::<Json>()})
 }
 
 fn describe_launch(launch: &Launch, file: &str) -> Json {
     let kernel = &launch.kernel;
-    let buffers = kernel.bindings.iter().zip(&launch.buffers).map(|(binding, buffer)| (&binding.name, name_of(buffer)));
+    let buffers =
+        kernel.bindings.iter().zip(&launch.buffers).map(|(binding, buffer)| (&binding.name, name_of(buffer)));
     json!({
         "kernel": file,
         "step": name_of(launch.step),
@@ -112,7 +112,8 @@ fn describe_launch(launch: &Launch, file: &str) -> Json {
 /// Parses and validates a kernel with naga.
 pub(super) fn validate(kernel: &Kernel) -> Result<(naga::Module, ModuleInfo)> {
     let source = &kernel.source;
-    let module = naga::front::wgsl::parse_str(source).map_err(|error| Error::Internal(error.emit_to_string(source)))?;
+    let module = naga::front::wgsl::parse_str(source)
+        .map_err(|error| Error::Internal(error.emit_to_string(source)))?;
     let info = Validator::new(ValidationFlags::all(), Capabilities::FLOAT64).validate(&module);
     Ok((module, info.map_err(|error| Error::Internal(error.emit_to_string(source)))?))
 }
@@ -130,7 +131,8 @@ impl Language {
     /// Translates as the runtime has it done: without checks, and without zeroing workgroup memory.
     fn translate(self, kernel: &Kernel) -> Result<Vec<u8>> {
         let (module, info) = validate(kernel)?;
-        let failed = |error: &dyn std::error::Error| Error::Internal(format!("translating {}: {error}", kernel.name));
+        let failed =
+            |error: &dyn std::error::Error| Error::Internal(format!("translating {}: {error}", kernel.name));
         Ok(match self {
             Self::Wgsl => kernel.source.clone().into_bytes(),
             Self::Spirv => {
@@ -157,7 +159,8 @@ impl Language {
                     ..hlsl::Options::default()
                 };
                 let mut text = String::new();
-                let written = hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None);
+                let written =
+                    hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None);
                 written.map_err(|error| failed(&error))?;
                 text.into_bytes()
             }
@@ -175,7 +178,8 @@ fn metal_options(kernel: &Kernel) -> msl::Options {
         (naga::ResourceBinding { group: 0, binding }, target)
     };
     let resources = (0..count).map(target).collect();
-    let resources = msl::EntryPointResources { resources, immediates_buffer: None, sizes_buffer: Some(count as u8) };
+    let resources =
+        msl::EntryPointResources { resources, immediates_buffer: None, sizes_buffer: Some(count as u8) };
     msl::Options {
         lang_version: (2, 0),
         per_entry_point_map: [("main".to_owned(), resources)].into(),

@@ -114,7 +114,8 @@ impl Writer<'_> {
             let mut amplitudes: Vec<Complex> = Vec::new();
             for register in 0..self.sweep.registers() {
                 let at = places.of(register, 0);
-                let found = if self.is_split() { format!("load({state}u, {at})") } else { format!("{name}0[{at}]") };
+                let found =
+                    if self.is_split() { format!("load({state}u, {at})") } else { format!("{name}0[{at}]") };
                 let vector = match places.avoids(register, self.sweep.unread) {
                     None => define!(self.body, "complex()"),
                     Some(condition) if condition.is_empty() => define!(self.body, "{found}"),
@@ -133,7 +134,8 @@ impl Writer<'_> {
     fn exchange(&mut self, old: &Places, next: &Address) -> Places {
         let state_size = (self.sweep.registers() as u32) << self.sweep.tiling.thread_bits();
         for (state, register) in self.registers() {
-            let ([re, im], at) = (self.body.states[state][register], old.of(register, state as u32 * state_size));
+            let ([re, im], at) =
+                (self.body.states[state][register], old.of(register, state as u32 * state_size));
             statement!(self.body, "amplitudes[{at}] = complex({re}, {im});");
         }
         statement!(self.body, "workgroupBarrier();");

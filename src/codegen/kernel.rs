@@ -98,7 +98,8 @@ impl Draft {
         );
         for (number, Binding { name, element, writes }) in (FIRST_STORAGE_BINDING..).zip(&self.bindings) {
             let access = if *writes { "read_write" } else { "read" };
-            source += &format!("@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;\n");
+            source +=
+                &format!("@group(0) @binding({number}) var<storage, {access}> {name}: array<{element}>;\n");
         }
         for part in &self.parts {
             source.push('\n');

@@ -111,7 +111,13 @@ impl Launch {
     }
 
     /// The same launch over these items, `per_workgroup` at a time.
-    pub(super) fn over(&self, items: Range<u64>, per_workgroup: u64, cost: Cost, geometry: &Geometry) -> Self {
+    pub(super) fn over(
+        &self,
+        items: Range<u64>,
+        per_workgroup: u64,
+        cost: Cost,
+        geometry: &Geometry,
+    ) -> Self {
         let count = items.end - items.start;
         let launch = Self {
             workgroups: count.div_ceil(per_workgroup) as u32,
@@ -125,7 +131,9 @@ impl Launch {
     /// The launches that give each of these items a thread.
     pub(super) fn for_items(&self, items: Range<u64>, cost: Cost, geometry: &Geometry) -> Vec<Self> {
         let threads = self.kernel.threads.into();
-        slices(items, cost.slice(geometry, threads)).map(|items| self.over(items, threads, cost, geometry)).collect()
+        slices(items, cost.slice(geometry, threads))
+            .map(|items| self.over(items, threads, cost, geometry))
+            .collect()
     }
 }
 

@@ -35,7 +35,15 @@ impl Marginal {
         let others: Vec<u8> = bits(low_bits(shard_bits) & !mask).collect();
         let part_bits = others.len().saturating_sub(LOOPED);
         let (kept, kept_shards) = (mask & low_bits(shard_bits), mask >> shard_bits);
-        Self { number: number as u32, at, places, kept, kept_shards, looped: mask_of(&others[part_bits..]), part_bits }
+        Self {
+            number: number as u32,
+            at,
+            places,
+            kept,
+            kept_shards,
+            looped: mask_of(&others[part_bits..]),
+            part_bits,
+        }
     }
 
     pub fn pieces(&self) -> u32 {
@@ -72,7 +80,8 @@ impl Marginal {
             .set("looped", self.looped)
             .for_items(0..(samples * slots) << self.part_bits, cost, geometry);
         if self.part_bits > 0 {
-            let fold = Fold { samples, parts: 1 << self.part_bits, slots, sums, sums_at: 0, sums_stride: slots };
+            let fold =
+                Fold { samples, parts: 1 << self.part_bits, slots, sums, sums_at: 0, sums_stride: slots };
             launches.extend(tools.fold(fold, Step::Readout, geometry));
         }
         launches

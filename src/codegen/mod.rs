@@ -46,3 +46,12 @@ use crate::plan::Plan;
 pub(crate) fn plan(job: &Job, limits: &Limits, settings: &Settings) -> Result<Plan> {
     Ok(Arc::unwrap_or_clone(Layout::new(job, limits, settings)?.plan))
 }
+
+/// The sweeps over the state besides the plan's passes. A job with no readout is sampled.
+pub(crate) fn readout_sweeps(job: &Job, limits: &Limits, settings: &Settings) -> Result<usize> {
+    if job.readout.width() == 0 {
+        return Ok(1);
+    }
+    let blueprint = Blueprint::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
+    Ok((blueprint.expect.len() + blueprint.marginals.len()) << u32::from(job.wants_gradients()))
+}

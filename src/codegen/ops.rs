@@ -44,18 +44,37 @@ pub(super) struct Factor {
 #[derive(Debug, Clone)]
 pub(super) enum RegisterOp {
     /// A rotation of every pair, from [`Value::Shears`].
-    Shear { bit: u32, slot: Slot },
-    Turn { bit: u32, slot: Slot, on: Selection },
-    Flip { bit: u32, on: Selection },
+    Shear {
+        bit: u32,
+        slot: Slot,
+    },
+    Turn {
+        bit: u32,
+        slot: Slot,
+        on: Selection,
+    },
+    Flip {
+        bit: u32,
+        on: Selection,
+    },
     /// Sixteen values, row by row. `bits[0]` is the least significant bit of a row or column.
-    Dense { bits: [u32; 2], slot: Slot },
+    Dense {
+        bits: [u32; 2],
+        slot: Slot,
+    },
     Phase(Vec<Factor>),
     /// Keeps the gradient of a turn.
-    TurnOverlap { bit: u32, on: Selection },
+    TurnOverlap {
+        bit: u32,
+        on: Selection,
+    },
     /// Keeps the sum of Im(conj(lambda) psi) over these.
     PhaseOverlap(Vec<Selection>),
     /// Sums the newest `count` kept numbers over the team, into the slots from `first` on.
-    Flush { first: u32, count: u32 },
+    Flush {
+        first: u32,
+        count: u32,
+    },
 }
 
 impl RegisterOp {
@@ -87,7 +106,8 @@ impl Placement {
     fn with_parity(&self, controls: Condition, held: (u32, bool), who: (u32, bool)) -> Selection {
         let (mask, value) = (picked(controls.mask, &self.held), picked(controls.value, &self.held));
         let selected = |register: &u32| register & mask == value && odd((register & held.0).into()) == held.1;
-        let registers = (0..1 << self.held.len()).filter(selected).fold(0, |set, register| set | 1 << register);
+        let registers =
+            (0..1 << self.held.len()).filter(selected).fold(0, |set, register| set | 1 << register);
         let (mask, value) = (picked(controls.mask, &self.who), picked(controls.value, &self.who));
         Selection { registers, test: Test { mask, value, parity: who.0, odd: who.1 } }
     }
@@ -113,7 +133,10 @@ pub(super) fn narrowed(support: Support, within: Condition) -> Option<Support> {
 
 /// Bit `i` of the result is the bit of `mask` at `positions[i]`.
 fn picked(mask: u64, positions: &[u8]) -> u32 {
-    positions.iter().enumerate().fold(0, |found, (place, position)| found | ((mask >> position & 1) as u32) << place)
+    positions
+        .iter()
+        .enumerate()
+        .fold(0, |found, (place, position)| found | ((mask >> position & 1) as u32) << place)
 }
 
 /// Lowers the stages of one pass, in the order that they run.
@@ -179,7 +202,8 @@ impl<'a> Lowering<'a> {
 
     fn turn(&mut self, turn: &Turn, placement: &Placement) {
         let half = turn.controls.and(Condition::ones(1 << turn.target));
-        let (first, last) = if self.backward { (&turn.after, &turn.before) } else { (&turn.before, &turn.after) };
+        let (first, last) =
+            if self.backward { (&turn.after, &turn.before) } else { (&turn.before, &turn.after) };
         self.phase(first, half, placement);
         let (bit, on) = (placement.bit(turn.target), placement.selection(turn.controls));
         if self.is_wanted(turn.angle) {
@@ -234,7 +258,8 @@ impl<'a> Lowering<'a> {
 
         // With the widest factors first, registers share the most partial products.
         groups.sort_by_key(|group| std::cmp::Reverse(group.0.count_ones()));
-        let factors: Vec<Factor> = groups.into_iter().filter_map(|group| self.factor(group.0, group.1)).collect();
+        let factors: Vec<Factor> =
+            groups.into_iter().filter_map(|group| self.factor(group.0, group.1)).collect();
         if !factors.is_empty() {
             self.ops.push(RegisterOp::Phase(factors));
         }

@@ -47,7 +47,12 @@ pub(super) fn kernel(code: Code, geometry: &Geometry) -> Arc<Kernel> {
 }
 
 /// The gates of a pass, unless it grows, reorders or crosses buffers: those need the tile kernel.
-pub(super) fn gates(plan: &Plan, pass: &Pass, geometry: &Geometry, values: &mut Values) -> Option<Vec<PlainGate>> {
+pub(super) fn gates(
+    plan: &Plan,
+    pass: &Pass,
+    geometry: &Geometry,
+    values: &mut Values,
+) -> Option<Vec<PlainGate>> {
     let unmoved = pass.store.iter().enumerate().all(|(position, &place)| position == usize::from(place));
     if !unmoved || pass.live_before != geometry.width || geometry.shard_bits() < geometry.width {
         return None;
@@ -105,7 +110,12 @@ impl List<'_> {
         let rotation = Value::Circle(plan.angles[turn.angle as usize].value.scaled(0.5));
         turn.before.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
         let support = Support { controls: turn.controls, parity: 0 };
-        self.push(Code::Turn, 1 << turn.target, support, &[joined(&turn.before), rotation, joined(&turn.after)]);
+        self.push(
+            Code::Turn,
+            1 << turn.target,
+            support,
+            &[joined(&turn.before), rotation, joined(&turn.after)],
+        );
         turn.after.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
     }
 }

@@ -109,7 +109,9 @@ impl Body {
     fn value(&mut self, slot: Slot, test: Test) -> Complex {
         let mut vector = match slot {
             Slot { index, is_own: true } => define!(self, "own_values[own + {index}u]"),
-            Slot { index, .. } => define!(self, "shared_values[{}].{}", index / 2, ["xy", "zw"][index as usize % 2]),
+            Slot { index, .. } => {
+                define!(self, "shared_values[{}].{}", index / 2, ["xy", "zw"][index as usize % 2])
+            }
         };
         if !test.always() {
             let holds = self.test(test);
@@ -120,7 +122,8 @@ impl Body {
 
     /// The lower registers of the selected pairs.
     fn pairs(&self, bit: u32, registers: u32) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let lows = (0..self.states[0].len()).filter(move |&low| low as u32 & bit == 0 && registers >> low & 1 == 1);
+        let lows =
+            (0..self.states[0].len()).filter(move |&low| low as u32 & bit == 0 && registers >> low & 1 == 1);
         lows.map(move |low| (low, low + bit as usize))
     }
 
@@ -157,7 +160,9 @@ impl Body {
         let holds = (!on.test.always()).then(|| self.test(on.test));
         self.mix(bit, on.registers, |body, a, b| match holds {
             None => (b, a),
-            Some(holds) => (define!(body, "select({a}, {b}, {holds})"), define!(body, "select({b}, {a}, {holds})")),
+            Some(holds) => {
+                (define!(body, "select({a}, {b}, {holds})"), define!(body, "select({b}, {a}, {holds})"))
+            }
         });
     }
 

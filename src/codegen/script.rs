@@ -98,12 +98,15 @@ impl Chunk<'_> {
         sizes.extend(blueprint.shards().map(|number| (Buffer::Psi(number), shard)));
         let (given_bits, given_shards) = blueprint.given_shards();
         let given_rows = if self.shares_given && !self.returns_given() { 1 } else { samples };
-        sizes.extend(given_shards.map(|number| (Buffer::Given(number), (amplitude * given_rows) << given_bits)));
+        sizes.extend(
+            given_shards.map(|number| (Buffer::Given(number), (amplitude * given_rows) << given_bits)),
+        );
 
         if self.sums_probes() {
             let tiled = blueprint.expect.iter().chain(&blueprint.backward);
             let partials = tiled.map(|tiled| tiled.partials(samples, &blueprint.geometry));
-            let partials = partials.chain(blueprint.marginals.iter().map(|marginal| marginal.partials(samples)));
+            let partials =
+                partials.chain(blueprint.marginals.iter().map(|marginal| marginal.partials(samples)));
             sizes.push((Buffer::Partials, real * partials.fold(1, u64::max)));
             sizes.push((Buffer::Sums, real * samples * count(blueprint.sums_stride())));
         }
@@ -121,7 +124,11 @@ impl Chunk<'_> {
             let likely = count(self.ask.top).min(blocks) << blueprint.block_bits();
             let lookups = (samples * draws.max(likely)).clamp(1, MOST_LOOKUPS as u64);
             sizes.push((Buffer::Blocks, amplitude * samples * blocks));
-            sizes.extend([(Buffer::Starts, 4 * lookups), (Buffer::Rests, real * lookups), (Buffer::Found, real * lookups)]);
+            sizes.extend([
+                (Buffer::Starts, 4 * lookups),
+                (Buffer::Rests, real * lookups),
+                (Buffer::Found, real * lookups),
+            ]);
         }
         sizes
     }
@@ -155,14 +162,20 @@ impl Chunk<'_> {
                 Routine::Tiled(tiled) => self.pass(tiled),
                 Routine::Plain(launch, amplitudes) => {
                     let items = 0..(samples << geometry.width) / amplitudes;
-                    self.with_own_stride(launch.clone()).for_items(items, Cost::traffic(2 * amplitudes), geometry)
+                    self.with_own_stride(launch.clone()).for_items(
+                        items,
+                        Cost::traffic(2 * amplitudes),
+                        geometry,
+                    )
                 }
             });
         }
         if self.ask.readout {
             launches.extend(blueprint.expect.iter().flat_map(|survey| self.tiled(survey)));
             for marginal in &blueprint.marginals {
-                launches.extend(blueprint.shards().flat_map(|shard| marginal.sum(shard, samples, tools, geometry)));
+                launches.extend(
+                    blueprint.shards().flat_map(|shard| marginal.sum(shard, samples, tools, geometry)),
+                );
             }
         } else if self.sums_probes() {
             launches.extend(self.tiled(&blueprint.norm));
@@ -177,9 +190,15 @@ impl Chunk<'_> {
     pub fn backward(&self) -> Vec<Launch> {
         let blueprint = self.blueprint;
         let Blueprint { geometry, tools, .. } = blueprint;
-        let mut launches: Vec<Launch> = blueprint.observe.iter().flat_map(|survey| self.tiled(survey)).collect();
+        if !self.differentiates() {
+            return Vec::new();
+        }
+        let mut launches: Vec<Launch> =
+            blueprint.observe.iter().flat_map(|survey| self.tiled(survey)).collect();
         for marginal in &blueprint.marginals {
-            launches.extend(blueprint.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)));
+            launches.extend(
+                blueprint.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),
+            );
         }
         launches.extend(blueprint.backward.iter().flat_map(|tiled| self.pass(tiled)));
         if self.returns_given() {
@@ -188,14 +207,24 @@ impl Chunk<'_> {
         launches
     }
 
+    /// One launch of each kernel that a search may need after [`Self::forward`].
+    pub fn lookups(&self) -> Vec<Launch> {
+        let picks = self.ask.draws.map(|_| self.pick(&[0]));
+        picks.into_iter().chain((self.ask.top > 0).then(|| self.gather(&[0]))).flatten().collect()
+    }
+
     /// Finishes the draws in [`Buffer::Rests`]. `blocks` rise, and count through the whole chunk.
     pub fn pick(&self, blocks: &[u64]) -> Vec<Launch> {
         let blueprint = self.blueprint;
         let cost = Cost::traffic(1 << (blueprint.block_bits() - 1));
         let launches = self.by_shard(blocks).flat_map(|(psi, items)| {
-            Launch::new(&blueprint.tools.pick, vec![psi, Buffer::Starts, Buffer::Rests, Buffer::Found], Step::Readout)
-                .set("block_bits", blueprint.block_bits())
-                .for_items(items, cost, &blueprint.geometry)
+            Launch::new(
+                &blueprint.tools.pick,
+                vec![psi, Buffer::Starts, Buffer::Rests, Buffer::Found],
+                Step::Readout,
+            )
+            .set("block_bits", blueprint.block_bits())
+            .for_items(items, cost, &blueprint.geometry)
         });
         launches.collect()
     }
@@ -218,7 +247,8 @@ impl Chunk<'_> {
 
     /// The shard that holds a block, and the block's address in it.
     fn locate(&self, block: u64) -> (u32, u32) {
-        let (index, buffer_bits) = (block << self.blueprint.block_bits(), self.blueprint.geometry.target.buffer);
+        let (index, buffer_bits) =
+            (block << self.blueprint.block_bits(), self.blueprint.geometry.target.buffer);
         ((index >> buffer_bits) as u32, (index & low_bits(buffer_bits)) as u32)
     }
 
@@ -271,6 +301,10 @@ impl Chunk<'_> {
             .set("block_bits", block_bits)
             .set("lane_bits", lane_bits)
             .set("blocks_at", u64::from(shard) * blocks)
-            .for_items(0..blocks << lane_bits, Cost::traffic(1 << (block_bits - lane_bits)), &blueprint.geometry)
+            .for_items(
+                0..blocks << lane_bits,
+                Cost::traffic(1 << (block_bits - lane_bits)),
+                &blueprint.geometry,
+            )
     }
 }

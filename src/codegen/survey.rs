@@ -115,7 +115,9 @@ impl Subspace {
         for [offset, shard] in inner.map(|vector| self.halves(vector)) {
             table.push([offset | u32::from(shard != 0) << self.shard_bits, shard, 0, 0]);
         }
-        table.extend(bits(self.outer).map(|position| self.halves(1 << position)).map(|[low, high]| [low, high, 0, 0]));
+        table.extend(
+            bits(self.outer).map(|position| self.halves(1 << position)).map(|[low, high]| [low, high, 0, 0]),
+        );
         at
     }
 
@@ -123,10 +125,15 @@ impl Subspace {
         let (at, mut group) = (table.len() as u32, None);
         for probe in probes {
             let starts_group = group.replace((probe.x, is_imaginary(probe))) != group;
-            let signs = self.registers().enumerate().map(|(register, offset)| u32::from(odd(offset & probe.z)) << register);
-            let flags = signs.sum::<u32>() << 2 | u32::from(is_imaginary(probe)) << 1 | u32::from(starts_group);
+            let signs = self
+                .registers()
+                .enumerate()
+                .map(|(register, offset)| u32::from(odd(offset & probe.z)) << register);
+            let flags =
+                signs.sum::<u32>() << 2 | u32::from(is_imaginary(probe)) << 1 | u32::from(starts_group);
             let partner = (packed(probe.x, self.basis.pivots()) as u32) << self.tiling.seat_bits;
-            let [z, mask, value] = [probe.z, probe.projector.mask, probe.projector.value].map(|mask| self.halves(mask));
+            let [z, mask, value] =
+                [probe.z, probe.projector.mask, probe.projector.value].map(|mask| self.halves(mask));
             table.extend([[z[0], z[1], partner, flags], [mask[0], mask[1], value[0], value[1]]]);
         }
         at

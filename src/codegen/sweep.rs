@@ -28,8 +28,13 @@ pub(super) struct Address {
 
 impl Address {
     fn new(frame: &Frame, placement: &Placement) -> Self {
-        let columns = |positions: &[u8]| positions.iter().map(|&at| frame.columns[usize::from(at)] as u32).collect();
-        Self { constant: frame.constant as u32, registers: columns(&placement.held), who: columns(&placement.who) }
+        let columns =
+            |positions: &[u8]| positions.iter().map(|&at| frame.columns[usize::from(at)] as u32).collect();
+        Self {
+            constant: frame.constant as u32,
+            registers: columns(&placement.held),
+            who: columns(&placement.who),
+        }
     }
 
     /// The address of a register where `who` is 0.
@@ -135,7 +140,8 @@ impl Tile<'_> {
         let target = &self.geometry.target;
         let run = if self.size() >= target.run + target.stage { target.run } else { 0 };
         let column = |position: &u8| addresses.columns[usize::from(*position)];
-        let mut lanes: Vec<u8> = bits(self.mask & !round.targets()).filter(|at| column(at) >> run == 0).collect();
+        let mut lanes: Vec<u8> =
+            bits(self.mask & !round.targets()).filter(|at| column(at) >> run == 0).collect();
         lanes.sort_by_key(column);
         (lanes.len() == run).then_some(lanes)
     }
@@ -143,7 +149,8 @@ impl Tile<'_> {
     /// Gives the first and the last round their lanes, adding rounds without operations where the ones
     /// there cannot touch memory in runs. Returns where the first loads and where the last stores.
     fn connect(&self, rounds: &mut Vec<Sketch<'_>>, trailing: Vec<Flip>, places: [&[u8]; 2]) -> [Frame; 2] {
-        let through = |frame: Frame, places: &[u8]| frame.then(|index| self.address(move_bits(index, places)));
+        let through =
+            |frame: Frame, places: &[u8]| frame.then(|index| self.address(move_bits(index, places)));
         let identity = || Frame::identity(self.live);
         let direct = rounds.first().map(|round| (through(identity().after(&round.moves), places[0]), round));
         let load = match direct {

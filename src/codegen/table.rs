@@ -50,12 +50,23 @@ pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
         .draft(name, geometry, &[true; 2][..sweep.states()], sweep.states() * sweep.registers())
         .any_team()
         .values()
-        .parameters(&["load_at", "store_at", "slots_at", "segments_at", "segments_end", "unread", "unwritten"])
+        .parameters(&[
+            "load_at",
+            "store_at",
+            "slots_at",
+            "segments_at",
+            "segments_end",
+            "unread",
+            "unwritten",
+        ])
         .reads("table", "vec4<u32>")
         .code(Code::declarations())
         .code(shader!("values"));
-    let draft =
-        if sweep.backward { draft.sums(0).code(shader!("table_backward")) } else { draft.code(shader!("table_forward")) };
+    let draft = if sweep.backward {
+        draft.sums(0).code(shader!("table_backward"))
+    } else {
+        draft.code(shader!("table_forward"))
+    };
     draft.code(shader!("table")).finish()
 }
 

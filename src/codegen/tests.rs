@@ -1,1 +1,1 @@
-
+//! Checks of the generator that need no device.

@@ -35,7 +35,13 @@ pub(super) struct Access<'a> {
 }
 
 impl Tiled {
-    pub fn new(kernel: &Arc<Kernel>, tiling: &Tiling, access: Access<'_>, step: Step, geometry: &Geometry) -> Self {
+    pub fn new(
+        kernel: &Arc<Kernel>,
+        tiling: &Tiling,
+        access: Access<'_>,
+        step: Step,
+        geometry: &Geometry,
+    ) -> Self {
         let mut buffers = vec![Buffer::Psi(0); access.states * tiling.bound.len()];
         buffers.extend(access.others);
         if buffers.len() < kernel.bindings.len() {
@@ -73,7 +79,13 @@ impl Tiled {
     }
 
     /// A state that is split over buffers runs one sample at a time.
-    pub fn launches(&self, samples: u64, sums_stride: u64, tools: &Tools, geometry: &Geometry) -> Vec<Launch> {
+    pub fn launches(
+        &self,
+        samples: u64,
+        sums_stride: u64,
+        tools: &Tools,
+        geometry: &Geometry,
+    ) -> Vec<Launch> {
         let Tiling { outer_bits, seat_bits, .. } = self.tiling;
         let per_group = samples << (outer_bits - self.tiling.group_bits());
         let mut launches = Vec::new();
@@ -84,7 +96,8 @@ impl Tiled {
             bound.buffers.iter_mut().zip(shards).for_each(|(buffer, shard)| *buffer = shard);
             for tiles in slices(group * per_group..(group + 1) * per_group, self.slice(geometry)) {
                 let launch = bound.over(tiles.clone(), 1 << seat_bits, self.cost, geometry);
-                let (slots, sums_at) = (self.slots(), (tiles.start >> outer_bits) * sums_stride + self.sums.start);
+                let (slots, sums_at) =
+                    (self.slots(), (tiles.start >> outer_bits) * sums_stride + self.sums.start);
                 if slots == 0 {
                     launches.push(launch);
                 } else if outer_bits == 0 {
@@ -93,7 +106,14 @@ impl Tiled {
                     launches.push(launch.set("sums_stride", slots));
                     let count = tiles.end - tiles.start;
                     let parts = count.min(1 << outer_bits);
-                    let fold = Fold { samples: count / parts, parts, slots, sums: Buffer::Sums, sums_at, sums_stride };
+                    let fold = Fold {
+                        samples: count / parts,
+                        parts,
+                        slots,
+                        sums: Buffer::Sums,
+                        sums_at,
+                        sums_stride,
+                    };
                     launches.extend(tools.fold(fold, self.launch.step, geometry));
                 }
             }

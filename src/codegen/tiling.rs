@@ -49,10 +49,19 @@ impl Tiling {
 
     /// Starts a kernel that works on these tiles, with `amplitudes` of workgroup memory to a thread.
     /// `writes` says of psi, and of lambda if there is one, whether the kernel changes it.
-    pub fn draft(&self, name: &'static str, geometry: &Geometry, writes: &[bool], amplitudes: usize) -> Draft {
+    pub fn draft(
+        &self,
+        name: &'static str,
+        geometry: &Geometry,
+        writes: &[bool],
+        amplitudes: usize,
+    ) -> Draft {
         let mut draft = Draft::new(name, geometry.precision, self.thread_bits())
             .parameters(&["outer_bits", "state_bits", "team_bits"])
-            .code(format!("var<workgroup> amplitudes: array<complex, {}>;\n", amplitudes << self.thread_bits()));
+            .code(format!(
+                "var<workgroup> amplitudes: array<complex, {}>;\n",
+                amplitudes << self.thread_bits()
+            ));
         let (mut loads, mut stores) = (Vec::new(), Vec::new());
         for (state, &writes) in STATE_NAMES.iter().zip(writes) {
             for binding in 0..self.bound.len() {

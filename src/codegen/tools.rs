@@ -37,7 +37,8 @@ pub(super) struct Tools {
 
 impl Tools {
     pub fn new(precision: Precision) -> Self {
-        let on_psi = |name, parameters| item_kernel(name, precision).parameters(parameters).reads("psi", "complex");
+        let on_psi =
+            |name, parameters| item_kernel(name, precision).parameters(parameters).reads("psi", "complex");
         let lookup = |name| on_psi(name, &["block_bits"]).reads("starts", "u32");
         Self {
             copy: copy_kernel(precision),
@@ -96,13 +97,15 @@ pub(super) struct Fold {
 
 /// The launch that ends every submission, by adding 1 to [`Buffer::Stamps`].
 pub(crate) fn stamp() -> Launch {
-    let kernel = Draft::new("stamp", Precision::F32, 0).writes("stamps", "u32").code(shader!("stamp")).finish();
+    let kernel =
+        Draft::new("stamp", Precision::F32, 0).writes("stamps", "u32").code(shader!("stamp")).finish();
     Launch { workgroups: 1, ..Launch::new(&kernel, vec![Buffer::Stamps], Step::ReadBack) }
 }
 
 /// A launch that copies `2^bits` single-precision amplitudes, at most 2^23, to measure the memory's speed.
 pub(crate) fn copy(original: Buffer, copy: Buffer, bits: usize) -> Launch {
     let launch = Launch::new(&copy_kernel(Precision::F32), vec![original, copy], Step::Upload);
-    let (workgroups, bytes, work) = (1 << (bits - ITEM_THREAD_BITS), 16 << bits, super::launch::MEMORY_WORK << bits);
+    let (workgroups, bytes, work) =
+        (1 << (bits - ITEM_THREAD_BITS), 16 << bits, super::launch::MEMORY_WORK << bits);
     Launch { workgroups, bytes, work, ..launch.set("row_bits", bits).set("end", 1u32 << bits) }
 }

@@ -91,7 +91,8 @@ impl Values {
         let mut terms = values.iter().filter_map(Value::angle).flat_map(|angle| &angle.terms);
         let bytes = (self.shared.len() - self.starts.0 + values.len()) * self.value_bytes;
         let is_own = bytes as u64 > SHARED_VALUE_BYTES || terms.any(|term| self.varying[term.0 as usize]);
-        let (list, start) = if is_own { (&mut self.own, self.starts.1) } else { (&mut self.shared, self.starts.0) };
+        let (list, start) =
+            if is_own { (&mut self.own, self.starts.1) } else { (&mut self.shared, self.starts.0) };
         let index = (list.len() - start) as u32;
         list.extend_from_slice(values);
         Slot { index, is_own }

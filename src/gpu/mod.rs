@@ -1,83 +1,32 @@
 //! Runs compiled kernels through wgpu. No other module imports wgpu.
+//!
+//! An [`Adapter`] opens one `Device` for the whole process, which keeps the pipelines and one `Workspace`
+//! of buffers. A call borrows that workspace for a `Session`, which turns launches into short submissions.
 
-use std::path::Path;
-use std::sync::Arc;
+mod adapter;
+mod background;
+mod chunks;
+mod clock;
+mod compiled;
+mod device;
+#[cfg(test)]
+mod faults;
+mod native;
+mod pipelines;
+mod search;
+mod session;
+#[cfg(test)]
+mod tests;
+mod workspace;
 
-use crate::backend::{Answer, Call, Executable};
-use crate::codegen::{Limits, Settings, Tier};
-use crate::error::{Error, Result};
-use crate::job::{Job, Precision};
-use crate::plan::Plan;
+pub(crate) use adapter::{Adapter, Kind, adapters, is_forked};
+pub(crate) use compiled::Compiled;
+#[cfg(test)]
+pub(crate) use faults::{Fault, test_adapter};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Discrete,
-    Integrated,
-    Other,
-    Software,
-}
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) struct Adapter {
-    pub name: String,
-    pub kind: Kind,
-    pub backend: &'static str,
-    pub vendor: u32,
-    pub device: u32,
-    pub driver: String,
-    pub pci_bus_id: String,
-    pub uuid: Option<[u8; 16]>,
-    pub limits: Limits,
-    pub has_f64: bool,
-    pub has_timestamps: bool,
-}
-
-pub(crate) fn adapters() -> Result<&'static [Adapter]> {
-    Ok(&[])
-}
-
-pub(crate) fn is_forked() -> bool {
-    false
-}
-
-fn unbuilt<T>() -> Result<T> {
-    Err(Error::Device("the GPU back end is not built yet".to_owned()))
-}
-
-impl Adapter {
-    pub fn memory(&self) -> u64 {
-        0
-    }
-    pub fn largest_circuit(&self, _: Precision, _gradients: bool) -> usize {
-        0
-    }
-    pub fn open(&self, _cache: Option<&Path>) -> Result<()> {
-        unbuilt()
-    }
-    pub fn is_open(&self) -> bool {
-        false
-    }
-    pub fn copy_rate(&self) -> Result<f64> {
-        unbuilt()
-    }
-    pub fn compile(&'static self, _: Arc<Job>, _: Settings) -> Result<Arc<Compiled>> {
-        unbuilt()
-    }
-}
-
-pub(crate) struct Compiled;
-
-impl Compiled {
-    pub fn promote(&self) {}
-    pub fn tier(&self) -> Tier {
-        Tier::Table
-    }
-}
-
-impl Executable for Compiled {
-    fn plan(&self, _: usize) -> Result<Arc<Plan>> {
-        unbuilt()
-    }
-    fn run(&self, _: &Call<'_>) -> Result<Answer> {
-        unbuilt()
-    }
+/// What these mutexes guard stays consistent through a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
