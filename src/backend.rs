@@ -88,8 +88,11 @@ pub(crate) struct Answer {
 
 /// Amplitudes in the precision that computed them.
 #[derive(Debug, Clone)]
-pub(crate) enum Amplitudes {
+#[non_exhaustive]
+pub enum Amplitudes {
+    /// From a program in f32.
     F32(Vec<num_complex::Complex32>),
+    /// From a program in f64.
     F64(Vec<C64>),
 }
 
@@ -132,6 +135,8 @@ pub(crate) struct Span {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Step {
     Compile,
+    /// Opening, testing and calibrating an adapter.
+    DeviceStart,
     ShaderBuild,
     Upload,
     Pass(usize),

@@ -1,15 +1,18 @@
 //! A quantum circuit compiler: fused WGSL kernels for any GPU, SIMD for any CPU.
 
 mod backend;
+mod bind;
 mod build;
 mod circuit;
 mod codegen;
 mod cpu;
 #[cfg(feature = "cli")]
 mod data;
+mod devices;
 mod diagnostic;
 #[cfg(feature = "cli")]
 mod draw;
+mod dynamic;
 mod error;
 mod gates;
 mod gpu;
@@ -22,6 +25,9 @@ mod markup;
 mod memory;
 mod optimize;
 mod plan;
+mod profile;
+mod program;
+mod reduce;
 mod schedule;
 mod syntax;
 #[cfg(test)]
@@ -29,6 +35,8 @@ mod testing;
 #[cfg(feature = "cli")]
 mod units;
 
+pub use backend::Amplitudes;
+pub use bind::Values;
 pub use build::builder::{Block, Builder};
 pub use build::expr::Expr;
 pub use build::integer::Integer;
@@ -36,7 +44,12 @@ pub use circuit::Circuit;
 pub use circuit::array::Array;
 pub use circuit::inspect::ValueInfo;
 pub use circuit::observable::Observable;
+pub use devices::{
+    Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Options, devices, doctor,
+};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, Result};
 pub use job::Precision;
 pub use lower::source::Source;
+pub use profile::{DeviceLoad, Profile, ProfileStep};
+pub use program::{Gradients, Program, Request, Results, Samples, State, Stats};

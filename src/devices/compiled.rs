@@ -1,0 +1,141 @@
+//! A job with its executables on the devices that have run it, and the history of those runs.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::card::{Card, Tiered};
+use super::cost::{Rates, Work};
+use super::lock;
+use super::options::Options;
+use crate::backend::Executable;
+use crate::codegen::{self, Tier};
+use crate::cpu::Cpu;
+use crate::error::Result;
+use crate::job::Job;
+
+pub(crate) struct Compiled {
+    job: Arc<Job>,
+    on_cpu: OnceLock<Arc<dyn Executable>>,
+    history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct History {
+    calls: usize,
+    cpu: Pace,
+    cards: Vec<(String, Standing)>,
+}
+
+/// How the job has fared on one adapter.
+#[derive(Clone, Default)]
+pub(super) struct Standing {
+    pub executable: Option<Arc<dyn Tiered>>,
+    passes: Option<usize>,
+    pub pace: Pace,
+    pub promoted: bool,
+    /// Why `auto` no longer sends this job there.
+    pub refusal: Option<String>,
+}
+
+/// Measured time over estimated time, for the latest few calls.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Pace {
+    ratios: [f64; 4],
+    calls: usize,
+}
+
+impl Pace {
+    pub fn add(&mut self, seconds: f64, estimate: f64) {
+        self.ratios[self.calls % self.ratios.len()] = seconds / estimate;
+        self.calls += 1;
+    }
+
+    /// The least ratio, since compilation and noise only add time. One call alone is all warm-up.
+    pub fn measured(&self) -> Option<f64> {
+        self.ratios.iter().copied().take(self.calls).reduce(f64::min).filter(|_| self.calls > 1)
+    }
+}
+
+impl Compiled {
+    pub fn new(job: Arc<Job>) -> Self {
+        Self { job, on_cpu: OnceLock::new(), history: Mutex::default() }
+    }
+
+    pub fn job(&self) -> &Arc<Job> {
+        &self.job
+    }
+
+    pub(super) fn on_cpu(&self, cpu: &Cpu) -> &Arc<dyn Executable> {
+        self.on_cpu.get_or_init(|| cpu.compile(self.job.clone()))
+    }
+
+    /// Counts a call, and returns how many are still expected, itself included. A job that has run n times
+    /// is taken to run n more.
+    pub(super) fn begin_call(&self, repeats: usize) -> f64 {
+        let mut history = lock(&self.history);
+        history.calls += 1;
+        history.calls.max(repeats.saturating_sub(history.calls - 1)) as f64
+    }
+
+    pub(super) fn cpu_pace<T>(&self, with: impl FnOnce(&mut Pace) -> T) -> T {
+        with(&mut lock(&self.history).cpu)
+    }
+
+    pub(super) fn standing<T>(&self, card: &Card, with: impl FnOnce(&mut Standing) -> T) -> T {
+        let cards = &mut lock(&self.history).cards;
+        let at = cards.iter().position(|(id, _)| *id == card.id).unwrap_or_else(|| {
+            cards.push((card.id.clone(), Standing::default()));
+            cards.len() - 1
+        });
+        with(&mut cards[at].1)
+    }
+
+    /// The passes of the job on an adapter, which need not be open.
+    pub(super) fn passes(&self, card: &Card, options: &Options) -> Result<usize> {
+        if let Some(passes) = self.standing(card, |standing| standing.passes) {
+            return Ok(passes);
+        }
+        let passes =
+            codegen::plan(&self.job, &card.facts.limits, &options.settings(Tier::Table))?.passes.len();
+        self.standing(card, |standing| standing.passes = Some(passes));
+        Ok(passes)
+    }
+
+    /// The tier that gets through the expected calls soonest, with the seconds of one call and of its build.
+    pub(super) fn cheapest_tier(
+        &self,
+        card: &Card,
+        rates: Rates,
+        (work, calls): (&Work, f64),
+        options: &Options,
+    ) -> Result<Offer> {
+        let passes = self.passes(card, options)?;
+        let standing = self.standing(card, |standing| standing.clone());
+        let built = standing.promoted || standing.executable.is_some_and(|it| it.tier() == Tier::Generated);
+        let offer = |tier| Offer {
+            tier,
+            call_seconds: work.gpu_seconds(rates, tier, passes) * standing.pace.measured().unwrap_or(1.0),
+            build_seconds: f64::from(tier == Tier::Generated && !built)
+                * work.build_seconds(card.facts.kind, passes),
+        };
+        let [table, generated] = [Tier::Table, Tier::Generated].map(offer);
+        Ok(match options.kernels.tier() {
+            Some(tier) => offer(tier),
+            None if options.optimize && generated.total(calls) < table.total(calls) => generated,
+            None => table,
+        })
+    }
+}
+
+/// What a job would cost on one tier of an adapter.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Offer {
+    pub tier: Tier,
+    pub call_seconds: f64,
+    pub build_seconds: f64,
+}
+
+impl Offer {
+    pub fn total(&self, calls: f64) -> f64 {
+        self.build_seconds + calls * self.call_seconds
+    }
+}

@@ -1,0 +1,210 @@
+//! A dynamic circuit as a flat list of operations with jumps, so that branches can meet again at an index.
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::branch::Bits;
+use crate::circuit::classical::Classical;
+use crate::circuit::gate::Gate;
+use crate::circuit::{Bit, Circuit, Instruction, Qubit};
+use crate::devices::{Compiled, lock};
+use crate::job::{Job, Readout};
+use crate::reduce::{renumber, shows_registers};
+
+#[derive(Default)]
+pub(crate) struct Code {
+    pub(super) ops: Vec<Op>,
+    /// The `prepare`s, as indices of the circuit's body. Their qubits are fresh, so they can all act first.
+    pub(super) prepares: Vec<usize>,
+    pub(super) prepared: Vec<Qubit>,
+    /// The bits of a shot, least significant first.
+    pub(super) shown: Vec<Bit>,
+    /// Whether the last operation may take in more gates: no jump leads past it.
+    open: bool,
+}
+
+pub(super) enum Op {
+    Gates(Segment),
+    /// Without a bit it is a reset.
+    Measure {
+        qubit: Qubit,
+        bit: Option<Bit>,
+    },
+    Assign {
+        bits: Vec<Bit>,
+        value: Box<Classical>,
+    },
+    JumpUnless {
+        condition: Box<Classical>,
+        to: usize,
+    },
+    Jump {
+        to: usize,
+    },
+    /// The jump back to a loop's condition.
+    Repeat {
+        to: usize,
+    },
+}
+
+/// Gates that every branch which comes here applies in full.
+#[derive(Default)]
+pub(super) struct Segment {
+    pub gates: Vec<Gate>,
+    pub touched: Bits,
+    /// By the qubits in the state, and whether their amplitudes are given.
+    jobs: Mutex<FxHashMap<(Vec<Qubit>, bool), Arc<SegmentJob>>>,
+}
+
+pub(super) struct SegmentJob {
+    pub compiled: Compiled,
+    /// The expression node behind each column.
+    pub nodes: Vec<u32>,
+}
+
+impl Code {
+    pub fn for_shots(circuit: &Circuit) -> Self {
+        let mut code = Self::new(circuit, |_| true);
+        if shows_registers(circuit) {
+            code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
+        } else {
+            code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
+            code.ops
+                .extend((0..).zip(&code.shown).map(|(qubit, bit)| Op::Measure { qubit, bit: Some(*bit) }));
+        }
+        code
+    }
+
+    /// Leaves out each measurement whose qubit and bit nothing later uses.
+    pub fn for_outputs(circuit: &Circuit) -> Self {
+        let (mut qubits, mut bits) = (Bits::default(), Bits::default());
+        let mut kept = vec![true; circuit.body.len()];
+        for (instruction, kept) in circuit.body.iter().zip(&mut kept).rev() {
+            match instruction {
+                Instruction::Measure { qubit, bit } if !qubits.get(*qubit) && !bits.get(*bit) => {
+                    *kept = false
+                }
+                _ => mark_uses(instruction, &mut qubits, &mut bits),
+            }
+        }
+        Self::new(circuit, |index| kept[index])
+    }
+
+    /// The job of each run of gates, on the qubits that it touches.
+    #[cfg(feature = "cli")]
+    pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
+        let mut given = !self.prepares.is_empty();
+        self.ops.iter().filter_map(move |op| {
+            let Op::Gates(segment) = op else { return None };
+            let qubits: Vec<Qubit> = segment.touched.ones().collect();
+            let job = segment.job(&qubits, std::mem::replace(&mut given, true)).compiled.job().clone();
+            Some((qubits, job))
+        })
+    }
+
+    fn new(circuit: &Circuit, kept: impl Fn(usize) -> bool) -> Self {
+        let mut code = Self::default();
+        for (index, instruction) in circuit.body.iter().enumerate().filter(|(index, _)| kept(*index)) {
+            if let Instruction::Prepare(prepare) = instruction {
+                code.prepares.push(index);
+                code.prepared.extend(&prepare.qubits);
+            }
+            code.add(instruction);
+        }
+        code
+    }
+
+    fn add(&mut self, instruction: &Instruction) {
+        match instruction {
+            Instruction::Gate(gate) => self.add_gate(gate),
+            Instruction::Prepare(_) => {}
+            Instruction::Measure { qubit, bit } => {
+                self.ops.push(Op::Measure { qubit: *qubit, bit: Some(*bit) })
+            }
+            Instruction::Reset { qubit } => self.ops.push(Op::Measure { qubit: *qubit, bit: None }),
+            Instruction::Assign { bits, value } => {
+                self.ops.push(Op::Assign { bits: bits.clone(), value: value.clone() })
+            }
+            Instruction::If { condition, then, otherwise } => {
+                let mut jump = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, then);
+                if !otherwise.is_empty() {
+                    let past_then = self.block(Op::Jump { to: 0 }, otherwise);
+                    self.aim(jump, past_then + 1);
+                    jump = past_then;
+                }
+                self.aim(jump, self.ops.len());
+            }
+            Instruction::While { condition, body } => {
+                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, body);
+                self.ops.push(Op::Repeat { to: head });
+                self.aim(head, self.ops.len());
+            }
+        }
+    }
+
+    fn add_gate(&mut self, gate: &Gate) {
+        // A global phase shows in no shot and no expectation.
+        if gate.qubits().next().is_none() {
+            return;
+        }
+        if !(self.open && matches!(self.ops.last(), Some(Op::Gates(_)))) {
+            self.ops.push(Op::Gates(Segment::default()));
+            self.open = true;
+        }
+        if let Some(Op::Gates(segment)) = self.ops.last_mut() {
+            gate.qubits().for_each(|qubit| segment.touched.set(qubit, true));
+            segment.gates.push(gate.clone());
+        }
+    }
+
+    /// Adds a jump that is still to be aimed and the instructions that it skips, and returns its index.
+    fn block(&mut self, jump: Op, body: &[Instruction]) -> usize {
+        let index = self.ops.len();
+        self.ops.push(jump);
+        body.iter().for_each(|instruction| self.add(instruction));
+        self.open = false;
+        index
+    }
+
+    fn aim(&mut self, jump: usize, target: usize) {
+        if let Op::JumpUnless { to, .. } | Op::Jump { to } = &mut self.ops[jump] {
+            *to = target;
+        }
+    }
+}
+
+impl Segment {
+    /// The job on these rising qubits, which include the touched ones.
+    pub fn job(&self, qubits: &[Qubit], given: bool) -> Arc<SegmentJob> {
+        let key = (qubits.to_vec(), given);
+        if let Some(job) = lock(&self.jobs).get(&key) {
+            return job.clone();
+        }
+        let (gates, nodes) =
+            renumber(self.gates.iter(), |qubit| qubits.partition_point(|own| *own < qubit) as Qubit);
+        let job = Job {
+            qubits: qubits.len(),
+            given: if given { qubits.len() } else { 0 },
+            gates,
+            columns: vec![false; nodes.len()],
+            given_gradient: false,
+            readout: Readout::default(),
+        };
+        let job = Arc::new(SegmentJob { compiled: Compiled::new(Arc::new(job)), nodes });
+        lock(&self.jobs).entry(key).or_insert(job).clone()
+    }
+}
+
+fn mark_uses(instruction: &Instruction, qubits: &mut Bits, bits: &mut Bits) {
+    let (read, blocks): (Option<&Classical>, [&[Instruction]; 2]) = match instruction {
+        Instruction::Gate(gate) => return gate.qubits().for_each(|qubit| qubits.set(qubit, true)),
+        Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => return qubits.set(*qubit, true),
+        Instruction::Prepare(_) => (None, [&[], &[]]),
+        Instruction::Assign { value, .. } => (Some(value), [&[], &[]]),
+        Instruction::If { condition, then, otherwise } => (Some(condition), [then, otherwise]),
+        Instruction::While { condition, body } => (Some(condition), [body, &[]]),
+    };
+    read.into_iter().for_each(|read| read.for_each_bit(&mut |bit| bits.set(bit, true)));
+    blocks.into_iter().flatten().for_each(|inner| mark_uses(inner, qubits, bits));
+}
