@@ -1,9 +1,13 @@
 //! A quantum circuit compiler: fused WGSL kernels for any GPU, SIMD for any CPU.
 
 mod backend;
+#[cfg(feature = "cli")]
+mod bench;
 mod bind;
 mod build;
 mod circuit;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod codegen;
 mod cpu;
 #[cfg(feature = "cli")]

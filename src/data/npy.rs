@@ -80,6 +80,7 @@ fn elements<T: npyz::Deserialize>(file: NpyFile<&[u8]>, widen: impl Fn(T) -> f64
 
 /// `longdouble` is x87's 80 bits on x86 and IEEE's 128 elsewhere, and the file does not say which. An x87
 /// number shows its leading 1, so the array is x87's if that bit agrees with the exponent throughout.
+/// Where both fit, this machine's layout is taken, as NumPy does.
 fn long_doubles(file: NpyFile<&[u8]>) -> io::Result<Vec<f64>> {
     const BIAS: i32 = 16383;
     let words = file.into_inner().as_chunks().0.iter().map(|bytes| u128::from_le_bytes(*bytes));
@@ -94,8 +95,8 @@ fn long_doubles(file: NpyFile<&[u8]>) -> io::Result<Vec<f64>> {
         (1.0 - 2.0 * sign as f64) * (digits as f64 / 2f64.powi(63)) * 2f64.powi(exponent - BIAS)
     };
     match (fits_x87, fits_quad) {
-        (true, false) => Ok(words.map(x87).map(value).collect()),
-        (false, true) => Ok(words.map(quad).map(value).collect()),
+        (true, _) if !fits_quad || cfg!(target_arch = "x86_64") => Ok(words.map(x87).map(value).collect()),
+        (_, true) => Ok(words.map(quad).map(value).collect()),
         _ => {
             Err(io::Error::other("the layout of its long doubles is unclear; convert it with .astype(float)"))
         }

@@ -134,7 +134,7 @@ fn json_faults_are_located() {
 #[test]
 fn npy_takes_every_real_type_in_both_byte_and_memory_orders() {
     let x87 = (1u128 << 63 | 1 << 62 | 16384 << 64).to_le_bytes();
-    let quad = (1u128 << 111 | 16384 << 112).to_le_bytes();
+    let quad = (1u128 << 111 | 16384 << 112 | 1).to_le_bytes();
     let threes: [(&str, &[u8]); 13] = [
         ("f2", &0x4200u16.to_le_bytes()),
         ("f4", &3f32.to_le_bytes()),

@@ -50,7 +50,7 @@ impl<'a> Drawing<'a> {
     pub fn of_plans(circuit: &'a Circuit, states: &[Planned<'_>]) -> Self {
         let panels = states.iter().take(MOST_STATES).enumerate().map(|(index, (plan, origins))| {
             let mut items = Vec::new();
-            for (number, pass) in plan.passes.iter().enumerate() {
+            for (pass, number) in plan.passes.iter().zip(1..) {
                 items.push(Item::Divider(format!("pass {number}: {}", counted(pass.gates.len(), "gate"))));
                 for gate in &pass.gates {
                     let instruction = &circuit.body[origins[*gate as usize] as usize];

@@ -4,6 +4,8 @@ mod backward;
 mod basis;
 mod branching;
 mod forward;
+#[cfg(feature = "cli")]
+pub(crate) mod inspect;
 mod meter;
 mod request;
 mod results;

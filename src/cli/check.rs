@@ -1,0 +1,130 @@
+//! `qcc check`.
+
+use std::io::Write;
+
+use serde::Serialize;
+
+use super::args::CheckArgs;
+use super::{Outcome, json, load, table};
+use crate::circuit::Instruction;
+use crate::diagnostic::counted;
+use crate::error::rounded_bytes;
+use crate::{Circuit, Precision};
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    qubits: usize,
+    used_qubits: usize,
+    gates: usize,
+    depth: usize,
+    dynamic: bool,
+    outputs: usize,
+    values: Vec<Value<'a>>,
+    registers: Vec<Register<'a>>,
+    /// Of the whole state in f32; none if that is more than 64 bits count.
+    state_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct Value<'a> {
+    name: &'a str,
+    kind: &'static str,
+    shape: &'a [usize],
+}
+
+#[derive(Serialize)]
+struct Register<'a> {
+    name: &'a str,
+    bits: usize,
+}
+
+pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> Outcome {
+    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
+    let summary = Summary::of(&circuit);
+    if args.format.json {
+        json::print(&summary, out)
+    } else {
+        Ok(table::print_fields(&summary.fields(), out)?)
+    }
+}
+
+impl<'a> Summary<'a> {
+    fn of(circuit: &'a Circuit) -> Self {
+        let used_qubits = used_qubits(circuit);
+        let values = circuit.values().map(|value| Value {
+            name: value.name(),
+            kind: if value.is_param() { "param" } else { "input" },
+            shape: value.shape(),
+        });
+        Self {
+            qubits: circuit.qubits(),
+            used_qubits,
+            gates: circuit.gates(),
+            depth: circuit.depth(),
+            dynamic: circuit.is_dynamic(),
+            outputs: circuit.outputs(),
+            values: values.collect(),
+            registers: circuit.registers().map(|(name, bits)| Register { name, bits }).collect(),
+            state_bytes: (used_qubits <= 60)
+                .then(|| (Precision::F32.amplitude_bytes() as u64) << used_qubits),
+        }
+    }
+
+    fn fields(&self) -> Vec<(&'static str, String)> {
+        let idle = match self.qubits - self.used_qubits {
+            0 => String::new(),
+            idle => format!(", of which {idle} idle"),
+        };
+        let memory = match self.state_bytes.map(u128::from) {
+            Some(bytes) => format!(
+                "{} for the whole state in f32, {} in f64",
+                rounded_bytes(bytes),
+                rounded_bytes(2 * bytes)
+            ),
+            None => format!(
+                "2^{} bytes for the whole state in f32; outputs that need few qubits can still run",
+                self.used_qubits + 3
+            ),
+        };
+        let mut fields = vec![
+            ("qubits", format!("{}{idle}", self.qubits)),
+            ("gates", self.gates.to_string()),
+            ("depth", self.depth.to_string()),
+            ("memory", memory),
+        ];
+        fields.extend(self.values.iter().map(|value| match value.shape {
+            [] => (value.kind, value.name.to_owned()),
+            shape => (value.kind, format!("{}{shape:?}", value.name)),
+        }));
+        fields.extend(
+            self.registers.iter().map(|register| ("bits", format!("{}[{}]", register.name, register.bits))),
+        );
+        if self.outputs > 0 {
+            fields.push(("outputs", format!("{} for each sample", counted(self.outputs, "number"))));
+        }
+        if self.dynamic {
+            fields.push(("dynamic", "it measures, resets or branches in mid-circuit".to_owned()));
+        }
+        fields
+    }
+}
+
+/// The qubits that a gate or a `prepare` acts on. The others stay 0, and take no memory.
+fn used_qubits(circuit: &Circuit) -> usize {
+    let mut used = vec![false; circuit.qubits()];
+    let mut bodies = vec![&circuit.body];
+    while let Some(body) = bodies.pop() {
+        for instruction in body {
+            match instruction {
+                Instruction::Gate(gate) => gate.qubits().for_each(|qubit| used[qubit as usize] = true),
+                Instruction::Prepare(prepare) => {
+                    prepare.qubits.iter().for_each(|qubit| used[*qubit as usize] = true)
+                }
+                Instruction::If { then, otherwise, .. } => bodies.extend([then, otherwise]),
+                Instruction::While { body, .. } => bodies.push(body),
+                _ => {}
+            }
+        }
+    }
+    used.into_iter().filter(|used| *used).count()
+}

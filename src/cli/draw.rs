@@ -1,0 +1,42 @@
+//! `qcc draw`.
+
+use std::io::Write;
+
+use super::args::{DrawArgs, OutputArgs};
+use super::{Outcome, compile, load, terminal};
+use crate::data::write_whole;
+use crate::draw::{Drawing, Planned};
+use crate::{Error, Program};
+
+const SVG_WIDTH: usize = 150;
+
+pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
+    let circuit = std::sync::Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines)?);
+    let drawing = if args.plan {
+        let program = Program::new(circuit.clone(), &args.device.options())?;
+        let target = compile::target(&program, false, args.workgroup)?;
+        let inspection = program.inspect(&OutputArgs::default().request(&circuit), 1, target)?;
+        if let Some(cause) = inspection.dynamic {
+            let message = format!(
+                "the circuit is dynamic ({cause}), so its passes depend on what it measures; draw it without --plan"
+            );
+            return Err(Error::Circuit(message).into());
+        }
+        let states = inspection.states.iter();
+        let states =
+            states.flat_map(|state| state.copies.iter().map(|copy| (&*state.plan, &copy.origins[..])));
+        Drawing::of_plans(&circuit, &states.collect::<Vec<Planned<'_>>>())
+    } else {
+        Drawing::of_circuit(&circuit)
+    };
+    let extension = args.output.as_ref().and_then(|path| path.extension());
+    let picture = if extension.is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
+        drawing.svg(args.width.unwrap_or(SVG_WIDTH))?
+    } else {
+        drawing.text(args.width.unwrap_or_else(terminal::width))?
+    };
+    match &args.output {
+        Some(path) => Ok(write_whole(path, picture.as_bytes())?),
+        None => Ok(out.write_all(picture.as_bytes())?),
+    }
+}

@@ -1,0 +1,124 @@
+//! The JSON that scripts read. It is written as it is made, a sample at a time.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::Outcome;
+use super::run::Finished;
+use crate::{Array, Device, Profile, Stats};
+
+pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> Outcome {
+    serde_json::to_writer(&mut *out, document).map_err(io::Error::from)?;
+    Ok(writeln!(out)?)
+}
+
+#[derive(Serialize)]
+struct Run<'a> {
+    qubits: usize,
+    precision: String,
+    devices: &'a [Device],
+    rows: Rows<'a>,
+    stats: Times<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<&'a Profile>,
+}
+
+#[derive(Serialize)]
+struct Times<'a> {
+    #[serde(flatten)]
+    stats: &'a Stats,
+    parse_ms: f64,
+    first_run_ms: f64,
+}
+
+struct Rows<'a>(&'a Finished<'a>);
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expectations: Option<Nested<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probabilities: Option<Object<&'a str, f64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    counts: Option<BTreeMap<String, u64>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gradients: Option<Object<&'a str, Nested<'a>>>,
+}
+
+/// An object whose keys keep their order.
+struct Object<K, V>(Vec<(K, V)>);
+
+/// An array as nested lists.
+struct Nested<'a> {
+    shape: &'a [usize],
+    data: &'a [f64],
+}
+
+pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> Outcome {
+    let results = &run.results;
+    let document = Run {
+        qubits: run.program.circuit().qubits(),
+        precision: run.program.precision().to_string(),
+        devices: &results.devices,
+        rows: Rows(run),
+        stats: Times {
+            stats: &results.stats,
+            parse_ms: run.parse.as_secs_f64() * 1e3,
+            first_run_ms: run.first_run_ms,
+        },
+        profile: results.profile.as_ref(),
+    };
+    print(&document, out)
+}
+
+impl Serialize for Rows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let results = &self.0.results;
+        let axes = results.batch.len();
+        serializer.collect_seq((0..self.0.samples()).map(|sample| Row {
+            expectations: results.outputs.as_ref().map(|array| Nested::sample(array, axes, sample)),
+            probabilities: (results.top.get(sample)).map(|top| {
+                Object(top.iter().map(|(bits, probability)| (bits.as_str(), *probability)).collect())
+            }),
+            counts: results.samples.get(sample).map(|samples| samples.counts()),
+            gradients: results.jacobian.as_ref().map(|gradients| {
+                Object(
+                    gradients
+                        .iter()
+                        .map(|(name, array)| (name, Nested::sample(array, axes, sample)))
+                        .collect(),
+                )
+            }),
+        }))
+    }
+}
+
+impl<K: Serialize, V: Serialize> Serialize for Object<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl<'a> Nested<'a> {
+    fn sample(array: &'a Array, batch_axes: usize, sample: usize) -> Self {
+        Self::part(&array.shape()[batch_axes..], array.data(), sample)
+    }
+
+    fn part(shape: &'a [usize], all: &'a [f64], index: usize) -> Self {
+        let size: usize = shape.iter().product();
+        Self { shape, data: &all[index * size..][..size] }
+    }
+}
+
+impl Serialize for Nested<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.shape {
+            [] => serializer.serialize_f64(self.data[0]),
+            [length, inner @ ..] => {
+                serializer.collect_seq((0..*length).map(|index| Self::part(inner, self.data, index)))
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! From arguments to a circuit, its values and a request.
+
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::args::{Defines, OutputArgs, Sets};
+use crate::data::{self, Wanted};
+use crate::error::{Error, Result};
+use crate::{Array, Circuit, Observable, Request, Source, Values, limits};
+
+const DEFAULT_SHOTS: u64 = 1024;
+
+pub(super) fn circuit(file: &Path, defines: &Defines) -> Result<Circuit> {
+    source(file, defines)?.parse()
+}
+
+pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {
+    let mut source = if file == Path::new("-") { standard_input()? } else { Source::file(file)? };
+    for define in &defines.list {
+        let value = data::read_argument(&define.value, Wanted { name: &define.name, shape: None })?;
+        source = source.define(&define.name, value);
+    }
+    Ok(source)
+}
+
+fn standard_input() -> Result<Source> {
+    let mut bytes = Vec::new();
+    let read = io::stdin().take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes);
+    read.map_err(|error| Error::Io(format!("cannot read standard input: {error}")))?;
+    // Decoding could shrink a text that was cut short to less than the limit.
+    if bytes.len() > limits::SOURCE_BYTES {
+        let limit = limits::SOURCE_BYTES >> 20;
+        return Err(Error::Io(format!("standard input is too large: the limit is {limit} MiB")));
+    }
+    Ok(Source::bytes(bytes)?.named("<stdin>"))
+}
+
+/// The arrays that `--set` binds, each of its declared shape after at most one batch axis.
+pub(super) struct Bound {
+    pub arrays: Vec<(String, Array)>,
+    /// The longest batch axis, or 1.
+    pub batch: usize,
+}
+
+impl Bound {
+    pub fn read(circuit: &Circuit, sets: &Sets) -> Result<Self> {
+        let mut bound = Self { arrays: Vec::new(), batch: 1 };
+        for set in &sets.list {
+            let name = set.name.as_str();
+            let is_element =
+                || circuit.values().flat_map(|value| value.element_names()).any(|(it, _)| it == name);
+            let whole = circuit.values().find(|value| value.name() == name).map(|value| value.shape());
+            // The program explains a name that the circuit lacks.
+            let shape = whole.or_else(|| is_element().then_some(&[]));
+            let array = data::read_argument(&set.value, Wanted { name, shape })?;
+            if bound.arrays.iter().any(|(earlier, _)| earlier == name) {
+                return Err(Error::Value(format!("`{name}` is set twice; give a batch as one list or file")));
+            }
+            if shape.is_some_and(|shape| shape.len() < array.shape().len()) {
+                bound.batch = bound.batch.max(array.shape()[0]);
+            }
+            bound.arrays.push((set.name.clone(), array));
+        }
+        Ok(bound)
+    }
+
+    pub fn into_values(self) -> Values<'static> {
+        self.arrays.into_iter().fold(Values::new(), |values, (name, array)| values.with(name, array))
+    }
+}
+
+impl OutputArgs {
+    /// Adds the `--expect` outputs to the circuit.
+    pub fn extend(&self, circuit: &mut Circuit) -> Result<()> {
+        for text in &self.expect {
+            let observable = match text.strip_prefix('@') {
+                Some(path) => Observable::load(path)?,
+                None => Source::text(text).named("--expect").parse_observable()?,
+            };
+            circuit
+                .add_expectation(&observable)
+                .map_err(|error| Error::Value(format!("--expect {text}: {error}")))?;
+        }
+        if self.grad && circuit.outputs() == 0 {
+            return Err(Error::Circuit(
+                "--grad needs an output: add one with --expect, such as --expect Z0".into(),
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn request<'a>(&self, circuit: &Circuit) -> Request<'a> {
+        let unasked = self.shots.is_none() && self.top.is_none() && self.state.is_none();
+        let mut request = Request::new();
+        if self.grad || !self.expect.is_empty() || unasked && circuit.outputs() > 0 {
+            request = request.outputs();
+        }
+        if self.grad {
+            request = request.jacobian();
+        }
+        if let Some(shots) = self.shots.or((unasked && circuit.outputs() == 0).then_some(DEFAULT_SHOTS)) {
+            request = request.shots(shots);
+        }
+        if let Some(seed) = self.seed {
+            request = request.seed(seed);
+        }
+        if let Some(count) = self.top {
+            request = request.top(count);
+        }
+        if self.state.is_some() { request.state() } else { request }
+    }
+}

@@ -1,0 +1,83 @@
+//! The `qcc` command. It lives in the library so that the Python package gives the same one.
+
+mod args;
+mod bench;
+mod check;
+mod compile;
+mod devices;
+mod draw;
+mod json;
+mod load;
+mod plan;
+mod run;
+mod show;
+mod table;
+mod terminal;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+
+use clap::Parser;
+
+use crate::error::Error;
+use args::{Cli, Command};
+
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+/// What shells report for a process that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
+
+/// Why a command ends early.
+#[derive(Debug, thiserror::Error)]
+enum Stop {
+    #[error(transparent)]
+    Failed(#[from] Error),
+    #[error("cannot write to standard output: {0}")]
+    Output(#[from] io::Error),
+    #[error("{0}")]
+    Usage(String),
+}
+
+type Outcome = Result<(), Stop>;
+
+/// Runs a command line, whose first word is the program's name, and returns the exit status.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let command = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            // There is nobody to tell if the help itself cannot be printed.
+            let _ = error.print();
+            return if error.use_stderr() { WRONG_USAGE } else { 0 };
+        }
+    };
+    terminal::watch_for_interrupt();
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let outcome = match command {
+        Command::Run(args) => run::run(&args, out),
+        Command::Compile(args) => compile::compile(&args, out),
+        Command::Check(args) => check::check(&args, out),
+        Command::Draw(args) => draw::draw(&args, out),
+        Command::Devices(format) => devices::list(format, out),
+        Command::Doctor(format) => devices::doctor(format, out),
+        Command::Bench(args) => bench::bench(&args, out),
+    };
+    let flushed = out.flush();
+    outcome.and(flushed.map_err(Stop::from)).map_or_else(report, |()| 0)
+}
+
+fn report(stop: Stop) -> u8 {
+    match &stop {
+        // The reader, such as `head`, has all that it wants.
+        Stop::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => return 0,
+        Stop::Failed(Error::Interrupted) => {
+            terminal::tell("interrupted");
+            return INTERRUPTED;
+        }
+        Stop::Failed(Error::Source(errors)) if console::colors_enabled_stderr() => {
+            terminal::tell(errors.colored())
+        }
+        Stop::Failed(Error::Source(errors)) => terminal::tell(errors),
+        _ => terminal::tell(format_args!("{}: {stop}", console::style("error").red().bold().for_stderr())),
+    }
+    if matches!(stop, Stop::Usage(_)) { WRONG_USAGE } else { FAILED }
+}

@@ -1,0 +1,92 @@
+//! `qcc run`.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use super::args::RunArgs;
+use super::load::{self, Bound};
+use super::terminal::{self, Progress};
+use super::{Outcome, json, show};
+use crate::data::{PendingFile, write_npy};
+use crate::error::Result;
+use crate::{Amplitudes, Program, Results, State, Values};
+
+/// What a run gave, for printing.
+pub(super) struct Finished<'a> {
+    pub program: &'a Program,
+    /// Of the last repeat, except that the times are the first compilation and the shortest run.
+    pub results: Results,
+    pub parse: Duration,
+    pub first_run_ms: f64,
+}
+
+impl Finished<'_> {
+    pub fn samples(&self) -> usize {
+        self.results.batch.iter().product()
+    }
+}
+
+pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> Outcome {
+    let start = Instant::now();
+    let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
+    args.outputs.extend(&mut circuit)?;
+    let parse = start.elapsed();
+    let values = Bound::read(&circuit, &args.sets)?.into_values();
+    let state_file = args.outputs.state.as_deref().map(PendingFile::new).transpose()?;
+    let trace_file = args.trace.as_deref().map(PendingFile::new).transpose()?;
+
+    let program = Program::new(circuit, &args.device.options().repeats(args.repeat))?;
+    terminal::warn(program.take_warnings());
+    let repeated = repeat(&program, &values, args);
+    terminal::warn(program.take_warnings());
+    let (mut results, first_run_ms) = repeated?;
+
+    if let (Some(file), Some(state)) = (state_file, results.state.take()) {
+        file.write(|file| write_state(file, &state))?;
+    }
+    if let Some(profile) = &mut results.profile {
+        // A later run is profiled alone, without what came before the first.
+        if args.repeat == 1 {
+            profile.set_parse_time(parse);
+        }
+        trace_file.map(|file| file.write(|file| file.write_all(profile.trace().as_bytes()))).transpose()?;
+    }
+    results.profile.take_if(|_| !args.profile);
+    let finished = Finished { program: &program, results, parse, first_run_ms };
+    if args.format.json {
+        json::print_run(&finished, out)
+    } else {
+        Ok(show::print_run(&finished, args, out)?)
+    }
+}
+
+/// The results, and the milliseconds of the first run.
+fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Results, f64)> {
+    let progress = Progress::new();
+    let once = |round: usize| {
+        terminal::check_interrupt()?;
+        let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);
+        let request = args.outputs.request(program.circuit()).progress(&advance);
+        let profiled = (args.profile || args.trace.is_some()) && round + 1 == args.repeat;
+        program.run(values, &if profiled { request.profile() } else { request })
+    };
+    let mut results = once(0)?;
+    let (compile_ms, first_run_ms) = (results.stats.compile_ms, results.stats.run_ms);
+    for round in 1..args.repeat {
+        let shortest = results.stats.run_ms;
+        // Two states may not fit.
+        drop(results);
+        results = once(round)?;
+        results.stats.compile_ms = compile_ms;
+        results.stats.run_ms = results.stats.run_ms.min(shortest);
+    }
+    Ok((results, first_run_ms))
+}
+
+fn write_state(file: &mut dyn Write, state: &State) -> io::Result<()> {
+    let proceed = || terminal::check_interrupt().map_err(io::Error::other);
+    match &state.amplitudes {
+        Amplitudes::F32(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
+        Amplitudes::F64(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
+    }
+}

@@ -1,0 +1,84 @@
+//! Ctrl-C, the progress bar and messages on standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::error::{Error, Result};
+
+static INTERRUPT: AtomicBool = AtomicBool::new(false);
+
+/// Ctrl-C first asks the work to stop. Steps that never look, such as a driver's compiler or a read from
+/// a terminal, are cut short soon after.
+pub(super) fn watch_for_interrupt() {
+    // Without a handler, Ctrl-C still ends the process.
+    let _ = ctrlc::set_handler(|| {
+        INTERRUPT.store(true, Ordering::Relaxed);
+        std::thread::sleep(Duration::from_millis(500));
+        let _no_half_written_file = crate::data::pause_writing();
+        tell("interrupted");
+        std::process::exit(super::INTERRUPTED.into());
+    });
+}
+
+pub(super) fn check_interrupt() -> Result<()> {
+    if INTERRUPT.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
+pub(super) fn tell(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", message.to_string().trim_end());
+}
+
+pub(super) fn warn(warnings: Vec<String>) {
+    for warning in warnings {
+        tell(format_args!("{}: {warning}", console::style("warning").yellow().bold().for_stderr()));
+    }
+}
+
+/// The width to fill on standard output.
+pub(super) fn width() -> usize {
+    let stated = || std::env::var("COLUMNS").ok()?.parse().ok();
+    let measured = console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    measured.or_else(stated).unwrap_or(100).max(20)
+}
+
+/// A bar on standard error, if that is a terminal, which appears once the work has proved long.
+pub(super) struct Progress(ProgressBar);
+
+impl Progress {
+    const STEPS: u64 = 1000;
+
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{bar:40.cyan/dim} {percent:>3}%  {eta} left  {wide_msg}");
+        let style = style.expect("the template is valid").progress_chars("━╸─");
+        Self(ProgressBar::with_draw_target(Some(Self::STEPS), ProgressDrawTarget::hidden()).with_style(style))
+    }
+
+    /// Shows the share that is done, and tells whether to go on.
+    pub fn advance(&self, done: f64) -> bool {
+        if self.0.is_hidden() && self.0.elapsed() > Duration::from_millis(500) {
+            self.0.set_draw_target(ProgressDrawTarget::stderr());
+        }
+        self.0.set_position((done * Self::STEPS as f64) as u64);
+        check_interrupt().is_ok()
+    }
+
+    pub fn describe(&self, step: String) {
+        self.0.set_message(step);
+    }
+
+    /// Takes the bar off the screen while something is printed.
+    pub fn aside<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.0.suspend(print)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
