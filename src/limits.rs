@@ -6,8 +6,10 @@ pub(crate) const SOURCE_BYTES: usize = 256 << 20;
 pub(crate) const FILES: usize = 256;
 /// Bytes in one name.
 pub(crate) const NAME_BYTES: usize = 512;
+/// Digits of one integer.
+pub(crate) const DIGITS: usize = 10_000;
 /// Brackets, blocks, operators and gate calls inside one another.
-pub(crate) const NESTING: usize = 128;
+pub(crate) const NESTING: usize = 256;
 /// Operators inside one another in an expression on measured bits.
 pub(crate) const CONDITION_NESTING: usize = 1024;
 /// Words, numbers and brackets held at once: those of one top-level statement and of all definitions.

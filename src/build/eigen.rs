@@ -8,6 +8,8 @@ use crate::linalg::{C64, Matrix};
 /// How far from unitary a matrix may be: `0.7071` stands for the root of a half.
 const TYPED_ERROR: f64 = 1e-3;
 const ROUNDING_ERROR: f64 = 1e-13;
+/// Rounding may put an eigenvalue of -1 this far on the wrong side of the cut. It belongs at +pi.
+pub(super) const CUT_TOLERANCE: f64 = 1e-11;
 
 /// The unitary that a matrix with rounded entries stands for.
 pub(super) fn nearest_unitary(mut matrix: Matrix) -> Result<Matrix, Fault> {
@@ -74,9 +76,8 @@ pub(super) fn spectrum(mut matrix: Matrix) -> Result<Spectrum, Fault> {
     Ok(Spectrum { vectors, phases: (0..size).map(|i| principal(matrix[(i, i)].arg())).collect() })
 }
 
-/// Rounding may put an eigenvalue of -1 on either side of the cut; it belongs at +pi.
-pub(super) fn principal(phase: f64) -> f64 {
-    if phase < 1e-11 - PI { PI } else { phase }
+fn principal(phase: f64) -> f64 {
+    if phase < CUT_TOLERANCE - PI { PI } else { phase }
 }
 
 /// Applies the plane rotation that makes rows and columns `p` and `q` as diagonal as they can be.

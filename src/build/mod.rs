@@ -3,7 +3,9 @@
 pub(crate) mod builder;
 pub(crate) mod draft;
 mod eigen;
+mod elementary;
 pub(crate) mod expr;
 pub(crate) mod functions;
 pub(crate) mod integer;
 mod power;
+mod rotation;

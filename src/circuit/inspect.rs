@@ -176,7 +176,7 @@ pub(crate) fn check_distinct(qubits: &[Qubit]) -> Result<(), Fault> {
 }
 
 /// Visits every instruction in order, those inside branches and loops too.
-fn walk(body: &[Instruction], visit: &mut impl FnMut(&Instruction)) {
+pub(crate) fn walk(body: &[Instruction], visit: &mut impl FnMut(&Instruction)) {
     for instruction in body {
         visit(instruction);
         match instruction {

@@ -92,11 +92,6 @@ impl Polynomial {
         self.0.extend(other.0);
     }
 
-    pub fn scaled(mut self, by: C64) -> Self {
-        self.0.iter_mut().for_each(|(weight, _)| *weight *= by);
-        self
-    }
-
     /// The product `self * right`. `charge` is told the size of each term, and may refuse it.
     pub fn times(
         &self,

@@ -1,23 +1,71 @@
+//! From syntax trees to the circuit IR. Lowering runs the program: it evaluates what is known before a run,
+//! unrolls loops and inlines gates, and leaves in the IR only what depends on bound values or measured bits.
+
+mod call;
+mod control;
+mod declare;
+mod define;
+mod eval;
+mod files;
+mod functions;
+mod index;
+mod integers;
+mod operators;
+mod print;
+mod program;
+mod report;
+mod scope;
 pub(crate) mod source;
+mod statements;
+mod value;
+mod variables;
 
-use crate::circuit::Circuit;
-use crate::circuit::observable::Observable;
-use crate::error::{Error, Result};
+use rustc_hash::FxHashSet;
 
-fn circuit(_source: &source::Source) -> Result<Circuit> {
-    Err(Error::Circuit("not supported: source text".into()))
+use crate::build::draft::Draft;
+use crate::circuit::array::Array;
+use crate::syntax::Language;
+
+struct Lowerer<'a> {
+    language: Language,
+    draft: Draft,
+    files: files::Files<'a>,
+    scope: scope::Scope<'a>,
+    gates: define::Gates<'a>,
+    loops: Vec<control::OpenLoop>,
+    inputs: declare::Inputs<'a>,
+    /// Overrides of constants that no declaration has taken yet.
+    defines: Vec<&'a (String, Array)>,
+    numbering: declare::Numbering,
+    /// How many statements are being run inside one another. It is 1 at the top level.
+    depth: usize,
+    /// How many calls of defined gates are being run.
+    calls: usize,
+    errors: report::Errors,
+    /// Names whose declarations failed, so that their uses are no news.
+    doubtful: FxHashSet<&'a str>,
 }
 
-fn observable(_source: &source::Source) -> Result<Observable> {
-    Err(Error::Circuit("not supported: source text".into()))
-}
-
-impl std::fmt::Display for Circuit {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{self:?}")
+impl<'a> Lowerer<'a> {
+    fn new(language: Language, files: files::Files<'a>) -> Self {
+        Self {
+            language,
+            draft: Draft::default(),
+            files,
+            scope: scope::Scope::default(),
+            gates: define::Gates::default(),
+            loops: Vec::new(),
+            inputs: declare::Inputs::default(),
+            defines: Vec::new(),
+            numbering: declare::Numbering::Undeclared,
+            depth: 0,
+            calls: 0,
+            errors: report::Errors::default(),
+            doubtful: FxHashSet::default(),
+        }
     }
-}
 
-fn constant(_source: &source::Source) -> Result<crate::Array> {
-    Err(Error::Circuit("not supported: source text".into()))
+    fn is_qcc(&self) -> bool {
+        self.language == Language::Qcc
+    }
 }

@@ -24,15 +24,15 @@ use crate::syntax::decode::{decode, normalize};
 pub struct Source {
     pub(super) name: String,
     pub(super) text: String,
-    /// Where `include` looks. Only a source that came from a file may read other files.
-    pub(super) folder: Option<PathBuf>,
+    /// `include` looks beside it. Only a source that came from a file may read other files.
+    pub(super) path: Option<PathBuf>,
     pub(super) defines: Vec<(String, Array)>,
 }
 
 impl Source {
     /// Source text. It cannot `include` files, other than the built-in gate libraries.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { name: "<source>".to_owned(), text: normalize(text.into()), folder: None, defines: Vec::new() }
+        Self { name: "<source>".to_owned(), text: normalize(text.into()), path: None, defines: Vec::new() }
     }
 
     /// Source text in UTF-8, UTF-16, UTF-32 or Windows-1252.
@@ -46,8 +46,7 @@ impl Source {
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = read(path).map_err(|why| Error::Io(format!("cannot read {}: {why}", path.display())))?;
-        let folder = path.parent().map(Path::to_owned);
-        Ok(Self { name: path.display().to_string(), text, folder, defines: Vec::new() })
+        Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), defines: Vec::new() })
     }
 
     /// Sets the file name that errors show.
@@ -73,19 +72,19 @@ impl Source {
     /// The circuit, or every error in the text.
     pub fn parse(&self) -> Result<Circuit> {
         self.check_size()?;
-        super::circuit(self)
+        super::program::circuit(self)
     }
 
     /// The text as an observable: `0.5 Z0 Z1 - X2`, or as OpenFermion or PennyLane print one.
     pub fn parse_observable(&self) -> Result<Observable> {
         self.check_size()?;
-        super::observable(self)
+        super::program::observable(self)
     }
 
     /// The text as a constant expression of the qcc language, such as `pi / 2` or `[[0, 1], [1, 2]]`.
     pub fn parse_constant(&self) -> Result<Array> {
         self.check_size()?;
-        super::constant(self)
+        super::program::constant(self)
     }
 
     fn check_size(&self) -> Result<()> {
@@ -96,7 +95,7 @@ impl Source {
     }
 }
 
-fn read(path: &Path) -> Result<String, String> {
+pub(super) fn read(path: &Path) -> Result<String, String> {
     let file = std::fs::File::open(path).map_err(|error| error.to_string())?;
     let size = file.metadata().map_or(0, |metadata| metadata.len());
     if size > limits::SOURCE_BYTES as u64 {
