@@ -86,12 +86,13 @@ impl Draft {
     }
 
     pub fn finish(self) -> Arc<Kernel> {
-        let real = if self.precision == Precision::F32 { "f32" } else { "f64" };
+        let (extension, real) =
+            if self.precision == Precision::F32 { ("", "f32") } else { ("enable wgpu_f64;\n", "f64") };
         let shared = SHARED_VALUE_BYTES / (2 * self.precision.amplitude_bytes() as u64);
         let (thread_bits, threads) = (self.thread_bits, 1 << self.thread_bits);
         let fields: String = self.parameters.iter().map(|name| format!("    {name}: u32,\n")).collect();
         let mut source = format!(
-            "alias real = {real};\nconst THREAD_BITS = {thread_bits}u;\nconst THREADS = {threads}u;\n\n\
+            "{extension}alias real = {real};\nconst THREAD_BITS = {thread_bits}u;\nconst THREADS = {threads}u;\n\n\
              struct Launch {{\n{fields}}}\n\n\
              @group(0) @binding(0) var<uniform> launch: Launch;\n\
              @group(0) @binding(1) var<uniform> shared_values: array<vec4<real>, {shared}>;\n"

@@ -1,13 +1,15 @@
 //! The runtime and the kernels on a real adapter, against the reference simulator.
 
+mod failures;
 mod kernels;
+mod runtime;
 
 use super::{Adapter, test_adapter};
-use crate::backend::{Answer, Ask, Call, Executable, Monitor};
+use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor};
 use crate::codegen::{Limits, Settings, Tier};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Precision;
-use crate::testing::{Case, check};
+use crate::testing::{Case, Shape, check};
 
 const TABLE: Settings =
     Settings { precision: Precision::F32, tier: Tier::Table, max_buffer: None, optimize: true };
@@ -28,4 +30,19 @@ fn verify(adapter: &'static Adapter, case: &Case, settings: Settings) {
 fn run(compiled: &dyn Executable, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
     let columns = case.column_slices();
     compiled.run(&Call { batch: case.batch, columns: &columns, given: case.given_rows(), ask, monitor })
+}
+
+/// A job with gradients, one of whose columns differs between samples.
+fn training(qubits: usize, batch: usize) -> Case {
+    let mut job =
+        (*Case::shaped(7, Shape { qubits, gates: 4 * qubits, batch, columns: 4, given: 0 }).job).clone();
+    job.columns.fill(true);
+    let mut case = Case::of_job(7, job, batch);
+    case.columns[0] = (0..batch).map(|sample| 0.3 + sample as f64).collect();
+    case
+}
+
+/// What a step of training asks for.
+fn step(case: &Case) -> Ask<'_> {
+    Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() }
 }

@@ -1,1 +1,0 @@
-//! Checks of the generator that need no device.
