@@ -54,7 +54,7 @@ impl Arrangement {
             job.qubits < lane_bits + 2 || fills_lanes && job.qubits <= slots(MOST_BYTES_OF_SAMPLES);
         let lane_qubits = if samples_in_lanes { 0 } else { lane_bits };
         let states = usize::from(job.wants_gradients());
-        let geometry = Geometry { lanes, lane_qubits, slot_bytes, most_turns: 3 - states };
+        let geometry = Geometry { lanes, lane_qubits, slot_bytes };
         let run = slots(caches.run);
         let mut tile = slots(caches.tile >> states);
         if batch <= geometry.samples() {

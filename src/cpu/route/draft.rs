@@ -17,6 +17,8 @@ use crate::plan::{AngleId, Dense, Flip, Op, PhaseTerm, Turn};
 const LOOK_BACK: usize = 12;
 /// A phase with more factors than this is rare among amplitudes, so it gets a sweep that visits only those.
 const MOST_TABLE_FACTORS: usize = 3;
+/// The most turns across vectors in one sweep, which registers limit.
+const MOST_TURNS: usize = 3;
 /// The most turns across vectors that share a sweep with turns within them.
 const MOST_TURNS_BESIDE_LANES: usize = 2;
 
@@ -239,7 +241,7 @@ impl<'a> Drafter<'a> {
     /// Whether a sweep can take one more turn, which must commute with those that it has.
     fn has_room(&self, draft: &Draft, axes: &[Axis], lane_targets: &[u8]) -> bool {
         let most = match draft.lane_targets.len() + lane_targets.len() {
-            0 => self.geometry.most_turns,
+            0 => MOST_TURNS,
             _ => MOST_TURNS_BESIDE_LANES,
         };
         let independent = |a: &Axis, b: &Axis| !a.value.sees(b.direction) && !b.value.sees(a.direction);

@@ -32,8 +32,6 @@ pub(crate) struct Geometry {
     /// The positions that select a lane: all that a vector has room for, or 0 when each lane is a sample.
     pub lane_qubits: usize,
     pub slot_bytes: usize,
-    /// The most turns across vectors in one sweep, which registers limit.
-    pub most_turns: usize,
 }
 
 impl Geometry {

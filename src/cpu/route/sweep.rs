@@ -18,6 +18,9 @@ const ENTRIES_WITH_BIT: [u64; 6] = [
     0xFFFF_FFFF_0000_0000,
 ];
 
+/// With fewer axes to a visit, a loop's own work outweighs the arithmetic.
+const LEAST_WIDTH: usize = 2;
+
 /// Byte offsets that are combined by XOR.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Walk {
@@ -69,6 +72,9 @@ pub(crate) struct Sweep {
     pub action: Action,
     /// How many of its targets lie across vectors.
     pub axes: usize,
+    /// The axes of one visit: those, then idle ones up to [`LEAST_WIDTH`] if the block has enough.
+    /// A flip's kernel always takes that many, and may meet a slot twice.
+    pub width: usize,
     pub lane_targets: SmallVec<[u8; 4]>,
     /// The lanes in which its controls hold.
     pub lanes: Lanes,
@@ -111,16 +117,26 @@ impl Sweep {
             empty.chain(draft.conditions.iter().copied()).chain(lower_halves).map(constrain).collect();
         let (mut vectors, mut entries) = (Walk::default(), Walk::default());
         let entry = |index| entry_at(&draft.basis, index) * geometry.slot_bytes as u32;
+        let mut axes: SmallVec<[Point; 3]> = draft
+            .axes
+            .iter()
+            .map(|axis| Point { index: axis.direction, slot: slot(axis.direction) })
+            .collect();
+        let lacking = LEAST_WIDTH.saturating_sub(axes.len());
+        if lacking <= free.len() && !matches!(draft.action, Action::Dense(_)) {
+            axes.extend(free.drain(..lacking));
+        }
         for (place, step) in free.iter().enumerate() {
             (vectors.steps[place], entries.steps[place]) = (step.slot, entry(step.index));
         }
-        for (place, axis) in draft.axes.iter().enumerate() {
-            (vectors.axes[place], entries.axes[place]) = (slot(axis.direction), entry(axis.direction));
+        for (place, axis) in axes.iter().enumerate() {
+            (vectors.axes[place], entries.axes[place]) = (axis.slot, entry(axis.index));
         }
         Self {
             patches: draft.terms.iter().flat_map(|term| patches(term, &draft)).collect(),
             action: draft.action,
             axes: draft.axes.len(),
+            width: axes.len(),
             lane_targets: draft.lane_targets,
             lanes: draft.lanes,
             complete: draft.conditions.is_empty(),

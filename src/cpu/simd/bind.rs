@@ -55,8 +55,12 @@ impl<S: Simd> Binder<'_, S> {
         let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.sweep.action_size());
         match &self.sweep.action {
             Action::Flip => {
-                let marks = lane_marks::<S, T>(self.simd, self.sweep.lanes);
-                Complex::<S, T> { re: marks, im: splat::<S, T>(self.simd, 0.5) }.write(action, 0);
+                let (stay, go) = (!self.sweep.lanes, self.sweep.lanes);
+                Complex::<S, T> {
+                    re: lane_marks::<S, T>(self.simd, stay),
+                    im: lane_marks::<S, T>(self.simd, go),
+                }
+                .write(action, 0);
             }
             Action::Dense(matrix) => self.dense(matrix, action),
             Action::Turns(turns) => {

@@ -1,32 +1,42 @@
 //! The kernels of constant operations: flips that cannot fold into addresses, and dense blocks.
 
-use fearless_simd::{Select, Simd, SimdBase};
+use fearless_simd::{Simd, SimdBase};
 
 use super::turns::Visit;
 use super::vector::{Complex, Exchange, Vector, lanes};
+use super::walker::{IMAGINARY, REAL};
 use crate::cpu::real::Real;
 
-/// Exchanges two vectors, or with `N` of 1 two halves of one, in the lanes where the coefficient is 1.
+/// Exchanges partners along the first axis, or with `WITHIN` along a lane qubit, in the lanes that the
+/// coefficient marks: it holds 1 for those that stay and i for the others.
+///
+/// Products with 0 and 1 are exact. A blend would compile to masked stores, which are slow on AMD.
 #[inline(never)]
-pub(super) fn flip<S: Simd, T: Real, const N: usize>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
+pub(super) fn flip<S: Simd, T: Real, const WITHIN: bool>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
     simd.vectorize(
         #[inline(always)]
         move || {
-            let marks = Complex::<S, T>::read(simd, visit.coefficients, 0);
-            let chosen = marks.re.simd_gt(marks.im);
-            let exchange = Exchange::new(simd, visit.sweep.lane_targets.first().copied().unwrap_or(0));
-            let mut vectors = visit.vectors::<S, N>(tile);
+            let Complex { re: stay, im: go } = Complex::<S, T>::read(simd, visit.coefficients, 0);
+            let exchange = Exchange::<S, T>::new(simd, if WITHIN { visit.sweep.lane_targets[0] } else { 0 });
+            let mut slots = visit.vectors::<S, 4>(tile);
             for next in 1..visit.sweep.visits + 1 {
-                let values = vectors.all();
-                let others = if N == 1 { exchange.apply(values) } else { values };
-                for (partner, own) in values.iter().enumerate() {
-                    let other = others[N - 1 - partner];
-                    vectors.set(
-                        partner,
-                        Complex { re: chosen.select(other.re, own.re), im: chosen.select(other.im, own.im) },
-                    );
+                for part in [REAL, IMAGINARY] {
+                    let mut values = slots.parts(part);
+                    if WITHIN {
+                        exchange.pair(
+                            &mut values,
+                            #[inline(always)]
+                            |_, own, other| fused::<S, T>(other, go, own * stay),
+                        );
+                    } else {
+                        let others = values;
+                        for (partner, value) in values.iter_mut().enumerate() {
+                            *value = fused::<S, T>(others[partner ^ 1], go, *value * stay);
+                        }
+                    }
+                    slots.set_parts(part, values);
                 }
-                vectors.advance(next);
+                slots.advance(next);
             }
         },
     );

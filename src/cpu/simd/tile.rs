@@ -168,21 +168,23 @@ fn visit<'a, S: Simd, T: Real>(
     Some(Visit { sweep, coefficients, slot: start.slot, entry: entry * size_of::<Complex<S, T>>() as u32 })
 }
 
-/// Calls the version of a turn kernel that suits a sweep. The last arm is the widest.
+/// Calls the version of a turn kernel that suits a sweep. One with `FULL` or `WITHIN` on also serves
+/// sweeps that have no need of it.
 macro_rules! turn_kernel {
-    ($kernel:ident $arguments:tt, $sweep:expr, $full:expr, $widest:literal) => {
-        match ($sweep.axes, $full, !$sweep.lane_targets.is_empty()) {
-            (0, false, _) => turns::$kernel::<S, T, 1, false, true> $arguments,
-            (0, true, _) => turns::$kernel::<S, T, 1, true, true> $arguments,
-            (1, false, false) => turns::$kernel::<S, T, 2, false, false> $arguments,
-            (1, false, true) => turns::$kernel::<S, T, 2, false, true> $arguments,
-            (1, true, _) => turns::$kernel::<S, T, 2, true, true> $arguments,
-            (2, false, false) => turns::$kernel::<S, T, 4, false, false> $arguments,
-            (2, false, true) => turns::$kernel::<S, T, 4, false, true> $arguments,
-            (2, true, true) => turns::$kernel::<S, T, 4, true, true> $arguments,
-            (2, true, false) => turns::$kernel::<S, T, 4, true, false> $arguments,
-            (_, false, _) => turns::$kernel::<S, T, $widest, false, false> $arguments,
-            (_, true, _) => turns::$kernel::<S, T, $widest, true, false> $arguments,
+    ($kernel:ident $arguments:tt, $sweep:expr, $full:expr) => {
+        match ($sweep.axes, $sweep.width, $full, !$sweep.lane_targets.is_empty()) {
+            (0, 0, _, _) => turns::$kernel::<S, T, 0, 1, true, true> $arguments,
+            (0, _, false, _) => turns::$kernel::<S, T, 0, 4, false, true> $arguments,
+            (0, _, true, _) => turns::$kernel::<S, T, 0, 4, true, true> $arguments,
+            (1, 1, _, _) => turns::$kernel::<S, T, 1, 2, true, true> $arguments,
+            (1, _, false, false) => turns::$kernel::<S, T, 1, 4, false, false> $arguments,
+            (1, _, false, true) => turns::$kernel::<S, T, 1, 4, false, true> $arguments,
+            (1, _, true, _) => turns::$kernel::<S, T, 1, 4, true, true> $arguments,
+            (2, _, false, false) => turns::$kernel::<S, T, 2, 4, false, false> $arguments,
+            (2, _, false, true) => turns::$kernel::<S, T, 2, 4, false, true> $arguments,
+            (2, _, true, _) => turns::$kernel::<S, T, 2, 4, true, true> $arguments,
+            (_, _, false, _) => turns::$kernel::<S, T, 3, 8, false, false> $arguments,
+            (_, _, true, _) => turns::$kernel::<S, T, 3, 8, true, false> $arguments,
         }
     };
 }
@@ -190,27 +192,34 @@ macro_rules! turn_kernel {
 #[inline(always)]
 fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &mut [T]) {
     match &visit.sweep.action {
-        Action::Turns(_) => turn_kernel!(forward(simd, visit, scratch), visit.sweep, full, 8),
+        Action::Turns(_) => turn_kernel!(forward(simd, visit, scratch), visit.sweep, full),
         Action::Flip | Action::Dense(_) => mix(simd, visit, scratch),
     }
 }
 
 #[inline(always)]
 fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda, sums]: [&mut [T]; 3]) {
-    match &visit.sweep.action {
-        Action::Turns(_) => turn_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.sweep, full, 4),
-        Action::Flip | Action::Dense(_) => {
-            mix(simd, visit, psi);
-            mix(simd, visit, lambda);
-        }
+    let Action::Turns(turns) = &visit.sweep.action else {
+        mix(simd, visit, psi);
+        return mix(simd, visit, lambda);
+    };
+    if !turns.is_empty() {
+        turn_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.sweep, full);
+    }
+    match visit.sweep.width {
+        _ if visit.sweep.patches.is_empty() => {}
+        0 => turns::backward_table::<S, T, 1>(simd, visit, [psi, lambda, sums]),
+        1 => turns::backward_table::<S, T, 2>(simd, visit, [psi, lambda, sums]),
+        2 => turns::backward_table::<S, T, 4>(simd, visit, [psi, lambda, sums]),
+        _ => turns::backward_table::<S, T, 8>(simd, visit, [psi, lambda, sums]),
     }
 }
 
 #[inline(always)]
 fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: &mut [T]) {
     match (&visit.sweep.action, visit.sweep.axes) {
-        (Action::Flip, 0) => mixers::flip::<S, T, 1>(simd, visit, scratch),
-        (Action::Flip, _) => mixers::flip::<S, T, 2>(simd, visit, scratch),
+        (Action::Flip, 0) => mixers::flip::<S, T, true>(simd, visit, scratch),
+        (Action::Flip, _) => mixers::flip::<S, T, false>(simd, visit, scratch),
         (_, 0) => mixers::dense::<S, T, 1>(simd, visit, scratch),
         (_, 1) => mixers::dense::<S, T, 2>(simd, visit, scratch),
         (_, _) => mixers::dense::<S, T, 4>(simd, visit, scratch),

@@ -2,7 +2,6 @@
 
 use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
 
-use super::walker::Plain;
 use crate::cpu::real::Real;
 
 pub(super) type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
@@ -29,11 +28,6 @@ pub(super) struct Complex<S: Simd, T: Real> {
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(super) struct Sum<S: Simd, T: Real>(pub Vector<S, T>);
-
-// SAFETY: a vector is laid out as an array of its floats; its token has no size, and exists wherever `S` is named.
-unsafe impl<S: Simd, T: Real> Plain for Sum<S, T> {}
-// SAFETY: two such vectors.
-unsafe impl<S: Simd, T: Real> Plain for Complex<S, T> {}
 
 impl<S: Simd, T: Real> Complex<S, T> {
     #[inline(always)]
@@ -86,11 +80,6 @@ impl<S: Simd, T: Real> Complex<S, T> {
     pub fn cross(self, other: Self, sum: Vector<S, T>) -> Vector<S, T> {
         self.re.mul_add(other.im, self.im.mul_add(-other.re, sum))
     }
-
-    #[inline(always)]
-    pub fn negated(self) -> Self {
-        Self { re: -self.re, im: -self.im }
-    }
 }
 
 /// Moves each lane to the one whose number differs in some bits.
@@ -139,6 +128,25 @@ impl<S: Simd, T: Real> Exchange<S, T> {
             }
         }
         values
+    }
+
+    /// Replaces each vector by a function of its place, itself and its exchanged self. It serves one lane qubit.
+    #[inline(always)]
+    pub fn pair(
+        &self,
+        values: &mut [Vector<S, T>],
+        mut combine: impl FnMut(usize, Vector<S, T>, Vector<S, T>) -> Vector<S, T>,
+    ) {
+        // One branch for all the vectors. A single lane qubit lies either across the halves or within them.
+        if self.across {
+            for (place, value) in values.iter_mut().enumerate() {
+                *value = combine(place, *value, Self::halves(*value));
+            }
+        } else {
+            for (place, value) in values.iter_mut().enumerate() {
+                *value = combine(place, *value, self.shuffled(*value));
+            }
+        }
     }
 
     #[inline(always)]

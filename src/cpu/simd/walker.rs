@@ -5,7 +5,17 @@
 
 use std::marker::PhantomData;
 
+use fearless_simd::Simd;
+
+use super::vector::{Complex, Sum, Vector};
+use crate::cpu::real::Real;
 use crate::cpu::route::Walk;
+
+/// The two parts of a slot.
+pub(super) const REAL: usize = 0;
+pub(super) const IMAGINARY: usize = 1;
+
+pub(super) type Slots<'a, S, T, const N: usize> = Walker<'a, &'a mut [T], Complex<S, T>, N>;
 
 /// Visits `N` values of type `V` at a time, which differ along the walk's axes. With `HALVED`, the
 /// values are half as large as slots, and so are all offsets. `B` is the borrow of the memory.
@@ -87,11 +97,44 @@ impl<'a, T: bytemuck::Pod, V: Plain, const N: usize, const HALVED: bool>
         // SAFETY: as in `get`, and the borrow is exclusive.
         unsafe { self.place(partner).write_unaligned(value) }
     }
+}
+
+// SAFETY: a vector is laid out as an array of its floats; its token has no size, and exists wherever `S` is named.
+unsafe impl<S: Simd, T: Real> Plain for Sum<S, T> {}
+// SAFETY: two such vectors.
+unsafe impl<S: Simd, T: Real> Plain for Complex<S, T> {}
+
+impl<S: Simd, T: Real, const N: usize> Slots<'_, S, T, N> {
+    #[inline(always)]
+    fn part_place(&self, partner: usize, part: usize) -> *mut Vector<S, T> {
+        self.place(partner).cast::<Vector<S, T>>().wrapping_add(part & 1)
+    }
 
     #[inline(always)]
-    pub fn set_all(&mut self, values: [V; N]) {
+    pub fn part(&self, partner: usize, part: usize) -> Vector<S, T> {
+        // SAFETY: as in `get`; a slot is two vectors.
+        unsafe { self.part_place(partner, part).read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn set_part(&mut self, partner: usize, part: usize, value: Vector<S, T>) {
+        // SAFETY: as in `set`; a slot is two vectors.
+        unsafe { self.part_place(partner, part).write_unaligned(value) }
+    }
+
+    #[inline(always)]
+    pub fn parts(&self, part: usize) -> [Vector<S, T>; N] {
+        let mut values = [self.part(0, part); N];
+        for (partner, value) in values.iter_mut().enumerate().skip(1) {
+            *value = self.part(partner, part);
+        }
+        values
+    }
+
+    #[inline(always)]
+    pub fn set_parts(&mut self, part: usize, values: [Vector<S, T>; N]) {
         for (partner, value) in values.into_iter().enumerate() {
-            self.set(partner, value);
+            self.set_part(partner, part, value);
         }
     }
 }
