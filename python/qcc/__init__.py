@@ -1,0 +1,51 @@
+"""A quantum circuit compiler: fused kernels for any GPU, SIMD for any CPU.
+
+`qcc.torch`, `qcc.pennylane` and `qcc.qiskit` load on first use, so importing qcc needs only NumPy.
+"""
+
+import importlib
+from types import ModuleType
+
+from ._errors import (
+    CircuitError,
+    DeviceError,
+    DeviceWarning,
+    Error,
+    FileError,
+    InputError,
+    InternalError,
+    OutOfMemoryError,
+    SourceError,
+)
+from ._native import __version__
+from ._program import Program, compile
+from ._reports import Device, Profile, devices
+
+__all__ = [
+    "CircuitError",
+    "Device",
+    "DeviceError",
+    "DeviceWarning",
+    "Error",
+    "FileError",
+    "InputError",
+    "InternalError",
+    "OutOfMemoryError",
+    "Profile",
+    "Program",
+    "SourceError",
+    "__version__",
+    "compile",
+    "devices",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in ("torch", "pennylane", "qiskit"):
+        raise AttributeError(f"module 'qcc' has no attribute {name!r}")
+    try:
+        return importlib.import_module(f"qcc.{name}")
+    except ModuleNotFoundError as error:
+        if error.name != name:
+            raise
+        raise ModuleNotFoundError(f"qcc.{name} needs {name}: pip install {name}", name=name) from error

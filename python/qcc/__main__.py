@@ -1,0 +1,16 @@
+"""The `qcc` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> int:
+    # Python's handler would only note Ctrl-C and wait for the command to end.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    return _native.main(["qcc", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

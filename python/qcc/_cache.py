@@ -1,0 +1,30 @@
+"""The programs that a framework adapter has compiled."""
+
+import functools
+from typing import Any
+
+from . import _recipe
+from ._blueprint import Blueprint
+from ._program import Program
+from ._recipe import Options, Precision, Recipe
+
+
+class ProgramCache:
+    """Compiles each blueprint once. A copy or a pickle starts empty."""
+
+    def __init__(self, precision: Precision, options: Options) -> None:
+        self._settings = (precision, options)
+        self._compile = functools.lru_cache(maxsize=64)(functools.partial(_compile, precision, options))
+        # A wrong option or a missing device fails here, not at the first circuit.
+        self.latest = _compile(precision, options, Blueprint(1))
+
+    def get(self, blueprint: Blueprint) -> Program:
+        self.latest = program = self._compile(blueprint)
+        return program
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ProgramCache, self._settings
+
+
+def _compile(precision: Precision, options: Options, blueprint: Blueprint) -> Program:
+    return Program(_recipe.build(Recipe(blueprint=blueprint)), precision, options)

@@ -1,0 +1,166 @@
+"""Compiled circuits."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native, _recipe
+from ._errors import InputError
+from ._recipe import Options, Precision, real_array, whole_number
+from ._reports import Device, Profile, parse_devices
+
+if TYPE_CHECKING:
+    from qiskit import QuantumCircuit
+    from typing_extensions import Unpack
+
+Values = Mapping[Any, ArrayLike]
+"""Arrays by name: each has its declared shape, after any leading batch axes."""
+
+Floats = NDArray[np.float64]
+
+
+def compile(
+    source: str | os.PathLike[str] | QuantumCircuit,
+    *,
+    precision: Precision = "f32",
+    define: Mapping[str, ArrayLike] | None = None,
+    expect: Any = None,
+    **options: Unpack[Options],
+) -> Program:
+    """Compiles `.qcc` or OpenQASM text, a file given as a Path, or a Qiskit circuit.
+
+    `define` overrides constants. `expect` adds outputs after the circuit's own: strings such as
+    "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`
+    and `max_buffer`.
+    """
+    return Program(_recipe.circuit(source, define, expect), precision, _recipe.checked(options))
+
+
+class Program:
+    """A compiled circuit, made by `qcc.compile`. Call it any number of times, from any thread."""
+
+    __module__ = "qcc"
+
+    def __init__(self, circuit: _native.Circuit, precision: Precision, options: Options) -> None:
+        self._circuit = circuit
+        self._precision = precision
+        self._native = _recipe.native_program(circuit, precision, options)
+
+    def __repr__(self) -> str:
+        values = "".join(f", {name}{list(shape) or ''}" for name, shape, _ in self._circuit.values)
+        return f"<qcc.Program: {self.qubits} qubits{values}, {self.outputs} outputs, {self.precision}>"
+
+    @property
+    def qubits(self) -> int:
+        return self._circuit.qubits
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers `expect` gives for each sample."""
+        return self._circuit.outputs
+
+    @property
+    def inputs(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each `input`, in declaration order."""
+        return {name: tuple(shape) for name, shape, trainable in self._circuit.values if not trainable}
+
+    @property
+    def params(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each `param`, in declaration order."""
+        return {name: tuple(shape) for name, shape, trainable in self._circuit.values if trainable}
+
+    @property
+    def precision(self) -> Precision:
+        return self._precision
+
+    @property
+    def devices(self) -> list[Device]:
+        """The devices of the latest call, or the choice so far, each with its reason."""
+        return parse_devices(self._native.devices())
+
+    def expect(self, values: Values | None = None) -> Floats:
+        """The circuit's outputs, shaped (batch..., outputs)."""
+        return self._native.expect(_arrays(values))
+
+    def vjp(
+        self, values: Values | None, cotangent: ArrayLike, *, wrt: Iterable[str] | None = None
+    ) -> dict[str, Floats]:
+        """The gradient of `sum(cotangent * expect(values))` for each value, or those named in `wrt`.
+
+        Each has the shape of the value that was passed.
+        """
+        return self._native.vjp(_arrays(values), real_array("the cotangent", cotangent), _names(wrt))
+
+    def jacobian(self, values: Values | None = None, *, wrt: Iterable[str] | None = None) -> dict[str, Floats]:
+        """The gradient of every output, shaped (batch..., outputs, declared shape...)."""
+        return self._native.jacobian(_arrays(values), _names(wrt))
+
+    def probabilities(self, values: Values | None = None, qubits: Sequence[int] | None = None) -> Floats:
+        """The distribution of `qubits`, or of all, shaped (batch..., 2^n). The first is least significant."""
+        chosen = range(self.qubits) if qubits is None else np.atleast_1d(qubits).tolist()
+        return self._native.probabilities(_arrays(values), [whole_number("qubits", q, 0) for q in chosen])
+
+    def state(self, values: Values | None = None) -> NDArray[np.complexfloating[Any, Any]]:
+        """The amplitudes, shaped (batch..., 2^qubits). Qubit i is bit i of the index."""
+        return self._native.state(_arrays(values))
+
+    def top(self, values: Values | None = None, count: int = 8) -> Any:
+        """The `count` likeliest bit strings with their probabilities: a dict, in nested lists for a batch."""
+        batch, rows = self._native.top(_arrays(values), whole_number("count", count, 1))
+        return _nested([dict(row) for row in rows], batch)
+
+    def sample(self, values: Values | None = None, shots: int = 1024, seed: int | None = None) -> Any:
+        """How often each bit string came up: a dict, in nested lists for a batch.
+
+        The strings hold the classical registers, or all qubits if the circuit measures nothing.
+        """
+        batch, rows = self._native.counts(_arrays(values), whole_number("shots", shots, 1), _seed(seed))
+        return _nested(rows, batch)
+
+    def sample_bits(
+        self, values: Values | None = None, shots: int = 1024, seed: int | None = None
+    ) -> NDArray[np.uint8]:
+        """Each shot's bits, shaped (batch..., shots, bits), with the registers in declaration order."""
+        packed, bits = self._native.shots(_arrays(values), whole_number("shots", shots, 1), _seed(seed))
+        return np.unpackbits(packed, axis=-1, count=bits, bitorder="little")
+
+    def profile(
+        self, values: Values | None = None, *, gradient: bool = False, shots: int | None = None
+    ) -> Profile:
+        """Runs once and times each step: of `sample` if `shots` is given or the circuit has no outputs,
+        else of `expect`, with a `vjp` if `gradient` is set."""
+        if shots is None and not self.outputs and not gradient:
+            shots = 1024
+        count = None if shots is None else whole_number("shots", shots, 1)
+        data, table, trace = self._native.profile(_arrays(values), gradient, count)
+        return Profile(json.loads(data), table, trace)
+
+
+def _arrays(values: Values | None) -> dict[str, Floats]:
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping):
+        raise InputError(f"values come in a dict, by name, such as {{'x': x}}; got {type(values).__name__}")
+    # Qiskit's parameters and parameter vectors serve as their own names.
+    named = ((str(getattr(key, "name", key)), value) for key, value in values.items())
+    return {name: real_array(f"`{name}`", value) for name, value in named}
+
+
+def _names(names: Iterable[str] | None) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else [str(name) for name in names]
+
+
+def _seed(seed: int | None) -> int | None:
+    return None if seed is None else whole_number("seed", seed, 0)
+
+
+def _nested(rows: Sequence[Any], batch: Sequence[int]) -> Any:
+    return np.fromiter(rows, dtype=object, count=len(rows)).reshape(batch).tolist()

@@ -1,0 +1,67 @@
+"""What qcc reports about devices and about where the time went."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _native
+from ._errors import FileError
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """The CPU or a graphics adapter. Only `qcc.devices()` fills in the fields from `backend` on."""
+
+    id: str
+    """What `device=` takes to choose it."""
+    kind: Literal["cpu", "gpu", "software-gpu"]
+    name: str
+    reason: str
+    """Why it was chosen, or what it is good for."""
+    kernels: str | None = None
+    backend: str | None = None
+    driver: str | None = None
+    memory_bytes: int | None = None
+    max_binding_bytes: int | None = None
+    workgroup_memory_bytes: int | None = None
+    f64: bool | None = None
+    max_qubits: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.id} ({self.name}): {self.reason}"
+
+    def __getitem__(self, field: str) -> Any:
+        """A field by the name that it has in the command's JSON."""
+        return vars(self)[field]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Profile:
+    """Where the time of one call went. Print it for a table and advice."""
+
+    data: dict[str, Any]
+    """The figures, as `qcc run --profile --json` gives them."""
+    _table: str
+    _trace: str
+
+    def __repr__(self) -> str:
+        return self._table
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes a timeline for Perfetto."""
+        try:
+            Path(path).write_text(self._trace, encoding="utf-8")
+        except OSError as error:
+            raise FileError(f"cannot write {path}: {error.strerror}") from error
+
+
+def devices() -> list[Device]:
+    """The CPU and every adapter, with their limits."""
+    return parse_devices(_native.devices())
+
+
+def parse_devices(text: str) -> list[Device]:
+    known = {field.name for field in dataclasses.fields(Device)}
+    return [Device(**{name: entry[name] for name in known & entry.keys()}) for entry in json.loads(text)]

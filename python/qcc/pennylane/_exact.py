@@ -1,0 +1,159 @@
+"""Runs and differentiates a tape without shots. Its measurements have been made linear."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from numpy.typing import NDArray
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import ExpectationMP, ProbabilityMP
+from pennylane.tape import QuantumScript
+
+from .._blueprint import Blueprint, Step
+from .._program import Program
+from ._data import Columns, Slot, to_numpy
+from ._linear import is_direct
+from ._observables import to_terms
+from ._operations import Translator
+
+Compiler = Callable[[Blueprint], Program]
+
+
+def outputs_of(measurements: Iterable[Any], translator: Translator) -> tuple[tuple[Step, ...], list[Any]]:
+    """The blueprint's outputs, and each measurement's index or slice among them (None: it needs the state)."""
+    outputs: list[Step] = []
+    places: list[int | slice | None] = []
+    width = 0
+    for measurement in measurements:
+        if type(measurement) is ExpectationMP:
+            outputs.append(("expect", to_terms(measurement.obs, translator.qubit)))
+            places.append(width)
+            width += 1
+        elif type(measurement) is ProbabilityMP:
+            qubits = translator.qubits(measurement.wires or translator.qubit)[::-1]
+            outputs.append(("probs", qubits))
+            places.append(slice(width, width := width + 2 ** len(qubits)))
+        else:
+            places.append(None)
+    return tuple(outputs), places
+
+
+class ExactRun:
+    def __init__(self, tape: QuantumScript, wires: Sequence[Hashable], compiler: Compiler) -> None:
+        if not all(map(is_direct, tape.measurements)):
+            raise DeviceError("qcc.qubit differentiates these measurements only after preprocessing the tape")
+        self._tape = tape
+        self._wires = wires
+        self._columns = Columns(set(tape.trainable_params))
+        translator = Translator(wires, self._columns, tape.operations)
+        outputs, self._places = outputs_of(tape.measurements, translator)
+        declarations, steps = self._columns.declarations(), tuple(translator.steps)
+        self._program = compiler(Blueprint(max(len(wires), 1), declarations, (), steps, outputs))
+        self._values = self._columns.values()
+
+    def state(self) -> NDArray[Any]:
+        return self._program.state(self._values)
+
+    def results(self, complex128: bool) -> Any:
+        outputs = self._program.expect(self._values) if self._program.outputs else np.empty(0)
+        state = self.state() if None in self._places else np.empty(0)
+        # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
+        results = tuple(
+            outputs[..., place][()]
+            if place is not None
+            else measurement.process_state(
+                state.astype(np.complex128, copy=False) if complex128 or _is_derived(measurement) else state,
+                qml.wires.Wires(self._wires),
+            )
+            for measurement, place in zip(self._tape.measurements, self._places, strict=True)
+        )
+        return results[0] if len(results) == 1 else results
+
+    def vjp(self, cotangents: Any, interface: str) -> list[NDArray[Any]]:
+        """One gradient for each trainable parameter, in its shape."""
+        slots = self._trainable_slots(strict=interface != "autograd")
+        parameters = self._tape.get_parameters()
+        if not any(slots):
+            return [np.zeros(np.shape(parameter)) for parameter in parameters]
+        parts = [cotangents] if len(self._places) == 1 else cotangents
+        columns = [
+            to_numpy(part)[..., None] if isinstance(place, int) else to_numpy(part)
+            for part, place in zip(parts, self._places, strict=True)
+        ]
+        if len({column.shape[:-1] for column in columns}) > 1:
+            batch = np.broadcast_shapes(*(column.shape[:-1] for column in columns))
+            columns = [np.broadcast_to(column, (*batch, column.shape[-1])) for column in columns]
+        cotangent = np.concatenate(columns, axis=-1).real
+        values = dict(self._values)
+        wanted = _value_names(slots)
+        if interface == "jax":
+            # JAX wants a gradient for each row that `vmap` adds, and has broadcast the parameters itself.
+            for name in wanted:
+                values[name] = np.broadcast_to(values[name], (*cotangent.shape[:-1], values[name].shape[-1]))
+        found = self._program.vjp(values, cotangent, wrt=wanted)
+        self._add_radial_parts(found, values, slots, cotangent)
+        # PyTorch's complex gradients are the conjugates of those of autograd and JAX.
+        unit = 1j if interface == "torch" else -1j
+        return [
+            _gradient(found, slot, unit) if slot else np.zeros(np.shape(parameter))
+            for slot, parameter in zip(slots, parameters, strict=True)
+        ]
+
+    def jacobian(self) -> Any:
+        """Nested as PennyLane expects. With a batch, each sample's derivative by its own parameters."""
+        slots = [slot for slot in self._trainable_slots(strict=True) if slot]
+        found = self._program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
+        self._add_radial_parts(found, self._values, slots, None)
+
+        def derivatives(place: int | slice) -> Any:
+            rows = {name: array[..., place, :] for name, array in found.items()}
+            gradients = tuple(_gradient(rows, slot, -1j) for slot in slots)
+            return gradients[0] if len(gradients) == 1 else gradients
+
+        jacobians = tuple(map(derivatives, self._places))
+        return jacobians[0] if len(jacobians) == 1 else jacobians
+
+    def _trainable_slots(self, strict: bool) -> list[Slot | None]:
+        """None for a constant. autograd calls arrays trainable that it does not differentiate, and ignores
+        their gradients; preprocessing has rewritten those that it does."""
+        slots = [self._columns.slots.get(index) for index in self._tape.trainable_params]
+        if slots and None in self._places:
+            raise DeviceError("the adjoint method of qcc.qubit differentiates only expval, var and probs")
+        if strict and None in slots:
+            operator = self._tape.get_operation(slots.index(None))[0]
+            raise DeviceError(f"qcc.qubit cannot differentiate {operator.name} before preprocessing the tape")
+        return slots
+
+    def _add_radial_parts(
+        self, found: dict[str, Any], values: dict[str, Any], slots: Iterable[Slot | None], cotangent: Any
+    ) -> None:
+        """qcc normalises a prepared state. PennyLane does not, so its results grow as the squared norm."""
+        names = _value_names(slot for slot in slots if slot and slot.is_state)
+        if not names:
+            return
+        outputs = self._program.expect(values)
+        for name in names:
+            if cotangent is None:
+                found[name] += 2 * outputs[..., None] * values[name][..., None, :]
+            else:
+                radial = 2 * np.sum(cotangent * outputs, axis=-1, keepdims=True) * values[name]
+                found[name] += radial.sum(axis=tuple(range(radial.ndim - found[name].ndim)))
+
+
+def _is_derived(measurement: Any) -> bool:
+    return type(measurement) is not qml.measurements.StateMP
+
+
+def _value_names(slots: Iterable[Slot | None]) -> list[str]:
+    return list({name for slot in slots if slot for name in (slot.value, slot.imaginary) if name})
+
+
+def _gradient(found: dict[str, NDArray[Any]], slot: Slot, unit: complex) -> NDArray[Any]:
+    array = found[slot.value]
+    if slot.imaginary:
+        return array + unit * found[slot.imaginary]
+    if not slot.shape:
+        return array[..., slot.start]
+    return array[..., slot.start : slot.start + math.prod(slot.shape)].reshape(array.shape[:-1] + slot.shape)

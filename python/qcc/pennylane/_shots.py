@@ -1,0 +1,180 @@
+"""Runs a tape with shots. Mid-circuit measurements stay in the circuit, where qcc branches the shots."""
+
+import copy
+import dataclasses
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from numpy.typing import NDArray
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import (
+    ClassicalShadowMP,
+    ExpectationMP,
+    ProbabilityMP,
+    SampleMP,
+    ShadowExpvalMP,
+    VarianceMP,
+)
+from pennylane.tape import QuantumScript
+
+from .._blueprint import Blueprint
+from ._data import Columns, to_numpy
+from ._exact import Compiler, ExactRun
+from ._observables import summands
+from ._operations import Translator, native_gates
+
+SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
+
+# What PennyLane puts in place of a discarded shot where JAX needs a fixed shape.
+_DISCARDED = np.iinfo(np.int32).min
+_MOST_DRAWS_TO_FILL = 10**8
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outcome:
+    """Stands for the wire of a mid-circuit measurement, whose real wire may since have changed."""
+
+    identifier: Any
+
+
+class _Basis:
+    """A choice of basis for some wires. The measurements that agree with it share their shots."""
+
+    def __init__(self) -> None:
+        self.changes: dict[Hashable, list[Any]] = {}
+        self.gates: list[Any] = []
+        self.labels: list[Hashable] = []
+        self.bins: list[tuple[NDArray[np.int64], NDArray[np.bool_] | None]] = []
+        """For each entry of the shot vector: a column of bits for each label, and which shots count."""
+
+    def admit(self, wires: Sequence[Hashable], gates: Sequence[Any]) -> bool:
+        changes: dict[Hashable, list[Any]] = {wire: [] for wire in wires}
+        for gate in gates:
+            for wire in gate.wires:
+                changes[wire].append(object() if gate.data or len(gate.wires) > 1 else gate.name)
+        if any(self.changes.get(wire, change) != change for wire, change in changes.items()):
+            return False
+        self.gates += [gate for gate in gates if not any(wire in self.changes for wire in gate.wires)]
+        self.changes.update(changes)
+        return True
+
+
+class ShotRun:
+    def __init__(
+        self,
+        tape: QuantumScript,
+        wires: Sequence[Hashable],
+        compiler: Compiler,
+        rng: np.random.Generator,
+        postselect_mode: str | None,
+    ) -> None:
+        self._tape = tape
+        self._wires = wires
+        self._compiler = compiler
+        self._rng = rng
+        self._postselect_mode = postselect_mode
+        self._bases: list[_Basis] = []
+
+    def results(self) -> Any:
+        with qml.QueuingManager.stop_recording():
+            plans = [self._plan(measurement) for measurement in self._tape.measurements]
+            for basis in self._bases:
+                self._draw(basis)
+            columns = [
+                self._shadows(measurement) if isinstance(measurement, SHADOWS) else self._read(plan)
+                for measurement, plan in zip(self._tape.measurements, plans, strict=True)
+            ]
+        rows = tuple(row[0] if len(row) == 1 else row for row in zip(*columns, strict=True))
+        return rows if self._tape.shots.has_partitioned_shots else rows[0]
+
+    def _plan(self, measurement: Any) -> list[tuple[float | None, Any, _Basis]]:
+        """The measurements to take, each with its basis and, if their results are summed, its weight."""
+        if isinstance(measurement, SHADOWS):
+            return []
+        if measurement.mv is not None:
+            return [(None, _on_outcomes(measurement), self._basis([], []))]
+        parts: list[tuple[float | None, Any]] = [(None, measurement)]
+        if type(measurement) is ExpectationMP and measurement.obs is not None:
+            parts = [(float(to_numpy(w).real), ExpectationMP(op)) for w, op in summands(measurement.obs)]
+        return [
+            (weight, part, self._basis(part.wires or self._wires, part.diagonalizing_gates()))
+            for weight, part in parts
+        ]
+
+    def _basis(self, wires: Sequence[Hashable], gates: Sequence[Any]) -> _Basis:
+        for basis in self._bases:
+            if basis.admit(wires, gates):
+                return basis
+        self._bases.append(_Basis())
+        return self._basis(wires, gates)
+
+    def _draw(self, basis: _Basis) -> None:
+        columns = Columns(())
+        translator = Translator(self._wires, columns, [*self._tape.operations, *native_gates(basis.gates)])
+        places = {_Outcome(identifier): bit for identifier, bit in translator.bit_of.items()}
+        places |= {wire: bit for bit, wire in enumerate(basis.changes, translator.bits)}
+        steps = (*translator.steps, *map(translator.measure, basis.changes))
+        registers = (("c", translator.bits),)
+        program = self._compiler(Blueprint(len(self._wires), columns.declarations(), (), steps, (), registers))
+        values, wanted = columns.values(), translator.postselected
+
+        def draw(shots: int) -> NDArray[np.uint8]:
+            return program.sample_bits(values, shots, int(self._rng.integers(2**63)))
+
+        def counted(bits: NDArray[np.uint8]) -> NDArray[np.bool_]:
+            return np.all(bits[:, list(wanted)] == list(wanted.values()), axis=-1)  # type: ignore[no-any-return]
+
+        total = self._tape.shots.total_shots
+        bits = draw(total)
+        if wanted and self._postselect_mode == "fill-shots":
+            bits, drawn = bits[counted(bits)], total
+            while len(bits) < total:
+                if drawn > _MOST_DRAWS_TO_FILL:
+                    raise DeviceError(f"only {len(bits)} of {drawn} shots had the postselected outcome")
+                more = draw(min(drawn, 10**7))
+                bits, drawn = np.concatenate([bits, more[counted(more)]]), drawn + len(more)
+        basis.labels = list(places)
+        for start, end in self._tape.shots.bins():
+            shots = bits[..., start:end, :]
+            basis.bins.append((shots[..., list(places.values())].astype(np.int64), counted(shots) if wanted else None))
+
+    def _read(self, plan: list[tuple[float | None, Any, _Basis]]) -> list[Any]:
+        def read(entry: int) -> Any:
+            found = [(weight, self._process(part, basis, entry)) for weight, part, basis in plan]
+            return found[0][1] if found[0][0] is None else sum(weight * value for weight, value in found)
+
+        return [read(entry) for entry in range(self._tape.shots.num_copies)]
+
+    def _process(self, measurement: Any, basis: _Basis, entry: int) -> Any:
+        bits, counted = basis.bins[entry]
+        labels = qml.wires.Wires(basis.labels)
+        if counted is None:
+            result = measurement.process_samples(bits, labels)
+            if bits.ndim == 3 and isinstance(measurement, ExpectationMP | VarianceMP | ProbabilityMP):
+                # PennyLane squeezes a batch of one away, and gives one number for the identity.
+                return np.broadcast_to(result, (len(bits), *measurement.shape(None, len(labels)))).copy()
+            return result
+        if isinstance(measurement, SampleMP) and self._postselect_mode == "pad-invalid-samples":
+            samples = measurement.process_samples(bits, labels)
+            return np.where(counted.reshape(-1, *[1] * (samples.ndim - 1)), samples, _DISCARDED)
+        if not counted.any() and isinstance(measurement, ExpectationMP | VarianceMP | ProbabilityMP):
+            return np.full(measurement.shape(None, len(labels)), np.nan)[()]
+        return measurement.process_samples(bits[counted], labels)
+
+    def _shadows(self, measurement: Any) -> list[Any]:
+        state = ExactRun(QuantumScript(self._tape.operations), self._wires, self._compiler).state()
+        state = state.astype(np.complex128).reshape([2] * len(self._wires))
+        wires = qml.wires.Wires(self._wires)
+        return [measurement.process_state_with_shots(state, wires, shots, self._rng) for shots in self._tape.shots]
+
+
+def _on_outcomes(measurement: Any) -> Any:
+    def relabelled(value: Any) -> Any:
+        outcomes = [each.map_wires({each.wires[0]: _Outcome(each.meas_uid)}) for each in value.measurements]
+        return qml.ops.MeasurementValue(outcomes, value.processing_fn if value.has_processing else None)
+
+    moved = copy.copy(measurement)
+    moved.mv = list(map(relabelled, moved.mv)) if isinstance(moved.mv, list) else relabelled(moved.mv)
+    return moved

@@ -1,0 +1,81 @@
+"""The compiled programs behind layers. Layers, their copies and traced graphs share them by a string key."""
+
+import json
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .. import _recipe
+from .._program import Program
+from .._recipe import Options, Precision, Recipe
+
+_engines: "weakref.WeakValueDictionary[str, Engine]" = weakref.WeakValueDictionary()
+
+
+class Engine:
+    """One circuit with its options, compiled in each precision that is called for."""
+
+    def __init__(self, key: str) -> None:
+        recipe, self._precision, self._options = json.loads(key)
+        self._circuit = _recipe.build(recipe)
+        self._programs: dict[Precision, Program] = {}
+        self.key = key
+        self.outputs = self._circuit.outputs
+        self.names = [name for name, _, _ in self._circuit.values]
+        self.shapes = [tuple(shape) for _, shape, _ in self._circuit.values]
+        self.params = [name for name, _, trainable in self._circuit.values if trainable]
+        self.latest = self.program(())
+
+    def program(self, values: Sequence[Tensor]) -> Program:
+        """The program for these values: in f64 if any is a double, unless the precision was fixed."""
+        doubles = any(value.dtype is torch.float64 for value in values)
+        precision: Precision = self._precision or ("f64" if doubles else "f32")
+        if precision not in self._programs:
+            self._programs.setdefault(precision, Program(self._circuit, precision, self._options))
+        self.latest = self._programs[precision]
+        return self.latest
+
+    def expect(self, values: Sequence[Tensor], like: Tensor) -> Tensor:
+        return _to_tensor(self.program(values)._native.expect(self._arrays(values)), like)
+
+    def vjp(self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool], like: Tensor | None = None) -> list[Tensor | None]:
+        """Each wanted gradient, on the device and in the dtype of its value, or of `like`."""
+        names = [name for name, is_wanted in zip(self.names, wanted, strict=True) if is_wanted]
+        found = self.program(values)._native.vjp(self._arrays(values), _to_array(cotangent), names)
+        return [
+            _to_tensor(found[name], value if like is None else like) if name in found else None
+            for name, value in zip(self.names, values, strict=True)
+        ]
+
+    def _arrays(self, values: Sequence[Tensor]) -> dict[str, NDArray[np.float64]]:
+        return {name: _to_array(value) for name, value in zip(self.names, values, strict=True)}
+
+
+def key_of(recipe: Recipe, precision: Precision | None, options: Options) -> str:
+    return _recipe.to_json([recipe, precision and str(precision), options])
+
+
+def engine(key: str) -> Engine:
+    found = _engines.get(key)
+    return found if found is not None else _engines.setdefault(key, Engine(key))
+
+
+def _to_array(tensor: Tensor) -> NDArray[np.float64]:
+    if not tensor.is_cpu:
+        tensor = tensor.cpu()
+    if tensor.dtype is not torch.float32:
+        tensor = tensor.double()
+    return tensor.numpy(force=True).astype(np.float64, order="C")
+
+
+def _to_tensor(array: NDArray[np.float64], like: Tensor) -> Tensor:
+    # The cast comes before the move, because MPS has no doubles.
+    if like.dtype is torch.float32:
+        tensor = torch.from_numpy(array.astype(np.float32))
+    else:
+        tensor = torch.from_numpy(array).to(like.dtype)
+    return tensor if like.is_cpu else tensor.to(like.device)

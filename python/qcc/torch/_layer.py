@@ -1,0 +1,185 @@
+"""`QuantumLayer`."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import _recipe
+from .._errors import CircuitError, InputError
+from .._program import Program
+from .._recipe import Options, Precision, Recipe
+from .._reports import Device, Profile
+from . import _autograd
+from ._engine import Engine, engine, key_of
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from qiskit import QuantumCircuit
+    from typing_extensions import Unpack
+
+Initializer = Callable[[Tensor], Any]
+Init = Initializer | Mapping[str, Any] | None
+
+PICKLE_FORMAT = 1
+"""Raise it when the pickled attributes, the recipe or the blueprint change, and keep reading the old ones."""
+
+
+class QuantumLayer(nn.Module):
+    """A circuit as a module. Each `param` is an `nn.Parameter`; the call takes the `input`s.
+
+    It takes the options of `qcc.compile`. `params` turns inputs into params, and `expect` adds outputs.
+    `init` is a function that fills a tensor, such as `nn.init.normal_`, or a dict with such a function or
+    a tensor for some params; the others start uniform in [0, 2 pi).
+
+    Without `precision`, a call runs in f64 when a parameter or an input is a double.
+    """
+
+    __module__ = "qcc.torch"
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | QuantumCircuit,
+        *,
+        params: Iterable[Any] = (),
+        expect: Any = None,
+        init: Init = None,
+        precision: Precision | None = None,
+        define: Mapping[str, ArrayLike] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__()
+        made = _recipe.recipe(source, define, expect)
+        self._engine = engine(key_of(made, precision, _recipe.checked(options)))
+        if not self._engine.outputs:
+            raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")
+        shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
+        owned = {*self._engine.params, *_param_names(params, shapes)}
+        self._inputs = [name for name in shapes if name not in owned]
+        self._add_parameters({name: shape for name, shape in shapes.items() if name in owned}, init)
+
+    @staticmethod
+    def from_qnode(
+        qnode: Any,
+        weight_shapes: Mapping[str, int | Iterable[int]],
+        init: Init = None,
+        *,
+        precision: Precision | None = None,
+        **options: Unpack[Options],
+    ) -> QuantumLayer:
+        """Stands in for `qml.qnn.TorchLayer(qnode, weight_shapes, init)`, without PennyLane's cost per call.
+
+        The quantum function is traced once for each width of input. One that cannot be traced
+        faithfully, such as one that branches on its arguments, raises `qcc.CircuitError`.
+        """
+        from ._qnode_layer import QNodeLayer
+
+        return QNodeLayer(qnode, weight_shapes, init, precision, _recipe.checked(options))
+
+    @property
+    def program(self) -> Program:
+        """The compiled circuit, in the precision of the latest call."""
+        return self._engine.latest
+
+    @property
+    def devices(self) -> list[Device]:
+        """The devices that ran the latest call, each with its reason."""
+        return self.program.devices
+
+    def forward(self, *inputs: Any, **named: Any) -> Tensor:
+        """The outputs, shaped (batch..., outputs), on the device and in the dtype of the first input."""
+        owner, values, like = self._bind(inputs, named)
+        if not values:
+            return owner.expect(values, torch.empty(0))
+        return _autograd.expect(owner, values, like)
+
+    def profile(self, *inputs: Any, **named: Any) -> Profile:
+        """Times the circuit's part of a training step on these inputs."""
+        owner, values, _ = self._bind(inputs, named)
+        return owner.program(values).profile(dict(zip(owner.names, values, strict=True)), gradient=True)
+
+    def reset_parameters(self) -> None:
+        """Draws every parameter anew, uniform in [0, 2 pi)."""
+        for parameter in self.parameters(recurse=False):
+            _uniform(parameter)
+
+    def extra_repr(self) -> str:
+        shapes = [f"{name}{list(value.shape) or ''}" for name, value in self.named_parameters(recurse=False)]
+        return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]"
+
+    def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init) -> None:
+        for name in init.keys() - shapes.keys() if isinstance(init, Mapping) else ():
+            raise InputError(f"`init` names `{name}`, but the layer's params are {list(shapes)}")
+        for name, shape in shapes.items():
+            if "." in name or name in dir(self):
+                raise InputError(f"a module cannot have a parameter named `{name}`: rename it in the circuit")
+            start = init.get(name) if isinstance(init, Mapping) else init
+            self.register_parameter(name, nn.Parameter(_initial(name, shape, start)))
+
+    def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
+        return self._engine
+
+    def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Engine, list[Tensor], int]:
+        """The engine, its values in order, and the place of the value that the outputs take after."""
+        given = {**dict(zip(self._inputs, inputs, strict=False)), **named}
+        if len(inputs) + len(named) != len(self._inputs) or any(name not in given for name in self._inputs):
+            raise InputError(
+                f"the layer takes the inputs {self._inputs}, in that order or by name; "
+                f"got {len(inputs)} in order and {list(named)} by name"
+            )
+        given = {name: self._as_floats(name, value) for name, value in given.items()}
+        owner = self._engine_for(given)
+        values = [given[name] if name in given else getattr(self, name) for name in owner.names]
+        return owner, values, owner.names.index(self._inputs[0]) if self._inputs else 0
+
+    def _as_floats(self, name: str, value: Any) -> Tensor:
+        if isinstance(value, Tensor):
+            if value.is_floating_point():
+                return value
+            if value.is_complex():
+                raise InputError(f"`{name}` must be real, not {value.dtype}")
+        else:
+            value = torch.from_numpy(_recipe.real_array(f"`{name}`", value))
+        return value.to(next(self.parameters(), torch.empty(0)).dtype)  # type: ignore[no-any-return]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": PICKLE_FORMAT, "_engine": self._engine and self._engine.key}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_format")) > PICKLE_FORMAT:
+            raise InputError(f"this layer was saved in format {found} by a newer qcc: upgrade qcc to load it")
+        super().__setstate__({**state, "_engine": state["_engine"] and engine(state["_engine"])})
+
+
+def _param_names(params: Iterable[Any], declared: Mapping[str, Any]) -> list[str]:
+    # Qiskit's parameters and parameter vectors serve as their own names.
+    listed = [params] if isinstance(params, str) or hasattr(params, "name") else params
+    owners = (getattr(param, "vector", param) for param in listed)
+    names = [str(getattr(owner, "name", owner)) for owner in owners]
+    for name in names:
+        if name not in declared:
+            raise InputError(f"`params` names `{name}`, but the circuit's values are {list(declared)}")
+    return names
+
+
+def _uniform(tensor: Tensor) -> Tensor:
+    return nn.init.uniform_(tensor, 0.0, 2 * math.pi)
+
+
+def _initial(name: str, shape: tuple[int, ...], start: Any) -> Tensor:
+    if start is None or callable(start):
+        blank = torch.empty(shape)
+        filled = (start or _uniform)(blank)
+        start = blank if filled is None else filled
+    if not (isinstance(start, Tensor) and start.is_floating_point()):
+        array = _recipe.real_array(f"`init` for `{name}`", start)
+        start = torch.from_numpy(array).to(torch.get_default_dtype())
+    if start.shape != shape:
+        raise InputError(f"`init` for `{name}` has the shape {tuple(start.shape)}; expected {shape}")
+    return start.detach().clone()  # type: ignore[no-any-return]

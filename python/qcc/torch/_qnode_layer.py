@@ -1,0 +1,80 @@
+"""The layer that `QuantumLayer.from_qnode` makes."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._errors import CircuitError, InputError
+from .._program import Program
+from .._recipe import Options, Precision, Recipe
+from . import _autograd
+from ._engine import Engine, engine, key_of
+from ._layer import Init, QuantumLayer
+
+
+class QNodeLayer(QuantumLayer):
+    """A traced QNode. A pickle holds the traces made so far, and not the QNode."""
+
+    __module__ = "qcc.torch"
+
+    def __init__(
+        self,
+        qnode: Any,
+        weight_shapes: Mapping[str, int | Iterable[int]],
+        init: Init,
+        precision: Precision | None,
+        options: Options,
+    ) -> None:
+        from ..pennylane._trace import Tracer
+
+        nn.Module.__init__(self)
+        tracer = Tracer(qnode, weight_shapes)
+        self._tracer: Tracer | None = tracer
+        self._settings = (precision, options)
+        self._inputs = [tracer.input]
+        self._engine = None  # type: ignore[assignment]
+        # For each width of input: the engine, and whether the QNode returns a bare expectation.
+        self._traces: dict[int, tuple[Engine, bool]] = {}
+        self._add_parameters(tracer.shapes, init)
+        # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
+        # Any other failure may only mean that the guess was wrong, and comes again at the first call.
+        with contextlib.suppress(InputError):
+            self._trace(len(qnode.device.wires or [0]))
+
+    @property
+    def program(self) -> Program:
+        if self._engine is None:
+            raise CircuitError("the QNode is traced at the layer's first call")
+        return super().program
+
+    def forward(self, *inputs: Any, **named: Any) -> Tensor:
+        owner, values, like = self._bind(inputs, named)
+        outputs = _autograd.expect(owner, values, like)
+        return outputs.squeeze(-1) if self._traces[values[like].shape[-1]][1] else outputs
+
+    def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
+        features = inputs[self._inputs[0]]
+        if not features.ndim:
+            raise InputError(f"`{self._inputs[0]}` needs a last axis of features, but is a scalar")
+        width = int(features.shape[-1])
+        if width not in self._traces:
+            (torch.compiler.disable(self._trace) if torch.compiler.is_compiling() else self._trace)(width)
+        return self._traces[width][0]
+
+    def _trace(self, width: int) -> None:
+        if self._tracer is None:
+            raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
+        blueprint, is_scalar = self._tracer.trace(width)
+        self._engine = engine(key_of(Recipe(blueprint=blueprint), *self._settings))
+        self._traces[width] = (self._engine, is_scalar)
+
+    def __getstate__(self) -> dict[str, Any]:
+        keys = {width: (owner.key, is_scalar) for width, (owner, is_scalar) in self._traces.items()}
+        return {**super().__getstate__(), "_traces": keys}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._traces = {width: (engine(key), is_scalar) for width, (key, is_scalar) in state["_traces"].items()}
