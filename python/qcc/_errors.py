@@ -1,5 +1,7 @@
 """What qcc raises and warns."""
 
+import warnings
+
 
 class Error(Exception):
     """The base of every error that qcc raises."""
@@ -53,3 +55,8 @@ class DeviceWarning(UserWarning):
     """The answer is right, but the device may not be the one you hoped for."""
 
     __module__ = "qcc"
+
+
+def warn(message: str) -> None:
+    """Called by the native module. Every warning comes from this line, so that each shows only once."""
+    warnings.warn(message, DeviceWarning, stacklevel=1)

@@ -1,0 +1,191 @@
+//! Compiled programs. Every call releases the GIL, stops on a signal and passes on the library's warnings.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use numpy::{PyArrayDyn, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use qcc::{Amplitudes, Array, Gradients, Options, Request, Results, Samples, Values};
+use serde::Deserialize;
+
+use crate::circuit::Circuit;
+use crate::convert::{Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy};
+
+/// Taking the GIL back can cost milliseconds while other threads hold it, so short calls never do.
+const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(100);
+
+#[pyclass(frozen, module = "qcc._native")]
+pub struct Program(qcc::Program);
+
+#[derive(Deserialize)]
+struct Settings {
+    precision: String,
+    kernels: String,
+    optimize: bool,
+    device: Option<String>,
+    threads: Option<usize>,
+    max_buffer: Option<u64>,
+}
+
+impl Settings {
+    fn options(&self) -> qcc::Result<Options> {
+        let mut options =
+            Options::new().precision(self.precision.parse()?).kernels(self.kernels.parse()?).optimize(self.optimize);
+        if let Some(device) = &self.device {
+            options = options.device(device.as_str());
+        }
+        if let Some(threads) = self.threads {
+            options = options.threads(threads);
+        }
+        if let Some(bytes) = self.max_buffer {
+            options = options.max_buffer(bytes);
+        }
+        Ok(options)
+    }
+}
+
+type Dict<'py> = Bound<'py, PyDict>;
+type Numpy<'py, T> = Bound<'py, PyArrayDyn<T>>;
+
+/// The batch's shape, and one entry for each sample.
+type PerSample<T> = (Vec<usize>, Vec<T>);
+
+#[pymethods]
+impl Program {
+    #[new]
+    fn new(py: Python<'_>, circuit: &Circuit, options: &str) -> Result<Self> {
+        let options = from_json::<Settings>("the options", options)?.options()?;
+        let program = Self(py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?);
+        program.warn(py)?;
+        Ok(program)
+    }
+
+    fn devices(&self, py: Python<'_>) -> Result<String> {
+        to_json(&py.detach(|| self.0.devices()))
+    }
+
+    fn expect<'py>(&self, values: &Dict<'py>) -> Result<Numpy<'py, f64>> {
+        floats(values.py(), asked(self.run(values, || Request::new().outputs())?.outputs)?)
+    }
+
+    fn vjp<'py>(&self, values: &Dict<'py>, cotangent: Floats<'py>, wrt: Option<Vec<String>>) -> Result<Dict<'py>> {
+        let (cotangent, names) = (to_array(&cotangent)?, borrowed(wrt.as_deref()));
+        let results = self.run(values, || only(Request::new().vjp(&cotangent), names.as_deref()))?;
+        gradients(values.py(), asked(results.vjp)?)
+    }
+
+    fn jacobian<'py>(&self, values: &Dict<'py>, wrt: Option<Vec<String>>) -> Result<Dict<'py>> {
+        let names = borrowed(wrt.as_deref());
+        let results = self.run(values, || only(Request::new().jacobian(), names.as_deref()))?;
+        gradients(values.py(), asked(results.jacobian)?)
+    }
+
+    fn probabilities<'py>(&self, values: &Dict<'py>, qubits: Vec<usize>) -> Result<Numpy<'py, f64>> {
+        floats(values.py(), asked(self.run(values, || Request::new().probabilities(&qubits))?.probabilities)?)
+    }
+
+    fn state<'py>(&self, values: &Dict<'py>) -> Result<Bound<'py, PyAny>> {
+        let state = asked(self.run(values, || Request::new().state())?.state)?;
+        match state.amplitudes {
+            Amplitudes::F32(data) => Ok(to_numpy(values.py(), &state.shape, data)?.into_any()),
+            Amplitudes::F64(data) => Ok(to_numpy(values.py(), &state.shape, data)?.into_any()),
+            _ => Err(internal("the state has an unknown precision").into()),
+        }
+    }
+
+    fn top(&self, values: &Dict<'_>, count: usize) -> Result<PerSample<Vec<(String, f64)>>> {
+        let results = self.run(values, || Request::new().top(count))?;
+        Ok((results.batch, results.top))
+    }
+
+    fn counts(&self, values: &Dict<'_>, shots: u64, seed: Option<u64>) -> Result<PerSample<BTreeMap<String, u64>>> {
+        let results = self.run(values, || sampling(shots, seed))?;
+        Ok((results.batch, values.py().detach(|| results.samples.iter().map(Samples::counts).collect())))
+    }
+
+    /// Each shot's packed bits, and how many there are.
+    fn shots<'py>(&self, values: &Dict<'py>, shots: u64, seed: Option<u64>) -> Result<(Numpy<'py, u8>, usize)> {
+        let results = self.run(values, || sampling(shots, seed))?;
+        let bits = results.samples.first().map_or(0, Samples::bits);
+        let rows = values.py().detach(|| results.samples.iter().map(Samples::packed).collect::<qcc::Result<Vec<_>>>())?;
+        let shape = [&results.batch[..], &[shots as usize, bits.div_ceil(8)]].concat();
+        Ok((to_numpy(values.py(), &shape, rows.concat())?, bits))
+    }
+
+    /// The figures as JSON, the table, and the trace.
+    fn profile(&self, values: &Dict<'_>, gradient: bool, shots: Option<u64>) -> Result<(String, String, String)> {
+        let ones = Array::from(vec![1.0; self.0.circuit().outputs()]);
+        let request = || {
+            let request = shots.map_or_else(|| Request::new().outputs(), |shots| sampling(shots, None)).profile();
+            if gradient { request.vjp(&ones) } else { request }
+        };
+        let profile = asked(self.run(values, request)?.profile)?;
+        Ok((to_json(&profile)?, profile.to_string(), profile.trace()))
+    }
+}
+
+impl Program {
+    /// A request holds its hook and so cannot cross to where the GIL is released: `request` makes it there.
+    fn run<'a>(&self, values: &Dict<'_>, request: impl FnOnce() -> Request<'a> + Send) -> Result<Results> {
+        let arrays = named_arrays(values)?;
+        let mut bound = Values::new();
+        for (name, array) in &arrays {
+            bound.set_slice(name, array.shape(), row_major(array)?)?;
+        }
+        let (results, signal) = values.py().detach(|| {
+            let (checked, signal) = (Cell::new(Instant::now()), Cell::new(None));
+            let carry_on = |_done: f64| {
+                if checked.get().elapsed() < BETWEEN_SIGNAL_CHECKS {
+                    return true;
+                }
+                let raised = Python::attach(|py| py.check_signals());
+                checked.set(Instant::now());
+                raised.map_err(|error| signal.set(Some(error))).is_ok()
+            };
+            (self.0.run(&bound, &request().progress(&carry_on)), signal.take())
+        });
+        if let Some(error) = signal {
+            return Err(error.into());
+        }
+        self.warn(values.py())?;
+        Ok(results?)
+    }
+
+    fn warn(&self, py: Python<'_>) -> PyResult<()> {
+        for warning in self.0.take_warnings() {
+            py.import("qcc._errors")?.call_method1("warn", (warning,))?;
+        }
+        Ok(())
+    }
+}
+
+fn sampling<'a>(shots: u64, seed: Option<u64>) -> Request<'a> {
+    seed.into_iter().fold(Request::new().shots(shots), Request::seed)
+}
+
+fn only<'a>(request: Request<'a>, names: Option<&'a [&'a str]>) -> Request<'a> {
+    names.into_iter().fold(request, Request::gradients_of)
+}
+
+fn borrowed(names: Option<&[String]>) -> Option<Vec<&str>> {
+    names.map(|names| names.iter().map(String::as_str).collect())
+}
+
+fn asked<T>(part: Option<T>) -> qcc::Result<T> {
+    part.ok_or_else(|| internal("a result is missing"))
+}
+
+fn floats(py: Python<'_>, array: Array) -> Result<Numpy<'_, f64>> {
+    let shape = array.shape().to_vec();
+    to_numpy(py, &shape, array.into_data())
+}
+
+fn gradients(py: Python<'_>, gradients: Gradients) -> Result<Dict<'_>> {
+    let dict = PyDict::new(py);
+    for (name, array) in gradients {
+        dict.set_item(name, floats(py, array)?)?;
+    }
+    Ok(dict)
+}
