@@ -78,7 +78,9 @@ def evolve(
     return ("evolve", paulis.replace("I", ""), angle, kept, controls, inverse)
 
 
-def unitary(matrix: ArrayLike, targets: Iterable[int], controls: Controls = (), inverse: bool = False) -> Step:
+def unitary(
+    matrix: ArrayLike, targets: Iterable[int], controls: Controls = (), inverse: bool = False
+) -> Step:
     """The first target is the least significant."""
     return ("unitary", *complex_parts(matrix), tuple(targets), controls, inverse)
 
@@ -124,6 +126,8 @@ def pauli_terms(rows: ArrayLike, columns: ArrayLike, entries: ArrayLike, qubits:
             weights = np.stack([low + high, low - high], axis=1).ravel() / 2
         for z in np.flatnonzero(np.abs(weights) > floor).tolist():
             letters = ("IXZY"[(x >> place & 1) + 2 * (z >> place & 1)] for place in range(len(qubits)))
-            word = tuple((qubit, letter) for qubit, letter in zip(qubits, letters, strict=True) if letter != "I")
+            word = tuple(
+                (qubit, letter) for qubit, letter in zip(qubits, letters, strict=True) if letter != "I"
+            )
             terms.append((float((weights[z] * (-1j) ** (x & z).bit_count()).real), word))
     return tuple(terms)

@@ -3,9 +3,8 @@
 import functools
 from typing import Any
 
-from . import _recipe
 from ._blueprint import Blueprint
-from ._program import Program
+from ._program import Program, from_recipe
 from ._recipe import Options, Precision, Recipe
 
 
@@ -27,4 +26,4 @@ class ProgramCache:
 
 
 def _compile(precision: Precision, options: Options, blueprint: Blueprint) -> Program:
-    return Program(_recipe.build(Recipe(blueprint=blueprint)), precision, options)
+    return from_recipe(Recipe(blueprint=blueprint), precision, options)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _recipe
 from ._errors import InputError
-from ._recipe import Options, Precision, real_array, whole_number
+from ._recipe import Options, Precision, Recipe, real_array, whole_number
 from ._reports import Device, Profile, parse_devices
 
 if TYPE_CHECKING:
@@ -39,7 +39,14 @@ def compile(
     "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`
     and `max_buffer`.
     """
-    return Program(_recipe.circuit(source, define, expect), precision, _recipe.checked(options))
+    if isinstance(source, os.PathLike):
+        return Program(_recipe.read(source, define, expect), precision, _recipe.checked(options))
+    return from_recipe(_recipe.recipe(source, define, expect), precision, _recipe.checked(options))
+
+
+def from_recipe(recipe: Recipe, precision: Precision, options: Options) -> Program:
+    """Pickles call this by name."""
+    return Program(_recipe.build(recipe), precision, options, recipe)
 
 
 class Program:
@@ -47,10 +54,18 @@ class Program:
 
     __module__ = "qcc"
 
-    def __init__(self, circuit: _native.Circuit, precision: Precision, options: Options) -> None:
+    def __init__(
+        self, circuit: _native.Circuit, precision: Precision, options: Options, recipe: Recipe | None = None
+    ) -> None:
         self._circuit = circuit
         self._precision = precision
+        self._options = options
+        self._recipe = recipe
         self._native = _recipe.native_program(circuit, precision, options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        recipe = self._recipe or Recipe(text=self._circuit.text())
+        return from_recipe, (json.loads(_recipe.to_json(recipe)), self._precision, self._options)
 
     def __repr__(self) -> str:
         values = "".join(f", {name}{list(shape) or ''}" for name, shape, _ in self._circuit.values)
@@ -97,7 +112,9 @@ class Program:
         """
         return self._native.vjp(_arrays(values), real_array("the cotangent", cotangent), _names(wrt))
 
-    def jacobian(self, values: Values | None = None, *, wrt: Iterable[str] | None = None) -> dict[str, Floats]:
+    def jacobian(
+        self, values: Values | None = None, *, wrt: Iterable[str] | None = None
+    ) -> dict[str, Floats]:
         """The gradient of every output, shaped (batch..., outputs, declared shape...)."""
         return self._native.jacobian(_arrays(values), _names(wrt))
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -61,7 +61,7 @@ def is_qiskit(value: object, name: str) -> bool:
 def recipe(source: Any, define: Mapping[str, ArrayLike] | None, expect: Any) -> Recipe:
     constants = _constants(define)
     if isinstance(source, str):
-        _refuse_file_name(source)
+        _check_text(source)
         made = Recipe(text=source, define={name: value.tolist() for name, value in constants.items()})
     elif isinstance(source, os.PathLike):
         # As .qcc text it no longer needs the file or those that it includes.
@@ -73,17 +73,15 @@ def recipe(source: Any, define: Mapping[str, ArrayLike] | None, expect: Any) -> 
             raise InputError("`define` overrides the constants of source text; a Qiskit circuit has none")
         made = Recipe(blueprint=to_blueprint(source))
     else:
-        raise InputError(
-            f"a circuit is source text, a pathlib.Path or a Qiskit QuantumCircuit, not {type(source).__name__}"
-        )
+        kind = type(source).__name__
+        raise InputError(f"a circuit is source text, a pathlib.Path or a Qiskit QuantumCircuit, not {kind}")
     made["expect"] = _observables(expect)
     return made
 
 
-def circuit(source: Any, define: Mapping[str, ArrayLike] | None, expect: Any) -> _native.Circuit:
-    if isinstance(source, os.PathLike):
-        return _with_outputs(_native.Circuit.read(source, _constants(define)), _observables(expect))
-    return build(recipe(source, define, expect))
+def read(path: os.PathLike[str], define: Mapping[str, ArrayLike] | None, expect: Any) -> _native.Circuit:
+    """Builds a file's circuit without the detour through a recipe."""
+    return _with_outputs(_native.Circuit.read(path, _constants(define)), _observables(expect))
 
 
 def build(made: Recipe) -> _native.Circuit:
@@ -99,6 +97,8 @@ def _with_outputs(bare: _native.Circuit, observables: list[Any]) -> _native.Circ
 
 
 def _constants(define: Mapping[str, ArrayLike] | None) -> dict[str, NDArray[np.float64]]:
+    if not isinstance(define, Mapping | None):
+        raise InputError(f"`define` is a dict such as {{'n': 20}}, not {type(define).__name__}")
     return {str(name): real_array(f"the constant `{name}`", value) for name, value in (define or {}).items()}
 
 
@@ -119,10 +119,16 @@ def _observable(value: object) -> Any:
         from .qiskit._observables import to_terms
 
         return to_terms(value)
-    raise InputError(f"`expect` takes strings such as 'Z0 Z1' or Qiskit observables, not {type(value).__name__}")
+    raise InputError(
+        f"`expect` takes strings such as 'Z0 Z1' or Qiskit observables, not {type(value).__name__}"
+    )
 
 
-def _refuse_file_name(source: str) -> None:
+def _check_text(source: str) -> None:
+    try:
+        source.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"the source is not valid Unicode: {error}") from None
     named_like_a_file = re.fullmatch(r"[^\n;#]*\.(qcc|qasm[23]?|txt)", source, re.IGNORECASE)
     if named_like_a_file or ("\n" not in source and os.path.isfile(source)):
         raise InputError(f"{source!r} is a file name, not source text: pass pathlib.Path({source!r})")
@@ -138,14 +144,15 @@ def to_json(data: object) -> str:
 def checked(options: Mapping[str, Any]) -> Options:
     """The options as plain data of the right types."""
     for name in options.keys() - Options.__annotations__.keys():
-        raise InputError(f"unknown option `{name}`; there are precision, {', '.join(Options.__annotations__)}")
-    plain = Options(kernels=options.get("kernels", "auto"), optimize=bool(options.get("optimize", True)))
-    if options.get("device") is not None:
-        plain["device"] = str(options["device"])
+        raise InputError(
+            f"unknown option `{name}`; there are precision, {', '.join(Options.__annotations__)}"
+        )
+    plain: Any = {name: str(options[name]) for name in ("device", "kernels") if options.get(name) is not None}
+    plain["optimize"] = bool(options.get("optimize", True))
     for count in ("threads", "max_buffer"):
         if options.get(count) is not None:
             plain[count] = whole_number(count, options[count], 1)
-    return plain
+    return cast(Options, plain)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -22,8 +22,8 @@ pub struct Program(qcc::Program);
 #[derive(Deserialize)]
 struct Settings {
     precision: String,
-    kernels: String,
     optimize: bool,
+    kernels: Option<String>,
     device: Option<String>,
     threads: Option<usize>,
     max_buffer: Option<u64>,
@@ -31,8 +31,10 @@ struct Settings {
 
 impl Settings {
     fn options(&self) -> qcc::Result<Options> {
-        let mut options =
-            Options::new().precision(self.precision.parse()?).kernels(self.kernels.parse()?).optimize(self.optimize);
+        let mut options = Options::new().precision(self.precision.parse()?).optimize(self.optimize);
+        if let Some(kernels) = &self.kernels {
+            options = options.kernels(kernels.parse()?);
+        }
         if let Some(device) = &self.device {
             options = options.device(device.as_str());
         }

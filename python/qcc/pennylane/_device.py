@@ -28,7 +28,12 @@ from ._shots import ShotRun
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_FRAMEWORKS = {Interface.TORCH: "torch", Interface.JAX: "jax", Interface.JAX_JIT: "jax", Interface.AUTOGRAD: "autograd"}
+_FRAMEWORKS = {
+    Interface.TORCH: "torch",
+    Interface.JAX: "jax",
+    Interface.JAX_JIT: "jax",
+    Interface.AUTOGRAD: "autograd",
+}
 
 
 class _Gradients(tuple[Any, ...]):
@@ -80,7 +85,9 @@ class QubitDevice(Device):
             return True
         if execution_config.gradient_method not in ("adjoint", "best", "device"):
             return False
-        return execution_config.derivative_order == 1 and (circuit is None or _preprocess.can_differentiate(circuit))
+        return execution_config.derivative_order == 1 and (
+            circuit is None or _preprocess.can_differentiate(circuit)
+        )
 
     supports_vjp = supports_derivatives
 
@@ -89,10 +96,12 @@ class QubitDevice(Device):
     ) -> ExecutionConfig:
         config = config or ExecutionConfig()
         if config.device_options:
-            raise DeviceError(f"{NAME} takes its options when it is made, not {list(config.device_options)} later")
+            raise DeviceError(
+                f"{NAME} takes its options when it is made, not {list(config.device_options)} later"
+            )
         if config.gradient_method not in ("adjoint", "best", "device"):
             return config
-        # Whole Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
+        # Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
         return dataclasses.replace(
             config,
             gradient_method="adjoint",
@@ -122,7 +131,9 @@ class QubitDevice(Device):
                 pipeline.add_transform(_preprocess.broadcast_tracers)
         return pipeline
 
-    def execute(self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None) -> Any:
+    def execute(
+        self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
+    ) -> Any:
         config = execution_config or ExecutionConfig()
         return tuple(self._execute(tape, config) for tape in circuits)
 
@@ -141,8 +152,12 @@ class QubitDevice(Device):
         # Gradients are on during a backward pass only if it is to be differentiated again.
         if framework == "torch" and sys.modules["torch"].is_grad_enabled():
             raise DeviceError(SECOND_DERIVATIVE)
-        found = (self._exact(tape).vjp(each, framework) for tape, each in zip(circuits, cotangents, strict=True))
-        return tuple(_Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found)
+        found = (
+            self._exact(tape).vjp(each, framework) for tape, each in zip(circuits, cotangents, strict=True)
+        )
+        return tuple(
+            _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
+        )
 
     def _execute(self, tape: QuantumScript, config: ExecutionConfig) -> Any:
         if tape.shots:

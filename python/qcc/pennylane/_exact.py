@@ -22,7 +22,7 @@ Compiler = Callable[[Blueprint], Program]
 
 
 def outputs_of(measurements: Iterable[Any], translator: Translator) -> tuple[tuple[Step, ...], list[Any]]:
-    """The blueprint's outputs, and each measurement's index or slice among them (None: it needs the state)."""
+    """The blueprint's outputs, and each measurement's index or slice in them (None: it needs the state)."""
     outputs: list[Step] = []
     places: list[int | slice | None] = []
     width = 0

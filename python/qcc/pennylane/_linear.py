@@ -68,7 +68,9 @@ def linear_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Calla
     tapes = [QuantumScript([*rewriter.operations, *gates], asked) for gates, asked in rewriter.bases if asked]
 
     def combine(results: Sequence[Any]) -> Any:
-        rows = [[result] if len(t.measurements) == 1 else result for t, result in zip(tapes, results, strict=True)]
+        rows = [
+            [result] if len(t.measurements) == 1 else result for t, result in zip(tapes, results, strict=True)
+        ]
         rows = rows if rewriter.bases[0][1] else [[], *rows]
         combined = tuple(answer(rows) for answer in answers)
         return combined[0] if len(combined) == 1 else combined
@@ -100,7 +102,9 @@ class _Rewriter:
         if kind not in DIFFERENTIABLE:
             return self._from_state(measurement) if self._kept else self._ask(measurement)
         if not is_differentiable(measurement):
-            raise DeviceError(f"qcc.qubit cannot differentiate the matrix in {measurement}: use 'finite-diff'")
+            raise DeviceError(
+                f"qcc.qubit cannot differentiate the matrix in {measurement}: use 'finite-diff'"
+            )
         if kind is ProbabilityMP:
             return self._probabilities(measurement.wires, measurement.diagonalizing_gates())
         if observable is not None and kind is ExpectationMP:
@@ -123,7 +127,8 @@ class _Rewriter:
         else:
             answers = [self._expectation(operator) for _, operator in parts]
         return lambda rows: sum(
-            _times(qml.math.real(weight), answer(rows)) for (weight, _), answer in zip(parts, answers, strict=True)
+            _times(qml.math.real(weight), answer(rows))
+            for (weight, _), answer in zip(parts, answers, strict=True)
         )
 
     def _moments(self, measurement: Any, *powers: int) -> list[Answer]:
@@ -172,7 +177,9 @@ def _times(weight: Any, result: Any) -> Any:
     """A product in the framework of whichever factor has one."""
     if qml.math.get_interface(weight) == "numpy":
         return qml.math.convert_like(weight, result) * result if np.ndim(weight) else float(weight) * result
-    return weight * (result if qml.math.get_interface(result) != "numpy" else qml.math.convert_like(result, weight))
+    return weight * (
+        result if qml.math.get_interface(result) != "numpy" else qml.math.convert_like(result, weight)
+    )
 
 
 def _conditioned(part: Any, share: Any) -> Any:

@@ -19,7 +19,9 @@ _WIDEST_MATRIX = 3
 
 def has_terms(observable: Any) -> bool:
     """Whether `to_terms` gives a sum of reasonable length."""
-    if observable.pauli_rep is not None or isinstance(observable, BasisStateProjector | qml.SparseHamiltonian):
+    if observable.pauli_rep is not None or isinstance(
+        observable, BasisStateProjector | qml.SparseHamiltonian
+    ):
         return True
     if isinstance(observable, SProd):
         return has_terms(observable.base)

@@ -109,7 +109,12 @@ def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumS
     if all(map(stop, tape.operations)):
         return tape
     [tape], _ = preprocess.decompose(
-        tape, stop, skip_initial_state_prep=False, device_wires=device_wires, target_gates=set(_NAMES), name=NAME
+        tape,
+        stop,
+        skip_initial_state_prep=False,
+        device_wires=device_wires,
+        target_gates=set(_NAMES),
+        name=NAME,
     )
     return tape
 
@@ -128,7 +133,9 @@ def _numbered_template(kind: Any, shape: tuple[int, ...], wires: int, settings: 
     """The template's gates on wires 0, 1, ..., each angle being its own flat index."""
     numbers = np.arange(np.prod(shape)).reshape(shape)
     with qml.QueuingManager.stop_recording():
-        return list(kind.compute_decomposition(numbers, wires=qml.wires.Wires(range(wires)), **dict(settings)))
+        return list(
+            kind.compute_decomposition(numbers, wires=qml.wires.Wires(range(wires)), **dict(settings))
+        )
 
 
 class Translator:
@@ -206,13 +213,17 @@ class Translator:
         if is_matrix(op):
             matrix = to_numpy(op.data[0] if kind is qml.QubitUnitary else op.matrix())
             return [_blueprint.unitary(matrix, qubits[::-1], controls, inverse)]
-        raise DeviceError(f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape")
+        raise DeviceError(
+            f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape"
+        )
 
     def _angles(self, op: Any) -> tuple[Angle, ...]:
         angles = self._parameters.angles
         return tuple([angles(index, data, 0)[0] for index, data in enumerate(op.data, self._index)])
 
     def _condition(self, value: Any) -> Classical:
-        number = _blueprint.bits(self.bit_of[measurement.meas_uid] for measurement in value.measurements[::-1])
+        number = _blueprint.bits(
+            self.bit_of[measurement.meas_uid] for measurement in value.measurements[::-1]
+        )
         holding = [index for index, (_, holds) in enumerate(value.items()) if holds]
         return _blueprint.any_of([_blueprint.combine("==", number, _blueprint.constant(i)) for i in holding])

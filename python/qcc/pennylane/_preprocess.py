@@ -34,7 +34,9 @@ def wire_order(tape: QuantumScript, device_wires: Sequence[Hashable] | None) -> 
     used = tape.wires.labels
     if device_wires:
         known, present = set(device_wires), set(used)
-        return [wire for wire in device_wires if wire in present] + [wire for wire in used if wire not in known]
+        return [wire for wire in device_wires if wire in present] + [
+            wire for wire in used if wire not in known
+        ]
     gated = tape.op_wires
     is_numbered = set(used) == set(range(len(used))) and set(gated) == set(range(len(gated)))
     return list(range(len(used)) if is_numbered else used)
@@ -73,7 +75,9 @@ def prepare_operations(tape: QuantumScript, device_wires: Any, adjoint: bool) ->
 def split_unbatchable(tape: QuantumScript) -> Transformed:
     """A batch stays whole, unless its samples differ in a matrix or in how many shots they keep."""
     has_shadows = any(isinstance(each, ClassicalShadowMP | ShadowExpvalMP) for each in tape.measurements)
-    if (has_shadows or any(_differs_by_sample(op, bool(tape.shots)) for op in tape.operations)) and tape.batch_size:
+    if (
+        has_shadows or any(_differs_by_sample(op, bool(tape.shots)) for op in tape.operations)
+    ) and tape.batch_size:
         return qml.transforms.broadcast_expand(tape)  # type: ignore[no-any-return]
     return unchanged(tape)
 

@@ -117,7 +117,9 @@ class ShotRun:
         places |= {wire: bit for bit, wire in enumerate(basis.changes, translator.bits)}
         steps = (*translator.steps, *map(translator.measure, basis.changes))
         registers = (("c", translator.bits),)
-        program = self._compiler(Blueprint(len(self._wires), columns.declarations(), (), steps, (), registers))
+        program = self._compiler(
+            Blueprint(len(self._wires), columns.declarations(), (), steps, (), registers)
+        )
         values, wanted = columns.values(), translator.postselected
 
         def draw(shots: int) -> NDArray[np.uint8]:
@@ -138,7 +140,9 @@ class ShotRun:
         basis.labels = list(places)
         for start, end in self._tape.shots.bins():
             shots = bits[..., start:end, :]
-            basis.bins.append((shots[..., list(places.values())].astype(np.int64), counted(shots) if wanted else None))
+            basis.bins.append(
+                (shots[..., list(places.values())].astype(np.int64), counted(shots) if wanted else None)
+            )
 
     def _read(self, plan: list[tuple[float | None, Any, _Basis]]) -> list[Any]:
         def read(entry: int) -> Any:
@@ -167,7 +171,9 @@ class ShotRun:
         state = ExactRun(QuantumScript(self._tape.operations), self._wires, self._compiler).state()
         state = state.astype(np.complex128).reshape([2] * len(self._wires))
         wires = qml.wires.Wires(self._wires)
-        return [measurement.process_state_with_shots(state, wires, shots, self._rng) for shots in self._tape.shots]
+        return [
+            measurement.process_state_with_shots(state, wires, shots, self._rng) for shots in self._tape.shots
+        ]
 
 
 def _on_outcomes(measurement: Any) -> Any:

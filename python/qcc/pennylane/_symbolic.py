@@ -24,10 +24,12 @@ Expression = tuple[Any, ...]
 """("constant", x), ("element", value, flat index), or a function or operator with its operands' numbers."""
 
 _MOVES = frozenset(
-    "_unsafe_view alias cat clone detach diagonal expand flip index index_select permute repeat reshape roll select "
-    "slice split split_with_sizes squeeze stack t transpose unbind unsqueeze view".split()
+    "_unsafe_view alias cat clone detach diagonal expand flip index index_select permute repeat "
+    "reshape roll select slice split split_with_sizes squeeze stack t transpose unbind unsqueeze view".split()
 )
-_FUNCTIONS = {name: name for name in "sin cos tan asin acos atan sinh cosh tanh exp sqrt abs floor ceil".split()}
+_FUNCTIONS = {
+    name: name for name in "sin cos tan asin acos atan sinh cosh tanh exp sqrt abs floor ceil".split()
+}
 _FUNCTIONS["log"] = "ln"
 _READS = frozenset(("numpy", "tolist", "item", "__array__", "__bool__", "__float__", "__int__", "__index__"))
 _UFUNCS = {"power": "pow", "absolute": "abs", "true_divide": "divide"}
@@ -65,12 +67,16 @@ class Graph:
         array = operand.numpy(force=True) if isinstance(operand, Tensor) else np.asarray(operand)
         if array.dtype.kind == "c":
             refuse("it computes with complex numbers")
-        return torch.tensor([self.add("constant", float(x)) for x in array.flat], dtype=torch.int64).reshape(array.shape)
+        return torch.tensor([self.add("constant", float(x)) for x in array.flat], dtype=torch.int64).reshape(
+            array.shape
+        )
 
     def apply(self, name: str, *operands: Any) -> "Symbolic":
         """Element by element, with broadcasting."""
         numbers = torch.broadcast_tensors(*map(self.numbers, operands))
-        results = [self.add(name, *row) for row in zip(*(each.flatten().tolist() for each in numbers), strict=True)]
+        results = [
+            self.add(name, *row) for row in zip(*(each.flatten().tolist() for each in numbers), strict=True)
+        ]
         return Symbolic(self, torch.tensor(results, dtype=torch.int64).reshape(numbers[0].shape))
 
 
@@ -92,7 +98,9 @@ class Symbolic(Tensor):
         function = getattr(torch, _UFUNCS.get(ufunc.__name__, ufunc.__name__), None)
         if function is None or method != "__call__" or options:
             refuse(f"it applies numpy.{ufunc.__name__} to its arguments")
-        return function(*(each if isinstance(each, Tensor) else torch.as_tensor(np.asarray(each)) for each in operands))
+        return function(
+            *(each if isinstance(each, Tensor) else torch.as_tensor(np.asarray(each)) for each in operands)
+        )
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -102,7 +110,7 @@ class Symbolic(Tensor):
             return True
         if name in _READS:
             refuse("it reads the numbers in its inputs or weights, for example to branch on them")
-        if name in ("detach", "data") or function == Tensor.data.__get__:  # type: ignore[attr-defined]
+        if name in ("detach", "data") or function == Tensor.data.__get__ or not torch.is_grad_enabled():  # type: ignore[attr-defined]
             refuse("it detaches its inputs or weights")
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **(kwargs or {}))
@@ -174,5 +182,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "dot": lambda graph, a, b: (a * b).sum(),
     "mv": lambda graph, a, b: (a * b).sum(-1),
     "mm": lambda graph, a, b: (a[:, :, None] * b).sum(1),
-    "addmm": lambda graph, c, a, b, beta=1, alpha=1: _scaled(c, beta) + _scaled((a[:, :, None] * b).sum(1), alpha),
+    "addmm": lambda graph, c, a, b, beta=1, alpha=1: (
+        _scaled(c, beta) + _scaled((a[:, :, None] * b).sum(1), alpha)
+    ),
 }

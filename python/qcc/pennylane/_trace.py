@@ -1,6 +1,7 @@
 """Traces a QNode into a blueprint whose values are the QNode's own arguments."""
 
 import inspect
+import random
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -15,15 +16,19 @@ from pennylane.tape import QuantumScript
 
 from .._blueprint import Angle, Blueprint, Nodes, complex_parts
 from .._errors import CircuitError, InputError
-from ._data import any_differentiated, to_numpy
+from ._data import to_numpy
 from ._exact import outputs_of
 from ._linear import is_direct
 from ._operations import Translator
 from ._preprocess import prepare_operations, wire_order
-from ._symbolic import Graph, Symbolic, refuse
+from ._symbolic import Graph, refuse
 
 # PennyLane records operations in one global queue.
 _TRACING = threading.Lock()
+
+
+class WidthError(InputError):
+    """The quantum function fails on inputs of some width."""
 
 
 class Tracer:
@@ -65,7 +70,7 @@ class Tracer:
         """
         batch = 2 if width != 2 else 3
         traces, failures = [], []
-        with _TRACING, torch.inference_mode(False), torch.no_grad():
+        with _TRACING, torch.inference_mode(False), torch.enable_grad():
             for rows in (None, None, batch):
                 try:
                     traces += self._attempt(width, rows)
@@ -74,7 +79,9 @@ class Tracer:
                 except Exception as error:
                     failures.append(error)
         if not traces:
-            raise InputError(f"the QNode fails on inputs of {width} features: {failures[0]!r}") from failures[0]
+            raise InputError(f"the QNode fails on inputs of {width} features: {failures[0]!r}") from failures[
+                0
+            ]
         if any(trace != traces[0] for trace in traces):
             refuse("it builds a different circuit from call to call, or for a batch")
         return traces[0]
@@ -85,8 +92,11 @@ class Tracer:
         arguments = {name: graph.value(place, shape) for place, (name, shape) in enumerate(shapes.items())}
         if rows:
             arguments[self.input] = graph.value(0, (rows, width))
+        generators = _global_generators()
         with qml.queuing.AnnotatedQueue() as queue:
             returned = self._qnode.func(**arguments)
+        if generators != _global_generators():
+            refuse("it draws random numbers")
         tape = self._prepared(QuantumScript.from_queue(queue))
         if tape.batch_size not in (None, rows):
             raise ValueError(f"an operation has a batch of {tape.batch_size} angles")
@@ -96,7 +106,9 @@ class Tracer:
             symbols = _Symbols(graph, row, width)
             translator = Translator(wires, symbols, tape.operations)
             outputs, _ = outputs_of(tape.measurements, translator)
-            blueprint = Blueprint(len(wires), tuple(shapes.items()), symbols.nodes.frozen(), tuple(translator.steps), outputs)
+            blueprint = Blueprint(
+                len(wires), tuple(shapes.items()), symbols.nodes.frozen(), tuple(translator.steps), outputs
+            )
             traces.append((blueprint, isinstance(returned, ExpectationMP)))
         return traces
 
@@ -119,6 +131,12 @@ class Tracer:
             if type(measurement) not in (ExpectationMP, ProbabilityMP) or not is_direct(measurement):
                 refuse(f"{measurement} is neither `probs` of wires nor `expval` of a constant observable")
         return tape
+
+
+def _global_generators() -> tuple[Any, ...]:
+    """Their states. A rare random choice would not show in a few traces."""
+    _, words, *position = np.random.get_state()
+    return random.getstate(), np.asarray(words).tobytes(), position, torch.get_rng_state().numpy().tobytes()
 
 
 class _Symbols:

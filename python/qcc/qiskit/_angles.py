@@ -51,7 +51,11 @@ class Angles:
                 stack.append(self.nodes.unary(_FUNCTIONS[method], last))
             elif method == "sign":
                 inside = self.nodes.binary("/", self.nodes.unary("atan", last), 2.0)
-                stack.append(self.nodes.binary("+", self.nodes.unary("ceil", inside), self.nodes.unary("floor", inside)))
+                stack.append(
+                    self.nodes.binary(
+                        "+", self.nodes.unary("ceil", inside), self.nodes.unary("floor", inside)
+                    )
+                )
             elif method == "conjugate":
                 stack.append(last)
             else:

@@ -73,7 +73,9 @@ class _Walker:
         self.bits += count
         return list(range(self.bits - count, self.bits))
 
-    def block(self, circuit: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: _Loop | None) -> list[Step]:
+    def block(
+        self, circuit: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: _Loop | None
+    ) -> list[Step]:
         place = dict(zip(circuit.qubits, qubits, strict=True))
         storage = {**storage, **{var: self.hidden(width(var.type)) for var in circuit.iter_declared_vars()}}
         # What follows a possible jump starts a new part, which runs only if none was taken.
@@ -119,7 +121,12 @@ class _Walker:
         return gate_steps(op, qubits, self.angles)
 
     def _inner(
-        self, circuit: QuantumCircuit, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: _Loop | None
+        self,
+        circuit: QuantumCircuit,
+        qubits: list[int],
+        clbits: Sequence[Any],
+        storage: Storage,
+        loop: _Loop | None,
     ) -> list[Step]:
         renamed = {inner: storage[outer] for inner, outer in zip(circuit.clbits, clbits, strict=True)}
         return self.block(circuit, qubits, {**storage, **renamed}, loop)
@@ -135,7 +142,9 @@ class _Walker:
         if op.name == "if_else":
             return [("if", to_classical(op.condition, storage), *map(body, op.params))]
         if op.name == "switch_case":
-            return self._switch(op.target, [(values, body(block)) for values, block in op.cases_specifier()], storage)
+            return self._switch(
+                op.target, [(values, body(block)) for values, block in op.cases_specifier()], storage
+            )
 
         own = _Loop(*self.hidden(2)) if any(_may_jump(item.operation) for item in op.blocks[0].data) else None
         start = [("assign", tuple(own), constant(0))] if own else []
@@ -151,9 +160,13 @@ class _Walker:
             steps += [_unless(own.broken, [*start, *body(block, own)])] if own else body(block, None)
         return steps
 
-    def _switch(self, subject: Any, cases: Sequence[tuple[Any, tuple[Step, ...]]], storage: Storage) -> list[Step]:
+    def _switch(
+        self, subject: Any, cases: Sequence[tuple[Any, tuple[Step, ...]]], storage: Storage
+    ) -> list[Step]:
         """One `if` for each case, on a copy of the target: a case may change the original."""
-        target = self.hidden(width(subject.type) if hasattr(subject, "type") else len(location(subject, storage)))
+        target = self.hidden(
+            width(subject.type) if hasattr(subject, "type") else len(location(subject, storage))
+        )
         steps: list[Step] = [("assign", tuple(target), to_classical(subject, storage))]
         earlier = []
         for values, body in cases:

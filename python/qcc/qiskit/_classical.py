@@ -63,14 +63,20 @@ def to_classical(node: Any, storage: Storage) -> Classical:
     if isinstance(node, expr.Value):
         return constant(node.value)
     if isinstance(node, expr.Index):
-        return combine("&", combine(">>", to_classical(node.target, storage), to_classical(node.index, storage)), mask)
+        return combine(
+            "&", combine(">>", to_classical(node.target, storage), to_classical(node.index, storage)), mask
+        )
     if isinstance(node, expr.Binary):
         operator = _OPERATORS[node.op.name]
         value = combine(operator, to_classical(node.left, storage), to_classical(node.right, storage))
         return combine("&", value, mask) if operator in _OVERFLOWING else value
     operand = to_classical(node.operand, storage)
     if isinstance(node, expr.Cast):
-        return combine("!=", operand, constant(0)) if node.type.kind is types.Bool else combine("&", operand, mask)
+        return (
+            combine("!=", operand, constant(0))
+            if node.type.kind is types.Bool
+            else combine("&", operand, mask)
+        )
     if node.op.name == "NEGATE":
         return combine("&", combine("-", constant(0), operand), mask)
     # Qiskit has cast the operand of a logical NOT to one bit.

@@ -19,7 +19,11 @@ _SAME_NAME = (
     "id x y z h s sdg t tdg sx sxdg rx ry rz p u u1 u2 u3 cx cy cz ch csx crx cry crz cp cu cu1 cu3 "
     "swap iswap rxx ryy rzz ccx cswap rccx"
 )
-GATES = {name: name for name in _SAME_NAME.split()} | {"c3sx": "c3sqrtx", "rcccx": "rc3x", "global_phase": "gphase"}
+GATES = {name: name for name in _SAME_NAME.split()} | {
+    "c3sx": "c3sqrtx",
+    "rcccx": "rc3x",
+    "global_phase": "gphase",
+}
 """By Qiskit's name. Users' own gates may have these names too, so the class has to match as well."""
 
 IDLE = ("barrier", "delay")
@@ -27,14 +31,19 @@ _CLASSES = {name: gate.base_class for name, gate in get_standard_gate_name_mappi
 _WIDEST_MATRIX = 10
 
 
-def gate_steps(op: Any, qubits: Sequence[int], angles: Angles, controls: Controls = (), inverse: bool = False) -> list[Step]:
+def gate_steps(
+    op: Any, qubits: Sequence[int], angles: Angles, controls: Controls = (), inverse: bool = False
+) -> list[Step]:
     if op.name in GATES and getattr(op, "base_class", None) is _CLASSES[op.name]:
         return [_blueprint.gate(GATES[op.name], map(angles, op.params), qubits, controls, inverse)]
     if op.name in IDLE:
         return []
     if isinstance(op, UnitaryGate) and len(qubits) <= _WIDEST_MATRIX:
         return [_blueprint.unitary(op.to_matrix(), qubits, controls, inverse)]
-    if isinstance(op, PauliEvolutionGate) and (steps := _evolution(op, qubits, angles, controls, inverse)) is not None:
+    if (
+        isinstance(op, PauliEvolutionGate)
+        and (steps := _evolution(op, qubits, angles, controls, inverse)) is not None
+    ):
         return steps
     if isinstance(op, AnnotatedOperation):
         return _annotated(op.base_op, op.modifiers, qubits, angles, controls, inverse)
@@ -68,7 +77,12 @@ def _is_plainly_controlled(op: Any) -> bool:
 
 
 def _annotated(
-    base: Any, modifiers: Sequence[Any], qubits: Sequence[int], angles: Angles, controls: Controls, inverse: bool
+    base: Any,
+    modifiers: Sequence[Any],
+    qubits: Sequence[int],
+    angles: Angles,
+    controls: Controls,
+    inverse: bool,
 ) -> list[Step]:
     if not modifiers:
         return gate_steps(base, qubits, angles, controls, inverse)
@@ -80,13 +94,21 @@ def _annotated(
         added = ((qubit, bool(last.ctrl_state >> place & 1)) for place, qubit in enumerate(qubits[:count]))
         return _annotated(base, inner, qubits[count:], angles, (*controls, *added), inverse)
     if float(last.power).is_integer():
-        return _annotated(base, inner, qubits, angles, controls, inverse != (last.power < 0)) * abs(int(last.power))
+        return _annotated(base, inner, qubits, angles, controls, inverse != (last.power < 0)) * abs(
+            int(last.power)
+        )
     if any(getattr(param, "parameters", None) for param in getattr(base, "params", ())):
         raise CircuitError(f"not supported: a fractional power of `{base.name}` with unbound parameters")
-    return [_blueprint.unitary(Operator(AnnotatedOperation(base, list(modifiers))).data, qubits, controls, inverse)]
+    return [
+        _blueprint.unitary(
+            Operator(AnnotatedOperation(base, list(modifiers))).data, qubits, controls, inverse
+        )
+    ]
 
 
-def _evolution(op: Any, qubits: Sequence[int], angles: Angles, controls: Controls, inverse: bool) -> list[Step] | None:
+def _evolution(
+    op: Any, qubits: Sequence[int], angles: Angles, controls: Controls, inverse: bool
+) -> list[Step] | None:
     """The exact evolution, as Qiskit's reference primitives compute it, if that is within reach."""
     summands = op.operator if isinstance(op.operator, list) else [op.operator]
     total = sum((SparseObservable(summand) for summand in summands), SparseObservable.zero(len(qubits)))

@@ -26,7 +26,9 @@ def to_terms(observable: Any, projectors: str = "01") -> Terms:
     terms = []
     for letters, qubits, weight in SparseObservable(observable).simplify(0.0).to_sparse_list():
         if abs(weight.imag) > 1e-8 * max(1.0, abs(weight.real)):
-            raise InputError(f"the observable is not Hermitian: {letters} on {qubits} has the weight {weight}")
+            raise InputError(
+                f"the observable is not Hermitian: {letters} on {qubits} has the weight {weight}"
+            )
         for parts in itertools.product(*map(choices, qubits, letters)):
             word = tuple(factor for _, factors in parts for factor in factors)
             terms.append((weight.real * math.prod(share for share, _ in parts), word))

@@ -88,7 +88,12 @@ class Estimator(_Primitive, BaseEstimatorV2):
     __module__ = "qcc.qiskit"
 
     def __init__(
-        self, *, default_precision: float = 0.0, seed: Seed = None, precision: Precision = "f32", **options: Unpack[Options]
+        self,
+        *,
+        default_precision: float = 0.0,
+        seed: Seed = None,
+        precision: Precision = "f32",
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(seed, precision, options)
         self._default_precision = default_precision
@@ -126,7 +131,12 @@ class Sampler(_Primitive, BaseSamplerV2):
     __module__ = "qcc.qiskit"
 
     def __init__(
-        self, *, default_shots: int = 1024, seed: Seed = None, precision: Precision = "f32", **options: Unpack[Options]
+        self,
+        *,
+        default_shots: int = 1024,
+        seed: Seed = None,
+        precision: Precision = "f32",
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(seed, precision, options)
         self._default_shots = default_shots
@@ -138,7 +148,9 @@ class Sampler(_Primitive, BaseSamplerV2):
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> FinishedJob:
         coerced = [SamplerPub.coerce(pub, self._default_shots if shots is None else shots) for pub in pubs]
         if not all(pub.circuit.cregs for pub in coerced):
-            warnings.warn("a circuit has no classical registers, so its result is empty: measure it", stacklevel=2)
+            warnings.warn(
+                "a circuit has no classical registers, so its result is empty: measure it", stacklevel=2
+            )
         rng = np.random.default_rng(self._seed)
         return FinishedJob(self._run(pub, int(rng.integers(2**63))) for pub in coerced)
 

@@ -82,10 +82,14 @@ class _Vjp(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> NoReturn:
-        raise CircuitError("a second derivative was asked of a QuantumLayer, which has only first derivatives")
+        raise CircuitError(
+            "a second derivative was asked of a QuantumLayer, which has only first derivatives"
+        )
 
 
-def _gradients(key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]) -> list[Tensor | None]:
+def _gradients(
+    key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
+) -> list[Tensor | None]:
     flags = "".join(["1" if is_wanted else "0" for is_wanted in wanted])
     if torch.compiler.is_compiling():
         joined = _vjp_operator(key, list(values), cotangent, flags, 0)
@@ -116,14 +120,18 @@ def _expect_shape(key: str, values: list[Tensor], like: int) -> Tensor:
 
 
 @_expect_operator.register_vmap
-def _expect_mapped(info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int) -> tuple[Tensor, int]:
+def _expect_mapped(
+    info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int
+) -> tuple[Tensor, int]:
     return _expect_operator(key, _mapped_axis_first(_engine(key), values, axes[1], 0), like), 0
 
 
 @torch.library.custom_op("qcc::vjp", mutates_args=())
 def _vjp_operator(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
     """The wanted gradients end to end, as doubles on the CPU, after the `mapped` leading axes of `vmap`."""
-    found = _engine(key).vjp(values, cotangent, [flag == "1" for flag in wanted], torch.empty(0, dtype=torch.float64))
+    found = _engine(key).vjp(
+        values, cotangent, [flag == "1" for flag in wanted], torch.empty(0, dtype=torch.float64)
+    )
     rows = cotangent.shape[:mapped]
     parts = [part.reshape(*rows, math.prod(part.shape[mapped:])) for part in found if part is not None]
     return torch.cat(parts, dim=-1)
@@ -131,13 +139,21 @@ def _vjp_operator(key: str, values: list[Tensor], cotangent: Tensor, wanted: str
 
 @_vjp_operator.register_fake
 def _vjp_shape(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
-    sizes = (math.prod(value.shape[mapped:]) for value, flag in zip(values, wanted, strict=True) if flag == "1")
+    sizes = (
+        math.prod(value.shape[mapped:]) for value, flag in zip(values, wanted, strict=True) if flag == "1"
+    )
     return torch.empty((*cotangent.shape[:mapped], sum(sizes)), dtype=torch.float64, device="cpu")
 
 
 @_vjp_operator.register_vmap
 def _vjp_mapped(
-    info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int
+    info: Any,
+    axes: tuple[Any, ...],
+    key: str,
+    values: list[Tensor],
+    cotangent: Tensor,
+    wanted: str,
+    mapped: int,
 ) -> tuple[Tensor, int]:
     def with_axis(tensor: Tensor, axis: int | None) -> Tensor:
         return tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
@@ -152,9 +168,13 @@ def _vjp_mapped(
     return _vjp_operator(key, aligned, cotangent, wanted, mapped + 1), 0
 
 
-def _mapped_axis_first(owner: Engine, values: Sequence[Tensor], axes: Sequence[int | None], rank: int) -> list[Tensor]:
+def _mapped_axis_first(
+    owner: Engine, values: Sequence[Tensor], axes: Sequence[int | None], rank: int
+) -> list[Tensor]:
     """Makes the axis of `vmap` a batch axis, ahead of at least `rank` others."""
-    moved = [value if axis is None else value.movedim(axis, 0) for value, axis in zip(values, axes, strict=True)]
+    moved = [
+        value if axis is None else value.movedim(axis, 0) for value, axis in zip(values, axes, strict=True)
+    ]
     ranks = [
         len(_batch_shape(owner, index, value.shape[axis is not None :]))
         for index, (value, axis) in enumerate(zip(moved, axes, strict=True))

@@ -20,29 +20,37 @@ class Engine:
     """One circuit with its options, compiled in each precision that is called for."""
 
     def __init__(self, key: str) -> None:
-        recipe, self._precision, self._options = json.loads(key)
-        self._circuit = _recipe.build(recipe)
+        self._recipe, self._precision, self._options = json.loads(key)
+        self._circuit = _recipe.build(self._recipe)
         self._programs: dict[Precision, Program] = {}
         self.key = key
         self.outputs = self._circuit.outputs
         self.names = [name for name, _, _ in self._circuit.values]
         self.shapes = [tuple(shape) for _, shape, _ in self._circuit.values]
         self.params = [name for name, _, trainable in self._circuit.values if trainable]
-        self.latest = self.program(())
+        self._latest: Program | None = None
+
+    def latest(self) -> Program:
+        """Compiles no earlier than this, so that a checkpoint loads where its named device is missing."""
+        return self._latest or self.program(())
 
     def program(self, values: Sequence[Tensor]) -> Program:
         """The program for these values: in f64 if any is a double, unless the precision was fixed."""
         doubles = any(value.dtype is torch.float64 for value in values)
         precision: Precision = self._precision or ("f64" if doubles else "f32")
         if precision not in self._programs:
-            self._programs.setdefault(precision, Program(self._circuit, precision, self._options))
-        self.latest = self._programs[precision]
-        return self.latest
+            self._programs.setdefault(
+                precision, Program(self._circuit, precision, self._options, self._recipe)
+            )
+        self._latest = program = self._programs[precision]
+        return program
 
     def expect(self, values: Sequence[Tensor], like: Tensor) -> Tensor:
         return _to_tensor(self.program(values)._native.expect(self._arrays(values)), like)
 
-    def vjp(self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool], like: Tensor | None = None) -> list[Tensor | None]:
+    def vjp(
+        self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool], like: Tensor | None = None
+    ) -> list[Tensor | None]:
         """Each wanted gradient, on the device and in the dtype of its value, or of `like`."""
         names = [name for name, is_wanted in zip(self.names, wanted, strict=True) if is_wanted]
         found = self.program(values)._native.vjp(self._arrays(values), _to_array(cotangent), names)

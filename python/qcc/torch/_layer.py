@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from .. import _recipe
 from .._errors import CircuitError, InputError
 from .._program import Program
-from .._recipe import Options, Precision, Recipe
+from .._recipe import Options, Precision
 from .._reports import Device, Profile
 from . import _autograd
 from ._engine import Engine, engine, key_of
@@ -56,7 +56,8 @@ class QuantumLayer(nn.Module):
         super().__init__()
         made = _recipe.recipe(source, define, expect)
         self._engine = engine(key_of(made, precision, _recipe.checked(options)))
-        if not self._engine.outputs:
+        # A wrong option or a missing device fails here, not in the first step.
+        if not self._engine.latest().outputs:
             raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")
         shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
         owned = {*self._engine.params, *_param_names(params, shapes)}
@@ -84,7 +85,7 @@ class QuantumLayer(nn.Module):
     @property
     def program(self) -> Program:
         """The compiled circuit, in the precision of the latest call."""
-        return self._engine.latest
+        return self._engine.latest()
 
     @property
     def devices(self) -> list[Device]:
@@ -113,6 +114,8 @@ class QuantumLayer(nn.Module):
         return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]"
 
     def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init) -> None:
+        if not (init is None or callable(init) or isinstance(init, Mapping)):
+            raise InputError(f"`init` is a function or a dict by param name, not {type(init).__name__}")
         for name in init.keys() - shapes.keys() if isinstance(init, Mapping) else ():
             raise InputError(f"`init` names `{name}`, but the layer's params are {list(shapes)}")
         for name, shape in shapes.items():
@@ -148,7 +151,11 @@ class QuantumLayer(nn.Module):
         return value.to(next(self.parameters(), torch.empty(0)).dtype)  # type: ignore[no-any-return]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format": PICKLE_FORMAT, "_engine": self._engine and self._engine.key}
+        return {
+            **super().__getstate__(),
+            "_format": PICKLE_FORMAT,
+            "_engine": self._engine and self._engine.key,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)

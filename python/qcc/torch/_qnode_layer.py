@@ -28,7 +28,7 @@ class QNodeLayer(QuantumLayer):
         precision: Precision | None,
         options: Options,
     ) -> None:
-        from ..pennylane._trace import Tracer
+        from ..pennylane._trace import Tracer, WidthError
 
         nn.Module.__init__(self)
         tracer = Tracer(qnode, weight_shapes)
@@ -41,7 +41,7 @@ class QNodeLayer(QuantumLayer):
         self._add_parameters(tracer.shapes, init)
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(WidthError):
             self._trace(len(qnode.device.wires or [0]))
 
     @property
@@ -69,6 +69,7 @@ class QNodeLayer(QuantumLayer):
             raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
         blueprint, is_scalar = self._tracer.trace(width)
         self._engine = engine(key_of(Recipe(blueprint=blueprint), *self._settings))
+        self._engine.latest()
         self._traces[width] = (self._engine, is_scalar)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -77,4 +78,6 @@ class QNodeLayer(QuantumLayer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._traces = {width: (engine(key), is_scalar) for width, (key, is_scalar) in state["_traces"].items()}
+        self._traces = {
+            width: (engine(key), is_scalar) for width, (key, is_scalar) in state["_traces"].items()
+        }

@@ -1,0 +1,109 @@
+"""Circuits that several tests share, each as `.qcc` text and as a PennyLane function."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pennylane as qml
+
+SMALL = """
+qubits 3
+input x[3]
+param w[2, 3]
+param t
+for i in 0..3 { rx(x[i]) i; ry(w[0, i]) i }
+cx 0, 1; rzz(t * x[0]) 1, 2
+for i in 0..3 { rx(w[1, i]) i }
+expect Z(0); expect Z(1) * X(2)
+"""
+
+DEEP = """
+const n = 4
+qubits n
+input x[n]
+param w[2, n, 3]
+for i in 0..n { rx(x[i]) i }
+for k in 0..2 {
+    for i in 0..n { rot(w[k, i, 0], w[k, i, 1], w[k, i, 2]) i }
+    for i in 0..n { cx i, (i + k + 1) % n }
+}
+for i in 0..n { expect Z(i) }
+"""
+
+
+def deep(inputs, w):
+    for i in range(4):
+        qml.RX(inputs[..., i], wires=i)
+    qml.StronglyEntanglingLayers(w, wires=range(4))
+    return [qml.expval(qml.Z(i)) for i in range(4)]
+
+
+GATES = {
+    "h": qml.Hadamard,
+    "t": qml.T,
+    "sx": qml.SX,
+    "rx": qml.RX,
+    "ry": qml.RY,
+    "rz": qml.RZ,
+    "p": qml.PhaseShift,
+    "rot": qml.Rot,
+    "u3": qml.U3,
+    "cx": qml.CNOT,
+    "cz": qml.CZ,
+    "swap": qml.SWAP,
+    "iswap": qml.ISWAP,
+    "crx": qml.CRX,
+    "cry": qml.CRY,
+    "cp": qml.ControlledPhaseShift,
+    "rxx": qml.IsingXX,
+    "ryy": qml.IsingYY,
+    "rzz": qml.IsingZZ,
+    "ccx": qml.Toffoli,
+    "single_excitation": qml.SingleExcitation,
+    "double_excitation": qml.DoubleExcitation,
+}
+ANGLES = {
+    "x[{i}]": lambda x, w, i, j: x[..., i],
+    "w[{j}]": lambda x, w, i, j: w[j],
+    "2 * w[{j}] - x[{i}]": lambda x, w, i, j: 2 * w[j] - x[..., i],
+    "sin(w[{j}]) * x[{i}]": lambda x, w, i, j: qml.math.sin(w[j]) * x[..., i],
+}
+
+
+def random_model(seed, qubits=5, length=20):
+    """Text with the input `x[3]` and the param `w[6]`, and the same circuit as a function of the two."""
+    rng = np.random.default_rng(seed)
+    lines, steps = [f"qubits {qubits}", "input x[3]", "param w[6]", f"ry(0.7) 0..{qubits}"], []
+    for name in rng.choice(list(GATES), length):
+        gate, modifier = GATES[name], rng.choice(["", "", "inv @ ", "ctrl @ ", "negctrl @ "])
+        wires = rng.permutation(qubits)[: gate.num_wires + ("ctrl" in modifier)].tolist()
+        angles = [
+            (rng.choice(list(ANGLES)), rng.integers(3), rng.integers(6)) for _ in range(gate.num_params)
+        ]
+        listed = ", ".join(form.format(i=i, j=j) for form, i, j in angles)
+        lines.append(f"{modifier}{name}{listed and f'({listed})'} {', '.join(map(str, wires))}")
+        steps.append((gate, modifier, wires, angles))
+    lines += ["expect Z(0)", "expect 0.5 * X(1) * Y(2) - Z(3) * P1(4)", "probs 2, 0"]
+
+    def function(inputs, w):
+        for wire in range(qubits):
+            qml.RY(0.7, wire)
+        for gate, modifier, wires, angles in steps:
+            op = gate(*(ANGLES[form](inputs, w, i, j) for form, i, j in angles), wires[-gate.num_wires :])
+            if "inv" in modifier:
+                qml.adjoint(op)
+            elif modifier:
+                qml.ctrl(op, wires[0], control_values=["neg" not in modifier])
+        mixed = 0.5 * qml.X(1) @ qml.Y(2) - qml.Z(3) @ (0.5 * qml.I(4) - 0.5 * qml.Z(4))
+        return qml.expval(qml.Z(0)), qml.expval(mixed), qml.probs([0, 2])
+
+    return "\n".join(lines), function
+
+
+def run_python(code, **options):
+    """What a fresh interpreter prints."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout

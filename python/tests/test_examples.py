@@ -1,0 +1,53 @@
+"""Runs the Python examples, and the Python blocks of the documentation."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+PAGES = [
+    page for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")] if BLOCK.search(page.read_text("utf-8"))
+]
+
+
+@pytest.fixture
+def example(monkeypatch, tmp_path, capsys):
+    def run(name, *args):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *args])
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def accuracy(printed):
+    return float(re.search(r"held-out accuracy: ([\d.]+)%", printed)[1])
+
+
+def test_the_digits_classifier_learns(example, tmp_path):
+    assert accuracy(example("digits.py", "--qubits=8", "--epochs=5")) > 85
+    assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_kernel_separates_the_moons(example):
+    assert accuracy(example("kernel.py")) > 90
+
+
+def test_qaoa_finds_the_largest_cut(example, tmp_path):
+    assert "best cut of 200 shots: 12," in example("qaoa.py")
+    (tmp_path / "edges.csv").write_text("0,1,1\n1,2,2\n0,2,4\n")
+    assert "best cut of 200 shots: 6," in example("qaoa.py", "edges.csv")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_the_blocks_of_a_page_run_in_order(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text("utf-8"), {"__name__": "page"}
+    for block in BLOCK.finditer(text):
+        # Blank lines ahead, so that a traceback names the line of the page.
+        exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], str(page), "exec"), names)

@@ -1,0 +1,162 @@
+"""`QuantumLayer.from_qnode` against `TorchLayer` on `default.qubit`."""
+
+import copy
+import pickle
+import random
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from models import deep
+from torch.testing import assert_close
+
+import qcc
+from qcc.torch import QuantumLayer
+
+
+def qnode(function, **options):
+    return qml.QNode(function, qml.device("default.qubit", wires=4), **options)
+
+
+def templates(inputs, w):
+    qml.AngleEmbedding(inputs, range(4), rotation="Y")
+    qml.BasicEntanglerLayers(w[0, :, :2].T, range(4))
+    qml.RandomLayers(w[1], range(4), seed=1)
+    return qml.probs([2, 0])
+
+
+def arithmetic(inputs, w):
+    for wire in range(4):
+        qml.RY(
+            np.pi * torch.tanh(inputs[..., wire]) * w[0, wire, 0] ** 2 - 1 / (2 + w[1, wire, 1].cos()), wire
+        )
+    qml.IsingXY(inputs @ w[0, :, 1] + inputs.mean(-1), [0, 3])
+    qml.CRot(*w[1, 0], [3, 1])
+    return qml.expval(qml.Z(0) @ qml.X(1) + 0.5 * qml.Y(3))
+
+
+def amplitudes(inputs, w):
+    qml.AmplitudeEmbedding(inputs, [3, 0, 1], pad_with=0.5, normalize=True)
+    qml.StronglyEntanglingLayers(w, range(4))
+    return qml.expval(qml.Z(0)), qml.probs([1, 3])
+
+
+def feature_map(inputs, w):
+    qml.IQPEmbedding(inputs, range(4))
+    qml.cond(qml.measure(0), qml.Rot)(*w[0, 0], 1)
+    return [qml.expval(qml.X(1)), qml.expval(qml.Projector([1], 2))]
+
+
+def run(layer, x):
+    y = layer(x)
+    return y, torch.autograd.grad(y.sin().sum(), [x, layer.w])
+
+
+@pytest.mark.parametrize("batch", [(), (3,), (2, 3)], ids=str)
+@pytest.mark.parametrize("function", [deep, templates, arithmetic, amplitudes, feature_map])
+def test_it_matches_torch_layer(function, batch):
+    torch.manual_seed(0)
+    theirs = qml.qnn.TorchLayer(qnode(function), {"w": (2, 4, 3)}).double()
+    ours = QuantumLayer.from_qnode(qnode(function), {"w": (2, 4, 3)}).double()
+    ours.load_state_dict(theirs.state_dict())
+    x = torch.randn(*batch, 4, dtype=torch.float64, requires_grad=True)
+    assert_close(run(ours, x), run(theirs, x), atol=1e-9, rtol=0)
+
+
+def test_calls_do_not_run_the_function_again():
+    calls = []
+
+    def circuit(inputs, w):
+        calls.append(None)
+        qml.AngleEmbedding(inputs * w, range(4))
+        return qml.expval(qml.Z(0))
+
+    layer = QuantumLayer.from_qnode(qnode(circuit), {"w": 1}, init={"w": 2.0})
+    for width in (4, 2):
+        layer(torch.rand(width))
+        traced = len(calls)
+        x = torch.rand(5, width)
+        assert_close(layer(x), torch.cos(2 * x[:, 0]))
+        assert len(calls) == traced
+
+
+def test_copies_and_transforms():
+    layer, x = QuantumLayer.from_qnode(qnode(deep), {"w": (2, 4, 3)}), torch.rand(3, 4)
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    for other in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer)), torch.func.vmap(layer), compiled):
+        assert_close(other(x), layer(x))
+
+
+OUTSIDE = torch.tensor(0.3, requires_grad=True)
+
+
+def set_in_place(inputs, w):
+    inputs[..., 0] = w
+    qml.RX(inputs[..., 0], 0)
+
+
+def set_through_a_copy(inputs, w):
+    angles = torch.zeros(2, dtype=torch.float64)
+    angles[0] = w
+    qml.RX(angles[0], 0)
+
+
+def without_gradient(inputs, w):
+    with torch.no_grad():
+        angle = 2 * w
+    qml.RX(angle, 0)
+
+
+UNFAITHFUL = {
+    "branch": lambda inputs, w: qml.RX(w, 0) if w > 0 else None,
+    "number": lambda inputs, w: qml.RX(float(w), 0),
+    "numpy": lambda inputs, w: qml.RX(np.asarray(w), 0),
+    "detach": lambda inputs, w: qml.RX(w.detach(), 0),
+    "random": lambda inputs, w: qml.RX(random.random(), 0),
+    "dropout": lambda inputs, w: qml.RX(w, 0) if random.random() < 0.999 else None,
+    "torch random": lambda inputs, w: qml.RX(w, 0) if torch.rand(()) < 0.999 else None,
+    "batch statistics": lambda inputs, w: qml.RX(inputs[..., 0] - inputs.mean(), 0),
+    "outside tensor": lambda inputs, w: qml.RX(OUTSIDE, 0),
+    "basis embedding": lambda inputs, w: qml.BasisEmbedding(inputs, range(4)),
+    "matrix": lambda inputs, w: qml.QubitUnitary(qml.RX.compute_matrix(w), 0),
+    "postselection": lambda inputs, w: qml.measure(0, postselect=0),
+    "noise": lambda inputs, w: qml.BitFlip(0.1, 0),
+    "in place": set_in_place,
+    "copy in place": set_through_a_copy,
+    "no_grad": without_gradient,
+}
+
+
+@pytest.mark.parametrize("name", UNFAITHFUL)
+def test_what_cannot_be_traced_is_refused(name):
+    def circuit(inputs, w):
+        UNFAITHFUL[name](inputs, w)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(qcc.CircuitError, match="cannot be traced faithfully"):
+        QuantumLayer.from_qnode(qnode(circuit), {"w": ()})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: qnode(lambda inputs, w: qml.var(qml.Z(0))),
+        lambda: qnode(lambda inputs, w: qml.state()),
+        lambda: qnode(lambda inputs, w: qml.expval(w * qml.Z(0))),
+        lambda: qnode(lambda inputs, w: qml.expval(qml.Z(0)), shots=10),
+        lambda: qml.transforms.split_non_commuting(qnode(lambda inputs, w: qml.expval(qml.Z(0) + qml.X(0)))),
+    ],
+)
+def test_other_results_are_refused(make):
+    with pytest.raises(qcc.CircuitError, match="cannot be traced faithfully"):
+        QuantumLayer.from_qnode(make(), {"w": ()})
+
+
+def test_wrong_arguments_are_named():
+    with pytest.raises(qcc.InputError, match="takes a QNode"):
+        QuantumLayer.from_qnode(deep, {"w": 3})
+    with pytest.raises(qcc.InputError, match="weight_shapes"):
+        QuantumLayer.from_qnode(qnode(deep), {"v": 3})
+    with pytest.raises(qcc.InputError, match="2 features"):
+        QuantumLayer.from_qnode(qnode(deep), {"w": (2, 4, 3)})(torch.rand(5, 2))

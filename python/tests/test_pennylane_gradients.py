@@ -1,0 +1,217 @@
+"""The adjoint method of `qcc.qubit` from PyTorch, autograd and JAX, against backpropagation."""
+
+import jax
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from models import deep
+from numpy.testing import assert_allclose
+from pennylane.exceptions import DeviceError
+
+jax.config.update("jax_enable_x64", True)
+
+RNG = np.random.default_rng(0)
+W = RNG.normal(size=(1, 3, 3))
+MATRIX = np.array([[1.0, 2 - 1j], [2 + 1j, -0.5]])
+
+
+def ansatz(x, w):
+    qml.AngleEmbedding(x, range(3), rotation="Y")
+    qml.StronglyEntanglingLayers(w, range(3))
+    qml.CRX(w[0, 0, 0] * x[..., 1], [0, 2])
+    qml.IsingXY(w[0, 1, 1], [1, 2])
+
+
+def expectations(x, w):
+    ansatz(x, w)
+    return qml.expval(qml.Z(0)), qml.expval(qml.Hermitian(MATRIX, 1) @ qml.Y(2))
+
+
+def probabilities(x, w):
+    ansatz(x, w)
+    return qml.probs([2, 0])
+
+
+def mixed(x, w):
+    ansatz(x, w)
+    return qml.var(qml.X(0) + qml.Z(1)), qml.probs(op=qml.Y(1)), qml.var(qml.Hermitian(MATRIX, 2))
+
+
+def amplitudes(x, w):
+    qml.AmplitudeEmbedding(x, [1, 0], pad_with=0.5, normalize=True)
+    qml.StronglyEntanglingLayers(w, range(3))
+    return qml.probs([0, 1])
+
+
+def coefficients(x, w):
+    ansatz(x, w)
+    return qml.expval(w[0, 2, 2] * qml.X(0) + w[0, 2, 1] * qml.Z(1) @ qml.Z(2))
+
+
+def feedback(x, w):
+    ansatz(x, w)
+    qml.cond(qml.measure(0), qml.RY)(w[0, 0, 1], 1)
+    return qml.expval(qml.Z(1))
+
+
+def loss(results):
+    parts = results if isinstance(results, tuple) else [results]
+    total = 0.0
+    for part in parts:
+        weights = np.cos(1.0 + np.arange(qml.math.size(part))).reshape(qml.math.shape(part))
+        total = total + qml.math.sum(part * qml.math.convert_like(weights, part))
+    return total
+
+
+def by_torch(qnode, *args):
+    tensors = [torch.tensor(arg, requires_grad=True) for arg in args]
+    return [gradient.numpy(force=True) for gradient in torch.autograd.grad(loss(qnode(*tensors)), tensors)]
+
+
+def by_autograd(qnode, *args):
+    return qml.grad(lambda *args: loss(qnode(*args)), argnums=list(range(len(args))))(
+        *map(qml.numpy.array, args)
+    )
+
+
+def by_jax(qnode, *args):
+    return jax.grad(lambda *args: loss(qnode(*args)), range(len(args)))(*map(jax.numpy.array, args))
+
+
+def by_jit(qnode, *args):
+    return jax.jit(lambda *args: by_jax(qnode, *args))(*args)
+
+
+def ours(function, **options):
+    return qml.QNode(function, qml.device("qcc.qubit", precision="f64"), **options)
+
+
+def check(differentiate, function, *args, **options):
+    expected = by_torch(qml.QNode(function, qml.device("default.qubit")), *args)
+    for pair in zip(differentiate(ours(function, **options), *args), expected, strict=True):
+        assert_allclose(*pair, atol=1e-8, strict=True)
+
+
+@pytest.mark.parametrize("batch", [(), (1,), (2,)], ids=str)
+@pytest.mark.parametrize("function", [expectations, probabilities, mixed, amplitudes, coefficients, feedback])
+@pytest.mark.parametrize("differentiate", [by_torch, by_autograd])
+def test_gradients(differentiate, function, batch):
+    check(differentiate, function, np.random.default_rng(1).normal(size=(*batch, 3)), W)
+
+
+@pytest.mark.parametrize("batch", [(), (2,)], ids=str)
+@pytest.mark.parametrize("function", [expectations, mixed, amplitudes])
+@pytest.mark.parametrize("differentiate", [by_jax, by_jit])
+def test_gradients_from_jax(differentiate, function, batch):
+    check(differentiate, function, np.random.default_rng(1).normal(size=(*batch, 3)), W)
+
+
+def test_jacobians_in_every_framework():
+    x = RNG.normal(size=(2, 3))
+    qnode = ours(probabilities)
+    expected = qml.jacobian(qml.QNode(probabilities, qml.device("default.qubit")), 1)(x, qml.numpy.array(W))
+    assert_allclose(qml.jacobian(qnode, 1)(x, qml.numpy.array(W)), expected, atol=1e-9)
+    assert_allclose(jax.jacobian(qnode, 1)(x, W), expected, atol=1e-9)
+    jacobian = torch.autograd.functional.jacobian(lambda w: qnode(torch.tensor(x), w), torch.tensor(W))
+    assert_allclose(jacobian, expected, atol=1e-9)
+
+
+def test_jax_vmap():
+    x = RNG.normal(size=(2, 3))
+    mapped = jax.vmap(ours(probabilities), in_axes=(0, None))
+    for pair in zip(by_jit(mapped, x, W), by_torch(ours(probabilities), x, W), strict=True):
+        assert_allclose(*pair, atol=1e-9)
+
+
+def test_a_batch_is_one_execution_and_one_vjp_with_no_option_set():
+    device = qml.device("qcc.qubit", wires=4)
+    layer = qml.qnn.TorchLayer(qml.QNode(deep, device), {"w": (2, 4, 3)})
+    with qml.Tracker(device) as tracker:
+        layer(torch.rand(32, 4, requires_grad=True)).sum().backward()
+    assert (tracker.totals["simulations"], tracker.totals["vjps"]) == (1, 1)
+
+
+def test_the_devices_own_jacobian():
+    tape = qml.tape.QuantumScript([qml.RX(0.3, 0), qml.RY(0.5, 0)], [qml.expval(qml.Z(0)), qml.probs(0)])
+    expectation, distribution = qml.device("qcc.qubit", precision="f64").compute_derivatives(tape)
+    expected = np.array([-np.sin(0.3) * np.cos(0.5), -np.cos(0.3) * np.sin(0.5)])
+    assert_allclose(expectation, expected, atol=1e-9)
+    assert_allclose(distribution, np.outer(expected, [0.5, -0.5]), atol=1e-9)
+
+
+def test_complex_amplitudes():
+    def circuit(ket):
+        qml.StatePrep(ket / qml.math.linalg.norm(ket), [0, 1])
+        return qml.expval(qml.X(0) @ qml.Y(1))
+
+    check(by_torch, circuit, RNG.normal(size=4) + 1j * RNG.normal(size=4))
+
+
+def test_postselection():
+    def circuit(x, w):
+        ansatz(x, w)
+        qml.measure(0, postselect=1)
+        return qml.expval(qml.Z(1)), qml.probs(2)
+
+    check(by_torch, circuit, RNG.normal(size=3), W)
+
+
+@pytest.mark.parametrize("method", ["adjoint", "parameter-shift"])
+def test_a_named_method(method):
+    check(by_torch, expectations, RNG.normal(size=3), W, diff_method=method)
+
+
+def test_shots_fall_back_to_parameter_shift():
+    qnode = qml.QNode(
+        lambda t: (qml.RX(t, 0), qml.expval(qml.Z(0)))[1], qml.device("qcc.qubit", seed=0), shots=50_000
+    )
+    assert by_torch(qnode, 0.7)[0] == pytest.approx(-np.sin(0.7), abs=0.02)
+
+
+def test_a_second_derivative_needs_max_diff():
+    def cosine(t):
+        qml.RX(t, 0)
+        return qml.expval(qml.Z(0))
+
+    assert qml.grad(qml.grad(ours(cosine, max_diff=2)))(qml.numpy.array(0.7)) == pytest.approx(-np.cos(0.7))
+    with pytest.raises(DeviceError, match="max_diff=2"):
+        qml.grad(qml.grad(ours(cosine)))(qml.numpy.array(0.7))
+    with pytest.raises(DeviceError, match="max_diff=2"):
+        torch.autograd.functional.hessian(ours(cosine), torch.tensor(0.7))
+
+
+def trainable_matrix(t):
+    qml.QubitUnitary(qml.RX.compute_matrix(t), 0)
+    return qml.expval(qml.Z(0))
+
+
+def trainable_observable(t):
+    qml.H(0)
+    return qml.expval(qml.Hermitian(t * qml.math.convert_like(MATRIX.real, t), 0))
+
+
+def entropy(t):
+    qml.IsingXX(t, [0, 1])
+    return qml.vn_entropy(0)
+
+
+def state(t):
+    qml.RX(t, 0)
+    return qml.state()
+
+
+@pytest.mark.parametrize("function", [trainable_matrix, trainable_observable, entropy, state])
+@pytest.mark.parametrize("differentiate", [by_torch, by_autograd, by_jax])
+def test_what_the_adjoint_cannot_serve_is_right_or_refused(differentiate, function):
+    def real(qnode):
+        return lambda t: qml.math.real(qnode(t))
+
+    [expected] = by_torch(real(qml.QNode(function, qml.device("default.qubit"))), np.array(0.7))
+    assert abs(expected) > 0.01
+    try:
+        [found] = differentiate(real(ours(function)), np.array(0.7))
+    except (DeviceError, ValueError) as error:
+        assert "differentiat" in str(error) or "gradient" in str(error)
+    else:
+        assert found == pytest.approx(expected, abs=1e-5)
