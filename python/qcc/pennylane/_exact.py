@@ -153,7 +153,7 @@ def _value_names(slots: Iterable[Slot | None]) -> list[str]:
 def _gradient(found: dict[str, NDArray[Any]], slot: Slot, unit: complex) -> NDArray[Any]:
     array = found[slot.value]
     if slot.imaginary:
-        return array + unit * found[slot.imaginary]
+        return np.asarray(array + unit * found[slot.imaginary])
     if not slot.shape:
         return array[..., slot.start]
     return array[..., slot.start : slot.start + math.prod(slot.shape)].reshape(array.shape[:-1] + slot.shape)

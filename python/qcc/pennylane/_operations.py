@@ -124,8 +124,9 @@ def native_gates(gates: Sequence[Any]) -> list[Any]:
 
 
 def _template_gates(op: Any) -> list[Any]:
-    shape = tuple(op.data[0].shape[-TEMPLATES[type(op)] :])
-    return _numbered_template(type(op), shape, len(op.wires), tuple(op.hyperparameters.items()))
+    kind: Any = type(op)
+    shape = tuple(op.data[0].shape[-TEMPLATES[kind] :])
+    return _numbered_template(kind, shape, len(op.wires), tuple(op.hyperparameters.items()))
 
 
 @functools.lru_cache(maxsize=64)

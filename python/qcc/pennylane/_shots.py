@@ -113,7 +113,7 @@ class ShotRun:
     def _draw(self, basis: _Basis) -> None:
         columns = Columns(())
         translator = Translator(self._wires, columns, [*self._tape.operations, *native_gates(basis.gates)])
-        places = {_Outcome(identifier): bit for identifier, bit in translator.bit_of.items()}
+        places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.bit_of.items()}
         places |= {wire: bit for bit, wire in enumerate(basis.changes, translator.bits)}
         steps = (*translator.steps, *map(translator.measure, basis.changes))
         registers = (("c", translator.bits),)

@@ -86,12 +86,17 @@ class Symbolic(Tensor):
 
     def __new__(cls, graph: Graph, numbers: Tensor) -> "Symbolic":
         self = Tensor._make_wrapper_subclass(
-            cls, numbers.shape, numbers.stride(), numbers.storage_offset(), dtype=torch.float64, device="cpu"
+            cls,
+            numbers.shape,
+            numbers.stride(),
+            numbers.storage_offset(),
+            dtype=torch.float64,
+            device=numbers.device,
         )
         self.graph, self.numbers = graph, numbers
         return self
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return f"<traced tensor of shape {tuple(self.shape)}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:

@@ -79,7 +79,7 @@ class Tracer:
                 except Exception as error:
                     failures.append(error)
         if not traces:
-            raise InputError(f"the QNode fails on inputs of {width} features: {failures[0]!r}") from failures[
+            raise WidthError(f"the QNode fails on inputs of {width} features: {failures[0]!r}") from failures[
                 0
             ]
         if any(trace != traces[0] for trace in traces):

@@ -19,13 +19,13 @@ _REFLECTED = {"__rsub__": "-", "__rtruediv__": "/", "__rpow__": "pow"}
 class Angles:
     def __init__(self, places: Mapping[Any, Angle]) -> None:
         self.nodes = Nodes()
-        self.places = dict(places)
+        self.places: dict[Any, Angle] = dict(places)
         """What each parameter stands for. A loop adds its own."""
 
     def __call__(self, value: Any) -> Angle:
         if isinstance(value, ParameterExpression):
-            if value in self.places:
-                return self.places[value]
+            if (place := self.places.get(value)) is not None:
+                return place
             if value.parameters:
                 return self._replay(value)
             value = value.numeric()

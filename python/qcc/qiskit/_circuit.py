@@ -9,7 +9,7 @@ from qiskit.circuit import CASE_DEFAULT, ControlFlowOp, Gate, ParameterVectorEle
 from qiskit.circuit.library import Initialize, StatePreparation
 
 from .. import _blueprint
-from .._blueprint import Angle, Blueprint, Step, any_of, bits, combine, constant
+from .._blueprint import Angle, Blueprint, Classical, Step, any_of, bits, combine, constant
 from .._errors import CircuitError
 from ._angles import Angles
 from ._classical import Storage, location, to_classical, width
@@ -168,7 +168,7 @@ class _Walker:
             width(subject.type) if hasattr(subject, "type") else len(location(subject, storage))
         )
         steps: list[Step] = [("assign", tuple(target), to_classical(subject, storage))]
-        earlier = []
+        earlier: list[Classical] = []
         for values, body in cases:
             if CASE_DEFAULT in values:
                 steps.append(("if", any_of(earlier), (), body))
