@@ -19,7 +19,7 @@ from ._errors import (
 )
 from ._native import __version__
 from ._program import Program, compile
-from ._reports import Device, Profile, devices
+from ._reports import Device, Profile, devices, doctor
 
 __all__ = [
     "CircuitError",
@@ -37,6 +37,7 @@ __all__ = [
     "__version__",
     "compile",
     "devices",
+    "doctor",
 ]
 
 

@@ -7,7 +7,7 @@ from . import _native
 
 
 def main() -> int:
-    # Python's handler would only note Ctrl-C and wait for the command to end.
+    # Until the command sets its own, Python's handler would only note Ctrl-C.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main(["qcc", *sys.argv[1:]])
 

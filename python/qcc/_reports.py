@@ -62,6 +62,11 @@ def devices() -> list[Device]:
     return parse_devices(_native.devices())
 
 
+def doctor() -> str:
+    """Tests each device against the CPU, and explains a missing GPU, as `qcc doctor` does."""
+    return _native.doctor()
+
+
 def parse_devices(text: str) -> list[Device]:
     known = {field.name for field in dataclasses.fields(Device)}
     return [Device(**{name: entry[name] for name in known & entry.keys()}) for entry in json.loads(text)]

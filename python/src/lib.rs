@@ -34,4 +34,9 @@ mod _native {
     fn devices(py: Python<'_>) -> Result<String> {
         to_json(&py.detach(qcc::devices))
     }
+
+    #[pyfunction]
+    fn doctor(py: Python<'_>) -> String {
+        py.detach(qcc::doctor).to_string()
+    }
 }

@@ -31,7 +31,7 @@ def arithmetic(inputs, w):
         qml.RY(
             np.pi * torch.tanh(inputs[..., wire]) * w[0, wire, 0] ** 2 - 1 / (2 + w[1, wire, 1].cos()), wire
         )
-    qml.IsingXY(inputs @ w[0, :, 1] + inputs.mean(-1), [0, 3])
+    qml.CRY(inputs @ w[0, :, 1] + inputs.mean(-1), [0, 3])
     qml.CRot(*w[1, 0], [3, 1])
     return qml.expval(qml.Z(0) @ qml.X(1) + 0.5 * qml.Y(3))
 

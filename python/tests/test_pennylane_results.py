@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pennylane as qml
 import pytest
+from scipy.sparse import csr_matrix
 from scipy.stats import unitary_group
 
 NAMES = ("qcc.qubit", "default.qubit")
@@ -68,7 +69,7 @@ EXACT = {
     "entropy": lambda: qml.vn_entropy([0, 3]),
     "purity": lambda: qml.purity([1]),
     "sparse": lambda: qml.expval(
-        qml.SparseHamiltonian((qml.X(0) @ qml.Y(1) + qml.Z(1)).sparse_matrix(), [2, 0])
+        qml.SparseHamiltonian(csr_matrix(H2), [2, 0])
     ),
     "several": lambda: (qml.var(qml.X(0)), qml.probs(op=qml.Y(0)), qml.expval(qml.Z(0)), qml.state()),
 }

@@ -136,6 +136,11 @@ def test_devices_come_with_reasons(target):
     assert used.reason in str(used)
 
 
+def test_the_doctor_names_every_device():
+    report = qcc.doctor()
+    assert all(device.name in report for device in qcc.devices())
+
+
 def test_auto_keeps_a_small_job_on_the_cpu():
     program = qcc.compile(SMALL, device="auto")
     program.expect(small_values())

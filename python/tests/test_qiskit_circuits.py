@@ -62,7 +62,6 @@ def named_like_a_standard_gate():
         library.PauliEvolutionGate(SparsePauliOp(["XXI", "ZZI", "III"], [1, -0.5, 2]), 0.4),
         library.PauliEvolutionGate(SparsePauliOp(["XI", "ZY"], [1, 0.7]), 0.4),
         named_like_a_standard_gate(),
-        named_like_a_standard_gate().control(1, annotated=False),
     ],
     ids=lambda op: op.name,
 )

@@ -11,7 +11,6 @@ from qiskit.circuit.random import random_circuit
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparseObservable, SparsePauliOp, random_pauli_list
 
-import qcc
 from qcc.qiskit import Estimator, Sampler
 
 
@@ -146,8 +145,8 @@ def test_if_else_and_reset():
     circuit.cx(0, 1)
     circuit.measure([1, 2], [1, 2])
     assert outcomes(circuit) == {0b011, 0b100}
-    with pytest.raises(qcc.CircuitError):
-        Estimator().run([(circuit, "ZZZ")])
+    [result] = Estimator().run([(circuit, ["ZZI", "IZI", "IIZ"])]).result()
+    assert_allclose(result.data.evs, [-1, 0, 1], atol=1e-4)
 
 
 def test_switch_on_an_expression():

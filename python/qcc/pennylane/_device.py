@@ -86,7 +86,7 @@ class QubitDevice(Device):
         if execution_config.gradient_method not in ("adjoint", "best", "device"):
             return False
         return execution_config.derivative_order == 1 and (
-            circuit is None or _preprocess.can_differentiate(circuit)
+            circuit is None or _preprocess.claims_gradient(circuit)
         )
 
     supports_vjp = supports_derivatives

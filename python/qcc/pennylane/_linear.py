@@ -44,13 +44,16 @@ def is_direct(measurement: Any) -> bool:
 
 def is_differentiable(measurement: Any) -> bool:
     """Whether the adjoint method gives the gradient by the gates' and by the observable's parameters."""
-    if type(measurement) not in DIFFERENTIABLE:
-        return False
+    return type(measurement) in DIFFERENTIABLE and not trains_a_matrix(measurement)
+
+
+def trains_a_matrix(measurement: Any) -> bool:
+    """Whether the observable has differentiated parameters that cannot become the weights of a sum."""
     observable = measurement.obs
     if observable is None or not any_differentiated(observable):
-        return True
-    has_weights = type(measurement) is not ProbabilityMP
-    return has_weights and not any(any_differentiated(operator) for _, operator in summands(observable))
+        return False
+    has_weights = type(measurement) in (ExpectationMP, VarianceMP)
+    return not has_weights or any(any_differentiated(operator) for _, operator in summands(observable))
 
 
 def _is_constant(observable: Any) -> bool:

@@ -11,7 +11,7 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from scipy.sparse import coo_array
 
 from .._blueprint import Terms, pauli_terms
-from ._data import to_numpy
+from ._data import any_differentiated, to_numpy
 
 # A dense matrix has 4^n Pauli terms. Past this, measuring in its eigenbasis is cheaper.
 _WIDEST_MATRIX = 3
@@ -67,7 +67,19 @@ def summands(observable: Any) -> list[tuple[Any, Any]]:
             (math.prod(weight for weight, _ in factors), qml.prod(*(operator for _, operator in factors)))
             for factors in itertools.product(*map(summands, observable.operands))
         ]
-    return [(1.0, observable)]
+    is_small = type(observable) is qml.Hermitian and len(observable.wires) <= _WIDEST_MATRIX
+    return _pauli_summands(observable) if is_small and any_differentiated(observable) else [(1.0, observable)]
+
+
+def _pauli_summands(hermitian: Any) -> list[tuple[Any, Any]]:
+    """Moves the dependence on the matrix into weights, which its own framework differentiates."""
+    matrix, found = hermitian.data[0], []
+    with qml.QueuingManager.stop_recording():
+        for kinds in itertools.product((qml.I, qml.X, qml.Y, qml.Z), repeat=len(hermitian.wires)):
+            word = qml.prod(*(kind(wire) for kind, wire in zip(kinds, hermitian.wires, strict=True)))
+            dual = qml.math.convert_like(word.matrix(hermitian.wires).T / len(matrix), matrix)
+            found.append((qml.math.real(qml.math.sum(matrix * dual)), word))
+    return found
 
 
 def _is_tensor_product(observable: Any) -> bool:

@@ -13,7 +13,7 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from ._data import any_differentiated, is_differentiated
-from ._linear import is_differentiable
+from ._linear import is_differentiable, trains_a_matrix
 from ._observables import summands
 from ._operations import NAME, TEMPLATES, decompose, innermost, is_matrix
 
@@ -40,6 +40,12 @@ def wire_order(tape: QuantumScript, device_wires: Sequence[Hashable] | None) -> 
     gated = tape.op_wires
     is_numbered = set(used) == set(range(len(used))) and set(gated) == set(range(len(gated)))
     return list(range(len(used)) if is_numbered else used)
+
+
+def claims_gradient(tape: QuantumScript) -> bool:
+    """Also for a trained matrix in an observable, only to refuse it: the parameter-shift rule that PennyLane
+    would choose instead gives a wrong gradient."""
+    return can_differentiate(tape) or (not tape.shots and any(map(trains_a_matrix, tape.measurements)))
 
 
 def can_differentiate(tape: QuantumScript) -> bool:

@@ -110,9 +110,9 @@ class Symbolic(Tensor):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
-        if name == "allclose" and _is_checking_a_norm():
+        if name == "linalg_norm" and _is_checking_a_norm():
             # PennyLane then leaves the amplitudes as they are, and qcc normalises them.
-            return True
+            return torch.ones(args[0].shape[:-1])
         if name in _READS:
             refuse("it reads the numbers in its inputs or weights, for example to branch on them")
         if name in ("detach", "data") or function == Tensor.data.__get__ or not torch.is_grad_enabled():  # type: ignore[attr-defined]

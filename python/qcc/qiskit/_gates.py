@@ -27,14 +27,14 @@ GATES = {name: name for name in _SAME_NAME.split()} | {
 """By Qiskit's name. Users' own gates may have these names too, so the class has to match as well."""
 
 IDLE = ("barrier", "delay")
-_CLASSES = {name: gate.base_class for name, gate in get_standard_gate_name_mapping().items()}
+_STANDARD = get_standard_gate_name_mapping()
 _WIDEST_MATRIX = 10
 
 
 def gate_steps(
     op: Any, qubits: Sequence[int], angles: Angles, controls: Controls = (), inverse: bool = False
 ) -> list[Step]:
-    if op.name in GATES and getattr(op, "base_class", None) is _CLASSES[op.name]:
+    if op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class:
         return [_blueprint.gate(GATES[op.name], map(angles, op.params), qubits, controls, inverse)]
     if op.name in IDLE:
         return []
@@ -73,7 +73,7 @@ def _is_plainly_controlled(op: Any) -> bool:
     """Not so with ancillas or several targets, nor `cu`, whose fourth angle its base gate lacks."""
     if not isinstance(op, ControlledGate) or op.num_qubits != op.num_ctrl_qubits + op.base_gate.num_qubits:
         return False
-    return len(op.params) == len(op.base_gate.params)
+    return len(op.params) == len(_STANDARD.get(op.base_gate.name, op.base_gate).params)
 
 
 def _annotated(
