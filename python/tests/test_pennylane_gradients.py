@@ -46,7 +46,7 @@ def amplitudes(x, w):
 
 def coefficients(x, w):
     ansatz(x, w)
-    return qml.expval(w[0, 2, 2] * qml.X(0) + w[0, 2, 1] * (qml.Z(1) @ qml.Z(2)))
+    return qml.expval(qml.Hamiltonian(w[0, 2], [qml.X(0), qml.Z(1) @ qml.Z(2), qml.I(0)]))
 
 
 def feedback(x, w):
@@ -155,7 +155,14 @@ def test_a_trained_hermitian(differentiate):
         observable = qml.Hermitian(t * qml.math.convert_like(np.kron(MATRIX, MATRIX.real), t), [2, 0])
         return qml.expval(observable), qml.expval(observable @ qml.X(1))
 
-    check(differentiate, circuit, np.array(0.7))
+    # The loss is linear in t.
+    expected = loss(qml.QNode(circuit, qml.device("default.qubit"))(np.array(1.0)))
+    assert_allclose(differentiate(ours(circuit), np.array(0.7)), [expected], atol=1e-9)
+
+
+def test_a_trained_projector_is_refused():
+    with pytest.raises(DeviceError, match="cannot differentiate"):
+        by_autograd(ours(lambda ket: qml.expval(qml.Projector(ket, 0))), np.array([0.6, 0.8]))
 
 
 def test_postselection():
@@ -196,10 +203,6 @@ def trainable_matrix(t):
     return qml.expval(qml.Z(0))
 
 
-def trainable_projector(t):
-    return qml.expval(qml.Projector(qml.math.stack([qml.math.cos(t), qml.math.sin(t)]), 0))
-
-
 def entropy(t):
     qml.IsingXX(t, [0, 1])
     return qml.vn_entropy(0)
@@ -210,7 +213,7 @@ def state(t):
     return qml.state()
 
 
-@pytest.mark.parametrize("function", [trainable_matrix, trainable_projector, entropy, state])
+@pytest.mark.parametrize("function", [trainable_matrix, entropy, state])
 @pytest.mark.parametrize("differentiate", [by_torch, by_autograd, by_jax])
 def test_what_the_adjoint_cannot_serve_is_right_or_refused(differentiate, function):
     def real(qnode):

@@ -112,7 +112,7 @@ class Symbolic(Tensor):
         name = getattr(function, "__name__", "")
         if name == "linalg_norm" and _is_checking_a_norm():
             # PennyLane then leaves the amplitudes as they are, and qcc normalises them.
-            return torch.ones(args[0].shape[:-1])
+            return torch.ones(tree_leaves((args, kwargs))[0].shape[:-1])
         if name in _READS:
             refuse("it reads the numbers in its inputs or weights, for example to branch on them")
         if name in ("detach", "data") or function == Tensor.data.__get__ or not torch.is_grad_enabled():  # type: ignore[attr-defined]
