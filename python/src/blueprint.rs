@@ -102,7 +102,8 @@ impl Blueprint {
         if self.hidden_bits > 0 {
             builder.variable(self.hidden_bits)?;
         }
-        let values = self.values.iter().map(|(name, shape)| builder.input(name, shape)).collect::<Result<_>>()?;
+        let values =
+            self.values.iter().map(|(name, shape)| builder.input(name, shape)).collect::<Result<_>>()?;
         let mut site = Site { builder, values, nodes: Vec::new() };
         for node in &self.nodes {
             site.nodes.push(site.node(node)?);
@@ -176,7 +177,8 @@ impl Site {
                 self.modified(controls, *inverse, |builder| builder.evolve(&angle, paulis, targets))
             }
             Step::Unitary { real, imaginary, targets, controls, inverse } => {
-                let matrix: Vec<_> = real.iter().zip(imaginary).map(|(re, im)| Complex64::new(*re, *im)).collect();
+                let matrix: Vec<_> =
+                    real.iter().zip(imaginary).map(|(re, im)| Complex64::new(*re, *im)).collect();
                 self.modified(controls, *inverse, |builder| builder.unitary(&matrix, targets))
             }
             Step::Prepare { real, imaginary, qubits } => {

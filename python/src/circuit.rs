@@ -65,7 +65,10 @@ impl Circuit {
 
     #[getter]
     fn values(&self) -> Vec<(String, Vec<usize>, bool)> {
-        self.0.values().map(|value| (value.name().to_owned(), value.shape().to_vec(), value.is_param())).collect()
+        self.0
+            .values()
+            .map(|value| (value.name().to_owned(), value.shape().to_vec(), value.is_param()))
+            .collect()
     }
 }
 

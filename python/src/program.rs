@@ -11,7 +11,9 @@ use qcc::{Amplitudes, Array, Gradients, Options, Request, Results, Samples, Valu
 use serde::Deserialize;
 
 use crate::circuit::Circuit;
-use crate::convert::{Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy};
+use crate::convert::{
+    Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy,
+};
 
 /// Taking the GIL back can cost milliseconds while other threads hold it, so short calls never do.
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(100);
@@ -72,7 +74,12 @@ impl Program {
         floats(values.py(), asked(self.run(values, || Request::new().outputs())?.outputs)?)
     }
 
-    fn vjp<'py>(&self, values: &Dict<'py>, cotangent: Floats<'py>, wrt: Option<Vec<String>>) -> Result<Dict<'py>> {
+    fn vjp<'py>(
+        &self,
+        values: &Dict<'py>,
+        cotangent: Floats<'py>,
+        wrt: Option<Vec<String>>,
+    ) -> Result<Dict<'py>> {
         let (cotangent, names) = (to_array(&cotangent)?, borrowed(wrt.as_deref()));
         let results = self.run(values, || only(Request::new().vjp(&cotangent), names.as_deref()))?;
         gradients(values.py(), asked(results.vjp)?)
@@ -102,25 +109,43 @@ impl Program {
         Ok((results.batch, results.top))
     }
 
-    fn counts(&self, values: &Dict<'_>, shots: u64, seed: Option<u64>) -> Result<PerSample<BTreeMap<String, u64>>> {
+    fn counts(
+        &self,
+        values: &Dict<'_>,
+        shots: u64,
+        seed: Option<u64>,
+    ) -> Result<PerSample<BTreeMap<String, u64>>> {
         let results = self.run(values, || sampling(shots, seed))?;
         Ok((results.batch, values.py().detach(|| results.samples.iter().map(Samples::counts).collect())))
     }
 
     /// Each shot's packed bits, and how many there are.
-    fn shots<'py>(&self, values: &Dict<'py>, shots: u64, seed: Option<u64>) -> Result<(Numpy<'py, u8>, usize)> {
+    fn shots<'py>(
+        &self,
+        values: &Dict<'py>,
+        shots: u64,
+        seed: Option<u64>,
+    ) -> Result<(Numpy<'py, u8>, usize)> {
         let results = self.run(values, || sampling(shots, seed))?;
         let bits = results.samples.first().map_or(0, Samples::bits);
-        let rows = values.py().detach(|| results.samples.iter().map(Samples::packed).collect::<qcc::Result<Vec<_>>>())?;
+        let rows = values
+            .py()
+            .detach(|| results.samples.iter().map(Samples::packed).collect::<qcc::Result<Vec<_>>>())?;
         let shape = [&results.batch[..], &[shots as usize, bits.div_ceil(8)]].concat();
         Ok((to_numpy(values.py(), &shape, rows.concat())?, bits))
     }
 
     /// The figures as JSON, the table, and the trace.
-    fn profile(&self, values: &Dict<'_>, gradient: bool, shots: Option<u64>) -> Result<(String, String, String)> {
+    fn profile(
+        &self,
+        values: &Dict<'_>,
+        gradient: bool,
+        shots: Option<u64>,
+    ) -> Result<(String, String, String)> {
         let ones = Array::from(vec![1.0; self.0.circuit().outputs()]);
         let request = || {
-            let request = shots.map_or_else(|| Request::new().outputs(), |shots| sampling(shots, None)).profile();
+            let request =
+                shots.map_or_else(|| Request::new().outputs(), |shots| sampling(shots, None)).profile();
             if gradient { request.vjp(&ones) } else { request }
         };
         let profile = asked(self.run(values, request)?.profile)?;
