@@ -132,6 +132,7 @@ impl Geometry {
                 (false, _) => 384,
             },
             grow_slowly: false,
+            spare_run: true,
             optimize: settings.optimize,
         };
         Ok(Self {

@@ -70,6 +70,7 @@ impl Arrangement {
             crossing: usize::MAX,
             pass_length: 768,
             grow_slowly: true,
+            spare_run: false,
             optimize,
         };
         Self { geometry, target }

@@ -46,10 +46,13 @@ pub(crate) struct Target {
     pub buffer: usize,
     /// The most buffer-selecting positions in one tile. At least 1.
     pub crossing: usize,
-    /// The most operations and phase terms in one pass, which bounds a kernel's length.
+    /// A pass ends once it has this many operations and phase terms, a dense block counting as six.
+    /// That bounds a kernel's length.
     pub pass_length: usize,
     /// Whether extra passes over a still small state are cheap, as they are without dispatch costs.
     pub grow_slowly: bool,
+    /// Whether the first and last stage of a pass gain from not holding the run. It needs `lanes` to be 0.
+    pub spare_run: bool,
     /// False for `-O0`: no optimisation, every position live from the start, and one operation to a pass.
     pub optimize: bool,
 }

@@ -1,7 +1,7 @@
 //! Where each wire lies in memory, and which tiles that allows.
 
 use super::queue::Use;
-use crate::job::{bits, low_bits};
+use crate::job::{bits, low_bits, move_bits};
 use crate::plan::{Pass, Target};
 
 /// The position of a wire that is not yet part of the state.
@@ -29,7 +29,7 @@ impl<'a> Layout<'a> {
     }
 
     pub fn wires_at(&self, positions: u64) -> u64 {
-        crate::job::move_bits(positions & low_bits(self.live()), &self.wires)
+        move_bits(positions & low_bits(self.live()), &self.wires)
     }
 
     /// The wires that the next tile cannot avoid.
@@ -77,6 +77,16 @@ impl<'a> Layout<'a> {
         for low in bits(free & run).map(usize::from) {
             let wanted = bits(free & !run).map(usize::from).filter(|slot| is_next(self.wires[*slot])).last();
             if let Some(slot) = wanted.filter(|_| !is_next(self.wires[low])) {
+                self.wires.swap(low, slot);
+            }
+        }
+        // The rest of the run goes to wires that the last stage leaves alone, so that it can store directly.
+        let last = previous.stages.iter().rev().find(|stage| !stage.ops.is_empty());
+        let busy = move_bits(last.map_or(0, |stage| stage.held), &before);
+        for low in bits(free & run).map(usize::from).filter(|_| self.target.spare_run) {
+            let idle = |slot: &usize| busy >> self.wires[*slot] & 1 == 0;
+            let spare = bits(free & in_buffer & !run).map(usize::from).find(idle);
+            if let Some(slot) = spare.filter(|_| !idle(&low) && !is_next(self.wires[low])) {
                 self.wires.swap(low, slot);
             }
         }

@@ -13,6 +13,8 @@ pub(super) struct Use {
     pub node: Option<u32>,
     /// How much running it counts when sets of qubits are compared.
     pub worth: u8,
+    /// Its share of [`Target::pass_length`](crate::plan::Target::pass_length).
+    pub length: u8,
     /// A phase that is next met by a turn, with which it can ride along.
     pub patient: bool,
 }
@@ -23,17 +25,17 @@ impl Use {
         let mut next = [(0, false); 64];
         let backwards = nodes.iter().enumerate().rev().map(|(index, node)| {
             let (z, targets) = (node.element.reads(), node.element.targets());
-            let (x, y, worth) = match node.element {
-                Element::Turn { .. } => (0, targets, 2),
-                Element::Flip(_) => (targets, 0, 2),
-                Element::Phase { .. } => (0, 0, 0),
-                Element::Dense(_) => (targets, targets, 4),
+            let (x, y, worth, length) = match node.element {
+                Element::Turn { .. } => (0, targets, 2, 1),
+                Element::Flip(_) => (targets, 0, 2, 1),
+                Element::Phase { .. } => (0, 0, 0, 1),
+                Element::Dense(_) => (targets, targets, 4, 6),
             };
             let soonest = || crate::job::bits(z).map(|wire| next[usize::from(wire)]).max();
             let patient = targets == 0 && soonest().is_some_and(|(_, turn)| turn);
             crate::job::bits(targets)
                 .for_each(|wire| next[usize::from(wire)] = (nodes.len() - index, x == 0));
-            Self { z, x, y, node: Some(index as u32), worth, patient }
+            Self { z, x, y, node: Some(index as u32), worth, length, patient }
         });
         let mut uses: Vec<Self> = backwards.collect();
         uses.reverse();
@@ -41,7 +43,7 @@ impl Use {
     }
 
     pub fn touch(wire: u8) -> Self {
-        Self { z: 0, x: 1 << wire, y: 1 << wire, node: None, worth: 1, patient: false }
+        Self { z: 0, x: 1 << wire, y: 1 << wire, node: None, worth: 1, length: 1, patient: false }
     }
 
     pub fn targets(&self) -> u64 {
@@ -79,12 +81,14 @@ impl Barrier {
     }
 }
 
-/// Removes, in order, up to `limit` elements that `accept` and that commute with all those left before them.
-pub(super) fn take(waiting: &mut Vec<Use>, limit: usize, accept: impl Fn(&Use) -> bool) -> Vec<Use> {
+/// Removes, in order, the elements that `accept` and that commute with all those left before them, until
+/// their length reaches `room`.
+pub(super) fn take(waiting: &mut Vec<Use>, mut room: usize, accept: impl Fn(&Use) -> bool) -> Vec<Use> {
     let (mut taken, mut barrier) = (Vec::new(), Barrier::default());
     waiting.retain(|element| {
-        let runs = taken.len() < limit && !barrier.stops(element) && accept(element);
+        let runs = room > 0 && !barrier.stops(element) && accept(element);
         if runs {
+            room = room.saturating_sub(element.length.into());
             taken.push(*element)
         } else {
             barrier.add(element)

@@ -29,7 +29,7 @@ pub(super) struct Search<'a, F> {
     pub waiting: &'a [Use],
     /// Wires that are in every set.
     pub required: u64,
-    /// The most elements that may be released.
+    /// Nothing more is released once the elements' length reaches this.
     pub limit: usize,
     pub fits: F,
 }
@@ -73,7 +73,7 @@ impl<F: Fn(u64) -> bool> Search<'_, F> {
                 continue;
             }
             choice = Choice { wires, worth: choice.worth + u32::from(element.worth) };
-            room -= 1;
+            room = room.saturating_sub(element.length.into());
             if room == 0 {
                 break;
             }
@@ -107,7 +107,7 @@ impl<F: Fn(u64) -> bool> Search<'_, F> {
             if ready && missing == 0 {
                 choice.wires |= element.targets();
                 choice.worth += u32::from(element.worth);
-                room -= 1;
+                room = room.saturating_sub(element.length.into());
             } else {
                 barrier.add(element);
                 if let Some(wishes) = wishes.as_mut().filter(|wishes| ready && !wishes.contains(&missing)) {

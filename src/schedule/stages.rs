@@ -25,16 +25,24 @@ pub(super) fn split(
         element.worth *= u8::from(!is_move(element));
     }
     let size = (target.lanes + target.stage).min(pass.tile.count_ones() as usize);
-    let mut stages = Vec::new();
+    let (mut stages, run) = (Vec::new(), low_bits(target.run));
     while !elements.is_empty() {
-        let moves = queue::take(&mut elements, usize::MAX, is_move);
-        let fits = |held: u64| held.count_ones() as usize <= size;
-        let mut held = match fits(pass.tile) {
-            true => pass.tile,
-            false => {
-                Search { waiting: &elements, required: lanes, limit: usize::MAX, fits }.best(effort).wires
-            }
+        // Threads that leave the run alone can load straight into registers, which saves an exchange.
+        let spared = if stages.is_empty() && target.spare_run { run } else { 0 };
+        let mut moves = queue::take(&mut elements, usize::MAX, |element| {
+            is_move(element) && (element.z & spared == 0 || element.x & spared != 0)
+        });
+        let best = |elements: &[Use], spared: u64| {
+            let fits = |held: u64| held.count_ones() as usize <= size && held & spared == 0;
+            Search { waiting: elements, required: lanes, limit: usize::MAX, fits }.best(effort)
         };
+        let whole = pass.tile.count_ones() as usize <= size;
+        let sparing =
+            (spared != 0 && !whole).then(|| best(&elements, spared)).filter(|choice| choice.worth > 0);
+        let mut held = sparing.map(|choice| choice.wires).unwrap_or_else(|| {
+            moves.extend(queue::take(&mut elements, usize::MAX, is_move));
+            if whole { pass.tile } else { best(&elements, 0).wires }
+        });
         let mut taken = queue::take(&mut elements, usize::MAX, |element| element.targets() & !held == 0);
         queue::postpone_phases(&mut taken, &mut elements, usize::MAX);
         // High positions fill the stage, so that neighbouring threads keep the low ones.

@@ -83,6 +83,7 @@ fn random_target(random: &mut Random) -> Target {
         crossing: 1 + random.below(3),
         pass_length: random.pick(&[1, 5, 40, 1000]),
         grow_slowly: random.chance(0.5),
+        spare_run: lanes == 0 && random.chance(0.7),
         optimize: random.chance(0.9),
     }
 }
@@ -112,6 +113,7 @@ const WIDE: Target = Target {
     crossing: 2,
     pass_length: 1000,
     grow_slowly: false,
+    spare_run: true,
     optimize: true,
 };
 

@@ -123,7 +123,10 @@ impl<'a> Syntax<'a> {
                 });
             }
             _ => {
-                return Err(Problem::wrong(name, Fault::new(format!("unknown operator `{name}`")).hint(FORM)));
+                return Err(Problem::wrong(
+                    name,
+                    Fault::new(format!("unknown operator `{name}`")).hint(FORM),
+                ));
             }
         };
         // `P01` could be read in two ways.
