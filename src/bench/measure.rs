@@ -8,7 +8,7 @@ use super::answer;
 use super::record::{Case, Check, DeviceRecord, Measurement, Missing, Record, SCHEMA};
 use super::workloads::Workload;
 use crate::error::{Error, Result};
-use crate::{Device, DeviceKind, Kernels, Options, Precision, Program, Results};
+use crate::{Circuit, Device, DeviceKind, Kernels, Options, Precision, Program, Results, Values};
 
 /// Up to this much work the reference runs without the optimiser, so that it checks the optimiser too.
 const PLAIN_REFERENCE_SIZE: f64 = 65_536.0;
@@ -52,8 +52,9 @@ pub(crate) fn measure(setup: &Setup<'_>) -> Result<Record> {
     let mut devices = Vec::new();
     for (index, (device, tier)) in targets.iter().enumerate() {
         // What one device leaves of its share goes to the others.
-        let share = setup.budget.saturating_sub(start.elapsed()) / (targets.len() - index) as u32;
-        session.deadline = Instant::now() + share;
+        let weights: f64 = targets[index..].iter().map(|(device, _)| weight(device)).sum();
+        let left = setup.budget.saturating_sub(start.elapsed());
+        session.deadline = Instant::now() + left.mul_f64(weight(device) / weights);
         let record = session.device(device, *tier)?;
         (setup.listen)(Event::Finished(&record))?;
         devices.push(record);
@@ -68,20 +69,42 @@ pub(crate) fn measure(setup: &Setup<'_>) -> Result<Record> {
     })
 }
 
+/// A device's claim on the budget. A software adapter's times are of little use to anyone.
+fn weight(device: &Device) -> f64 {
+    if device.kind == DeviceKind::SoftwareGpu { 0.4 } else { 1.0 }
+}
+
+/// The copy rate, and a first use, so that no workload's cold time holds the device's start and self-test.
+fn start_device(device: &Device, options: &Options) -> Result<f64> {
+    let circuit = Circuit::parse("qubits 1; param t; rx(t) 0; expect Z(0)")?;
+    Program::new(circuit, options)?.vjp(&Values::new().with("t", 1.0), &[1.0].into())?;
+    crate::devices::copy_rate(&device.id)
+}
+
+/// What a workload's latest case took, to foresee the next.
+#[derive(Clone, Copy, Default)]
+struct Pace {
+    /// Compilation and shader builds, which hardly grow with the size.
+    fixed_seconds: f64,
+    /// The seconds of one run and of the reference, for each unit of size.
+    run: f64,
+    reference: f64,
+}
+
 struct Session<'a> {
     setup: &'a Setup<'a>,
     start: Instant,
     /// When the present device's share of the budget ends.
     deadline: Instant,
-    /// The CPU's answer in f64, by the workload's index.
-    references: FxHashMap<usize, Results>,
+    /// The CPU's answer in f64 and the seconds that it took, by the workload's index.
+    references: FxHashMap<usize, (Results, f64)>,
 }
 
 impl Session<'_> {
     fn device(&mut self, device: &Device, tier: Option<Kernels>) -> Result<DeviceRecord> {
         let setup = self.setup;
         let options = setup.options.clone().device(&device.id).kernels(tier.unwrap_or(Kernels::Auto));
-        let copy_rate = crate::devices::copy_rate(&device.id);
+        let copy_rate = start_device(device, &options);
         let mut record = DeviceRecord {
             id: device.id.clone(),
             kind: device.kind.to_string(),
@@ -95,17 +118,17 @@ impl Session<'_> {
         };
         let lacks_f64 =
             setup.precision == Precision::F64 && device.limits.as_ref().is_some_and(|limits| !limits.f64);
-        // For each workload, the seconds of its latest case: those that grow with its size, and the others.
-        let mut latest: FxHashMap<&str, (f64, f64)> = FxHashMap::default();
+        let mut paces: FxHashMap<&str, Pace> = FxHashMap::default();
         for (index, workload) in setup.workloads.iter().enumerate() {
             let case = self.case(workload);
-            let (fixed, rate) = latest.get(workload.name.as_str()).copied().unwrap_or_default();
+            let pace = paces.get(workload.name.as_str()).copied().unwrap_or_default();
+            let reference = if self.references.contains_key(&index) { 0.0 } else { pace.reference };
+            let foreseen = pace.fixed_seconds + (2.0 * pace.run + reference) * workload.size();
             let left = self.deadline.saturating_duration_since(Instant::now()).as_secs_f64();
-            let before = Instant::now();
             let measured = match &copy_rate {
+                _ if lacks_f64 => Err(("the device has no f64".to_owned(), false)),
                 Err(error) => Err((error.to_string(), true)),
-                Ok(_) if lacks_f64 => Err(("the device has no f64".to_owned(), false)),
-                Ok(_) if fixed + rate * workload.size() >= left => Err((OUT_OF_TIME.to_owned(), false)),
+                Ok(_) if foreseen >= left => Err((OUT_OF_TIME.to_owned(), false)),
                 Ok(copy_rate) => {
                     (setup.listen)(Event::Starting(&record, &case))?;
                     match self.time(index, device, &options, *copy_rate) {
@@ -116,10 +139,12 @@ impl Session<'_> {
             };
             match measured {
                 Ok(measurement) => {
-                    let (spent, run) = (before.elapsed().as_secs_f64(), measurement.warm_ms / 1e3);
-                    // A cold run, a warm one, and the reference at about three times the CPU's cost.
-                    let growing = (5.0 * run).min(spent);
-                    latest.insert(&workload.name, (spent - growing, growing / workload.size()));
+                    let pace = Pace {
+                        fixed_seconds: (measurement.cold_ms - measurement.warm_ms).max(0.0) / 1e3,
+                        run: measurement.warm_ms / 1e3 / workload.size(),
+                        reference: self.references[&index].1 / workload.size(),
+                    };
+                    paces.insert(&workload.name, pace);
                     record.results.push(measurement);
                 }
                 Err((reason, fault)) => record.missing.push(Missing { case, reason, fault }),
@@ -183,9 +208,10 @@ impl Session<'_> {
         if !self.references.contains_key(&index) {
             let options = Options::new().device("cpu").precision(Precision::F64).optimize(optimize_reference);
             let reference = self.run(&Program::new(workload.circuit.clone(), &options)?, workload)?;
-            self.references.insert(index, reference);
+            let seconds = reference.stats.run_ms / 1e3;
+            self.references.insert(index, (reference, seconds));
         }
-        let agrees = |found| answer::agrees(workload, found, &self.references[&index], setup.precision);
+        let agrees = |found| answer::agrees(workload, found, &self.references[&index].0, setup.precision);
         let check = match (agrees(&first) && agrees(&last), is_reference) {
             (false, _) => Check::Failed,
             (true, true) => Check::Reference,
