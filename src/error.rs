@@ -58,5 +58,5 @@ pub(crate) fn bytes(count: u128) -> String {
 pub(crate) fn rounded_bytes(count: u128) -> String {
     const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let unit = (count.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
-    format!("{:.1} {}", count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
+    format!("{:.*} {}", unit.min(1), count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
 }

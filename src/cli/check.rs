@@ -30,6 +30,8 @@ struct Value<'a> {
     name: &'a str,
     kind: &'static str,
     shape: &'a [usize],
+    #[serde(skip)]
+    declaration: String,
 }
 
 #[derive(Serialize)]
@@ -55,6 +57,7 @@ impl<'a> Summary<'a> {
             name: value.name(),
             kind: if value.is_param() { "param" } else { "input" },
             shape: value.shape(),
+            declaration: load::declaration(&value),
         });
         Self {
             qubits: circuit.qubits(),
@@ -92,10 +95,7 @@ impl<'a> Summary<'a> {
             ("depth", self.depth.to_string()),
             ("memory", memory),
         ];
-        fields.extend(self.values.iter().map(|value| match value.shape {
-            [] => (value.kind, value.name.to_owned()),
-            shape => (value.kind, format!("{}{shape:?}", value.name)),
-        }));
+        fields.extend(self.values.iter().map(|value| (value.kind, value.declaration.clone())));
         fields.extend(
             self.registers.iter().map(|register| ("bits", format!("{}[{}]", register.name, register.bits))),
         );

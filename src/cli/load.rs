@@ -3,10 +3,13 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use super::args::{Defines, OutputArgs, Sets};
+use super::terminal;
 use crate::data::{self, Wanted};
 use crate::error::{Error, Result};
-use crate::{Array, Circuit, Observable, Request, Source, Values, limits};
+use crate::{Array, Circuit, Observable, Request, Source, ValueInfo, Values, limits};
 
 const DEFAULT_SHOTS: u64 = 1024;
 
@@ -17,10 +20,16 @@ pub(super) fn circuit(file: &Path, defines: &Defines) -> Result<Circuit> {
 pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {
     let mut source = if file == Path::new("-") { standard_input()? } else { Source::file(file)? };
     for define in &defines.list {
-        let value = data::read_argument(&define.value, Wanted { name: &define.name, shape: None })?;
+        let value = read_argument(&define.value, Wanted { name: &define.name, shape: None })?;
         source = source.define(&define.name, value);
     }
     Ok(source)
+}
+
+fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<Array> {
+    let (array, warnings) = data::read_argument(text, wanted)?;
+    terminal::warn(warnings);
+    Ok(array)
 }
 
 fn standard_input() -> Result<Source> {
@@ -40,11 +49,12 @@ pub(super) struct Bound {
     pub arrays: Vec<(String, Array)>,
     /// The longest batch axis, or 1.
     pub batch: usize,
+    has_unknown_name: bool,
 }
 
 impl Bound {
     pub fn read(circuit: &Circuit, sets: &Sets) -> Result<Self> {
-        let mut bound = Self { arrays: Vec::new(), batch: 1 };
+        let mut bound = Self { arrays: Vec::new(), batch: 1, has_unknown_name: false };
         for set in &sets.list {
             let name = set.name.as_str();
             let is_element =
@@ -52,7 +62,8 @@ impl Bound {
             let whole = circuit.values().find(|value| value.name() == name).map(|value| value.shape());
             // The program explains a name that the circuit lacks.
             let shape = whole.or_else(|| is_element().then_some(&[]));
-            let array = data::read_argument(&set.value, Wanted { name, shape })?;
+            bound.has_unknown_name |= shape.is_none();
+            let array = read_argument(&set.value, Wanted { name, shape })?;
             if bound.arrays.iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::Value(format!("`{name}` is set twice; give a batch as one list or file")));
             }
@@ -64,8 +75,35 @@ impl Bound {
         Ok(bound)
     }
 
+    /// Refuses to go on while a declared value has nothing bound to it or to its elements.
+    pub fn check_complete(&self, circuit: &Circuit) -> Result<()> {
+        let set: FxHashSet<&str> = self.arrays.iter().map(|(name, _)| name.as_str()).collect();
+        let is_set = |value: &ValueInfo<'_>| {
+            set.contains(value.name()) || value.element_names().any(|(name, _)| set.contains(name))
+        };
+        let unset: Vec<ValueInfo<'_>> = circuit.values().filter(|value| !is_set(value)).collect();
+        // A misspelt name is the likelier cause, and the program explains it.
+        let Some(first) = unset.first().filter(|_| !self.has_unknown_name) else { return Ok(()) };
+        let mut names: Vec<String> =
+            unset.iter().take(8).map(|value| format!("`{}`", declaration(value))).collect();
+        names.extend((unset.len() > names.len()).then(|| format!("and {} more", unset.len() - names.len())));
+        let (names, name) = (names.join(", "), first.name());
+        let numbers = if first.shape().is_empty() { "0.1" } else { "0.1,0.2,…" };
+        Err(Error::Value(format!(
+            "no value is set for {names}\n  = hint: add --set {name}={numbers} or --set {name}=@FILE"
+        )))
+    }
+
     pub fn into_values(self) -> Values<'static> {
         self.arrays.into_iter().fold(Values::new(), |values, (name, array)| values.with(name, array))
+    }
+}
+
+/// A value's name with its shape, as it is declared.
+pub(super) fn declaration(value: &ValueInfo<'_>) -> String {
+    match value.shape() {
+        [] => value.name().to_owned(),
+        shape => format!("{}{shape:?}", value.name()),
     }
 }
 

@@ -31,7 +31,9 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> Outcome {
     let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
     args.outputs.extend(&mut circuit)?;
     let parse = start.elapsed();
-    let values = Bound::read(&circuit, &args.sets)?.into_values();
+    let bound = Bound::read(&circuit, &args.sets)?;
+    bound.check_complete(&circuit)?;
+    let values = bound.into_values();
     let state_file = args.outputs.state.as_deref().map(PendingFile::new).transpose()?;
     let trace_file = args.trace.as_deref().map(PendingFile::new).transpose()?;
 

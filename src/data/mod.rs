@@ -2,6 +2,7 @@
 //!
 //! A file gives the numbers that its author meant, or an error that says where it is unclear.
 
+mod columns;
 mod json;
 mod npy;
 mod number;
@@ -35,16 +36,18 @@ pub(crate) struct Wanted<'a> {
     pub shape: Option<&'a [usize]>,
 }
 
-/// Reads a comma-separated or bracketed list, or the file that follows an `@`.
-pub(crate) fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<Array> {
+/// Reads a comma-separated or bracketed list, or the file that follows an `@`. Warnings come with it.
+pub(crate) fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<(Array, Vec<String>)> {
+    let mut warnings = Vec::new();
     let (origin, array) = match text.strip_prefix('@') {
         Some(path) => {
             let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-            (path.to_owned(), parse_file(read_bytes(Path::new(path))?, &extension, wanted))
+            (path.to_owned(), parse_file(read_bytes(Path::new(path))?, &extension, wanted, &mut warnings))
         }
         None => (format!("the value of `{}`", wanted.name), parse_inline(text, wanted)),
     };
-    array.map_err(|problem| Error::Value(format!("{origin}: {problem}")))
+    let located = |message| format!("{origin}: {message}");
+    Ok((array.map_err(located).map_err(Error::Value)?, warnings.into_iter().map(located).collect()))
 }
 
 /// The content of a file of at most a gibibyte.
@@ -61,7 +64,12 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     if bytes.len() as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
 }
 
-fn parse_file(bytes: Vec<u8>, extension: &str, wanted: Wanted<'_>) -> Result<Array, Problem> {
+fn parse_file(
+    bytes: Vec<u8>,
+    extension: &str,
+    wanted: Wanted<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Array, Problem> {
     if bytes.starts_with(npy::MAGIC) {
         return fit(npy::parse(&bytes)?, wanted);
     }
@@ -81,7 +89,7 @@ fn parse_file(bytes: Vec<u8>, extension: &str, wanted: Wanted<'_>) -> Result<Arr
     if extension == "json" || looks_like_json {
         fit(json::parse(&text, wanted.name)?, wanted)
     } else {
-        fit_table(table::parse(&text, wanted.shape)?, wanted)
+        fit_table(table::parse(&text, wanted.shape, warnings)?, wanted)
     }
 }
 

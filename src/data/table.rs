@@ -2,22 +2,23 @@
 
 use csv::StringRecord;
 
+use super::columns::{clear_labels, sort_numbered};
 use super::number::{Mark, Readings, is_missing_marker, is_number, is_numeric_looking};
 use super::{Problem, excerpt, new_array};
 use crate::circuit::array::Array;
 
-struct Row {
+pub(super) struct Row {
     /// The line of the file where it starts, from 1.
     line: usize,
-    cells: StringRecord,
+    pub cells: StringRecord,
 }
 
 impl Row {
-    fn cell(&self, column: usize) -> &str {
+    pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).unwrap_or_default()
     }
 
-    fn filled(&self) -> impl Iterator<Item = &str> {
+    pub fn filled(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().filter(|cell| !cell.is_empty())
     }
 
@@ -33,7 +34,10 @@ impl Row {
                 format!("`{}` is not a plain number such as -1234.5 or 1e-3", excerpt(cell))
             }
             cell => {
-                format!("`{}` is not a number; below its header a table holds only numbers", excerpt(cell))
+                format!(
+                    "`{}` is not a number; a column of text needs a header, and no numbers in it",
+                    excerpt(cell)
+                )
             }
         };
         self.problem(column, &what)
@@ -47,7 +51,11 @@ impl Row {
 }
 
 /// The numbers of a table, as (rows, columns). Lines end in `\n`.
-pub(super) fn parse(text: &str, declared: Option<&[usize]>) -> Result<Array, Problem> {
+pub(super) fn parse(
+    text: &str,
+    declared: Option<&[usize]>,
+    warnings: &mut Vec<String>,
+) -> Result<Array, Problem> {
     let (text, stated) = without_directives(text);
     let mut separator = stated.unwrap_or_else(|| guess_separator(&text));
     let mut rows = split(&text, separator)?;
@@ -56,8 +64,10 @@ pub(super) fn parse(text: &str, declared: Option<&[usize]>) -> Result<Array, Pro
         (separator, mark) = (b';', Some(Mark::Comma));
         rows = split(&text, separator)?;
     }
+    warnings.extend(clear_labels(&mut rows));
     let (header, body) = divide(&rows)?;
-    let columns = data_columns(header, body, separator)?;
+    let mut columns = data_columns(header, body, separator)?;
+    warnings.extend(header.and_then(|header| sort_numbered(header, &mut columns)));
     let mut readings = Vec::new();
     for row in body {
         for &column in &columns {

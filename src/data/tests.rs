@@ -6,7 +6,7 @@ use super::*;
 const EDGES: [[f64; 3]; 3] = [[0.0, 1.0, 0.5], [1.0, 2.0, 1234.25], [2.0, 0.0, -3.0]];
 
 fn read(bytes: impl AsRef<[u8]>, shape: Option<&[usize]>) -> Result<Array, Problem> {
-    parse_file(bytes.as_ref().to_vec(), "", Wanted { name: "w", shape })
+    parse_file(bytes.as_ref().to_vec(), "", Wanted { name: "w", shape }, &mut Vec::new())
 }
 
 fn npy(descr: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -64,7 +64,12 @@ fn a_bad_cell_is_named_by_row_and_column() {
         ("1,2\n3,(4)\n", "row 2, column 2"),
         ("a,b\n1,2\na,b\n3,4\n", "row 3, column 1"),
         ("a,b\n1,2\nTotal,2\n", "row 3, column 1"),
-        ("name,x\nfirst,2\n", "row 2, column 1"),
+        ("first,2\nsecond,3\n", "row 1, column 1"),
+        ("name,x\nfirst,2\nsecond,oops\nthird,3\n", "row 2, column 1"),
+        ("name,x\nfirst,2\nsecond,\nthird,3\n", "row 2, column 1"),
+        ("name,x\nfirst,2\nTotal,2\n", "row 2, column 1"),
+        ("a,b\n50%,2\n60%,3\n", "row 2, column 1"),
+        ("a,b\nn/a,2\nn/a,3\n", "row 2, column 1"),
         ("1,1e999\n", "row 1, column 2"),
         ("0,5;1\n2;0.25\n", "row 2, column 2: `0.25` has another decimal mark"),
         ("1.234;2\n3;4\n", "row 1, column 1: `1.234` may mean 1234 or 1.234"),
@@ -77,6 +82,26 @@ fn a_bad_cell_is_named_by_row_and_column() {
     ] {
         assert_refused(text, None, message);
     }
+}
+
+#[test]
+fn labels_are_left_out_and_numbered_columns_sorted_with_a_warning() {
+    for (text, warning) in [
+        ("name,a,b,w\nfirst,0,1,0.5\nedge_2,1,2,1234.25\nlast,2,0,-3\n", "column 1, `name`, holds text"),
+        ("Edges\n\na;b;w;note\n0;1;0,5;\n1;2;1234,25;checked\n2;0;-3;\n", "column 4, `note`"),
+        ("a,day,b,w\n0,2024-01-02,1,0.5\n1,2024-01-03,2,1234.25\n2,2024-01-04,0,-3\n", "column 2, `day`"),
+        ("x10,x8,x9\n0.5,0,1\n1234.25,1,2\n-3,2,0\n", "`x8`, `x9` and so on"),
+        ("w[1],w[0],w[2]\n1,0,0.5\n2,1,1234.25\n0,2,-3\n", "`w[0]`, `w[1]` and so on"),
+    ] {
+        let mut warnings = Vec::new();
+        assert_eq!(
+            parse_file(text.into(), "", Wanted { name: "w", shape: None }, &mut warnings),
+            Ok(EDGES.into()),
+            "{text:?}"
+        );
+        assert!(matches!(&warnings[..], [only] if only.contains(warning)), "{warnings:?}");
+    }
+    assert_eq!(read("y2,x1,x3\n0,1,0.5\n1,2,1234.25\n2,0,-3\n", None), Ok(EDGES.into()));
 }
 
 #[test]
@@ -105,8 +130,9 @@ fn a_table_is_one_sample_or_one_sample_a_row() {
 
 #[test]
 fn inline_values_are_numbers_lists_or_expressions() {
-    let inline =
-        |text, shape| read_argument(text, Wanted { name: "w", shape }).map_err(|error| error.to_string());
+    let inline = |text, shape| {
+        read_argument(text, Wanted { name: "w", shape }).map(|it| it.0).map_err(|error| error.to_string())
+    };
     assert_eq!(inline("-1e-3", None), Ok((-1e-3).into()));
     assert_eq!(inline("1, 2,3,4", Some(&[2, 2])), Ok([[1.0, 2.0], [3.0, 4.0]].into()));
     assert_eq!(inline("0,pi/2", Some(&[])), Ok([0.0, std::f64::consts::FRAC_PI_2].into()));

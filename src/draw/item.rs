@@ -23,19 +23,25 @@ pub(super) enum Mark {
 pub(super) enum Item {
     /// Marks joined by a line. The bits keep it after whatever wrote or read them before.
     Marks { marks: Vec<(Qubit, Mark)>, bits: Vec<Bit> },
-    /// A captioned line across every wire.
-    Divider(String),
+    /// A captioned line across every wire, and how dark the ground is from there on.
+    Divider(String, usize),
 }
 
-/// Appends the items of these instructions.
-pub(super) fn of_instructions(circuit: &Circuit, instructions: &[Instruction], items: &mut Vec<Item>) {
-    let divider =
-        |word: &str, condition| Item::Divider(format!("{word} {}", label::classical(circuit, condition)));
+/// Appends the items of these instructions, which stand on a ground of this tint.
+pub(super) fn of_instructions(
+    circuit: &Circuit,
+    instructions: &[Instruction],
+    tint: usize,
+    items: &mut Vec<Item>,
+) {
+    let divider = |word: &str, condition, tint| {
+        Item::Divider(format!("{word} {}", label::classical(circuit, condition)), tint)
+    };
     let alone = |qubit: Qubit, text, bits| Item::Marks { marks: vec![(qubit, Mark::NonUnitary(text))], bits };
     for instruction in instructions {
         let item = match instruction {
             _ if items.len() > super::MOST_ITEMS => return,
-            Instruction::Gate(gate) => of_gate(circuit, gate, None),
+            Instruction::Gate(gate) => of_gate(circuit, gate, None, tint),
             Instruction::Prepare(prepare) => {
                 let marks =
                     numbered(&prepare.qubits, "prepare").map(|(qubit, text)| (qubit, Mark::NonUnitary(text)));
@@ -46,33 +52,33 @@ pub(super) fn of_instructions(circuit: &Circuit, instructions: &[Instruction], i
             }
             Instruction::Reset { qubit } => alone(*qubit, "reset".to_owned(), Vec::new()),
             Instruction::Assign { bits, value } => {
-                divider(&format!("{} =", label::bits(circuit, bits)), value)
+                divider(&format!("{} =", label::bits(circuit, bits)), value, tint)
             }
             Instruction::If { condition, then, otherwise } => match (&then[..], &otherwise[..]) {
                 ([Instruction::Gate(gate)], []) if gate.targets.len() == 1 => {
-                    of_gate(circuit, gate, Some(condition))
+                    of_gate(circuit, gate, Some(condition), tint)
                 }
                 _ => {
-                    items.push(divider("if", condition));
-                    of_instructions(circuit, then, items);
+                    items.push(divider("if", condition, tint + 1));
+                    of_instructions(circuit, then, tint + 1, items);
                     if !otherwise.is_empty() {
-                        items.push(Item::Divider("else".to_owned()));
-                        of_instructions(circuit, otherwise, items);
+                        items.push(Item::Divider("else".to_owned(), tint + 1));
+                        of_instructions(circuit, otherwise, tint + 1, items);
                     }
-                    Item::Divider("end".to_owned())
+                    Item::Divider("end".to_owned(), tint)
                 }
             },
             Instruction::While { condition, body } => {
-                items.push(divider("while", condition));
-                of_instructions(circuit, body, items);
-                Item::Divider("end".to_owned())
+                items.push(divider("while", condition, tint + 1));
+                of_instructions(circuit, body, tint + 1, items);
+                Item::Divider("end".to_owned(), tint)
             }
         };
         items.push(item);
     }
 }
 
-pub(super) fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>) -> Item {
+fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: usize) -> Item {
     let (name, own_controls) = match &gate.operator {
         Operator::Standard(definition) => uncontrolled(definition.name),
         Operator::Evolve(_) => ("evolve", 0),
@@ -103,7 +109,7 @@ pub(super) fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classic
                 let value = u8::from(control == Mark::Control(true));
                 marks.push((qubit, Mark::Gate(format!("{text} on {value}"))));
             }
-            None => return Item::Divider(text),
+            None => return Item::Divider(text, tint),
         },
         ("x", _) if plain_controlled => marks.extend(each(Mark::Flip)),
         ("z", _) if plain_controlled => marks.extend(each(Mark::Control(true))),
@@ -143,7 +149,7 @@ fn uncontrolled(name: &'static str) -> (&'static str, usize) {
 pub(super) fn qubits(items: &[Item]) -> Vec<Qubit> {
     let marks = items.iter().flat_map(|item| match item {
         Item::Marks { marks, .. } => &marks[..],
-        Item::Divider(_) => &[],
+        Item::Divider(..) => &[],
     });
     marks.map(|(qubit, _)| *qubit).collect::<BTreeSet<_>>().into_iter().collect()
 }

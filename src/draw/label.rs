@@ -97,16 +97,18 @@ fn number(value: f64) -> String {
     format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-/// A whole register by its name, and other bits one by one, the most significant first.
+/// A whole register by its name, a variable by its first bit, and other bits one by one, the most significant first.
 pub(super) fn bits(circuit: &Circuit, bits: &[Bit]) -> String {
+    let register_of =
+        |bit: &Bit| circuit.registers.iter().find(|r| (r.first..r.first + r.width).contains(bit));
     let name = |bit: &Bit| {
-        let register = circuit.registers.iter().find(|r| (r.first..r.first + r.width).contains(bit));
-        register.map_or(format!("var{bit}"), |r| format!("{}[{}]", r.name, bit - r.first))
+        register_of(bit).map_or(format!("var{bit}"), |r| format!("{}[{}]", r.name, bit - r.first))
     };
     let whole = circuit.registers.iter().find(|r| bits.iter().copied().eq(r.first..r.first + r.width));
     match (whole, bits) {
         (Some(register), _) => register.name.clone(),
         (None, [bit]) => name(bit),
+        (None, [first, ..]) if bits.iter().all(|bit| register_of(bit).is_none()) => name(first),
         (None, [first, .., last]) if bits.iter().copied().eq(*first..=*last) => {
             format!("{}..{}", name(first), name(last))
         }

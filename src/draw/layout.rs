@@ -27,7 +27,7 @@ impl Placed {
 pub(super) enum Column {
     /// No two share a row.
     Items(Vec<Placed>),
-    Divider(String),
+    Divider(String, usize),
 }
 
 pub(super) struct Layout {
@@ -60,8 +60,8 @@ impl Layout {
         let mut free_bits: FxHashMap<Bit, usize> = FxHashMap::default();
         for item in items {
             match item {
-                Item::Divider(caption) => {
-                    layout.columns.push(Column::Divider(label::fitted(caption, longest)));
+                Item::Divider(caption, tint) => {
+                    layout.columns.push(Column::Divider(label::fitted(caption, longest), *tint));
                     free.fill(layout.columns.len());
                 }
                 Item::Marks { marks, bits } => {
@@ -97,7 +97,7 @@ impl Layout {
         let mut bands = Vec::new();
         let (mut start, mut filled) = (0, 0);
         for (index, (column, width)) in self.columns.iter().zip(widths).enumerate() {
-            let next = widths.get(index + 1).filter(|_| matches!(column, Column::Divider(_)));
+            let next = widths.get(index + 1).filter(|_| matches!(column, Column::Divider(..)));
             if index > start && filled + width + next.unwrap_or(&0) > room {
                 bands.push(start..index);
                 (start, filled) = (index, 0);
@@ -125,7 +125,7 @@ impl Layout {
                     // Only the next column is sure to share the divider's band.
                     since_divider = *width;
                 }
-                Column::Divider(text) => {
+                Column::Divider(text, _) => {
                     *width = divider.max(caption(text).saturating_sub(since_divider));
                     since_divider = 0;
                 }

@@ -11,9 +11,11 @@ mod text;
 use std::collections::BTreeSet;
 use std::slice;
 
+use crate::circuit::gate::Operator;
 use crate::circuit::{Circuit, Instruction, Qubit};
 use crate::diagnostic::counted;
 use crate::error::Result;
+use crate::gates::Action;
 use crate::plan::Plan;
 use item::Item;
 use layout::Layout;
@@ -41,7 +43,7 @@ pub(crate) type Planned<'a> = (&'a Plan, &'a [u32]);
 impl<'a> Drawing<'a> {
     pub fn of_circuit(circuit: &'a Circuit) -> Self {
         let mut items = Vec::new();
-        item::of_instructions(circuit, &circuit.body, &mut items);
+        item::of_instructions(circuit, &circuit.body, 0, &mut items);
         let panel = Panel { title: None, qubits: (0..circuit.qubits as Qubit).collect(), items };
         Self::new(circuit, vec![panel], Vec::new())
     }
@@ -50,11 +52,11 @@ impl<'a> Drawing<'a> {
     pub fn of_plans(circuit: &'a Circuit, states: &[Planned<'_>]) -> Self {
         let panels = states.iter().take(MOST_STATES).enumerate().map(|(index, (plan, origins))| {
             let mut items = Vec::new();
-            for (pass, number) in plan.passes.iter().zip(1..) {
-                items.push(Item::Divider(format!("pass {number}: {}", counted(pass.gates.len(), "gate"))));
-                for gate in &pass.gates {
-                    let instruction = &circuit.body[origins[*gate as usize] as usize];
-                    item::of_instructions(circuit, slice::from_ref(instruction), &mut items);
+            for (gates, number) in by_pass(circuit, (plan, origins)).into_iter().zip(1..) {
+                let tint = number % 2;
+                items.push(Item::Divider(format!("pass {number}: {}", counted(gates.len(), "gate")), tint));
+                for gate in gates {
+                    item::of_instructions(circuit, slice::from_ref(gate), tint, &mut items);
                 }
             }
             let title = format!("state {} of {}: {}", index + 1, states.len(), counted(plan.qubits, "qubit"));
@@ -72,7 +74,7 @@ impl<'a> Drawing<'a> {
         match circuit.body.iter().zip(0..).filter(is_left_out).count() {
             0 => {}
             count => notes.push(format!(
-                "In no pass, because the outputs are found without them: {}.",
+                "Not simulated: {}; `qcc compile --emit plan` says why.",
                 counted(count, "gate")
             )),
         }
@@ -135,6 +137,35 @@ impl<'a> Drawing<'a> {
             None => format!("q{qubit}"),
         }
     }
+}
+
+/// The gates of each pass. A plan lists a gate where it ends, but a one-qubit rotation may leave a phase
+/// behind for a much later pass, so it is drawn no later than what follows it on its wire.
+fn by_pass<'a>(circuit: &'a Circuit, (plan, origins): Planned<'_>) -> Vec<Vec<&'a Instruction>> {
+    let mut passes = vec![0; origins.len()];
+    for (number, pass) in plan.passes.iter().enumerate() {
+        pass.gates.iter().for_each(|gate| passes[*gate as usize] = number);
+    }
+    let mut earliest = vec![usize::MAX; circuit.qubits];
+    let mut gates = vec![Vec::new(); plan.passes.len()];
+    for (origin, mut pass) in origins.iter().zip(passes).rev() {
+        let instruction = &circuit.body[*origin as usize];
+        if let Instruction::Gate(gate) = instruction {
+            if let (Operator::Standard(definition), [qubit], []) =
+                (&gate.operator, &gate.targets[..], &gate.controls[..])
+                && definition
+                    .steps
+                    .iter()
+                    .any(|step| matches!(step.action, Action::Rotate(_)) && step.roles != b"Z")
+            {
+                pass = pass.min(earliest[*qubit as usize]);
+            }
+            gate.qubits().for_each(|qubit| earliest[qubit as usize] = pass.min(earliest[qubit as usize]));
+        }
+        gates[pass].push(instruction);
+    }
+    gates.iter_mut().for_each(|gates| gates.reverse());
+    gates
 }
 
 type Titled = (Option<String>, Layout);

@@ -19,7 +19,7 @@ const EDGE: usize = 16;
 const STYLE: &str = "text{font:13px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1b2430}\
     line,circle,path{stroke:#1b2430;stroke-width:1.4;fill:none}.wire{stroke:#8a94a3;stroke-width:1}\
     .divider{stroke:#5b6675;stroke-width:1;stroke-dasharray:4 3}.gate{fill:#dce9fb;stroke:#2f62ad}\
-    .other{fill:#fdebcf;stroke:#b5731a}.on{fill:#1b2430}.off{fill:#fff}.shade{fill:#eef1f5}\
+    .other{fill:#fdebcf;stroke:#b5731a}.on{fill:#1b2430}.off{fill:#fff}.shade{fill:#44608a;shape-rendering:crispEdges}\
     .note{fill:#5b6675}.middle{text-anchor:middle}.end{text-anchor:end}";
 
 /// The layouts one below the other, each after its title, and then the notes.
@@ -48,9 +48,9 @@ impl Picture {
             let widths = layout.widths(|mark| mark_width(mark) + 12, 12, |text| text_width(text) + 16);
             let left = EDGE + (layout.margin() + 1) * CHARACTER;
             let bands = layout.fold(&widths, width.saturating_sub(left + EDGE + 3 * CHARACTER));
-            let mut shaded = false;
+            let mut tint = 0;
             for (index, band) in bands.iter().enumerate() {
-                self.band(layout, &widths, band.clone(), left, index + 1 < bands.len(), &mut shaded)?;
+                self.band(layout, &widths, band.clone(), left, index + 1 < bands.len(), &mut tint)?;
             }
         }
         notes.iter().try_for_each(|note| self.paragraph(note))
@@ -63,7 +63,7 @@ impl Picture {
         Ok(())
     }
 
-    /// `shaded` tells whether the section that is open has a tint. Sections take turns.
+    /// `tint` is that of the section that is open.
     fn band(
         &mut self,
         layout: &Layout,
@@ -71,7 +71,7 @@ impl Picture {
         band: Range<usize>,
         left: usize,
         continues: bool,
-        shaded: &mut bool,
+        tint: &mut usize,
     ) -> fmt::Result {
         let starts = widths[band.clone()]
             .iter()
@@ -79,18 +79,18 @@ impl Picture {
         let columns: Vec<(&Column, usize, usize)> =
             band.clone().zip(starts).map(|(i, x)| (&layout.columns[i], x, widths[i])).collect();
         let right = left + 2 * CHARACTER + widths[band].iter().sum::<usize>();
-        let captioned = columns.iter().any(|(column, ..)| matches!(column, Column::Divider(_)));
+        let captioned = columns.iter().any(|(column, ..)| matches!(column, Column::Divider(..)));
         let top = self.top + if captioned { CAPTION } else { 0 };
         let (bottom, wire) = (top + layout.wires.len() * ROW, |row: usize| top + row * ROW + ROW / 2);
         for &(column, x, width) in &columns {
-            if let Column::Divider(caption) = column {
-                *shaded = !*shaded && caption != "end";
+            if let Column::Divider(_, from_here) = column {
+                *tint = *from_here;
             }
-            if *shaded {
-                let height = bottom - self.top;
+            if *tint > 0 {
+                let (height, percent) = (bottom - self.top, 9 * (*tint).min(4));
                 writeln!(
                     self.body,
-                    r#"<rect class="shade" x="{x}" y="{}" width="{width}" height="{height}"/>"#,
+                    r#"<rect class="shade" x="{x}" y="{}" width="{width}" height="{height}" opacity="0.{percent:02}"/>"#,
                     self.top
                 )?;
             }
@@ -104,7 +104,7 @@ impl Picture {
         }
         for (column, x, width) in columns {
             match column {
-                Column::Divider(caption) => {
+                Column::Divider(caption, _) => {
                     self.line("divider", (x, self.top), (x, bottom))?;
                     self.text("note", x + 6, self.top + CAPTION / 2, caption)?;
                 }

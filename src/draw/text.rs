@@ -30,13 +30,13 @@ pub(super) fn render(layout: &Layout, width: usize) -> String {
             .collect();
         let mut left = margin + 1;
         for (column, &width) in layout.columns[band.clone()].iter().zip(&widths[band.clone()]) {
-            if let Column::Divider(caption) = column {
+            if let Column::Divider(caption, _) = column {
                 captions = pad_str(&captions, left, Alignment::Left, None).into_owned() + caption;
             }
             for (row, (line, cell)) in lines.iter_mut().zip(cells(column, layout.wires.len())).enumerate() {
                 let filler = if row % 2 == 0 { '─' } else { ' ' };
                 let alignment =
-                    if matches!(column, Column::Divider(_)) { Alignment::Left } else { Alignment::Center };
+                    if matches!(column, Column::Divider(..)) { Alignment::Left } else { Alignment::Center };
                 line.push_str(&pad_str_with(&cell, width - 1, alignment, None, filler));
                 line.push(filler);
             }

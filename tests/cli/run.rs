@@ -143,13 +143,13 @@ fn people_get_aligned_values_and_histograms() {
 fn errors_in_the_circuit_or_the_data_end_with_1() {
     qcc("run - --json", "qubits 2\nhh 0").assert_fails(1, "<stdin>:2:1");
     qcc("run no-such-file.qcc", "").assert_fails(1, "cannot read no-such-file.qcc");
-    qcc("run - --set x=1", MODEL).assert_fails(1, "`w`");
+    qcc("run - --set x=1", MODEL).assert_fails(1, "--set w=@FILE");
     qcc("run - --set x=1 --set w=1,2,3", MODEL).assert_fails(1, "found 3 numbers");
     qcc("run - --set x=1 --set x=2", MODEL).assert_fails(1, "set twice");
     qcc("run - --set x=1 --set w=1,2 --set y=1", MODEL).assert_fails(1, "`y`");
     qcc("run - --expect Z7", BELL).assert_fails(1, "--expect Z7: qubit 7 is out of range");
     qcc("run - --grad", BELL).assert_fails(1, "--grad needs an output");
-    qcc("run - -D n=3", BELL).assert_fails(1, "`n`");
+    qcc("run - -D n=3", BELL).assert_fails(1, "`const n`");
     qcc("run - --device no-such-card", BELL).assert_fails(1, "no-such-card");
     finish(command("run -").env("QCC_DEVICE", "no-such-card"), BELL).assert_fails(1, "no-such-card");
 }

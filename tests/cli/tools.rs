@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Folder, assert_close, qcc};
 
-const WIDE: &str = "qubits 14; param t; for k in 0..2 { for i in 0..14 { ry(t + i) i; cx i, (i + 5) % 14 } }";
+const WIDE: &str =
+    "qubits 14; param t; for k in 0..2 { for i in 0..14 { ry(t + i) i; cx i, (i + 5) % 14 } }; h 0..14";
 
 #[test]
 fn check_describes_the_circuit() {
@@ -83,8 +84,17 @@ fn a_drawn_plan_shows_each_gate_in_one_pass() {
     assert!(
         qcc("draw - --plan", "qubits 2; ry(1) 0; rx(2) 1; expect Z(0)")
             .text()
-            .contains("without them: 1 gate")
+            .contains("Not simulated: 1 gate")
     );
+}
+
+#[test]
+fn a_drawn_plan_keeps_a_rotation_before_the_gate_that_it_controls() {
+    let source = "qubits 9; u3(1, 2, 3) 0..9; for i in 0..8 { cx i, i + 1 }
+        for i in 0..9 { h 8 - i; for j in 0..8 - i { cp(0.3) j, 8 - i } }";
+    let text = qcc("draw - --plan --workgroup-memory 1KiB --width 10000", source).text();
+    let wire = text.lines().find(|line| line.starts_with("q0:")).unwrap();
+    assert!(text.contains("pass 2") && wire.find("U3").unwrap() < wire.find('●').unwrap(), "{text}");
 }
 
 #[test]
