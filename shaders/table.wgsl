@@ -17,15 +17,17 @@ struct Addresses {
     columns: vec3<u32>,
 }
 
+const ENDS_DENSE = 8u;
+const ENDS_FLUSHED = 16u;
+
 var<private> held: array<complex, 8u * STATES>;
 // The product of the FACTOR operations since the last PHASE.
 var<private> factor: complex;
 
 fn op_at(at: u32) -> Op {
-    let head = table[at];
-    let test = table[at + 1u];
-    let holds = (here.who & test.x) == test.y && is_odd(here.who & test.z) == (test.w == 1u);
-    return Op(head.x, head.y, head.z, head.w, holds);
+    let entry = table[at];
+    let holds = ((here.who & entry.x) == entry.y) & (is_odd(here.who & entry.z) == ((entry.w & 8u) != 0u));
+    return Op((entry.w >> 4u) & 15u, entry.w & 7u, entry.w >> 8u, entry.w >> 16u, holds);
 }
 
 fn applies(op: Op, index: u32) -> bool {
@@ -93,12 +95,12 @@ fn gather_bits(bits: u32) {
     }
 }
 
-fn mix_dense(op: Op) {
-    gather_bits(op.bits);
+// `rows` is 4, or 0 to do nothing. A software driver runs both sides of every branch, but such a loop once.
+fn mix_dense(bits: u32, first_slot: u32, rows: u32) {
+    gather_bits(bits);
     let old = held;
-    held = array<complex, 8u * STATES>();
-    for (var row = 0u; row < 4u; row++) {
-        let slot = op.slot + 8u * row;
+    for (var row = 0u; row < rows; row++) {
+        let slot = first_slot + 8u * row;
         let a = value_in(slot, here.sample);
         let b = value_in(slot + 2u, here.sample);
         let c = value_in(slot + 4u, here.sample);
@@ -112,7 +114,7 @@ fn mix_dense(op: Op) {
                 + times(c, old[at + 2u]) + times(d, old[at + 3u]);
         }
     }
-    gather_bits(op.bits);
+    gather_bits(bits);
 }
 
 fn apply(op: Op) {
@@ -131,8 +133,6 @@ fn apply(op: Op) {
         if op.holds {
             mix_real(op, value);
         }
-    } else if op.code == DENSE {
-        mix_dense(op);
     } else {
         differentiate(op);
     }
@@ -164,13 +164,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
 
     var slots = addresses_at(launch.slots_at, here.seat);
     for (var at = launch.segments_at; at < launch.segments_end; at++) {
-        // Its operations, the sums to flush after them, and the next stage's slots, if one follows.
+        // Its operations, the dense one or the flush that ends it, and the next round's slots, if any.
         let segment = table[at];
-        for (var op = segment.x; op < segment.y; op += 2u) {
+        for (var op = segment.x; op < segment.y; op++) {
             apply(op_at(op));
         }
-        if segment.z != 0u {
-            flush(segment.z >> 8u, segment.z & 255u);
+        mix_dense(segment.z & 7u, segment.z >> 8u, select(0u, 4u, (segment.z & ENDS_DENSE) != 0u));
+        if (segment.z & ENDS_FLUSHED) != 0u {
+            flush(segment.z >> 16u, (segment.z >> 8u) & 255u);
         }
         if segment.w != 0u {
             let next = addresses_at(segment.w, here.seat);

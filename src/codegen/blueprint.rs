@@ -161,7 +161,7 @@ enum Fixed {
     Table { backward: bool, shards: usize },
     Expect(usize),
     Observe(usize),
-    Plain(Code),
+    Plain { code: Code, has_own: bool },
 }
 
 struct Builder<'a> {
@@ -193,7 +193,9 @@ impl Builder<'_> {
         };
         let block = self.values.end_block();
         let routine = |gate: &plain::PlainGate| {
-            let kernel = self.fixed(Fixed::Plain(gate.code), |geometry| plain::kernel(gate.code, geometry));
+            let (code, has_own) = (gate.code, gate.slot.is_some_and(|slot| slot.is_own));
+            let kernel =
+                self.fixed(Fixed::Plain { code, has_own }, |geometry| plain::kernel(code, has_own, geometry));
             let launch = Launch::new(&kernel, vec![Buffer::Psi(0), Buffer::OwnValues], step);
             let launch =
                 gate.parameters().into_iter().fold(launch, |launch, (name, value)| launch.set(name, value));

@@ -110,7 +110,7 @@ fn describe_launch(launch: &Launch, file: &str) -> Json {
 }
 
 /// Parses and validates a kernel with naga.
-pub(super) fn validate(kernel: &Kernel) -> Result<(naga::Module, ModuleInfo)> {
+pub(crate) fn validate(kernel: &Kernel) -> Result<(naga::Module, ModuleInfo)> {
     let source = &kernel.source;
     let module = naga::front::wgsl::parse_str(source)
         .map_err(|error| Error::Internal(error.emit_to_string(source)))?;

@@ -30,7 +30,7 @@ mod values;
 use std::sync::Arc;
 
 pub(crate) use blueprint::{Blueprint, Layout};
-pub(crate) use emit::{File, Language, emit};
+pub(crate) use emit::{File, Language, emit, validate};
 pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 pub(crate) use launch::{Buffer, Launch};
 pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};

@@ -35,13 +35,13 @@ impl PlainGate {
     }
 }
 
-pub(super) fn kernel(code: Code, geometry: &Geometry) -> Arc<Kernel> {
+pub(super) fn kernel(code: Code, has_own: bool, geometry: &Geometry) -> Arc<Kernel> {
     item_kernel("plain", geometry.precision)
         .parameters(&["state_bits", "bit", "high_bit", "mask", "expected", "parity", "slot"])
         .writes("psi", "complex")
         .values()
         .code(format!("{}const KIND = {}u;\n", Code::declarations(), code as u32))
-        .code(shader!("values"))
+        .any_value(has_own)
         .code(shader!("plain"))
         .finish()
 }

@@ -11,6 +11,10 @@ use super::values::Slot;
 /// The table that all fixed kernels of a job read.
 pub(super) type Table = Vec<[u32; 4]>;
 
+/// What may end a segment, as `shaders/table.wgsl` reads it.
+const ENDS_DENSE: u32 = 8;
+const ENDS_FLUSHED: u32 = 16;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Code {
     Turn,
@@ -61,7 +65,7 @@ pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
         ])
         .reads("table", "vec4<u32>")
         .code(Code::declarations())
-        .code(shader!("values"));
+        .any_value(true);
     let draft = if sweep.backward {
         draft.sums(0).code(shader!("table_backward"))
     } else {
@@ -77,14 +81,22 @@ pub(super) fn describe(sweep: &Sweep, table: &mut Table) -> Vec<(&'static str, u
     let mut segments = Vec::new();
     for (index, round) in sweep.rounds.iter().enumerate() {
         let mut start = table.len() as u32;
+        let mut open = None;
         for op in &round.ops {
-            push_op(table, op);
-            if let RegisterOp::Flush { first, count } = op {
-                segments.push([start, table.len() as u32, first << 8 | count, 0]);
-                start = table.len() as u32;
-            }
+            segments.extend(open.take());
+            let end = table.len() as u32;
+            let ending = match *op {
+                RegisterOp::Dense { bits, slot } => ENDS_DENSE | bits[0] | bits[1] | slot.encoded() << 8,
+                RegisterOp::Flush { first, count } => ENDS_FLUSHED | count << 8 | first << 16,
+                _ => {
+                    push_op(table, op);
+                    continue;
+                }
+            };
+            open = Some([std::mem::replace(&mut start, end), end, ending, 0]);
         }
-        segments.push([start, table.len() as u32, 0, slots.get(index + 1).copied().unwrap_or(0)]);
+        let [start, end, ending, _] = open.unwrap_or([start, table.len() as u32, 0, 0]);
+        segments.push([start, end, ending, slots.get(index + 1).copied().unwrap_or(0)]);
     }
     let segments_at = table.len() as u32;
     table.extend(segments);
@@ -111,15 +123,18 @@ fn push_address(table: &mut Table, address: &Address) -> u32 {
 
 fn push_op(table: &mut Table, op: &RegisterOp) {
     let mut push = |code: Code, bits: u32, on: Selection, slot: Option<Slot>| {
-        table.push([code as u32, bits, on.registers, slot.map_or(0, Slot::encoded)]);
-        table.push([on.test.mask, on.test.value, on.test.parity, on.test.odd.into()]);
+        let Test { mask, value, parity, odd } = on.test;
+        let head = bits | u32::from(odd) << 3 | (code as u32) << 4 | (on.registers & 255) << 8;
+        let slot =
+            u16::try_from(slot.map_or(0, Slot::encoded)).expect("a pass is short, so it has few values");
+        table.push([mask, value, parity, head | u32::from(slot) << 16]);
     };
     let all = Selection { registers: u32::MAX, test: Test::default() };
     match *op {
         RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
+        RegisterOp::Dense { .. } | RegisterOp::Flush { .. } => unreachable!("these end a segment"),
         RegisterOp::Turn { bit, slot, on } => push(Code::Turn, bit, on, Some(slot)),
         RegisterOp::Flip { bit, on } => push(Code::Flip, bit, on, None),
-        RegisterOp::Dense { bits, slot } => push(Code::Dense, bits[0] | bits[1], all, Some(slot)),
         RegisterOp::Phase(ref factors) => {
             for factor in factors {
                 for (index, &(test, slot)) in factor.parts.iter().enumerate() {
@@ -136,6 +151,5 @@ fn push_op(table: &mut Table, op: &RegisterOp) {
             selections.iter().for_each(|&on| push(Code::PhaseOverlap, 0, on, None));
             push(Code::Keep, 0, all, None);
         }
-        RegisterOp::Flush { .. } => {}
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::adapter::Adapter;
 use super::device::Device;
 use super::lock;
-use crate::codegen::{FIRST_STORAGE_BINDING, Kernel};
+use crate::codegen::{FIRST_STORAGE_BINDING, Kernel, validate};
 use crate::error::Result;
 
 /// Past this many, the pipelines that no job uses any more are dropped.
@@ -99,7 +99,9 @@ impl Pipelines {
         if let Some(pipeline) = self.find(kernel) {
             return Ok(pipeline);
         }
-        let pipeline = Arc::new(device.guarded(|| self.build(&device.raw, kernel))?);
+        // wgpu does not say what is wrong with a source, and naga does.
+        let explained = |error| validate(kernel).err().unwrap_or(error);
+        let pipeline = Arc::new(device.guarded(|| self.build(&device.raw, kernel)).map_err(explained)?);
         let mut built = lock(&self.built);
         if built.by_key.len() >= built.in_use + MOST_IDLE {
             built.by_key.retain(|_, (_, user)| user.strong_count() > 0);

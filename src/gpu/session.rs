@@ -16,8 +16,9 @@ use crate::backend::{Monitor, Span, Step};
 use crate::codegen::{Buffer, Launch, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 use crate::error::Result;
 
-/// Launches in one submission, besides its stamp.
-const MOST_LAUNCHES: usize = 1023;
+/// Launches in one submission, besides its stamp. Metal loses the device at 4096 command buffers, and
+/// a timed launch takes a few.
+const MOST_LAUNCHES: usize = 511;
 /// One submission runs while the next waits, so that the device is never idle and can soon be stopped.
 const MOST_IN_FLIGHT: usize = 2;
 /// The most bytes that are on their way to or from the device at a time.

@@ -113,6 +113,20 @@ fn thousands_of_terms_and_wide_marginals_share_few_sweeps() {
     check_asks(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[ask]);
 }
 
+/// Some drivers end a thread's loops in silence, and checks keep them from being unrolled.
+#[test]
+fn the_longest_passes_run_to_their_end_with_checks_and_without() {
+    let Some(adapter) = test_adapter() else { return };
+    let mut job = (*training(6, 1).job).clone();
+    let mut random = Random::new(8);
+    job.gates = (0..1200).map(|_| random.one_of(&["ry", "rzz", "rzz", "cp", "crx"], 6, 4)).collect();
+    let case = Case::of_job(8, job, 1);
+    for checked in [false, true] {
+        let compiled = adapter.twin(Limits::WEBGPU, checked).compile(case.job.clone(), TABLE).unwrap();
+        check_asks(&*compiled, &case, Precision::F32, &[step(&case)]);
+    }
+}
+
 #[test]
 fn ten_thousand_gates_hold_the_stated_accuracy() {
     let Some(adapter) = test_adapter() else { return };
