@@ -31,5 +31,9 @@ pub(crate) const UNITARY_QUBITS: usize = 10;
 pub(crate) const POWER_QUBITS: usize = 6;
 /// Qubits of one `probs` or `prepare`.
 pub(crate) const AMPLITUDE_QUBITS: usize = 30;
+/// Iterations of `while` loops in one shot.
+pub(crate) const LOOP_ITERATIONS: u32 = 100_000;
+/// Shots of one sample.
+pub(crate) const SHOTS: u64 = 1_000_000_000;
 /// Errors reported for one source text.
 pub(crate) const ERRORS: usize = 20;

@@ -137,21 +137,14 @@ impl Card {
 pub(super) fn installed() -> Result<Vec<Arc<Card>>> {
     static CARDS: OnceLock<Vec<Arc<Card>>> = OnceLock::new();
     let adapters = gpu::adapters()?;
-    let list = || {
-        let mut cards: Vec<Arc<Card>> = Vec::new();
-        for adapter in adapters {
-            let facts = Facts::of(adapter);
-            if !cards.iter().any(|card| card.facts.is_same_card(&facts)) {
-                cards.push(Arc::new(Card::new(cards.len(), facts, Box::new(adapter), cache::folder())));
-            }
-        }
-        cards
+    let card = |(index, adapter): (usize, &'static gpu::Adapter)| {
+        Arc::new(Card::new(index, Facts::of(adapter), Box::new(adapter), cache::folder()))
     };
-    Ok(CARDS.get_or_init(list).clone())
+    Ok(CARDS.get_or_init(|| adapters.iter().enumerate().map(card).collect()).clone())
 }
 
 impl Facts {
-    fn of(adapter: &gpu::Adapter) -> Self {
+    pub fn of(adapter: &gpu::Adapter) -> Self {
         Self {
             name: adapter.name.clone(),
             kind: adapter.kind,
@@ -164,15 +157,6 @@ impl Facts {
             limits: adapter.limits,
             has_f64: adapter.has_f64,
         }
-    }
-
-    /// Two Vulkan drivers can each list one card. DirectX gives identical cards the same address, so there
-    /// the address proves nothing.
-    pub fn is_same_card(&self, other: &Self) -> bool {
-        let addressed = self.backend.eq_ignore_ascii_case("vulkan") && !self.pci_bus_id.is_empty();
-        let identified = self.uuid.is_some_and(|uuid| uuid != [0; 16]) && self.uuid == other.uuid;
-        (self.vendor, self.model, &self.pci_bus_id) == (other.vendor, other.model, &other.pci_bus_id)
-            && (addressed || identified)
     }
 }
 

@@ -92,6 +92,18 @@ impl Engine {
         }
     }
 
+    /// Runs a call on the CPU, whatever the options name. The CPU is then listed, with this reason.
+    pub fn run_on_cpu(
+        &self,
+        compiled: &Compiled,
+        call: &Call<'_>,
+        reason: &'static str,
+        log: &mut Log,
+    ) -> Result<Answer> {
+        let work = Work::of(compiled.job(), call, self.options.precision);
+        self.run_on(Used::new(Unit::Cpu, reason), compiled, call, (&work, 1.0), log)
+    }
+
     fn run_on(
         &self,
         mut used: Used,

@@ -42,6 +42,8 @@ pub(super) enum Op {
     Jump {
         to: usize,
     },
+    /// Stands for the body of a loop that cannot end once it is entered.
+    Endless,
     /// The jump back to a loop's condition.
     Repeat {
         to: usize,
@@ -135,6 +137,11 @@ impl Code {
                 }
                 self.aim(jump, self.ops.len());
             }
+            Instruction::While { condition, body } if !can_change(condition, body) => {
+                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
+                self.ops.push(Op::Endless);
+                self.aim(head, self.ops.len());
+            }
             Instruction::While { condition, body } => {
                 let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, body);
                 self.ops.push(Op::Repeat { to: head });
@@ -194,6 +201,22 @@ impl Segment {
         let job = Arc::new(SegmentJob { compiled: Compiled::new(Arc::new(job)), nodes });
         lock(&self.jobs).entry(key).or_insert(job).clone()
     }
+}
+
+/// Whether the body stores into a bit that the condition reads.
+fn can_change(condition: &Classical, body: &[Instruction]) -> bool {
+    fn stores(body: &[Instruction], read: &Bits) -> bool {
+        body.iter().any(|instruction| match instruction {
+            Instruction::Measure { bit, .. } => read.get(*bit),
+            Instruction::Assign { bits, .. } => bits.iter().any(|bit| read.get(*bit)),
+            Instruction::If { then, otherwise, .. } => stores(then, read) || stores(otherwise, read),
+            Instruction::While { body, .. } => stores(body, read),
+            _ => false,
+        })
+    }
+    let mut read = Bits::default();
+    condition.for_each_bit(&mut |bit| read.set(bit, true));
+    stores(body, &read)
 }
 
 fn mark_uses(instruction: &Instruction, qubits: &mut Bits, bits: &mut Bits) {

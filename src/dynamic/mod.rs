@@ -5,6 +5,8 @@
 
 mod branch;
 mod code;
+#[cfg(test)]
+mod tests;
 mod waves;
 
 pub(crate) use code::Code;
@@ -23,11 +25,14 @@ use crate::circuit::{Bit, Qubit};
 use crate::devices::{Engine, Log, host};
 use crate::error::{Error, Result};
 use crate::job::Precision;
+use crate::limits::LOOP_ITERATIONS;
 use crate::linalg::C64;
 use crate::reduce::spread;
 
-/// The most `while` iterations in one shot.
-const MAX_LOOP_ITERATIONS: u32 = 100_000;
+/// After this many loop iterations, a state of at most this many qubits goes on on the CPU, since a
+/// round trip to a GPU for each iteration would take far longer than the work.
+const LONG_LOOP_ITERATIONS: u32 = 256;
+const LONG_LOOP_QUBITS: usize = 12;
 /// The most branches of one sample that exact outputs are averaged over.
 const MAX_EXACT_BRANCHES: usize = 1 << 20;
 /// The host holds an amplitude as the branch's, as the given one and as the answer.
@@ -164,12 +169,18 @@ impl Machine<'_> {
                 }
                 waves.add(*to, jumping);
             }
+            Op::Endless => {
+                return Err(Error::Circuit(format!(
+                    "a `while` loop never ends, since nothing in it changes its condition; the limit for one shot \
+                     is {LOOP_ITERATIONS} iterations"
+                )));
+            }
             Op::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
             Op::Repeat { to } => {
                 branches.iter_mut().for_each(|branch| branch.rounds += 1);
-                if branches.iter().any(|branch| branch.rounds > MAX_LOOP_ITERATIONS) {
+                if branches.iter().any(|branch| branch.rounds > LOOP_ITERATIONS) {
                     return Err(Error::Circuit(format!(
-                        "a `while` loop has not ended after {MAX_LOOP_ITERATIONS} iterations, the limit for one shot"
+                        "a `while` loop has not ended after {LOOP_ITERATIONS} iterations, the limit for one shot"
                     )));
                 }
                 waves.repeat(*to, std::mem::take(&mut branches));
@@ -215,7 +226,14 @@ impl Machine<'_> {
             ask: Ask { state: true, ..Ask::default() },
             monitor: watch,
         };
-        let states = self.engine.run(&job.compiled, &call, self.log)?.states;
+        let is_long = branches.iter().any(|branch| branch.rounds > LONG_LOOP_ITERATIONS);
+        let answer = if is_long && qubits.len() <= LONG_LOOP_QUBITS {
+            let reason = "a long `while` loop on a small state is faster without a GPU's round trips";
+            self.engine.run_on_cpu(&job.compiled, &call, reason, self.log)
+        } else {
+            self.engine.run(&job.compiled, &call, self.log)
+        };
+        let states = answer?.states;
         drop(given);
         for (row, branch) in branches.iter_mut().enumerate() {
             let row = row * width..(row + 1) * width;

@@ -4,11 +4,8 @@ use crate::bind::unknown_name;
 use crate::circuit::array::Array;
 use crate::circuit::{Circuit, Qubit};
 use crate::error::{Error, Result};
-use crate::limits::AMPLITUDE_QUBITS;
+use crate::limits::{AMPLITUDE_QUBITS, SHOTS};
 use crate::reduce::Needs;
-
-/// The most shots of one sample.
-const MAX_SHOTS: u64 = 1_000_000_000;
 
 /// Any combination of results, taken from one forward run where that is cheapest.
 ///
@@ -107,8 +104,8 @@ impl<'a> Request<'a> {
 
     /// All of the request that decides which jobs run.
     pub(super) fn key(&self, circuit: &Circuit) -> Result<Key> {
-        if let Some(shots) = self.shots.filter(|shots| *shots > MAX_SHOTS) {
-            return Err(Error::Value(format!("{shots} shots are more than the limit of {MAX_SHOTS}")));
+        if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
+            return Err(Error::Value(format!("{shots} shots are more than the limit of {SHOTS}")));
         }
         let outputs = self.outputs || self.wants_gradients();
         if outputs && circuit.outputs.is_empty() {

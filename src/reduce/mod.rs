@@ -9,6 +9,8 @@ mod part;
 mod split;
 mod straight;
 mod tail;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -24,6 +26,9 @@ use crate::circuit::gate::Gate;
 use crate::circuit::output::Output;
 use crate::circuit::{Circuit, Instruction, Qubit};
 use crate::job::MAX_STATE_QUBITS;
+
+/// Observables that absorb gates can grow to a factor on every qubit, so their number is bounded.
+const MOST_ABSORBING_FACTORS: usize = 1 << 24;
 
 /// What a request needs of the final state.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -109,9 +114,8 @@ pub(crate) fn reduce(
     let (mut builder, mut parts) = (combine::Builder::new(), part::Parts::default());
     let slots: Vec<Vec<Range<usize>>> =
         chosen.split.pieces.iter().map(|piece| parts.add(straight, piece, moving, &mut builder)).collect();
-    let product =
+    let mut product =
         |leaves: &Vec<split::Leaf>| builder.product(leaves.iter().map(|leaf| slots[leaf.0][leaf.1].clone()));
-    let mut product = product;
     let results: Vec<Option<usize>> =
         chosen.split.factors.iter().map(|f| Some(product(f.as_ref()?).start)).collect();
     for (output, indices) in outputs.iter().zip(indices) {
@@ -221,6 +225,9 @@ fn for_queries(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Ca
     }
     let (cone, _) = light_cone(straight, gates, wanted);
     let mut best = Candidate { split: Split::cheapest(straight, &cone, wanted), ..Candidate::default() };
+    if wanted.queries.len() * straight.circuit.qubits > MOST_ABSORBING_FACTORS {
+        return best;
+    }
     let mut tried = 0;
     let rules: [fn(&Gate) -> bool; 2] = [tail::permutes, |_| true];
     for allowed in rules {

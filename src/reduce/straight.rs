@@ -6,6 +6,7 @@ use crate::circuit::classical::Classical;
 use crate::circuit::gate::{Gate, Operator, Pauli};
 use crate::circuit::{Circuit, Instruction, Prepare, Qubit};
 use crate::gates::GateDef;
+use crate::limits;
 use crate::linalg::{C64, Matrix};
 
 /// A qubit that a gate acts on, with the Pauli that the gate commutes with there, if there is one.
@@ -26,6 +27,9 @@ pub(crate) struct Straight<'c> {
     pub(super) prepares: Vec<(usize, &'c Prepare)>,
     pub(super) bits: Vec<BitSource>,
     uses: Vec<Use>,
+    /// The iterations of `while` loops so far, and the instructions in them.
+    rounds: u32,
+    unrolled: u64,
 }
 
 pub(super) struct Listed<'c> {
@@ -52,6 +56,8 @@ impl<'c> Straight<'c> {
             prepares: Vec::new(),
             bits: vec![BitSource::Constant(false); circuit.bits],
             uses: vec![Use::Fresh; circuit.qubits],
+            rounds: 0,
+            unrolled: 0,
         };
         for (origin, instruction) in circuit.body.iter().enumerate() {
             straight.add(origin, instruction)?;
@@ -97,8 +103,15 @@ impl<'c> Straight<'c> {
                 let taken = if self.constant(condition)?.bits() > 0 { then } else { otherwise };
                 taken.iter().try_for_each(|instruction| self.add(origin, instruction))?;
             }
-            Instruction::While { condition, .. } if self.constant(condition)?.bits() == 0 => {}
-            Instruction::While { .. } => return Err("it has a `while` loop".to_owned()),
+            Instruction::While { condition, body } => {
+                while self.constant(condition)?.bits() > 0 {
+                    (self.rounds, self.unrolled) = (self.rounds + 1, self.unrolled + size(body));
+                    if self.rounds > limits::LOOP_ITERATIONS || self.unrolled > limits::OPERATIONS {
+                        return Err("it has a `while` loop that is too long to unroll".to_owned());
+                    }
+                    body.iter().try_for_each(|instruction| self.add(origin, instruction))?;
+                }
+            }
         }
         Ok(())
     }
@@ -145,6 +158,15 @@ impl<'c> Straight<'c> {
                 .map_err(|fault| format!("a classical expression fails: {fault}")),
         }
     }
+}
+
+/// The instructions in a body, apart from those of inner loops.
+fn size(body: &[Instruction]) -> u64 {
+    let inner = |instruction: &Instruction| match instruction {
+        Instruction::If { then, otherwise, .. } => size(then) + size(otherwise),
+        _ => 0,
+    };
+    body.len() as u64 + body.iter().map(inner).sum::<u64>()
 }
 
 /// The Pauli on this operand that every step of the gate commutes with.

@@ -2,9 +2,12 @@
 //! comparison of a back end with that reference.
 
 mod check;
+mod circuits;
 mod matrices;
+pub(crate) mod oracle;
 mod random;
 pub(crate) mod reference;
 
 pub(crate) use check::{check, check_asks};
+pub(crate) use circuits::{CLIFFORDS, Sketch, Trial};
 pub(crate) use random::{Case, Random, Shape};
