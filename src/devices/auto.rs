@@ -83,23 +83,28 @@ impl Engine {
         {
             return Err(reason.into());
         }
-        let job = compiled.job();
-        if job.qubits > card.driver.largest_circuit(self.options.precision, work.backward) {
-            return Err(format!("a state of {} qubits does not fit on {}", job.qubits, card.label()).into());
-        }
         if card.calibration().is_none()
             && calls * self.cpu_seconds(compiled, work, CpuRates::ASSUMED) < CALIBRATION_SECONDS
         {
             return Err(TOO_SMALL.into());
         }
-        let (rates, cpu_rates) =
+        let (_, cpu_rates) =
             log.starting(|| card.calibrate()).map_err(|error| self.give_up(card, compiled, &error))?;
-        let offer = log.compiling(|| compiled.cheapest_tier(card, rates, (work, calls), &self.options));
+        let offer = log.compiling(|| compiled.cheapest_tier(card, (work, calls), &self.options));
         let offer: Offer = offer.map_err(|error| format!("{} cannot run the job: {error}", card.label()))?;
         let cpu_seconds = self.cpu_seconds(compiled, work, cpu_rates);
         let start = if card.driver.is_open() { 0.0 } else { OPEN_SECONDS };
         let [there, here] = [offer.call_seconds, cpu_seconds].map(time_text);
+        // Asking for the free memory takes time, so it is asked last, and only until the job has run there.
+        let qubits = compiled.job().qubits;
+        let fits = || {
+            compiled.standing(card, |it| it.started.is_some())
+                || qubits <= card.driver.largest_circuit(self.options.precision, work.backward)
+        };
         match start + offer.total(calls) {
+            total if total < calls * cpu_seconds && !fits() => {
+                Err(format!("a state of {qubits} qubits does not fit on {}", card.label()).into())
+            }
             total if total < calls * cpu_seconds => Ok((total, format!("a call should take {there}, against {here} on the CPU"))),
             _ if offer.call_seconds >= cpu_seconds => {
                 Err(format!("a call should take {here}, against {there} on {}", card.label()).into())

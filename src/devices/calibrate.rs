@@ -20,11 +20,11 @@ const LARGEST_BATCH: usize = 1024;
 
 pub(super) fn measure(card: &Card) -> Result<(Rates, CpuRates)> {
     let settings = Options::new().settings(Tier::Table);
-    card.prove(settings, false)?;
+    card.prove(settings, false, &())?;
     let (tiny, job) = (layered_job(3, 1, false), layered_job(QUBITS, LAYERS, false));
     let (latency_seconds, _) = shortest(&*card.driver.compile(tiny.clone(), settings)?, &tiny, 1)?;
     let gate_seconds = per_gate(&*card.driver.compile(job.clone(), settings)?, &job, latency_seconds)?;
-    let rates = Rates { latency_seconds, gate_seconds, copy_bytes_per_second: card.driver.copy_rate()? };
+    let rates = Rates { latency_seconds, gate_seconds, copy_bytes_per_second: card.copy_rate()? };
     let cpu =
         Cpu::new(CpuOptions { precision: Precision::F32, threads: Some(1), optimize: true, memory: None });
     Ok((rates, CpuRates { gate_seconds: per_gate(&*cpu.compile(job.clone()), &job, 0.0)? }))

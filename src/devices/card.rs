@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::cache::{self, Record};
 use super::cost::{CpuRates, Rates};
 use super::{calibrate, lock, self_test};
-use crate::backend::Executable;
+use crate::backend::{Executable, Monitor};
 use crate::codegen::{Limits, Settings, Tier};
 use crate::error::{Error, Result};
 use crate::gpu::{self, Kind};
@@ -54,12 +54,21 @@ pub(super) struct Card {
     record: Mutex<Option<Record>>,
     /// The self-tests that gave wrong answers. They are not cached, so the next process tries again.
     failures: Mutex<Vec<(String, Error)>>,
+    copy_rate: OnceLock<f64>,
 }
 
 impl Card {
     pub fn new(index: usize, facts: Facts, driver: Box<dyn Driver>, cache: Option<PathBuf>) -> Self {
         let id = format!("gpu:{index}");
-        Self { id, facts, driver, cache, record: Mutex::default(), failures: Mutex::default() }
+        Self {
+            id,
+            facts,
+            driver,
+            cache,
+            record: Mutex::default(),
+            failures: Mutex::default(),
+            copy_rate: OnceLock::new(),
+        }
     }
 
     pub fn is_software(&self) -> bool {
@@ -75,8 +84,17 @@ impl Card {
         self.driver.open(self.cache.as_deref())
     }
 
+    /// Measured once in a process.
+    pub fn copy_rate(&self) -> Result<f64> {
+        if let Some(rate) = self.copy_rate.get() {
+            return Ok(*rate);
+        }
+        self.open()?;
+        self.driver.copy_rate().map(|rate| *self.copy_rate.get_or_init(|| rate))
+    }
+
     /// Opens the adapter, and tests these kernels unless they have passed before with this driver.
-    pub fn prove(&self, settings: Settings, gradients: bool) -> Result<()> {
+    pub fn prove(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<()> {
         let test = self_test::name(settings, gradients);
         if let Some((_, error)) = lock(&self.failures).iter().find(|failure| failure.0 == test) {
             return Err(error.clone());
@@ -85,7 +103,7 @@ impl Card {
         if self.record().passed.contains(&test) {
             return Ok(());
         }
-        let deviation = self.deviation(settings, gradients)?;
+        let deviation = self.deviation(settings, gradients, monitor)?;
         if let Err(fault) = self_test::judge(deviation, settings.precision) {
             let error = Error::Device(format!("{} failed its self-test ({test}): {fault}", self.label()));
             lock(&self.failures).push((test, error.clone()));
@@ -96,9 +114,9 @@ impl Card {
     }
 
     /// Runs the self-test on the open adapter.
-    pub fn deviation(&self, settings: Settings, gradients: bool) -> Result<f64> {
+    pub fn deviation(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<f64> {
         let settings = Settings { max_buffer: None, ..settings };
-        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?), gradients)
+        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?), gradients, monitor)
     }
 
     /// Makes every kind of kernel pass its test again before its next use.
@@ -109,6 +127,11 @@ impl Card {
     /// The rates of the adapter, and of the CPU beside it, if they have been measured.
     pub fn calibration(&self) -> Option<(Rates, CpuRates)> {
         self.record().calibration
+    }
+
+    /// The measured rates if there are any, and otherwise those assumed of its kind.
+    pub fn rates(&self) -> Rates {
+        self.calibration().map_or(Rates::assumed(self.facts.kind), |known| known.0)
     }
 
     /// The measured rates, which take a moment if they are not cached.
@@ -125,7 +148,7 @@ impl Card {
         lock(&self.record).get_or_insert_with(|| cache::load(self.cache.as_deref(), &self.facts)).clone()
     }
 
-    fn update(&self, change: impl FnOnce(&mut Record)) {
+    pub fn update(&self, change: impl FnOnce(&mut Record)) {
         let mut record = self.record();
         change(&mut record);
         cache::store(self.cache.as_deref(), &self.facts, &record);

@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::card::{Card, Tiered};
-use super::cost::{Rates, Work};
+use super::cost::Work;
 use super::lock;
 use super::options::Options;
 use crate::backend::Executable;
-use crate::codegen::{self, Tier};
+use crate::codegen::Tier;
 use crate::cpu::Cpu;
 use crate::error::Result;
 use crate::job::Job;
@@ -29,9 +29,9 @@ struct History {
 #[derive(Clone, Default)]
 pub(super) struct Standing {
     pub executable: Option<Arc<dyn Tiered>>,
-    passes: Option<usize>,
     pub pace: Pace,
-    pub promoted: bool,
+    /// The best kernels that have been started, if only in the background.
+    pub started: Option<Tier>,
     /// Why `auto` no longer sends this job there.
     pub refusal: Option<String>,
 }
@@ -89,28 +89,26 @@ impl Compiled {
         with(&mut cards[at].1)
     }
 
-    /// The passes of the job on an adapter, which need not be open.
-    pub(super) fn passes(&self, card: &Card, options: &Options) -> Result<usize> {
-        if let Some(passes) = self.standing(card, |standing| standing.passes) {
-            return Ok(passes);
+    /// The job planned for an adapter, which need not be open.
+    pub(super) fn on_card(&self, card: &Card, options: &Options) -> Result<Arc<dyn Tiered>> {
+        if let Some(known) = self.standing(card, |standing| standing.executable.clone()) {
+            return Ok(known);
         }
-        let passes =
-            codegen::plan(&self.job, &card.facts.limits, &options.settings(Tier::Table))?.passes.len();
-        self.standing(card, |standing| standing.passes = Some(passes));
-        Ok(passes)
+        let settings = options.settings(options.kernels.tier().unwrap_or(Tier::Table));
+        let fresh = card.driver.compile(self.job.clone(), settings)?;
+        Ok(self.standing(card, |standing| standing.executable.get_or_insert(fresh).clone()))
     }
 
-    /// The tier that gets through the expected calls soonest, with the seconds of one call and of its build.
+    /// The tier that gets through the expected calls soonest.
     pub(super) fn cheapest_tier(
         &self,
         card: &Card,
-        rates: Rates,
         (work, calls): (&Work, f64),
         options: &Options,
     ) -> Result<Offer> {
-        let passes = self.passes(card, options)?;
+        let (rates, passes) = (card.rates(), self.on_card(card, options)?.plan(1)?.passes.len());
         let standing = self.standing(card, |standing| standing.clone());
-        let built = standing.promoted || standing.executable.is_some_and(|it| it.tier() == Tier::Generated);
+        let built = standing.started == Some(Tier::Generated);
         let offer = |tier| Offer {
             tier,
             call_seconds: work.gpu_seconds(rates, tier, passes) * standing.pace.measured().unwrap_or(1.0),

@@ -25,6 +25,8 @@ const GPU_F64_SLOWDOWN: f64 = 32.0;
 const CPU_F64_SLOWDOWN: f64 = 2.0;
 /// Without the optimiser each gate is a sweep over memory.
 const CPU_UNOPTIMISED_SLOWDOWN: f64 = 10.0;
+/// What a gate costs the CPU however small the state, in amplitudes.
+const CPU_GATE_OVERHEAD: f64 = 1024.0;
 /// The share of a thread's speed that each further one adds.
 const THREAD_EFFICIENCY: f64 = 0.8;
 
@@ -115,7 +117,8 @@ impl Work {
     pub fn cpu_seconds(&self, rates: CpuRates, threads: usize, optimize: bool) -> f64 {
         let precision = if self.precision == Precision::F64 { CPU_F64_SLOWDOWN } else { 1.0 };
         let plain = if optimize { 1.0 } else { CPU_UNOPTIMISED_SLOWDOWN };
-        self.volume() * rates.gate_seconds * precision * plain
+        let padded = Self { amplitudes: self.amplitudes + CPU_GATE_OVERHEAD, ..*self };
+        padded.volume() * rates.gate_seconds * precision * plain
             / (1.0 + THREAD_EFFICIENCY * (threads - 1) as f64)
     }
 

@@ -90,7 +90,7 @@ fn judged(deviation: crate::Result<f64>, precision: Precision) -> Result<f64, St
 
 fn test_cpu() -> Outcome {
     let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true, memory: None });
-    let deviation = self_test::deviation(|job| Ok(cpu.compile(job)), true);
+    let deviation = self_test::deviation(|job| Ok(cpu.compile(job)), true, &());
     ("f32 against unoptimised f64, gradients".to_owned(), judged(deviation, Precision::F32))
 }
 
@@ -102,7 +102,7 @@ fn test_card(card: &Card) -> Vec<Outcome> {
         [(Tier::Table, Precision::F32), (Tier::Generated, Precision::F32), (Tier::Table, Precision::F64)];
     let test = |(tier, precision)| {
         let settings = Options::new().precision(precision).settings(tier);
-        (self_test::name(settings, true), judged(card.deviation(settings, true), precision))
+        (self_test::name(settings, true), judged(card.deviation(settings, true, &()), precision))
     };
     let outcomes: Vec<Outcome> =
         kinds.into_iter().take(if card.facts.has_f64 { 3 } else { 2 }).map(test).collect();

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::auto::Candidates;
 use super::card::Card;
-use super::compiled::Compiled;
-use super::cost::{CpuRates, Rates, Work};
+use super::compiled::{Compiled, Standing};
+use super::cost::{CpuRates, Work};
 use super::device::Device;
 use super::log::{Log, Recorder, Unit, Used};
 use super::options::{Kernels, Options};
@@ -14,7 +14,7 @@ use super::select::Selector;
 use super::share::{self, Share};
 use super::system::System;
 use super::{host, lock};
-use crate::backend::{Answer, Call, Executable};
+use crate::backend::{Answer, Call, Executable, Monitor};
 use crate::codegen::Tier;
 use crate::cpu::{Cpu, CpuOptions};
 use crate::error::{Error, Result};
@@ -26,6 +26,7 @@ pub(crate) struct Engine {
     pub(super) system: System,
     cpu: Cpu,
     cpu_name: OnceLock<String>,
+    cpu_copy_rate: OnceLock<f64>,
     /// Empty for `auto`.
     named: Vec<Used>,
     pub(super) candidates: OnceLock<Candidates>,
@@ -41,11 +42,11 @@ struct Notes {
 }
 
 /// A job that is ready to run on one device.
-struct Ready {
+pub(super) struct Ready {
     executable: Arc<dyn Executable>,
     /// What the rates say of this call, before any correction.
     estimate: f64,
-    kernels: Option<Kernels>,
+    pub kernels: Option<Kernels>,
 }
 
 impl Engine {
@@ -60,8 +61,8 @@ impl Engine {
         let notes = Mutex::new(Notes { warnings: selector.warnings, ..Notes::default() });
         let (precision, threads) = (options.precision, options.threads.or_else(|| system.threads()));
         let cpu = Cpu::new(CpuOptions { precision, threads, optimize: options.optimize, memory: None });
-        let (cpu_name, candidates) = (OnceLock::new(), OnceLock::new());
-        Ok(Self { options: options.clone(), system, cpu, cpu_name, named, candidates, notes })
+        let (cpu_name, cpu_copy_rate, candidates) = Default::default();
+        Ok(Self { options: options.clone(), system, cpu, cpu_name, cpu_copy_rate, named, candidates, notes })
     }
 
     pub fn precision(&self) -> Precision {
@@ -112,7 +113,7 @@ impl Engine {
         (work, calls): (&Work, f64),
         log: &mut Log,
     ) -> Result<Answer> {
-        let ready = self.prepare(&used.unit, compiled, (work, calls), log)?;
+        let ready = self.prepare(&used.unit, compiled, (work, calls), call.monitor, log)?;
         let plan = log.compiling(|| ready.executable.plan(call.batch))?;
         let progress = |done| call.monitor.progress(done);
         let recorder = Recorder::new(&progress, log.profiling);
@@ -144,7 +145,7 @@ impl Engine {
             let mut used = Used::new(named.unit.clone(), reason);
             if !samples.is_empty() {
                 let work = work.part(samples.len() as f64 / call.batch as f64);
-                let ready = self.prepare(&named.unit, compiled, (&work, calls), log)?;
+                let ready = self.prepare(&named.unit, compiled, (&work, calls), call.monitor, log)?;
                 passes = passes.max(sweeps(&*log.compiling(|| ready.executable.plan(samples.len()))?, &work));
                 (used.kernels, used.amplitudes) = (ready.kernels, work.amplitudes);
                 shares.push(Share { executable: ready.executable, samples });
@@ -172,7 +173,10 @@ impl Engine {
             let rates;
             (rates, cpu_rates) = card.calibrate()?;
             let tier = self.options.kernels.tier().unwrap_or(Tier::Table);
-            *speed = Some(work.gpu_seconds(rates, tier, compiled.passes(card, &self.options)?).recip());
+            *speed = Some(
+                work.gpu_seconds(rates, tier, compiled.on_card(card, &self.options)?.plan(1)?.passes.len())
+                    .recip(),
+            );
         }
         Ok(speeds
             .into_iter()
@@ -180,11 +184,12 @@ impl Engine {
             .collect())
     }
 
-    fn prepare(
+    pub(super) fn prepare(
         &self,
         unit: &Unit,
         compiled: &Compiled,
         (work, calls): (&Work, f64),
+        monitor: &dyn Monitor,
         log: &mut Log,
     ) -> Result<Ready> {
         let Unit::Card(card) = unit else {
@@ -193,27 +198,25 @@ impl Engine {
         };
         self.check_process(card)?;
         let (job, options) = (compiled.job(), &self.options);
-        let rates = card.calibration().map_or(Rates::assumed(card.facts.kind), |known| known.0);
-        let tier = log.compiling(|| compiled.cheapest_tier(card, rates, (work, calls), options))?.tier;
-        let prove =
-            |log: &mut Log| log.starting(|| card.prove(options.settings(tier), job.wants_gradients()));
-        let executable = match compiled.standing(card, |standing| standing.executable.clone()) {
-            Some(executable) => executable,
-            None => {
-                prove(log)?;
-                let fresh = log.compiling(|| card.driver.compile(job.clone(), options.settings(tier)))?;
-                compiled.standing(card, |standing| standing.executable.get_or_insert(fresh).clone())
+        let tier = log.compiling(|| compiled.cheapest_tier(card, (work, calls), options))?.tier;
+        let mut executable = compiled.on_card(card, options)?;
+        let started = compiled.standing(card, |standing| standing.started);
+        if started.is_none_or(|started| (started, tier) == (Tier::Table, Tier::Generated)) {
+            match log.starting(|| card.prove(options.settings(tier), job.wants_gradients(), monitor)) {
+                Ok(()) if started.is_some() => executable.promote(),
+                Ok(()) if executable.tier() != tier => {
+                    executable =
+                        log.compiling(|| card.driver.compile(job.clone(), options.settings(tier)))?;
+                    compiled.standing(card, |standing| standing.executable = Some(executable.clone()));
+                }
+                Err(error @ Error::Device(_)) if started.is_some() => {
+                    self.warn(format!("{error}; it keeps to the table-driven kernel"));
+                }
+                outcome => outcome?,
             }
-        };
-        let is_due =
-            tier == Tier::Generated && executable.tier() == Tier::Table && options.kernels == Kernels::Auto;
-        if is_due && !compiled.standing(card, |standing| std::mem::replace(&mut standing.promoted, true)) {
-            match prove(log) {
-                Ok(()) => executable.promote(),
-                Err(error) => self.warn(format!("{error}; it keeps to the table-driven kernel")),
-            }
+            compiled.standing(card, |standing| standing.started = Some(tier));
         }
-        let estimate = work.gpu_seconds(rates, executable.tier(), compiled.passes(card, options)?);
+        let estimate = work.gpu_seconds(card.rates(), executable.tier(), executable.plan(1)?.passes.len());
         let kernels = options.optimize.then(|| Kernels::of(executable.tier()));
         Ok(Ready { executable, estimate, kernels })
     }
@@ -246,7 +249,7 @@ impl Engine {
         let reason = format!("{} failed: {error}", card.label());
         self.warn(format!("{reason}; qcc goes on without it"));
         compiled.standing(card, |standing| {
-            (standing.refusal, standing.executable) = (Some(reason.clone()), None)
+            *standing = Standing { refusal: Some(reason.clone()), ..Standing::default() }
         });
         if matches!(error, Error::Device(_)) {
             lock(&self.notes).refusals.push((card.id.clone(), reason.clone()));
@@ -310,8 +313,8 @@ impl Engine {
     /// Measures the bytes a second, read plus written, at which a device copies within its memory.
     pub fn copy_rate(&self, used: &Used) -> Result<f64> {
         match &used.unit {
-            Unit::Cpu => Ok(self.cpu.copy_rate()),
-            Unit::Card(card) => card.open().and_then(|()| card.driver.copy_rate()),
+            Unit::Cpu => Ok(*self.cpu_copy_rate.get_or_init(|| self.cpu.copy_rate())),
+            Unit::Card(card) => card.copy_rate(),
         }
     }
 

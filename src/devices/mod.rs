@@ -17,6 +17,8 @@ mod select;
 mod self_test;
 mod share;
 mod system;
+#[cfg(test)]
+mod tests;
 mod visible;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::log::Recorder;
 use super::options::Kernels;
-use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Rows};
+use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor, Rows};
 use crate::circuit::Qubit;
 use crate::circuit::expr::Angle;
 use crate::circuit::gate::{Gate, Operator};
@@ -52,11 +53,15 @@ pub(super) fn layered_job(qubits: Qubit, layers: u32, gradients: bool) -> Arc<Jo
 pub(super) fn deviation(
     compile: impl Fn(Arc<Job>) -> Result<Arc<dyn Executable>>,
     gradients: bool,
+    monitor: &dyn Monitor,
 ) -> Result<f64> {
     let job = layered_job(QUBITS, 1, gradients);
     let cotangent = gradients.then_some(Rows { data: &[0.75, -0.25], width: 2 });
     let ask = Ask { readout: true, state: true, cotangent, ..Ask::default() };
-    let call = Call { batch: 2, columns: &[&[0.4, -2.3]], given: Rows::NONE, ask, monitor: &() };
+    // The caller may stop the test, but it is no part of the caller's progress.
+    let progress = |_| monitor.progress(0.0);
+    let monitor = &Recorder::new(&progress, false);
+    let call = Call { batch: 2, columns: &[&[0.4, -2.3]], given: Rows::NONE, ask, monitor };
     let run = |executable: &dyn Executable| executable.run(&call).map(numbers);
     let cpu =
         Cpu::new(CpuOptions { precision: Precision::F64, threads: Some(1), optimize: false, memory: None });

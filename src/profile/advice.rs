@@ -105,3 +105,61 @@ fn bound(profile: &Profile, load: &DeviceLoad) -> Option<String> {
         ),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::ProfileStep;
+    use super::*;
+    use crate::Device;
+
+    /// The advice for a call of 10 ms with a batch of 32, of which one step on a GPU took `ms`.
+    fn advice(name: &str, ms: f64, copy_share: f64, qubits: u32, once_ms: f64) -> String {
+        let [id, model, reason] = ["gpu:0", "card", "named"].map(str::to_owned);
+        let device = Device {
+            id,
+            kind: DeviceKind::Gpu,
+            name: model,
+            reason,
+            kernels: Some(Kernels::Table),
+            limits: None,
+        };
+        let step = ProfileStep {
+            ms,
+            bytes: 1 << 30,
+            copy_share: Some(copy_share),
+            ..ProfileStep::new(name.to_owned(), "gpu:0")
+        };
+        let amplitudes = f64::from(32 << qubits);
+        let load = DeviceLoad {
+            device,
+            copy_gb_per_s: None,
+            busy_ms: ms,
+            busy_share: ms / 10.0,
+            timestamps: true,
+            amplitudes,
+        };
+        let profile = Profile {
+            total_ms: 10.0 + once_ms,
+            batch: 32,
+            steps: vec![step],
+            devices: vec![load],
+            advice: Vec::new(),
+            events: Vec::new(),
+        };
+        advise(&profile, once_ms).join("\n")
+    }
+
+    #[test]
+    fn the_advice_follows_the_figures() {
+        for (found, expected) in [
+            (advice("pass 1", 2.0, 0.1, 20, 0.0), "about 2048 would fill it"),
+            (advice("pass 1", 9.5, 0.1, 8, 0.0), "about 16384 would fill it"),
+            (advice("pass 1", 9.5, 0.8, 20, 0.0), "memory is the limit"),
+            (advice("pass 1", 9.5, 0.1, 20, 0.0), "`generated` kernels"),
+            (advice("read-back", 8.0, 0.0, 20, 0.0), "took 80% of the run"),
+            (advice("pass 1", 9.5, 0.8, 20, 500.0), "took 500 ms, and is paid once"),
+        ] {
+            assert!(found.contains(expected), "{found}");
+        }
+    }
+}

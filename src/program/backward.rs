@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::reduce::Part;
 
 /// The most numbers that a run of rows holds on the host.
-const CHUNK_NUMBERS: usize = 1 << 24;
+pub(super) const CHUNK_NUMBERS: usize = 1 << 24;
 /// A backward run with its forward run, in forward runs.
 pub(super) const BACKWARD_COST: f64 = 4.0;
 

@@ -1,10 +1,11 @@
 //! Answers a request on a static circuit.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::backward::{BACKWARD_COST, Weights};
+use super::backward::{BACKWARD_COST, CHUNK_NUMBERS, Weights};
 use super::basis::{self, Finish, Found, Generator};
 use super::request::{Key, Request};
 use super::results::{Gradients, Results, State};
@@ -18,6 +19,9 @@ use crate::devices::host;
 use crate::error::Result;
 use crate::job::Precision;
 use crate::reduce::{Part, spread};
+
+/// With this many shots for each amplitude, reading the state is cheaper than drawing from it.
+const SHOTS_PER_AMPLITUDE: u64 = 16;
 
 /// What the forward runs of all parts gave.
 struct Harvest<'a> {
@@ -121,34 +125,37 @@ impl<'a> Session<'a> {
             if batch == 0 || !(readout || part.sampled || basis.state || fused.is_some()) {
                 continue;
             }
-            let mut picks = Vec::new();
-            host::reserve(&mut picks, batch.saturating_mul(part.copies.len()), "the batch")?;
-            (0..part.copies.len())
-                .for_each(|copy| picks.extend((0..batch).map(|row| Pick { copy, sample: row, row })));
-            let backward = fused.as_mut().filter(|_| part.job.wants_gradients());
-            let cotangent = backward.as_ref().map(|(weights, _)| weights.gather(part, &picks));
-            self.meter.begin(
-                work(part) * batch as f64 * if cotangent.is_some() { 1.0 + BACKWARD_COST } else { 1.0 },
-            )?;
-
             let mut shots = basis.shots.as_mut().filter(|(shots, _)| part.sampled && *shots > 0);
-            let draws = shots.as_mut().map(|(shots, generator)| draws(part, picks.len(), *shots, generator));
-            let draws = draws.transpose()?.flatten();
-            let ask = Ask {
-                readout,
-                cotangent: cotangent.as_ref().map(|data| Rows { data, width }),
-                draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
-                top: if part.sampled { basis.top } else { 0 },
-                state: basis.state || (shots.is_some() && draws.is_none()),
-            };
-            let answer = self.call(index, &picks, ask)?;
-            drop(draws);
-            if let Some((_, adjoints)) = backward {
-                gather_gradients(part, &picks, &answer, adjoints);
-            }
-            harvest.add(part, &picks, &answer, slots, shots);
-            if basis.state {
-                harvest.states = answer.states;
+            let rows = batch.saturating_mul(part.copies.len());
+            // States are returned whole, so only the back end can chunk them.
+            let chunk =
+                if basis.state { rows } else { rows_at_once(part, shots.as_ref().map_or(0, |it| it.0)) };
+            for first in (0..rows).step_by(chunk) {
+                let picks = picks(first..rows.min(first + chunk), batch)?;
+                let backward = fused.as_mut().filter(|_| part.job.wants_gradients());
+                let cotangent = backward.as_ref().map(|(weights, _)| weights.gather(part, &picks));
+                let runs = if cotangent.is_some() { 1.0 + BACKWARD_COST } else { 1.0 };
+                self.meter.begin(runs * work(part) * picks.len() as f64 / part.copies.len() as f64)?;
+
+                let draws =
+                    shots.as_mut().map(|(shots, generator)| draws(part, picks.len(), *shots, generator));
+                let draws = draws.transpose()?.flatten();
+                let ask = Ask {
+                    readout,
+                    cotangent: cotangent.as_ref().map(|data| Rows { data, width }),
+                    draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
+                    top: if part.sampled { basis.top } else { 0 },
+                    state: basis.state || (shots.is_some() && draws.is_none()),
+                };
+                let answer = self.call(index, &picks, ask)?;
+                drop(draws);
+                if let Some((_, adjoints)) = backward {
+                    gather_gradients(part, &picks, &answer, adjoints);
+                }
+                harvest.add(part, &picks, &answer, slots, shots.as_deref_mut());
+                if basis.state {
+                    harvest.states = answer.states;
+                }
             }
         }
         Ok(harvest)
@@ -232,6 +239,25 @@ impl<'a> Harvest<'a> {
     }
 }
 
+/// How many rows of a part share one call, so that what the host holds for it stays bounded.
+fn rows_at_once(part: &Part, shots: u64) -> usize {
+    let job = &part.job;
+    let draws = shots.min(SHOTS_PER_AMPLITUDE.saturating_mul(1 << job.qubits));
+    let numbers = (job.columns.len() + job.readout.width()) as u64 + (2 << job.given) + 2 * draws;
+    (CHUNK_NUMBERS as u64 / numbers).max(1) as usize
+}
+
+/// These rows of a part, which has `batch` of them for each copy.
+fn picks(rows: Range<usize>, batch: usize) -> Result<Vec<Pick>> {
+    let mut picks = Vec::new();
+    host::reserve(&mut picks, rows.len(), "the batch")?;
+    for copy in rows.start / batch..rows.end.div_ceil(batch) {
+        let samples = rows.start.saturating_sub(copy * batch)..batch.min(rows.end - copy * batch);
+        picks.extend(samples.map(|sample| Pick { copy, sample, row: sample }));
+    }
+    Ok(picks)
+}
+
 fn for_each_sample<T>(batch: usize, needed: bool) -> Result<Vec<Vec<T>>> {
     let (mut lists, count) = (Vec::new(), if needed { batch } else { 0 });
     host::reserve(&mut lists, count, "the batch")?;
@@ -241,7 +267,6 @@ fn for_each_sample<T>(batch: usize, needed: bool) -> Result<Vec<Vec<T>>> {
 
 /// The draws for each row, or `None` if the state is much smaller than they are and is read instead.
 fn draws(part: &Part, rows: usize, shots: u64, generator: &mut Generator) -> Result<Option<Vec<f64>>> {
-    const SHOTS_PER_AMPLITUDE: u64 = 16;
     if shots >> part.job.qubits >= SHOTS_PER_AMPLITUDE {
         return Ok(None);
     }

@@ -11,6 +11,8 @@ mod request;
 mod results;
 mod samples;
 mod staged;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -68,8 +70,11 @@ enum Route {
 impl Program {
     /// Fails if an option is wrong or a named device is missing. It opens no GPU and allocates no state.
     pub fn new(circuit: impl Into<Arc<Circuit>>, options: &Options) -> Result<Self> {
-        let circuit = circuit.into();
-        Ok(Self { gates: circuit.gates(), circuit, engine: Engine::new(options)?, routes: Mutex::default() })
+        Ok(Self::on(circuit.into(), Engine::new(options)?))
+    }
+
+    pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
+        Self { gates: circuit.gates(), circuit, engine, routes: Mutex::default() }
     }
 
     /// The circuit that it runs.

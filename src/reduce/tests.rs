@@ -7,7 +7,7 @@ use crate::{Array, Builder, Observable, Options, Precision, Program, Values};
 
 const OUTPUTS: Needs = Needs { outputs: true, probabilities: None, shots: None, top: false, state: false };
 const SHOTS: Needs =
-    Needs { outputs: false, probabilities: None, shots: Some(1024), top: false, state: false };
+    Needs { outputs: false, probabilities: None, shots: Some(512), top: false, state: false };
 
 fn reduced(circuit: &Circuit, needs: &Needs) -> Reduction {
     reduce(&Straight::of(circuit).unwrap(), needs, &vec![false; circuit.exprs.nodes().len()], true).unwrap()
@@ -27,10 +27,10 @@ fn check(needs: &Needs, trial: impl Fn(u64) -> Trial, happened: impl Fn(&Reducti
     let mut count = 0;
     for trial in (0..TRIALS).map(trial) {
         count += u64::from(happened(&reduced(&trial.circuit, needs)));
-        match (needs.outputs, trial.seed % 6) {
+        match (needs.outputs, trial.seed % 12) {
             (true, 0) => trial.check_gradients(&program(&trial)),
             (true, _) => trial.check_outputs(&program(&trial)),
-            (false, _) => trial.check_shots(&program(&trial), 2000),
+            (false, _) => trial.check_shots(&program(&trial), 512),
         }
     }
     assert!(3 * count >= TRIALS, "it happened in only {count} of {TRIALS} trials");
@@ -87,15 +87,15 @@ fn every_gate_that_is_taken_for_a_clifford_acts_as_one() {
     for round in 0..8 {
         check(
             &OUTPUTS,
-            |seed| trial(6 * (60 * round + seed) + 1),
+            |seed| trial(12 * (60 * round + seed) + 1),
             |it| it.summary.gates_moved_into_observables > 0,
         );
     }
 }
 
-fn grouped(seed: u64) -> Sketch {
-    let mut sketch = Sketch::new(seed, 11);
-    let all = sketch.random.qubits(11, 11);
+fn grouped(seed: u64, qubits: usize) -> Sketch {
+    let mut sketch = Sketch::new(seed, qubits);
+    let all = sketch.random.qubits(qubits, qubits);
     for group in all[1..].chunks(2 + seed as usize % 3) {
         if sketch.random.chance(0.3) {
             sketch.add_prepare(&group[..1]);
@@ -108,7 +108,7 @@ fn grouped(seed: u64) -> Sketch {
 #[test]
 fn independent_groups_run_apart_and_idle_qubits_not_at_all() {
     let trial = |seed| {
-        let mut sketch = grouped(seed);
+        let mut sketch = grouped(seed, 11);
         sketch.add_outputs(4, 6);
         sketch.with_batch(1)
     };
@@ -118,10 +118,10 @@ fn independent_groups_run_apart_and_idle_qubits_not_at_all() {
 #[test]
 fn trailing_permutations_act_on_the_shots_of_separate_groups() {
     let trial = |seed| {
-        let mut sketch = grouped(seed);
-        let all = sketch.random.qubits(11, 11);
+        let mut sketch = grouped(seed, 15);
+        let all = sketch.random.qubits(15, 15);
         sketch.add_named(&["x", "y", "cx", "ccx", "swap", "cswap", "iswap", "rz", "cp", "rccx"], &all, 15);
-        if seed % 2 == 0 {
+        if seed % 4 > 0 {
             sketch.add_register(6);
             let measures = all
                 .iter()

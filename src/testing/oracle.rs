@@ -57,7 +57,7 @@ pub(crate) fn marginal(histories: &[History], qubits: &[Qubit]) -> Vec<f64> {
 pub(crate) fn shots(circuit: &Circuit, values: &[Vec<f64>]) -> BTreeMap<String, f64> {
     let mut shots = BTreeMap::new();
     for History { bits, state } in histories(circuit, values) {
-        for (index, amplitude) in state.iter().enumerate() {
+        for (index, amplitude) in state.iter().enumerate().filter(|(_, amplitude)| **amplitude != C64::ZERO) {
             let text = match circuit.registers.len() {
                 0 => format!("{index:0width$b}", width = circuit.qubits),
                 _ => bits.iter().rev().map(|bit| if *bit { '1' } else { '0' }).collect(),

@@ -1,0 +1,53 @@
+use super::super::doctor::examine;
+use super::super::explain::{Evidence, explain};
+use super::*;
+
+#[test]
+fn the_doctor_tells_a_faulty_adapter_from_a_sound_one() {
+    let described = [Described::instant("sound"), Described::instant("faulty")];
+    assert!(examine(&system(&described), &Evidence::default()).is_healthy());
+    described[1].behaviour.wrong.store(true, Relaxed);
+    let checkup = examine(&system(&described), &Evidence::default());
+    assert_eq!(Vec::from_iter(checkup.devices.iter().map(|check| check.passed)), [true, true, false]);
+    assert!(!checkup.is_healthy() && checkup.to_string().contains("gpu:1 is faulty"));
+}
+
+#[test]
+fn each_cause_of_a_missing_gpu_gets_its_own_fix() {
+    let debian = || Evidence {
+        os: "linux",
+        distribution: "ID=debian".to_owned(),
+        has_loader: true,
+        has_driver_files: true,
+        ..Evidence::default()
+    };
+    let container = || Evidence { in_container: true, has_nvidia_device_files: true, ..debian() };
+    let cases = [
+        (Evidence { has_loader: false, ..debian() }, false, "apt install libvulkan1"),
+        (
+            Evidence { has_loader: false, distribution: "ID=fedora".to_owned(), ..debian() },
+            false,
+            "dnf install vulkan-loader",
+        ),
+        (Evidence { has_driver_files: false, ..debian() }, false, "No Vulkan driver is installed"),
+        (debian(), true, "Only a software adapter"),
+        (container(), true, "not its graphics capability"),
+        (Evidence { nvidia_capabilities: Some("all".to_owned()), ..container() }, true, "nvidia_icd.json"),
+        (Evidence { vendors: vec![NVIDIA], ..debian() }, true, "full driver"),
+        (
+            Evidence { vendors: vec![0x1002], in_container: true, ..debian() },
+            true,
+            "AMD GPU that this container was not given",
+        ),
+        (Evidence { render_node_denied: true, ..debian() }, true, "usermod"),
+        (Evidence { restrictions: vec!["WGPU_BACKEND=gl".to_owned()], ..debian() }, false, "WGPU_BACKEND=gl"),
+        (Evidence { os: "windows", ..Evidence::default() }, true, "DirectX 12"),
+    ];
+    let working = explain(&Evidence { vendors: vec![NVIDIA], ..debian() }, &[NVIDIA], true);
+    assert_eq!(working, Vec::<String>::new());
+    let plain = explain(&debian(), &[], false).join("\n");
+    for (evidence, has_software, fix) in cases {
+        let advice = explain(&evidence, &[], has_software).join("\n");
+        assert!(advice.contains(fix) && !plain.contains(fix), "{fix}: {advice}");
+    }
+}
