@@ -57,3 +57,9 @@ pub use job::Precision;
 pub use lower::source::Source;
 pub use profile::{DeviceLoad, Profile, ProfileStep};
 pub use program::{Gradients, Program, Request, Results, Samples, State, Stats};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/is-my-gpu-being-used.md")]
+#[doc = include_str!("../docs/dynamic-circuits.md")]
+mod manual {}

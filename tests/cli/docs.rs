@@ -54,7 +54,8 @@ fn the_reference_is_the_help_text() {
 
 #[test]
 fn the_commands_in_the_manual_work() {
-    for page in [REFERENCE, "docs/data-files.md"].map(read) {
+    let others = ["data-files", "devices", "dynamic-circuits", "is-my-gpu-being-used"];
+    for page in others.map(|name| read(&format!("docs/{name}.md"))).into_iter().chain([read(REFERENCE)]) {
         let lines: Vec<&str> = blocks(&page, "sh").flat_map(str::lines).collect();
         assert!(!lines.is_empty());
         for line in lines {
