@@ -55,9 +55,11 @@ pub(super) enum Op {
 pub(super) struct Segment {
     pub gates: Vec<Gate>,
     pub touched: Bits,
-    /// By the qubits in the state, and whether their amplitudes are given.
-    jobs: Mutex<FxHashMap<(Vec<Qubit>, bool), Arc<SegmentJob>>>,
+    jobs: Mutex<FxHashMap<Start, Arc<SegmentJob>>>,
 }
+
+/// The qubits in a state, and whether their amplitudes are given.
+type Start = (Vec<Qubit>, bool);
 
 pub(super) struct SegmentJob {
     pub compiled: Compiled,

@@ -57,12 +57,12 @@ fn random(seed: u64, qubits: usize) -> Trial {
     let mut sketch = Sketch::new(seed, qubits);
     let all = sketch.random.qubits(qubits, qubits);
     sketch.add_register(BITS as usize);
-    if seed % 3 == 0 {
+    if seed.is_multiple_of(3) {
         sketch.add_prepare(&all[..2]);
     }
     sketch.add_gates(&all, 2 * qubits);
     sketch.circuit.body.push(Instruction::Measure { qubit: all[0], bit: 0 });
-    if seed % 2 == 0 {
+    if seed.is_multiple_of(2) {
         let looping = retry(&mut sketch, all[0], &all[1..]);
         sketch.circuit.body.push(looping);
     }
