@@ -164,7 +164,7 @@ def gradients(bench: Bench) -> None:
         table(title, "layers", "outputs", "process MB", "forward ms", "VJP ms", "VJP / forward")
         for layers, outputs in ((6, n), (48, n), (6, 8 * n)):
             sizes = {"n": n, "batch": batch, "layers": layers, "outputs": outputs}
-            result, peak = bench.work("training", "vjp", **sizes, repeats=bench.options.repeats)
+            result, peak = bench.work("gradients", "vjp", **sizes, repeats=bench.options.repeats)
             forward, vjp = result["forward"], result["vjp"]
             row(layers, outputs, f"{peak / MB:.0f}", ms(forward), ms(vjp), times(vjp / forward))
     steps = bench.options.count or 10_000
