@@ -12,7 +12,7 @@ pub(crate) fn report(records: &[Record]) -> String {
         record,
         device,
         pen: Pen { index, dashed: device.is_software() },
-        name: if records.len() > 1 {
+        name: if records.len() > 1 && !device.name.starts_with(&record.label) {
             format!("{}: {}", record.label, device.title())
         } else {
             device.title()
@@ -195,7 +195,7 @@ impl Page<'_> {
             let largest = points(entry.device, series).last().and_then(|it| Some((it.case.qubits, 100.0 * it.copy_share?)));
             largest.map_or("-".to_owned(), |(qubits, percent)| {
                 let (width, colour) = (0.6 * percent.clamp(0.0, 100.0), entry.pen.colour());
-                format!(r#"<span class="bar" style="width:{width:.0}px;background:{colour}"></span>{percent:.0}% at {qubits}"#)
+                format!(r#"<span class="bar" style="width:{width:.0}px;background:{colour}"></span>{percent:.0}% at {qubits}&nbsp;qubits"#)
             })
         })
     }

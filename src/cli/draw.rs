@@ -1,9 +1,10 @@
 //! `qcc draw`.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use super::args::{DrawArgs, OutputArgs};
-use super::{Outcome, compile, load, terminal};
+use super::{Outcome, Stop, compile, load, terminal};
 use crate::data::write_whole;
 use crate::draw::{Drawing, Planned};
 use crate::{Error, Program};
@@ -11,7 +12,12 @@ use crate::{Error, Program};
 const SVG_WIDTH: usize = 150;
 
 pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
-    let circuit = std::sync::Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines)?);
+    let extension = args.output.as_ref().and_then(|path| path.extension()).unwrap_or_default();
+    let extension = extension.to_string_lossy().to_lowercase();
+    if ["png", "jpg", "jpeg", "gif", "pdf", "eps", "tex", "html"].contains(&extension.as_str()) {
+        return Err(Stop::Usage(format!("cannot draw a .{extension} file; the formats are .svg and text")));
+    }
+    let circuit = Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines)?);
     let drawing = if args.plan {
         let program = Program::new(circuit.clone(), &args.device.options())?;
         let target = compile::target(&program, false, args.workgroup)?;
@@ -29,8 +35,7 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
     } else {
         Drawing::of_circuit(&circuit)
     };
-    let extension = args.output.as_ref().and_then(|path| path.extension());
-    let picture = if extension.is_some_and(|extension| extension.eq_ignore_ascii_case("svg")) {
+    let picture = if extension == "svg" {
         drawing.svg(args.width.unwrap_or(SVG_WIDTH))?
     } else {
         drawing.text(args.width.unwrap_or_else(terminal::width))?

@@ -112,7 +112,7 @@ impl OutputArgs {
     pub fn extend(&self, circuit: &mut Circuit) -> Result<()> {
         for text in &self.expect {
             let observable = match text.strip_prefix('@') {
-                Some(path) => Observable::load(path)?,
+                Some(path) => Observable::load(data::expanded(path))?,
                 None => Source::text(text).named("--expect").parse_observable()?,
             };
             circuit

@@ -16,8 +16,10 @@ mod terminal;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue};
 
 use crate::error::Error;
 use args::{Cli, Command};
@@ -45,6 +47,13 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
     let command = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command,
         Err(error) => {
+            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
+                && Path::new(word).is_file()
+            {
+                return report(Stop::Usage(format!(
+                    "a command comes before the file, as in `qcc run {word}`"
+                )));
+            }
             // There is nobody to tell if the help itself cannot be printed.
             let _ = error.print();
             return if error.use_stderr() { WRONG_USAGE } else { 0 };

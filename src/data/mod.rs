@@ -13,7 +13,7 @@ mod tests;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(crate) use npy::write_npy;
 pub(crate) use output::{PendingFile, pause_writing, write_whole};
@@ -42,12 +42,18 @@ pub(crate) fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<(Array, Ve
     let (origin, array) = match text.strip_prefix('@') {
         Some(path) => {
             let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
-            (path.to_owned(), parse_file(read_bytes(Path::new(path))?, &extension, wanted, &mut warnings))
+            (path.to_owned(), parse_file(read_bytes(&expanded(path))?, &extension, wanted, &mut warnings))
         }
-        None => (format!("the value of `{}`", wanted.name), parse_inline(text, wanted)),
+        None => (format!("{}={}", wanted.name, excerpt(text)), parse_inline(text, wanted)),
     };
     let located = |message| format!("{origin}: {message}");
     Ok((array.map_err(located).map_err(Error::Value)?, warnings.into_iter().map(located).collect()))
+}
+
+/// A path that followed an `@`, where shells leave a `~` as it is.
+pub(crate) fn expanded(path: &str) -> PathBuf {
+    let in_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| path.into())
 }
 
 /// The content of a file of at most a gibibyte.
@@ -121,10 +127,11 @@ fn expression(text: &str) -> Result<Array, Problem> {
     if Path::new(text).is_file() {
         return Err(format!("to read the file, put an `@` before its name: `@{text}`"));
     }
-    Source::text(text)
-        .named("<value>")
-        .parse_constant()
-        .map_err(|error| format!("`{}` is not a number or a list of numbers\n{error}", excerpt(text)))
+    Source::text(text).named("<value>").parse_constant().map_err(|error| {
+        let is_expression = text.contains(['[', '(', '*', '/']);
+        let details = if is_expression { format!("\n{error}") } else { String::new() };
+        format!("this is not a number or a list of numbers, such as 0.5,pi/2 or [[1, 2], [3, 4]]{details}")
+    })
 }
 
 /// Gives an array its declared shape, after at most one batch axis. One sample may come flattened.

@@ -25,6 +25,9 @@ pub(crate) struct PendingFile {
 
 impl PendingFile {
     pub fn new(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Err(Error::Io("cannot write to `-`: name a file".to_owned()));
+        }
         // Renaming over a link would replace the link, not the file that it names.
         let pending = Self { path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()) };
         if pending.path.is_dir() {

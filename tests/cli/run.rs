@@ -107,6 +107,7 @@ fn a_failed_run_leaves_an_old_output_file_alone() {
         .qcc("run - --state state.npy", "qubits 50; h 0..50; for i in 0..49 { cx i, i + 1 }")
         .assert_fails(1, "available");
     assert_eq!((folder.list(""), folder.text("state.npy")), (vec!["state.npy".to_owned()], "old".to_owned()));
+    folder.qcc("run - --state -", BELL).assert_fails(1, "name a file");
     folder.qcc("run - --state missing/state.npy", BELL).assert_fails(1, "its folder does not exist");
 }
 
@@ -159,6 +160,8 @@ fn wrong_usage_ends_with_2() {
     for (line, message) in [
         ("", "Usage"),
         ("run", "<FILE>"),
+        ("examples/bell.qcc", "`qcc run examples/bell.qcc`"),
+        ("draw - -o bell.png", ".svg and text"),
         ("run - --shots 0", "from 1 up"),
         ("run - --top 1.5", "from 1 up"),
         ("run - --set x", "NAME=VALUE"),
