@@ -1,11 +1,11 @@
 //! Ctrl-C, the progress bar and messages on standard error.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use crate::error::{Error, Result};
 
@@ -19,6 +19,10 @@ pub(super) fn watch_for_interrupt() {
         INTERRUPT.store(true, Ordering::Relaxed);
         std::thread::sleep(Duration::from_millis(500));
         let _no_half_written_file = crate::data::pause_writing();
+        let screen = console::Term::stderr();
+        if screen.is_term() {
+            let _ = screen.clear_line();
+        }
         tell("interrupted");
         std::process::exit(super::INTERRUPTED.into());
     });
@@ -53,8 +57,13 @@ impl Progress {
     const STEPS: u64 = 1000;
 
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:40.cyan/dim} {percent:>3}%  {eta} left  {wide_msg}");
-        let style = style.expect("the template is valid").progress_chars("━╸─");
+        let style = ProgressStyle::with_template("{bar:40.cyan/dim} {percent:>3}%  {left}  {wide_msg}");
+        let left = |state: &ProgressState, out: &mut dyn fmt::Write| {
+            if state.pos() > 0 {
+                let _ = write!(out, "{:#} left", HumanDuration(state.eta()));
+            }
+        };
+        let style = style.expect("the template is valid").progress_chars("━╸─").with_key("left", left);
         Self(ProgressBar::with_draw_target(Some(Self::STEPS), ProgressDrawTarget::hidden()).with_style(style))
     }
 

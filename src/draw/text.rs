@@ -55,8 +55,8 @@ fn cells(column: &Column, wires: usize) -> Vec<String> {
     let Column::Items(items) = column else { return vec!["┊".to_owned(); 2 * wires] };
     let mut cells = vec![String::new(); 2 * wires];
     for item in items {
-        for line in 2 * item.rows().start()..2 * item.rows().end() {
-            cells[line] = if line % 2 == 0 { "┼" } else { "│" }.to_owned();
+        for (line, cell) in cells[2 * item.rows().start()..2 * item.rows().end()].iter_mut().enumerate() {
+            *cell = if line % 2 == 0 { "┼" } else { "│" }.to_owned();
         }
         for (row, mark) in &item.0 {
             cells[2 * row] = glyphs(mark);
