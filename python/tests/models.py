@@ -96,7 +96,7 @@ def random_model(seed, qubits=5, length=20):
             elif modifier:
                 qml.ctrl(op, wires[0], control_values=["neg" not in modifier])
         mixed = 0.5 * qml.X(1) @ qml.Y(2) - qml.Z(3) @ (0.5 * qml.I(4) - 0.5 * qml.Z(4))
-        return qml.expval(qml.Z(0)), qml.expval(mixed), qml.probs([0, 2])
+        return [qml.expval(qml.Z(0)), qml.expval(mixed), qml.probs([0, 2])]
 
     return "\n".join(lines), function
 

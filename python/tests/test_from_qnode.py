@@ -39,7 +39,7 @@ def arithmetic(inputs, w):
 def amplitudes(inputs, w):
     qml.AmplitudeEmbedding(inputs, [3, 0, 1], pad_with=0.5, normalize=True)
     qml.StronglyEntanglingLayers(w, range(4))
-    return qml.expval(qml.Z(0)), qml.probs([1, 3])
+    return qml.probs([0, 2]), qml.probs([1, 3])
 
 
 def feature_map(inputs, w):

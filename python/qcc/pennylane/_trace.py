@@ -62,8 +62,8 @@ class Tracer:
         """Unpickles as None: QNodes cannot be pickled."""
         return type(None), ()
 
-    def trace(self, width: int) -> tuple[Blueprint, bool]:
-        """The circuit for one sample of `width` features, and whether its result is one bare expectation.
+    def trace(self, width: int) -> tuple[Blueprint, int]:
+        """The circuit for one sample of `width` features, and the `_parts` of its result.
 
         The function may be written for one sample, for a batch or for both. Each way that works is traced,
         and all must agree: that shows up randomness, and samples that depend on each other.
@@ -79,14 +79,13 @@ class Tracer:
                 except Exception as error:
                     failures.append(error)
         if not traces:
-            raise WidthError(f"the QNode fails on inputs of {width} features: {failures[0]!r}") from failures[
-                0
-            ]
+            cause = failures[0]
+            raise WidthError(f"the QNode fails on inputs of {width} features: {cause!r}") from cause
         if any(trace != traces[0] for trace in traces):
             refuse("it builds a different circuit from call to call, or for a batch")
         return traces[0]
 
-    def _attempt(self, width: int, rows: int | None) -> list[tuple[Blueprint, bool]]:
+    def _attempt(self, width: int, rows: int | None) -> list[tuple[Blueprint, int]]:
         graph = Graph()
         shapes = {self.input: (width,), **self.shapes}
         arguments = {name: graph.value(place, shape) for place, (name, shape) in enumerate(shapes.items())}
@@ -109,7 +108,7 @@ class Tracer:
             blueprint = Blueprint(
                 len(wires), tuple(shapes.items()), symbols.nodes.frozen(), tuple(translator.steps), outputs
             )
-            traces.append((blueprint, isinstance(returned, ExpectationMP)))
+            traces.append((blueprint, _parts(returned)))
         return traces
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
@@ -131,6 +130,18 @@ class Tracer:
             if type(measurement) not in (ExpectationMP, ProbabilityMP) or not is_direct(measurement):
                 refuse(f"{measurement} is neither `probs` of wires nor `expval` of a constant observable")
         return tape
+
+
+def _parts(returned: Any) -> int:
+    """How `TorchLayer` lays out the result: 0 for a bare expectation, else how many rows it stacks.
+
+    It stacks the entries of a tuple, and fails if their sizes differ. Those are joined here, as a list's are.
+    """
+    if not isinstance(returned, tuple):
+        return 0 if isinstance(returned, ExpectationMP) else 1
+    entries = (entry if isinstance(entry, list | tuple) else [entry] for entry in returned)
+    sizes = {sum(2 ** len(m.wires) if type(m) is ProbabilityMP else 1 for m in entry) for entry in entries}
+    return len(returned) if len(sizes) == 1 else 1
 
 
 def _global_generators() -> tuple[Any, ...]:

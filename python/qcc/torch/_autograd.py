@@ -18,6 +18,8 @@ from torch._subclasses import FakeTensor
 from .._errors import CircuitError, InputError
 from ._engine import Engine, engine
 
+_SECOND_DERIVATIVE = "a second derivative was asked of a QuantumLayer, which has only first derivatives"
+
 # A traced graph may outlive its layer.
 _engine = functools.lru_cache(maxsize=4)(engine)
 
@@ -45,7 +47,12 @@ class _EagerExpect(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         wanted = ctx.needs_input_grad[2:]
-        if torch.is_grad_enabled() or _needs_operators([cotangent]) or is_legacy_batchedtensor(cotangent):
+        # `is_grads_batched` and `vectorize` use an older `vmap`, which has no rules for custom operators.
+        if is_legacy_batchedtensor(cotangent):
+            if torch.is_grad_enabled():
+                raise CircuitError(_SECOND_DERIVATIVE)
+            return None, None, *ctx.owner.vjp_by_jacobian(ctx.saved_tensors, cotangent, wanted)
+        if torch.is_grad_enabled() or _needs_operators([cotangent]):
             return None, None, *_gradients(ctx.owner.key, ctx.saved_tensors, cotangent, wanted)
         return None, None, *ctx.owner.vjp(ctx.saved_tensors, cotangent, wanted)
 
@@ -82,9 +89,7 @@ class _Vjp(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> NoReturn:
-        raise CircuitError(
-            "a second derivative was asked of a QuantumLayer, which has only first derivatives"
-        )
+        raise CircuitError(_SECOND_DERIVATIVE)
 
 
 def _gradients(

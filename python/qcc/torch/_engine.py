@@ -59,6 +59,21 @@ class Engine:
             for name, value in zip(self.names, values, strict=True)
         ]
 
+    def vjp_by_jacobian(
+        self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        """As `vjp`, for a cotangent whose numbers only PyTorch's own operators can read."""
+        names = [name for name, is_wanted in zip(self.names, wanted, strict=True) if is_wanted]
+        found = self.program(values)._native.jacobian(self._arrays(values), names)
+
+        def product(name: str, declared: tuple[int, ...], value: Tensor) -> Tensor:
+            weights = cotangent.reshape(*cotangent.shape, *[1] * len(declared))
+            rows = (weights * _to_tensor(found[name], cotangent)).sum(cotangent.ndim - 1)
+            return rows.sum_to_size(value.shape).to(value)
+
+        described = zip(self.names, self.shapes, values, strict=True)
+        return [product(name, shape, value) if name in found else None for name, shape, value in described]
+
     def _arrays(self, values: Sequence[Tensor]) -> dict[str, NDArray[np.float64]]:
         return {name: _to_array(value) for name, value in zip(self.names, values, strict=True)}
 

@@ -36,8 +36,8 @@ class QNodeLayer(QuantumLayer):
         self._settings = (precision, options)
         self._inputs = [tracer.input]
         self._engine = None  # type: ignore[assignment]
-        # For each width of input: the engine, and whether the QNode returns a bare expectation.
-        self._traces: dict[int, tuple[Engine, bool]] = {}
+        # For each width of input: the engine, and the parts that the result is laid out in.
+        self._traces: dict[int, tuple[Engine, int]] = {}
         self._add_parameters(tracer.shapes, init)
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
@@ -53,7 +53,10 @@ class QNodeLayer(QuantumLayer):
     def forward(self, *inputs: Any, **named: Any) -> Tensor:
         owner, values, like = self._bind(inputs, named)
         outputs = _autograd.expect(owner, values, like)
-        return outputs.squeeze(-1) if self._traces[values[like].shape[-1]][1] else outputs
+        _, parts = self._traces[int(values[like].shape[-1])]
+        if parts > 1:
+            return outputs.unflatten(-1, (parts, owner.outputs // parts)).movedim(-2, 0)
+        return outputs if parts else outputs.squeeze(-1)
 
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
         features = inputs[self._inputs[0]]
@@ -67,17 +70,17 @@ class QNodeLayer(QuantumLayer):
     def _trace(self, width: int) -> None:
         if self._tracer is None:
             raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
-        blueprint, is_scalar = self._tracer.trace(width)
+        blueprint, parts = self._tracer.trace(width)
         self._engine = engine(key_of(Recipe(blueprint=blueprint), *self._settings))
         self._engine.latest()
-        self._traces[width] = (self._engine, is_scalar)
+        self._traces[width] = (self._engine, parts)
 
     def __getstate__(self) -> dict[str, Any]:
-        keys = {width: (owner.key, is_scalar) for width, (owner, is_scalar) in self._traces.items()}
+        keys = {width: (owner.key, parts) for width, (owner, parts) in self._traces.items()}
         return {**super().__getstate__(), "_traces": keys}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._traces = {
-            width: (engine(key), is_scalar) for width, (key, is_scalar) in state["_traces"].items()
+            width: (engine(key), parts) for width, (key, parts) in state["_traces"].items()
         }
