@@ -55,6 +55,11 @@ def feedback(x, w):
     return qml.expval(qml.Z(1))
 
 
+def cosine(t):
+    qml.RX(t, 0)
+    return qml.expval(qml.Z(0))
+
+
 def loss(results):
     parts = results if isinstance(results, tuple) else [results]
     total = 0.0
@@ -122,6 +127,23 @@ def test_jax_vmap():
     mapped = jax.vmap(ours(probabilities), in_axes=(0, None))
     for pair in zip(by_jit(mapped, x, W), by_torch(ours(probabilities), x, W), strict=True):
         assert_allclose(*pair, atol=1e-9)
+    per_sample = jax.vmap(lambda row: by_jax(ours(probabilities), row, W)[1])(x)
+    assert_allclose(per_sample, [by_torch(ours(probabilities), row, W)[1] for row in x], atol=1e-9)
+
+
+def test_the_time_of_an_evolution():
+    generator = qml.Hamiltonian(
+        [0.3, 0.5, 0.2, 1], [qml.X(2) @ qml.X(1), qml.Z(2), qml.Y(1) @ qml.Z(0), qml.I(0)]
+    )
+
+    def circuit(t):
+        ansatz(np.ones(3), W)
+        qml.evolve(generator, t)
+        return qml.probs([0, 1])
+
+    exact = qml.QNode(circuit, qml.device("default.qubit"))
+    expected = (loss(exact(0.7 + 1e-5)) - loss(exact(0.7 - 1e-5))) / 2e-5
+    assert_allclose(by_autograd(ours(circuit), np.array(0.7)), [expected], atol=1e-8)
 
 
 def test_a_batch_is_one_execution_and_one_vjp_with_no_option_set():
@@ -179,6 +201,11 @@ def test_a_named_method(method):
     check(by_torch, expectations, RNG.normal(size=3), W, diff_method=method)
 
 
+def test_finite_differences_run_in_f64_by_themselves():
+    qnode = qml.QNode(cosine, qml.device("qcc.qubit"), diff_method="finite-diff")
+    assert qml.grad(qnode)(qml.numpy.array(0.7)) == pytest.approx(-np.sin(0.7), abs=1e-6)
+
+
 def test_shots_fall_back_to_parameter_shift():
     qnode = qml.QNode(
         lambda t: (qml.RX(t, 0), qml.expval(qml.Z(0)))[1], qml.device("qcc.qubit", seed=0), shots=50_000
@@ -187,10 +214,6 @@ def test_shots_fall_back_to_parameter_shift():
 
 
 def test_a_second_derivative_needs_max_diff():
-    def cosine(t):
-        qml.RX(t, 0)
-        return qml.expval(qml.Z(0))
-
     assert qml.grad(qml.grad(ours(cosine, max_diff=2)))(qml.numpy.array(0.7)) == pytest.approx(-np.cos(0.7))
     with pytest.raises(DeviceError, match="max_diff=2"):
         qml.grad(qml.grad(ours(cosine)))(qml.numpy.array(0.7))

@@ -68,9 +68,7 @@ EXACT = {
     "density": lambda: qml.density_matrix([2, 1]),
     "entropy": lambda: qml.vn_entropy([0, 3]),
     "purity": lambda: qml.purity([1]),
-    "sparse": lambda: qml.expval(
-        qml.SparseHamiltonian(csr_matrix(H2), [2, 0])
-    ),
+    "sparse": lambda: qml.expval(qml.SparseHamiltonian(csr_matrix(H2), [2, 0])),
     "several": lambda: (qml.var(qml.X(0)), qml.probs(op=qml.Y(0)), qml.expval(qml.Z(0)), qml.state()),
 }
 

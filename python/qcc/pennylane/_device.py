@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -49,7 +50,8 @@ class _Gradients(tuple[Any, ...]):
 class QubitDevice(Device):
     """`qml.device("qcc.qubit", wires, seed=..., precision=..., device=...)`.
 
-    It takes the options of `qcc.compile`. `seed` is as for `default.qubit`.
+    It takes the options of `qcc.compile`. `seed` is as for `default.qubit`. Without `precision` it computes
+    in f32, except for a QNode that is differentiated by finite differences.
     """
 
     __module__ = "qcc.pennylane"
@@ -60,14 +62,15 @@ class QubitDevice(Device):
         shots: Any = None,
         seed: Any = "global",
         *,
-        precision: Precision = "f32",
+        precision: Precision | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(wires=wires, shots=shots)
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(2**31)
         self._rng = np.random.default_rng(np.asarray(seed) if qml.math.get_interface(seed) == "jax" else seed)
-        self._programs = ProgramCache(precision, checked(options))
+        self._programs = ProgramCache(precision or "f32", checked(options))
+        self._precision = precision
 
     @property
     def name(self) -> str:
@@ -165,7 +168,11 @@ class QubitDevice(Device):
             return ShotRun(tape, wires, self._programs.get, self._rng, mode).results()
         tapes, combine = linear_measurements(tape)
         complex128 = _FRAMEWORKS.get(config.interface) == "jax"
-        return combine([self._exact(each).results(complex128) for each in tapes])
+        # Their steps are as small as the rounding of f32, which would make the gradient noise or zero.
+        takes_differences = config.gradient_method in (qml.gradients.finite_diff, qml.gradients.spsa_grad)
+        precision = self._precision or ("f64" if takes_differences else "f32")
+        return combine([self._exact(each, precision).results(complex128) for each in tapes])
 
-    def _exact(self, tape: QuantumScript) -> ExactRun:
-        return ExactRun(tape, wire_order(tape, self.wires), self._programs.get)
+    def _exact(self, tape: QuantumScript, precision: Precision | None = None) -> ExactRun:
+        compiler = functools.partial(self._programs.get, precision=precision)
+        return ExactRun(tape, wire_order(tape, self.wires), compiler)

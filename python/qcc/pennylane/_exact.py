@@ -90,8 +90,9 @@ class ExactRun:
         wanted = _value_names(slots)
         if interface == "jax":
             # JAX wants a gradient for each row that `vmap` adds, and has broadcast the parameters itself.
+            rows = np.broadcast_shapes(*(array.shape[:-1] for array in (cotangent, *values.values())))
             for name in wanted:
-                values[name] = np.broadcast_to(values[name], (*cotangent.shape[:-1], values[name].shape[-1]))
+                values[name] = np.broadcast_to(values[name], (*rows, values[name].shape[-1]))
         found = self._program.vjp(values, cotangent, wrt=wanted)
         self._add_radial_parts(found, values, slots, cotangent)
         # PyTorch's complex gradients are the conjugates of those of autograd and JAX.

@@ -108,8 +108,10 @@ def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumS
 
     if all(map(stop, tape.operations)):
         return tape
+    with qml.QueuingManager.stop_recording():
+        parts = [_exact_evolution(op) if is_trained_evolution(op) else [op] for op in tape.operations]
     [tape], _ = preprocess.decompose(
-        tape,
+        tape.copy(operations=[op for part in parts for op in part]),
         stop,
         skip_initial_state_prep=False,
         device_wires=device_wires,
@@ -117,6 +119,25 @@ def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumS
         name=NAME,
     )
     return tape
+
+
+def is_trained_evolution(op: Any) -> bool:
+    """Whether `op` evolves under a sum, which PennyLane does not decompose, for a differentiated time."""
+    is_small = type(op) is qml.ops.Evolution and len(op.wires) <= _WIDEST_MATRIX
+    return is_small and any_differentiated(op) and not op.has_decomposition
+
+
+def _exact_evolution(op: Any) -> list[Any]:
+    """In the generator's eigenbasis the evolution is a product of Z rotations."""
+    energies, basis = np.linalg.eigh(to_numpy(op.base.matrix(op.wires)))
+    diagonal, wires = np.arange(len(energies)), op.wires[::-1]
+    rotations = [
+        qml.MultiRZ(2 * weight * op.data[0], [wires[place] for place, _ in word])
+        if word
+        else qml.GlobalPhase(weight * op.data[0])
+        for weight, word in _blueprint.pauli_terms(diagonal, diagonal, energies, range(len(wires)))
+    ]
+    return [qml.QubitUnitary(basis.conj().T, op.wires), *rotations, qml.QubitUnitary(basis, op.wires)]
 
 
 def native_gates(gates: Sequence[Any]) -> list[Any]:

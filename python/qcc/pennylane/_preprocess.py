@@ -15,7 +15,7 @@ from pennylane.tape import QuantumScript
 from ._data import any_differentiated, is_differentiated
 from ._linear import is_differentiable, trains_a_matrix
 from ._observables import summands
-from ._operations import NAME, TEMPLATES, decompose, innermost, is_matrix
+from ._operations import NAME, TEMPLATES, decompose, innermost, is_matrix, is_trained_evolution
 
 SECOND_DERIVATIVE = (
     "the adjoint method of qcc.qubit gives only first derivatives: "
@@ -54,11 +54,8 @@ def can_differentiate(tape: QuantumScript) -> bool:
         return False
     if not all(map(is_differentiable, tape.measurements)):
         return not any(map(qml.math.requires_grad, tape.get_parameters(trainable_only=False)))
-    return all(
-        op.has_decomposition
-        for op in map(innermost, tape.operations)
-        if is_matrix(op) and any_differentiated(op)
-    )
+    others = (innermost(op) for op in tape.operations if not is_trained_evolution(op))
+    return all(op.has_decomposition for op in others if is_matrix(op) and any_differentiated(op))
 
 
 @qml.transform

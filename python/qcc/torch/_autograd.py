@@ -16,7 +16,7 @@ from torch._C._functorch import is_legacy_batchedtensor
 from torch._subclasses import FakeTensor
 
 from .._errors import CircuitError, InputError
-from ._engine import Engine, engine
+from ._engine import Call, Engine, engine
 
 _SECOND_DERIVATIVE = "a second derivative was asked of a QuantumLayer, which has only first derivatives"
 
@@ -40,21 +40,21 @@ def _needs_operators(tensors: Sequence[Tensor]) -> bool:
 class _EagerExpect(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, owner: Engine, like: int, *values: Tensor) -> Tensor:
-        ctx.owner = owner
+        ctx.call = Call(owner, values)
         ctx.save_for_backward(*values)
-        return owner.expect(values, values[like])
+        return ctx.call.expect(values[like])  # type: ignore[no-any-return]
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad[2:]
+        values, wanted = ctx.saved_tensors, ctx.needs_input_grad[2:]
         # `is_grads_batched` and `vectorize` use an older `vmap`, which has no rules for custom operators.
         if is_legacy_batchedtensor(cotangent):
             if torch.is_grad_enabled():
                 raise CircuitError(_SECOND_DERIVATIVE)
-            return None, None, *ctx.owner.vjp_by_jacobian(ctx.saved_tensors, cotangent, wanted)
+            return None, None, *ctx.call.vjp_by_jacobian(cotangent, wanted, values)
         if torch.is_grad_enabled() or _needs_operators([cotangent]):
-            return None, None, *_gradients(ctx.owner.key, ctx.saved_tensors, cotangent, wanted)
-        return None, None, *ctx.owner.vjp(ctx.saved_tensors, cotangent, wanted)
+            return None, None, *_gradients(ctx.call.owner.key, values, cotangent, wanted)
+        return None, None, *ctx.call.vjp(cotangent, wanted, values)
 
 
 class _Expect(torch.autograd.Function):
@@ -114,7 +114,7 @@ def _gradients(
 
 @torch.library.custom_op("qcc::expect", mutates_args=())
 def _expect_operator(key: str, values: list[Tensor], like: int) -> Tensor:
-    return _engine(key).expect(values, values[like])
+    return Call(_engine(key), values).expect(values[like])
 
 
 @_expect_operator.register_fake
@@ -134,9 +134,8 @@ def _expect_mapped(
 @torch.library.custom_op("qcc::vjp", mutates_args=())
 def _vjp_operator(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
     """The wanted gradients end to end, as doubles on the CPU, after the `mapped` leading axes of `vmap`."""
-    found = _engine(key).vjp(
-        values, cotangent, [flag == "1" for flag in wanted], torch.empty(0, dtype=torch.float64)
-    )
+    doubles = [torch.empty(0, dtype=torch.float64, device="cpu")] * len(values)
+    found = Call(_engine(key), values).vjp(cotangent, [flag == "1" for flag in wanted], doubles)
     rows = cotangent.shape[:mapped]
     parts = [part.reshape(*rows, math.prod(part.shape[mapped:])) for part in found if part is not None]
     return torch.cat(parts, dim=-1)

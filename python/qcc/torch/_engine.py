@@ -3,6 +3,7 @@
 import json
 import weakref
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -45,37 +46,37 @@ class Engine:
         self._latest = program = self._programs[precision]
         return program
 
-    def expect(self, values: Sequence[Tensor], like: Tensor) -> Tensor:
-        return _to_tensor(self.program(values)._native.expect(self._arrays(values)), like)
 
-    def vjp(
-        self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool], like: Tensor | None = None
-    ) -> list[Tensor | None]:
-        """Each wanted gradient, on the device and in the dtype of its value, or of `like`."""
-        names = [name for name, is_wanted in zip(self.names, wanted, strict=True) if is_wanted]
-        found = self.program(values)._native.vjp(self._arrays(values), _to_array(cotangent), names)
-        return [
-            _to_tensor(found[name], value if like is None else like) if name in found else None
-            for name, value in zip(self.names, values, strict=True)
-        ]
+class Call:
+    """An engine with the values of one forward pass. The backward pass reuses their copies on the host."""
+
+    def __init__(self, owner: Engine, values: Sequence[Tensor]) -> None:
+        self.owner = owner
+        self._native = owner.program(values)._native
+        self._arrays = dict(zip(owner.names, map(_to_array, values), strict=True))
+
+    def expect(self, like: Tensor) -> Tensor:
+        return _to_tensor(self._native.expect(self._arrays), like)
+
+    def vjp(self, cotangent: Tensor, wanted: Sequence[bool], likes: Sequence[Tensor]) -> list[Tensor | None]:
+        """Each wanted gradient, on the device and in the dtype of its entry in `likes`."""
+        found = self._native.vjp(self._arrays, _to_array(cotangent), list(compress(self._arrays, wanted)))
+        named = zip(self._arrays, likes, strict=True)
+        return [_to_tensor(found[name], like) if name in found else None for name, like in named]
 
     def vjp_by_jacobian(
-        self, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
+        self, cotangent: Tensor, wanted: Sequence[bool], values: Sequence[Tensor]
     ) -> list[Tensor | None]:
         """As `vjp`, for a cotangent whose numbers only PyTorch's own operators can read."""
-        names = [name for name, is_wanted in zip(self.names, wanted, strict=True) if is_wanted]
-        found = self.program(values)._native.jacobian(self._arrays(values), names)
+        found = self._native.jacobian(self._arrays, list(compress(self._arrays, wanted)))
 
         def product(name: str, declared: tuple[int, ...], value: Tensor) -> Tensor:
             weights = cotangent.reshape(*cotangent.shape, *[1] * len(declared))
             rows = (weights * _to_tensor(found[name], cotangent)).sum(cotangent.ndim - 1)
             return rows.sum_to_size(value.shape).to(value)
 
-        described = zip(self.names, self.shapes, values, strict=True)
+        described = zip(self._arrays, self.owner.shapes, values, strict=True)
         return [product(name, shape, value) if name in found else None for name, shape, value in described]
-
-    def _arrays(self, values: Sequence[Tensor]) -> dict[str, NDArray[np.float64]]:
-        return {name: _to_array(value) for name, value in zip(self.names, values, strict=True)}
 
 
 def key_of(recipe: Recipe, precision: Precision | None, options: Options) -> str:

@@ -16,7 +16,7 @@ from .._program import Program
 from .._recipe import Options, Precision
 from .._reports import Device, Profile
 from . import _autograd
-from ._engine import Engine, engine, key_of
+from ._engine import Call, Engine, engine, key_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -96,7 +96,7 @@ class QuantumLayer(nn.Module):
         """The outputs, shaped (batch..., outputs), on the device and in the dtype of the first input."""
         owner, values, like = self._bind(inputs, named)
         if not values:
-            return owner.expect(values, torch.empty(0))
+            return Call(owner, values).expect(torch.empty(0))
         return _autograd.expect(owner, values, like)
 
     def profile(self, *inputs: Any, **named: Any) -> Profile:

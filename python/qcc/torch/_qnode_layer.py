@@ -55,7 +55,7 @@ class QNodeLayer(QuantumLayer):
         outputs = _autograd.expect(owner, values, like)
         _, parts = self._traces[int(values[like].shape[-1])]
         if parts > 1:
-            return outputs.unflatten(-1, (parts, owner.outputs // parts)).movedim(-2, 0)
+            return torch.unflatten(outputs, -1, (parts, owner.outputs // parts)).movedim(-2, 0)
         return outputs if parts else outputs.squeeze(-1)
 
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
@@ -81,6 +81,4 @@ class QNodeLayer(QuantumLayer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._traces = {
-            width: (engine(key), parts) for width, (key, parts) in state["_traces"].items()
-        }
+        self._traces = {width: (engine(key), parts) for width, (key, parts) in state["_traces"].items()}
