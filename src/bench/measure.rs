@@ -13,6 +13,9 @@ use crate::{Circuit, Device, DeviceKind, Kernels, Options, Precision, Program, R
 /// Up to this much work the reference runs without the optimiser, so that it checks the optimiser too.
 const PLAIN_REFERENCE_SIZE: f64 = 65_536.0;
 const WARM_TIME: Duration = Duration::from_millis(150);
+/// One run alone is noisy, so this many are made if they take less than the longest time.
+const STEADY_RUNS: usize = 3;
+const LONGEST_WARM_TIME: Duration = Duration::from_millis(600);
 const MOST_WARM_RUNS: usize = 200;
 const OUT_OF_TIME: &str = "left out to keep within the time allowed";
 
@@ -195,7 +198,8 @@ impl Session<'_> {
             let start = Instant::now();
             let results = self.run(&program, workload)?;
             warm.push(start.elapsed());
-            if warm.len() == MOST_WARM_RUNS || warm.iter().sum::<Duration>() > WARM_TIME {
+            let enough = if warm.len() < STEADY_RUNS { LONGEST_WARM_TIME } else { WARM_TIME };
+            if warm.len() == MOST_WARM_RUNS || warm.iter().sum::<Duration>() > enough {
                 break results;
             }
         };

@@ -54,13 +54,17 @@ fn the_reference_is_the_help_text() {
 
 #[test]
 fn the_commands_in_the_manual_work() {
-    let others = ["data-files", "devices", "dynamic-circuits", "is-my-gpu-being-used"];
-    for page in others.map(|name| read(&format!("docs/{name}.md"))).into_iter().chain([read(REFERENCE)]) {
-        let lines: Vec<&str> = blocks(&page, "sh").flat_map(str::lines).collect();
-        assert!(!lines.is_empty());
-        for line in lines {
-            let line = line.split(" #").next().unwrap().strip_prefix("qcc ").unwrap();
-            assert!(!qcc(line, "").text().is_empty(), "{line}");
+    let mut commands = 0;
+    for entry in std::fs::read_dir("docs").unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "md") {
+            let page = read(path.to_str().unwrap());
+            for line in blocks(&page, "sh").flat_map(str::lines).filter_map(|line| line.strip_prefix("qcc "))
+            {
+                assert!(!qcc(line.split(" #").next().unwrap(), "").text().is_empty(), "{line}");
+                commands += 1;
+            }
         }
     }
+    assert!(commands >= 10);
 }
