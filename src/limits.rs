@@ -15,9 +15,9 @@ pub(crate) const CONDITION_NESTING: usize = 1024;
 /// Words, numbers and brackets held at once: those of one top-level statement and of all definitions.
 pub(crate) const SYNTAX_NODES: usize = 6_000_000;
 /// Operations that unrolling may add to those written out.
-pub(crate) const OPERATIONS: u64 = 5_000_000;
+pub(crate) const OPERATIONS: u64 = 5_000_000 / FUZZING_DIVISOR;
 /// Statements and operators that unrolling may evaluate beyond those written out.
-pub(crate) const STEPS: u64 = 50_000_000;
+pub(crate) const STEPS: u64 = 50_000_000 / FUZZING_DIVISOR;
 pub(crate) const QUBITS: usize = 100_000;
 /// Classical bits, those of variables counted.
 pub(crate) const BITS: usize = 1_000_000;
@@ -37,3 +37,6 @@ pub(crate) const LOOP_ITERATIONS: u32 = 100_000;
 pub(crate) const SHOTS: u64 = 1_000_000_000;
 /// Errors reported for one source text.
 pub(crate) const ERRORS: usize = 20;
+
+/// A fuzzer would spend all its time on endless loops.
+const FUZZING_DIVISOR: u64 = if cfg!(fuzzing) { 1000 } else { 1 };

@@ -6,6 +6,8 @@ pub(crate) mod ast;
 pub(crate) mod decode;
 mod detect;
 mod expr;
+#[cfg(test)]
+mod grammar;
 mod number;
 mod observable;
 mod qasm;

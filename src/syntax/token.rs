@@ -171,7 +171,7 @@ impl<'a> Syntax<'a> {
         }
     }
 
-    /// One item or more, with commas between them. A last comma may stand before a bracket or a semicolon.
+    /// One item or more, with commas between them. A last comma may stand before a bracket, or OpenQASM's semicolon.
     pub(super) fn list<T>(
         &self,
         mut input: &'a str,
@@ -186,7 +186,7 @@ impl<'a> Syntax<'a> {
             }
             items.push(parsed);
             match self.after_operator(rest, ",") {
-                Some(next) if next.starts_with([')', ']', '}', ';']) => return Ok((next, items)),
+                Some(next) if next.starts_with([')', ']', '}', ';']) && (self.bracketed.get() || self.language != Language::Qcc) => return Ok((next, items)),
                 Some(next) => input = next,
                 None => return Ok((rest, items)),
             }
