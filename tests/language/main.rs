@@ -1,0 +1,69 @@
+//! The three languages and the builder, through the public API.
+
+mod builder;
+mod classical;
+mod corpus;
+mod diagnostics;
+mod docs;
+mod gates;
+mod limits;
+mod mutation;
+mod observables;
+mod openqasm;
+mod statements;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use num_complex::Complex64;
+use qcc::{Amplitudes, Circuit, Options, Precision, Program, Values};
+
+#[track_caller]
+fn parse(text: &str) -> Circuit {
+    Circuit::parse(text).unwrap_or_else(|error| panic!("{error}\n\nin\n{text}"))
+}
+
+/// The printed circuit without its first line, with `; ` for each line end.
+#[track_caller]
+fn ir(text: &str) -> String {
+    parse(text).to_string().lines().skip(1).map(str::trim).collect::<Vec<_>>().join("; ")
+}
+
+#[track_caller]
+fn assert_refused(text: &str, cause: &str) {
+    let error = Circuit::parse(text).err().unwrap_or_else(|| panic!("accepted: {text:.200}")).to_string();
+    assert!(error.contains(cause), "`{cause}` is not in\n{error}");
+}
+
+fn program(circuit: Circuit) -> Program {
+    Program::new(circuit, &Options::new().device("cpu").precision(Precision::F64).threads(1)).unwrap()
+}
+
+#[track_caller]
+fn state(text: &str, values: &Values) -> Vec<Complex64> {
+    let Amplitudes::F64(amplitudes) = program(parse(text)).state(values).unwrap().amplitudes else { panic!("not f64") };
+    amplitudes
+}
+
+fn counts(circuit: Circuit, shots: u64) -> BTreeMap<String, u64> {
+    program(circuit).sample(&Values::new(), shots, Some(1)).unwrap()[0].counts()
+}
+
+#[track_caller]
+fn assert_close(got: &[Complex64], want: &[Complex64], what: &str) {
+    assert_eq!(got.len(), want.len(), "{what}");
+    assert!(got.iter().zip(want).all(|(a, b)| (a - b).norm() < 1e-9), "{what}\n{got:.4?}\n{want:.4?}");
+}
+
+/// The files of a folder that have one of these extensions, in order.
+fn files(folder: &str, extensions: &[&str]) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = paths.filter(|path| extensions.iter().any(|it| path.extension() == Some(it.as_ref()))).collect();
+    paths.sort();
+    assert!(!paths.is_empty(), "{folder}");
+    paths
+}
+
+fn read(path: impl AsRef<std::path::Path>) -> String {
+    std::fs::read_to_string(path).unwrap().replace("\r\n", "\n")
+}
