@@ -115,6 +115,12 @@ impl Fault {
         Self { fatal: true, ..Self::new(format!("{what}: the limit is {limit}")) }
     }
 
+    /// A refusal of something that is valid in its language.
+    #[cold]
+    pub fn unsupported(what: &str) -> Self {
+        Self::new(format!("not supported: {what}")).hint("rewrite the program without it")
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

@@ -5,9 +5,12 @@ use qcc::{Circuit, Error, Result, Source};
 /// The text is refused with a message, or gives a circuit whose printed form parses back.
 /// Returns whether it was accepted.
 pub fn check_circuit(bytes: &[u8]) -> bool {
-    let Some(circuit) = accepted(Source::bytes(bytes).and_then(|source| source.parse())) else { return false };
+    let Some(circuit) = accepted(Source::bytes(bytes).and_then(|source| source.parse())) else {
+        return false;
+    };
     let printed = circuit.to_string();
-    let summary = |it: &Circuit| (it.qubits(), it.gates(), it.outputs(), it.values().len(), it.registers().len());
+    let summary =
+        |it: &Circuit| (it.qubits(), it.gates(), it.outputs(), it.values().len(), it.registers().len());
     match Circuit::parse(&printed) {
         Ok(again) => assert_eq!(summary(&again), summary(&circuit), "{printed}"),
         // Unrolled text may pass a limit that its source kept to.
@@ -19,11 +22,14 @@ pub fn check_circuit(bytes: &[u8]) -> bool {
 /// The text is refused with a message or accepted, as an observable and as a constant.
 /// Returns whether it was accepted as either.
 pub fn check_observable(bytes: &[u8]) -> bool {
-    accepted(Source::bytes(bytes))
-        .is_some_and(|source| accepted(source.parse_observable()).is_some() | accepted(source.parse_constant()).is_some())
+    accepted(Source::bytes(bytes)).is_some_and(|source| {
+        accepted(source.parse_observable()).is_some() | accepted(source.parse_constant()).is_some()
+    })
 }
 
 fn accepted<T>(result: Result<T>) -> Option<T> {
-    let check = |error: &Error| assert!(!matches!(error, Error::Internal(_)) && !error.to_string().is_empty(), "{error}");
+    let check = |error: &Error| {
+        assert!(!matches!(error, Error::Internal(_)) && !error.to_string().is_empty(), "{error}")
+    };
     result.inspect_err(check).ok()
 }

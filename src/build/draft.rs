@@ -306,10 +306,11 @@ pub(crate) fn finite(value: f64) -> Result<Angle, Fault> {
 
 /// Checks that a gate is given as many angles or qubits as it takes.
 pub(crate) fn check_count(gate: &str, noun: &str, wanted: usize, given: usize) -> Result<(), Fault> {
-    if wanted == given {
-        return Ok(());
-    }
-    Err(Fault::new(format!("`{gate}` takes {}, not {given}", counted(wanted, noun))))
+    if wanted == given { Ok(()) } else { Err(miscounted(gate, noun, wanted, given)) }
+}
+
+pub(crate) fn miscounted(gate: &str, noun: &str, wanted: usize, given: usize) -> Fault {
+    Fault::new(format!("`{gate}` takes {}, not {given}", counted(wanted, noun)))
 }
 
 /// A gate's memory, in units of one plain gate.

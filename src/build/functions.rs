@@ -12,6 +12,8 @@ pub(crate) enum Function {
     Binary(Binary),
     /// A logarithm, with the natural logarithm of its base.
     Logarithm(f64),
+    Sign,
+    Conjugate,
     Modulo,
     Least,
     Greatest,
@@ -42,6 +44,8 @@ pub(crate) static FUNCTIONS: &[(&str, Function)] = &[
     ("ceil", Function::Unary(Unary::Ceil)),
     ("ceiling", Function::Unary(Unary::Ceil)),
     ("wrap", Function::Unary(Unary::Wrap)),
+    ("sign", Function::Sign),
+    ("conj", Function::Conjugate),
     ("atan2", Function::Binary(Binary::Atan2)),
     ("pow", Function::Binary(Binary::Power)),
     ("mod", Function::Modulo),
@@ -56,7 +60,12 @@ impl Function {
             let fault = Fault::new(format!("unknown function `{name}`"));
             return Err(fault.suggest(name, FUNCTIONS.iter().map(|(name, _)| *name)));
         };
-        let wanted = if matches!(function, Self::Unary(_) | Self::Logarithm(_)) { 1 } else { 2 };
+        let wanted = if matches!(function, Self::Unary(_) | Self::Logarithm(_) | Self::Sign | Self::Conjugate)
+        {
+            1
+        } else {
+            2
+        };
         if arguments != wanted {
             return Err(Fault::new(format!(
                 "`{name}` takes {}, not {arguments}",
@@ -79,6 +88,15 @@ impl Function {
             (Self::Logarithm(base), _) => {
                 let natural = draft.unary(Unary::Ln, arguments[0])?;
                 draft.binary(Binary::Divide, natural, Constant(base))
+            }
+            (Self::Conjugate, _) => Ok(arguments[0]),
+            (Self::Sign, _) => {
+                // This lies strictly between -1 and 1, and has the argument's sign.
+                let small = draft
+                    .unary(Unary::Atan, arguments[0])
+                    .and_then(|angle| draft.unary(Unary::Tanh, angle))?;
+                let (up, down) = (draft.unary(Unary::Ceil, small)?, draft.unary(Unary::Floor, small)?);
+                draft.binary(Binary::Add, up, down)
             }
             (Self::Modulo, [Constant(a), Constant(b)]) if *b != 0.0 => Ok(Constant(a.rem_euclid(*b))),
             (Self::Modulo, _) => {

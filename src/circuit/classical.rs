@@ -82,6 +82,18 @@ impl Classical {
 }
 
 impl ClassicalOp {
+    pub fn compares(self) -> bool {
+        matches!(
+            self,
+            Self::Equal | Self::NotEqual | Self::Less | Self::LessEqual | Self::Greater | Self::GreaterEqual
+        )
+    }
+
+    /// Whether the result is always 0 or 1.
+    pub fn gives_truth(self) -> bool {
+        self.compares() || matches!(self, Self::And | Self::Or)
+    }
+
     pub fn apply(self, left: BigInt, right: BigInt) -> Result<BigInt, &'static str> {
         let shift =
             || u32::try_from(&right).ok().filter(|by| *by <= LONGEST_SHIFT).ok_or("a shift is out of range");

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Lowerer;
 use super::define::{Defined, Target};
-use super::report::{At, Failure, Lowered, unsupported};
+use super::report::{At, Failure, Lowered};
 use super::scope::Access;
 use super::statements::Qubits;
 use super::value::Value;
@@ -243,7 +243,7 @@ impl<'a> Lowerer<'a> {
             Action::Defined(gate, arguments) => {
                 let definition = &gate.definition;
                 let Some(body) = &definition.body else {
-                    let fault = unsupported(&format!("the opaque gate `{}`", ready.name));
+                    let fault = Fault::unsupported(&format!("the opaque gate `{}`", ready.name));
                     let failure = Failure::new(ready.name, fault.hint("give it a body with `gate`"));
                     return Err(failure.note("it is declared here", definition.name));
                 };
@@ -286,9 +286,11 @@ impl<'a> Ready<'_, 'a> {
             self.span,
             match self.controls {
                 0 => fault.hint("list its qubits after it, with commas between them"),
-                controls => {
-                    fault.hint(format!("the modifiers take the first {}", counted(controls, "qubit")))
-                }
+                controls => fault.hint(format!(
+                    "that is {} and {}",
+                    counted(controls, "control"),
+                    counted(self.targets, "target")
+                )),
             },
         );
         match &self.action {

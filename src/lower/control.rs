@@ -152,7 +152,8 @@ impl<'a> Lowerer<'a> {
                 let label = label.big().at(expr.span)?;
                 self.draft.budget.work(8 + label.bits() / 64).at(expr.span)?;
                 if !seen.insert(label) {
-                    return Err(Fault::new("two cases have this label")).at(expr.span);
+                    return Err(Fault::new("two cases have this label").hint("remove one of them"))
+                        .at(expr.span);
                 }
             }
             cases.push((values, body));
@@ -299,7 +300,9 @@ impl<'a> Lowerer<'a> {
     /// The rounds of the innermost loop that measurements decide.
     fn measured_loop(&mut self, condition: &Expr<'a>, body: &Block<'a>) -> Lowered<'a, ()> {
         let span = condition.span;
-        self.loops.iter_mut().next_back().into_iter().for_each(|open| open.unrolled_at = None);
+        if let Some(open) = self.loops.last_mut() {
+            open.unrolled_at = None;
+        }
         self.spill_changed(body)?;
         let mut value = self.eval(condition)?;
         let (_, body) = self.captured(|this| this.round(span, body))?;

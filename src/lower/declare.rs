@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Lowerer;
 use super::eval::ITEM;
-use super::report::{At, Lowered, unsupported};
+use super::report::{At, Lowered};
 use super::scope::Access;
 use super::value::Value;
 use crate::circuit::expr::{Angle, Node};
@@ -83,7 +83,9 @@ impl<'a> Lowerer<'a> {
 
     fn number_by(&mut self, numbering: Numbering) -> Result<(), Fault> {
         if ![Numbering::Undeclared, numbering].contains(&self.numbering) {
-            return Err(unsupported("physical qubits beside declared ones").hint("use one kind throughout"));
+            return Err(
+                Fault::unsupported("physical qubits beside declared ones").hint("use one kind throughout")
+            );
         }
         self.numbering = numbering;
         Ok(())
@@ -125,7 +127,8 @@ impl<'a> Lowerer<'a> {
     /// A `const`, a `let`, or one of OpenQASM's arrays, which cannot be assigned to.
     fn constant(&mut self, declaration: &Declaration<'a>) -> Lowered<'a, ()> {
         let Declaration { name, role, kind, shape, value } = declaration;
-        let expr = value.as_ref().ok_or_else(|| unsupported("an array without its values")).at(name)?;
+        let expr =
+            value.as_ref().ok_or_else(|| Fault::unsupported("an array without its values")).at(name)?;
         let overridable = *role == Role::Const && self.depth == 1;
         let mut value = match self.defines.iter().position(|(defined, _)| overridable && defined == name) {
             Some(place) => {
@@ -145,18 +148,19 @@ impl<'a> Lowerer<'a> {
             let shape = shape.iter().map(|axis| self.eval_count(axis)).collect::<Lowered<Vec<_>>>()?;
             value = self.convert_array(value, kind, &shape).at(expr.span)?;
         }
-        let is_alias = *role == Role::Let;
-        self.flatten(&value, &mut |_, element| match element {
-            Value::Measured(_) => Err(unsupported("a name for a number computed from bits")
+        match (&value, role) {
+            (Value::Measured(_), _) => Err(Fault::unsupported("a name for a number computed from bits")
                 .hint("store the number in a variable, so that later measurements do not change it")),
-            Value::Bits(_) | Value::Qubit(_) | Value::Qubits(_) if !is_alias => {
-                Err(element.mismatch("a constant"))
-            }
-            Value::Real(Angle::Symbol(_)) if *role == Role::Const => {
-                Err(Fault::new("a `const` cannot depend on an input or a param").hint("use `let` for that"))
-            }
-            _ => Ok(()),
-        })
+            (Value::Range(_), _) | (_, Role::Let) => Ok(()),
+            _ => self.flatten(&value, &mut |_, element| match element {
+                Value::Bits(_) | Value::Qubit(_) | Value::Qubits(_) => Err(element.mismatch("a constant")),
+                Value::Real(Angle::Symbol(_)) if *role == Role::Const => {
+                    Err(Fault::new("a `const` cannot depend on an input or a param")
+                        .hint("use `let` for that"))
+                }
+                _ => Ok(()),
+            }),
+        }
         .at(expr.span)?;
         self.scope.declare(name, value, if *role == Role::Const { Access::Const } else { Access::Fixed })
     }
@@ -165,7 +169,7 @@ impl<'a> Lowerer<'a> {
         let Declaration { name, role, kind, shape, .. } = declaration;
         self.require_top_level("inputs and params are declared").at(name)?;
         if kind.as_ref().is_some_and(|kind| !matches!(kind.base, Base::Float | Base::Angle)) {
-            return Err(unsupported("an `input` that is neither a `float` nor an `angle`")
+            return Err(Fault::unsupported("an `input` that is neither a `float` nor an `angle`")
                 .hint("make it a `const`, which `-D` can override"))
             .at(name);
         }

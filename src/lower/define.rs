@@ -8,7 +8,7 @@ use super::Lowerer;
 use super::report::{At, Failure, Lowered};
 use super::scope::Access;
 use super::value::Value;
-use crate::build::draft::check_count;
+use crate::build::draft::{check_count, miscounted};
 use crate::diagnostic::Fault;
 use crate::gates::{self, ALIASES, GATES, GateDef};
 use crate::syntax::ast::*;
@@ -54,7 +54,7 @@ pub(super) struct Gates<'a> {
 }
 
 /// The definitions of the dialects' gates, each with its name.
-pub(super) fn dialect_gates() -> impl Iterator<Item = (&'static str, &'static str)> {
+fn dialect_gates() -> impl Iterator<Item = (&'static str, &'static str)> {
     DIALECTS.lines().filter_map(|line| Some((line.strip_prefix("gate ")?.split(['(', ' ']).next()?, line)))
 }
 
@@ -92,12 +92,12 @@ impl<'a> Lowerer<'a> {
             0 => format!("write `{name}` with no parentheses"),
             _ => format!("they go in parentheses right after the name: `{name}(...)`"),
         };
-        let checked =
-            check_count(name, "parameter", target.angles(), arguments).map_err(|fault| fault.hint(hint));
-        checked.at(name).map(|()| target.clone()).map_err(|failure| match &target {
-            Target::Defined(gate) => failure.note("it is defined here", gate.definition.name),
-            _ => failure,
-        })
+        let failure =
+            Failure::new(name, miscounted(name, "parameter", target.angles(), arguments).hint(hint));
+        match target {
+            Target::Defined(gate) => Err(failure.note("it is defined here", gate.definition.name)),
+            _ => Err(failure),
+        }
     }
 
     fn built_in(&mut self, name: &'a str) -> Option<Target<'a>> {

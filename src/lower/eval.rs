@@ -13,7 +13,7 @@ use crate::diagnostic::Fault;
 use crate::limits;
 use crate::linalg::C64;
 use crate::syntax::Language;
-use crate::syntax::ast::{self, Expr, ExprKind, Loop, Op};
+use crate::syntax::ast::{self, Expr, ExprKind, Loop, Op, Prefix};
 
 const CONSTANTS: [(&str, f64); 6] = [("pi", PI), ("π", PI), ("tau", TAU), ("τ", TAU), ("euler", E), ("ℇ", E)];
 
@@ -36,8 +36,10 @@ impl<'a> Lowerer<'a> {
             }
             ExprKind::Chain(first, links) => self.chain(span, first, links),
             ExprKind::Prefix(prefix, inner) => {
+                let prefix =
+                    if *prefix == Prefix::Complement && is_truth(inner) { Prefix::Not } else { *prefix };
                 let inner = self.eval(inner)?;
-                self.prefix(*prefix, inner).at(span)
+                self.prefix(prefix, inner).at(span)
             }
             ExprKind::Call(name, arguments) => {
                 let arguments = self.eval_all(arguments)?;
@@ -126,7 +128,10 @@ impl<'a> Lowerer<'a> {
                     continue;
                 }
             }
-            let value = self.eval(right)?;
+            let value = self.eval(right).map_err(|failure| match (op, &right.kind) {
+                (Op::FloorDivide, ExprKind::Name(_)) => failure.hint("`//` divides; comments start with `#`"),
+                _ => failure,
+            })?;
             // In a long sum, the term at fault says more than the start of the sum.
             left = self.binary(*op, left, value).at(if links.len() > 2 { right.span } else { span })?;
         }
@@ -160,5 +165,17 @@ impl<'a> Lowerer<'a> {
             });
         }
         Ok(total.unwrap_or(Value::Int(0)))
+    }
+}
+
+/// Whether the expression is a truth value, which is one bit wide.
+fn is_truth(expr: &Expr) -> bool {
+    match &expr.kind {
+        ExprKind::Chain(_, links) => matches!(links.last(), Some((Op::Basic(op), _)) if op.gives_truth()),
+        ExprKind::Prefix(prefix, inner) => {
+            *prefix == Prefix::Not || (*prefix == Prefix::Complement && is_truth(inner))
+        }
+        ExprKind::Name(name) => matches!(*name, "true" | "false"),
+        _ => false,
     }
 }

@@ -8,7 +8,6 @@ use super::Lowerer;
 use super::eval::ALLOCATION;
 use super::index::word_of;
 use super::operators::finite_complex;
-use super::report::unsupported;
 use super::value::{Bits, Value};
 use crate::build::functions::Function;
 use crate::circuit::classical::ClassicalOp::{Add, Divide, Remainder};
@@ -35,7 +34,7 @@ pub(super) enum Special {
 }
 
 /// Each with its number of arguments.
-pub(super) static QCC_FUNCTIONS: &[(&str, usize, Special)] = &[
+static QCC_FUNCTIONS: &[(&str, usize, Special)] = &[
     ("X", 1, Special::Factor(Some(Factor::X))),
     ("Y", 1, Special::Factor(Some(Factor::Y))),
     ("Z", 1, Special::Factor(Some(Factor::Z))),
@@ -73,10 +72,15 @@ impl Lowerer<'_> {
             (Some((_, wanted, _)), _) => {
                 Err(Fault::new(format!("`{name}` takes {}, not {arguments}", counted(*wanted, "argument"))))
             }
-            (None, "real" | "imag") if !self.is_qcc() => Err(unsupported(&format!("the function `{name}`"))),
+            (None, "real" | "imag") if !self.is_qcc() => {
+                Err(Fault::unsupported(&format!("the function `{name}`")))
+            }
             _ => Function::find(name, arguments).map(Found::Real).map_err(|fault| match fault.hint {
                 Some(_) => fault,
-                None => fault.suggest(name, own.iter().map(|(name, ..)| *name)),
+                None if fault.message.starts_with("unknown") => fault
+                    .hint("the usual ones are `sin`, `cos`, `exp`, `ln` and `sqrt`")
+                    .suggest(name, own.iter().map(|(name, ..)| *name)),
+                None => fault,
             }),
         }
     }
@@ -90,6 +94,7 @@ impl Lowerer<'_> {
         match (name, &arguments[..]) {
             ("exp", [Value::Complex(number)]) => finite_complex(number.exp()),
             ("sqrt", [Value::Complex(number)]) => finite_complex(number.sqrt()),
+            ("conj", [Value::Complex(number)]) => finite_complex(number.conj()),
             ("abs", [Value::Complex(number)]) => finite_complex(number.norm().into()),
             ("pow", [a, b]) => self.binary(Op::Power, a.clone(), b.clone()),
             ("mod", [a, b]) => self.binary(Op::Basic(Remainder), a.clone(), b.clone()),

@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 
 use super::Lowerer;
 use super::eval::{ALLOCATION, ITEM};
-use super::report::{At, Lowered, unsupported};
+use super::report::{At, Lowered};
 use super::value::{Range, Value};
 use crate::circuit::array::Array;
 use crate::circuit::classical::ClassicalOp::{BitAnd, ShiftRight};
@@ -106,7 +106,7 @@ impl<'a> Lowerer<'a> {
             return Ok(Value::bits(bits));
         }
         if items.iter().any(|item| matches!(item, Value::Measured(_))) {
-            return Err(unsupported("an array or a slice of numbers computed from bits"));
+            return Err(Fault::unsupported("an array or a slice of numbers computed from bits"));
         }
         Value::list(items)
     }
@@ -128,7 +128,7 @@ impl<'a> Lowerer<'a> {
         let length = match base {
             // An integer with no declared width still has bits.
             Value::Int(value) if self.language == Language::Qasm3 => {
-                return self.indexed(&Value::word((*value).into(), Some(64)), indices);
+                return self.indexed(&Value::word((*value as u64).into(), Some(64)), indices);
             }
             _ => self.length(base).map_err(|_| not_indexable(base)).at(expr.span)?,
         };
@@ -168,7 +168,7 @@ impl<'a> Lowerer<'a> {
                 _ if base.is_array() => "element",
                 _ => "bit",
             };
-            let hint = format!("it indexes {}, numbered from 0", counted(length as usize, noun));
+            let hint = format!("what it indexes has {}, numbered from 0", counted(length as usize, noun));
             Fault::new(format!("index {index} is out of range")).hint(hint)
         })
     }

@@ -7,8 +7,7 @@ use num_bigint::BigInt;
 use super::Lowerer;
 use super::eval::ALLOCATION;
 use super::operators::inapplicable;
-use super::report::unsupported;
-use super::value::{Measured, Value};
+use super::value::{Measured, Value, Word};
 use crate::build::draft::classical_weight;
 use crate::build::integer::Integer;
 use crate::circuit::classical::ClassicalOp::*;
@@ -27,7 +26,8 @@ impl Lowerer<'_> {
         let measured = left.is_measured() || right.is_measured();
         match op {
             Op::Basic(Divide) if self.is_qcc() => {
-                Err(unsupported("a real number computed from bits").hint("`//` divides and rounds down"))
+                Err(Fault::unsupported("a real number computed from bits")
+                    .hint("`//` divides and rounds down"))
             }
             Op::Basic(Remainder) if self.is_qcc() => {
                 let negative = self.integers(Less, right.clone(), Value::Int(0))?;
@@ -41,14 +41,17 @@ impl Lowerer<'_> {
                 let multiple = self.integers(Subtract, left, rest)?;
                 self.integers(Divide, multiple, right)
             }
-            // OpenQASM's shift keeps the width, and drops the bits that leave it.
+            // OpenQASM's shift drops the bits that leave the width. A lone bit is shifted as a number.
             Op::Basic(ShiftLeft) if !self.is_qcc() => {
-                let width = left.width();
+                let width = left.width().filter(|width| *width > 1);
                 let shifted = self.integers(ShiftLeft, left, right)?;
-                width.map_or(Ok(shifted.clone()), |width| self.truncated(shifted, width, false))
+                match width {
+                    Some(width) => self.truncated(shifted, width, false),
+                    None => Ok(shifted),
+                }
             }
             Op::Basic(op) => self.integers(op, left, right),
-            Op::Power if measured => Err(unsupported("a power of measured bits")),
+            Op::Power if measured => Err(Fault::unsupported("a power of measured bits")),
             Op::Power if right.whole()? < 0 => self.reals(op, left, right),
             Op::Power => {
                 let (base, exponent) = (left.big()?, right.whole()? as u64);
@@ -74,9 +77,6 @@ impl Lowerer<'_> {
         let fits =
             |value: &Value, width: u32| value.whole().is_ok_and(|it| it >= 0 && it >> width.min(63) == 0);
         let width = match (op, left.width(), right.width()) {
-            (And | Or | Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual, ..) => {
-                measured.then_some(1)
-            }
             (BitAnd | BitOr | BitXor, Some(a), Some(b)) => Some(a.max(b)),
             (BitAnd | BitOr | BitXor, Some(width), None) if fits(&right, width) => Some(width),
             (BitAnd | BitOr | BitXor, None, Some(width)) if fits(&left, width) => Some(width),
@@ -120,7 +120,9 @@ impl Lowerer<'_> {
         let half = Value::word(BigInt::from(1) << (width - 1), None);
         let flipped = self.integers(BitXor, low, half.clone())?;
         match self.integers(Subtract, flipped, half)? {
-            known if known.is_integer() => self.with_width(known, width),
+            known if known.is_integer() => {
+                Ok(Value::Word(Rc::new(Word { value: known.big()?, width: Some(width), signed })))
+            }
             measured => Ok(measured),
         }
     }
@@ -144,7 +146,9 @@ impl Lowerer<'_> {
             }
             Value::Bits(bits) => Classical::Bits { bits: bits.bits.clone(), signed: bits.signed },
             Value::Real(angle) if !matches!(angle, Angle::Constant(value) if value.fract() == 0.0) => {
-                return Err(unsupported("a real number computed from bits").hint("test the bits with `if`"));
+                return Err(
+                    Fault::unsupported("a real number computed from bits").hint("test the bits with `if`")
+                );
             }
             _ => Classical::Constant(value.big()?),
         };

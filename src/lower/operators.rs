@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::Lowerer;
 use super::eval::ALLOCATION;
-use super::report::unsupported;
 use super::value::Value;
 use crate::build::functions::Function;
 use crate::build::integer::OPERATORS;
@@ -139,8 +138,10 @@ impl Lowerer<'_> {
                 self.draft.budget.work(ALLOCATION * shared.size())?;
                 Ok(Polynomial::clone(&shared))
             }),
-            Value::Real(Angle::Symbol(_)) => Err(unsupported("a weight that depends on an input or a param")
-                .hint("give each term its own `expect`, and weigh the outputs afterwards")),
+            Value::Real(Angle::Symbol(_)) => {
+                Err(Fault::unsupported("a weight that depends on an input or a param")
+                    .hint("give each term its own `expect`, and weigh the outputs afterwards"))
+            }
             Value::Int(_) | Value::Word(_) | Value::Real(_) | Value::Complex(_) => {
                 Ok(Polynomial::constant(value.complex()?))
             }
@@ -208,7 +209,7 @@ fn durations(op: Op, right: &Value) -> Result<Value, Fault> {
     match op {
         Op::Basic(Add | Subtract | Multiply) => Ok(Value::Duration),
         Op::Basic(Divide) if !matches!(right, Value::Duration) => Ok(Value::Duration),
-        _ => Err(unsupported("a number computed from durations")),
+        _ => Err(Fault::unsupported("a number computed from durations")),
     }
 }
 

@@ -296,7 +296,7 @@ impl Printer<'_> {
     }
 
     fn classical(&self, value: &Classical) -> String {
-        use ClassicalOp::*;
+        use ClassicalOp::{Divide, Remainder};
         let (op, left, right) = match value {
             Classical::Constant(number) if number.bits() > 64 => return format!("{number:#x}"),
             Classical::Constant(number) => return number.to_string(),
@@ -316,8 +316,7 @@ impl Printer<'_> {
             Divide => format!("quotient({}, {})", self.classical(left), self.classical(right)),
             Remainder => format!("remainder({}, {})", self.classical(left), self.classical(right)),
             _ => {
-                let chains = !matches!(op, Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual);
-                format!("{} {symbol} {}", operand(left, chains), operand(right, false))
+                format!("{} {symbol} {}", operand(left, !op.compares()), operand(right, false))
             }
         }
     }

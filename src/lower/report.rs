@@ -34,6 +34,11 @@ impl<'a> Failure<'a> {
         self
     }
 
+    pub fn hint(mut self, hint: &str) -> Self {
+        self.0.iter_mut().for_each(|report| report.fault.hint = Some(hint.to_owned()));
+        self
+    }
+
     pub fn through(mut self, call: &'a str) -> Self {
         self.0.iter_mut().for_each(|report| report.calls.push(call));
         self
@@ -50,10 +55,6 @@ impl<T> At<T> for Result<T, Fault> {
     fn at(self, span: &str) -> Lowered<'_, T> {
         self.map_err(|fault| Failure::new(span, fault))
     }
-}
-
-pub(super) fn unsupported(what: &str) -> Fault {
-    Fault::new(format!("not supported: {what}"))
 }
 
 #[derive(Default)]

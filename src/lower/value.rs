@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use num_bigint::BigInt;
 
-use super::report::unsupported;
 use crate::build::integer::Integer;
 use crate::circuit::expr::Angle;
 use crate::circuit::observable::Polynomial;
@@ -42,6 +41,7 @@ pub(super) enum Value {
 pub(super) struct Word {
     pub value: BigInt,
     pub width: Option<u32>,
+    pub signed: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +76,7 @@ impl Range {
     /// `end` is excluded.
     pub fn new(start: i64, end: i128, step: i64) -> Result<Self, Fault> {
         if step == 0 {
-            return Err(Fault::new("the step of a range is 0"));
+            return Err(Fault::new("the step of a range is 0").hint("leave the step out to count by 1"));
         }
         let distance = ((end - i128::from(start)) * i128::from(step.signum())).max(0) as u128;
         let count = distance.div_ceil(step.unsigned_abs().into());
@@ -100,7 +100,7 @@ impl Value {
     pub fn word(value: BigInt, width: Option<u32>) -> Self {
         match i64::try_from(&value) {
             Ok(small) if width.is_none() => Self::Int(small),
-            _ => Self::Word(Rc::new(Word { value, width })),
+            _ => Self::Word(Rc::new(Word { value, width, signed: false })),
         }
     }
 
@@ -133,7 +133,7 @@ impl Value {
     /// The width of an unsigned integer that has one.
     pub fn width(&self) -> Option<u32> {
         match self {
-            Self::Word(word) => word.width.filter(|_| word.value >= BigInt::ZERO),
+            Self::Word(word) => word.width.filter(|_| !word.signed),
             Self::Bits(bits) if !bits.signed => Some(bits.bits.len() as u32),
             Self::Measured(measured) => measured.width,
             _ => None,
@@ -213,10 +213,11 @@ impl Value {
                 fault.hint("inputs and params can only be angles and amplitudes; use a `const` here")
             }
             Self::Bits(_) | Self::Measured(_) if wanted.contains("number") => {
-                unsupported(&format!("measured bits in place of {wanted}")).hint("test the bits with `if`")
+                Fault::unsupported(&format!("measured bits in place of {wanted}"))
+                    .hint("test the bits with `if`")
             }
             _ if self.is_array() => fault.hint("pick one element with an index, such as `[0]`"),
-            _ => fault,
+            _ => fault.hint(format!("write {wanted} here")),
         }
     }
 

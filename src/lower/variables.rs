@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 use std::rc::Rc;
 
 use super::Lowerer;
-use super::report::{At, Lowered, unsupported};
+use super::report::{At, Lowered};
 use super::scope::Access;
 use super::value::{Bits, Value};
 use crate::circuit::Bit;
@@ -58,7 +58,7 @@ impl<'a> Lowerer<'a> {
             }
             (Base::Float, _) => Ok(Value::real(value.number()?)),
             (Base::Angle, Value::Word(word)) if width.is_some() && word.width == width => {
-                Err(unsupported("an `angle` made from bits"))
+                Err(Fault::unsupported("an `angle` made from bits"))
             }
             (Base::Angle, _) => {
                 let angle = value.number()?.rem_euclid(TAU);
@@ -68,7 +68,7 @@ impl<'a> Lowerer<'a> {
                         .map_or(angle, |parts| (angle / TAU * parts).round_ties_even() % parts / parts * TAU),
                 ))
             }
-            (Base::Bit, Value::Real(_)) => Err(unsupported("bits made from a `float` or an `angle`")),
+            (Base::Bit, Value::Real(_)) => Err(Fault::unsupported("bits made from a `float` or an `angle`")),
             (_, Value::Real(_)) => {
                 let whole = Value::word(Value::real(value.number()?.trunc()).big()?, None);
                 self.convert(whole, Scalar { base, width })
@@ -132,7 +132,9 @@ impl<'a> Lowerer<'a> {
         {
             return self.store_variable(name, variable, value);
         }
-        self.scope.find_mut(name).into_iter().for_each(|binding| binding.value = value.clone());
+        if let Some(binding) = self.scope.find_mut(name) {
+            binding.value = value;
+        }
         Ok(())
     }
 
@@ -148,7 +150,7 @@ impl<'a> Lowerer<'a> {
                 let bits = self.draft.add_bits(None, width.unwrap_or(natural) as usize)?.collect();
                 Rc::new(Bits { bits, signed: base == Base::Int })
             }
-            (None, _) => return Err(unsupported("a real variable that depends on a measurement")),
+            (None, _) => return Err(Fault::unsupported("a real variable that depends on a measurement")),
         };
         self.store(storage.bits.clone(), value)?;
         if let Some(binding) = self.scope.find_mut(name) {
@@ -231,7 +233,7 @@ impl<'a> Lowerer<'a> {
                     bits.extend(&part.bits);
                 }
                 Value::List(list) if list.items.is_empty() => {}
-                _ if in_array => return Err(unsupported("changing an array")).at(target.span),
+                _ if in_array => return Err(Fault::unsupported("changing an array")).at(target.span),
                 other => {
                     let fault = Fault::new(format!("{} cannot be written to", other.description()));
                     return Err(fault.hint("only classical bits and variables change")).at(target.span);

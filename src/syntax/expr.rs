@@ -51,8 +51,7 @@ impl<'a> Syntax<'a> {
         let mut links = Vec::new();
         let mut compared = false;
         while let Some((symbol, op, level)) = self.operator(self.skip(rest)).filter(|it| it.2 >= loosest) {
-            let comparison =
-                matches!(op, Op::Basic(Equal | NotEqual | Less | LessEqual | Greater | GreaterEqual));
+            let comparison = matches!(op, Op::Basic(op) if op.compares());
             if compared && comparison && self.language == Language::Qcc {
                 let fault = Fault::new("comparisons do not chain").hint("write `a < b && b < c`");
                 return Err(Problem::wrong(symbol, fault));
@@ -112,7 +111,9 @@ impl<'a> Syntax<'a> {
             Some(b'-') => Prefix::Negate,
             Some(b'!') => Prefix::Not,
             Some(b'~') => Prefix::Complement,
-            Some(b'+') => return self.operators(self.skip_lines(&start[1..]), PREFIX),
+            Some(b'+') if !start.starts_with("++") => {
+                return self.operators(self.skip_lines(&start[1..]), PREFIX);
+            }
             _ => return self.indexed(input, |input| self.atom(input)),
         };
         let (rest, inner) = self.operators(self.skip_lines(&start[1..]), PREFIX)?;
@@ -195,8 +196,13 @@ impl<'a> Syntax<'a> {
                 return Ok((rest, ExprKind::Cast(Box::new(cast))));
             }
             Language::Qasm3 if name == "durationof" && self.at(rest, '(').is_some() => {
-                let (rest, _) = self.enclosed(self.skip(rest), |input| self.block(input))?;
-                return Ok((rest, ExprKind::Duration));
+                // A statement's head may be parsed twice, which nesting would make exponential.
+                if self.timing.replace(true) {
+                    return Err(Problem::unsupported(name, "`durationof` inside another"));
+                }
+                let parsed = self.enclosed(self.skip(rest), |input| self.block(input));
+                self.timing.set(false);
+                return parsed.map(|(rest, _)| (rest, ExprKind::Duration));
             }
             _ => {}
         }

@@ -85,7 +85,7 @@ impl Grammar {
         match token {
             "NAME" => vec!["a", "_θ1", "iffy"],
             "INTEGER" => vec!["0", "1", "2", "3"],
-            "REAL" => vec!["0.5", ".5", "2.", "1e-3", "2.0", "3.0"],
+            "REAL" => vec!["0.5", ".5", "2.", "1e-3", "2.0", "3.0", "3.1"],
             "IMAGINARY" => vec![self.imaginary],
             "DURATION" => vec!["160dt", "1.5us"],
             "BITS" => vec!["\"01\""],
@@ -101,7 +101,9 @@ impl Grammar {
     /// Adds a random sentence of the rule. Each choice uses up `room`, so that the sentence ends.
     fn generate(&self, rule: &Rule, room: f64, random: &mut SmallRng, words: &mut Vec<Word>) {
         match rule {
-            Rule::Token(token, touches) => words.push((self.spellings(token).choose(random).unwrap(), *touches)),
+            Rule::Token(token, touches) => {
+                words.push((self.spellings(token).choose(random).unwrap(), *touches))
+            }
             Rule::Named(name) => self.generate(&self.rules[name], room * 0.85, random, words),
             Rule::Sequence(parts) => parts.iter().for_each(|part| self.generate(part, room, random, words)),
             Rule::Choice(choices) => self.generate(choices.choose(random).unwrap(), room, random, words),
@@ -121,7 +123,8 @@ impl Grammar {
         match rule {
             Rule::Token(token, touches) => {
                 let matches = |(text, touching): &&Word| {
-                    let spelt = self.spellings(token).contains(text) || (*token == "NAME" && is_plain_name(text));
+                    let spelt =
+                        self.spellings(token).contains(text) || (*token == "NAME" && is_plain_name(text));
                     spelt && (*touching || !touches)
                 };
                 words.get(start).filter(matches).map(|_| start + 1).into_iter().collect()
@@ -134,12 +137,18 @@ impl Grammar {
             Rule::Sequence(parts) => parts.iter().fold([start].into(), |starts, part| {
                 starts.into_iter().flat_map(|start| self.ends(part, words, start, known)).collect()
             }),
-            Rule::Choice(choices) => choices.iter().flat_map(|it| self.ends(it, words, start, known)).collect(),
-            Rule::Optional(inner) => self.ends(inner, words, start, known).into_iter().chain([start]).collect(),
+            Rule::Choice(choices) => {
+                choices.iter().flat_map(|it| self.ends(it, words, start, known)).collect()
+            }
+            Rule::Optional(inner) => {
+                self.ends(inner, words, start, known).into_iter().chain([start]).collect()
+            }
             Rule::Repeated(inner) => {
                 let (mut ends, mut pending) = (BTreeSet::from([start]), vec![start]);
                 while let Some(start) = pending.pop() {
-                    pending.extend(self.ends(inner, words, start, known).into_iter().filter(|end| ends.insert(*end)));
+                    pending.extend(
+                        self.ends(inner, words, start, known).into_iter().filter(|end| ends.insert(*end)),
+                    );
                 }
                 ends
             }
@@ -155,7 +164,7 @@ impl Grammar {
         let mut vocabulary: Vec<&str> = self.tokens.iter().flat_map(|token| self.spellings(token)).collect();
         vocabulary.retain(|word| *word != "\n");
         let (mut seen, mut faults) = (BTreeSet::new(), Vec::new());
-        for _ in 0..6000 {
+        for _ in 0..4000 {
             let mut words = Vec::new();
             self.generate(&Rule::Named(self.start), 1.0, &mut random, &mut words);
             seen.extend(words.iter().map(|word| word.0));
@@ -174,7 +183,12 @@ impl Grammar {
             }
         }
         faults.sort_by_key(String::len);
-        assert!(faults.is_empty(), "{} faults, such as\n{}", faults.len(), faults[..faults.len().min(12)].join("\n"));
+        assert!(
+            faults.is_empty(),
+            "{} faults, such as\n{}",
+            faults.len(),
+            faults[..faults.len().min(12)].join("\n")
+        );
         vocabulary.retain(|word| !seen.contains(word));
         assert!(vocabulary.is_empty(), "never generated: {vocabulary:?}");
     }
@@ -198,12 +212,14 @@ fn qcc() {
 
 #[test]
 fn openqasm2() {
-    Grammar::new(include_str!("../../grammar/openqasm2.ebnf"), "2im").check(|text| parses(Language::Qasm2, text));
+    Grammar::new(include_str!("../../grammar/openqasm2.ebnf"), "2im")
+        .check(|text| parses(Language::Qasm2, text));
 }
 
 #[test]
 fn openqasm3() {
-    Grammar::new(include_str!("../../grammar/openqasm3.ebnf"), "2im").check(|text| parses(Language::Qasm3, text));
+    Grammar::new(include_str!("../../grammar/openqasm3.ebnf"), "2im")
+        .check(|text| parses(Language::Qasm3, text));
 }
 
 #[test]

@@ -53,6 +53,8 @@ pub(crate) struct Syntax<'a> {
     bracketed: Cell<bool>,
     /// OpenQASM 2 reads `^` as a power in angles, and pytket as exclusive or on bits.
     caret_is_power: Cell<bool>,
+    /// Whether a `durationof` is open.
+    timing: Cell<bool>,
     /// The keywords that the file has taken as names of its own gates.
     taken: RefCell<Vec<&'a str>>,
 }
@@ -74,6 +76,7 @@ impl<'a> Syntax<'a> {
             nodes: Cell::new(0),
             bracketed: Cell::new(false),
             caret_is_power: Cell::new(false),
+            timing: Cell::new(false),
             taken: RefCell::default(),
         }
     }

@@ -1,5 +1,7 @@
 //! Observables as people type them (`0.5 Z0 Z1 - X2`), and as OpenFermion and PennyLane print them.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::tag;
@@ -115,6 +117,7 @@ impl<'a> Syntax<'a> {
             "P0" => Factor::P0,
             "P1" => Factor::P1,
             "I" | "Identity" => return self.wires(rest).map(|(rest, _)| (rest, ExprKind::Integer(1))),
+            "H" | "Hadamard" if rest.starts_with('(') => return self.hadamard(name, rest),
             "Projector" if rest.starts_with('(') => return self.projector(name, rest),
             "float64" | "float32" | "complex128" | "array" | "tensor" if rest.starts_with('(') => {
                 return self.enclosed(rest, |input| {
@@ -142,6 +145,18 @@ impl<'a> Syntax<'a> {
         }
     }
 
+    /// (X + Z) / sqrt(2).
+    fn hadamard(&self, span: &'a str, open: &'a str) -> Parsed<'a, ExprKind<'a>> {
+        let (rest, qubits) = self.wires(open)?;
+        let [qubit] = qubits[..] else { return Err(Problem::expected(open, "the number of one qubit")) };
+        let part = |kind| Expr { span, kind };
+        let links = [
+            (Op::Basic(Add), part(ExprKind::Factor(Factor::Z, qubit))),
+            (Op::Basic(Multiply), part(ExprKind::Real(FRAC_1_SQRT_2))),
+        ];
+        Ok((rest, ExprKind::Chain(Box::new(part(ExprKind::Factor(Factor::X, qubit))), links.into())))
+    }
+
     /// `3`, `_3`, `(3)`, `([0, 1])`, `(wires=[3])`, `()` or nothing.
     fn wires(&self, input: &'a str) -> Parsed<'a, Vec<usize>> {
         if !input.starts_with('(') {
@@ -150,16 +165,19 @@ impl<'a> Syntax<'a> {
         }
         self.enclosed(input, |input| match self.after(input, ")") {
             Some(_) => Ok((input, Vec::new())),
-            None => self.numbers(input),
+            None => self.wire_numbers(input),
         })
     }
 
-    /// A whole number or a list of them, perhaps after `wires=`.
+    fn wire_numbers(&self, input: &'a str) -> Parsed<'a, Vec<usize>> {
+        self.numbers(self.after(input, "wires=").unwrap_or(input))
+    }
+
+    /// A whole number or a list of them.
     fn numbers(&self, input: &'a str) -> Parsed<'a, Vec<usize>> {
         let number = |input| {
             usize::<_, ()>(self.skip(input)).map_err(|_| Problem::expected(input, "the number of a qubit"))
         };
-        let input = self.after(input, "wires=").unwrap_or(input);
         match self.at(input, '[') {
             Some(open) => self.enclosed_list(open, number),
             None => number(input).map(|(rest, only)| (rest, vec![only])),
@@ -172,7 +190,7 @@ impl<'a> Syntax<'a> {
             Some(open) => self.enclosed(open, |input| self.numbers(input)),
             None => self.numbers(input),
         };
-        let mut parts = (state, self.require("`,`"), |input| self.numbers(input));
+        let mut parts = (state, self.require("`,`"), |input| self.wire_numbers(input));
         let (rest, (state, (), qubits)) = self.enclosed(open, |input| parts.parse(input))?;
         if state.len() != qubits.len() || state.iter().any(|bit| *bit > 1) {
             return Err(Problem::unsupported(name, "a projector on anything but a basis state"));

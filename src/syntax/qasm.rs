@@ -69,7 +69,11 @@ impl<'a> Syntax<'a> {
             Some(_) => {
                 Err(Problem::wrong(number, Fault::new("the version differs from the start of the program")))
             }
-            None => Err(Problem::unsupported(number, &format!("OpenQASM {number}"))),
+            None => {
+                let fault =
+                    Fault::unsupported(&format!("OpenQASM {number}")).hint("the versions are 2 and 3");
+                Err(Problem::wrong(number, Fault { fatal: true, ..fault }))
+            }
         }
     }
 

@@ -42,6 +42,8 @@ pub(crate) const KEYWORDS: &[&str] = &[
     "defcalgrammar",
 ];
 
+const INSTEAD_OF_DEF: &str = "use a `gate`, or write the body where it is called";
+
 fn base(word: &str) -> Option<Base> {
     Some(match word {
         "qubit" => Base::Qubit,
@@ -100,7 +102,12 @@ impl<'a> Syntax<'a> {
                 self.declaration(rest, Role::Variable)?
             }
             "output" => return Err(Problem::unsupported(word, "an `output` that is not of type `bit`")),
-            "def" | "return" => return Err(Problem::unsupported(word, "subroutines (`def`)")),
+            "def" | "return" => {
+                return Err(Problem::wrong(
+                    word,
+                    Fault::unsupported("subroutines (`def`)").hint(INSTEAD_OF_DEF),
+                ));
+            }
             "extern" => return Err(Problem::unsupported(word, "`extern` functions")),
             "end" => return Err(Problem::unsupported(word, "the `end` statement")),
             "cal" | "defcal" | "defcalgrammar" => {

@@ -61,7 +61,7 @@ impl<'a> Syntax<'a> {
                 (after, ExprKind::Integer(1)) => Ok((after, StatementKind::Nothing)),
                 (after, _) => {
                     let number = consumed(self.skip(rest), after);
-                    let fault = Fault::new(format!("not supported: version {number} of the qcc language"));
+                    let fault = Fault::unsupported(&format!("version {number} of the qcc language"));
                     Err(Problem::wrong(
                         number,
                         Fault { fatal: true, ..fault.hint("this release reads version 1") },

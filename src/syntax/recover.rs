@@ -1,8 +1,9 @@
 //! What to say about text that does not parse, and where to go on after it.
 
-use super::token::{Failed, Problem, closer, consumed, is_name_part, line_end};
-use super::{Language, Syntax, SyntaxError};
-use crate::diagnostic::Fault;
+use super::token::{Failed, Problem, closer, consumed, is_name_part, line_end, word};
+use super::{Language, Syntax, SyntaxError, keywords};
+use crate::diagnostic::{Fault, closest};
+use crate::gates;
 
 /// Characters that word processors and web pages put in place of plain ones.
 const LOOKALIKES: [(&str, char); 5] = [("−–—", '-'), ("“”„", '"'), ("×·", '*'), ("；", ';'), ("，", ',')];
@@ -17,8 +18,7 @@ pub(crate) fn declared_names(skipped: &str) -> impl Iterator<Item = &str> {
         ["if", "for", "while", "switch", "measure", "reset", "barrier", "expect", "probs", "prepare"];
     let head = skipped.split(['{', '=', '\n']).next().unwrap_or_default();
     let mut words = head.split(|c| !is_name_part(c)).filter(|word| !word.is_empty()).take(16).peekable();
-    let is_keyword =
-        |word| super::keywords(Language::Qcc).chain(super::keywords(Language::Qasm3)).any(|it| it == word);
+    let is_keyword = |word| keywords(Language::Qcc).chain(keywords(Language::Qasm3)).any(|it| it == word);
     let declares = words.peek().is_some_and(|first| is_keyword(*first) && !OTHERS.contains(first));
     words.filter(move |_| declares)
 }
@@ -70,12 +70,20 @@ impl<'a> Syntax<'a> {
         };
         let line = before.rsplit('\n').next().unwrap_or_default();
         let lookalike = LOOKALIKES.iter().find(|(others, _)| !span.is_empty() && others.contains(span));
+        let first_word = word(start).map_or("", |(_, word)| word);
+        let known =
+            keywords(self.language).any(|keyword| keyword == first_word) || gates::find(first_word).is_some();
+        let meant = closest(first_word, keywords(self.language)).filter(|_| !known && first_word.len() > 3);
         let hint = match (what, lookalike) {
+            _ if span == "\x1b" => "remove the terminal's colour codes from the file".to_owned(),
             (_, Some((_, plain))) => format!("type a plain `{plain}` in its place"),
             _ if qcc && (line.contains("//") || next.starts_with("//")) => {
                 "comments start with `#`".to_owned()
             }
             _ if !qcc && span == "#" => "comments in OpenQASM start with `//`".to_owned(),
+            _ if meant.is_some() => {
+                format!("did you mean `{}`, not `{first_word}`?", meant.unwrap_or_default())
+            }
             ("a statement", _) if span == "}" => "this `}` closes nothing".to_owned(),
             ("a statement", _) if qcc && self.operator(next).is_some() => {
                 "to continue a statement, end the line before with the operator".to_owned()

@@ -45,7 +45,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn unsupported(span: &'a str, what: &str) -> Failed<'a> {
-        Self::wrong(span, Fault::new(format!("not supported: {what}")))
+        Self::wrong(span, Fault::unsupported(what))
     }
 }
 
@@ -59,7 +59,8 @@ pub(super) fn is_name_start(c: char) -> bool {
 }
 
 pub(super) fn is_name_part(c: char) -> bool {
-    c == '_' || c.is_alphanumeric()
+    // macOS and mathematicians write accents as marks of their own.
+    c == '_' || c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36f}')
 }
 
 /// Whether a name can be written without backquotes.
@@ -186,7 +187,12 @@ impl<'a> Syntax<'a> {
             }
             items.push(parsed);
             match self.after_operator(rest, ",") {
-                Some(next) if next.starts_with([')', ']', '}', ';']) && (self.bracketed.get() || self.language != Language::Qcc) => return Ok((next, items)),
+                Some(next)
+                    if next.starts_with([')', ']', '}', ';'])
+                        && (self.bracketed.get() || self.language != Language::Qcc) =>
+                {
+                    return Ok((next, items));
+                }
                 Some(next) => input = next,
                 None => return Ok((rest, items)),
             }

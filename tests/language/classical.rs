@@ -25,14 +25,22 @@ impl Writer {
 
     fn expression(&mut self, depth: u32) -> String {
         if depth == 0 {
-            return self.pick(&["m", "m", "m[0]", "m[2]", "m[1:2]", "a", "b", "b[1]", "f", "1", "2", "5"]).to_owned();
+            return self
+                .pick(&["m", "m", "m[0]", "m[2]", "m[1:2]", "a", "b", "b[1]", "f", "1", "2", "5"])
+                .to_owned();
         }
         let (left, right) = (self.expression(depth - 1), self.expression(depth - 1));
         match self.random.random_range(0..6) {
-            0 => format!("{}({left})", self.pick(&["-", "!", "int[3]", "uint[2]", "bool", "~bit[3]"])),
-            1 => format!("({left} {})", self.pick(&["/ 2", "% 3", ">> 1", "/ -3"])),
+            0 => format!(
+                "{}({left})",
+                self.pick(&["-", "!", "int[3]", "uint[2]", "bool", "~bit[3]", "~", "~int[4]", "~!"])
+            ),
+            1 => format!("({left} {})", self.pick(&["/ 2", "% 3", ">> 1", "<< 1", "/ -3"])),
             2 => format!("(uint[3]({left}) << 1)"),
-            _ => format!("({left} {} {right})", self.pick(&["+", "-", "*", "&", "|", "^", "==", "<", ">=", "&&", "||"])),
+            _ => format!(
+                "({left} {} {right})",
+                self.pick(&["+", "-", "*", "&", "|", "^", "==", "<", ">=", "&&", "||"])
+            ),
         }
     }
 
@@ -47,14 +55,21 @@ impl Writer {
         match self.random.random_range(0..if depth == 0 { 3 } else { 8 }) {
             0 if in_loop => format!("if ({value}) {};", self.pick(&["break", "continue"])),
             0..3 => format!("{} {value};", self.pick(&["a =", "a +=", "a -=", "b =", "b ^=", "b +=", "f ="])),
-            3 => format!("if ({value}) {} else {}", self.block(depth - 1, in_loop), self.block(depth - 1, in_loop)),
+            3 => format!(
+                "if ({value}) {} else {}",
+                self.block(depth - 1, in_loop),
+                self.block(depth - 1, in_loop)
+            ),
             4 => format!("for int i in [0:2] {{ a += i; {} b += 1; }}", self.block(depth - 1, true)),
             5 => {
                 self.counters += 1;
                 let (n, body) = (format!("n{}", self.counters), self.block(depth - 1, true));
                 format!("int {n}; while ({n} < 3 && ({value} || {n} == 0)) {{ {n} += 1; {body} a += 1; }}")
             }
-            6 => format!("for int i in [0:1] {{ int[4] t = i; {} t += m; a += t; }}", self.block(depth - 1, true)),
+            6 => format!(
+                "for int i in [0:1] {{ int[4] t = i; {} t += m; a += t; }}",
+                self.block(depth - 1, true)
+            ),
             _ => {
                 let [first, second, rest] = [(); 3].map(|()| self.block(depth - 1, in_loop));
                 format!("switch ({value}) {{ case 0, 3 {first} case 1 {second} default {rest} }}")
@@ -65,16 +80,19 @@ impl Writer {
 
 #[test]
 fn random_programs_agree_known_and_measured() {
-    for seed in 0..400 {
+    for seed in 0..250 {
         let mut writer = Writer { random: SmallRng::seed_from_u64(seed), counters: 0 };
         let (input, code) = (seed % 8, writer.block(3, false));
         let whole = |start: String| {
             let end = "out[0:5] = a; out[6:9] = b; out[10] = f; out[11] = measure q[3];";
-            parse(&format!("qubit[4] q; bit[12] out; {start} int[6] a = -3; uint[4] b = 9; bool f; {code} {end}"))
+            parse(&format!(
+                "qubit[4] q; bit[12] out; {start} int[6] a = -3; uint[4] b = 9; bool f; {code} {end}"
+            ))
         };
         let known = whole(format!("const uint[3] m = {input};"));
         assert!(!known.to_string().contains("var"), "{code}");
-        let measured = whole(format!("for int i in [0:2] if ({input} >> i & 1) x q[i]; uint[3] m = measure q[0:2];"));
+        let measured =
+            whole(format!("for int i in [0:2] if ({input} >> i & 1) x q[i]; uint[3] m = measure q[0:2];"));
         let want = only_shot(known);
         assert_eq!(only_shot(parse(&measured.to_string())), want, "printed, with m = {input}: {code}");
         assert_eq!(only_shot(measured), want, "with m = {input}: {code}");

@@ -30,9 +30,13 @@ fn check(name: &str) {
             }
             continue;
         }
-        entries(case, "expval").for_each(|(pauli, _)| circuit.add_expectation(&pauli.parse().unwrap()).unwrap());
-        let values = entries(case, "params").fold(Values::new(), |values, (name, value)| values.with(name, value));
-        for (got, (pauli, want)) in program(circuit).expect(&values).unwrap().data().iter().zip(entries(case, "expval")) {
+        entries(case, "expval")
+            .for_each(|(pauli, _)| circuit.add_expectation(&pauli.parse().unwrap()).unwrap());
+        let values =
+            entries(case, "params").fold(Values::new(), |values, (name, value)| values.with(name, value));
+        for (got, (pauli, want)) in
+            program(circuit).expect(&values).unwrap().data().iter().zip(entries(case, "expval"))
+        {
             assert!((got - want).abs() < 1e-9, "{name}: {pauli} is {got}, not {want}");
         }
     }

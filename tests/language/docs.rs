@@ -13,10 +13,14 @@ fn blocks(page: &str) -> Vec<(&str, &str)> {
 pub fn gates(heading: &str) -> Vec<(String, usize, usize)> {
     let page = read("docs/gates.md");
     let section = page.split_once(heading).unwrap().1.split("\n## ").next().unwrap();
-    let rows = section.lines().filter(|line| line.starts_with("| `")).map(|line| line.split('|').collect::<Vec<_>>());
+    let rows = section
+        .lines()
+        .filter(|line| line.starts_with("| `"))
+        .map(|line| line.split('|').collect::<Vec<_>>());
     let gates = |cells: Vec<&str>| -> Vec<_> {
         let gate = |call: &str| {
-            let (name, angles) = call.split_once('(').map_or((call, 0), |(name, rest)| (name, rest.split(',').count()));
+            let (name, angles) =
+                call.split_once('(').map_or((call, 0), |(name, rest)| (name, rest.split(',').count()));
             (name.to_owned(), angles, cells[2].trim().parse().unwrap())
         };
         cells[1].split('`').skip(1).step_by(2).map(gate).collect()
@@ -53,7 +57,8 @@ fn every_gate_is_listed_with_its_signature() {
         let operands: Vec<String> = (0..*qubits).map(|i| format!("q[{i}]")).collect();
         parse(&format!("qreg q[5]; {name}({}) {};", vec!["1"; *angles].join(", "), operands.join(", ")));
     }
-    let (table, dialects) = (read("src/gates.rs").replace("gate(\n        \"", "gate(\""), read("src/lower/dialects.inc"));
+    let (table, dialects) =
+        (read("src/gates.rs").replace("gate(\n        \"", "gate(\""), read("src/lower/dialects.inc"));
     let names = table.split(" gate(\"").skip(1).chain(dialects.split("\ngate ").skip(1));
     let missing = |name: &&str| !listed.iter().any(|(listed, ..)| listed == name);
     let names: Vec<&str> = names.filter_map(|rest| rest.split(['"', '(', ' ']).next()).collect();

@@ -59,11 +59,22 @@ fn three_cube_roots_make_each_gate() {
 
 #[test]
 fn symbolic_powers_match_constant_ones() {
-    for angles in [[0.4, -1.3, 2.2, 0.9, 0.37], [7.0, 4.0, -5.0, 3.5, -1.6], [0.0, 0.0, 0.0, 0.0, 0.5], [PI, 0.0, PI, 0.0, 0.5]] {
+    for angles in [
+        [0.4, -1.3, 2.2, 0.9, 0.37],
+        [7.0, 4.0, -5.0, 3.5, -1.6],
+        [0.0, 0.0, 0.0, 0.0, 0.5],
+        [PI, 0.0, PI, 0.0, 0.5],
+    ] {
         let values = Values::new().with("v", angles);
-        for (symbolic, constant) in calls(|i| format!("v[{i}]")).iter().zip(calls(|i| format!("{:?}", angles[i]))) {
+        for (symbolic, constant) in
+            calls(|i| format!("v[{i}]")).iter().zip(calls(|i| format!("{:?}", angles[i])))
+        {
             let want = after(&format!("pow({}) @ {constant}", angles[4]), &Values::new());
-            assert_close(&after(&format!("pow(v[4]) @ {symbolic}"), &values), &want, &format!("{symbolic} at {angles:?}"));
+            assert_close(
+                &after(&format!("pow(v[4]) @ {symbolic}"), &values),
+                &want,
+                &format!("{symbolic} at {angles:?}"),
+            );
         }
     }
     assert_refused("qubits 2; param t; pow(0.5) @ { rx(t) 0; cx 0, 1 }", "not supported");
@@ -71,7 +82,9 @@ fn symbolic_powers_match_constant_ones() {
 
 #[test]
 fn powers_are_differentiable() {
-    let text = format!("qubits 5; input v[4]; {MIX}; ctrl @ pow(v[3]) @ u3(v[0], v[1], v[2]) 0, 1; expect Y(0) * X(1)");
+    let text = format!(
+        "qubits 5; input v[4]; {MIX}; ctrl @ pow(v[3]) @ u3(v[0], v[1], v[2]) 0, 1; expect Y(0) * X(1)"
+    );
     let (program, at) = (program(parse(&text)), [0.4, -1.3, 2.2, 0.6]);
     let jacobian = program.jacobian(&Values::new().with("v", at)).unwrap();
     for (place, got) in jacobian.get("v").unwrap().data().iter().enumerate() {
@@ -89,7 +102,11 @@ fn the_first_qubit_of_a_list_is_the_least_significant() {
     assert_same("unitary([[1, 0, 0, 0], [0, 0, 0, 1], [0, 0, 1, 0], [0, 1, 0, 0]]) 3, 1", "cx 3, 1");
     let (real, imaginary) = (Complex64::from(0.6), Complex64::new(0.0, 0.8));
     let zero = Complex64::ZERO;
-    assert_close(&state("qubits 2; prepare([3, 4j]) 1, 0", &Values::new()), &[real, zero, imaginary, zero], "prepare");
+    assert_close(
+        &state("qubits 2; prepare([3, 4j]) 1, 0", &Values::new()),
+        &[real, zero, imaginary, zero],
+        "prepare",
+    );
     let probs = program(parse("qubits 3; x 2; probs 2, 0")).expect(&Values::new()).unwrap();
     assert_eq!(probs.data(), [0.0, 1.0, 0.0, 0.0]);
 }
@@ -104,7 +121,9 @@ fn a_unitary_may_be_rounded_but_not_wrong() {
 #[test]
 fn excitations_turn_as_pennylanes_do() {
     // With the first qubit on the left, 01 turns towards 10, and 0011 towards 1100.
-    for (text, from, to) in [("2; x 1; single_excitation(1) 0, 1", 2, 1), ("4; x 2, 3; double_excitation(1) 0..4", 12, 3)] {
+    for (text, from, to) in
+        [("2; x 1; single_excitation(1) 0, 1", 2, 1), ("4; x 2, 3; double_excitation(1) 0..4", 12, 3)]
+    {
         let state = state(&format!("qubits {text}"), &Values::new());
         assert_close(&[state[from], state[to]], &[0.5f64.cos().into(), 0.5f64.sin().into()], text);
     }

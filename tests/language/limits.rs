@@ -30,7 +30,10 @@ fn sizes_are_bounded() {
         ("qubits 1e300", "too large"),
         (&format!("qubits {}", "9".repeat(10_001)), "too many digits"),
         (&format!("qubits 1; input {}", "n".repeat(513)), "too many bytes"),
-        (&format!("qubits 1; let a = 1; {}{}", "{ let a = [a]; ".repeat(33), "}".repeat(33)), "too many axes"),
+        (
+            &format!("qubits 1; let a = 1; {}{}", "{ let a = [a]; ".repeat(33), "}".repeat(33)),
+            "too many axes",
+        ),
     ] {
         assert_refused(text, cause);
     }
@@ -39,7 +42,9 @@ fn sizes_are_bounded() {
 #[test]
 fn nesting_never_overflows_the_stack() {
     let programs = |depth: usize| {
-        let nested = |open: &str, inner: &str, close: &str| format!("{}{inner}{}", open.repeat(depth), close.repeat(depth));
+        let nested = |open: &str, inner: &str, close: &str| {
+            format!("{}{inner}{}", open.repeat(depth), close.repeat(depth))
+        };
         let chain: String = (0..depth).map(|i| format!("gate g{} a {{ inv @ g{i} a }}\n", i + 1)).collect();
         [
             format!("qubits 1; rx({}) 0", nested("(", "1", ")")),
@@ -58,6 +63,14 @@ fn nesting_never_overflows_the_stack() {
         programs(20_000).iter().for_each(|text| assert_refused(text, "too deep"));
     });
     small_stack.unwrap().join().unwrap();
+}
+
+#[test]
+fn no_nesting_makes_parsing_exponential() {
+    assert_refused(
+        &format!("qubit q; {}x q;{}", "a[durationof({".repeat(60), "})] = 1;".repeat(60)),
+        "not supported",
+    );
 }
 
 #[test]

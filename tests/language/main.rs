@@ -41,7 +41,9 @@ fn program(circuit: Circuit) -> Program {
 
 #[track_caller]
 fn state(text: &str, values: &Values) -> Vec<Complex64> {
-    let Amplitudes::F64(amplitudes) = program(parse(text)).state(values).unwrap().amplitudes else { panic!("not f64") };
+    let Amplitudes::F64(amplitudes) = program(parse(text)).state(values).unwrap().amplitudes else {
+        panic!("not f64")
+    };
     amplitudes
 }
 
@@ -58,7 +60,8 @@ fn assert_close(got: &[Complex64], want: &[Complex64], what: &str) {
 /// The files of a folder that have one of these extensions, in order.
 fn files(folder: &str, extensions: &[&str]) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = paths.filter(|path| extensions.iter().any(|it| path.extension() == Some(it.as_ref()))).collect();
+    let mut paths: Vec<_> =
+        paths.filter(|path| extensions.iter().any(|it| path.extension() == Some(it.as_ref()))).collect();
     paths.sort();
     assert!(!paths.is_empty(), "{folder}");
     paths

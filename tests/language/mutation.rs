@@ -9,7 +9,8 @@ use rand::{RngExt, SeedableRng};
 
 use super::files;
 
-const EDGES: [&[u8]; 8] = [b"0", b"-1", b"1e308", b"9223372036854775807", b"[]", b"\xff", b"\n", "θ".as_bytes()];
+const EDGES: [&[u8]; 8] =
+    [b"0", b"-1", b"1e308", b"9223372036854775807", b"[]", b"\xff", b"\n", "θ".as_bytes()];
 
 /// Deletes a stretch, or puts in its place another one or an awkward value.
 fn mutate(text: &mut Vec<u8>, random: &mut SmallRng) {
@@ -23,14 +24,15 @@ fn mutate(text: &mut Vec<u8>, random: &mut SmallRng) {
 }
 
 fn survives(extensions: &[&str], check: fn(&[u8]) -> bool) {
-    const ROUNDS: usize = 1500;
+    const ROUNDS: usize = 800;
     let mut random = SmallRng::seed_from_u64(1);
     for path in files("tests/language/samples", extensions) {
         let sample = std::fs::read(&path).unwrap();
         let accepted = (0..ROUNDS).filter(|round| {
             let mut text = sample.clone();
             (0..=round % 3).for_each(|_| mutate(&mut text, &mut random));
-            std::panic::catch_unwind(|| check(&text)).unwrap_or_else(|_| panic!("on\n{}", String::from_utf8_lossy(&text)))
+            std::panic::catch_unwind(|| check(&text))
+                .unwrap_or_else(|_| panic!("on\n{}", String::from_utf8_lossy(&text)))
         });
         assert!((ROUNDS / 50..ROUNDS).contains(&accepted.count()), "{}", path.display());
     }

@@ -27,10 +27,17 @@ fn products_are_multiplied_out() {
 
 #[test]
 fn typed_forms() {
-    for text in ["0.5 Z0 Z12 - X2", "0.5*Z(0)*Z(12) + -1 * X(2)", "Z12Z0/2−X_2", "# H\n0.5 z0 z12\n-1 x2\n", "5e-1 Z0 Z12 - 1X2"] {
+    for text in [
+        "0.5 Z0 Z12 - X2",
+        "0.5*Z(0)*Z(12) + -1 * X(2)",
+        "Z12Z0/2−X_2",
+        "# H\n0.5 z0 z12\n-1 x2\n",
+        "5e-1 Z0 Z12 - 1X2",
+    ] {
         assert_eq!(printed(text), "0.5 * Z(0) * Z(12) - 1.0 * X(2)", "{text}");
     }
     assert_eq!(printed("0.5 Z0\n2 P1(3)"), "0.5 * Z(0) + 2.0 * P1(3)");
+    assert_eq!(printed("H(1)"), "0.7071067811865476 * X(1) + 0.7071067811865476 * Z(1)");
     assert_eq!(printed("Projector(array([1, 0]), wires=[3, 2])"), "P0(2) * P1(3)");
 }
 
@@ -46,7 +53,8 @@ fn hamiltonians_as_openfermion_and_pennylane_print_them() {
 
 #[test]
 fn ambiguous_text_is_refused() {
-    for text in ["", "ZZ", "Z", "P01", "Z0 2", "Z0\nZ1", "0.5j Z0", "Z(0, 1)", "X('a')", "1e999 Z0", "Z0 / 0"] {
+    for text in ["", "ZZ", "Z", "P01", "Z0 2", "Z0\nZ1", "0.5j Z0", "Z(0, 1)", "X('a')", "1e999 Z0", "Z0 / 0"]
+    {
         assert!(Source::text(text).parse_observable().is_err(), "{text}");
     }
 }

@@ -18,7 +18,10 @@ fn a_file_without_a_version_is_version_2_unless_it_uses_version_3() {
 
 #[test]
 fn a_gates_parameters_are_real() {
-    assert_eq!(ir(&three("gate g(a) p { rx(a / 2) p; } g(1) q[0]; pow(1/2) @ p(1) q[0];")), "rx(0.5) 0; p(0.5) 0");
+    assert_eq!(
+        ir(&three("gate g(a) p { rx(a / 2) p; } g(1) q[0]; pow(1/2) @ p(1) q[0];")),
+        "rx(0.5) 0; p(0.5) 0"
+    );
 }
 
 #[test]
@@ -36,7 +39,11 @@ fn slices_and_aliases() {
         ("q[4:5] ++ q[0] ++ q[{2}]", "4502"),
         ("q[3:2]", ""),
     ] {
-        assert_eq!(ir(&three(&format!("let a = {operand}; x a;"))).replace(['x', ' ', ';'], ""), want, "{operand}");
+        assert_eq!(
+            ir(&three(&format!("let a = {operand}; x a;"))).replace(['x', ' ', ';'], ""),
+            want,
+            "{operand}"
+        );
     }
     assert_refused(&three("x q[0:6];"), "index 6 is out of range");
     assert_refused("qreg q[2]; x q[-1];", "index -1 is out of range");
@@ -44,8 +51,14 @@ fn slices_and_aliases() {
 
 #[test]
 fn registers_broadcast() {
-    assert_eq!(ir(&three("cx q[0:1], q[2:3]; ctrl @ x q[5], q[0:1];")), "cx 0, 2; cx 1, 3; ctrl @ x 5, 0; ctrl @ x 5, 1");
-    assert_eq!(ir(&three("ctrl @ gphase(1) q[0:1]; gphase(2) q;")), "ctrl @ gphase(1.0) 0; ctrl @ gphase(1.0) 1; gphase(2.0)");
+    assert_eq!(
+        ir(&three("cx q[0:1], q[2:3]; ctrl @ x q[5], q[0:1];")),
+        "cx 0, 2; cx 1, 3; ctrl @ x 5, 0; ctrl @ x 5, 1"
+    );
+    assert_eq!(
+        ir(&three("ctrl @ gphase(1) q[0:1]; gphase(2) q;")),
+        "ctrl @ gphase(1.0) 0; ctrl @ gphase(1.0) 1; gphase(2.0)"
+    );
 }
 
 #[test]
@@ -73,7 +86,11 @@ fn types_convert_their_values() {
         ("float[32] v = 0.1", f64::from(0.1f32)),
         ("array[int, 2, 3] w = {{1, 2, 3}, {4, 5, 6}}; int v = sizeof(w, 1) + w[1, 0]", 7.0),
     ] {
-        assert_eq!(ir(&three(&format!("{declaration}; rx(v) q[0];"))), format!("rx({want:?}) 0"), "{declaration}");
+        assert_eq!(
+            ir(&three(&format!("{declaration}; rx(v) q[0];"))),
+            format!("rx({want:?}) 0"),
+            "{declaration}"
+        );
     }
 }
 
@@ -121,7 +138,10 @@ fn valid_programs_that_cannot_run_say_so() {
 
 #[test]
 fn a_files_own_gate_beats_a_built_in_one() {
-    assert_eq!(ir("qreg q[2]; gate swap a, b { x a; } gate r a { y a; } swap q[0], q[1]; r q[1];"), "x 0; y 1");
+    assert_eq!(
+        ir("qreg q[2]; gate swap a, b { x a; } gate r a { y a; } swap q[0], q[1]; r q[1];"),
+        "x 0; y 1"
+    );
     // A dialect's gate keeps its meaning, whatever the file does with the names that it uses.
     assert_eq!(ir("qreg pi[2]; gate rzz(t) a, b { } ZZ pi[0], pi[1];"), "rzz(1.5707963267948966) 0, 1");
 }
@@ -131,7 +151,10 @@ fn qiskits_inputs_form_an_array() {
     let circuit = parse(&three("input float _w_1_; input float a; input float _w_0_; rx(_w_1_) q[0];"));
     let shapes: Vec<_> = circuit.values().map(|value| (value.name(), value.shape())).collect();
     assert_eq!(shapes, [("w", &[2][..]), ("a", &[])]);
-    assert_eq!(Vec::from_iter(circuit.values().next().unwrap().element_names()), [("_w_1_", 1), ("_w_0_", 0)]);
+    assert_eq!(
+        Vec::from_iter(circuit.values().next().unwrap().element_names()),
+        [("_w_1_", 1), ("_w_0_", 0)]
+    );
 }
 
 #[test]
@@ -140,13 +163,18 @@ fn a_file_includes_its_neighbours() {
     std::fs::create_dir(folder.path().join("lib")).unwrap();
     let load = |name: &str, text: &str| {
         std::fs::write(folder.path().join(name), text).unwrap();
-        Circuit::load(folder.path().join(name)).map(|circuit| circuit.gates()).map_err(|error| error.to_string())
+        Circuit::load(folder.path().join(name))
+            .map(|circuit| circuit.gates())
+            .map_err(|error| error.to_string())
     };
     let _ = load("lib/inner.inc", "gate inner(t) a { rx(1 / t) a; }");
     let _ = load("lib/outer.inc", "include \"inner.inc\"; gate outer(t) a { inner(t) a; h a; }");
     assert_eq!(load("a.qasm", "include \"lib/outer.inc\"; qreg q[2]; outer(1) q;"), Ok(4));
     let through = load("a.qasm", "include \"lib/outer.inc\"; qreg q[2]; outer(0) q;").unwrap_err();
-    assert!(["inner.inc:1:22", "outer.inc:1:40", "a.qasm:1:37"].iter().all(|it| through.contains(it)), "{through}");
+    assert!(
+        ["inner.inc:1:22", "outer.inc:1:40", "a.qasm:1:37"].iter().all(|it| through.contains(it)),
+        "{through}"
+    );
     assert!(load("b.qasm", "include \"b.qasm\";").unwrap_err().contains("includes itself"));
     assert!(load("c.qasm", "include \"lib\";").unwrap_err().contains("no such file"));
     assert_refused("include \"Cargo.toml\";", "did not come from a file");

@@ -35,6 +35,7 @@ fn arithmetic() {
         ("sum i in 5..0 by -2 { i }", 9.0),
         ("([1, 2] * 3 + [10, 20])[1]", 26.0),
         ("[[1, 2], [3, 4]][0..2, 1][1]", 4.0),
+        ("sign(-1e300) * 100 + sign(0) * 10 + sign(conj(1e-300))", -99.0),
         ("abs(3 + 4j)", 5.0),
     ] {
         assert_eq!(constant(text), want, "{text}");
@@ -43,14 +44,18 @@ fn arithmetic() {
 
 #[test]
 fn statements_end_at_line_ends_unless_something_is_open() {
-    let text = "qubits 3\nrx(1 +\n 2\n) 0 # comment\ncx 0,\n 1; ctrl @\n x 1, 1 +\n 1\nif 0 { x 0 }\nelse { y 0 }";
+    let text =
+        "qubits 3\nrx(1 +\n 2\n) 0 # comment\ncx 0,\n 1; ctrl @\n x 1, 1 +\n 1\nif 0 { x 0 }\nelse { y 0 }";
     assert_eq!(ir(text), "rx(3.0) 0; cx 0, 1; ctrl @ x 1, 2; y 0");
     assert_eq!(ir("qubits 3; x (1 + 1) % 3"), "x 2");
 }
 
 #[test]
 fn ranges_fill_operands_or_repeat_a_one_qubit_gate() {
-    assert_eq!(ir("qubits 4; h 0..2, 3; h 2..2; ccx 3..0 by -1; cx [2, 0]"), "h 0; h 1; h 3; ccx 3, 2, 1; cx 2, 0");
+    assert_eq!(
+        ir("qubits 4; h 0..2, 3; h 2..2; ccx 3..0 by -1; cx [2, 0]"),
+        "h 0; h 1; h 3; ccx 3, 2, 1; cx 2, 0"
+    );
     assert_eq!(ir("qubits 3; ctrl(2) @ z 0..3; ctrl(0) @ x 1"), "ctrl(2) @ z 0, 1, 2; x 1");
     assert_refused("qubits 4; cx 0..4", "takes 2 qubits");
 }
@@ -66,12 +71,14 @@ fn modifiers_take_operands_from_the_left_and_apply_from_the_right() {
 fn keywords_are_contextual_and_gates_have_their_own_names() {
     assert_eq!(ir("qubits 1; input x; x 0; rx(x) 0"), "input x; x 0; rx(x) 0");
     assert_eq!(ir("const for = 0; const sum = 1; qubits sum; gate expect q { y q }; expect for"), "y 0");
+    assert_eq!(ir("qubits 1; param θ\u{302}; rx(θ\u{302}) 0"), "param θ\u{302}; rx(θ\u{302}) 0");
     assert_eq!(ir("qubits 1; param `a b`; rx(`a b`) 0"), "param `a b`; rx(`a b`) 0");
 }
 
 #[test]
 fn a_gate_sees_what_precedes_its_definition() {
-    let text = "qubits 1; const a = 1; gate g q { rx(a) q; h q }; gate h q { h q; z q }; for a in [5] { g 0; h 0 }";
+    let text =
+        "qubits 1; const a = 1; gate g q { rx(a) q; h q }; gate h q { h q; z q }; for a in [5] { g 0; h 0 }";
     assert_eq!(ir(text), "rx(1.0) 0; h 0; h 0; z 0");
     assert_refused("qubits 1; gate g q { rx(i) q }; for i in 0..1 { g 0 }", "`i` is not declared");
 }
@@ -84,7 +91,7 @@ fn a_gate_takes_arrays() {
 
 #[test]
 fn known_jumps_leave_no_trace() {
-    let text = "qubits 9; for i in 0..10 ** 12 { if i == 1 { continue }; if i == 3 { break }; x i }";
+    let text = "qubits 9; const all = 0..10 ** 12; for i in all { if i == 1 { continue }; if i == 3 { break }; x i }";
     assert_eq!(ir(text), "x 0; x 2");
 }
 
@@ -107,7 +114,10 @@ fn printed_circuits_parse_back_to_themselves() {
         let circuit = Circuit::load(&path).unwrap();
         let again = parse(&circuit.to_string());
         assert_eq!(again.to_string(), circuit.to_string(), "{}", path.display());
-        assert_eq!(format!("{:?}", Vec::from_iter(again.values())), format!("{:?}", Vec::from_iter(circuit.values())));
+        assert_eq!(
+            format!("{:?}", Vec::from_iter(again.values())),
+            format!("{:?}", Vec::from_iter(circuit.values()))
+        );
     }
 }
 
