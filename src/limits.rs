@@ -17,7 +17,7 @@ pub(crate) const SYNTAX_NODES: usize = 6_000_000;
 /// Operations that unrolling may add to those written out.
 pub(crate) const OPERATIONS: u64 = 5_000_000 / FUZZING_DIVISOR;
 /// Statements and operators that unrolling may evaluate beyond those written out.
-pub(crate) const STEPS: u64 = 50_000_000 / FUZZING_DIVISOR;
+pub(crate) const STEPS: u64 = 40_000_000 / FUZZING_DIVISOR;
 pub(crate) const QUBITS: usize = 100_000;
 /// Classical bits, those of variables counted.
 pub(crate) const BITS: usize = 1_000_000;

@@ -126,8 +126,9 @@ impl Draft {
             Angle::Constant(value) => finite(value),
             symbol => {
                 // A node and its entry in the table of known ones weigh about two gates.
-                self.budget.store(2 * (self.circuit.exprs.nodes().len() - before) as u64)?;
-                self.budget.work(4)?;
+                let added = (self.circuit.exprs.nodes().len() - before) as u64;
+                self.budget.store(2 * added)?;
+                self.budget.work(4 + 20 * added)?;
                 Ok(symbol)
             }
         }

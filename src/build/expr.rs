@@ -77,7 +77,7 @@ impl Expr {
             arguments.iter().map(|argument| argument.angle(&owner)).collect();
         let result = angles.and_then(|angles| {
             let mut draft = owner.lock();
-            draft.budget.grant(10, 20);
+            draft.budget.grant(10, 150);
             function.apply(&mut draft, &angles)
         });
         result.map_or_else(|fault| Self(Kind::Faulty(Box::new(fault))), |angle| Self::new(&owner, angle))

@@ -248,7 +248,7 @@ impl<'a> Lowerer<'a> {
                     return Err(failure.note("it is declared here", definition.name));
                 };
                 let names = definition.angles.iter().chain(&definition.qubits);
-                let cost = names.clone().map(|name| 3 + name.len() as u64 / 16).sum();
+                let cost = names.clone().map(|name| 5 + name.len() as u64 / 16).sum();
                 self.draft.budget.work(cost).at(ready.span)?;
                 let numbered = self.is_qcc();
                 let qubit =

@@ -266,7 +266,7 @@ impl<'a> Lowerer<'a> {
 
     fn check_names(&mut self, expr: &Expr<'a>) -> Lowered<'a, ()> {
         match &expr.kind {
-            ExprKind::Name(name) => drop(self.lookup(name)?),
+            ExprKind::Name(name) | ExprKind::Element(name, _) => drop(self.lookup(name)?),
             ExprKind::Call(name, arguments) => drop(self.find_function(name, arguments.len()).at(expr.span)?),
             ExprKind::Sum(sum) => {
                 self.check_names(&sum.over)?;

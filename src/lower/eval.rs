@@ -34,6 +34,13 @@ impl<'a> Lowerer<'a> {
                 let base = self.eval(base)?;
                 self.indexed(&base, indices)
             }
+            ExprKind::Element(name, index) => {
+                let base = self.lookup(name)?;
+                self.indexed(
+                    &base,
+                    &[Expr { span: &span[name.len() + 1..span.len() - 1], kind: ExprKind::Integer(*index) }],
+                )
+            }
             ExprKind::Chain(first, links) => self.chain(span, first, links),
             ExprKind::Prefix(prefix, inner) => {
                 let prefix =

@@ -125,6 +125,11 @@ impl<'a> Lowerer<'a> {
     /// `base[indices]`, with one index for each of its first axes.
     pub(super) fn indexed(&mut self, base: &Value, indices: &[Expr<'a>]) -> Lowered<'a, Value> {
         let [expr, deeper @ ..] = indices else { return Ok(base.clone()) };
+        if let (Value::Qubits(qubits), ExprKind::Integer(index), []) = (base, &expr.kind, deeper)
+            && let Some(qubit) = usize::try_from(*index).ok().and_then(|index| qubits.get(index))
+        {
+            return Ok(Value::Qubit(*qubit));
+        }
         let length = match base {
             // An integer with no declared width still has bits.
             Value::Int(value) if self.language == Language::Qasm3 => {

@@ -146,6 +146,8 @@ pub(crate) enum ExprKind<'a> {
     Imaginary(f64),
     Duration,
     Name(&'a str),
+    /// `q[3]` as an operand, with no space in it. Most of a long file is these, so they need no allocation.
+    Element(&'a str, i64),
     /// `$3`.
     Physical(usize),
     /// `Z3` in the text of an observable.
@@ -224,7 +226,7 @@ impl<'a> Expr<'a> {
     /// The name that an assignment to this expression changes.
     pub fn root_name(&self) -> Option<&'a str> {
         match &self.kind {
-            ExprKind::Name(name) => Some(name),
+            ExprKind::Name(name) | ExprKind::Element(name, _) => Some(name),
             ExprKind::Index(base, _) => base.root_name(),
             _ => None,
         }

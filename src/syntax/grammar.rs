@@ -9,6 +9,9 @@ use rand::{RngExt, SeedableRng};
 use super::token::is_plain_name;
 use super::{Language, Syntax};
 
+/// Longer ones are slow to derive and show nothing new.
+const LONGEST_SENTENCE: usize = 80;
+
 #[derive(Debug)]
 enum Rule {
     /// A literal in its quotes or a class in capitals, and whether it touches the token before it.
@@ -164,9 +167,16 @@ impl Grammar {
         let mut vocabulary: Vec<&str> = self.tokens.iter().flat_map(|token| self.spellings(token)).collect();
         vocabulary.retain(|word| *word != "\n");
         let (mut seen, mut faults) = (BTreeSet::new(), Vec::new());
-        for _ in 0..4000 {
+        for _ in 0..6000 {
             let mut words = Vec::new();
-            self.generate(&Rule::Named(self.start), 1.0, &mut random, &mut words);
+            let room = random.random_range(0.2..1.0);
+            self.generate(&Rule::Named(self.start), room, &mut random, &mut words);
+            // EBNF cannot say that `durationof` does not nest.
+            if words.len() > LONGEST_SENTENCE
+                || words.iter().filter(|word| word.0 == "durationof").count() > 1
+            {
+                continue;
+            }
             seen.extend(words.iter().map(|word| word.0));
             if !accepts(&text(&words)) {
                 faults.push(format!("the parser refuses: {}", text(&words)));

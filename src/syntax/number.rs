@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{take_while, take_while1};
-use nom::character::complete::{char, one_of, satisfy};
+use nom::character::complete::{char, one_of};
 use nom::combinator::{not, opt, recognize};
 use nom::sequence::{delimited, preceded};
 use num_bigint::BigInt;
@@ -19,8 +19,12 @@ use crate::limits;
 const TIME_UNITS: [&str; 8] = ["dt", "ps", "ns", "us", "µs", "μs", "ms", "s"];
 
 fn digits(input: &str) -> Parsed<'_, &str> {
-    recognize((satisfy(|c| c.is_ascii_digit()), take_while(|c: char| c.is_ascii_digit() || c == '_')))
-        .parse_complete(input)
+    let (digits, rest) =
+        input.split_at(input.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'_').count());
+    if digits.is_empty() || digits.starts_with('_') {
+        return Err(nom::Err::Error(Problem::Expected(input, "a digit")));
+    }
+    Ok((rest, digits))
 }
 
 /// A decimal number with no sign. The `..` of a range is not its point.

@@ -8,9 +8,10 @@ use nom::sequence::delimited;
 use super::ast::*;
 use super::expr::physical;
 use super::qcc::restate;
-use super::token::{Failed, Parsed, Problem, consumed, is_name_part, is_name_start, line_end};
+use super::token::{Failed, Parsed, Problem, consumed, is_name_part, is_name_start, line_end, word};
 use super::{Language, Syntax, qasm3};
 use crate::diagnostic::Fault;
+use crate::limits;
 
 pub(crate) const KEYWORDS: &[&str] =
     &["OPENQASM", "include", "qreg", "creg", "gate", "opaque", "measure", "reset", "barrier", "if"];
@@ -131,6 +132,11 @@ impl<'a> Syntax<'a> {
 
     /// A register, a part of one, or a physical qubit.
     pub(super) fn operand(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+        let input = self.skip(input);
+        if let Some((rest, name, index)) = element(input).filter(|(rest, ..)| self.at(rest, '[').is_none()) {
+            self.count(input, 2)?;
+            return self.node(input, rest, ExprKind::Element(name, index));
+        }
         self.indexed(input, |input| {
             let (rest, kind) = match self.at(input, '$') {
                 Some(start) if self.language == Language::Qasm2 => {
@@ -208,6 +214,15 @@ impl<'a> Syntax<'a> {
             }),
         ))
     }
+}
+
+/// The rest of the input, the name and the index, if it starts as `q[3]` does.
+#[inline]
+fn element(input: &str) -> Option<(&str, &str, i64)> {
+    let (rest, name) = word(input).ok().filter(|(_, name)| name.len() <= limits::NAME_BYTES)?;
+    let rest = rest.strip_prefix('[')?;
+    let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
+    Some((rest.strip_prefix(']')?, name, digits.parse().ok()?))
 }
 
 pub(super) fn version_number(input: &str) -> Parsed<'_, &str> {

@@ -6,6 +6,7 @@ use nom::combinator::recognize;
 use nom::error::{ErrorKind, ParseError};
 use nom::sequence::delimited;
 use nom::{Err, IResult, Parser};
+use smallvec::SmallVec;
 
 use super::ast::{Block, Expr, ExprKind};
 use super::{Language, Syntax};
@@ -68,7 +69,15 @@ pub(crate) fn is_plain_name(name: &str) -> bool {
     matches!(word(name), Ok(("", _)))
 }
 
+#[inline]
 pub(super) fn word(input: &str) -> Parsed<'_, &str> {
+    let (ascii, rest) = input
+        .split_at(input.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count());
+    if ascii.bytes().next().is_some_and(|first| !first.is_ascii_digit())
+        && rest.bytes().next().is_none_or(|next| next.is_ascii())
+    {
+        return Ok((rest, ascii));
+    }
     recognize((satisfy(is_name_start), take_while(is_name_part))).parse_complete(input)
 }
 
@@ -83,6 +92,7 @@ impl<'a> Syntax<'a> {
     pub(super) fn skip(&self, input: &'a str) -> &'a str {
         match input.as_bytes().first() {
             Some(b'$'..=b'.' | b'0'..=b'~') => input,
+            Some(b' ') if matches!(input.as_bytes().get(1), Some(b'$'..=b'.' | b'0'..=b'~')) => &input[1..],
             _ => self.skip_space(input, self.language != Language::Qcc || self.bracketed.get()),
         }
     }
@@ -178,23 +188,21 @@ impl<'a> Syntax<'a> {
         mut input: &'a str,
         item: impl Fn(&'a str) -> Parsed<'a, T>,
     ) -> Parsed<'a, Vec<T>> {
-        let mut items = Vec::with_capacity(1);
+        let mut items = SmallVec::<[T; 3]>::new();
         loop {
             let (rest, parsed) = item(input)?;
             self.count(input, 1)?;
-            if items.len() == 1 {
-                items.reserve_exact(1);
-            }
+
             items.push(parsed);
             match self.after_operator(rest, ",") {
                 Some(next)
                     if next.starts_with([')', ']', '}', ';'])
                         && (self.bracketed.get() || self.language != Language::Qcc) =>
                 {
-                    return Ok((next, items));
+                    return Ok((next, items.into_vec()));
                 }
                 Some(next) => input = next,
-                None => return Ok((rest, items)),
+                None => return Ok((rest, items.into_vec())),
             }
         }
     }
@@ -265,6 +273,7 @@ impl<'a> Syntax<'a> {
         parsed
     }
 
+    #[inline]
     pub(super) fn count(&self, input: &'a str, nodes: usize) -> Result<(), Failed<'a>> {
         self.nodes.set(self.nodes.get() + nodes);
         if self.nodes.get() > limits::SYNTAX_NODES {
