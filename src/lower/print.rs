@@ -188,11 +188,11 @@ impl Printer<'_> {
     }
 
     fn operand(&self, angle: Angle) -> String {
-        let bracketed = match angle {
+        let needed = match angle {
             Angle::Constant(value) => value.is_sign_negative(),
             Angle::Symbol(node) => self.nodes[node as usize].1,
         };
-        if bracketed { format!("({})", self.angle(angle)) } else { self.angle(angle) }
+        bracketed(self.angle(angle), needed)
     }
 
     fn angles(&self, angles: &[Angle]) -> String {
@@ -295,31 +295,47 @@ impl Printer<'_> {
         }
     }
 
-    fn classical(&self, value: &Classical) -> String {
-        use ClassicalOp::{Divide, Remainder};
-        let (op, left, right) = match value {
-            Classical::Constant(number) if number.bits() > 64 => return format!("{number:#x}"),
-            Classical::Constant(number) => return number.to_string(),
-            Classical::Bits { bits, .. } if bits.is_empty() => return "0".to_owned(),
-            Classical::Bits { bits, signed: true } => return format!("signed({})", self.bits(bits)),
-            Classical::Bits { bits, signed: false } => return self.bits(bits),
-            Classical::Binary(op, left, right) => (*op, left, right),
-        };
-        let operand = |side: &Classical, chains: bool| match side {
-            Classical::Binary(inner, ..) if !(chains && *inner == op) => {
-                format!("({})", self.classical(side))
+    /// Long chains lean to the left, so that side is followed in a loop.
+    fn classical(&self, mut value: &Classical) -> String {
+        use ClassicalOp::{Add, Divide, Remainder, Subtract};
+        let mut links = Vec::new();
+        let mut text = loop {
+            match value {
+                Classical::Constant(number) if number.bits() > 64 => break format!("{number:#x}"),
+                Classical::Constant(number) => break number.to_string(),
+                Classical::Bits { bits, .. } if bits.is_empty() => break "0".to_owned(),
+                Classical::Bits { bits, signed: true } => break format!("signed({})", self.bits(bits)),
+                Classical::Bits { bits, signed: false } => break self.bits(bits),
+                Classical::Binary(op, left, right) => {
+                    links.push((*op, right));
+                    value = left;
+                }
             }
-            _ => self.classical(side),
         };
-        let symbol = OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol);
-        match op {
-            Divide => format!("quotient({}, {})", self.classical(left), self.classical(right)),
-            Remainder => format!("remainder({}, {})", self.classical(left), self.classical(right)),
-            _ => {
-                format!("{} {symbol} {}", operand(left, !op.compares()), operand(right, false))
-            }
+        let mut previous = None;
+        for (op, right) in links.into_iter().rev() {
+            let chains = match (previous.replace(op), op) {
+                (None | Some(Divide | Remainder), _) | (Some(Add | Subtract), Add | Subtract) => true,
+                (Some(previous), _) => previous == op && !op.compares(),
+            };
+            let operand = self.classical(right);
+            text = match op {
+                Divide => format!("quotient({text}, {operand})"),
+                Remainder => format!("remainder({text}, {operand})"),
+                _ => {
+                    let symbol =
+                        OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol);
+                    let nested = matches!(**right, Classical::Binary(..));
+                    format!("{} {symbol} {}", bracketed(text, !chains), bracketed(operand, nested))
+                }
+            };
         }
+        text
     }
+}
+
+fn bracketed(text: String, needed: bool) -> String {
+    if needed { format!("({text})") } else { text }
 }
 
 fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {

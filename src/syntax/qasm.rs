@@ -42,6 +42,9 @@ impl<'a> Syntax<'a> {
                 self.operand(rest).map(|(rest, qubits)| (rest, StatementKind::Reset([qubits].into())))?
             }
             "barrier" => self.operands(rest).map(|(rest, qubits)| (rest, StatementKind::Idle(qubits)))?,
+            _ if self.at(rest, '[').is_some() && !qasm3::KEYWORDS.contains(&word) => {
+                self.assignment(input)?
+            }
             _ if self.is_assignment(rest) => self.assignment(input)?,
             _ if qasm3::KEYWORDS.contains(&word) => {
                 // Qiskit's OpenQASM 2 has a gate called `delay`.
