@@ -88,9 +88,11 @@ impl Branch {
             base |= usize::from(self.ones.get(*qubit)) << place;
             self.ones.set(*qubit, false);
         }
-        spread(&places)
-            .zip(std::mem::take(&mut self.amplitudes))
-            .for_each(|(at, amplitude)| row[base | at] = amplitude);
+        let unmoved = (0..).zip(&places).take_while(|(own, place)| own == *place).count();
+        let amplitudes = std::mem::take(&mut self.amplitudes);
+        for (at, run) in spread(&places[unmoved..]).zip(amplitudes.chunks(1 << unmoved)) {
+            row[base | at..][..run.len()].copy_from_slice(run);
+        }
     }
 
     /// Adds the branch's outputs, times its weight, to `sums`.

@@ -10,6 +10,7 @@ mod tests;
 mod waves;
 
 pub(crate) use code::Code;
+use num_complex::Complex;
 use rand::{Rng, RngExt};
 use rand_distr::Binomial;
 
@@ -239,15 +240,19 @@ impl Machine<'_> {
             let row = row * width..(row + 1) * width;
             branch.live = live.clone();
             branch.amplitudes = match &states {
-                Amplitudes::F32(all) => all[row].iter().map(|a| C64::new(a.re.into(), a.im.into())).collect(),
-                Amplitudes::F64(all) => all[row].to_vec(),
+                Amplitudes::F32(all) => normalised(&all[row]),
+                Amplitudes::F64(all) => normalised(&all[row]),
             };
-            // Back ends take normalised states, and rounding would add up over a long loop.
-            let scale = branch.amplitudes.iter().map(C64::norm_sqr).sum::<f64>().sqrt().recip();
-            branch.amplitudes.iter_mut().for_each(|amplitude| *amplitude *= scale);
         }
         Ok(())
     }
+}
+
+/// Back ends take normalised states, and rounding would add up over a long loop.
+fn normalised<T: Copy + Into<f64>>(amplitudes: &[Complex<T>]) -> Vec<C64> {
+    let widened = || amplitudes.iter().map(|amplitude| C64::new(amplitude.re.into(), amplitude.im.into()));
+    let scale = widened().map(|amplitude| amplitude.norm_sqr()).sum::<f64>().sqrt().recip();
+    widened().map(|amplitude| amplitude * scale).collect()
 }
 
 fn measure(

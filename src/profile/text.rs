@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Profile, ProfileStep};
+use super::{HOST, Profile, ProfileStep};
 use crate::devices::{DeviceKind, time_text};
 
 /// A longer table shows only its slowest steps.
@@ -47,7 +47,11 @@ impl Display for Profile {
 
 impl Profile {
     fn row(&self, f: &mut Formatter<'_>, step: &ProfileStep) -> fmt::Result {
-        let name = if step.count > 1 { format!("{} ×{}", step.name, step.count) } else { step.name.clone() };
+        let name = if step.count > 1 && step.device != HOST {
+            format!("{} ×{}", step.name, step.count)
+        } else {
+            step.name.clone()
+        };
         let percent = |share: f64| format!("{:.0}%", 100.0 * share);
         let (time, share) = (time_text(step.ms / 1e3), percent(step.ms / self.total_ms));
         let rate = step.gb_per_s.map_or(String::new(), |rate| format!("{rate:.1}"));

@@ -3,6 +3,8 @@
 //! Two operators commute if, on every qubit that they share, both commute with the same Pauli. Walking
 //! back from an observable, a gate that passes this test can be dropped; any other widens the observable.
 
+use std::collections::BinaryHeap;
+
 use rustc_hash::FxHashMap;
 
 use super::straight::{Operand, Straight};
@@ -80,6 +82,13 @@ impl Reach {
         self.clashes(&[(qubit, None)])
     }
 
+    /// The qubits that some lane acts on, rising, each with its lanes.
+    pub fn qubits(&self) -> Vec<(Qubit, u64)> {
+        let mut qubits: Vec<_> = self.clashes.keys().map(|qubit| (*qubit, self.lanes(*qubit))).collect();
+        qubits.sort_unstable();
+        qubits
+    }
+
     /// Moves the operators back to the start of `gates`, and returns those that some lane depends on.
     pub fn cone(&mut self, straight: &Straight<'_>, gates: &[u32]) -> Vec<u32> {
         let mut needed = Vec::new();
@@ -111,6 +120,62 @@ impl Reach {
         }
         staying.reverse();
         staying
+    }
+}
+
+/// The gates on each qubit, so that many small cones cost no walk over the whole circuit each.
+pub(super) struct Wires<'s, 'c> {
+    straight: &'s Straight<'c>,
+    gates: FxHashMap<Qubit, Vec<u32>>,
+    /// The steps that are left, which bound the time spent on cones that turn out to be large.
+    allowance: usize,
+}
+
+impl<'s, 'c> Wires<'s, 'c> {
+    /// `gates` rise.
+    pub fn new(straight: &'s Straight<'c>, gates: &[u32]) -> Self {
+        let mut wires =
+            Self { straight, gates: FxHashMap::default(), allowance: (1 << 22) + 32 * gates.len() };
+        for &gate in gates {
+            straight
+                .operands(gate)
+                .iter()
+                .for_each(|(qubit, _)| wires.gates.entry(*qubit).or_default().push(gate));
+        }
+        wires
+    }
+
+    /// Takes steps from the allowance, unless it is used up.
+    pub fn spend(&mut self, steps: usize) -> Option<()> {
+        self.allowance = self.allowance.checked_sub(steps)?;
+        Some(())
+    }
+
+    /// The same as [`Reach::cone`], or `None` if the allowance is used up.
+    pub fn cone(&mut self, reach: &mut Reach) -> Option<Vec<u32>> {
+        // For each qubit that has been reached, the latest gate on it that is still to be looked at.
+        let mut next: BinaryHeap<_> =
+            reach.clashes.keys().filter_map(|qubit| self.before(*qubit, u32::MAX)).collect();
+        let (mut needed, mut seen) = (Vec::new(), None);
+        while let Some((gate, qubit)) = next.pop() {
+            self.spend(1)?;
+            next.extend(self.before(qubit, gate));
+            let operands = self.straight.operands(gate);
+            let lanes = reach.clashes(operands);
+            if seen.replace(gate) != Some(gate) && lanes != 0 {
+                let fresh = operands.iter().filter(|(qubit, _)| reach.lanes(*qubit) == 0);
+                next.extend(fresh.filter_map(|(qubit, _)| self.before(*qubit, gate)));
+                reach.widen(operands, lanes);
+                needed.push(gate);
+            }
+        }
+        needed.reverse();
+        Some(needed)
+    }
+
+    fn before(&self, qubit: Qubit, gate: u32) -> Option<(u32, Qubit)> {
+        let gates = self.gates.get(&qubit)?;
+        Some((*gates[..gates.partition_point(|own| *own < gate)].last()?, qubit))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::cone::{Query, Reach};
+use super::cone::{Query, Reach, Wires};
 use super::straight::Straight;
 use crate::circuit::Qubit;
 use crate::circuit::output::Factor;
@@ -160,9 +160,17 @@ pub(super) fn light_cone(
     let mut reach = Reach::of(wanted.queries);
     reach.measure(wanted.sampled, 1 << 63);
     let gates = reach.cone(straight, gates);
-    let reached =
-        |index: &usize| straight.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0);
-    (gates, (0..straight.prepares.len()).filter(reached).collect())
+    (gates, reached_prepares(straight, 0..straight.prepares.len(), &reach))
+}
+
+fn reached_prepares(
+    straight: &Straight<'_>,
+    prepares: impl Iterator<Item = usize>,
+    reach: &Reach,
+) -> Vec<usize> {
+    prepares
+        .filter(|index| straight.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0))
+        .collect()
 }
 
 /// The part of a query that lies in each piece, or `None` if idle qubits make it 0.
@@ -195,10 +203,14 @@ fn separate_cones(straight: &Straight<'_>, piece: &Piece) -> Option<Split> {
     }
     let (mut split, mut spent, budget) = (Split::default(), 0.0, piece.cost());
     split.factors.resize(piece.queries.len(), None);
-    for members in nested_cones(straight, piece)? {
+    let mut wires = Wires::new(straight, &piece.gates);
+    for members in nested_cones(piece, &mut wires)? {
         let queries: Vec<Query> = members.iter().map(|query| piece.queries[*query].clone()).collect();
         let wanted = Wanted { queries: &queries, sampled: &[], shots: 0.0 };
-        let (gates, prepares) = light_cone(straight, &piece.gates, wanted);
+        let mut reach = Reach::of(&queries);
+        let gates = wires.cone(&mut reach)?;
+        wires.spend(piece.prepares.len())?;
+        let prepares = reached_prepares(straight, piece.prepares.iter().copied(), &reach);
         let group = Split::new(straight, &gates, &prepares, wanted, false);
         // Each group is compiled too, which costs about as much as a run on eight qubits.
         spent += group.cost(0.0) + gates.len() as f64 * amplitudes(8);
@@ -213,19 +225,21 @@ fn separate_cones(straight: &Straight<'_>, piece: &Piece) -> Option<Split> {
 }
 
 /// Groups the queries so that the first of each group has a cone that contains the others'.
-/// `None` if one cone covers the whole piece.
-fn nested_cones(straight: &Straight<'_>, piece: &Piece) -> Option<Vec<Vec<usize>>> {
+/// `None` if one cone covers the whole piece, or the cones are too large to list.
+fn nested_cones(piece: &Piece, wires: &mut Wires<'_, '_>) -> Option<Vec<Vec<usize>>> {
     let mut cones: Vec<(Vec<Qubit>, usize)> = Vec::new();
     for queries in piece.queries.chunks(64) {
         let mut reach = Reach::of(queries);
-        reach.cone(straight, &piece.gates);
-        let lanes: Vec<u64> = piece.qubits.iter().map(|qubit| reach.lanes(*qubit)).collect();
-        if lanes.iter().fold(!0, |everywhere, lanes| everywhere & lanes) != 0 {
-            return None;
-        }
+        wires.cone(&mut reach)?;
+        let reached = reach.qubits();
         for lane in 0..queries.len() {
-            let inside = piece.qubits.iter().zip(&lanes).filter(|(_, lanes)| *lanes >> lane & 1 == 1);
-            cones.push((inside.map(|(qubit, _)| *qubit).collect(), cones.len()));
+            let inside: Vec<Qubit> =
+                reached.iter().filter(|(_, lanes)| lanes >> lane & 1 == 1).map(|it| it.0).collect();
+            if inside.len() == piece.qubits.len() {
+                return None;
+            }
+            wires.spend(inside.len())?;
+            cones.push((inside, cones.len()));
         }
     }
     cones.sort_by_key(|(qubits, _)| std::cmp::Reverse(qubits.len()));

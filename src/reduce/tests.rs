@@ -51,6 +51,34 @@ fn gates_outside_the_light_cones_are_dropped() {
 }
 
 #[test]
+fn a_cone_followed_along_the_wires_is_the_cone_of_a_full_walk() {
+    use super::cone::{Query, Reach, Wires};
+    for seed in 0..100 {
+        let trial = if seed < 50 { shallow(seed) } else { Trial::random(seed, 9) };
+        let straight = Straight::of(&trial.circuit).unwrap();
+        let gates: Vec<u32> = (0..straight.gates.len() as u32).collect();
+        let queries: Vec<Query> = super::distinct_queries(&Vec::from_iter(&trial.circuit.outputs)).0;
+        let (mut walked, mut followed) = (Reach::of(&queries), Reach::of(&queries));
+        assert_eq!(Wires::new(&straight, &gates).cone(&mut followed), Some(walked.cone(&straight, &gates)));
+        assert_eq!(followed.qubits(), walked.qubits());
+    }
+}
+
+#[test]
+fn thousands_of_small_cones_run_and_thousands_of_large_ones_are_refused() {
+    let run = |entangler: &str| {
+        let source = format!(
+            "const n = 20000; qubits n; ry(1) 0..n; for i in 1..n {{ {entangler} i - 1, i }}; ry(0.1) 0..n
+             for i in 0..n {{ expect Z(i) }}"
+        );
+        Program::new(Circuit::parse(&source)?, &Options::new().device("cpu"))?.expect(&Values::new())
+    };
+    let expected = 0.1f64.cos() * 1f64.cos() - 0.1f64.sin() * 1f64.sin() * 1f64.cos().powi(2);
+    assert!((run("cz").unwrap().data()[777] - expected).abs() < 1e-4);
+    assert!(matches!(run("cx"), Err(crate::Error::Memory { .. })));
+}
+
+#[test]
 fn trailing_cliffords_move_into_the_observables() {
     let trial = |seed| {
         let mut sketch = Sketch::new(seed, 7);
