@@ -267,7 +267,9 @@ impl<'a> Lowerer<'a> {
     fn check_names(&mut self, expr: &Expr<'a>) -> Lowered<'a, ()> {
         match &expr.kind {
             ExprKind::Name(name) | ExprKind::Element(name, _) => drop(self.lookup(name)?),
-            ExprKind::Call(name, arguments) => drop(self.find_function(name, arguments.len()).at(expr.span)?),
+            ExprKind::Call(name, arguments) => {
+                self.find_function(name, arguments.len()).map(|_| ()).at(expr.span)?
+            }
             ExprKind::Sum(sum) => {
                 self.check_names(&sum.over)?;
                 return self.scoped(|this| {

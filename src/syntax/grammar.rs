@@ -9,9 +9,6 @@ use rand::{RngExt, SeedableRng};
 use super::token::is_plain_name;
 use super::{Language, Syntax};
 
-/// Longer ones are slow to derive and show nothing new.
-const LONGEST_SENTENCE: usize = 80;
-
 #[derive(Debug)]
 enum Rule {
     /// A literal in its quotes or a class in capitals, and whether it touches the token before it.
@@ -101,7 +98,20 @@ impl Grammar {
         }
     }
 
-    /// Adds a random sentence of the rule. Each choice uses up `room`, so that the sentence ends.
+    /// How many forms the rule has near its top, so that rare ones come up too.
+    fn variety(&self, rule: &Rule) -> usize {
+        match rule {
+            Rule::Named(name) => match &self.rules[name] {
+                Rule::Choice(choices) => choices.len(),
+                _ => 1,
+            },
+            Rule::Sequence(parts) => parts.iter().map(|part| self.variety(part)).max().unwrap_or(1),
+            Rule::Choice(choices) => choices.iter().map(|choice| self.variety(choice)).sum(),
+            _ => 1,
+        }
+    }
+
+    /// Adds a random sentence of the rule. Depth and length make each further part less likely.
     fn generate(&self, rule: &Rule, room: f64, random: &mut SmallRng, words: &mut Vec<Word>) {
         match rule {
             Rule::Token(token, touches) => {
@@ -109,11 +119,14 @@ impl Grammar {
             }
             Rule::Named(name) => self.generate(&self.rules[name], room * 0.85, random, words),
             Rule::Sequence(parts) => parts.iter().for_each(|part| self.generate(part, room, random, words)),
-            Rule::Choice(choices) => self.generate(choices.choose(random).unwrap(), room, random, words),
+            Rule::Choice(choices) => {
+                let choice = choices.choose_weighted(random, |choice| self.variety(choice)).unwrap();
+                self.generate(choice, room, random, words);
+            }
             Rule::Optional(inner) | Rule::Repeated(inner) => {
                 let most = if matches!(rule, Rule::Optional(_)) { 1 } else { 2 };
                 for _ in 0..most {
-                    if random.random_bool(room.min(0.6)) {
+                    if random.random_bool(room.min(0.6) * 0.9f64.powi(words.len() as i32)) {
                         self.generate(inner, room * 0.7, random, words);
                     }
                 }
@@ -169,12 +182,9 @@ impl Grammar {
         let (mut seen, mut faults) = (BTreeSet::new(), Vec::new());
         for _ in 0..6000 {
             let mut words = Vec::new();
-            let room = random.random_range(0.2..1.0);
-            self.generate(&Rule::Named(self.start), room, &mut random, &mut words);
+            self.generate(&Rule::Named(self.start), 1.0, &mut random, &mut words);
             // EBNF cannot say that `durationof` does not nest.
-            if words.len() > LONGEST_SENTENCE
-                || words.iter().filter(|word| word.0 == "durationof").count() > 1
-            {
+            if words.iter().filter(|word| word.0 == "durationof").count() > 1 {
                 continue;
             }
             seen.extend(words.iter().map(|word| word.0));
