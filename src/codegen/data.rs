@@ -2,18 +2,21 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::blueprint::Blueprint;
 use super::launch::{Buffer, slices};
 use super::script::Chunk;
 use super::values::{Value, decode, encode, parts};
-use crate::backend::{Answer, Call};
+use crate::backend::{Answer, Call, Rows};
 use crate::error::Result;
 use crate::linalg::C64;
 
-/// Large rows of given amplitudes are converted and sent this many at a time.
-const AMPLITUDES_AT_A_TIME: u64 = 1 << 21;
+/// Values and given amplitudes are converted and sent about this many at a time.
+const AT_A_TIME: u64 = 1 << 21;
+/// Fewer are computed before another thread would have woken.
+const VALUES_TO_A_THREAD: u64 = 1 << 13;
 
 impl Blueprint {
     /// The factor that the kernels leave out of a sample's state.
@@ -40,29 +43,49 @@ impl Chunk<'_> {
         mut write: impl FnMut(Buffer, u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let (blueprint, precision) = (self.blueprint, self.blueprint.precision());
-        let evaluate = |value: &Value, sample| parts(value.evaluate(|index| call.column(index, sample)));
+        let Call { columns, given, .. } = *call;
+        let evaluate = |value: &Value, sample: usize| {
+            parts(
+                value
+                    .evaluate(|index| columns[index as usize][sample.min(columns[index as usize].len() - 1)]),
+            )
+        };
         write(Buffer::Table, 0, bytemuck::cast_slice(&blueprint.table))?;
         let shared = blueprint.values.shared.iter().flat_map(|value| evaluate(value, first));
         write(Buffer::SharedValues, 0, &encode(precision, shared))?;
-        let row = |sample| blueprint.values.own.iter().flat_map(move |value| evaluate(value, sample));
-        write(Buffer::OwnValues, 0, &encode(precision, self.range(first).flat_map(row)))?;
+
+        let own = &blueprint.values.own;
+        let rows = |samples: Range<u64>| {
+            let row =
+                |sample: u64| own.iter().flat_map(move |value| evaluate(value, first + sample as usize));
+            encode(precision, samples.flat_map(row))
+        };
+        let valued = if own.is_empty() { 0 } else { self.samples };
+        for piece in slices(0..valued, AT_A_TIME.div_ceil(own.len().max(1) as u64)) {
+            let offset = piece.start * own.len() as u64 * 2 * blueprint.real_bytes();
+            let shares: Vec<_> = slices(piece, VALUES_TO_A_THREAD.div_ceil(own.len() as u64)).collect();
+            // For a large batch of small states, the sines take the host longer than the passes take a GPU.
+            let bytes = match &shares[..] {
+                [only] => rows(only.clone()),
+                _ => shares.into_par_iter().map(rows).collect::<Vec<_>>().concat(),
+            };
+            write(Buffer::OwnValues, offset, &bytes)?;
+        }
 
         let (bits, shards) = blueprint.given_shards();
-        let rows = if self.shares_given { 1 } else { self.samples };
+        let given = if given.width == 0 { Rows { data: &[C64::ONE][..], width: 1 } } else { given };
+        let (start, rows) = if self.shares_given { (0, 1) } else { (first * given.width, self.samples) };
         for shard in shards {
-            let amplitude = |at: u64| {
-                let (sample, offset) = (first + (at >> bits) as usize, at as usize % (1 << bits));
-                parts(
-                    call.given
-                        .row(sample)
-                        .get((shard as usize) << bits | offset)
-                        .copied()
-                        .unwrap_or(C64::ONE),
-                )
-            };
-            for piece in slices(0..rows << bits, AMPLITUDES_AT_A_TIME) {
-                let offset = piece.start * 2 * blueprint.real_bytes();
-                write(Buffer::Given(shard), offset, &encode(precision, piece.flat_map(amplitude)))?;
+            // Rows lie side by side, and a row of several shards is the only one of its chunk.
+            let amplitudes = &given.data[start + ((shard as usize) << bits)..];
+            for piece in slices(0..rows << bits, AT_A_TIME) {
+                let numbers =
+                    amplitudes[piece.start as usize..piece.end as usize].iter().copied().flat_map(parts);
+                write(
+                    Buffer::Given(shard),
+                    piece.start * 2 * blueprint.real_bytes(),
+                    &encode(precision, numbers),
+                )?;
             }
         }
 
@@ -102,9 +125,10 @@ impl Chunk<'_> {
             decode(blueprint.precision(), &contents[&buffer][sample * length..][..length])
         };
         let mut angles = vec![0.0; plan.angles.len()];
-        let mut norms = Vec::new();
+        let (mut norms, mut sums) = (Vec::new(), Vec::new());
         for sample in self.range(0) {
-            let sums: Vec<f64> = row(Buffer::Sums, sample).collect();
+            sums.clear();
+            sums.extend(row(Buffer::Sums, sample));
             let (norm, (probes, gradients)) = (sums[0], sums[1..].split_at(blueprint.probes.len()));
             norms.push(norm);
             if self.ask.readout {

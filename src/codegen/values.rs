@@ -110,10 +110,12 @@ impl Values {
 
 /// Real numbers as the bytes of a device buffer.
 pub(crate) fn encode(precision: Precision, numbers: impl Iterator<Item = f64>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(numbers.size_hint().0 * precision.amplitude_bytes() / 2);
     match precision {
-        Precision::F32 => numbers.flat_map(|number| (number as f32).to_le_bytes()).collect(),
-        Precision::F64 => numbers.flat_map(f64::to_le_bytes).collect(),
+        Precision::F32 => numbers.for_each(|number| bytes.extend_from_slice(&(number as f32).to_le_bytes())),
+        Precision::F64 => numbers.for_each(|number| bytes.extend_from_slice(&number.to_le_bytes())),
     }
+    bytes
 }
 
 pub(crate) fn decode(precision: Precision, bytes: &[u8]) -> impl Iterator<Item = f64> {
