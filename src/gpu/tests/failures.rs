@@ -84,7 +84,7 @@ fn what_wgpu_refuses_or_panics_over_is_a_typed_error() {
     let refusal = device.allocate(16, wgpu::BufferUsages::empty()).unwrap_err();
     assert!(matches!(&refusal, Error::Device(text) if text.contains("refused")), "{refusal}");
     assert!(!device.is_lost());
-    let panic = device.guarded(|| std::panic::resume_unwind(Box::new("hung"))).map(|()| ()).unwrap_err();
+    let panic = device.guarded::<()>(|| std::panic::resume_unwind(Box::new("hung"))).unwrap_err();
     assert!(matches!(&panic, Error::Device(text) if text.contains("hung")), "{panic}");
     assert!(device.is_lost());
 }
