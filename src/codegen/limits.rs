@@ -127,8 +127,8 @@ impl Geometry {
             crossing: if gradients { 1 } else { 2 },
             // Drivers take time in proportion to a generated kernel's length; some end long loops in silence.
             pass_length: match (generated, gradients) {
-                (true, true) => 80,
-                (true, false) => 176,
+                (true, true) => 56,
+                (true, false) => 144,
                 (false, _) => 384,
             },
             grow_slowly: false,

@@ -29,7 +29,7 @@ impl Use {
                 Element::Turn { .. } => (0, targets, 2, 1),
                 Element::Flip(_) => (targets, 0, 2, 1),
                 Element::Phase { .. } => (0, 0, 0, 1),
-                Element::Dense(_) => (targets, targets, 4, 6),
+                Element::Dense(_) => (targets, targets, 4, 10),
             };
             let soonest = || crate::job::bits(z).map(|wire| next[usize::from(wire)]).max();
             let patient = targets == 0 && soonest().is_some_and(|(_, turn)| turn);
