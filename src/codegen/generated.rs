@@ -71,9 +71,6 @@ impl Writer<'_> {
         statement!(self.body, "let who = here.who;");
         statement!(self.body, "let own = here.sample * launch.own_stride + launch.own_at;");
         self.load();
-        if sweep.load != sweep.store {
-            statement!(self.body, "// Threads store where others have loaded.\n    storageBarrier();");
-        }
         let mut slots = None;
         for (index, round) in sweep.rounds.iter().enumerate() {
             statement!(self.body, "// Round {index}");
@@ -82,6 +79,10 @@ impl Writer<'_> {
                 slots = Some(self.exchange(&old, &round.slots));
             }
             self.body.round(&round.ops);
+            // Coming after the first round, this lets arithmetic start while loads are still on their way.
+            if index == 0 && sweep.load != sweep.store {
+                statement!(self.body, "// Threads store where others have loaded.\n    storageBarrier();");
+            }
         }
         self.store();
     }
