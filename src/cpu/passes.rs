@@ -86,7 +86,7 @@ impl<'a, T: Real> Passes<'a, T> {
                     unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
                 })?;
             for (angle, gradient) in
-                parts.iter().flat_map(|part| route.gradients.iter().zip(part.chunks_exact(lanes)))
+                parts.iter().flat_map(|part| route.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
             {
                 for &(column, weight) in &plan.angles[*angle as usize].value.terms {
                     let totals = columns[column as usize * lanes..][..lanes].iter_mut();
@@ -146,7 +146,8 @@ impl<'a, T: Real> Passes<'a, T> {
     }
 }
 
-/// Runs every tile. Consecutive ones form a share, whose `width` sums are returned in a fixed order.
+/// Runs every tile. Consecutive ones add to the same `width` sums, whose grouping and order do not
+/// depend on the crew. The sums of each share of the work come in one list.
 fn each_tile<T: Real>(
     route: &Route,
     binding: &Binding<'_, T>,
@@ -157,14 +158,21 @@ fn each_tile<T: Real>(
     run: impl Fn(&Tile<'_, T>, &mut [T], &mut [f64]) + Sync,
 ) -> Result<Vec<Vec<f64>>> {
     let tiles = route.tiles();
+    let group = (tiles >> 8).max(1);
     // Shares are long enough for prefetching to pay, and many enough to keep every thread busy.
-    let each = (tiles / 64).clamp(1, 16).max(tiles >> 10);
+    let shares = if crew.size() == 1 { 1 } else { 4 * crew.size().next_power_of_two() };
+    let each = (tiles / shares).clamp(1, 16).max(group);
     crew.map(tiles / each, scratch, |scratch, share, crew| {
-        let mut sums = vec![0.0; width];
-        let mut firsts =
-            (share * each..(share + 1) * each).map(|tile| move_bits(tile as u64, &route.outer)).peekable();
-        while let Some(first) = firsts.next() {
-            run(&Tile { route, binding, first, next: firsts.peek().copied() }, scratch, &mut sums);
+        let mut sums = vec![0.0; width * (each / group)];
+        let first = |place: usize| move_bits((share * each + place) as u64, &route.outer);
+        for place in 0..each {
+            let tile = Tile {
+                route,
+                binding,
+                first: first(place),
+                next: (place + 1 < each).then(|| first(place + 1)),
+            };
+            run(&tile, scratch, &mut sums[place / group * width..][..width]);
             crew.advance(work / tiles as u64)?;
         }
         Ok(sums)

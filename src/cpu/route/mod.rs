@@ -78,6 +78,8 @@ impl BitXor for Point {
 pub(crate) struct Span {
     /// The sum of the first steps, which is what changes when a carry runs that far. The last is 0.
     carries: Vec<Point>,
+    /// From the first point to each of the first few.
+    near: Vec<Point>,
 }
 
 impl Span {
@@ -86,7 +88,14 @@ impl Span {
             *sum = *sum ^ step;
             Some(*sum)
         });
-        Self { carries: carries.chain([Point::default()]).collect() }
+        let mut span = Self { carries: carries.chain([Point::default()]).collect(), near: Vec::new() };
+        span.near = span.from(Point::default()).take(32).collect();
+        span
+    }
+
+    #[inline(always)]
+    pub fn near(&self) -> &[Point] {
+        &self.near
     }
 
     pub fn len(&self) -> usize {

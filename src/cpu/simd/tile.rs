@@ -25,7 +25,7 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
         scratch.fill(T::default());
     }
     // SAFETY: both spans cover only this tile.
-    unsafe { load(simd, state, &route.entry, first, scratch) };
+    unsafe { load::<S, T>(state, &route.entry, first, scratch) };
     let mut ahead = Prefetcher::new(tile, &route.entry);
     for stage in &route.stages {
         for block in stage.blocks.from(first) {
@@ -58,7 +58,7 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
     sums.fill(T::default());
     for (state, scratch) in states.into_iter().zip([&mut *psi, &mut *lambda]) {
         // SAFETY: both spans cover only this tile.
-        unsafe { load(simd, state, &route.exit, exit_start(route, first), scratch) };
+        unsafe { load::<S, T>(state, &route.exit, exit_start(route, first), scratch) };
     }
     let mut ahead = Prefetcher::new(tile, &route.exit);
     for stage in route.stages.iter().rev() {
@@ -73,7 +73,7 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
             }
         }
     }
-    for (state, scratch) in states.into_iter().zip([&*psi, &*lambda]) {
+    for (state, scratch) in states.into_iter().zip([psi, lambda]) {
         // SAFETY: as above.
         unsafe { store(simd, scratch, &route.entry, first, tile.binding.scale(), state) };
     }
@@ -85,40 +85,75 @@ fn exit_start(route: &Route, first: Point) -> Point {
     Point { index: first.index, slot: Constraint::meet(&route.exit_origin, first).unwrap_or(first).slot }
 }
 
+/// Calls `transfer` with each vector of the state that a span reaches, and with its slot.
+///
 /// # Safety
-/// No other thread may use the vectors that the span reaches.
+/// No other thread may use those vectors.
 #[inline(always)]
-unsafe fn load<S: Simd, T: Real>(
-    simd: S,
+unsafe fn each_slot<S: Simd, T: Real>(
     state: Shared<'_, T>,
     span: &Span,
     start: Point,
     scratch: &mut [T],
+    transfer: impl Fn(&mut [T], &mut [T]),
 ) {
-    for point in span.from(start) {
-        // SAFETY: the caller's promise.
-        let source = unsafe { state.part(point.index as usize, 2 * lanes::<S, T>()) };
-        Complex::<S, T>::read(simd, source, 0)
-            .write(scratch, point.slot as usize / size_of::<Complex<S, T>>());
+    let (size, scratch) = (2 * lanes::<S, T>(), Shared::new(scratch));
+    // The fewer instructions lie between two loads, the more of them wait for memory at once.
+    let mut point = start;
+    for count in (0..span.len()).step_by(span.near().len()) {
+        for step in span.near() {
+            let Point { index, slot } = point ^ *step;
+            // SAFETY: the caller's promise, and the scratch is borrowed whole and lent a slot at a time.
+            unsafe {
+                transfer(
+                    state.part(index as usize, size),
+                    scratch.part(slot as usize / size_of::<Complex<S, T>>(), size),
+                );
+            }
+        }
+        point = point ^ span.near()[span.near().len() - 1] ^ span.step_to(count + span.near().len());
     }
 }
 
 /// # Safety
-/// As for [`load`].
+/// As for [`each_slot`].
+#[inline(always)]
+unsafe fn load<S: Simd, T: Real>(state: Shared<'_, T>, span: &Span, start: Point, scratch: &mut [T]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        each_slot::<S, T>(
+            state,
+            span,
+            start,
+            scratch,
+            #[inline(always)]
+            |vector, slot| slot.copy_from_slice(vector),
+        );
+    }
+}
+
+/// # Safety
+/// As for [`each_slot`].
 #[inline(always)]
 unsafe fn store<S: Simd, T: Real>(
     simd: S,
-    scratch: &[T],
+    scratch: &mut [T],
     span: &Span,
     start: Point,
     scale: f64,
     state: Shared<'_, T>,
 ) {
     let scale = splat::<S, T>(simd, scale);
-    for point in span.from(start) {
-        let value = Complex::<S, T>::read(simd, scratch, point.slot as usize / size_of::<Complex<S, T>>());
-        // SAFETY: the caller's promise.
-        value.scaled(scale).write(unsafe { state.part(point.index as usize, 2 * lanes::<S, T>()) }, 0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        each_slot::<S, T>(
+            state,
+            span,
+            start,
+            scratch,
+            #[inline(always)]
+            |vector, slot| Complex::<S, T>::read(simd, slot, 0).scaled(scale).write(vector, 0),
+        );
     }
 }
 
