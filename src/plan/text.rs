@@ -3,13 +3,15 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{AngleId, Flip, Linear, Op, PhaseTerm, Plan};
+use crate::diagnostic::counted;
 use crate::job::{Condition, bits};
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (index, pass) in self.passes.iter().enumerate() {
             let (tile, gates) = (list(bits(pass.tile), " "), pass.gates.len());
-            writeln!(f, "pass {}: tile [{tile}] of {} live qubits, {gates} gates", index + 1, pass.live)?;
+            let (live, gates) = (counted(pass.live, "live qubit"), counted(gates, "gate"));
+            writeln!(f, "pass {}: tile [{tile}] of {live}, {gates}", index + 1)?;
             for stage in &pass.stages {
                 stage.moves.iter().try_for_each(|flip| writeln!(f, "  readdress: {}", flip_text(flip)))?;
                 if !stage.ops.is_empty() {
@@ -33,11 +35,11 @@ impl Plan {
             Op::Turn(turn) => {
                 let side = |name, terms: &[PhaseTerm]| match terms.len() {
                     0 => String::new(),
-                    count => format!(", {count} {name}"),
+                    count => format!(", {} {name}", counted(count, "phase")),
                 };
                 let (angle, controls) = (self.angle_text(turn.angle), condition_text(turn.controls));
-                let phases = side("phases before", &turn.before) + &side("phases after", &turn.after);
-                format!("turn({angle}) {}{controls}{}", turn.target, phases.replace(" 1 phases", " 1 phase"))
+                let phases = side("before", &turn.before) + &side("after", &turn.after);
+                format!("turn({angle}) {}{controls}{phases}", turn.target)
             }
             Op::Flip(flip) => flip_text(flip),
             Op::Phase(terms) => list(terms.iter().map(|term| self.term_text(term)), "; "),
