@@ -81,7 +81,7 @@ impl<T: Real> Final<'_, T> {
         let scales: Vec<f64> = rows.iter().map(largest).collect();
         let weight = |sample: usize, at: usize| rows.get(sample).map_or(0.0, |row| row[at] / scales[sample]);
         let lane_weight = |(at, factor): (usize, &f64)| {
-            T::narrow(factor * weight(at % geometry.lanes >> geometry.lane_qubits, at / geometry.lanes))
+            T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))
         };
         let weights: Vec<T> = probes.lane_factors.iter().enumerate().map(lane_weight).collect();
         let lambda = Shared::new(lambda);

@@ -22,6 +22,9 @@ const MOST_TURNS: usize = 3;
 /// The most turns across vectors that share a sweep with turns within them.
 const MOST_TURNS_BESIDE_LANES: usize = 2;
 
+type Axes = SmallVec<[Axis; 3]>;
+type LaneTargets = SmallVec<[u8; 4]>;
+
 /// A phase that applies in `lanes` of the vectors where every factor is 1.
 #[derive(Debug, Clone)]
 pub(super) struct Term {
@@ -47,9 +50,9 @@ pub(crate) enum Action {
 pub(super) struct Draft {
     pub stage: usize,
     pub action: Action,
-    pub axes: SmallVec<[Axis; 3]>,
+    pub axes: Axes,
     /// The lane qubits that it targets, each as a mask.
-    pub lane_targets: SmallVec<[u8; 4]>,
+    pub lane_targets: LaneTargets,
     /// It acts in `lanes` of the vectors where every condition is 1.
     pub conditions: SmallVec<[Form; 2]>,
     pub lanes: Lanes,
@@ -201,10 +204,9 @@ impl<'a> Drafter<'a> {
     }
 
     /// The targets across and within vectors, and the waiting phases that must come before them.
-    fn approach(&mut self, targets: &[u8]) -> (SmallVec<[Axis; 3]>, SmallVec<[u8; 4]>, SmallVec<[Term; 4]>) {
-        let axes: SmallVec<[Axis; 3]> =
-            targets.iter().filter_map(|target| self.frame.axis(*target)).collect();
-        let lanes: SmallVec<[u8; 4]> = targets[axes.len()..].iter().map(|target| 1 << target).collect();
+    fn approach(&mut self, targets: &[u8]) -> (Axes, LaneTargets, SmallVec<[Term; 4]>) {
+        let axes: Axes = targets.iter().filter_map(|target| self.frame.axis(*target)).collect();
+        let lanes: LaneTargets = targets[axes.len()..].iter().map(|target| 1 << target).collect();
         let due = self.pending.extract_if(.., |term| !term.commutes(&axes, &lanes)).collect();
         (axes, lanes, due)
     }

@@ -11,7 +11,7 @@ use std::ops::{BitXor, Range};
 
 pub(crate) use draft::Action;
 use draft::Drafter;
-pub(crate) use sweep::{Constraint, Patch, Sweep, Walk, entry_at};
+pub(crate) use sweep::{Constraint, Sweep, Walk, entry_at};
 
 use crate::job::{bits, low_bits};
 use crate::plan::{AngleId, Pass, Plan};

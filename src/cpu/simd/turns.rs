@@ -136,12 +136,12 @@ pub(super) fn forward<
             }
             let mut table = visit.table::<S, N>();
             for next in 1..visits + 1 {
-                let mut parts = [[splat::<S, T>(simd, 0.0); N]; 2];
+                let [mut real, mut imaginary] = [[splat::<S, T>(simd, 0.0); N]; 2];
                 for partner in 0..N {
                     let value = slots.get(partner).times(table.get(partner));
-                    (parts[REAL][partner], parts[IMAGINARY][partner]) = (value.re, value.im);
+                    (real[partner], imaginary[partner]) = (value.re, value.im);
                 }
-                let parts = rotations.apply(parts);
+                let parts = rotations.apply([real, imaginary]);
                 slots.set_parts(REAL, parts[REAL]);
                 slots.set_parts(IMAGINARY, parts[IMAGINARY]);
                 slots.advance(next);
