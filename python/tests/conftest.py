@@ -4,6 +4,9 @@ import pytest
 
 import qcc
 
+# PyTorch's threads spin while they wait, which slows small models tenfold on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def gpu():
