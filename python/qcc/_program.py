@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _native, _recipe
 from ._errors import InputError
-from ._recipe import Options, Precision, Recipe, real_array, whole_number
+from ._recipe import Options, Precision, Recipe, is_qiskit, real_array, whole_number
 from ._reports import Device, Profile, parse_devices
 
 if TYPE_CHECKING:
@@ -164,15 +164,44 @@ def _arrays(values: Values | None) -> dict[str, Floats]:
         return {}
     if not isinstance(values, Mapping):
         raise InputError(f"values come in a dict, by name, such as {{'x': x}}; got {type(values).__name__}")
-    # Qiskit's parameters and parameter vectors serve as their own names.
-    named = ((str(getattr(key, "name", key)), value) for key, value in values.items())
-    return {name: real_array(f"`{name}`", value) for name, value in named}
+    arrays = {}
+    vectors: dict[str, dict[Any, Floats]] = {}
+    for key, value in values.items():
+        name = _name(key)
+        array = real_array(f"`{name}`", value)
+        if not isinstance(key, str) and is_qiskit(key, "circuit.ParameterVectorElement"):
+            vectors.setdefault(key.vector.name, {})[key] = array
+        else:
+            arrays[name] = array
+    for name, elements in vectors.items():
+        if name in arrays:
+            raise InputError(f"`{name}` is given both whole and by element")
+        arrays[name] = _joined(elements)
+    return arrays
 
 
-def _names(names: Iterable[str] | None) -> list[str] | None:
+def _joined(elements: Mapping[Any, Floats]) -> Floats:
+    """The value of a Qiskit parameter vector, from those of its elements."""
+    vector = next(iter(elements)).vector
+    if missing := [element for element in vector if element not in elements]:
+        raise InputError(f"`{missing[0]}` has no value: give every element of `{vector.name}`")
+    try:
+        columns = np.broadcast_arrays(*(elements[element] for element in vector))
+    except ValueError:
+        raise InputError(f"the batch axes of the elements of `{vector.name}` do not broadcast") from None
+    return np.ascontiguousarray(np.stack(columns, axis=-1))
+
+
+def _name(key: Any) -> str:
+    """Qiskit's parameters and parameter vectors serve as their own names."""
+    return str(getattr(key, "name", key))
+
+
+def _names(names: Iterable[Any] | None) -> list[str] | None:
     if names is None:
         return None
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+    is_single = isinstance(names, str) or hasattr(names, "name")
+    return [_name(names)] if is_single else [_name(name) for name in names]
 
 
 def _seed(seed: int | None) -> int | None:

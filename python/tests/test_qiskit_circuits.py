@@ -1,10 +1,13 @@
 """Qiskit circuits through `qcc.compile`, against Qiskit's `Statevector`."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Parameter, ParameterVector, library
+from qiskit.circuit.classical import expr, types
 from qiskit.quantum_info import (
     SparsePauliOp,
     Statevector,
@@ -112,3 +115,78 @@ def test_an_opaque_gate_and_a_complex_observable_are_refused():
     circuit.append(Gate("mystery", 1, []), [0])
     with pytest.raises(qcc.CircuitError, match="mystery"):
         qcc.compile(circuit)
+
+
+def users_rotation(angle):
+    circuit = QuantumCircuit(1, global_phase=angle / 3)
+    circuit.rx(angle, 0)
+    return circuit.to_gate()
+
+
+@pytest.mark.parametrize("annotated", [False, True])
+@pytest.mark.parametrize(
+    "make", [users_rotation, library.RYGate, library.RZXGate, lambda angle: library.RGate(angle, 0.4)]
+)
+def test_a_controlled_gate_follows_assigned_parameters(make, annotated):
+    def hadamard_test(angle):
+        base = make(angle)
+        assert base.definition is not None  # Qiskit now keeps it
+        circuit = QuantumCircuit(3)
+        circuit.h(0)
+        circuit.append(base.control(1, ctrl_state=0, annotated=annotated), range(base.num_qubits + 1))
+        return circuit
+
+    expected = Statevector(hadamard_test(1.6)).data
+    bound, shifted = (hadamard_test(A).assign_parameters({A: value}) for value in (1.6, 2 * A + 1))
+    assert_allclose(qcc.compile(bound, precision="f64").state(), expected, atol=1e-9)
+    assert_allclose(qcc.compile(shifted, precision="f64").state({A: 0.3}), expected, atol=1e-9)
+
+
+def test_a_parameter_that_only_a_definition_knows_is_refused():
+    gate = Gate("hidden", 1, [])
+    gate.definition = users_rotation(A).definition
+    circuit = QuantumCircuit(1)
+    circuit.append(gate, [0])
+    with pytest.raises(qcc.CircuitError, match="`a`, which is not one of"):
+        qcc.compile(circuit)
+
+
+@pytest.mark.parametrize("name", ["delay", "barrier", "reset", "measure", "break_loop", "box"])
+def test_a_users_gate_named_like_an_instruction(name):
+    inner, outer, circuit = QuantumCircuit(1, name=name), QuantumCircuit(1), QuantumCircuit(3)
+    inner.x(0)
+    outer.append(inner.to_gate(), [0])
+    for qubit, each in enumerate([inner, outer, inner]):
+        circuit.append(each.to_gate(), [qubit])
+    circuit.prepare_state([0, 1], 2)
+    assert_allclose(qcc.compile(circuit).probabilities(), Statevector(circuit).probabilities(), atol=1e-6)
+
+
+def test_long_chains_of_classical_operators():
+    circuit = QuantumCircuit(2, 400)
+    circuit.x(0)
+    for clbit in (3, 200, 399):
+        circuit.measure(0, clbit)
+    parity = functools.reduce(expr.bit_xor, circuit.clbits)
+    total = functools.reduce(expr.add, [expr.lift(3, types.Uint(8))] * 200)
+    with circuit.if_test(expr.logic_and(parity, expr.equal(total, 600 % 256))):
+        circuit.x(1)
+    circuit.measure(1, 0)
+    assert np.flatnonzero(qcc.compile(circuit).sample_bits(shots=1)).tolist() == [0, 3, 200, 399]
+
+
+def test_vectors_and_their_elements_as_keys():
+    w = ParameterVector("w", 2)
+    circuit = QuantumCircuit(1)
+    circuit.rx(w[0] + 2 * w[1] + A, 0)
+    program = qcc.compile(circuit, expect="Z0", precision="f64")
+    assert_allclose(program.expect({w[1]: [0.2, 0.3], A: 0, w[0]: 0.1}), np.cos([[0.5], [0.7]]))
+    for wrt in ([w], w):
+        [gradient] = program.vjp({w: [0.1, 0.2], A: 0}, [1], wrt=wrt).values()
+        assert_allclose(gradient, -np.sin(0.5) * np.array([1, 2]))
+    with pytest.raises(qcc.InputError, match=r"`w\[1\]` has no value"):
+        program.expect({w[0]: 0.1, A: 0})
+    with pytest.raises(qcc.InputError, match="both whole and by element"):
+        program.expect({w: [0.1, 0.2], w[0]: 0.1, w[1]: 0.1, A: 0})
+    with pytest.raises(qcc.InputError, match="broadcast"):
+        program.expect({w[0]: [1, 2], w[1]: [1, 2, 3], A: 0})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from qiskit.circuit import ParameterExpression
+from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.circuit.parameterexpression import op_code_to_method
 
 from .._blueprint import Angle, Nodes
@@ -26,6 +26,8 @@ class Angles:
         if isinstance(value, ParameterExpression):
             if (place := self.places.get(value)) is not None:
                 return place
+            if isinstance(value, Parameter):
+                raise CircuitError(f"a gate uses `{value}`, which is not one of the circuit's parameters")
             if value.parameters:
                 return self._replay(value)
             value = value.numeric()

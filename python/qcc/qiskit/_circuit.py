@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import CASE_DEFAULT, ControlFlowOp, Gate, ParameterVectorElement
+from qiskit.circuit import (
+    CASE_DEFAULT,
+    BreakLoopOp,
+    ContinueLoopOp,
+    ControlFlowOp,
+    Gate,
+    Measure,
+    ParameterVectorElement,
+    Reset,
+    Store,
+)
 from qiskit.circuit.library import Initialize, StatePreparation
 
 from .. import _blueprint
@@ -18,7 +28,7 @@ from ._gates import GATES, IDLE, gate_steps, phase_steps
 ALL_PARAMETERS = "parameters"
 """The one value of a flat blueprint: the circuit's parameters in their own order."""
 
-_JUMPS = ("break_loop", "continue_loop")
+_JUMPS = (BreakLoopOp, ContinueLoopOp)
 
 
 def to_blueprint(circuit: QuantumCircuit, flat: bool = False) -> Blueprint:
@@ -84,28 +94,27 @@ class _Walker:
             targets = [place[qubit] for qubit in item.qubits]
             if item.name in GATES and item.is_standard_gate():
                 parts[-1].append(_blueprint.gate(GATES[item.name], map(self.angles, item.params), targets))
-            elif item.name in IDLE:
-                continue
-            else:
-                parts[-1] += self._operation(item.operation, targets, item.clbits, storage, loop)
-                if _may_jump(item.operation):
-                    parts.append([])
-            if item.name != "reset":
                 self._touched.update(targets)
+            elif not isinstance(op := item.operation, IDLE):
+                parts[-1] += self._operation(op, targets, item.clbits, storage, loop)
+                if _may_jump(op):
+                    parts.append([])
+                if not isinstance(op, Reset):
+                    self._touched.update(targets)
         return [*parts[0], *(_unless(loop.skipping, part) for part in parts[1:] if loop)]
 
     def _operation(
         self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: _Loop | None
     ) -> list[Step]:
         is_fresh = self._touched.isdisjoint(qubits) and not self._depth
-        if op.name == "measure":
+        if isinstance(op, Measure):
             self.measures = True
             return [("measure", qubits[0], storage[clbits[0]][0])]
-        if op.name == "reset":
+        if isinstance(op, Reset):
             return [] if is_fresh else [("reset", qubits[0])]
-        if op.name == "store":
+        if isinstance(op, Store):
             return [("assign", tuple(location(op.lvalue, storage)), to_classical(op.rvalue, storage))]
-        if op.name in _JUMPS:
+        if isinstance(op, _JUMPS):
             if loop is None:
                 raise CircuitError(f"`{op.name}` stands outside any loop")
             return [("assign", tuple(loop), constant(0b11 if op.name == "break_loop" else 0b01))]
@@ -184,9 +193,9 @@ def _unless(bit: int, steps: Sequence[Step]) -> Step:
 
 
 def _may_jump(op: Any) -> bool:
-    if op.name in ("if_else", "switch_case", "box"):
+    if isinstance(op, ControlFlowOp) and op.name in ("if_else", "switch_case", "box"):
         return any(_may_jump(item.operation) for block in op.blocks for item in block.data)
-    return op.name in _JUMPS
+    return isinstance(op, _JUMPS)
 
 
 def _amplitudes(op: Any) -> Any:

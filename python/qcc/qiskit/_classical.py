@@ -29,6 +29,7 @@ _OPERATORS = {
     "DIV": "/",
 }
 _OVERFLOWING = ("<<", "+", "-", "*")
+_ASSOCIATIVE = ("&", "|", "^", "&&", "||", "+", "*")
 
 Storage = Mapping[Any, list[int]]
 """The bits of each clbit and variable in scope."""
@@ -68,8 +69,8 @@ def to_classical(node: Any, storage: Storage) -> Classical:
         )
     if isinstance(node, expr.Binary):
         operator = _OPERATORS[node.op.name]
-        value = combine(operator, to_classical(node.left, storage), to_classical(node.right, storage))
-        return combine("&", value, mask) if operator in _OVERFLOWING else value
+        operands = _chain(node) if operator in _ASSOCIATIVE else [node.left, node.right]
+        return _balanced(operator, [to_classical(each, storage) for each in operands], mask)
     operand = to_classical(node.operand, storage)
     if isinstance(node, expr.Cast):
         return (
@@ -81,3 +82,25 @@ def to_classical(node: Any, storage: Storage) -> Classical:
         return combine("&", combine("-", constant(0), operand), mask)
     # Qiskit has cast the operand of a logical NOT to one bit.
     return combine("^", operand, mask)
+
+
+def _chain(root: Any) -> list[Any]:
+    """The operands that repeats of the root's operator join, in order."""
+    operands, pending = [], [root]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, expr.Binary) and node.op == root.op and node.type == root.type:
+            pending += [node.right, node.left]
+        else:
+            operands.append(node)
+    return operands
+
+
+def _balanced(operator: str, operands: list[Classical], mask: Classical) -> Classical:
+    """A shallow tree: a blueprint cannot nest as deeply as the parity of a large register would."""
+    if len(operands) == 1:
+        return operands[0]
+    middle = len(operands) // 2
+    halves = (_balanced(operator, half, mask) for half in (operands[:middle], operands[middle:]))
+    value = combine(operator, *halves)
+    return combine("&", value, mask) if operator in _OVERFLOWING else value

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import AnnotatedOperation, ControlledGate, ControlModifier, InverseModifier
+from qiskit.circuit import (
+    AnnotatedOperation,
+    Barrier,
+    ControlledGate,
+    ControlModifier,
+    Delay,
+    InverseModifier,
+)
 from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import Clifford, Operator, SparseObservable, SparsePauliOp
 
@@ -26,7 +33,7 @@ GATES = {name: name for name in _SAME_NAME.split()} | {
 }
 """By Qiskit's name. Users' own gates may have these names too, so the class has to match as well."""
 
-IDLE = ("barrier", "delay")
+IDLE = (Barrier, Delay)
 _STANDARD = get_standard_gate_name_mapping()
 _WIDEST_MATRIX = 10
 
@@ -34,9 +41,9 @@ _WIDEST_MATRIX = 10
 def gate_steps(
     op: Any, qubits: Sequence[int], angles: Angles, controls: Controls = (), inverse: bool = False
 ) -> list[Step]:
-    if op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class:
+    if _is_standard(op):
         return [_blueprint.gate(GATES[op.name], map(angles, op.params), qubits, controls, inverse)]
-    if op.name in IDLE:
+    if isinstance(op, IDLE):
         return []
     if isinstance(op, UnitaryGate) and len(qubits) <= _WIDEST_MATRIX:
         return [_blueprint.unitary(op.to_matrix(), qubits, controls, inverse)]
@@ -69,11 +76,24 @@ def phase_steps(circuit: Any, angles: Angles, controls: Controls = (), inverse: 
     return [_blueprint.gate("gphase", [phase], (), controls, inverse)] if phase else []
 
 
+def _is_standard(op: Any) -> bool:
+    return op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class
+
+
 def _is_plainly_controlled(op: Any) -> bool:
-    """Not so with ancillas or several targets, nor `cu`, whose fourth angle its base gate lacks."""
+    """Whether the base gate and the controls say everything.
+
+    Not so with ancillas or several targets, nor `cu`, whose fourth angle its base gate lacks. Assigning
+    parameters leaves the base gate's definition stale, so a base with parameters must not need that.
+    """
     if not isinstance(op, ControlledGate) or op.num_qubits != op.num_ctrl_qubits + op.base_gate.num_qubits:
         return False
-    return len(op.params) == len(_STANDARD.get(op.base_gate.name, op.base_gate).params)
+    base = op.base_gate
+    if _is_standard(base):
+        return len(op.params) == len(_STANDARD[base.name].params)
+    if isinstance(base, PauliEvolutionGate):
+        return bool(base.num_qubits <= _WIDEST_MATRIX)
+    return isinstance(base, UnitaryGate) or not op.params
 
 
 def _annotated(
