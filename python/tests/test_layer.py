@@ -196,3 +196,28 @@ def test_a_layer_reports_its_device_and_profile(layer, x):
 def test_a_mistake_is_named(call, message):
     with pytest.raises(qcc.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("overflow", [math.inf, math.nan])
+def test_a_cotangent_that_overflowed_gives_nan_to_its_own_sample(overflow):
+    layer, x = QuantumLayer(COSINE), torch.rand(3, 2, requires_grad=True)
+    cotangent = torch.ones(3, 2)
+    [expected] = torch.autograd.grad(layer(x), x, cotangent)
+    cotangent[1, 0], expected[1] = overflow, math.nan
+    by_x, by_t = torch.autograd.grad(layer(x), [x, layer.t], cotangent)
+    assert by_t.isnan()
+    assert_close(by_x, expected, equal_nan=True)
+    assert_close(torch.func.vjp(layer, x)[1](cotangent)[0], expected, equal_nan=True)
+
+
+def test_a_grad_scaler_skips_the_step_that_overflows():
+    torch.manual_seed(0)
+    model = nn.Sequential(layer := QuantumLayer(COSINE), nn.Linear(2, 2))
+    optimizer, before = torch.optim.SGD(model.parameters(), lr=0.1), layer.t.item()
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**24)
+    with torch.autocast("cpu", dtype=torch.float16):
+        loss = model(torch.rand(3, 2)).float().sum()
+    scaler.scale(loss).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    assert (scaler.get_scale(), layer.t.item()) == (2.0**23, before)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .. import _recipe
+from .._errors import InputError
+from .._overflow import overflowed_vjp
 from .._program import Program
 from .._recipe import Options, Precision, Recipe
 
@@ -52,7 +54,8 @@ class Call:
 
     def __init__(self, owner: Engine, values: Sequence[Tensor]) -> None:
         self.owner = owner
-        self._native = owner.program(values)._native
+        self._program = owner.program(values)
+        self._native = self._program._native
         self._arrays = dict(zip(owner.names, map(_to_array, values), strict=True))
 
     def expect(self, like: Tensor) -> Tensor:
@@ -60,7 +63,13 @@ class Call:
 
     def vjp(self, cotangent: Tensor, wanted: Sequence[bool], likes: Sequence[Tensor]) -> list[Tensor | None]:
         """Each wanted gradient, on the device and in the dtype of its entry in `likes`."""
-        found = self._native.vjp(self._arrays, _to_array(cotangent), list(compress(self._arrays, wanted)))
+        weights, names = _to_array(cotangent), list(compress(self._arrays, wanted))
+        try:
+            found = self._native.vjp(self._arrays, weights, names)
+        except InputError:
+            if np.isfinite(weights).all():
+                raise
+            found = overflowed_vjp(self._program, self._arrays, weights, names)
         named = zip(self._arrays, likes, strict=True)
         return [_to_tensor(found[name], like) if name in found else None for name, like in named]
 
