@@ -160,3 +160,21 @@ def test_wrong_arguments_are_named():
         QuantumLayer.from_qnode(qnode(deep), {"v": 3})
     with pytest.raises(qcc.InputError, match="2 features"):
         QuantumLayer.from_qnode(qnode(deep), {"w": (2, 4, 3)})(torch.rand(5, 2))
+
+
+def test_a_function_of_the_batch_size_is_refused():
+    def circuit(inputs, w):
+        qml.RY(w * inputs[:, 0] / len(inputs), 0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(qcc.CircuitError, match="batches of different sizes"):
+        QuantumLayer.from_qnode(qnode(circuit), {"w": ()})
+
+
+def test_an_array_in_place_of_one_angle_is_named():
+    def circuit(inputs, w):
+        qml.RY(w, 0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(qcc.InputError, match=r"'w': \(1,\).*one angle has the shape \(\)"):
+        QuantumLayer.from_qnode(qnode(circuit), {"w": (1,)})(torch.rand(4))

@@ -66,12 +66,13 @@ class Tracer:
         """The circuit for one sample of `width` features, and the `_parts` of its result.
 
         The function may be written for one sample, for a batch or for both. Each way that works is traced,
-        and all must agree: that shows up randomness, and samples that depend on each other.
+        and all must agree: that shows up randomness, and samples that depend on each other or on their
+        number.
         """
-        batch = 2 if width != 2 else 3
+        batches = [rows for rows in (2, 3, 5) if rows != width][:2]
         traces, failures = [], []
         with _TRACING, torch.inference_mode(False), torch.enable_grad():
-            for rows in (None, None, batch):
+            for rows in (None, None, *batches):
                 try:
                     traces += self._attempt(width, rows)
                 except CircuitError:
@@ -80,9 +81,12 @@ class Tracer:
                     failures.append(error)
         if not traces:
             cause = failures[0]
-            raise WidthError(f"the QNode fails on inputs of {width} features: {cause!r}") from cause
+            raise WidthError(
+                f"the QNode fails on inputs of {width} features and weights of the shapes {self.shapes}: "
+                f"{cause!r}"
+            ) from cause
         if any(trace != traces[0] for trace in traces):
-            refuse("it builds a different circuit from call to call, or for a batch")
+            refuse("it builds a different circuit from call to call, or for batches of different sizes")
         return traces[0]
 
     def _attempt(self, width: int, rows: int | None) -> list[tuple[Blueprint, int]]:
@@ -98,7 +102,9 @@ class Tracer:
             refuse("it draws random numbers")
         tape = self._prepared(QuantumScript.from_queue(queue))
         if tape.batch_size not in (None, rows):
-            raise ValueError(f"an operation has a batch of {tape.batch_size} angles")
+            raise ValueError(
+                f"a gate gets an array of {tape.batch_size} angles for one sample; one angle has the shape ()"
+            )
         wires = wire_order(tape, self._qnode.device.wires)
         traces = []
         for row in (0, rows - 1) if rows else (0,):
