@@ -221,32 +221,107 @@ def test_a_second_derivative_needs_max_diff():
         torch.autograd.functional.hessian(ours(cosine), torch.tensor(0.7))
 
 
-def trainable_matrix(t):
-    qml.QubitUnitary(qml.RX.compute_matrix(t), 0)
-    return qml.expval(qml.Z(0))
+def with_gate(gate):
+    def circuit(t):
+        ansatz(np.ones(3), W)
+        qml.H(3)
+        gate(t)
+        qml.H(3)
+        return qml.probs([0, 1, 3])
+
+    return circuit
 
 
-def entropy(t):
-    qml.IsingXX(t, [0, 1])
-    return qml.vn_entropy(0)
+def with_measurement(measurement):
+    def circuit(t):
+        qml.IsingXX(t, [0, 1])
+        return measurement()
+
+    return circuit
 
 
-def state(t):
-    qml.RX(t, 0)
-    return qml.state()
+def check_values(function, **options):
+    """With arguments that a framework could differentiate, but does not."""
+    expected = qml.QNode(function, qml.device("default.qubit"))(np.array(0.7))
+    qnode = ours(function, **options)
+    assert_allclose(qnode(qml.numpy.array(0.7)), expected, atol=1e-9)
+    tensor = torch.tensor(0.7, dtype=torch.float64, requires_grad=True)
+    assert_allclose(qnode(tensor).detach(), expected, atol=1e-9)
+    assert_allclose(jax.jit(qnode)(jax.numpy.array(0.7)), expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("function", [trainable_matrix, entropy, state])
-@pytest.mark.parametrize("differentiate", [by_torch, by_autograd, by_jax])
-def test_what_the_adjoint_cannot_serve_is_right_or_refused(differentiate, function):
-    def real(qnode):
-        return lambda t: qml.math.real(qnode(t))
+def central_difference(function):
+    exact = qml.QNode(function, qml.device("default.qubit"))
+    return (loss(exact(np.array(0.7 + 1e-5))) - loss(exact(np.array(0.7 - 1e-5)))) / 2e-5
 
-    [expected] = by_torch(real(qml.QNode(function, qml.device("default.qubit"))), np.array(0.7))
-    assert abs(expected) > 0.01
-    try:
-        [found] = differentiate(real(ours(function)), np.array(0.7))
-    except (DeviceError, ValueError) as error:
-        assert "differentiat" in str(error) or "gradient" in str(error)
-    else:
-        assert found == pytest.approx(expected, abs=1e-5)
+
+REFUSED = {
+    "matrix": with_gate(lambda t: qml.QubitUnitary(qml.RX.compute_matrix(t), 0)),
+    "wrapped matrix": with_gate(
+        lambda t: qml.adjoint(qml.ops.Controlled(qml.QubitUnitary(qml.IsingXY.compute_matrix(t), [1, 2]), 3))
+    ),
+    "purity": with_measurement(lambda: qml.purity(0)),
+    "entropy": with_measurement(lambda: qml.vn_entropy(0)),
+    "state": with_measurement(qml.state),
+}
+
+
+@pytest.mark.parametrize("max_diff", [1, 2])
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_the_adjoint_cannot_serve_has_values_and_no_gradient(name, max_diff):
+    check_values(REFUSED[name], max_diff=max_diff)
+    qnode = ours(REFUSED[name], max_diff=max_diff)
+    for differentiate in (by_torch, by_autograd, by_jax):
+        with pytest.raises((DeviceError, jax.errors.JaxRuntimeError), match=r"qcc.qubit.* differentiate"):
+            differentiate(lambda t: qml.math.real(qnode(t)), np.array(0.7))
+
+
+@pytest.mark.parametrize("name", ["purity", "entropy"])
+def test_finite_differences_serve_it(name):
+    found = by_autograd(ours(REFUSED[name], diff_method="finite-diff"), np.array(0.7))
+    assert_allclose(found, [central_difference(REFUSED[name])], atol=1e-5)
+
+
+def generator(weight=0.5):
+    return qml.X(0) @ qml.Y(1) + qml.s_prod(weight, qml.Z(0)) + 0.3 * qml.I(1)
+
+
+EVOLUTIONS = {
+    "bare": lambda t: qml.evolve(generator(), t),
+    "adjoint": lambda t: qml.adjoint(qml.evolve(generator(), t)),
+    "controlled": lambda t: qml.ctrl(qml.evolve(generator(), t), 3, control_values=[0]),
+    "conditional": lambda t: qml.cond(qml.measure(2), qml.evolve)(generator(), t),
+    "exp": lambda t: qml.exp(generator(), -1j * t),
+}
+
+
+@pytest.mark.parametrize("name", EVOLUTIONS)
+def test_every_form_of_evolution(name):
+    circuit = with_gate(EVOLUTIONS[name])
+    check_values(circuit)
+    for differentiate in (by_torch, by_autograd, by_jax):
+        assert_allclose(differentiate(ours(circuit), np.array(0.7)), [central_difference(circuit)], atol=1e-8)
+
+
+@pytest.mark.parametrize("differentiate", [by_torch, by_autograd])
+def test_a_trained_generator_is_refused(differentiate):
+    with pytest.raises(DeviceError, match="only by its time"):
+        differentiate(ours(with_gate(lambda t: qml.evolve(generator(t), t))), np.array(0.7))
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        lambda t: qml.SpecialUnitary(t * np.arange(3.0), 1),
+        lambda t: qml.ctrl(qml.QubitUnitary(t**0 * qml.RX.compute_matrix(0.7), 0), 3, control_values=[0]),
+    ],
+)
+def test_matrices_from_pennylanes_arrays_outside_a_gradient(gate):
+    expected = qml.QNode(with_gate(gate), qml.device("default.qubit"))(np.array(0.7))
+    assert_allclose(ours(with_gate(gate))(qml.numpy.array(0.7)), expected, atol=1e-9)
+
+
+def test_a_cotangent_that_overflowed_gives_nan():
+    t = torch.tensor([0.3, 0.7], dtype=torch.float64, requires_grad=True)
+    ours(cosine)(t).backward(torch.tensor([np.inf, 1.0], dtype=torch.float64))
+    assert_allclose(t.grad, [np.nan, -np.sin(0.7)], atol=1e-9)

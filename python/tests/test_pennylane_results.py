@@ -293,3 +293,18 @@ def test_new_angles_and_batch_sizes_compile_nothing():
     first = device._programs.latest
     qnode(BATCH[:2] + 1)
     assert device._programs.latest is first
+
+
+@pytest.mark.parametrize("shots", [None, 10])
+def test_unusual_coefficients(shots):
+    def run(observable, t):
+        def circuit():
+            qml.RX(t, 0)
+            return qml.expval(observable)
+
+        return qml.QNode(circuit, qml.device("qcc.qubit"), shots=shots)()
+
+    for t in (0.3, BATCH):
+        assert_same(run(qml.Hamiltonian([], []), t), np.zeros_like(t), 0)
+    with pytest.raises(qml.exceptions.DeviceError, match="batch of coefficients"):
+        run(qml.s_prod(np.array([1.0, 2.0]), qml.Z(0)), 0.3)

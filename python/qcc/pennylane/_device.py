@@ -88,9 +88,9 @@ class QubitDevice(Device):
             return True
         if execution_config.gradient_method not in ("adjoint", "best", "device"):
             return False
-        return execution_config.derivative_order == 1 and (
-            circuit is None or _preprocess.claims_gradient(circuit)
-        )
+        if circuit is None:
+            return bool(execution_config.derivative_order == 1)
+        return _preprocess.claims_gradient(circuit, execution_config.derivative_order)
 
     supports_vjp = supports_derivatives
 

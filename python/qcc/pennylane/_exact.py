@@ -12,11 +12,12 @@ from pennylane.measurements import ExpectationMP, ProbabilityMP
 from pennylane.tape import QuantumScript
 
 from .._blueprint import Blueprint, Step
+from .._overflow import overflowed_vjp
 from .._program import Program
 from ._data import Columns, Slot, to_numpy
 from ._linear import is_direct
 from ._observables import to_terms
-from ._operations import Translator
+from ._operations import Translator, innermost, is_matrix, matrix_refusal
 
 Compiler = Callable[[Blueprint], Program]
 
@@ -93,7 +94,10 @@ class ExactRun:
             rows = np.broadcast_shapes(*(array.shape[:-1] for array in (cotangent, *values.values())))
             for name in wanted:
                 values[name] = np.broadcast_to(values[name], (*rows, values[name].shape[-1]))
-        found = self._program.vjp(values, cotangent, wrt=wanted)
+        if np.isfinite(cotangent).all():
+            found = self._program.vjp(values, cotangent, wrt=wanted)
+        else:
+            found = overflowed_vjp(self._program, values, cotangent, wanted)
         self._add_radial_parts(found, values, slots, cotangent)
         # PyTorch's complex gradients are the conjugates of those of autograd and JAX.
         unit = 1j if interface == "torch" else -1j
@@ -121,9 +125,14 @@ class ExactRun:
         their gradients; preprocessing has rewritten those that it does."""
         slots = [self._columns.slots.get(index) for index in self._tape.trainable_params]
         if slots and None in self._places:
-            raise DeviceError("the adjoint method of qcc.qubit differentiates only expval, var and probs")
+            raise DeviceError(
+                "qcc.qubit differentiates only expval, var and probs: "
+                "for entropies and the purity use diff_method='finite-diff'"
+            )
         if strict and None in slots:
             operator = self._tape.get_operation(slots.index(None))[0]
+            if is_matrix(innermost(operator)):
+                raise matrix_refusal(operator)
             raise DeviceError(f"qcc.qubit cannot differentiate {operator.name} before preprocessing the tape")
         return slots
 

@@ -44,10 +44,10 @@ def is_direct(measurement: Any) -> bool:
 
 def is_differentiable(measurement: Any) -> bool:
     """Whether the adjoint method gives the gradient by the gates' and by the observable's parameters."""
-    return type(measurement) in DIFFERENTIABLE and not trains_a_matrix(measurement)
+    return type(measurement) in DIFFERENTIABLE and not _trains_a_matrix(measurement)
 
 
-def trains_a_matrix(measurement: Any) -> bool:
+def _trains_a_matrix(measurement: Any) -> bool:
     """Whether the observable has differentiated parameters that cannot become the weights of a sum."""
     observable = measurement.obs
     if observable is None or not any_differentiated(observable):

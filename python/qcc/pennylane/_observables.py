@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import pennylane as qml
+from pennylane.exceptions import DeviceError
 from pennylane.ops import Prod, SProd, Sum
 from pennylane.ops.qubit.observables import BasisStateProjector
 from scipy.sparse import coo_array
@@ -33,14 +34,14 @@ def has_terms(observable: Any) -> bool:
 def to_terms(observable: Any, qubit: Mapping[Hashable, int]) -> Terms:
     if (sentence := observable.pauli_rep) is not None:
         return tuple(
-            (_real(weight), tuple([(qubit[wire], letter) for wire, letter in word.items()]))
+            (real_weight(weight), tuple([(qubit[wire], letter) for wire, letter in word.items()]))
             for word, weight in sentence.items()
         )
     if isinstance(observable, BasisStateProjector):
         state = zip(observable.wires, to_numpy(observable.data[0]), strict=True)
         return ((1.0, tuple((qubit[wire], str(int(bit))) for wire, bit in state)),)
     if isinstance(observable, SProd):
-        scalar = _real(observable.scalar)
+        scalar = real_weight(observable.scalar)
         return tuple((scalar * weight, word) for weight, word in to_terms(observable.base, qubit))
     if isinstance(observable, Sum):
         return tuple(term for operand in observable.operands for term in to_terms(operand, qubit))
@@ -86,5 +87,10 @@ def _is_tensor_product(observable: Any) -> bool:
     return isinstance(observable, Prod) and not observable.has_overlapping_wires
 
 
-def _real(number: Any) -> float:
-    return number if type(number) is float else float(to_numpy(number).real)
+def real_weight(number: Any) -> float:
+    if type(number) is float:
+        return number
+    array = to_numpy(number)
+    if array.size != 1:
+        raise DeviceError("qcc.qubit takes no batch of coefficients in an observable: scale the result")
+    return float(array.real.item())

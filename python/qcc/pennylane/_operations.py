@@ -8,7 +8,7 @@ import numpy as np
 import pennylane as qml
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
-from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
+from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
@@ -72,9 +72,9 @@ def _is_native(op: Any, adjoint: bool) -> bool:
     if kind in TEMPLATES:
         is_whole = len(inner.data[0].shape) == TEMPLATES[kind] + (inner.batch_size is not None)
         return is_whole and all(type(gate) in GATES for gate in _template_gates(inner))
-    if adjoint and any_differentiated(inner):
-        return False
-    return kind is qml.BasisState or is_matrix(inner)
+    if kind is qml.BasisState:
+        return not (adjoint and any_differentiated(inner))
+    return is_matrix(inner) and not _is_rewritten(inner)
 
 
 def is_matrix(op: Any) -> bool:
@@ -85,6 +85,13 @@ def is_matrix(op: Any) -> bool:
     if kind is qml.QubitUnitary:
         return True
     return bool(op.has_matrix and (not op.has_decomposition or (not op.data and len(op.wires) <= 2)))
+
+
+def matrix_refusal(op: Any) -> DeviceError:
+    """PennyLane can decompose a `QubitUnitary`, but not smoothly: the gradient would be wrong or NaN."""
+    return DeviceError(
+        f"{NAME} cannot differentiate the matrix of {op.name}: write it with gates that take angles"
+    )
 
 
 def _fresh_preparations(operations: Iterable[Any]) -> list[Any]:
@@ -103,38 +110,73 @@ def _fresh_preparations(operations: Iterable[Any]) -> list[Any]:
 def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumScript:
     fresh = {id(op) for op in _fresh_preparations(tape.operations)}
 
-    def stop(op: Any) -> bool:
+    def is_ready(op: Any) -> bool:
         return id(op) in fresh or _is_native(op, adjoint)
 
-    if all(map(stop, tape.operations)):
+    if all(map(is_ready, tape.operations)):
         return tape
-    with qml.QueuingManager.stop_recording():
-        parts = [_exact_evolution(op) if is_trained_evolution(op) else [op] for op in tape.operations]
     [tape], _ = preprocess.decompose(
-        tape.copy(operations=[op for part in parts for op in part]),
-        stop,
+        tape,
+        lambda op: is_ready(op) or _is_rewritten(innermost(op)),
         skip_initial_state_prep=False,
         device_wires=device_wires,
         target_gates=set(_NAMES),
         name=NAME,
     )
-    return tape
+    with qml.QueuingManager.stop_recording():
+        parts = [_rewritten(op) if _is_rewritten(innermost(op)) else [op] for op in tape.operations]
+    return tape.copy(operations=[op for part in parts for op in part])
 
 
-def is_trained_evolution(op: Any) -> bool:
-    """Whether `op` evolves under a sum, which PennyLane does not decompose, for a differentiated time."""
-    is_small = type(op) is qml.ops.Evolution and len(op.wires) <= _WIDEST_MATRIX
-    return is_small and any_differentiated(op) and not op.has_decomposition
+def is_evolution(op: Any) -> bool:
+    """Whether a bare operation is exp(-i t H) for a sum H, which PennyLane does not decompose."""
+    if type(op) not in (Evolution, Exp) or len(op.wires) > _WIDEST_MATRIX or op.has_decomposition:
+        return False
+    if type(op) is Evolution:
+        return True
+    if qml.math.is_abstract(op.coeff) or any_differentiated(op.base) or not op.base.is_verified_hermitian:
+        return False
+    coefficient = to_numpy(op.coeff)
+    return coefficient.dtype.kind == "c" and not coefficient.real.any()
+
+
+def _is_rewritten(op: Any) -> bool:
+    """PennyLane mistakes its own arrays for differentiated ones, and in unwrapping a controlled matrix it
+    forgets the control values."""
+    if type(op) in (qml.QubitUnitary, qml.SpecialUnitary):
+        return isinstance(op.data[0], qml.numpy.tensor) and len(op.wires) <= _WIDEST_MATRIX
+    return is_evolution(op)
+
+
+def _rewritten(op: Any) -> list[Any]:
+    if isinstance(op, Controlled):
+        return [Controlled(each, op.control_wires, op.control_values) for each in _rewritten(op.base)]
+    if isinstance(op, Adjoint):
+        return [Adjoint(each) for each in reversed(_rewritten(op.base))]
+    if isinstance(op, Conditional):
+        return [Conditional(op.meas_val, each) for each in _rewritten(op.base)]
+    if isinstance(op, Exp):
+        return _exact_evolution(op)
+    return [qml.QubitUnitary(type(op)(to_numpy(op.data[0]), op.wires).matrix(), op.wires)]
 
 
 def _exact_evolution(op: Any) -> list[Any]:
     """In the generator's eigenbasis the evolution is a product of Z rotations."""
-    energies, basis = np.linalg.eigh(to_numpy(op.base.matrix(op.wires)))
+    if any_differentiated(op.base):
+        raise DeviceError(
+            f"{NAME} differentiates `evolve` only by its time: "
+            "use qml.TrotterProduct to train the generator, or detach its coefficients"
+        )
+    generator = to_numpy(op.base.matrix(op.wires))
+    if not np.allclose(generator, generator.conj().T):
+        raise DeviceError(f"the generator of {op} is not Hermitian")
+    time = op.data[0] if type(op) is Evolution else -qml.math.imag(op.coeff)
+    energies, basis = np.linalg.eigh(generator)
     diagonal, wires = np.arange(len(energies)), op.wires[::-1]
     rotations = [
-        qml.MultiRZ(2 * weight * op.data[0], [wires[place] for place, _ in word])
+        qml.MultiRZ(2 * weight * time, [wires[place] for place, _ in word])
         if word
-        else qml.GlobalPhase(weight * op.data[0])
+        else qml.GlobalPhase(weight * time)
         for weight, word in _blueprint.pauli_terms(diagonal, diagonal, energies, range(len(wires)))
     ]
     return [qml.QubitUnitary(basis.conj().T, op.wires), *rotations, qml.QubitUnitary(basis, op.wires)]

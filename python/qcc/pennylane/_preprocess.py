@@ -13,9 +13,9 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from ._data import any_differentiated, is_differentiated
-from ._linear import is_differentiable, trains_a_matrix
+from ._linear import is_differentiable
 from ._observables import summands
-from ._operations import NAME, TEMPLATES, decompose, innermost, is_matrix, is_trained_evolution
+from ._operations import NAME, TEMPLATES, decompose, innermost, is_evolution, is_matrix, matrix_refusal
 
 SECOND_DERIVATIVE = (
     "the adjoint method of qcc.qubit gives only first derivatives: "
@@ -42,20 +42,15 @@ def wire_order(tape: QuantumScript, device_wires: Sequence[Hashable] | None) -> 
     return list(range(len(used)) if is_numbered else used)
 
 
-def claims_gradient(tape: QuantumScript) -> bool:
-    """Also for a trained matrix in an observable, only to refuse it: the parameter-shift rule that PennyLane
-    would choose instead gives a wrong gradient."""
-    return can_differentiate(tape) or (not tape.shots and any(map(trains_a_matrix, tape.measurements)))
-
-
-def can_differentiate(tape: QuantumScript) -> bool:
-    """Whether the adjoint method serves this tape."""
+def claims_gradient(tape: QuantumScript, order: int) -> bool:
+    """Also where the adjoint method will refuse it, if the parameter-shift rule that PennyLane would choose
+    instead gives a wrong gradient: for a measurement that is not linear, or a trained matrix."""
     if tape.shots:
         return False
-    if not all(map(is_differentiable, tape.measurements)):
-        return not any(map(qml.math.requires_grad, tape.get_parameters(trainable_only=False)))
-    others = (innermost(op) for op in tape.operations if not is_trained_evolution(op))
-    return all(op.has_decomposition for op in others if is_matrix(op) and any_differentiated(op))
+    if order == 1 or not all(map(is_differentiable, tape.measurements)):
+        return True
+    trained = (innermost(op) for op in tape.operations if any_differentiated(op))
+    return any(is_matrix(op) and not is_evolution(op) for op in trained)
 
 
 @qml.transform
@@ -110,11 +105,17 @@ def accepts_with_shots(measurement: Any) -> bool:
 
 @qml.transform
 def validate_adjoint(tape: QuantumScript) -> Transformed:
-    """PennyLane chooses the method by the first tape of a batch, and by `max_diff` alone."""
-    if not can_differentiate(tape):
-        raise DeviceError(f"the adjoint method of {NAME} cannot differentiate {tape.measurements}")
-    if any(isbox(data) and isbox(data._value) for data in tape.get_parameters(trainable_only=False)):
+    """Refuses early what autograd is differentiating. PyTorch and JAX may want only the values, so their
+    refusal waits for the backward pass."""
+    if tape.shots:
+        # PennyLane chooses the method by the first tape of a batch.
+        raise DeviceError(f"the adjoint method of {NAME} cannot differentiate a circuit with shots")
+    boxes = list(filter(isbox, tape.get_parameters(trainable_only=False)))
+    if any(isbox(box._value) for box in boxes):
         raise DeviceError(SECOND_DERIVATIVE)
+    for op in tape.operations if boxes else ():
+        if is_matrix(innermost(op)) and any(map(isbox, op.data)):
+            raise matrix_refusal(op)
     return unchanged(tape)
 
 
@@ -131,6 +132,8 @@ def broadcast_tracers(tape: QuantumScript) -> Transformed:
 
     def uniform(op: Any) -> Any:
         inner = innermost(op)
+        if is_matrix(inner):
+            return op
         rank = 1 if isinstance(inner, qml.StatePrep) else TEMPLATES.get(type(inner), 0)
         data = [
             jnp.broadcast_to(each, batch + each.shape[each.ndim - rank :]).astype(

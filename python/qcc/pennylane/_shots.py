@@ -20,9 +20,9 @@ from pennylane.measurements import (
 from pennylane.tape import QuantumScript
 
 from .._blueprint import Blueprint
-from ._data import Columns, to_numpy
+from ._data import Columns
 from ._exact import Compiler, ExactRun
-from ._observables import summands
+from ._observables import real_weight, summands
 from ._operations import Translator, native_gates
 
 SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
@@ -97,7 +97,7 @@ class ShotRun:
             return [(None, _on_outcomes(measurement), self._basis([], []))]
         parts: list[tuple[float | None, Any]] = [(None, measurement)]
         if type(measurement) is ExpectationMP and measurement.obs is not None:
-            parts = [(float(to_numpy(w).real), ExpectationMP(op)) for w, op in summands(measurement.obs)]
+            parts = [(real_weight(w), ExpectationMP(op)) for w, op in summands(measurement.obs)]
         return [
             (weight, part, self._basis(part.wires or self._wires, part.diagonalizing_gates()))
             for weight, part in parts
@@ -146,6 +146,8 @@ class ShotRun:
 
     def _read(self, plan: list[tuple[float | None, Any, _Basis]]) -> list[Any]:
         def read(entry: int) -> Any:
+            if not plan:
+                return np.zeros(self._tape.batch_size or ())[()]
             found = [(weight, self._process(part, basis, entry)) for weight, part, basis in plan]
             return found[0][1] if found[0][0] is None else sum(weight * value for weight, value in found)
 
