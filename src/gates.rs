@@ -137,6 +137,17 @@ pub(crate) static GATES: &[GateDef] = &[
 pub(crate) static ALIASES: &[(&str, &str)] =
     &[("U", "u3"), ("u", "u3"), ("u1", "p"), ("phase", "p"), ("CX", "cx"), ("cu1", "cp"), ("cphase", "cp")];
 
+/// An angle of modest size that gives every gate the same matrix. Angles are added up when gates merge,
+/// and a huge one would round away the others or overflow, so it is reduced exactly, modulo 4 pi.
+#[inline]
+pub(crate) fn modest_angle(angle: f64) -> f64 {
+    if angle.abs() <= 64.0 {
+        return angle;
+    }
+    let (sin, cos) = (angle / 2.0).sin_cos();
+    2.0 * sin.atan2(cos)
+}
+
 /// The built-in gate with this name or alias.
 pub(crate) fn find(name: &str) -> Option<&'static GateDef> {
     let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meaning)| meaning);

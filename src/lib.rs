@@ -7,6 +7,7 @@ mod bind;
 mod build;
 mod circuit;
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 mod codegen;
 mod cpu;
@@ -55,6 +56,7 @@ pub use diagnostic::{Diagnostic, Diagnostics};
 pub use error::{Error, Result};
 pub use job::Precision;
 pub use lower::source::Source;
+pub use num_complex::{Complex32, Complex64};
 pub use profile::{DeviceLoad, Profile, ProfileStep};
 pub use program::{Gradients, Program, Request, Results, Samples, State, Stats};
 

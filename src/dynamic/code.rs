@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::branch::Bits;
+use super::liveness::without_unused_measurements;
 use crate::circuit::classical::Classical;
 use crate::circuit::gate::Gate;
 use crate::circuit::{Bit, Circuit, Instruction, Qubit};
@@ -69,7 +70,7 @@ pub(super) struct SegmentJob {
 
 impl Code {
     pub fn for_shots(circuit: &Circuit) -> Self {
-        let mut code = Self::new(circuit, |_| true);
+        let mut code = Self::new(circuit, &circuit.body);
         if shows_registers(circuit) {
             code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
         } else {
@@ -82,17 +83,7 @@ impl Code {
 
     /// Leaves out each measurement whose qubit and bit nothing later uses.
     pub fn for_outputs(circuit: &Circuit) -> Self {
-        let (mut qubits, mut bits) = (Bits::default(), Bits::default());
-        let mut kept = vec![true; circuit.body.len()];
-        for (instruction, kept) in circuit.body.iter().zip(&mut kept).rev() {
-            match instruction {
-                Instruction::Measure { qubit, bit } if !qubits.get(*qubit) && !bits.get(*bit) => {
-                    *kept = false
-                }
-                _ => mark_uses(instruction, &mut qubits, &mut bits),
-            }
-        }
-        Self::new(circuit, |index| kept[index])
+        Self::new(circuit, &without_unused_measurements(&circuit.body))
     }
 
     /// The job of each run of gates, on the qubits that it touches.
@@ -107,15 +98,15 @@ impl Code {
         })
     }
 
-    fn new(circuit: &Circuit, kept: impl Fn(usize) -> bool) -> Self {
+    fn new(circuit: &Circuit, body: &[Instruction]) -> Self {
         let mut code = Self::default();
-        for (index, instruction) in circuit.body.iter().enumerate().filter(|(index, _)| kept(*index)) {
+        for (index, instruction) in circuit.body.iter().enumerate() {
             if let Instruction::Prepare(prepare) = instruction {
                 code.prepares.push(index);
                 code.prepared.extend(&prepare.qubits);
             }
-            code.add(instruction);
         }
+        body.iter().for_each(|instruction| code.add(instruction));
         code
     }
 
@@ -219,17 +210,4 @@ fn can_change(condition: &Classical, body: &[Instruction]) -> bool {
     let mut read = Bits::default();
     condition.for_each_bit(&mut |bit| read.set(bit, true));
     stores(body, &read)
-}
-
-fn mark_uses(instruction: &Instruction, qubits: &mut Bits, bits: &mut Bits) {
-    let (read, blocks): (Option<&Classical>, [&[Instruction]; 2]) = match instruction {
-        Instruction::Gate(gate) => return gate.qubits().for_each(|qubit| qubits.set(qubit, true)),
-        Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => return qubits.set(*qubit, true),
-        Instruction::Prepare(_) => (None, [&[], &[]]),
-        Instruction::Assign { value, .. } => (Some(value), [&[], &[]]),
-        Instruction::If { condition, then, otherwise } => (Some(condition), [then, otherwise]),
-        Instruction::While { condition, body } => (Some(condition), [body, &[]]),
-    };
-    read.into_iter().for_each(|read| read.for_each_bit(&mut |bit| bits.set(bit, true)));
-    blocks.into_iter().flatten().for_each(|inner| mark_uses(inner, qubits, bits));
 }

@@ -5,6 +5,8 @@
 
 mod branch;
 mod code;
+mod liveness;
+mod merge;
 #[cfg(test)]
 mod tests;
 mod waves;
@@ -16,6 +18,7 @@ use rand_distr::Binomial;
 
 use self::branch::{Bits, Branch};
 use self::code::{Op, Segment};
+use self::merge::merge_alike;
 use self::waves::{AMPLITUDES_AT_ONCE, Waves};
 use crate::backend::{Amplitudes, Ask, Call, Monitor, Rows};
 use crate::bind::Bound;
@@ -25,6 +28,7 @@ use crate::circuit::output::Output;
 use crate::circuit::{Bit, Qubit};
 use crate::devices::{Engine, Log, host};
 use crate::error::{Error, Result};
+use crate::gates::modest_angle;
 use crate::job::Precision;
 use crate::limits::LOOP_ITERATIONS;
 use crate::linalg::C64;
@@ -155,7 +159,12 @@ impl Machine<'_> {
                 waves.fit(at, &mut branches, live.ones().count());
                 self.apply(segment, &live, &mut branches, watch)?;
             }
-            Op::Measure { qubit, bit } => branches = measure(branches, *qubit, *bit, share)?,
+            Op::Measure { qubit, bit } => {
+                branches = measure(branches, *qubit, *bit, share)?;
+                if bit.is_none() {
+                    branches = merge_alike(branches, self.engine.precision());
+                }
+            }
             Op::Assign { bits, value } => {
                 for branch in &mut branches {
                     let value = evaluate(value, branch)?;
@@ -184,7 +193,7 @@ impl Machine<'_> {
                         "a `while` loop has not ended after {LOOP_ITERATIONS} iterations, the limit for one shot"
                     )));
                 }
-                waves.repeat(*to, std::mem::take(&mut branches));
+                waves.repeat(*to, merge_alike(std::mem::take(&mut branches), self.engine.precision()));
             }
         }
         waves.add(at + 1, branches);
@@ -214,10 +223,12 @@ impl Machine<'_> {
         let job = self.log.compiling(|| segment.job(&qubits, !given.is_empty()));
         self.bound.check_finite(job.nodes.iter().copied())?;
         let column = |node: &u32| match self.bound.shared(*node) {
-            Some(number) => vec![*number],
-            None => {
-                branches.iter().map(|branch| self.bound.number(Angle::Symbol(*node), branch.sample)).collect()
-            }
+            Some(number) => vec![modest_angle(*number)],
+            None => branches
+                .iter()
+                .map(|branch| self.bound.number(Angle::Symbol(*node), branch.sample))
+                .map(modest_angle)
+                .collect(),
         };
         let columns: Vec<Vec<f64>> = job.nodes.iter().map(column).collect();
         let call = Call {

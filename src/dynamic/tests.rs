@@ -202,3 +202,36 @@ fn a_loop_that_reads_no_measurement_leaves_the_circuit_static() -> crate::Result
     assert!((jacobian.get("t").unwrap().data()[1] - 2.5 * 1f64.sin()).abs() < 1e-4);
     Ok(())
 }
+
+fn first_output(source: &str, precision: Precision) -> f64 {
+    let options = Options::new().device("cpu").precision(precision);
+    Program::new(Circuit::parse(source).unwrap(), &options).unwrap().expect(&Values::new()).unwrap().data()[0]
+}
+
+#[test]
+fn an_unused_measurement_is_ignored_wherever_it_stands() {
+    for (body, expected) in [
+        ("h 1; measure 1 -> c[0]; if c[0] == 1 { measure 0 -> c[1] }", 1.0),
+        ("measure 0 -> c[0]; id 0; h 1; reset 1", 1.0),
+        ("measure 0 -> c[0]; h 1; measure 1 -> c[0]; if c[0] == 1 { x 2 }", 1.0),
+        ("h 1; measure 1 -> c[0]; if c[0] == 1 { measure 0 -> c[1] }; if c[1] == 1 { x 2 }", 0.5),
+        (
+            "measure 0 -> c[1]; h 1; measure 1 -> c[0]; if c[0] == 1 { measure 1 -> c[1] }; if c[1] == 1 { x 2 }",
+            0.0,
+        ),
+    ] {
+        let found = first_output(&format!("qubits 3; bits c[2]; h 0; {body}; expect X(0)"), Precision::F64);
+        assert!((found - expected).abs() < 1e-9, "{body}: {found}");
+    }
+}
+
+#[test]
+fn branches_that_come_to_the_same_state_merge() {
+    let retry = "qubits 3; bits c[2]; ry(1) 2; while c != 3 { reset 0..2; h 0..2; measure 0..2 -> c }; expect Z(0) * Z(2)";
+    let resets = "qubits 2; ry(1) 1; for i in 0..40 { h 0; reset 0 }; expect -1 * Z(1)";
+    for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::F64, 1e-9)] {
+        for source in [retry, resets] {
+            assert!((first_output(source, precision) + 1f64.cos()).abs() < tolerance, "{source}");
+        }
+    }
+}

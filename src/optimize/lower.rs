@@ -9,7 +9,7 @@ use super::element::{Element, Selection, Sink};
 use super::unitary;
 use crate::circuit::expr::Angle;
 use crate::circuit::gate::{Gate, Operator, Pauli};
-use crate::gates::{Action, Step, StepAngle};
+use crate::gates::{Action, Step, StepAngle, modest_angle};
 use crate::job::{Condition, bits};
 use crate::linalg::Matrix;
 use crate::plan::{Dense, Flip, Linear, Support};
@@ -143,12 +143,7 @@ impl<'a> Lowering<'a> {
 
 fn linear(angle: Angle, negate: bool) -> Linear {
     let value = match angle {
-        // Adding to a huge angle would round away the addend, so it is first reduced exactly, modulo 4 pi.
-        Angle::Constant(value) if value.abs() > 64.0 => {
-            let (sin, cos) = (value / 2.0).sin_cos();
-            Linear::constant(2.0 * sin.atan2(cos))
-        }
-        Angle::Constant(value) => Linear::constant(value),
+        Angle::Constant(value) => Linear::constant(modest_angle(value)),
         Angle::Symbol(column) => Linear::column(column),
     };
     if negate { value.scaled(-1.0) } else { value }

@@ -8,6 +8,7 @@ use crate::circuit::expr::Angle;
 use crate::circuit::{Circuit, Instruction};
 use crate::devices::{Compiled, Engine, Log, host};
 use crate::error::Result;
+use crate::gates::modest_angle;
 use crate::linalg::C64;
 use crate::reduce::{Part, Reduction, Straight, TooWide, reduce};
 
@@ -62,7 +63,8 @@ impl Session<'_> {
         let (part, bound) = (&self.staged.reduction.parts[index], self.bound);
         bound.check_finite(part.copies.iter().flat_map(|copy| copy.nodes.iter().copied()))?;
         let shared = |column: usize| {
-            let number = bound.shared(part.copies[0].nodes[column])?;
+            let number =
+                bound.shared(part.copies[0].nodes[column]).filter(|it| modest_angle(**it) == **it)?;
             part.copies[1..]
                 .iter()
                 .all(|copy| bound.shared(copy.nodes[column]) == Some(number))
@@ -76,7 +78,8 @@ impl Session<'_> {
         let unfilled = columns.iter_mut().enumerate().filter(|(_, column)| column.is_empty());
         for ((index, column), numbers) in unfilled.zip(gathered.chunks_mut(picks.len())) {
             for (number, pick) in numbers.iter_mut().zip(picks) {
-                *number = bound.number(Angle::Symbol(part.copies[pick.copy].nodes[index]), pick.sample);
+                let node = Angle::Symbol(part.copies[pick.copy].nodes[index]);
+                *number = modest_angle(bound.number(node, pick.sample));
             }
             *column = numbers;
         }

@@ -139,3 +139,17 @@ fn elements_exported_by_qiskit_bind_by_either_name() {
     assert_eq!(whole.get("w").unwrap().data()[1..], *apart.get("_w_1_").unwrap().data());
     assert!((apart.get("_w_1_").unwrap().data()[0] - 2.0 * 0.5f64.sin()).abs() < 1e-4);
 }
+
+#[test]
+fn huge_angles_lose_nothing_when_gates_merge() {
+    for dynamic in ["", "h 1; reset 1;"] {
+        let program =
+            super::compiled(&format!("qubits 2; param t; {dynamic} ry(t) 0; ry(1) 0; ry(t) 0; expect Z(0)"));
+        for t in [1e9f64, -1e17, 1e308] {
+            let (sin, cos) = t.sin_cos();
+            let expected = (cos * cos - sin * sin) * 1f64.cos() - 2.0 * sin * cos * 1f64.sin();
+            let found = program.expect(&crate::Values::new().with("t", t)).unwrap().data()[0];
+            assert!((found - expected).abs() < 1e-9, "{t}: {found}");
+        }
+    }
+}
