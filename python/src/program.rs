@@ -70,8 +70,12 @@ impl Program {
         to_json(&py.detach(|| self.0.devices()))
     }
 
-    fn expect<'py>(&self, values: &Dict<'py>) -> Result<Numpy<'py, f64>> {
-        floats(values.py(), asked(self.run(values, || Request::new().outputs())?.outputs)?)
+    /// `wrt` announces a VJP of these names.
+    #[pyo3(signature = (values, wrt=None))]
+    fn expect<'py>(&self, values: &Dict<'py>, wrt: Option<Vec<String>>) -> Result<Numpy<'py, f64>> {
+        let names = borrowed(wrt.as_deref());
+        let results = self.run(values, || only(Request::new().outputs(), names.as_deref()))?;
+        floats(values.py(), asked(results.outputs)?)
     }
 
     fn vjp<'py>(

@@ -15,8 +15,6 @@ pub(crate) enum Function {
     Sign,
     Conjugate,
     Modulo,
-    Least,
-    Greatest,
 }
 
 /// The first name of each function is the one that is printed.
@@ -49,11 +47,15 @@ pub(crate) static FUNCTIONS: &[(&str, Function)] = &[
     ("atan2", Function::Binary(Binary::Atan2)),
     ("pow", Function::Binary(Binary::Power)),
     ("mod", Function::Modulo),
-    ("min", Function::Least),
-    ("max", Function::Greatest),
+    ("min", Function::Binary(Binary::Least)),
+    ("max", Function::Binary(Binary::Greatest)),
 ];
 
 impl Function {
+    pub fn name(self) -> &'static str {
+        FUNCTIONS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
+    }
+
     /// The function of this name, if it takes this many arguments.
     pub fn find(name: &str, arguments: usize) -> Result<Self, Fault> {
         let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) else {
@@ -105,19 +107,6 @@ impl Function {
                 let periods = draft.unary(Unary::Floor, periods)?;
                 let whole = draft.binary(Binary::Multiply, periods, period)?;
                 draft.binary(Binary::Subtract, arguments[0], whole)
-            }
-            (Self::Least, [Constant(a), Constant(b)]) => Ok(Constant(a.min(*b))),
-            (Self::Greatest, [Constant(a), Constant(b)]) => Ok(Constant(a.max(*b))),
-            (Self::Least | Self::Greatest, _) => {
-                let sum = draft.binary(Binary::Add, arguments[0], arguments[1])?;
-                let gap = draft.binary(Binary::Subtract, arguments[0], arguments[1])?;
-                let gap = draft.unary(Unary::Abs, gap)?;
-                let twice = draft.binary(
-                    if self == Self::Least { Binary::Subtract } else { Binary::Add },
-                    sum,
-                    gap,
-                )?;
-                draft.binary(Binary::Divide, twice, Constant(2.0))
             }
         }
     }

@@ -55,6 +55,8 @@ pub(crate) enum Binary {
     Power,
     /// The angle of the point (right, left).
     Atan2,
+    Least,
+    Greatest,
 }
 
 /// Nodes in an order where operands come first. Equal expressions share a node.
@@ -153,6 +155,9 @@ impl Binary {
             Self::Divide => a / b,
             Self::Power => a.powf(b),
             Self::Atan2 => a.atan2(b),
+            _ if a.is_nan() || b.is_nan() => f64::NAN,
+            Self::Least => a.min(b),
+            Self::Greatest => a.max(b),
         }
     }
 
@@ -168,6 +173,9 @@ impl Binary {
                 if a == 0.0 && b > 0.0 { 0.0 } else { a.powf(b) * a.ln() },
             ),
             Self::Atan2 => (b / (a * a + b * b), -a / (a * a + b * b)),
+            _ if a == b => (0.5, 0.5),
+            Self::Least => (f64::from(a < b), f64::from(b < a)),
+            Self::Greatest => (f64::from(a > b), f64::from(b > a)),
         }
     }
 }

@@ -1,13 +1,14 @@
 //! A job compiled for the CPU: checks memory, and shares a call's states among threads.
 
 use std::cell::Cell;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use super::Cpu;
 use super::arrangement::{Arrangement, Prepared};
 use super::buffer::Shared;
 use super::crew::{self, Crew, Progress};
+use super::kept::{Kept, MOST_KEPT_BYTES};
 use super::passes::BACKWARD_WORK;
 use super::real::Real;
 use super::simd::Kernels;
@@ -31,11 +32,13 @@ pub(super) struct Compiled<T> {
     kernels: Arc<dyn Kernels<T>>,
     /// A batch has one of four arrangements, by what its lanes are and whether it has several states.
     prepared: [OnceLock<Arc<Prepared>>; 4],
+    /// Only ever tried, never waited for: a forked child may inherit it locked.
+    kept: Mutex<Option<Kept<T>>>,
 }
 
 impl<T: Real> Compiled<T> {
     pub fn new(cpu: Cpu, job: Arc<Job>, kernels: Arc<dyn Kernels<T>>) -> Self {
-        Self { cpu, job, kernels, prepared: Default::default() }
+        Self { cpu, job, kernels, prepared: Default::default(), kept: Mutex::new(None) }
     }
 
     fn arrangement(&self, batch: usize) -> Arrangement {
@@ -52,6 +55,20 @@ impl<T: Real> Compiled<T> {
         let prepared = Arc::new(Prepared::new(&self.job, arrangement)?);
         self.prepared.iter().any(|place| place.set(prepared.clone()).is_ok());
         Ok(prepared)
+    }
+
+    /// For gradients, the states that the forward call left. For a forward call, room to leave them.
+    fn kept(&self, call: &Call<'_>, bytes: u128) -> Option<Kept<T>> {
+        let mut kept = self.kept.try_lock().ok().filter(|_| self.job.wants_gradients())?;
+        if call.ask.cotangent.is_some() {
+            return kept.take_if(|kept| kept.serves(call));
+        }
+        *kept = None;
+        let has_room = || match self.cpu.options.memory {
+            None if bytes <= UNCHECKED_BYTES => true,
+            limit => 4 * bytes <= limit.unwrap_or_else(memory::available).into(),
+        };
+        (bytes <= MOST_KEPT_BYTES && has_room()).then(|| Kept::new(call, bytes as usize / size_of::<T>()))?
     }
 
     /// How many workers fit in memory at once, and the bytes that each takes.
@@ -112,7 +129,10 @@ impl<T: Real> Executable for Compiled<T> {
 
         let mut amplitudes =
             memory::zeros(if ask.state { batch << self.job.qubits } else { 0 }, "the state vectors")?;
+        let state_bytes = worker_bytes >> u32::from(ask.cotangent.is_some());
+        let mut kept = self.kept(call, state_bytes * states as u128);
         let task = Task {
+            kept: kept.as_mut().map(|kept| Shared::new(&mut kept.states)),
             prepared,
             kernels: &*self.kernels,
             batch,
@@ -140,6 +160,12 @@ impl<T: Real> Executable for Compiled<T> {
             unsafe { Worker::new(&task)?.run(0..states, &crew, timer)? }
         };
         answer.states = T::amplitudes(amplitudes);
+        if ask.cotangent.is_none()
+            && kept.is_some()
+            && let Ok(mut place) = self.kept.try_lock()
+        {
+            *place = kept;
+        }
         Ok(answer)
     }
 }

@@ -5,6 +5,7 @@ mod arrangement;
 mod buffer;
 mod crew;
 mod executable;
+mod kept;
 mod passes;
 mod readout;
 mod real;

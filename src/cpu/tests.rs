@@ -144,3 +144,41 @@ fn a_monitor_stops_a_long_run() {
     assert!(matches!(run(&Cpu::new(OPTIONS), &case, Ask::default(), &monitor), Err(Error::Interrupted)));
     assert!(monitor.0.get());
 }
+
+#[test]
+fn gradients_reuse_the_states_of_the_same_forward_call_only() {
+    struct Forward(Cell<bool>);
+    impl Monitor for Forward {
+        fn is_profiling(&self) -> bool {
+            true
+        }
+        fn record(&self, span: crate::backend::Span) {
+            self.0.set(self.0.get() || matches!(span.step, crate::backend::Step::Pass(_)));
+        }
+    }
+    for (seed, batch, given) in [(1, 1, 0), (2, 3, 7), (3, 40, 0), (4, 16, 2)] {
+        let case = Case::shaped(seed, Shape { qubits: 7, gates: 60, batch, columns: 4, given });
+        let other = Case::of_job(seed + 100, (*case.job).clone(), batch);
+        let cpu = Cpu::new(OPTIONS);
+        let executable = cpu.compile(case.job.clone());
+        let call = |case: &Case, ask: Ask<'_>| {
+            let (columns, monitor) = (case.column_slices(), Forward(Cell::new(false)));
+            let call = Call { batch, columns: &columns, given: case.given_rows(), ask, monitor: &monitor };
+            let answer = executable.run(&call).unwrap();
+            ((answer.column_gradients, answer.given_gradients), monitor.0.get())
+        };
+        let forward = Ask { readout: true, ..Ask::default() };
+        let backward = Ask { cotangent: Some(case.cotangent_rows()), ..Ask::default() };
+        let (expected, _) = call(&case, backward);
+        assert!(expected.0.iter().any(|gradient| *gradient != 0.0));
+        for (earlier, reuses) in [(Some(&case), true), (None, false), (Some(&other), false)] {
+            if let Some(earlier) = earlier {
+                call(earlier, forward);
+            }
+            let (found, ran_forward) = call(&case, backward);
+            assert_eq!(found, expected);
+            // Only a lone state has its passes timed.
+            assert!(batch > 1 || ran_forward != reuses);
+        }
+    }
+}

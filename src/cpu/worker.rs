@@ -27,12 +27,17 @@ pub(super) struct Task<'a, T> {
     pub ask: Ask<'a>,
     /// Room for every sample's state vector, if they are asked for.
     pub states: Shared<'a, Complex<T>>,
+    /// Every state of the batch: for a forward call to fill, or, with a cotangent, already final.
+    pub kept: Option<Shared<'a, T>>,
 }
 
 pub(super) struct Worker<'a, T> {
     task: &'a Task<'a, T>,
     passes: Passes<'a, T>,
-    psi: Buffer<T>,
+    /// The numbers in a state.
+    len: usize,
+    /// `None` if the states are kept.
+    psi: Option<Buffer<T>>,
     lambda: Option<Buffer<T>>,
 }
 
@@ -43,7 +48,8 @@ impl<'a, T: Real> Worker<'a, T> {
         let reuses = geometry.lane_qubits == 0 && task.batch > geometry.lanes;
         let passes = Passes::new(task.prepared, task.kernels, reuses);
         let lambda = task.ask.cotangent.map(|_| Buffer::new(len)).transpose()?;
-        Ok(Self { task, passes, psi: Buffer::new(len)?, lambda })
+        let psi = task.kept.is_none().then(|| Buffer::new(len)).transpose()?;
+        Ok(Self { task, passes, len, psi, lambda })
     }
 
     /// The results of these states of the batch, all but the state vectors.
@@ -58,15 +64,24 @@ impl<'a, T: Real> Worker<'a, T> {
     ) -> Result<Answer> {
         let (task, mut answer) = (self.task, Answer::default());
         let (plan, geometry) = (&*task.prepared.plan, task.prepared.arrangement.geometry);
-        for first_sample in states.map(|state| state * geometry.samples()) {
+        let mut own = self.psi.take();
+        for state in states {
+            let psi = match task.kept {
+                // SAFETY: this state belongs to this worker alone.
+                Some(kept) => unsafe { kept.part(state, self.len) },
+                None => own.as_deref_mut().unwrap_or_default(),
+            };
+            let first_sample = state * geometry.samples();
             let samples = first_sample..task.batch.min(first_sample + geometry.samples());
             let angles =
                 Angles { plan, columns: task.columns, first_sample, per_lane: geometry.lane_qubits == 0 };
-            self.start(first_sample);
-            self.passes.forward(&angles, &mut self.psi, crew, timer)?;
+            if task.kept.is_none() || task.ask.cotangent.is_none() {
+                self.start(first_sample, psi);
+                self.passes.forward(&angles, psi, crew, timer)?;
+            }
 
             let start = Instant::now();
-            let last = Final::new(plan, geometry, task.kernels, &self.psi, crew)?;
+            let last = Final::new(plan, geometry, task.kernels, psi, crew)?;
             if task.ask.readout {
                 last.readout(&task.prepared.probes, samples.len(), crew, &mut answer.readout)?;
             }
@@ -87,21 +102,22 @@ impl<'a, T: Real> Worker<'a, T> {
             let factors = adjoint
                 .map(|(weights, lambda)| last.observe(&task.prepared.probes, weights, samples, crew, lambda));
             if let Some(monitor) = timer {
-                let (seconds, bytes) = (start.elapsed().as_secs_f64(), size_of_val(&*self.psi) as u64);
+                let (seconds, bytes) = (start.elapsed().as_secs_f64(), size_of_val(&*psi) as u64);
                 monitor.record(Span { step: Step::Readout, start, seconds, bytes, device_clock: false });
             }
             if let Some(factors) = factors.transpose()? {
-                self.differentiate(&angles, &factors, crew, timer, &mut answer)?;
+                self.differentiate(psi, &angles, &factors, crew, timer, &mut answer)?;
             }
         }
+        self.psi = own;
         Ok(answer)
     }
 
-    fn start(&mut self, first_sample: usize) {
+    fn start(&self, first_sample: usize, psi: &mut [T]) {
         let Task { prepared, given, batch, .. } = *self.task;
         let geometry = prepared.arrangement.geometry;
         let live = prepared.plan.passes[0].live_before.saturating_sub(geometry.lane_qubits);
-        let psi = &mut self.psi[..(2 * geometry.lanes) << live];
+        let psi = &mut psi[..(2 * geometry.lanes) << live];
         psi.fill(T::default());
         for lane in 0..geometry.samples() {
             let row = if prepared.plan.given == 0 {
@@ -119,6 +135,7 @@ impl<'a, T: Real> Worker<'a, T> {
     /// `factors` has what each sample's gradients must be multiplied by.
     fn differentiate(
         &mut self,
+        psi: &mut [T],
         angles: &Angles<'_>,
         factors: &[f64],
         crew: &Crew<'_>,
@@ -128,7 +145,7 @@ impl<'a, T: Real> Worker<'a, T> {
         let (plan, geometry) = (angles.plan, self.task.prepared.arrangement.geometry);
         let Some(lambda) = &mut self.lambda else { return Ok(()) };
         let mut columns = vec![0.0; plan.columns * geometry.lanes];
-        self.passes.backward(angles, [&mut self.psi, lambda], crew, timer, &mut columns)?;
+        self.passes.backward(angles, [psi, lambda], crew, timer, &mut columns)?;
         for (lane, factor) in factors.iter().enumerate() {
             let gradients =
                 columns.chunks_exact(geometry.lanes).map(|lanes| factor * geometry.total(lanes, lane));

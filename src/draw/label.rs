@@ -52,8 +52,13 @@ fn expression(circuit: &Circuit, angle: Angle, needed: Binding, depth: usize) ->
                     Binary::Multiply => infix("*", Binding::Product, Binding::Power, Binding::Product),
                     Binary::Divide => infix("/", Binding::Product, Binding::Power, Binding::Product),
                     Binary::Power => infix("**", Binding::Atom, Binding::Atom, Binding::Power),
-                    Binary::Atan2 => (
-                        format!("atan2({}, {})", inner(a, Binding::Sum), inner(b, Binding::Sum)),
+                    Binary::Atan2 | Binary::Least | Binary::Greatest => (
+                        format!(
+                            "{}({}, {})",
+                            crate::build::functions::Function::Binary(op).name(),
+                            inner(a, Binding::Sum),
+                            inner(b, Binding::Sum)
+                        ),
                         Binding::Atom,
                     ),
                 }

@@ -235,3 +235,11 @@ fn branches_that_come_to_the_same_state_merge() {
         }
     }
 }
+
+#[test]
+fn announced_gradients_do_not_refuse_the_outputs() {
+    let program = on_cpu(Circuit::parse("qubits 1; param t; h 0; reset 0; rx(t) 0; expect Z(0)").unwrap());
+    let request = crate::Request::new().outputs().gradients_of(&["t"]);
+    let outputs = program.run(&Values::new().with("t", 1.0), &request).unwrap().outputs.unwrap();
+    assert!((outputs.data()[0] - 1f64.cos()).abs() < 1e-4);
+}

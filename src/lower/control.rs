@@ -254,8 +254,12 @@ impl<'a> Lowerer<'a> {
         Ok(flow)
     }
 
-    pub(super) fn for_loop(&mut self, Loop { name, over, body }: &Loop<'a, Block<'a>>) -> Lowered<'a, ()> {
+    pub(super) fn for_loop(
+        &mut self,
+        Loop { name, kind, over, body }: &Loop<'a, Block<'a>>,
+    ) -> Lowered<'a, ()> {
         let (span, items) = (over.span, self.eval(over)?);
+        let kind = kind.as_ref().map(|kind| self.scalar_type(kind)).transpose()?;
         let count = self.length(&items).at(span)?;
         if count > self.draft.budget.steps && !has_break(body) {
             return Err(too_many_steps()).at(span);
@@ -264,7 +268,10 @@ impl<'a> Lowerer<'a> {
             for place in 0..count {
                 let item = this.item(&items, place).at(span)?;
                 let flow = this.scoped(|this| {
-                    this.scope.declare(name, item, Access::Fixed)?;
+                    match kind {
+                        Some(kind) => this.loop_variable(name, kind, item)?,
+                        None => this.scope.declare(name, item, Access::Fixed)?,
+                    }
                     if !this.may_break() {
                         return this.round(span, body);
                     }

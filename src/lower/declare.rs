@@ -130,9 +130,11 @@ impl<'a> Lowerer<'a> {
         let expr =
             value.as_ref().ok_or_else(|| Fault::unsupported("an array without its values")).at(name)?;
         let overridable = *role == Role::Const && self.depth == 1;
+        let mut fraction = None;
         let mut value = match self.defines.iter().position(|(defined, _)| overridable && defined == name) {
             Some(place) => {
                 let (_, array) = self.defines.remove(place);
+                fraction = array.data().iter().copied().find(|number| number.fract() != 0.0);
                 let elements = array.data().len() as u64;
                 self.draft.budget.grant(elements, 16 * ITEM * elements);
                 let explain = |fault: Fault| Fault {
@@ -145,6 +147,10 @@ impl<'a> Lowerer<'a> {
         };
         if let Some(kind) = kind {
             let kind = self.scalar_type(kind)?;
+            if let Some(number) = fraction.filter(|_| matches!(kind.base, Base::Int | Base::Uint)) {
+                return Err(Fault::new(format!("cannot override `{name}`: {number} is not a whole number")))
+                    .at(name);
+            }
             let shape = shape.iter().map(|axis| self.eval_count(axis)).collect::<Lowered<Vec<_>>>()?;
             value = self.convert_array(value, kind, &shape).at(expr.span)?;
         }

@@ -4,7 +4,7 @@ use std::fmt::{self, Formatter, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::build::functions::{FUNCTIONS, Function};
+use crate::build::functions::Function;
 use crate::build::integer::OPERATORS;
 use crate::circuit::classical::{Classical, ClassicalOp};
 use crate::circuit::expr::{Angle, Binary, Node, Unary};
@@ -145,8 +145,6 @@ impl Printer<'_> {
     }
 
     fn node(&self, node: &Node, values: &ValueNames) -> (String, bool) {
-        let name =
-            |function| FUNCTIONS.iter().find(|(_, known)| *known == function).map_or("", |(name, _)| name);
         match *node {
             Node::Element { value, index } => {
                 let Some(name) = values.get(&(value, None)) else {
@@ -165,7 +163,7 @@ impl Printer<'_> {
                 (if indices.is_empty() { name.clone() } else { format!("{name}{indices:?}") }, false)
             }
             Node::Unary(Unary::Negate, a) => (format!("-{}", self.operand(a)), true),
-            Node::Unary(op, a) => (format!("{}({})", name(Function::Unary(op)), self.angle(a)), false),
+            Node::Unary(op, a) => (format!("{}({})", Function::Unary(op).name(), self.angle(a)), false),
             Node::Binary(op, a, b) => {
                 let symbol = match op {
                     Binary::Add => "+",
@@ -173,7 +171,12 @@ impl Printer<'_> {
                     Binary::Multiply => "*",
                     Binary::Divide => "/",
                     Binary::Power => "**",
-                    Binary::Atan2 => return (format!("atan2({}, {})", self.angle(a), self.angle(b)), false),
+                    Binary::Atan2 | Binary::Least | Binary::Greatest => {
+                        return (
+                            format!("{}({}, {})", Function::Binary(op).name(), self.angle(a), self.angle(b)),
+                            false,
+                        );
+                    }
                 };
                 (format!("{} {symbol} {}", self.operand(a), self.operand(b)), true)
             }

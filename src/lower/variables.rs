@@ -19,7 +19,7 @@ use crate::syntax::ast::{Base, Declaration, Expr, ExprKind, Op, Statement, State
 
 #[derive(Clone, Copy)]
 pub(super) struct Scalar {
-    base: Base,
+    pub base: Base,
     /// At least 1.
     width: Option<u32>,
 }
@@ -116,6 +116,17 @@ impl<'a> Lowerer<'a> {
         self.set(name, value).at(declaration.value.as_ref().map_or(name, |expr| expr.span))?;
         measurement
             .map_or(Ok(()), |expr| self.assign(&Expr { span: name, kind: ExprKind::Name(name) }, None, expr))
+    }
+
+    /// Holds a copy of the item, in the loop's type.
+    pub(super) fn loop_variable(&mut self, name: &'a str, kind: Scalar, item: Value) -> Lowered<'a, ()> {
+        if !item.is_measured() {
+            let item = self.convert(item, kind).at(name)?;
+            return self.scope.declare(name, item, Access::Fixed);
+        }
+        let variable = Variable { kind, branches: self.draft.branches, storage: None };
+        self.scope.declare(name, Value::Int(0), Access::Variable(Box::new(variable)))?;
+        self.set(name, item).at(name)
     }
 
     fn find_variable(&self, name: &str) -> Option<(Variable, bool)> {

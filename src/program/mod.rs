@@ -139,7 +139,13 @@ impl Program {
         let (circuit, engine) = (&*self.circuit, &self.engine);
         let key = request.key(circuit)?;
         let mut log = Log::new(request.profile);
-        let route = log.compiling(|| self.route(&key))?;
+        let route = log.compiling(|| match self.route(&key) {
+            // Gradients that were only announced are no reason to refuse a dynamic circuit's outputs.
+            Err(Error::Circuit(_)) if key.gradients.is_some() && !request.wants_gradients() => {
+                self.route(&Key { gradients: None, ..key.clone() })
+            }
+            route => route,
+        })?;
         let bound = &Bound::new(circuit, values, request.cotangent)?;
         let meter = &Meter::new(request.progress, started);
         let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };

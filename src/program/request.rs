@@ -58,6 +58,9 @@ impl<'a> Request<'a> {
     }
 
     /// Limits gradients to these inputs and params, which saves the work for the others.
+    ///
+    /// In a request for outputs alone it announces a VJP of the same names and values. The CPU then keeps
+    /// the final states, up to 128 MiB of them, and that VJP skips its forward run.
     pub fn gradients_of(self, names: &'a [&'a str]) -> Self {
         Self { gradients_of: Some(names), ..self }
     }
@@ -118,7 +121,8 @@ impl<'a> Request<'a> {
             top: self.top > 0,
             state: self.state,
         };
-        Ok(Key { needs, gradients: self.wants_gradients().then(|| self.wanted(circuit)).transpose()? })
+        let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
+        Ok(Key { needs, gradients: differentiated.then(|| self.wanted(circuit)).transpose()? })
     }
 
     fn wanted(&self, circuit: &Circuit) -> Result<Vec<bool>> {

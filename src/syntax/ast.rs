@@ -54,6 +54,7 @@ pub(crate) enum StatementKind<'a> {
 #[derive(Debug)]
 pub(crate) struct Loop<'a, Body> {
     pub name: &'a str,
+    pub kind: Option<Type<'a>>,
     pub over: Expr<'a>,
     pub body: Body,
 }

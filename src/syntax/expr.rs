@@ -188,7 +188,7 @@ impl<'a> Syntax<'a> {
                 let (rest, (name, over)) =
                     (|input| self.loop_head(input), |input| self.expression(input)).parse(rest)?;
                 let (rest, body) = self.wrapped(self.skip_lines(rest), "`{`")?;
-                return Ok((rest, ExprKind::Sum(Box::new(Loop { name, over, body }))));
+                return Ok((rest, ExprKind::Sum(Box::new(Loop { name, kind: None, over, body }))));
             }
             Language::Qasm3 if qasm3::is_type(name) && self.skip(rest).starts_with(['(', '[']) => {
                 let (rest, cast) =

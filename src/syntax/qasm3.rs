@@ -153,14 +153,17 @@ impl<'a> Syntax<'a> {
 
     fn qasm_for(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
         // Early exporters left the type out.
-        let rest = if self.loop_head(input).is_ok() { input } else { self.kind(input)?.0 };
+        let (rest, kind) = match self.loop_head(input) {
+            Ok(_) => (input, None),
+            Err(_) => self.kind(input).map(|(rest, kind)| (rest, Some(kind)))?,
+        };
         let (rest, name) = self.loop_head(rest)?;
         let (rest, over) = match self.at(rest, '[') {
             Some(open) => self.enclosed(open, |input| self.index(input))?,
             None => self.expression(rest)?,
         };
         let (rest, body) = self.body(rest)?;
-        Ok((rest, StatementKind::For(Box::new(Loop { name, over, body }))))
+        Ok((rest, StatementKind::For(Box::new(Loop { name, kind, over, body }))))
     }
 
     fn switch(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {

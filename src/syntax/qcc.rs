@@ -39,7 +39,7 @@ impl<'a> Syntax<'a> {
             "for" => {
                 let mut parts = (|it| self.loop_head(it), |it| self.expression(it), |it| self.block(it));
                 let (rest, (name, over, body)) = parts.parse(rest)?;
-                Ok((rest, StatementKind::For(Box::new(Loop { name, over, body }))))
+                Ok((rest, StatementKind::For(Box::new(Loop { name, kind: None, over, body }))))
             }
             "if" => self.qcc_if(rest),
             "while" => {

@@ -179,3 +179,25 @@ fn a_file_includes_its_neighbours() {
     assert!(load("c.qasm", "include \"lib\";").unwrap_err().contains("no such file"));
     assert_refused("include \"Cargo.toml\";", "did not come from a file");
 }
+
+#[test]
+fn a_loop_variable_is_a_copy_in_the_declared_type() {
+    let same = |typed: &str, plain: &str| {
+        let lowered = |body: &str| crate::ir(&format!("OPENQASM 3; qubit q; {body}"));
+        assert_eq!(lowered(typed), lowered(plain));
+    };
+    same("for float t in {1, 3} rx(t / 2) q;", "rx(0.5) q; rx(1.5) q;");
+    same("for float t in [1:1] rx(t / 4) q;", "rx(0.25) q;");
+    same("for uint[2] k in {1} { if (~k == 2) x q; }", "x q;");
+    let copied = "OPENQASM 3; qubit[2] q; bit[2] c; x q[0]; c[0] = measure q[0];
+        for bit b in {c[0]} { c[0] = 0; if (b) x q[1]; } c[1] = measure q[1];";
+    assert_eq!(Vec::from_iter(crate::counts(crate::parse(copied), 10).into_keys()), ["10"]);
+}
+
+#[test]
+fn a_whole_constant_refuses_a_fraction() {
+    let source =
+        |n: f64| qcc::Source::text("OPENQASM 3; const int n = 2; qubit[n] q;").define("n", n).parse();
+    assert_eq!(source(3.0).unwrap().qubits(), 3);
+    assert!(source(2.7).unwrap_err().to_string().contains("2.7 is not a whole number"));
+}

@@ -145,3 +145,12 @@ fn every_encoding_and_line_end_reads_the_same() {
     }
     assert!(Source::bytes(*b"\x93NUMPY\x01\x00v\x00{").unwrap_err().to_string().contains("not text"));
 }
+
+#[test]
+fn min_and_max_are_exact_beside_a_far_bound() {
+    let program =
+        crate::program(crate::parse("qubits 1; param t; ry(max(min(t, 1e18), -1e18)) 0; expect Z(0)"));
+    let values = qcc::Values::new().with("t", 1.0);
+    assert!((program.expect(&values).unwrap().data()[0] - 1f64.cos()).abs() < 1e-9);
+    assert!((program.jacobian(&values).unwrap().get("t").unwrap().data()[0] + 1f64.sin()).abs() < 1e-9);
+}

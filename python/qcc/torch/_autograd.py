@@ -28,7 +28,7 @@ def expect(owner: Engine, values: Sequence[Tensor], like: int) -> Tensor:
     """The circuit's outputs, on the device and in the dtype of `values[like]`."""
     if _needs_operators(values):
         return _Expect.apply(owner.key, like, *values)  # type: ignore[no-any-return]
-    return _EagerExpect.apply(owner, like, *values)  # type: ignore[no-any-return]
+    return _EagerExpect.apply(owner, (like, torch.is_grad_enabled()), *values)  # type: ignore[no-any-return]
 
 
 def _needs_operators(tensors: Sequence[Tensor]) -> bool:
@@ -39,10 +39,12 @@ def _needs_operators(tensors: Sequence[Tensor]) -> bool:
 
 class _EagerExpect(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, owner: Engine, like: int, *values: Tensor) -> Tensor:
+    def forward(ctx: Any, owner: Engine, mode: tuple[int, bool], *values: Tensor) -> Tensor:
+        like, records = mode
         ctx.call = Call(owner, values)
         ctx.save_for_backward(*values)
-        return ctx.call.expect(values[like])  # type: ignore[no-any-return]
+        wanted = ctx.needs_input_grad[2:] if records else ()
+        return ctx.call.expect(values[like], wanted)  # type: ignore[no-any-return]
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:

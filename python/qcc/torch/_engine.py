@@ -58,8 +58,10 @@ class Call:
         self._native = self._program._native
         self._arrays = dict(zip(owner.names, map(_to_array, values), strict=True))
 
-    def expect(self, like: Tensor) -> Tensor:
-        return _to_tensor(self._native.expect(self._arrays), like)
+    def expect(self, like: Tensor, wanted: Sequence[bool] = ()) -> Tensor:
+        """`wanted` announces the `vjp` that follows, which can then start from this call's final states."""
+        names = list(compress(self._arrays, wanted)) or None
+        return _to_tensor(self._native.expect(self._arrays, names), like)
 
     def vjp(self, cotangent: Tensor, wanted: Sequence[bool], likes: Sequence[Tensor]) -> list[Tensor | None]:
         """Each wanted gradient, on the device and in the dtype of its entry in `likes`."""
