@@ -124,6 +124,11 @@ impl<'a> Lowerer<'a> {
             let item = self.convert(item, kind).at(name)?;
             return self.scope.declare(name, item, Access::Fixed);
         }
+        // Declared bits are registers, which samples would show.
+        let kind = match kind.base {
+            Base::Bit => Scalar { base: Base::Uint, width: kind.width.or(Some(1)) },
+            _ => kind,
+        };
         let variable = Variable { kind, branches: self.draft.branches, storage: None };
         self.scope.declare(name, Value::Int(0), Access::Variable(Box::new(variable)))?;
         self.set(name, item).at(name)
