@@ -2,63 +2,35 @@
 
 mod backend;
 #[cfg(feature = "cli")]
-mod bench;
-mod bind;
-mod build;
-mod circuit;
-#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-mod codegen;
-mod cpu;
-#[cfg(feature = "cli")]
-mod data;
-mod devices;
-mod diagnostic;
-#[cfg(feature = "cli")]
-mod draw;
-mod dynamic;
-mod error;
-mod gates;
-mod gpu;
-mod job;
-mod limits;
-mod linalg;
-mod lower;
-#[cfg(feature = "cli")]
-mod markup;
-mod memory;
-mod optimize;
-mod plan;
-mod profile;
-mod program;
-mod reduce;
-mod schedule;
-mod syntax;
+mod compile;
+mod front;
+mod ir;
+mod runtime;
+mod support;
 #[cfg(test)]
 mod testing;
-#[cfg(feature = "cli")]
-mod units;
 
 pub use backend::Amplitudes;
-pub use bind::Values;
-pub use build::builder::{Block, Builder};
-pub use build::expr::Expr;
-pub use build::integer::Integer;
-pub use circuit::Circuit;
-pub use circuit::array::Array;
-pub use circuit::inspect::ValueInfo;
-pub use circuit::observable::Observable;
-pub use devices::{
+pub use front::build::builder::{Block, Builder};
+pub use front::build::expr::Expr;
+pub use front::build::integer::Integer;
+pub use front::lower::source::Source;
+pub use ir::circuit::Circuit;
+pub use ir::circuit::array::Array;
+pub use ir::circuit::inspect::ValueInfo;
+pub use ir::circuit::observable::Observable;
+pub use ir::job::Precision;
+pub use num_complex::{Complex32, Complex64};
+pub use runtime::bind::Values;
+pub use runtime::devices::{
     Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Options, devices, doctor,
 };
-pub use diagnostic::{Diagnostic, Diagnostics};
-pub use error::{Error, Result};
-pub use job::Precision;
-pub use lower::source::Source;
-pub use num_complex::{Complex32, Complex64};
-pub use profile::{DeviceLoad, Profile, ProfileStep};
-pub use program::{Gradients, Program, Request, Results, Samples, State, Stats};
+pub use runtime::profile::{DeviceLoad, Profile, ProfileStep};
+pub use runtime::program::{Gradients, Program, Request, Results, Samples, State, Stats};
+pub use support::diagnostic::{Diagnostic, Diagnostics};
+pub use support::error::{Error, Result};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

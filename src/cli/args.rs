@@ -222,7 +222,7 @@ pub(super) struct BenchArgs {
     #[arg(long, requires = "file")]
     pub grad: bool,
     /// Only these built-in workloads
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with = "file", value_parser = PossibleValuesParser::new(crate::bench::workloads::names()))]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with = "file", value_parser = PossibleValuesParser::new(crate::cli::bench::workloads::names()))]
     pub workloads: Vec<String>,
     /// The sizes of the built-in workloads
     #[arg(long, value_name = "N,...", value_delimiter = ',', conflicts_with = "file", value_parser = RangedU64ValueParser::<usize>::new().range(4..=40))]

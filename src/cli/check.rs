@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::args::CheckArgs;
 use super::{Outcome, json, load, table};
-use crate::circuit::Instruction;
-use crate::diagnostic::counted;
-use crate::error::rounded_bytes;
+use crate::ir::circuit::Instruction;
+use crate::support::diagnostic::counted;
+use crate::support::error::rounded_bytes;
 use crate::{Circuit, Precision};
 
 #[derive(Serialize)]

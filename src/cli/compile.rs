@@ -9,11 +9,11 @@ use super::args::{CompileArgs, Emit, Workgroup};
 use super::load::{self, Bound};
 use super::{Outcome, Stop, json, plan};
 use crate::Program;
-use crate::codegen::{File, Language, Limits};
-use crate::data::write_whole;
-use crate::diagnostic::counted;
-use crate::error::{Error, Result};
-use crate::program::inspect::Target;
+use crate::backend::wgsl::{File, Language, Limits};
+use crate::cli::data::write_whole;
+use crate::runtime::program::inspect::Target;
+use crate::support::diagnostic::counted;
+use crate::support::error::{Error, Result};
 
 const MANIFEST: &str = "manifest.json";
 

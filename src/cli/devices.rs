@@ -6,7 +6,7 @@ use console::style;
 
 use super::args::Format;
 use super::{Outcome, json, table};
-use crate::error::{Error, rounded_bytes};
+use crate::support::error::{Error, rounded_bytes};
 use crate::{Device, DeviceKind};
 
 pub(super) fn list(format: Format, out: &mut dyn Write) -> Outcome {

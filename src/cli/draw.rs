@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::args::{DrawArgs, OutputArgs};
 use super::{Outcome, Stop, compile, load, terminal};
-use crate::data::write_whole;
-use crate::draw::{Drawing, Planned};
+use crate::cli::data::write_whole;
+use crate::ir::draw::{Drawing, Planned};
 use crate::{Error, Program};
 
 const SVG_WIDTH: usize = 150;

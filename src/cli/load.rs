@@ -7,9 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::args::{Defines, OutputArgs, Sets};
 use super::terminal;
-use crate::data::{self, Wanted};
-use crate::error::{Error, Result};
-use crate::{Array, Circuit, Observable, Request, Source, ValueInfo, Values, limits};
+use crate::cli::data::{self, Wanted};
+use crate::support::error::{Error, Result};
+use crate::support::limits;
+use crate::{Array, Circuit, Observable, Request, Source, ValueInfo, Values};
 
 const DEFAULT_SHOTS: u64 = 1024;
 

@@ -4,6 +4,7 @@ mod args;
 mod bench;
 mod check;
 mod compile;
+pub(crate) mod data;
 mod devices;
 mod draw;
 mod json;
@@ -21,7 +22,7 @@ use std::path::Path;
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 
-use crate::error::Error;
+use crate::support::error::Error;
 use args::{Cli, Command};
 
 const FAILED: u8 = 1;

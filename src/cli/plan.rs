@@ -5,13 +5,13 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::{Outcome, json, table};
-use crate::circuit::Qubit;
-use crate::diagnostic::counted;
-use crate::error::rounded_bytes;
-use crate::job::bits;
-use crate::program::inspect::{Inspection, Simulated, Sweeps};
-use crate::reduce::Summary;
-use crate::units::passes;
+use crate::compile::reduce::Summary;
+use crate::ir::circuit::Qubit;
+use crate::runtime::program::inspect::{Inspection, Simulated, Sweeps};
+use crate::support::bits::bits;
+use crate::support::diagnostic::counted;
+use crate::support::error::rounded_bytes;
+use crate::support::units::passes;
 
 const MOST_COPIES_LISTED: usize = 4;
 

@@ -7,8 +7,8 @@ use super::args::RunArgs;
 use super::load::{self, Bound};
 use super::terminal::{self, Progress};
 use super::{Outcome, json, show};
-use crate::data::{PendingFile, write_npy};
-use crate::error::Result;
+use crate::cli::data::{PendingFile, write_npy};
+use crate::support::error::Result;
 use crate::{Amplitudes, Program, Results, State, Values};
 
 /// What a run gave, for printing.

@@ -8,9 +8,9 @@ use console::style;
 use super::args::RunArgs;
 use super::run::Finished;
 use super::{table, terminal};
-use crate::diagnostic::counted;
-use crate::draw::label::{element_name, fitted, output_names};
-use crate::units::{duration, passes};
+use crate::ir::draw::label::{element_name, fitted, output_names};
+use crate::support::diagnostic::counted;
+use crate::support::units::{duration, passes};
 use crate::{Array, Gradients, Precision, Samples};
 
 const MOST_OUTCOMES: usize = 32;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
-use crate::error::{Error, Result};
+use crate::support::error::{Error, Result};
 
 static INTERRUPT: AtomicBool = AtomicBool::new(false);
 
@@ -18,7 +18,7 @@ pub(super) fn watch_for_interrupt() {
     let _ = ctrlc::set_handler(|| {
         INTERRUPT.store(true, Ordering::Relaxed);
         std::thread::sleep(Duration::from_millis(500));
-        let _no_half_written_file = crate::data::pause_writing();
+        let _no_half_written_file = crate::cli::data::pause_writing();
         let screen = console::Term::stderr();
         if screen.is_term() {
             let _ = screen.clear_line();

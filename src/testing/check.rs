@@ -4,10 +4,10 @@ use std::fmt::Write;
 
 use super::{Case, reference};
 use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Rows};
-use crate::circuit::expr::Angle;
-use crate::circuit::gate::Operator;
-use crate::job::Precision;
-use crate::linalg::C64;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::Operator;
+use crate::ir::job::Precision;
+use crate::support::linalg::C64;
 
 const DRAWS: usize = 512;
 /// Finite differences are slow, so large cases check gradients at a spread of this many places.

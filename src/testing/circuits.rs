@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Random, oracle, reference};
-use crate::circuit::expr::{Angle, Binary, Node, Unary};
-use crate::circuit::gate::Gate;
-use crate::circuit::output::{Factor, Output, Term};
-use crate::circuit::{Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
-use crate::linalg::C64;
+use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
+use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::output::{Factor, Output, Term};
+use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
+use crate::support::linalg::C64;
 use crate::{Amplitudes, Array, Precision, Program, Request, Samples, Values};
 
 /// The elements of each of the two values: the input `x` and the param `w`.

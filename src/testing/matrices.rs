@@ -2,8 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4};
 
-use crate::circuit::gate::{Operator, Pauli};
-use crate::linalg::{C64, Matrix};
+use crate::ir::circuit::gate::{Operator, Pauli};
+use crate::support::linalg::{C64, Matrix};
 
 const O: C64 = C64::ZERO;
 const L: C64 = C64::ONE;
@@ -115,7 +115,7 @@ fn controlled(controls: usize, inner: &Matrix) -> Matrix {
 
 #[test]
 fn the_gate_table_agrees_with_the_textbook() {
-    for gate in crate::gates::GATES {
+    for gate in crate::ir::gates::GATES {
         let angles = &[0.3, -1.1, 2.5, 7.0][..gate.angles];
         assert!(gate.matrix(angles).distance(&standard(gate.name, angles)) < 1e-14, "{}", gate.name);
     }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::reference;
-use crate::circuit::classical::Classical;
-use crate::circuit::expr::{Angle, Node};
-use crate::circuit::output::{Factor, Output, Term};
-use crate::circuit::{Circuit, Instruction, Prepare, Qubit};
-use crate::linalg::C64;
+use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::output::{Factor, Output, Term};
+use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit};
+use crate::support::linalg::C64;
 
 /// Histories less likely than this are dropped, which also ends loops.
 const NEGLIGIBLE: f64 = 1e-14;

@@ -8,12 +8,12 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::backend::Rows;
-use crate::circuit::Qubit;
-use crate::circuit::expr::Angle;
-use crate::circuit::gate::{Control, Gate, Operator, Pauli};
-use crate::gates::{self, GATES};
-use crate::job::{Job, Probe, Readout};
-use crate::linalg::{C64, Matrix};
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
+use crate::ir::gates::{self, GATES};
+use crate::ir::job::{Job, Probe, Readout};
+use crate::support::linalg::{C64, Matrix};
 
 /// The size of a random job.
 #[derive(Debug, Clone, Copy)]

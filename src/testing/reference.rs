@@ -1,11 +1,11 @@
 //! A plain f64 simulator: one dense matrix per gate, and gradients by finite differences.
 
 use super::matrices::matrix;
-use crate::circuit::Qubit;
-use crate::circuit::expr::Angle;
-use crate::circuit::gate::Gate;
-use crate::job::{Job, Probe, Readout};
-use crate::linalg::C64;
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::Gate;
+use crate::ir::job::{Job, Probe, Readout};
+use crate::support::linalg::C64;
 
 /// Applies one gate. A symbolic angle is an index into `symbols`.
 pub(crate) fn apply(state: &mut [C64], gate: &Gate, symbols: &[f64]) {

@@ -57,8 +57,10 @@ fn every_gate_is_listed_with_its_signature() {
         let operands: Vec<String> = (0..*qubits).map(|i| format!("q[{i}]")).collect();
         parse(&format!("qreg q[5]; {name}({}) {};", vec!["1"; *angles].join(", "), operands.join(", ")));
     }
-    let (table, dialects) =
-        (read("src/gates.rs").replace("gate(\n        \"", "gate(\""), read("src/lower/dialects.inc"));
+    let (table, dialects) = (
+        read("src/ir/gates.rs").replace("gate(\n        \"", "gate(\""),
+        read("src/front/lower/dialects.inc"),
+    );
     let names = table.split(" gate(\"").skip(1).chain(dialects.split("\ngate ").skip(1));
     let missing = |name: &&str| !listed.iter().any(|(listed, ..)| listed == name);
     let names: Vec<&str> = names.filter_map(|rest| rest.split(['"', '(', ' ']).next()).collect();
@@ -69,7 +71,7 @@ fn every_gate_is_listed_with_its_signature() {
 #[test]
 fn every_limit_is_listed() {
     let page = read("docs/limits.md").replace(',', "");
-    let source = read("src/limits.rs");
+    let source = read("src/support/limits.rs");
     let values = source.lines().filter_map(|line| line.strip_prefix("pub(crate) const ")?.split_once(" = "));
     for (name, value) in values {
         let value = match value.trim_end_matches(';').split(" / ").next().unwrap().replace('_', "") {

@@ -1,0 +1,117 @@
+//! How a job is laid on vectors and caches, and the plan that goes with that.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::readout::Probes;
+use super::route::{Geometry, Route};
+use crate::ir::job::Job;
+use crate::ir::plan::{Plan, Target};
+use crate::support::error::Result;
+
+/// Routes are kept for plans with at most this many angles and passes. Longer ones are routed as they run.
+const LONGEST_KEPT: usize = 1 << 16;
+/// The largest state, in bytes, whose lanes are samples. Beyond it, caches matter more than shuffles.
+const MOST_BYTES_OF_SAMPLES: usize = 8 << 20;
+
+/// Sizes in bytes, each a power of two.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Caches {
+    /// A tile, of both states if there are two: half of a small second-level cache.
+    pub tile: usize,
+    /// A block: half of the first-level cache.
+    pub block: usize,
+    /// The shortest stretch of memory that is read at once.
+    pub run: usize,
+}
+
+impl Default for Caches {
+    fn default() -> Self {
+        Self { tile: 256 << 10, block: 16 << 10, run: 512 }
+    }
+}
+
+/// It does not depend on the number of threads, so neither does any result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Arrangement {
+    pub geometry: Geometry,
+    target: Target,
+}
+
+impl Arrangement {
+    pub fn new(
+        job: &Job,
+        batch: usize,
+        lanes: usize,
+        number_bytes: usize,
+        caches: Caches,
+        optimize: bool,
+    ) -> Self {
+        let (lane_bits, slot_bytes) = (lanes.ilog2() as usize, 2 * lanes * number_bytes);
+        let slots = |bytes: usize| (bytes / slot_bytes).max(1).ilog2() as usize;
+        let fills_lanes = 4 * batch >= 3 * batch.next_multiple_of(lanes);
+        let samples_in_lanes =
+            job.qubits < lane_bits + 2 || fills_lanes && job.qubits <= slots(MOST_BYTES_OF_SAMPLES);
+        let lane_qubits = if samples_in_lanes { 0 } else { lane_bits };
+        let states = usize::from(job.wants_gradients());
+        let geometry = Geometry { lanes, lane_qubits, slot_bytes };
+        let run = slots(caches.run);
+        let mut tile = slots(caches.tile >> states);
+        if batch <= geometry.samples() {
+            // Threads have to share this state, so it is cut in at least four tiles unless they get tiny.
+            tile = tile.min((job.qubits - lane_qubits).saturating_sub(2).max(tile.saturating_sub(1)));
+        }
+        let target = Target {
+            tile: lane_qubits + tile.max(run + 2),
+            run: lane_qubits + run,
+            lanes: lane_qubits,
+            stage: slots(caches.block >> states).max(2),
+            buffer: usize::MAX,
+            crossing: usize::MAX,
+            pass_length: 768,
+            grow_slowly: true,
+            spare_run: false,
+            optimize,
+        };
+        Self { geometry, target }
+    }
+}
+
+/// A plan with everything that does not depend on values worked out.
+pub(super) struct Prepared {
+    pub arrangement: Arrangement,
+    pub plan: Arc<Plan>,
+    pub probes: Probes,
+    /// Empty for a very long plan.
+    pub routes: Vec<Route>,
+}
+
+impl Prepared {
+    pub fn new(job: &Job, arrangement: Arrangement) -> Result<Self> {
+        let plan = crate::compile::schedule::plan(job, &arrangement.target)?;
+        let geometry = &arrangement.geometry;
+        let kept = plan.passes.iter().filter(|_| {
+            plan.angles.len() + plan.passes.len() <= LONGEST_KEPT && job.gates.len() <= 4 * LONGEST_KEPT
+        });
+        let routes = kept.map(|pass| Route::new(&plan, pass, geometry)).collect();
+        Ok(Self {
+            arrangement,
+            probes: Probes::new(&plan.readout.probes, geometry),
+            routes,
+            plan: Arc::new(plan),
+        })
+    }
+
+    pub fn route(&self, pass: usize) -> Cow<'_, Route> {
+        let fresh =
+            || Cow::Owned(Route::new(&self.plan, &self.plan.passes[pass], &self.arrangement.geometry));
+        self.routes.get(pass).map_or_else(fresh, Cow::Borrowed)
+    }
+
+    /// A measure of the time that a pass takes, in visits to a vector.
+    pub fn work(&self, pass: usize) -> u64 {
+        let pass = &self.plan.passes[pass];
+        let ops: usize = pass.stages.iter().map(|stage| stage.ops.len()).sum();
+        (ops as u64 + 4).saturating_mul(1 << (pass.live - self.arrangement.geometry.lane_qubits))
+    }
+}

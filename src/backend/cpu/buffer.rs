@@ -1,0 +1,121 @@
+//! Aligned memory for states and scratch space, on huge pages where the system has them.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::Mutex;
+
+use memmap2::MmapMut;
+
+use super::real::Real;
+use crate::support::error::Result;
+use crate::support::memory;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// From this size on, contiguous physical memory pays: it spreads evenly over the second-level cache.
+const HUGE_FROM: usize = 128 << 10;
+/// How much freed memory is kept, so that repeated calls neither allocate nor fault pages in again.
+const KEPT_BYTES: usize = 160 << 20;
+
+/// Only ever tried, never waited for: a forked child may inherit it locked.
+static KEPT: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
+
+/// Its numbers start out arbitrary.
+pub(crate) struct Buffer<T> {
+    map: Option<MmapMut>,
+    bytes: std::ops::Range<usize>,
+    numbers: PhantomData<T>,
+}
+
+impl<T: Real> Buffer<T> {
+    pub fn new(len: usize) -> Result<Self> {
+        let bytes = len * size_of::<T>();
+        let huge = bytes >= HUGE_FROM;
+        let size = if huge { bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE } else { HUGE_FROM };
+        let kept = KEPT.try_lock().ok().and_then(|mut kept| {
+            let at = kept.iter().rposition(|map| map.len() == size)?;
+            Some(kept.remove(at))
+        });
+        let map = kept.map_or_else(|| allocate(size, huge), Ok)?;
+        let start = if huge { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
+        Ok(Self { map: Some(map), bytes: start..start + bytes, numbers: PhantomData })
+    }
+}
+
+fn allocate(size: usize, huge: bool) -> Result<MmapMut> {
+    let map = MmapMut::map_anon(size)
+        .map_err(|_| memory::refusal("the state", size as u128, memory::available()))?;
+    if huge {
+        // Without huge pages the run is only slower.
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::HugePage).ok();
+    }
+    Ok(map)
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        if let Some(map) = self.map.take().filter(|map| map.len() <= KEPT_BYTES)
+            && let Ok(mut kept) = KEPT.try_lock()
+        {
+            kept.push(map);
+            while kept.iter().map(|map| map.len()).sum::<usize>() > KEPT_BYTES {
+                kept.remove(0);
+            }
+        }
+    }
+}
+
+impl<T: Real> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.map.as_ref().map_or(&[], |map| bytemuck::cast_slice(&map[self.bytes.clone()]))
+    }
+}
+
+impl<T: Real> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.map.as_mut().map_or(&mut [], |map| bytemuck::cast_slice_mut(&mut map[self.bytes.clone()]))
+    }
+}
+
+/// A slice whose disjoint parts several threads use at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: the only access is `part`, whose callers promise that no two threads touch one element.
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub fn new(slice: &'a mut [T]) -> Self {
+        Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
+    }
+
+    /// The `index`th run of `len` elements.
+    ///
+    /// # Safety
+    /// Nothing else may use these elements while the result lives.
+    #[inline(always)]
+    pub unsafe fn part(self, index: usize, len: usize) -> &'a mut [T] {
+        assert!(index < self.len / len);
+        // SAFETY: the run lies inside the borrowed slice, and the caller has it to itself.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(index * len), len) }
+    }
+
+    /// Asks for the element's cache line to be brought near, without waiting for it.
+    #[inline(always)]
+    pub fn prefetch(self, element: usize) {
+        let address = self.start.wrapping_add(element);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch accesses no memory as far as the program can tell, and SSE is part of x86-64.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+}

@@ -1,0 +1,136 @@
+//! Shares work among threads. The calling thread works too, and is the only one that talks to the monitor.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rayon::ThreadPool;
+
+use crate::backend::Monitor;
+use crate::support::error::{Error, Result};
+
+const REPORT_EVERY: Duration = Duration::from_millis(50);
+
+/// A pool of this many threads, or `None` if none can be had, in which case the caller works alone.
+pub(super) fn helpers(count: usize) -> Option<Arc<ThreadPool>> {
+    // Pools are never dropped: a forked child inherits them without their threads, and makes its own.
+    static POOLS: Mutex<Vec<(u32, usize, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+    let process = std::process::id();
+    let mut pools = POOLS.try_lock().ok()?;
+    if !pools.iter().any(|pool| (pool.0, pool.1) == (process, count)) {
+        let builder =
+            rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("qcc-{index}"));
+        pools.push((process, count, Arc::new(builder.build().ok()?)));
+    }
+    pools.iter().find(|pool| (pool.0, pool.1) == (process, count)).map(|pool| pool.2.clone())
+}
+
+/// How far one call has come.
+pub(super) struct Progress {
+    done: AtomicU64,
+    total: u64,
+    stopped: AtomicBool,
+}
+
+impl Progress {
+    pub fn new(total: u64) -> Self {
+        Self { done: AtomicU64::new(0), total: total.max(1), stopped: AtomicBool::new(false) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Crew<'a> {
+    pub helpers: Option<&'a ThreadPool>,
+    pub progress: &'a Progress,
+    /// With the time of the last report. Only the calling thread has it.
+    pub monitor: Option<(&'a dyn Monitor, &'a Cell<Instant>)>,
+}
+
+impl Crew<'_> {
+    pub fn size(&self) -> usize {
+        self.helpers.map_or(1, |pool| pool.current_num_threads() + 1)
+    }
+
+    /// Counts finished work, and fails if the call has been stopped.
+    pub fn advance(&self, work: u64) -> Result<()> {
+        let done = self.progress.done.fetch_add(work, Relaxed) + work;
+        if let Some((monitor, reported)) =
+            self.monitor.filter(|(_, reported)| reported.get().elapsed() >= REPORT_EVERY)
+        {
+            reported.set(Instant::now());
+            monitor.progress((done as f64 / self.progress.total as f64).min(1.0))?;
+        }
+        if self.progress.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// The result of each item, in order. Each thread makes one workspace, and gets a crew of itself alone.
+    pub fn map<W, R: Send>(
+        &self,
+        items: usize,
+        workspace: impl Fn() -> Result<W> + Sync,
+        work: impl Fn(&mut W, usize, &Crew<'_>) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items)));
+        self.each_member(items, &|crew| {
+            let mut own = None;
+            for item in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|item| *item < items)
+            {
+                let space = match &mut own {
+                    Some(space) => space,
+                    None => own.insert(workspace()?),
+                };
+                let result = work(space, item, crew)?;
+                results.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((item, result));
+            }
+            Ok(())
+        })?;
+        let mut results = results.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
+        results.sort_unstable_by_key(|(item, _)| *item);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Runs `task` on up to `most` threads. The first error stops them all.
+    fn each_member(&self, most: usize, task: &(dyn Fn(&Crew<'_>) -> Result<()> + Sync)) -> Result<()> {
+        let alone = Crew { helpers: None, ..*self };
+        let Some(pool) = self.helpers.filter(|_| most > 1) else { return task(&alone) };
+        let (progress, failure, busy) = (self.progress, std::sync::OnceLock::new(), AtomicUsize::new(0));
+        let note = |outcome: Result<()>| {
+            if let Err(error) = outcome {
+                failure.get_or_init(|| error);
+                progress.stopped.store(true, Relaxed);
+            }
+        };
+        let caller = std::thread::current();
+        pool.in_place_scope(|scope| {
+            for _ in 1..self.size().min(most) {
+                scope.spawn(|_| {
+                    busy.fetch_add(1, Relaxed);
+                    let _leaving = Leaving(&busy, &caller);
+                    note(task(&Crew { helpers: None, progress, monitor: None }));
+                });
+            }
+            note(task(&alone));
+            // The others are usually moments from done, and waking from sleep would take longer.
+            let waiting = Instant::now();
+            while busy.load(Relaxed) > 0 {
+                match waiting.elapsed() < Duration::from_micros(200) {
+                    true => std::thread::yield_now(),
+                    false => std::thread::park_timeout(REPORT_EVERY),
+                }
+                note(alone.advance(0));
+            }
+        });
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+}
+
+/// Tells the calling thread that a helper is done, even if it unwinds.
+struct Leaving<'a>(&'a AtomicUsize, &'a std::thread::Thread);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+        self.1.unpark();
+    }
+}

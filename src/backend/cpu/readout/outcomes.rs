@@ -1,0 +1,107 @@
+//! Basis states: draws from their distribution, the likeliest, and all their amplitudes.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use num_complex::Complex;
+
+use super::Final;
+use crate::backend::cpu::buffer::Shared;
+use crate::backend::cpu::crew::Crew;
+use crate::backend::cpu::real::Real;
+use crate::ir::plan::order::{Blocks, qubit_index};
+use crate::support::error::Result;
+use crate::support::linalg::C64;
+
+impl<T: Real> Final<'_, T> {
+    fn probabilities(&self, chunk: usize, sample: usize) -> impl Iterator<Item = (usize, f64)> {
+        self.indices(chunk..chunk + 1).map(move |index| (index, self.amplitude(index, sample).norm_sqr()))
+    }
+
+    /// Appends the state at each of these rising points of the cumulative distribution.
+    pub fn draw(&self, sample: usize, mut points: &[f64], draws: &mut Vec<u64>) {
+        let norm = self.norms[sample];
+        let mut chunks =
+            self.chunk_weights(sample).enumerate().filter(|(_, weight)| *weight > 0.0).peekable();
+        let mut passed = 0.0;
+        while let Some((chunk, weight)) = chunks.next().filter(|_| !points.is_empty()) {
+            // Whatever rounding leaves over goes to the last possible state, of the chunk and of them all.
+            let inside = |point: &&f64| **point * norm < passed + weight || chunks.peek().is_none();
+            let (own, later) = points.split_at(points.iter().take_while(inside).count());
+            let mut possible =
+                self.probabilities(chunk, sample).filter(|(_, probability)| *probability > 0.0);
+            let (mut reached, mut index, mut named) = (passed, None, 0);
+            for point in own {
+                let before = index;
+                while let Some((next, probability)) =
+                    (index.is_none() || reached <= point * norm).then(|| possible.next()).flatten()
+                {
+                    (reached, index) = (reached + probability, Some(next));
+                }
+                if let Some(index) = index.filter(|_| index != before) {
+                    named = qubit_index(self.plan, index as u64);
+                }
+                draws.push(named);
+            }
+            (points, passed) = (later, passed + weight);
+        }
+    }
+
+    /// Appends the `count` likeliest states.
+    pub fn top(&self, sample: usize, count: usize, top: &mut Vec<(u64, f64)>) {
+        // Probabilities are never negative, so their bits sort as they do.
+        let mut best: BinaryHeap<(Reverse<u64>, usize)> = BinaryHeap::new();
+        let least = |best: &BinaryHeap<(Reverse<u64>, usize)>| match best.peek() {
+            Some((Reverse(bits), _)) if best.len() == count => f64::from_bits(*bits),
+            _ => -1.0,
+        };
+        for (chunk, weight) in self.chunk_weights(sample).enumerate() {
+            if weight * 1.001 < least(&best) {
+                continue;
+            }
+            for (index, probability) in self.probabilities(chunk, sample) {
+                if probability > least(&best) {
+                    if best.len() == count {
+                        best.pop();
+                    }
+                    best.push((Reverse(probability.to_bits()), index));
+                }
+            }
+        }
+        let mut named: Vec<_> =
+            best.into_iter().map(|(bits, index)| (bits, qubit_index(self.plan, index as u64))).collect();
+        named.sort_unstable();
+        top.extend(
+            named
+                .into_iter()
+                .map(|(Reverse(bits), index)| (index, f64::from_bits(bits) / self.norms[sample])),
+        );
+    }
+
+    /// Writes a sample's normalised amplitudes in the order of the job's qubits.
+    pub fn amplitudes(
+        &self,
+        sample: usize,
+        global_phase: f64,
+        crew: &Crew<'_>,
+        output: &mut [Complex<T>],
+    ) -> Result<()> {
+        let output = Shared::new(output);
+        let factor = C64::cis(global_phase) / self.norms[sample].sqrt();
+        let blocks = Blocks::new(&self.plan.layout);
+        let shares = (blocks.count() / 16).clamp(1, 256);
+        let write = |(): &mut (), share: usize, crew: &Crew<'_>| {
+            for block in share * blocks.count() / shares..(share + 1) * blocks.count() / shares {
+                blocks.pairs(block).for_each(|(index, position)| {
+                    let value = self.amplitude(position, sample) * factor;
+                    // SAFETY: each index belongs to one block, and each block to one share.
+                    unsafe {
+                        output.part(index, 1)[0] = Complex::new(T::narrow(value.re), T::narrow(value.im))
+                    };
+                });
+            }
+            crew.advance(0)
+        };
+        crew.map(shares, || Ok(()), write).map(drop)
+    }
+}

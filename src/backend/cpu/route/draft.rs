@@ -1,0 +1,284 @@
+//! Groups a pass's operations into sweeps, and its phases into as few tables as it can.
+//!
+//! A table costs as much as two turns however many phases it holds, so each phase waits until an
+//! operation needs it, and then joins the earlier table that grows least.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::frame::{Axis, Form, Frame};
+use super::{Geometry, Lanes};
+use crate::ir::job::Condition;
+use crate::ir::plan::{AngleId, Dense, Flip, Op, PhaseTerm, Turn};
+use crate::support::bits::{bits, low_bits, odd};
+use crate::support::linalg::C64;
+
+/// How many sweeps back a phase looks for a table.
+const LOOK_BACK: usize = 12;
+/// A phase with more factors than this is rare among amplitudes, so it gets a sweep that visits only those.
+const MOST_TABLE_FACTORS: usize = 3;
+/// The most turns across vectors in one sweep, which registers limit.
+const MOST_TURNS: usize = 3;
+/// The most turns across vectors that share a sweep with turns within them.
+const MOST_TURNS_BESIDE_LANES: usize = 2;
+
+type Axes = SmallVec<[Axis; 3]>;
+type LaneTargets = SmallVec<[u8; 4]>;
+
+/// A phase that applies in `lanes` of the vectors where every factor is 1.
+#[derive(Debug, Clone)]
+pub(super) struct Term {
+    pub factors: SmallVec<[Form; 2]>,
+    pub lanes: Lanes,
+    /// The lanes in which the first factor must be 0 instead.
+    pub opposed: Lanes,
+    /// The lane qubits that it depends on.
+    reads: u64,
+    pub angle: AngleId,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Action {
+    /// Phases from a table, then a turn for each axis and each lane target, in that order.
+    Turns(SmallVec<[AngleId; 4]>),
+    Flip,
+    /// Rows and columns count the axes first, then the lane targets.
+    Dense(Arc<[[C64; 4]; 4]>),
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Draft {
+    pub stage: usize,
+    pub action: Action,
+    pub axes: Axes,
+    /// The lane qubits that it targets, each as a mask.
+    pub lane_targets: LaneTargets,
+    /// It acts in `lanes` of the vectors where every condition is 1.
+    pub conditions: SmallVec<[Form; 2]>,
+    pub lanes: Lanes,
+    /// Independent masks whose parities index the table, each free of the leading bits of those before it.
+    pub basis: SmallVec<[u64; 6]>,
+    pub terms: Vec<Term>,
+}
+
+/// What is left of `mask` after taking out members of a table's basis, and which those were.
+pub(super) fn express(mut mask: u64, basis: &[u64]) -> (u64, u64) {
+    let mut members = 0;
+    for (place, member) in basis.iter().enumerate() {
+        if mask ^ member < mask {
+            mask ^= member;
+            members |= 1 << place;
+        }
+    }
+    (mask, members)
+}
+
+impl Term {
+    fn commutes(&self, axes: &[Axis], lane_targets: &[u8]) -> bool {
+        lane_targets.iter().all(|target| self.reads & u64::from(*target) == 0)
+            && axes.iter().all(|axis| self.factors.iter().all(|factor| !factor.sees(axis.direction)))
+    }
+
+    /// The factors that can serve as a sweep's conditions.
+    fn plain_factors(&self) -> &[Form] {
+        &self.factors[usize::from(self.opposed != 0)..]
+    }
+
+    /// The factors that a sweep with these conditions has to look up.
+    pub fn open_factors(&self, conditions: &[Form]) -> impl Iterator<Item = Form> {
+        let (mixed, plain) = self.factors.split_at(usize::from(self.opposed != 0));
+        mixed.iter().chain(plain.iter().filter(|factor| !conditions.contains(factor))).copied()
+    }
+}
+
+impl Draft {
+    /// The table's basis once it holds this term too.
+    fn basis_with(&self, term: &Term, most: usize) -> Option<SmallVec<[u64; 6]>> {
+        let covers = self.conditions.iter().all(|condition| term.plain_factors().contains(condition));
+        if !covers || !matches!(self.action, Action::Turns(_)) {
+            return None;
+        }
+        let mut basis = self.basis.clone();
+        for factor in term.open_factors(&self.conditions) {
+            match express(factor.mask, &basis).0 {
+                0 => {}
+                _ if basis.len() == most => return None,
+                rest => basis.push(rest),
+            }
+        }
+        Some(basis)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.axes.is_empty() && self.lane_targets.is_empty() && self.terms.is_empty()
+    }
+}
+
+pub(super) struct Drafter<'a> {
+    pub frame: Frame,
+    pub stage: usize,
+    geometry: &'a Geometry,
+    table_bits: usize,
+    drafts: Vec<Draft>,
+    pending: Vec<Term>,
+}
+
+impl<'a> Drafter<'a> {
+    pub fn new(geometry: &'a Geometry, live: usize) -> Self {
+        // Filling a table must cost little beside the sweep that uses it.
+        let table_bits = (live - geometry.lane_qubits).saturating_sub(4).clamp(MOST_TABLE_FACTORS, 6);
+        let frame = Frame::new(geometry.lane_qubits, live);
+        Self { frame, stage: 0, geometry, table_bits, drafts: Vec::new(), pending: Vec::new() }
+    }
+
+    pub fn add(&mut self, op: &Op) {
+        match op {
+            Op::Phase(terms) => self.hold(terms, Condition::ALWAYS),
+            Op::Turn(turn) => {
+                let upper = turn.controls.and(Condition::ones(1 << turn.target));
+                self.hold(&turn.before, upper);
+                self.turn(turn);
+                self.hold(&turn.after, upper);
+            }
+            Op::Flip(flip) if self.frame.fold(*flip) => {}
+            Op::Flip(Flip { target, controls }) => self.alone(Action::Flip, &[*target], *controls),
+            Op::Dense(Dense { targets: [a, b], matrix }) => {
+                // Lanes are the lowest positions, so the higher target goes first.
+                let (targets, matrix) = match a > b {
+                    true => ([*a, *b], matrix.clone()),
+                    false => {
+                        ([*b, *a], Arc::new([0, 2, 1, 3].map(|row| [0, 2, 1, 3].map(|at| matrix[row][at]))))
+                    }
+                };
+                self.alone(Action::Dense(matrix), &targets, Condition::ALWAYS);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> (Vec<Draft>, Frame) {
+        self.drafts.push(self.draft(Action::Turns(SmallVec::new()), Condition::ALWAYS));
+        std::mem::take(&mut self.pending).into_iter().for_each(|term| self.place(term));
+        self.drafts.retain(|draft| !draft.is_empty());
+        (self.drafts, self.frame)
+    }
+
+    fn lanes_where(&self, holds: impl Fn(u64) -> bool) -> Lanes {
+        (0..self.geometry.lanes).fold(0, |lanes, lane| lanes | Lanes::from(holds(lane as u64)) << lane)
+    }
+
+    /// A condition's part across vectors, and the lanes in which the rest holds.
+    fn split(&self, condition: Condition) -> (SmallVec<[Form; 2]>, Lanes) {
+        let form =
+            |position| Some(self.frame.axis(position)?.value.equals(condition.value >> position & 1 == 1));
+        let lanes = match condition.within(low_bits(self.geometry.lane_qubits)) {
+            Condition::ALWAYS => self.geometry.all_lanes(),
+            within => self.lanes_where(|lane| within.holds(lane)),
+        };
+        (bits(condition.mask).filter_map(form).collect(), lanes)
+    }
+
+    fn hold(&mut self, terms: &[PhaseTerm], implied: Condition) {
+        let lane_qubits = low_bits(self.geometry.lane_qubits);
+        for &PhaseTerm { support, angle } in terms {
+            let controls = support.controls.and(implied);
+            let (mut factors, mut lanes) = self.split(controls);
+            let mut opposed = 0;
+            if support.parity != 0 {
+                let odd_lanes = self.lanes_where(|lane| odd(lane & support.parity & lane_qubits));
+                if support.parity & !lane_qubits == 0 {
+                    lanes &= odd_lanes;
+                } else {
+                    factors.insert(0, self.frame.parity(support.parity));
+                    opposed = odd_lanes;
+                }
+            }
+            let reads = (controls.mask | support.parity) & lane_qubits;
+            self.pending.push(Term { factors, lanes, opposed, reads, angle });
+        }
+    }
+
+    fn draft(&self, action: Action, controls: Condition) -> Draft {
+        let (conditions, lanes) = self.split(controls);
+        let (axes, lane_targets, basis, terms) = Default::default();
+        Draft { stage: self.stage, action, axes, lane_targets, conditions, lanes, basis, terms }
+    }
+
+    /// The targets across and within vectors, and the waiting phases that must come before them.
+    fn approach(&mut self, targets: &[u8]) -> (Axes, LaneTargets, SmallVec<[Term; 4]>) {
+        let axes: Axes = targets.iter().filter_map(|target| self.frame.axis(*target)).collect();
+        let lanes: LaneTargets = targets[axes.len()..].iter().map(|target| 1 << target).collect();
+        let due = self.pending.extract_if(.., |term| !term.commutes(&axes, &lanes)).collect();
+        (axes, lanes, due)
+    }
+
+    fn alone(&mut self, action: Action, targets: &[u8], controls: Condition) {
+        let (axes, lane_targets, due) = self.approach(targets);
+        self.drafts.push(self.draft(action, controls));
+        due.into_iter().for_each(|term| self.place(term));
+        if let Some(draft) = self.drafts.last_mut() {
+            (draft.axes, draft.lane_targets) = (axes, lane_targets);
+        }
+    }
+
+    fn turn(&mut self, turn: &Turn) {
+        let (axes, lane_targets, due) = self.approach(&[turn.target]);
+        let joins = turn.controls == Condition::ALWAYS
+            && self.drafts.last().is_some_and(|last| {
+                self.has_room(last, &axes, &lane_targets)
+                    && due.iter().all(|term| term.commutes(&last.axes, &last.lane_targets))
+            });
+        if !joins {
+            self.drafts.push(self.draft(Action::Turns(SmallVec::new()), turn.controls));
+        }
+        due.into_iter().for_each(|term| self.place(term));
+        if let Some(Draft { action: Action::Turns(angles), axes: across, lane_targets: within, .. }) =
+            self.drafts.last_mut()
+        {
+            angles.insert(if axes.is_empty() { angles.len() } else { across.len() }, turn.angle);
+            across.extend(axes);
+            within.extend(lane_targets);
+        }
+    }
+
+    /// Whether a sweep can take one more turn, which must commute with those that it has.
+    fn has_room(&self, draft: &Draft, axes: &[Axis], lane_targets: &[u8]) -> bool {
+        let most = match draft.lane_targets.len() + lane_targets.len() {
+            0 => MOST_TURNS,
+            _ => MOST_TURNS_BESIDE_LANES,
+        };
+        let independent = |a: &Axis, b: &Axis| !a.value.sees(b.direction) && !b.value.sees(a.direction);
+        matches!(draft.action, Action::Turns(_))
+            && draft.stage == self.stage
+            && (draft.conditions.is_empty() && draft.lanes == self.geometry.all_lanes())
+            && draft.axes.len() + axes.len() <= most
+            && axes.iter().all(|new| draft.axes.iter().all(|old| independent(new, old)))
+            && lane_targets.iter().all(|target| !draft.lane_targets.contains(target))
+    }
+
+    /// Applies a term no later than the start of the last sweep.
+    fn place(&mut self, term: Term) {
+        let reachable = (self.drafts.iter().enumerate().rev().take(LOOK_BACK))
+            .take_while(|(_, draft)| term.commutes(&draft.axes, &draft.lane_targets));
+        let offers = reachable.filter_map(|(at, draft)| {
+            let basis = draft.basis_with(&term, self.table_bits)?;
+            Some(((draft.terms.is_empty(), basis.len() - draft.basis.len()), at, basis))
+        });
+        let rare = term.factors.len() > MOST_TABLE_FACTORS;
+        let best = offers
+            .filter(|((new, _), at, _)| !(rare && *new && self.drafts[*at].conditions.is_empty()))
+            .min_by_key(|offer| offer.0);
+        let (at, basis) = best.map(|(_, at, basis)| (at, basis)).unwrap_or_else(|| {
+            let mut draft = self.draft(Action::Turns(SmallVec::new()), Condition::ALWAYS);
+            if rare {
+                draft.conditions = term.plain_factors().into();
+            }
+            let (at, basis) =
+                (self.drafts.len() - 1, draft.basis_with(&term, self.table_bits).unwrap_or_default());
+            self.drafts.insert(at, draft);
+            (at, basis)
+        });
+        self.drafts[at].basis = basis;
+        self.drafts[at].terms.push(term);
+    }
+}

@@ -1,0 +1,222 @@
+//! A route: one pass of a plan, worked out for SIMD vectors but free of any instruction set or angle's value.
+//!
+//! A *slot* holds one vector of real parts and one of imaginary parts. A tile is copied to slots of a
+//! scratch buffer, where each stage works through it a block at a time, and then copied back.
+
+mod draft;
+mod frame;
+mod sweep;
+
+use std::ops::{BitXor, Range};
+
+pub(crate) use draft::Action;
+use draft::Drafter;
+pub(crate) use sweep::{Constraint, Sweep, Walk, entry_at};
+
+use crate::ir::plan::{AngleId, Pass, Plan};
+use crate::support::bits::{bits, low_bits};
+
+/// A set of lanes.
+pub(crate) type Lanes = u16;
+pub(crate) const MOST_LANES: usize = Lanes::BITS as usize;
+
+/// What each bit of a tile above the sixth adds to the slot's number. Slots whose numbers agree in
+/// their low six bits compete for one set of the first-level cache; these keep a block's slots apart.
+const SWIZZLE: [u32; 10] =
+    [0b001111, 0b110011, 0b010101, 0b101001, 0b111110, 0b100110, 0b011010, 0b101100, 0b110100, 0b011001];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Geometry {
+    /// The numbers in a vector.
+    pub lanes: usize,
+    /// The positions that select a lane: all that a vector has room for, or 0 when each lane is a sample.
+    pub lane_qubits: usize,
+    pub slot_bytes: usize,
+}
+
+impl Geometry {
+    pub fn all_lanes(&self) -> Lanes {
+        low_bits(self.lanes) as Lanes
+    }
+
+    /// The samples that one state holds.
+    pub fn samples(&self) -> usize {
+        self.lanes >> self.lane_qubits
+    }
+
+    /// Where the real part of one sample's amplitude lies. The imaginary part is `lanes` further on.
+    #[inline]
+    pub fn offset(&self, index: usize, sample: usize) -> usize {
+        (index >> self.lane_qubits) * 2 * self.lanes + (index & ((1 << self.lane_qubits) - 1)) + sample
+    }
+
+    /// The sum of the lanes that belong to one sample.
+    #[inline]
+    pub fn total(&self, lanes: &[f64], sample: usize) -> f64 {
+        if self.lane_qubits == 0 { lanes[sample] } else { lanes.iter().sum() }
+    }
+}
+
+/// A vector's index in the state with the byte offset of its slot, or a step between two such.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Point {
+    pub index: u64,
+    pub slot: u32,
+}
+
+impl BitXor for Point {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitxor(self, other: Self) -> Self {
+        Self { index: self.index ^ other.index, slot: self.slot ^ other.slot }
+    }
+}
+
+/// Every combination of some steps, in the order of counting.
+#[derive(Debug, Clone)]
+pub(crate) struct Span {
+    /// The sum of the first steps, which is what changes when a carry runs that far. The last is 0.
+    carries: Vec<Point>,
+    /// From the first point to each of the first few.
+    near: Vec<Point>,
+}
+
+impl Span {
+    fn new(steps: impl Iterator<Item = Point>) -> Self {
+        let carries = steps.scan(Point::default(), |sum, step| {
+            *sum = *sum ^ step;
+            Some(*sum)
+        });
+        let mut span = Self { carries: carries.chain([Point::default()]).collect(), near: Vec::new() };
+        span.near = span.from(Point::default()).take(32).collect();
+        span
+    }
+
+    #[inline(always)]
+    pub fn near(&self) -> &[Point] {
+        &self.near
+    }
+
+    pub fn len(&self) -> usize {
+        1 << (self.carries.len() - 1)
+    }
+
+    #[inline(always)]
+    pub fn from(&self, mut next: Point) -> impl Iterator<Item = Point> {
+        (1..self.len() + 1).map(move |count| {
+            let point = next;
+            next = next ^ self.step_to(count);
+            point
+        })
+    }
+
+    /// The step that leads to point number `count` from the one before.
+    #[inline(always)]
+    pub fn step_to(&self, count: usize) -> Point {
+        self.carries[count.trailing_zeros() as usize]
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Stage {
+    /// A point of each block.
+    pub blocks: Span,
+    pub sweeps: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Route {
+    /// The bits of a vector's index that number the tiles.
+    pub outer: Vec<u8>,
+    pub slots: usize,
+    /// The vectors that the pass loads. Any other slot starts as zeros.
+    pub entry: Span,
+    /// The slots in the order in which they are stored, with the indices that they go to.
+    pub exit: Span,
+    /// Leads from a tile's first vector to the one that is stored first.
+    pub exit_origin: Vec<Constraint>,
+    pub stages: Vec<Stage>,
+    pub sweeps: Vec<Sweep>,
+    /// The complex vectors of coefficients that all sweeps take.
+    pub coefficients: usize,
+    /// The angle of each gradient that the sweeps gather, in their order: turns, then patches.
+    pub gradients: Vec<AngleId>,
+}
+
+impl Route {
+    pub fn new(plan: &Plan, pass: &Pass, geometry: &Geometry) -> Self {
+        let lane_qubits = geometry.lane_qubits;
+        let tile = pass.tile >> lane_qubits;
+        let mut slot_steps = [0; 64];
+        for (place, bit) in bits(tile).enumerate() {
+            let swizzle = place.checked_sub(6).map_or(0, |high| SWIZZLE[high % SWIZZLE.len()]);
+            slot_steps[usize::from(bit)] = (1 << place | swizzle) * geometry.slot_bytes as u32;
+        }
+        let slot = |index: u64| bits(index & tile).fold(0, |slot, bit| slot ^ slot_steps[usize::from(bit)]);
+        let point = |index| Point { index, slot: slot(index) };
+
+        let mut drafter = Drafter::new(geometry, pass.live);
+        let (mut blocks, mut stages) = (Vec::new(), Vec::new());
+        for (index, stage) in pass.stages.iter().enumerate() {
+            drafter.stage = index;
+            stage.moves.iter().for_each(|flip| drafter.add(&crate::ir::plan::Op::Flip(*flip)));
+            let steps = |positions| drafter.frame.axes(positions).map(|axis| point(axis.direction));
+            blocks.push(steps(stage.held).collect::<Vec<_>>());
+            stages.push(Stage { blocks: Span::new(steps(pass.tile & !stage.held)), sweeps: 0..0 });
+            stage.ops.iter().for_each(|op| drafter.add(op));
+        }
+        let (drafts, frame) = drafter.finish();
+
+        let loaded = low_bits(pass.live_before) >> lane_qubits;
+        let mut stored: Vec<Point> = (bits(pass.tile).skip(lane_qubits).zip(frame.axes(pass.tile)))
+            .map(|(position, axis)| Point {
+                index: 1 << pass.store[usize::from(position)] >> lane_qubits,
+                slot: slot(axis.direction),
+            })
+            .collect();
+        stored.sort_by_key(|step| step.index);
+        let origin = |axis: frame::Axis| Constraint {
+            form: axis.value.equals(false),
+            remedy: Some(point(axis.direction)),
+        };
+        let mut route = Self {
+            outer: bits(low_bits(pass.live) >> lane_qubits & !tile).collect(),
+            slots: 1 << tile.count_ones(),
+            entry: Span::new(bits(tile & loaded).map(|bit| point(1 << bit))),
+            exit: Span::new(stored.into_iter()),
+            exit_origin: frame.axes(pass.tile).map(origin).collect(),
+            stages,
+            sweeps: Vec::with_capacity(drafts.len()),
+            coefficients: 0,
+            gradients: Vec::new(),
+        };
+        let mut zero = tile & !loaded;
+        for draft in drafts {
+            zero &= !draft.axes.iter().fold(0, |touched, axis| touched | axis.direction);
+            let stage = draft.stage;
+            route.push(Sweep::new(draft, &blocks[stage], zero, geometry, slot), stage, plan);
+        }
+        route.stages.retain(|stage| !stage.sweeps.is_empty());
+        route
+    }
+
+    fn push(&mut self, mut sweep: Sweep, stage: usize, plan: &Plan) {
+        let wanted = |angle: AngleId| plan.angles[angle as usize].wanted;
+        sweep.turn_gradients = sweep.turns().iter().any(|angle| wanted(*angle));
+        sweep.table_gradients = sweep.patches.iter().any(|patch| wanted(patch.angle));
+        self.gradients.extend(sweep.turns().iter().filter(|_| sweep.turn_gradients));
+        self.gradients
+            .extend(sweep.patches.iter().filter(|_| sweep.table_gradients).map(|patch| patch.angle));
+        sweep.first_coefficient = self.coefficients;
+        self.coefficients = sweep.coefficients().end;
+        let sweeps = &mut self.stages[stage].sweeps;
+        let first = if Range::is_empty(sweeps) { self.sweeps.len() } else { sweeps.start };
+        self.sweeps.push(sweep);
+        *sweeps = first..self.sweeps.len();
+    }
+
+    pub fn tiles(&self) -> usize {
+        1 << self.outer.len()
+    }
+}

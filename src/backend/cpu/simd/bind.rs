@@ -1,0 +1,187 @@
+//! Computes a route's coefficients from the values of its angles.
+//!
+//! A turn that all lanes share leaves its cosine out and takes half the arithmetic. The product of the
+//! missing cosines is the state's *scale*, which the next table or the store multiplies back in.
+
+use fearless_simd::{Select, Simd, SimdBase};
+
+use super::vector::{Complex, Vector, lanes, splat};
+use super::{Binding, Setting};
+use crate::backend::cpu::angles::Angles;
+use crate::backend::cpu::real::Real;
+use crate::backend::cpu::route::{Action, Lanes, MOST_LANES, Route, Sweep};
+use crate::ir::plan::AngleId;
+use crate::support::bits::{bits, low_bits};
+use crate::support::linalg::C64;
+
+/// Amplitudes grow by the inverse of the scale, and a gradient by its square, which must fit `f32`.
+const LEAST_SCALE: f64 = 1.0 / (1u64 << 30) as f64;
+
+/// If `binding` holds settings, they come from other samples of this call, and only what varies is redone.
+#[inline(always)]
+pub(super) fn bind<S: Simd, T: Real>(
+    simd: S,
+    route: &Route,
+    angles: &Angles<'_>,
+    binding: &mut Binding<'_, T>,
+) {
+    let (count, again) = (route.sweeps.len(), !binding.settings.is_empty());
+    binding.settings.resize(count, Setting::default());
+    let mut scale = 1.0;
+    for step in 0..count {
+        let index = if binding.backward { count - 1 - step } else { step };
+        let (sweep, setting) = (&route.sweeps[index], &mut binding.settings[index]);
+        if !again || setting.varies {
+            let (slots, size) = (sweep.coefficients(), 2 * lanes::<S, T>());
+            let coefficients = &mut binding.coefficients[slots.start * size..slots.end * size];
+            let binder = Binder { simd, sweep, angles, backward: binding.backward };
+            *setting = binder.sweep(scale, coefficients);
+        }
+        scale = setting.scale_after;
+    }
+}
+
+struct Binder<'a, S> {
+    simd: S,
+    sweep: &'a Sweep,
+    angles: &'a Angles<'a>,
+    backward: bool,
+}
+
+impl<S: Simd> Binder<'_, S> {
+    #[inline(always)]
+    fn sweep<T: Real>(&self, scale: f64, coefficients: &mut [T]) -> Setting {
+        let mut setting = Setting { scale_before: scale, scale_after: scale, full: false, varies: false };
+        let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.sweep.action_size());
+        match &self.sweep.action {
+            Action::Flip => {
+                let (stay, go) = (!self.sweep.lanes, self.sweep.lanes);
+                Complex::<S, T> {
+                    re: lane_marks::<S, T>(self.simd, stay),
+                    im: lane_marks::<S, T>(self.simd, go),
+                }
+                .write(action, 0);
+            }
+            Action::Dense(matrix) => self.dense(matrix, action),
+            Action::Turns(turns) => {
+                for step in 0..2 {
+                    if (step == 0) == self.backward {
+                        self.turns(turns, &mut setting, action);
+                    } else if !table.is_empty() {
+                        self.table(&mut setting, table);
+                    }
+                }
+            }
+        }
+        setting
+    }
+
+    /// exp(i factor angle), the other way round when undoing.
+    #[inline(always)]
+    fn phasor<T: Real>(&self, angle: AngleId, factor: f64, setting: &mut Setting) -> Complex<S, T> {
+        let factor = if self.backward { -factor } else { factor };
+        if !self.angles.varies(angle) {
+            let (sin, cos) = (factor * self.angles.value(angle, 0)).sin_cos();
+            return Complex::splat(self.simd, cos, sin);
+        }
+        setting.varies = true;
+        let (mut numbers, lanes) = ([T::default(); 2 * MOST_LANES], lanes::<S, T>());
+        for lane in 0..lanes {
+            let (sin, cos) = (factor * self.angles.value(angle, lane)).sin_cos();
+            (numbers[lane], numbers[lanes + lane]) = (T::narrow(cos), T::narrow(sin));
+        }
+        Complex::read(self.simd, &numbers, 0)
+    }
+
+    /// `value` in these lanes, and 1 in the others.
+    #[inline(always)]
+    fn only_in<T: Real>(&self, chosen: Lanes, value: Complex<S, T>) -> Complex<S, T> {
+        if chosen == low_bits(lanes::<S, T>()) as Lanes {
+            return value;
+        }
+        let one = Complex::<S, T>::splat(self.simd, 1.0, 0.0);
+        let mask = lane_marks::<S, T>(self.simd, chosen).simd_gt(one.im);
+        Complex { re: mask.select(value.re, one.re), im: mask.select(value.im, one.im) }
+    }
+
+    /// Takes the scale, if this sweep can multiply it in.
+    fn absorb(&self, setting: &mut Setting) -> f64 {
+        if self.sweep.complete { std::mem::replace(&mut setting.scale_after, 1.0) } else { 1.0 }
+    }
+
+    #[inline(always)]
+    fn table<T: Real>(&self, setting: &mut Setting, table: &mut [T]) {
+        let start = Complex::<S, T>::splat(self.simd, self.absorb(setting), 0.0);
+        for entry in 0..self.sweep.table_size() {
+            start.write(table, entry);
+        }
+        for patch in &self.sweep.patches {
+            let factor = self.only_in::<T>(patch.lanes, self.phasor(patch.angle, 1.0, setting));
+            for entry in bits(patch.entries) {
+                Complex::read(self.simd, table, entry.into()).times(factor).write(table, entry.into());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn turns<T: Real>(&self, turns: &[AngleId], setting: &mut Setting, coefficients: &mut [T]) {
+        let (sweep, simd) = (self.sweep, self.simd);
+        let uniform = sweep.complete && sweep.lanes == low_bits(lanes::<S, T>()) as Lanes;
+        let (mut tangents, mut scale) = ([0.0; 8], setting.scale_after);
+        for (tangent, angle) in tangents.iter_mut().zip(turns) {
+            setting.full |= !uniform || self.angles.varies(*angle);
+            if !setting.full {
+                let (sin, cos) = (self.angles.value(*angle, 0) / 2.0).sin_cos();
+                (*tangent, scale) = (if self.backward { -sin } else { sin } / cos, scale * cos);
+            }
+        }
+        setting.full |= scale.abs() < LEAST_SCALE;
+        if !setting.full {
+            setting.scale_after = scale;
+        }
+        for (place, angle) in turns.iter().enumerate() {
+            let mut coefficient = Complex::<S, T>::splat(simd, 1.0, tangents[place]);
+            if setting.full {
+                let rotation = self.only_in::<T>(sweep.lanes, self.phasor(*angle, 0.5, setting));
+                coefficient = rotation.scaled(splat::<S, T>(simd, self.absorb(setting)));
+            }
+            if let Some(lane_turn) = place.checked_sub(sweep.axes) {
+                coefficient.im *= lane_signs::<S, T>(simd, sweep.lane_targets[lane_turn]);
+            }
+            coefficient.write(coefficients, place);
+        }
+    }
+
+    /// For each output vector, the entries that multiply the kernel's four inputs.
+    #[inline(always)]
+    fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], coefficients: &mut [T]) {
+        let (lanes, axes) = (lanes::<S, T>(), self.sweep.axes);
+        let mut lane_rows = [0; MOST_LANES];
+        for (place, target) in self.sweep.lane_targets.iter().enumerate() {
+            for (lane, row) in lane_rows.iter_mut().enumerate() {
+                *row |= usize::from(lane as u8 & target != 0) << (axes + place);
+            }
+        }
+        for (place, numbers) in coefficients.chunks_exact_mut(3 * lanes).take(4 << axes).enumerate() {
+            for (lane, lane_row) in lane_rows[..lanes].iter().enumerate() {
+                let (row, column) = ((place / 4) | lane_row, (place % 4) ^ lane_row);
+                let entry = if self.backward { matrix[column][row].conj() } else { matrix[row][column] };
+                numbers[lane] = T::narrow(entry.re);
+                numbers[lanes + lane] = T::narrow(-entry.re - entry.im);
+                numbers[2 * lanes + lane] = T::narrow(entry.im - entry.re);
+            }
+        }
+    }
+}
+
+/// 1 in these lanes, and 0 in the others.
+#[inline(always)]
+pub(super) fn lane_marks<S: Simd, T: Real>(simd: S, chosen: Lanes) -> Vector<S, T> {
+    SimdBase::from_fn(simd, |lane| T::from(chosen >> lane & 1 == 1))
+}
+
+/// 1 in the lanes where a lane qubit is 1, and -1 in the others.
+#[inline(always)]
+pub(super) fn lane_signs<S: Simd, T: Real>(simd: S, qubit_mask: u8) -> Vector<S, T> {
+    SimdBase::from_fn(simd, |lane| T::from(if lane as u8 & qubit_mask == 0 { -1i8 } else { 1 }))
+}

@@ -1,0 +1,145 @@
+//! Expectations of Pauli strings, and the state that a weighted sum of them makes, a chunk at a time.
+//!
+//! The probes of a family differ only in their signs, so a Walsh-Hadamard transform serves them all at once.
+
+use fearless_simd::{Simd, SimdBase, SimdFloat};
+
+use super::tile::add;
+use super::vector::{Complex, Exchange, Vector, lanes, splat};
+use crate::backend::cpu::readout::{CHUNK, Family};
+use crate::backend::cpu::real::Real;
+use crate::support::bits::{bits, odd};
+
+/// With more members than this, a family repays the transform.
+const MOST_DIRECT: usize = 4;
+
+/// Adds the squared norm of each lane to `total`.
+#[inline(always)]
+pub(super) fn weigh<S: Simd, T: Real>(simd: S, chunk: &[T], total: &mut [f64]) {
+    let mut sums = [splat::<S, T>(simd, 0.0); 4];
+    let mut vectors = chunk.chunks_exact(4 * lanes::<S, T>());
+    for four in &mut vectors {
+        for (sum, numbers) in sums.iter_mut().zip(four.chunks_exact(lanes::<S, T>())) {
+            let vector = Vector::<S, T>::from_slice(simd, numbers);
+            *sum = vector.mul_add(vector, *sum);
+        }
+    }
+    debug_assert!(vectors.remainder().is_empty());
+    add::<S, T>((sums[0] + sums[1]) + (sums[2] + sums[3]), 1.0, total);
+}
+
+/// Adds chunk number `chunk`'s share of each probe to its lanes of `totals`.
+#[inline(always)]
+pub(super) fn measure<S: Simd, T: Real>(
+    simd: S,
+    families: &[Family],
+    state: &[T],
+    chunk: usize,
+    totals: &mut [f64],
+) {
+    let (lanes, zero) = (lanes::<S, T>(), splat::<S, T>(simd, 0.0));
+    let size = CHUNK.min(state.len() / (2 * lanes));
+    let own = &state[chunk * size * 2 * lanes..][..size * 2 * lanes];
+    let mut products = [zero; CHUNK];
+    for family in families {
+        // A chunk and its partner give conjugate terms, so one of them counts twice.
+        let partner = chunk ^ (family.x / CHUNK);
+        if partner < chunk {
+            continue;
+        }
+        let (other, exchange) =
+            (&state[partner * own.len()..][..own.len()], Exchange::new(simd, family.lane_x));
+        for (at, product) in products[..size].iter_mut().enumerate() {
+            let bra = Complex::<S, T>::read(simd, own, at);
+            let [ket] = exchange.apply([Complex::read(simd, other, at ^ (family.x % CHUNK))]);
+            *product = if family.imaginary { bra.cross(ket, zero) } else { bra.dot(ket, zero) };
+        }
+        for at in bits(family.excluded) {
+            products[usize::from(at)] = zero;
+        }
+        let direct = family.members.len() <= MOST_DIRECT;
+        if !direct {
+            transform::<S, T>(&mut products[..size]);
+        }
+        for member in family.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
+            let sum = match direct {
+                true => signed_sum::<S, T>(zero, &products[..size], member.z % CHUNK),
+                false => products[member.z % CHUNK],
+            };
+            let factor = sign(chunk & (member.z / CHUNK)) * if partner == chunk { 1.0 } else { 2.0 };
+            add::<S, T>(sum, factor, &mut totals[member.probe * lanes..]);
+        }
+    }
+}
+
+/// Sets `lambda`, which is chunk number `chunk`, to the sum of each probe times its lanes of `weights` on `state`.
+#[inline(always)]
+pub(super) fn observe<S: Simd, T: Real>(
+    simd: S,
+    families: &[Family],
+    weights: &[T],
+    state: &[T],
+    chunk: usize,
+    lambda: &mut [T],
+) {
+    let (lanes, zero) = (lanes::<S, T>(), splat::<S, T>(simd, 0.0));
+    let size = lambda.len() / (2 * lanes);
+    let mut factors = [zero; CHUNK];
+    lambda.fill(T::default());
+    for family in families {
+        let direct = family.members.len() <= MOST_DIRECT;
+        factors[..size].fill(zero);
+        for member in family.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
+            let weight = Vector::<S, T>::from_slice(simd, &weights[member.probe * lanes..][..lanes]);
+            let signed =
+                if odd((chunk & (member.z / CHUNK)) as u64) { [-weight, weight] } else { [weight, -weight] };
+            if direct {
+                for (at, factor) in factors[..size].iter_mut().enumerate() {
+                    *factor += signed[usize::from(odd((at & member.z) as u64))];
+                }
+            } else {
+                factors[member.z % CHUNK] += signed[0];
+            }
+        }
+        if !direct {
+            transform::<S, T>(&mut factors[..size]);
+        }
+        for at in bits(family.excluded) {
+            factors[usize::from(at)] = zero;
+        }
+        let other = &state[(chunk ^ (family.x / CHUNK)) * lambda.len()..][..lambda.len()];
+        let exchange = Exchange::new(simd, family.lane_x);
+        for (at, factor) in factors[..size].iter().enumerate() {
+            let [ket] = exchange.apply([Complex::<S, T>::read(simd, other, at ^ (family.x % CHUNK))]);
+            let ket = if family.imaginary { Complex { re: ket.im, im: -ket.re } } else { ket };
+            Complex::read(simd, lambda, at).plus(ket, *factor).write(lambda, at);
+        }
+    }
+}
+
+#[inline(always)]
+fn sign(mask: usize) -> f64 {
+    if odd(mask as u64) { -1.0 } else { 1.0 }
+}
+
+#[inline(always)]
+fn signed_sum<S: Simd, T: Real>(zero: Vector<S, T>, values: &[Vector<S, T>], z: usize) -> Vector<S, T> {
+    let mut sums = [zero; 2];
+    for (pair, values) in values.chunks_exact(2).enumerate() {
+        let sum = if z & 1 == 0 { values[0] + values[1] } else { values[0] - values[1] };
+        sums[usize::from(odd((pair & z >> 1) as u64))] += sum;
+    }
+    sums[0] - sums[1]
+}
+
+#[inline(always)]
+fn transform<S: Simd, T: Real>(values: &mut [Vector<S, T>]) {
+    for level in 0..values.len().ilog2() {
+        for block in values.chunks_exact_mut(2 << level) {
+            let (low, high) = block.split_at_mut(1 << level);
+            for (a, b) in low.iter_mut().zip(high) {
+                (*a, *b) = (*a + *b, *a - *b);
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Complex numbers across the lanes of SIMD vectors.
+
+use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
+
+use crate::backend::cpu::real::Real;
+
+pub(super) type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
+
+#[inline(always)]
+pub(super) fn lanes<S: Simd, T: Real>() -> usize {
+    Vector::<S, T>::LEN
+}
+
+#[inline(always)]
+pub(super) fn splat<S: Simd, T: Real>(simd: S, value: f64) -> Vector<S, T> {
+    SimdBase::splat(simd, T::narrow(value))
+}
+
+/// The contents of one slot.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Complex<S: Simd, T: Real> {
+    pub re: Vector<S, T>,
+    pub im: Vector<S, T>,
+}
+
+/// Half a slot.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Sum<S: Simd, T: Real>(pub Vector<S, T>);
+
+impl<S: Simd, T: Real> Complex<S, T> {
+    #[inline(always)]
+    pub fn splat(simd: S, re: f64, im: f64) -> Self {
+        Self { re: splat::<S, T>(simd, re), im: splat::<S, T>(simd, im) }
+    }
+
+    #[inline(always)]
+    pub fn read(simd: S, numbers: &[T], slot: usize) -> Self {
+        let lanes = lanes::<S, T>();
+        let (re, im) = numbers[2 * lanes * slot..][..2 * lanes].split_at(lanes);
+        Self { re: SimdBase::from_slice(simd, re), im: SimdBase::from_slice(simd, im) }
+    }
+
+    #[inline(always)]
+    pub fn write(self, numbers: &mut [T], slot: usize) {
+        let lanes = lanes::<S, T>();
+        let (re, im) = numbers[2 * lanes * slot..][..2 * lanes].split_at_mut(lanes);
+        self.re.store_slice(re);
+        self.im.store_slice(im);
+    }
+
+    #[inline(always)]
+    pub fn times(self, other: Self) -> Self {
+        Self {
+            re: self.re.mul_sub(other.re, self.im * other.im),
+            im: self.re.mul_add(other.im, self.im * other.re),
+        }
+    }
+
+    #[inline(always)]
+    pub fn scaled(self, factor: Vector<S, T>) -> Self {
+        Self { re: self.re * factor, im: self.im * factor }
+    }
+
+    /// `self + other * factor`.
+    #[inline(always)]
+    pub fn plus(self, other: Self, factor: Vector<S, T>) -> Self {
+        Self { re: other.re.mul_add(factor, self.re), im: other.im.mul_add(factor, self.im) }
+    }
+
+    /// `sum` plus the real part of `conj(self) * other`.
+    #[inline(always)]
+    pub fn dot(self, other: Self, sum: Vector<S, T>) -> Vector<S, T> {
+        self.re.mul_add(other.re, self.im.mul_add(other.im, sum))
+    }
+
+    /// `sum` plus the imaginary part of `conj(self) * other`.
+    #[inline(always)]
+    pub fn cross(self, other: Self, sum: Vector<S, T>) -> Vector<S, T> {
+        self.re.mul_add(other.im, self.im.mul_add(-other.re, sum))
+    }
+}
+
+/// Moves each lane to the one whose number differs in some bits.
+#[derive(Clone, Copy)]
+pub(super) struct Exchange<S: Simd, T: Real> {
+    bytes: <Vector<S, T> as SimdBase<S>>::ByteVector,
+    within: bool,
+    across: bool,
+}
+
+/// For each XOR of byte offsets in steps of 4, where in its block each byte of a vector comes from.
+const fn sources(block: usize) -> [[u8; 64]; 16] {
+    let mut sources = [[0; 64]; 16];
+    let mut at = 0;
+    while at < 16 * 64 {
+        sources[at / 64][at % 64] = ((at % block) ^ (at / 64 * 4)) as u8;
+        at += 1;
+    }
+    sources
+}
+
+impl<S: Simd, T: Real> Exchange<S, T> {
+    const WIDTH: usize = size_of::<Vector<S, T>>();
+
+    #[inline(always)]
+    pub fn new(simd: S, lane_bits: u8) -> Self {
+        let offset = usize::from(lane_bits) * size_of::<T>();
+        // AVX2 shuffles bytes only within halves, so exchanging the halves is a step of its own.
+        let across = Self::WIDTH == 32 && offset & 16 != 0;
+        let offset = if across { offset - 16 } else { offset };
+        let sources = const { &sources(if Self::WIDTH == 64 { 64 } else { 16 }) };
+        let bytes = SimdBase::from_slice(simd, &sources[offset / 4][..Self::WIDTH]);
+        Self { bytes, within: offset != 0, across }
+    }
+
+    #[inline(always)]
+    pub fn apply<const N: usize>(&self, mut values: [Complex<S, T>; N]) -> [Complex<S, T>; N] {
+        if self.across {
+            for value in &mut values {
+                *value = Complex { re: Self::halves(value.re), im: Self::halves(value.im) };
+            }
+        }
+        if self.within {
+            for value in &mut values {
+                *value = Complex { re: self.shuffled(value.re), im: self.shuffled(value.im) };
+            }
+        }
+        values
+    }
+
+    /// Replaces each vector by a function of its place, itself and its exchanged self. It serves one lane qubit.
+    #[inline(always)]
+    pub fn pair(
+        &self,
+        values: &mut [Vector<S, T>],
+        mut combine: impl FnMut(usize, Vector<S, T>, Vector<S, T>) -> Vector<S, T>,
+    ) {
+        // One branch for all the vectors. A single lane qubit lies either across the halves or within them.
+        if self.across {
+            for (place, value) in values.iter_mut().enumerate() {
+                *value = combine(place, *value, Self::halves(*value));
+            }
+        } else {
+            for (place, value) in values.iter_mut().enumerate() {
+                *value = combine(place, *value, self.shuffled(*value));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn halves(vector: Vector<S, T>) -> Vector<S, T> {
+        if size_of::<T>() == 4 { vector.slide::<4>(vector) } else { vector.slide::<2>(vector) }
+    }
+
+    #[inline(always)]
+    fn shuffled(&self, vector: Vector<S, T>) -> Vector<S, T> {
+        match Self::WIDTH {
+            64 => vector.swizzle_dyn(self.bytes),
+            _ => vector.swizzle_dyn_within_blocks(self.bytes),
+        }
+    }
+}

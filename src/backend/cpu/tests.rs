@@ -1,0 +1,184 @@
+//! Random jobs against the reference, on every instruction set that this processor has.
+
+use std::cell::Cell;
+
+use super::*;
+use crate::backend::{Answer, Ask, Call, Monitor};
+use crate::support::error::Error;
+use crate::testing::{Case, Random, Shape, check, check_asks};
+
+const OPTIONS: CpuOptions =
+    CpuOptions { precision: Precision::F32, threads: Some(2), optimize: true, memory: None };
+
+/// Every instruction set in both precisions.
+fn variants(caches: Caches) -> Vec<Cpu> {
+    let both = |instructions: InstructionSet| {
+        [Precision::F32, Precision::F64].map(|precision| Cpu {
+            options: CpuOptions { precision, ..OPTIONS },
+            instructions: instructions.clone(),
+            caches,
+        })
+    };
+    InstructionSet::available().into_iter().flat_map(both).collect()
+}
+
+/// So small that short circuits on a few qubits take many passes and stages.
+fn tiny_caches(random: &mut Random) -> Caches {
+    Caches {
+        tile: random.pick(&[256, 512, 2048]),
+        block: random.pick(&[128, 512]),
+        run: random.pick(&[1, 128]),
+    }
+}
+
+fn verify(cpu: &Cpu, case: &Case) {
+    check(&*cpu.compile(case.job.clone()), case, cpu.options.precision);
+}
+
+fn run(cpu: &Cpu, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
+    let columns = case.column_slices();
+    cpu.compile(case.job.clone()).run(&Call {
+        batch: case.batch,
+        columns: &columns,
+        given: case.given_rows(),
+        ask,
+        monitor,
+    })
+}
+
+#[test]
+fn random_jobs_match_the_reference_with_tiny_tiles() {
+    for seed in 0..180 {
+        let mut random = Random::new(seed);
+        let case = Case::random(seed, 1 + seed as usize % 9, random.below(40));
+        for mut cpu in variants(tiny_caches(&mut random)) {
+            cpu.options.optimize = seed % 10 != 0;
+            verify(&cpu, &case);
+        }
+    }
+}
+
+#[test]
+fn batches_in_lanes_match_the_reference() {
+    for seed in 0..48 {
+        let mut random = Random::new(seed);
+        let (qubits, batch) = (1 + seed as usize % 8, random.pick(&[7, 8, 16, 23, 50]));
+        let shape = Shape { qubits, gates: 25, batch, columns: 4, given: random.pick(&[0, 0, qubits]) };
+        let caches = if seed % 3 == 0 { Caches::default() } else { tiny_caches(&mut random) };
+        variants(caches).iter().for_each(|cpu| verify(cpu, &Case::shaped(seed, shape)));
+    }
+}
+
+#[test]
+fn larger_states_match_the_reference() {
+    for (seed, qubits, columns) in [(1, 11, 3), (2, 12, 2), (3, 13, 1), (4, 15, 0), (5, 17, 0)] {
+        let case = Case::shaped(seed, Shape { qubits, gates: 70, batch: 1, columns, given: 0 });
+        verify(&Cpu::new(OPTIONS), &case);
+    }
+}
+
+/// Layers of turns fill the widest kernels, and turns near a half drive the scale to its limit.
+#[test]
+fn layered_circuits_match_the_reference() {
+    for seed in 0..16 {
+        let (mut random, qubits) = (Random::new(seed), 7 + seed as usize % 3);
+        let mut job = (*Case::shaped(
+            seed,
+            Shape { qubits, gates: 0, batch: 1, columns: seed as usize % 2 * 3, given: 0 },
+        )
+        .job)
+            .clone();
+        for _ in 0..5 {
+            let (turn, symbols) = (random.pick(&["ry", "rx", "rot", "h"]), job.columns.len());
+            job.gates.extend((0..qubits as u32).map(|qubit| random.named(turn, &[qubit], symbols)));
+            job.gates.extend((0..qubits).map(|_| random.one_of(&["cx", "cz", "rzz"], qubits, symbols)));
+        }
+        let case = Case::of_job(seed, job, random.pick(&[1, 8]));
+        variants(Caches::default()).iter().for_each(|cpu| verify(cpu, &case));
+    }
+}
+
+#[test]
+fn ten_thousand_gates_hold_the_stated_accuracy() {
+    let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, given: 0 });
+    for cpu in variants(Caches::default()) {
+        let ask = Ask { readout: true, state: true, ..Ask::default() };
+        check_asks(&*cpu.compile(case.job.clone()), &case, cpu.options.precision, &[ask]);
+    }
+}
+
+#[test]
+fn results_do_not_depend_on_the_threads() {
+    for batch in [1, 3, 40] {
+        let case = Case::shaped(3, Shape { qubits: 13, gates: 80, batch, columns: 5, given: 0 });
+        let ask = Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() };
+        let answers = [1, 2, 5].map(|threads| {
+            let mut cpu = Cpu::new(CpuOptions { threads: Some(threads), ..OPTIONS });
+            cpu.caches.tile = 8 << 10;
+            let answer = run(&cpu, &case, ask, &()).unwrap();
+            (answer.readout, answer.column_gradients)
+        });
+        assert!(answers[0].1.iter().any(|gradient| *gradient != 0.0));
+        assert!(answers.iter().all(|answer| *answer == answers[0]));
+    }
+}
+
+#[test]
+fn a_state_that_cannot_fit_is_refused_with_its_size() {
+    let case = Case::shaped(1, Shape { qubits: 50, gates: 5, batch: 1, columns: 0, given: 0 });
+    let refusal = run(&Cpu::new(OPTIONS), &case, Ask::default(), &()).unwrap_err();
+    assert!(matches!(refusal, Error::Memory { needed, .. } if needed == 8 << 50), "{refusal}");
+}
+
+#[test]
+fn a_monitor_stops_a_long_run() {
+    struct Impatient(Cell<bool>);
+    impl Monitor for Impatient {
+        fn progress(&self, done: f64) -> Result<()> {
+            self.0.set(done < 1.0);
+            Err(Error::Interrupted)
+        }
+    }
+    let case = Case::shaped(2, Shape { qubits: 22, gates: 5000, batch: 1, columns: 0, given: 0 });
+    let monitor = Impatient(Cell::new(false));
+    assert!(matches!(run(&Cpu::new(OPTIONS), &case, Ask::default(), &monitor), Err(Error::Interrupted)));
+    assert!(monitor.0.get());
+}
+
+#[test]
+fn gradients_reuse_the_states_of_the_same_forward_call_only() {
+    struct Forward(Cell<bool>);
+    impl Monitor for Forward {
+        fn is_profiling(&self) -> bool {
+            true
+        }
+        fn record(&self, span: crate::backend::Span) {
+            self.0.set(self.0.get() || matches!(span.step, crate::backend::Step::Pass(_)));
+        }
+    }
+    for (seed, batch, given) in [(1, 1, 0), (2, 3, 7), (3, 40, 0), (4, 16, 2)] {
+        let case = Case::shaped(seed, Shape { qubits: 7, gates: 60, batch, columns: 4, given });
+        let other = Case::of_job(seed + 100, (*case.job).clone(), batch);
+        let cpu = Cpu::new(OPTIONS);
+        let executable = cpu.compile(case.job.clone());
+        let call = |case: &Case, ask: Ask<'_>| {
+            let (columns, monitor) = (case.column_slices(), Forward(Cell::new(false)));
+            let call = Call { batch, columns: &columns, given: case.given_rows(), ask, monitor: &monitor };
+            let answer = executable.run(&call).unwrap();
+            ((answer.column_gradients, answer.given_gradients), monitor.0.get())
+        };
+        let forward = Ask { readout: true, ..Ask::default() };
+        let backward = Ask { cotangent: Some(case.cotangent_rows()), ..Ask::default() };
+        let (expected, _) = call(&case, backward);
+        assert!(expected.0.iter().any(|gradient| *gradient != 0.0));
+        for (earlier, reuses) in [(Some(&case), true), (None, false), (Some(&other), false)] {
+            if let Some(earlier) = earlier {
+                call(earlier, forward);
+            }
+            let (found, ran_forward) = call(&case, backward);
+            assert_eq!(found, expected);
+            // Only a lone state has its passes timed.
+            assert!(batch > 1 || ran_forward != reuses);
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! The adapters of this machine, each listed once.
+
+use std::panic::catch_unwind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use super::compiled::Compiled;
+use super::device::{Device, panic_message};
+use super::session::Session;
+use super::{lock, native};
+use crate::backend::wgsl::{self, Buffer, Limits, MOST_QUBITS, Settings};
+use crate::ir::job::{Job, Precision};
+use crate::support::error::{Error, Result};
+use crate::support::memory;
+
+/// The share of a device's memory budget past which an allocation fails instead of being paged out.
+const BUDGET_PERCENT: u8 = 98;
+/// What a run needs besides its states.
+const OVERHEAD_BYTES: u64 = 128 << 20;
+
+/// The process that loaded the drivers.
+static OWNER: OnceLock<u32> = OnceLock::new();
+/// Some drivers crash when two threads create devices at once.
+static CREATION: Mutex<()> = Mutex::new(());
+
+/// From the most to the least preferred.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Discrete,
+    Integrated,
+    Other,
+    Software,
+}
+
+pub(crate) struct Adapter {
+    pub name: String,
+    pub kind: Kind,
+    pub backend: &'static str,
+    pub vendor: u32,
+    pub device: u32,
+    pub driver: String,
+    /// Empty where the back end does not tell it.
+    pub pci_bus_id: String,
+    pub uuid: Option<[u8; 16]>,
+    pub limits: Limits,
+    pub has_f64: bool,
+    pub has_timestamps: bool,
+    /// Whether kernels keep their bounds checks.
+    pub(super) checked: bool,
+    pub(super) raw: wgpu::Adapter,
+    cache: OnceLock<PathBuf>,
+    /// Devices are never dropped, because dropping one during exit crashes some drivers.
+    opened: Mutex<Option<&'static Device>>,
+}
+
+/// Every adapter, the best kind first. The first call loads the drivers.
+pub(crate) fn adapters() -> Result<&'static [Adapter]> {
+    static FOUND: OnceLock<Result<Vec<Adapter>>> = OnceLock::new();
+    OWNER.get_or_init(std::process::id);
+    refuse_if_forked()?;
+    let found = FOUND.get_or_init(|| {
+        catch_unwind(enumerate)
+            .map_err(|panic| Error::Device(format!("listing the GPUs failed: {}", panic_message(&*panic))))
+    });
+    found.as_deref().map_err(Error::clone)
+}
+
+/// Whether this is a fork of the process that loaded the drivers, whose handles it must not touch.
+pub(crate) fn is_forked() -> bool {
+    OWNER.get().is_some_and(|owner| *owner != std::process::id())
+}
+
+pub(super) fn refuse_if_forked() -> Result<()> {
+    if is_forked() {
+        let advice = "use the CPU here, or start the process with `spawn`";
+        return Err(Error::Device(format!(
+            "a process that was forked after using a GPU cannot use one; {advice}"
+        )));
+    }
+    Ok(())
+}
+
+fn enumerate() -> Vec<Adapter> {
+    let flags = wgpu::InstanceFlags::empty();
+    let mut descriptor =
+        wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }
+            .with_env();
+    // Set last, because reading the environment resets it.
+    descriptor.memory_budget_thresholds.for_resource_creation = Some(BUDGET_PERCENT);
+    let checked = descriptor.flags.contains(wgpu::InstanceFlags::VALIDATION);
+    let instance = wgpu::Instance::new(descriptor);
+
+    let mut found: Vec<Adapter> = Vec::new();
+    // Vulkan comes before DX12, which may have only its slow shader compiler.
+    for backend in [wgpu::Backends::VULKAN, wgpu::Backends::METAL, wgpu::Backends::DX12] {
+        for raw in pollster::block_on(instance.enumerate_adapters(backend)) {
+            let adapter = Adapter::new(raw, checked);
+            if !found.iter().any(|known| known.identity().is_same_card(&adapter.identity())) {
+                found.push(adapter);
+            }
+        }
+    }
+    found.sort_by(|a, b| (a.kind, &a.pci_bus_id).cmp(&(b.kind, &b.pci_bus_id)));
+    found
+}
+
+/// What tells one card from another.
+#[derive(Clone, Copy)]
+pub(super) struct Identity<'a> {
+    pub backend: &'a str,
+    pub model: (u32, u32),
+    pub pci_bus_id: &'a str,
+    pub uuid: Option<[u8; 16]>,
+}
+
+impl Identity<'_> {
+    pub fn is_same_card(&self, other: &Self) -> bool {
+        if self.model != other.model {
+            return false;
+        }
+        // A back end that sees one card of a model sees them all.
+        if self.backend != other.backend {
+            return true;
+        }
+        // Only Vulkan can load two drivers for a card, and DX12 gives identical cards the same bus id.
+        let same_bus = !self.pci_bus_id.is_empty() && self.pci_bus_id == other.pci_bus_id;
+        self.backend == "Vulkan" && (same_bus || self.uuid.is_some() && self.uuid == other.uuid)
+    }
+}
+
+impl Adapter {
+    pub(super) fn new(raw: wgpu::Adapter, checked: bool) -> Self {
+        let (info, limits, features) = (raw.get_info(), raw.limits(), raw.features());
+        let kind = match info.device_type {
+            wgpu::DeviceType::DiscreteGpu => Kind::Discrete,
+            wgpu::DeviceType::IntegratedGpu => Kind::Integrated,
+            wgpu::DeviceType::Cpu => Kind::Software,
+            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => Kind::Other,
+        };
+        let limits = Limits {
+            workgroup_bytes: limits.max_compute_workgroup_storage_size,
+            invocations: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x),
+            binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+            storage_buffers: limits.max_storage_buffers_per_shader_stage,
+            submission_work: match kind {
+                Kind::Discrete => 1 << 35,
+                Kind::Integrated | Kind::Other => Limits::WEBGPU.submission_work,
+                Kind::Software => 1 << 30,
+            },
+        };
+        Self {
+            name: info.name,
+            kind,
+            backend: match info.backend {
+                wgpu::Backend::Vulkan => "Vulkan",
+                wgpu::Backend::Metal => "Metal",
+                _ => "DX12",
+            },
+            vendor: info.vendor,
+            device: info.device,
+            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+            pci_bus_id: info.device_pci_bus_id,
+            uuid: native::uuid(&raw),
+            limits,
+            has_f64: features.contains(wgpu::Features::SHADER_F64),
+            has_timestamps: features.contains(wgpu::Features::TIMESTAMP_QUERY),
+            checked,
+            raw,
+            cache: OnceLock::new(),
+            opened: Mutex::new(None),
+        }
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        let model = (self.vendor, self.device);
+        Identity { backend: self.backend, model, pci_bus_id: &self.pci_bus_id, uuid: self.uuid }
+    }
+
+    /// The bytes that a run can have now, counting those that earlier runs have left allocated.
+    pub fn memory(&self) -> u64 {
+        if is_forked() {
+            return 0;
+        }
+        let held = lock(&self.opened).map_or(0, Device::held_bytes);
+        let free = match (self.kind, native::free_memory(&self.raw, held)) {
+            (Kind::Software, _) | (_, None) => memory::available(),
+            (Kind::Integrated, Some(free)) => free.min(memory::available()),
+            (_, Some(free)) => free,
+        };
+        free.saturating_add(held)
+    }
+
+    /// The most qubits that its memory holds now. 0 if it lacks the precision.
+    pub fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize {
+        if precision == Precision::F64 && !self.has_f64 {
+            return 0;
+        }
+        let (memory, amplitude) = (self.memory(), precision.amplitude_bytes() as u64);
+        let amplitudes = (memory - OVERHEAD_BYTES.min(memory / 4)) / (amplitude << u32::from(gradients));
+        (amplitudes.max(1).ilog2() as usize).min(MOST_QUBITS)
+    }
+
+    /// Opens the device, which a run otherwise does. Compiled pipelines are kept in the folder `cache`.
+    pub fn open(&self, cache: Option<&Path>) -> Result<()> {
+        refuse_if_forked()?;
+        if let Some(cache) = cache {
+            self.cache.get_or_init(|| cache.to_owned());
+        }
+        self.opened().map(drop)
+    }
+
+    pub fn is_open(&self) -> bool {
+        !is_forked() && lock(&self.opened).is_some_and(|device| !device.is_lost())
+    }
+
+    /// The open device, or a new one if there is none or it was lost.
+    pub(super) fn opened(&self) -> Result<&'static Device> {
+        refuse_if_forked()?;
+        let mut opened = lock(&self.opened);
+        if let Some(device) = opened.filter(|device| !device.is_lost()) {
+            return Ok(device);
+        }
+        let _alone = lock(&CREATION);
+        let device = Device::open(self, self.cache.get().map(PathBuf::as_path))?;
+        Ok(*opened.insert(Box::leak(Box::new(device))))
+    }
+
+    /// Frees the buffers if they are large and this job was the last to use them.
+    pub(super) fn forget_job(&self, job: u64) {
+        if !is_forked() {
+            lock(&self.opened).inspect(|device| device.forget_job(job));
+        }
+    }
+
+    /// Measures the bytes per second that a plain copy reads and writes.
+    pub fn copy_rate(&self) -> Result<f64> {
+        const LONG_ENOUGH: f64 = 0.02;
+        // Together the buffers are larger than a GPU's caches, where its memory allows.
+        let count = if self.kind == Kind::Discrete && self.memory() > 1 << 30 { 8 } else { 2 };
+        let bits =
+            (self.limits.binding_bytes / 8).ilog2().min(if self.kind == Kind::Software { 21 } else { 23 });
+        let copy = |at| wgsl::copy(Buffer::Psi(at), Buffer::Psi((at + 1) % count), bits as usize);
+        let round: Vec<_> = (0..count).step_by(2).map(copy).collect();
+        let mut session = Session::begin(self.opened()?, 0, &())?;
+        session.reserve(&(0..count).map(|at| (Buffer::Psi(at), 8 << bits)).collect::<Vec<_>>(), 0)?;
+        let mut timed = |rounds: usize| -> Result<(f64, f64)> {
+            let launches: Vec<_> = round.iter().cycle().take(rounds * round.len()).cloned().collect();
+            let (bytes, start) = (launches.iter().map(|launch| launch.bytes).sum::<u64>(), Instant::now());
+            session.launch(launches)?;
+            session.read(&[])?;
+            Ok((bytes as f64, start.elapsed().as_secs_f64()))
+        };
+        // The first round builds the kernel and touches the memory.
+        timed(1)?;
+        let mut best = 0.0;
+        for doublings in 0..12 {
+            let (bytes, seconds) = timed(1 << doublings)?;
+            best = f64::max(best, bytes / seconds);
+            if seconds > LONG_ENOUGH && doublings > 0 {
+                break;
+            }
+        }
+        session.release();
+        Ok(best)
+    }
+
+    /// Plans a job for this adapter. It neither opens the device nor allocates.
+    pub fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<Compiled>> {
+        refuse_if_forked()?;
+        if settings.precision == Precision::F64 && !self.has_f64 {
+            return Err(Error::Device(format!("{} has no f64; use f32, or the CPU", self.name)));
+        }
+        Compiled::new(self, job, settings).map(Arc::new)
+    }
+}

@@ -1,0 +1,91 @@
+//! What tests need of a GPU: an adapter, private copies of it, and faults to order.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::adapter::{Adapter, adapters};
+use super::device::Device;
+use super::lock;
+use crate::backend::wgsl::Limits;
+use crate::support::error::Result;
+
+/// The best adapter. Without one a test is skipped, with a note, except in CI.
+pub(crate) fn test_adapter() -> Option<&'static Adapter> {
+    let adapter = adapters().expect("listing the adapters").first();
+    if adapter.is_none() {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs a GPU adapter, such as lavapipe");
+        // Written past the test harness, which hides the output of a test that passes.
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        let note = format!("skipped {test}: no GPU adapter\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).expect("writing a note");
+    }
+    adapter
+}
+
+/// The numbers count from 0, from when the fault is ordered. Each strikes once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fault {
+    /// This allocation finds no memory.
+    Allocation(usize),
+    /// The device is destroyed just before this submission.
+    Loss(usize),
+    /// This submission reports success without having run.
+    Silence(usize),
+}
+
+#[derive(Default)]
+pub(super) struct Faults {
+    ordered: Mutex<Option<Fault>>,
+    pub allocations: AtomicUsize,
+    pub submissions: AtomicUsize,
+    pub launches: AtomicUsize,
+    pub reads: AtomicUsize,
+}
+
+impl Faults {
+    fn strikes(&self, fault: Fault) -> bool {
+        lock(&self.ordered).take_if(|ordered| *ordered == fault).is_some()
+    }
+
+    pub fn allocation(&self, device: &Device) -> Result<()> {
+        let number = self.allocations.fetch_add(1, Ordering::Relaxed);
+        if self.strikes(Fault::Allocation(number)) { Err(device.exhausted()) } else { Ok(()) }
+    }
+
+    pub fn submission(
+        &self,
+        device: &Device,
+        commands: wgpu::CommandBuffer,
+        launches: usize,
+        reads: bool,
+    ) -> wgpu::CommandBuffer {
+        let number = self.submissions.fetch_add(1, Ordering::Relaxed);
+        self.launches.fetch_add(launches, Ordering::Relaxed);
+        self.reads.fetch_add(reads.into(), Ordering::Relaxed);
+        if self.strikes(Fault::Loss(number)) {
+            device.raw.destroy();
+        }
+        if self.strikes(Fault::Silence(number)) {
+            return device.raw.create_command_encoder(&Default::default()).finish();
+        }
+        commands
+    }
+}
+
+impl Adapter {
+    /// The same adapter with a device of its own, which other tests do not see.
+    pub fn twin(&self, limits: Limits, checked: bool) -> &'static Self {
+        let mut twin = Self::new(self.raw.clone(), checked);
+        twin.limits = limits;
+        Box::leak(Box::new(twin))
+    }
+
+    /// Also starts the counts of allocations, submissions, launches and reads again.
+    pub fn order_fault(&self, fault: Option<Fault>) {
+        let faults = &self.opened().expect("opening the device").faults;
+        *lock(&faults.ordered) = fault;
+        for count in [&faults.allocations, &faults.submissions, &faults.launches, &faults.reads] {
+            count.store(0, Ordering::Relaxed);
+        }
+    }
+}

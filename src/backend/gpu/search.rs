@@ -1,0 +1,155 @@
+//! Draws and the likeliest states. The device sums blocks of amplitudes, the host picks among the
+//! blocks in double precision, and the device looks inside the chosen ones.
+
+use super::chunks::check_norms;
+use super::session::Session;
+use crate::backend::Rows;
+use crate::backend::wgsl::{Buffer, Chunk, MOST_LOOKUPS, decode, encode};
+use crate::ir::plan::order::qubit_index;
+use crate::support::bits::low_bits;
+use crate::support::error::Result;
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub draws: Vec<u64>,
+    pub top: Vec<(u64, f64)>,
+    /// The squared norm of each state.
+    pub norms: Vec<f64>,
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    total: f64,
+    largest: f64,
+}
+
+struct Search<'a, 'b> {
+    session: &'a mut Session<'b>,
+    chunk: &'a Chunk<'a>,
+    /// Sample after sample.
+    blocks: Vec<Block>,
+    per_sample: usize,
+    norms: Vec<f64>,
+}
+
+/// `first` is the chunk's first sample in the call.
+pub(super) fn run(session: &mut Session<'_>, chunk: &Chunk<'_>, first: usize) -> Result<Found> {
+    let blueprint = chunk.blueprint;
+    let per_sample = 1 << (blueprint.state_bits() - blueprint.block_bits());
+    let bytes =
+        session.read(&[(Buffer::Blocks, 2 * blueprint.real_bytes() * chunk.samples * per_sample as u64)])?;
+    let mut numbers = decode(blueprint.precision(), &bytes[0]);
+    let blocks: Vec<Block> =
+        std::iter::from_fn(|| Some(Block { total: numbers.next()?, largest: numbers.next()? })).collect();
+    let norms: Vec<f64> =
+        blocks.chunks(per_sample).map(|row| row.iter().map(|block| block.total).sum()).collect();
+    check_norms(session, blueprint, &norms)?;
+
+    let mut search = Search { session, chunk, blocks, per_sample, norms };
+    let draws = chunk.ask.draws.map(|draws| search.draws(draws, first)).transpose()?.unwrap_or_default();
+    let top = (chunk.ask.top > 0).then(|| search.top()).transpose()?.unwrap_or_default();
+    Ok(Found { draws, top, norms: search.norms })
+}
+
+impl Search<'_, '_> {
+    fn draws(&mut self, draws: Rows<'_, f64>, first: usize) -> Result<Vec<u64>> {
+        let mut found = Vec::with_capacity(self.norms.len() * draws.width);
+        let (mut chosen, mut rests) = (Vec::new(), Vec::new());
+        for sample in 0..self.norms.len() {
+            let start = sample * self.per_sample;
+            let row = &self.blocks[start..][..self.per_sample];
+            let last = start + row.iter().rposition(|block| block.total > 0.0).unwrap_or(0);
+            let (mut block, mut passed) = (start, 0.0);
+            for draw in draws.row(first + sample) {
+                let point = draw * self.norms[sample];
+                while block < last && passed + self.blocks[block].total <= point {
+                    passed += self.blocks[block].total;
+                    block += 1;
+                }
+                chosen.push(block as u64);
+                rests.push(point - passed);
+                if chosen.len() == MOST_LOOKUPS {
+                    self.pick(&mut chosen, &mut rests, &mut found)?;
+                }
+            }
+        }
+        self.pick(&mut chosen, &mut rests, &mut found)?;
+        Ok(found)
+    }
+
+    /// Finishes the draws that lie this far into these blocks, and empties both lists.
+    fn pick(&mut self, blocks: &mut Vec<u64>, rests: &mut Vec<f64>, found: &mut Vec<u64>) -> Result<()> {
+        if blocks.is_empty() {
+            return Ok(());
+        }
+        let (session, chunk, blueprint) = (&mut *self.session, self.chunk, self.chunk.blueprint);
+        session.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
+        session.write(Buffer::Rests, 0, &encode(blueprint.precision(), rests.drain(..)))?;
+        session.launch(chunk.pick(blocks))?;
+        let offsets = session.read(&[(Buffer::Found, 4 * blocks.len() as u64)])?;
+        // Draws rise, so equal ones are neighbours.
+        let mut previous = (u64::MAX, 0);
+        found.extend(blocks.drain(..).zip(offsets[0].chunks_exact(4)).map(|(block, offset)| {
+            let index =
+                block << blueprint.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
+            if index != previous.0 {
+                previous = (index, qubit_index(&blueprint.plan, index));
+            }
+            previous.1
+        }));
+        Ok(())
+    }
+
+    /// The likeliest states lie in the blocks with the likeliest maxima, one or more to a block.
+    fn top(&mut self) -> Result<Vec<(u64, f64)>> {
+        let (chunk, blueprint) = (self.chunk, self.chunk.blueprint);
+        let (plan, bits) = (&blueprint.plan, blueprint.block_bits());
+        let count = chunk.ask.top.min(1 << plan.qubits);
+        let mut chosen = Vec::new();
+        for start in (0..self.blocks.len()).step_by(self.per_sample) {
+            let mut row: Vec<(u64, f64)> = (start..start + self.per_sample)
+                .map(|block| (block as u64, self.blocks[block].largest))
+                .collect();
+            keep_likeliest(&mut row, count);
+            chosen.extend(row.into_iter().map(|block| block.0));
+        }
+        chosen.sort_unstable();
+
+        let mut rows = vec![Vec::new(); self.norms.len()];
+        for blocks in chosen.chunks(MOST_LOOKUPS >> bits) {
+            self.session.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
+            self.session.launch(chunk.gather(blocks))?;
+            let bytes = self
+                .session
+                .read(&[(Buffer::Found, (blueprint.real_bytes() * blocks.len() as u64) << bits)])?;
+            let mut probabilities = decode(blueprint.precision(), &bytes[0]);
+            for &block in blocks {
+                let (row, start) = (&mut rows[block as usize / self.per_sample], block << bits);
+                let indices =
+                    (start..start + (1 << bits)).map(|index| index & low_bits(blueprint.state_bits()));
+                row.extend(indices.zip(&mut probabilities).filter(|state| state.0 >> plan.qubits == 0));
+                if row.len() >= 2 * count {
+                    keep_likeliest(row, count);
+                }
+            }
+        }
+        let ranked = rows.into_iter().zip(&self.norms).flat_map(|(mut row, norm)| {
+            keep_likeliest(&mut row, count);
+            row.iter_mut().for_each(|state| *state = (qubit_index(plan, state.0), state.1 / norm));
+            row.sort_unstable_by(likelier);
+            row
+        });
+        Ok(ranked.collect())
+    }
+}
+
+fn likelier(a: &(u64, f64), b: &(u64, f64)) -> std::cmp::Ordering {
+    b.1.total_cmp(&a.1).then(a.0.cmp(&b.0))
+}
+
+fn keep_likeliest(entries: &mut Vec<(u64, f64)>, count: usize) {
+    if entries.len() > count {
+        entries.select_nth_unstable_by(count, likelier);
+        entries.truncate(count);
+    }
+}

@@ -1,0 +1,48 @@
+//! The runtime and the kernels on a real adapter, against the reference simulator.
+
+mod failures;
+mod kernels;
+mod runtime;
+
+use super::{Adapter, test_adapter};
+use crate::backend::wgsl::{Limits, Settings, Tier};
+use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor};
+use crate::ir::job::Precision;
+use crate::support::error::{Error, Result};
+use crate::testing::{Case, Shape, check};
+
+const TABLE: Settings =
+    Settings { precision: Precision::F32, tier: Tier::Table, max_buffer: None, optimize: true };
+const GENERATED: Settings = Settings { tier: Tier::Generated, ..TABLE };
+
+/// A private copy of the adapter whose tiles are so small that short circuits take many passes.
+fn with_tiles(adapter: &Adapter, workgroup_bytes: u32) -> &'static Adapter {
+    adapter.twin(Limits { workgroup_bytes, ..adapter.limits }, false)
+}
+
+fn verify(adapter: &'static Adapter, case: &Case, settings: Settings) {
+    let compiled = adapter
+        .compile(case.job.clone(), settings)
+        .unwrap_or_else(|error| panic!("seed {}: {error}", case.seed));
+    check(&*compiled, case, settings.precision);
+}
+
+fn run(compiled: &dyn Executable, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
+    let columns = case.column_slices();
+    compiled.run(&Call { batch: case.batch, columns: &columns, given: case.given_rows(), ask, monitor })
+}
+
+/// A job with gradients, one of whose columns differs between samples.
+fn training(qubits: usize, batch: usize) -> Case {
+    let mut job =
+        (*Case::shaped(7, Shape { qubits, gates: 4 * qubits, batch, columns: 4, given: 0 }).job).clone();
+    job.columns.fill(true);
+    let mut case = Case::of_job(7, job, batch);
+    case.columns[0] = (0..batch).map(|sample| 0.3 + sample as f64).collect();
+    case
+}
+
+/// What a step of training asks for.
+fn step(case: &Case) -> Ask<'_> {
+    Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() }
+}

@@ -1,0 +1,109 @@
+//! The buffers of a device and their bind groups, which are kept from one run to the next.
+
+use std::num::NonZeroU64;
+
+use rustc_hash::FxHashMap;
+use wgpu::BufferUsages as Usages;
+
+use super::device::Device;
+use super::pipelines::Pipeline;
+use crate::backend::wgsl::{Buffer, FIRST_STORAGE_BINDING, PARAMETER_BYTES, SHARED_VALUE_BYTES};
+use crate::support::error::Result;
+
+/// A state that is split over many buffers can bind them in very many ways.
+const MOST_BIND_GROUPS: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Workspace {
+    buffers: FxHashMap<Buffer, wgpu::Buffer>,
+    /// By the signature of a pipeline's layout, then by the storage buffers.
+    bind_groups: FxHashMap<u32, FxHashMap<Vec<Buffer>, wgpu::BindGroup>>,
+    /// What [`Buffer::Stamps`] holds once every submission has ended.
+    pub stamps: u32,
+    /// The job that used it last.
+    pub job: u64,
+}
+
+fn usage(buffer: Buffer) -> Usages {
+    match buffer {
+        Buffer::Parameters | Buffer::SharedValues => Usages::UNIFORM | Usages::COPY_DST,
+        Buffer::Staging => Usages::MAP_READ | Usages::COPY_DST,
+        Buffer::Timestamps => Usages::QUERY_RESOLVE | Usages::COPY_SRC,
+        _ => Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST,
+    }
+}
+
+impl Workspace {
+    pub fn bytes(&self) -> u64 {
+        self.buffers.values().map(wgpu::Buffer::size).sum()
+    }
+
+    pub fn get(&self, buffer: Buffer) -> &wgpu::Buffer {
+        &self.buffers[&buffer]
+    }
+
+    /// How many bytes it would have to allocate to have these buffers.
+    pub fn missing(&self, sizes: &[(Buffer, u64)]) -> u64 {
+        sizes.iter().filter(|size| !self.has(size)).map(|size| size.1).sum()
+    }
+
+    fn has(&self, (buffer, bytes): &(Buffer, u64)) -> bool {
+        self.buffers.get(buffer).is_some_and(|found| found.size() >= *bytes)
+    }
+
+    /// Makes sure of buffers of at least these sizes. Those that it replaces lose their contents.
+    pub fn reserve(&mut self, device: &Device, sizes: &[(Buffer, u64)]) -> Result<()> {
+        for size @ &(buffer, bytes) in sizes {
+            if !self.has(size) {
+                self.bind_groups.clear();
+                self.buffers.remove(&buffer).inspect(|old| old.destroy());
+                self.buffers.insert(buffer, device.allocate(bytes.next_multiple_of(16), usage(buffer))?);
+                device.set_held_bytes(self.bytes());
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives all its memory back.
+    pub fn empty(&mut self, device: &Device) {
+        let old = std::mem::replace(self, Self { job: self.job, ..Self::default() });
+        // A device that fails here has freed them already.
+        drop(device.guarded(|| {
+            old.buffers.values().for_each(wgpu::Buffer::destroy);
+            drop(old);
+            device.raw.poll(wgpu::PollType::Poll)
+        }));
+        device.set_held_bytes(0);
+    }
+
+    /// Call it under [`Device::guarded`].
+    pub fn bind_group(
+        &mut self,
+        device: &Device,
+        pipeline: &Pipeline,
+        storage: &[Buffer],
+    ) -> &wgpu::BindGroup {
+        let groups = self.bind_groups.entry(pipeline.signature).or_default();
+        if !groups.contains_key(storage) {
+            if groups.len() >= MOST_BIND_GROUPS {
+                groups.clear();
+            }
+            let entry = |(binding, (buffer, bytes)): (u32, (Buffer, u64))| {
+                let range = wgpu::BufferBinding {
+                    buffer: &self.buffers[&buffer],
+                    offset: 0,
+                    size: NonZeroU64::new(bytes),
+                };
+                wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
+            };
+            let uniforms: [_; FIRST_STORAGE_BINDING as usize] =
+                [(Buffer::Parameters, PARAMETER_BYTES), (Buffer::SharedValues, SHARED_VALUE_BYTES)];
+            let buffers = uniforms.into_iter().chain(storage.iter().map(|&buffer| (buffer, 0)));
+            let entries: Vec<_> = (0..).zip(buffers).map(entry).collect();
+            let descriptor =
+                wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
+            groups.insert(storage.to_vec(), device.raw.create_bind_group(&descriptor));
+        }
+        &groups[storage]
+    }
+}

@@ -1,0 +1,312 @@
+//! Lowers a stage's operations to what one thread does with its registers.
+
+use std::f64::consts::{PI, TAU};
+
+use super::values::{Slot, Value, Values};
+use crate::ir::job::Condition;
+use crate::ir::plan::{AngleId, Dense, Linear, Op, PhaseTerm, Plan, Support, Turn};
+use crate::support::bits::{bits, odd};
+
+/// How many gradients a thread keeps before its team sums them.
+const KEPT_GRADIENTS: usize = 16;
+
+/// A condition on `who`, the bits of the index that a thread's registers share.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct Test {
+    pub mask: u32,
+    pub value: u32,
+    pub parity: u32,
+    /// Whether an odd or an even number of the `parity` bits must be set.
+    pub odd: bool,
+}
+
+impl Test {
+    pub fn always(self) -> bool {
+        self == Self::default()
+    }
+}
+
+/// Some registers, in the threads that pass a test.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Selection {
+    /// A bit for each register.
+    pub registers: u32,
+    pub test: Test,
+}
+
+/// Multiplies some registers by each value whose test holds. No value means -1.
+#[derive(Debug, Clone)]
+pub(super) struct Factor {
+    pub registers: u32,
+    pub parts: Vec<(Test, Option<Slot>)>,
+}
+
+/// `bit` and `bits` are masks of the register's number.
+#[derive(Debug, Clone)]
+pub(super) enum RegisterOp {
+    /// A rotation of every pair, from [`Value::Shears`].
+    Shear {
+        bit: u32,
+        slot: Slot,
+    },
+    Turn {
+        bit: u32,
+        slot: Slot,
+        on: Selection,
+    },
+    Flip {
+        bit: u32,
+        on: Selection,
+    },
+    /// Sixteen values, row by row. `bits[0]` is the least significant bit of a row or column.
+    Dense {
+        bits: [u32; 2],
+        slot: Slot,
+    },
+    Phase(Vec<Factor>),
+    /// Keeps the gradient of a turn.
+    TurnOverlap {
+        bit: u32,
+        on: Selection,
+    },
+    /// Keeps the sum of Im(conj(lambda) psi) over these.
+    PhaseOverlap(Vec<Selection>),
+    /// Sums the newest `count` kept numbers over the team, into the slots from `first` on.
+    Flush {
+        first: u32,
+        count: u32,
+    },
+}
+
+impl RegisterOp {
+    /// Multiply-adds for each amplitude, roughly.
+    pub fn arithmetic(&self) -> u64 {
+        match self {
+            Self::Dense { .. } | Self::Flush { .. } => 16,
+            Self::Phase(factors) => factors.iter().map(|factor| 2 + factor.parts.len() as u64).sum(),
+            _ => 4,
+        }
+    }
+}
+
+/// Which positions a thread holds in registers, and which make up `who`, each from its lowest bit up.
+pub(super) struct Placement {
+    pub held: Vec<u8>,
+    pub who: Vec<u8>,
+}
+
+impl Placement {
+    fn bit(&self, position: u8) -> u32 {
+        picked(1 << position, &self.held)
+    }
+
+    fn selection(&self, controls: Condition) -> Selection {
+        self.with_parity(controls, (0, false), (0, false))
+    }
+
+    fn with_parity(&self, controls: Condition, held: (u32, bool), who: (u32, bool)) -> Selection {
+        let (mask, value) = (picked(controls.mask, &self.held), picked(controls.value, &self.held));
+        let selected = |register: &u32| register & mask == value && odd((register & held.0).into()) == held.1;
+        let registers =
+            (0..1 << self.held.len()).filter(selected).fold(0, |set, register| set | 1 << register);
+        let (mask, value) = (picked(controls.mask, &self.who), picked(controls.value, &self.who));
+        Selection { registers, test: Test { mask, value, parity: who.0, odd: who.1 } }
+    }
+
+    /// Disjoint selections that together make the part of `support` where `within` holds.
+    fn selections(&self, support: Support, within: Condition) -> Vec<Selection> {
+        let Some(Support { controls, parity }) = narrowed(support, within) else { return Vec::new() };
+        let (held, who) = (picked(parity, &self.held), picked(parity, &self.who));
+        let parities: &[(bool, bool)] = match (held != 0, who != 0) {
+            (true, true) => &[(true, false), (false, true)],
+            alone => &[alone],
+        };
+        let all = parities.iter().map(|parity| self.with_parity(controls, (held, parity.0), (who, parity.1)));
+        all.filter(|selection| selection.registers != 0).collect()
+    }
+}
+
+/// The part of `support` where `within` holds, unless their controls contradict each other.
+pub(super) fn narrowed(support: Support, within: Condition) -> Option<Support> {
+    let agree = support.controls.within(within.mask) == within.within(support.controls.mask);
+    agree.then(|| Support { controls: support.controls.and(within), ..support })
+}
+
+/// Bit `i` of the result is the bit of `mask` at `positions[i]`.
+fn picked(mask: u64, positions: &[u8]) -> u32 {
+    positions
+        .iter()
+        .enumerate()
+        .fold(0, |found, (place, position)| found | ((mask >> position & 1) as u32) << place)
+}
+
+/// Lowers the stages of one pass, in the order that they run.
+pub(super) struct Lowering<'a> {
+    plan: &'a Plan,
+    values: &'a mut Values,
+    backward: bool,
+    /// Generated kernels have cheaper forms of uncontrolled turns and of signs.
+    generated: bool,
+    ops: Vec<RegisterOp>,
+    /// For each slot of the pass's sums: the angle, and the factor that makes the sum its gradient.
+    pub gradients: Vec<(AngleId, f64)>,
+    flushed: usize,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(plan: &'a Plan, values: &'a mut Values, backward: bool, generated: bool) -> Self {
+        Self { plan, values, backward, generated, ops: Vec::new(), gradients: Vec::new(), flushed: 0 }
+    }
+
+    pub fn stage(&mut self, ops: &[&Op], placement: &Placement, is_last: bool) -> Vec<RegisterOp> {
+        for op in ops {
+            match op {
+                Op::Turn(turn) => self.turn(turn, placement),
+                Op::Flip(flip) => {
+                    let (bit, on) = (placement.bit(flip.target), placement.selection(flip.controls));
+                    self.ops.push(RegisterOp::Flip { bit, on });
+                }
+                Op::Phase(terms) => self.phase(terms, Condition::ALWAYS, placement),
+                Op::Dense(dense) => self.dense(dense, placement),
+            }
+        }
+        if is_last {
+            self.flush();
+        }
+        std::mem::take(&mut self.ops)
+    }
+
+    /// The angle that this direction applies.
+    fn angle(&self, id: AngleId) -> Linear {
+        self.plan.angles[id as usize].value.scaled(if self.backward { -1.0 } else { 1.0 })
+    }
+
+    fn is_wanted(&self, id: AngleId) -> bool {
+        self.backward && self.plan.angles[id as usize].wanted
+    }
+
+    fn keep(&mut self, op: RegisterOp, angle: AngleId, factor: f64) {
+        self.ops.push(op);
+        self.gradients.push((angle, factor));
+        if self.gradients.len() - self.flushed == KEPT_GRADIENTS {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        let (first, count) = (self.flushed as u32, (self.gradients.len() - self.flushed) as u32);
+        if count > 0 {
+            self.ops.push(RegisterOp::Flush { first, count });
+        }
+        self.flushed = self.gradients.len();
+    }
+
+    fn turn(&mut self, turn: &Turn, placement: &Placement) {
+        let half = turn.controls.and(Condition::ones(1 << turn.target));
+        let (first, last) =
+            if self.backward { (&turn.after, &turn.before) } else { (&turn.before, &turn.after) };
+        self.phase(first, half, placement);
+        let (bit, on) = (placement.bit(turn.target), placement.selection(turn.controls));
+        if self.is_wanted(turn.angle) {
+            self.keep(RegisterOp::TurnOverlap { bit, on }, turn.angle, 1.0);
+        }
+        let angle = self.angle(turn.angle).scaled(0.5);
+        let op = if self.generated && turn.controls == Condition::ALWAYS {
+            RegisterOp::Shear { bit, slot: self.values.push(&[Value::Shears(angle)]) }
+        } else {
+            RegisterOp::Turn { bit, slot: self.values.push(&[Value::Circle(angle)]), on }
+        };
+        self.ops.push(op);
+        self.phase(last, half, placement);
+    }
+
+    fn dense(&mut self, dense: &Dense, placement: &Placement) {
+        let mut bits = dense.targets.map(|target| placement.bit(target));
+        // The table kernel moves bit 2 to the place that the other bit leaves free.
+        let swapped = matches!(bits, [2, 1] | [4, 1] | [2, 4]);
+        if swapped {
+            bits.reverse();
+        }
+        let slot = self.values.push(&matrix_values(dense, swapped, self.backward));
+        self.ops.push(RegisterOp::Dense { bits, slot });
+    }
+
+    fn phase(&mut self, terms: &[PhaseTerm], within: Condition, placement: &Placement) {
+        let selected: Vec<_> =
+            terms.iter().map(|term| (term.angle, placement.selections(term.support, within))).collect();
+        self.phase_gradients(&selected);
+
+        // Terms that are the same in every thread add up on the host, to one angle for each register.
+        let mut totals = vec![Linear::default(); 1 << placement.held.len()];
+        let mut groups: Vec<(u32, Vec<(Test, Linear)>)> = Vec::new();
+        for (id, selections) in &selected {
+            let angle = self.angle(*id);
+            for &Selection { registers, test } in selections {
+                if test.always() {
+                    bits(registers.into()).for_each(|register| totals[usize::from(register)].add(&angle));
+                } else {
+                    entry(entry(&mut groups, registers), test).add(&angle);
+                }
+            }
+        }
+        let mut classes: Vec<(Linear, u32)> = Vec::new();
+        for (register, total) in totals.into_iter().enumerate() {
+            *entry(&mut classes, total) |= 1 << register;
+        }
+        for (angle, registers) in classes {
+            entry(&mut groups, registers).push((Test::default(), angle));
+        }
+
+        // With the widest factors first, registers share the most partial products.
+        groups.sort_by_key(|group| std::cmp::Reverse(group.0.count_ones()));
+        let factors: Vec<Factor> =
+            groups.into_iter().filter_map(|group| self.factor(group.0, group.1)).collect();
+        if !factors.is_empty() {
+            self.ops.push(RegisterOp::Phase(factors));
+        }
+    }
+
+    fn factor(&mut self, registers: u32, terms: Vec<(Test, Linear)>) -> Option<Factor> {
+        let is = |angle: &Linear, point: f64| {
+            angle.as_constant().is_some_and(|value| ((value - point + PI).rem_euclid(TAU) - PI).abs() < 1e-14)
+        };
+        let part = |(test, angle): (Test, Linear)| {
+            let is_sign = self.generated && is(&angle, PI);
+            (test, (!is_sign).then(|| self.values.push(&[Value::Circle(angle)])))
+        };
+        let parts: Vec<_> = terms.into_iter().filter(|term| !is(&term.1, 0.0)).map(part).collect();
+        (!parts.is_empty()).then_some(Factor { registers, parts })
+    }
+
+    /// Terms whose angles depend on the columns in the same way share one sum.
+    fn phase_gradients(&mut self, terms: &[(AngleId, Vec<Selection>)]) {
+        let plan = self.plan;
+        let mut sums: Vec<(_, (AngleId, Vec<Selection>))> = Vec::new();
+        for (id, selections) in terms.iter().filter(|term| self.is_wanted(term.0) && !term.1.is_empty()) {
+            let sum = entry(&mut sums, &plan.angles[*id as usize].value.terms);
+            sum.0 = *id;
+            sum.1.extend(selections);
+        }
+        for (_, (id, selections)) in sums {
+            self.keep(RegisterOp::PhaseOverlap(selections), id, -2.0);
+        }
+    }
+}
+
+/// The entries of a dense operation or its adjoint, row by row, with its targets in either order.
+pub(super) fn matrix_values(dense: &Dense, swapped: bool, adjoint: bool) -> [Value; 16] {
+    let order = if swapped { [0, 2, 1, 3] } else { [0, 1, 2, 3] };
+    std::array::from_fn(|index| {
+        let (row, column) = (order[index / 4], order[index % 4]);
+        Value::Constant(if adjoint { dense.matrix[column][row].conj() } else { dense.matrix[row][column] })
+    })
+}
+
+/// The value under `key` in a short list that keeps the order of insertion.
+fn entry<K: PartialEq, V: Default>(list: &mut Vec<(K, V)>, key: K) -> &mut V {
+    let place = list.iter().position(|known| known.0 == key).unwrap_or_else(|| {
+        list.push((key, V::default()));
+        list.len() - 1
+    });
+    &mut list[place].1
+}

@@ -1,0 +1,165 @@
+//! Packs probes into surveys: sweeps whose tiles are closed under the bit flips of all their probes.
+//!
+//! A tile here is a subspace of the index's bits, spanned by the run and by the probes' own X masks,
+//! so a Pauli string of any weight takes one dimension, and products of such strings take none.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::bitwise::{Basis, combine, packed};
+use super::kernel::{Draft, Kernel, shader};
+use super::limits::{FIXED_STAGE, Geometry};
+use super::table::Table;
+use super::tiling::Tiling;
+use crate::ir::job::Probe;
+use crate::support::bits::{bits, low_bits, odd};
+
+/// Keeps a thread's loops far below the 65535 iterations at which some drivers end them in silence.
+const MOST_PROBES: usize = 256;
+
+#[derive(Debug, Clone)]
+pub(super) struct Survey {
+    pub tiling: Tiling,
+    pub columns_at: u32,
+    pub probes_at: u32,
+    /// Its probes' places in a sample's sums and weights.
+    pub slots: Range<usize>,
+}
+
+/// The surveys of these probes, and the probe's number in each slot. The first probe, which must be the
+/// identity, gets slot 0.
+pub(super) fn surveys(probes: &[Probe], geometry: &Geometry, table: &mut Table) -> (Vec<Survey>, Vec<usize>) {
+    let mut by_flips = BTreeMap::<u64, Vec<usize>>::new();
+    for (number, probe) in probes.iter().enumerate() {
+        by_flips.entry(probe.x).or_default().push(number);
+    }
+    let mut waiting: Vec<(u64, Vec<usize>)> = by_flips.into_iter().collect();
+    let (mut surveys, mut order) = (Vec::new(), Vec::new());
+    while !waiting.is_empty() {
+        let basis = subspace(waiting.iter().map(|group| group.0), geometry);
+        let mut served = Vec::new();
+        for (_, mut group) in waiting.extract_if(.., |group| basis.remainder(group.0) == 0) {
+            group.sort_by_key(|&number| is_imaginary(&probes[number]));
+            served.extend(group);
+        }
+        let tile = Subspace::new(basis, geometry);
+        let columns_at = tile.push_columns(table);
+        for numbers in served.chunks(MOST_PROBES) {
+            let probes_at = tile.push_probes(numbers.iter().map(|&number| &probes[number]), table);
+            let slots = order.len()..order.len() + numbers.len();
+            surveys.push(Survey { tiling: tile.tiling.clone(), columns_at, probes_at, slots });
+            order.extend(numbers);
+        }
+    }
+    (surveys, order)
+}
+
+fn is_imaginary(probe: &Probe) -> bool {
+    odd(probe.x & probe.z)
+}
+
+/// The kernels leave out a factor of -1 for every two Ys.
+pub(super) fn sign(probe: &Probe) -> f64 {
+    if (probe.x & probe.z).count_ones() & 2 == 0 { 1.0 } else { -1.0 }
+}
+
+/// A tile that holds the run and as many of these masks as fit, with at most one direction across buffers.
+fn subspace(masks: impl Iterator<Item = u64>, geometry: &Geometry) -> Basis {
+    let size = geometry.double_tile.min(geometry.width);
+    let run = (0..geometry.target.run.min(size - FIXED_STAGE)).map(|position| 1 << position);
+    let padding = (0..geometry.shard_bits()).map(|position| 1 << position);
+    let crosses = |vector: u64| vector >> geometry.shard_bits() != 0;
+    let mut basis = Basis::default();
+    for mask in run.chain(masks).chain(padding) {
+        if basis.vectors.len() == size {
+            break;
+        }
+        if !(crosses(basis.remainder(mask)) && crosses(basis.pivots())) {
+            basis.extend(mask);
+        }
+    }
+    basis
+}
+
+struct Subspace {
+    tiling: Tiling,
+    /// The vectors of the thread's bits, then of the register's.
+    basis: Basis,
+    outer: u64,
+    shard_bits: usize,
+}
+
+impl Subspace {
+    fn new(basis: Basis, geometry: &Geometry) -> Self {
+        let (outer, shard_bits) = (low_bits(geometry.width) & !basis.pivots(), geometry.shard_bits());
+        let crossing = basis.vectors.iter().map(|vector| vector >> shard_bits).filter(|&shard| shard != 0);
+        let bound = std::iter::once(0).chain(crossing).collect();
+        let tiling = Tiling::new(geometry, basis.vectors.len() - FIXED_STAGE, outer, bound);
+        Self { tiling, basis, outer, shard_bits }
+    }
+
+    /// An index as the shaders hold it: its part within a shard, and the shard.
+    fn halves(&self, index: u64) -> [u32; 2] {
+        [(index & low_bits(self.shard_bits)) as u32, (index >> self.shard_bits) as u32]
+    }
+
+    /// The offset of each register's index from the first's.
+    fn registers(&self) -> impl Iterator<Item = u64> {
+        (0..1 << FIXED_STAGE).map(|register| combine(&self.basis.vectors[self.tiling.team_bits..], register))
+    }
+
+    /// The offset of each register, then the column of each bit of `who`.
+    fn push_columns(&self, table: &mut Table) -> u32 {
+        let at = table.len() as u32;
+        let inner = self.registers().chain(self.basis.vectors[..self.tiling.team_bits].iter().copied());
+        for [offset, shard] in inner.map(|vector| self.halves(vector)) {
+            table.push([offset | u32::from(shard != 0) << self.shard_bits, shard, 0, 0]);
+        }
+        table.extend(
+            bits(self.outer).map(|position| self.halves(1 << position)).map(|[low, high]| [low, high, 0, 0]),
+        );
+        at
+    }
+
+    fn push_probes<'a>(&self, probes: impl Iterator<Item = &'a Probe>, table: &mut Table) -> u32 {
+        let (at, mut group) = (table.len() as u32, None);
+        for probe in probes {
+            let starts_group = group.replace((probe.x, is_imaginary(probe))) != group;
+            let signs = self
+                .registers()
+                .enumerate()
+                .map(|(register, offset)| u32::from(odd(offset & probe.z)) << register);
+            let flags =
+                signs.sum::<u32>() << 2 | u32::from(is_imaginary(probe)) << 1 | u32::from(starts_group);
+            let partner = (packed(probe.x, self.basis.pivots()) as u32) << self.tiling.seat_bits;
+            let [z, mask, value] =
+                [probe.z, probe.projector.mask, probe.projector.value].map(|mask| self.halves(mask));
+            table.extend([[z[0], z[1], partner, flags], [mask[0], mask[1], value[0], value[1]]]);
+        }
+        at
+    }
+}
+
+fn draft(name: &'static str, tiling: &Tiling, geometry: &Geometry, writes: &[bool], tiles: usize) -> Draft {
+    tiling
+        .draft(name, geometry, writes, tiles << FIXED_STAGE)
+        .any_team()
+        .parameters(&["columns_at", "probes_at", "probes"])
+        .reads("table", "vec4<u32>")
+        .code(shader!("survey"))
+}
+
+/// The kernel that sums a survey's probes.
+pub(super) fn expect_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
+    draft("expect", tiling, geometry, &[false], 2).sums(1 << FIXED_STAGE).code(shader!("expect")).finish()
+}
+
+/// The kernel that adds a survey's weighted probes, applied to psi, to lambda.
+pub(super) fn observe_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
+    draft("observe", tiling, geometry, &[false, true], 1)
+        .parameters(&["weights_at", "weights_stride"])
+        .reads("weights", "real")
+        .code(shader!("observe"))
+        .finish()
+}

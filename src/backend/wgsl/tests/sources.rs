@@ -1,0 +1,122 @@
+//! The text of kernels, and its translations.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::*;
+use crate::backend::wgsl::sweep::Sweep;
+use crate::backend::wgsl::values::Values;
+use crate::backend::wgsl::{Blueprint, Chunk, Language, Layout, emit, generated};
+use crate::ir::job::{Condition, Job, Readout};
+use crate::ir::plan::{Flip, Linear, Op, Pass, PhaseTerm, PlanAngle, Stage, Support, Turn};
+use crate::support::error::Error;
+use crate::testing::{Case, Shape};
+
+#[test]
+fn every_kernel_is_valid_and_is_written_in_every_language() {
+    let mut names = BTreeSet::new();
+    for seed in 0..12 {
+        let settings = Settings {
+            precision: if seed % 4 == 3 { Precision::F64 } else { Precision::F32 },
+            max_buffer: (seed % 5 == 1).then_some(4096),
+            ..[GENERATED, TABLE, Settings { optimize: false, ..TABLE }][seed as usize % 3]
+        };
+        let mut job = (*Case::random(seed, 2 + seed as usize, 20).job).clone();
+        job.readout.marginals.push((0..job.qubits as u32).collect());
+        if !job.wants_gradients() {
+            job.readout = Readout::default();
+        }
+        for (language, mark) in [
+            (Language::Wgsl, &b"@compute"[..]),
+            (Language::Spirv, &0x0723_0203u32.to_le_bytes()),
+            (Language::Msl, b"kernel void"),
+            (Language::Hlsl, b"[numthreads("),
+        ] {
+            let files = emit(&job, &Limits::WEBGPU, &settings, language);
+            if language == Language::Msl && settings.precision == Precision::F64 {
+                assert!(matches!(files, Err(Error::Value(_))));
+                continue;
+            }
+            let mut files = files.unwrap_or_else(|error| panic!("seed {seed}, {language:?}: {error}"));
+            let manifest: serde_json::Value = serde_json::from_slice(&files.pop().unwrap().bytes).unwrap();
+            assert!(files.iter().all(|file| file.bytes.windows(mark.len()).any(|found| found == mark)));
+            let buffers = manifest["buffers"].as_array().unwrap();
+            for dispatch in manifest["dispatches"].as_array().unwrap() {
+                assert!(files.iter().any(|file| dispatch["kernel"] == file.name));
+                let mut bound = dispatch["buffers"].as_object().unwrap().values();
+                assert!(bound.all(|name| buffers.iter().any(|buffer| buffer["name"] == *name)));
+            }
+            names.extend(files.iter().map(|file| file.name[4..].split('.').next().unwrap().to_owned()));
+        }
+    }
+    let expected =
+        "backward blocks copy expect fold marginal observe pass pick plain table table_backward weigh";
+    assert_eq!(names.into_iter().collect::<Vec<_>>().join(" "), expected);
+}
+
+#[test]
+fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
+    let job = Case::shaped(4, Shape { qubits: 13, gates: 40, batch: 1, columns: 3, given: 0 }).job;
+    let keys = |samples| {
+        let blueprint = Blueprint::new(&Layout::new(&job, &LARGE, &GENERATED).unwrap(), vec![true; 3]);
+        let chunk = Chunk { blueprint: &blueprint, samples, ask: Default::default(), shares_given: true };
+        chunk.forward().iter().map(|launch| launch.kernel.key).collect::<Vec<_>>()
+    };
+    assert_eq!(keys(1), keys(100));
+}
+
+/// A pass written out by hand, so that the snapshots do not follow the scheduler's choices.
+fn sample_kernel(backward: bool) -> String {
+    let job = Job {
+        qubits: 10,
+        given: 0,
+        gates: Vec::new(),
+        columns: vec![true; 2],
+        given_gradient: false,
+        readout: Readout::default(),
+    };
+    let Layout { plan, geometry } =
+        Layout::new(&job, &Limits { workgroup_bytes: 8 << 10, ..Limits::WEBGPU }, &GENERATED).unwrap();
+    let mut plan = Arc::unwrap_or_clone(plan);
+    let angles = [Linear::column(0), Linear::column(1), Linear::constant(std::f64::consts::PI)];
+    plan.angles = angles.map(|value| PlanAngle { wanted: value.as_constant().is_none(), value }).to_vec();
+    let term = |angle, mask, parity| PhaseTerm {
+        support: Support { controls: Condition::ones(mask), parity },
+        angle,
+    };
+    let turn =
+        Turn { target: 5, before: Vec::new(), angle: 0, after: Vec::new(), controls: Condition::ALWAYS };
+    let stages = vec![
+        Stage {
+            moves: Vec::new(),
+            held: 0b111 << 5,
+            ops: vec![Op::Turn(turn), Op::Phase(vec![term(1, 1 << 6, 1 << 9 | 1)])],
+        },
+        Stage {
+            moves: vec![Flip { target: 8, controls: Condition::ones(1 << 5) }],
+            held: 0b111 << 6,
+            ops: vec![
+                Op::Flip(Flip { target: 8, controls: Condition::ones(0b11 << 6) }),
+                Op::Phase(vec![term(2, 0b111 << 7, 0)]),
+            ],
+        },
+    ];
+    plan.passes = vec![Pass {
+        live_before: 10,
+        live: 10,
+        tile: 0x1ff,
+        stages,
+        store: (0..10).collect(),
+        gates: Vec::new(),
+    }];
+    let sweep =
+        Sweep::new(&plan, 0, backward, &geometry, &mut Values::new(vec![false, true], Precision::F32));
+    generated::kernel(&sweep, &geometry).source.replace("\r\n", "\n")
+}
+
+#[test]
+fn generated_kernels_match_their_snapshots() {
+    insta::assert_snapshot!("forward", sample_kernel(false));
+    let backward = sample_kernel(true);
+    insta::assert_snapshot!("backward_main", backward[backward.find("@compute").unwrap()..]);
+}

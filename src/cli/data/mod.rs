@@ -1,0 +1,207 @@
+//! Numbers from the command line and from `.npy`, JSON and CSV files, and files written whole.
+//!
+//! A file gives the numbers that its author meant, or an error that says where it is unclear.
+
+mod columns;
+mod json;
+mod npy;
+mod number;
+mod output;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub(crate) use npy::write_npy;
+pub(crate) use output::{PendingFile, pause_writing, write_whole};
+
+use crate::front::lower::source::Source;
+use crate::front::syntax::decode::decode;
+use crate::ir::circuit::array::Array;
+use crate::support::error::{Error, Result, rounded_bytes};
+
+const LARGEST_FILE: u64 = 1 << 30;
+
+/// What is wrong with some data, without the name of its file.
+type Problem = String;
+
+/// The `const`, `input` or `param` that data is read for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    pub name: &'a str,
+    /// The declared shape. A `const` has none.
+    pub shape: Option<&'a [usize]>,
+}
+
+/// Reads a comma-separated or bracketed list, or the file that follows an `@`. Warnings come with it.
+pub(crate) fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<(Array, Vec<String>)> {
+    let mut warnings = Vec::new();
+    let (origin, array) = match text.strip_prefix('@') {
+        Some(path) => {
+            let extension = Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+            (path.to_owned(), parse_file(read_bytes(&expanded(path))?, &extension, wanted, &mut warnings))
+        }
+        None => (format!("{}={}", wanted.name, excerpt(text)), parse_inline(text, wanted)),
+    };
+    let located = |message| format!("{origin}: {message}");
+    Ok((array.map_err(located).map_err(Error::Value)?, warnings.into_iter().map(located).collect()))
+}
+
+/// A path that followed an `@`, where shells leave a `~` as it is.
+pub(crate) fn expanded(path: &str) -> PathBuf {
+    let in_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+    in_home.unwrap_or_else(|| path.into())
+}
+
+/// The content of a file of at most a gibibyte.
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let failed = |why: String| Error::Io(format!("cannot read {}: {why}", path.display()));
+    let too_large = || failed(format!("it is larger than {}", rounded_bytes(LARGEST_FILE.into())));
+    let file = File::open(path).map_err(|error| failed(error.to_string()))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > LARGEST_FILE) {
+        return Err(too_large());
+    }
+    // A pipe has no length to check beforehand.
+    let mut bytes = Vec::new();
+    file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(|error| failed(error.to_string()))?;
+    if bytes.len() as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
+}
+
+fn parse_file(
+    bytes: Vec<u8>,
+    extension: &str,
+    wanted: Wanted<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<Array, Problem> {
+    if bytes.starts_with(npy::MAGIC) {
+        return fit(npy::parse(&bytes)?, wanted);
+    }
+    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
+        return Err(
+            "this is a workbook or an archive; save a sheet as CSV, or one array with numpy.save".into()
+        );
+    }
+    if extension == "npy" {
+        return Err("this is not a NumPy array; write one with numpy.save".into());
+    }
+    let text = without_code_fence(decode(bytes)?);
+    if text.trim().is_empty() {
+        return Err("the file is empty".into());
+    }
+    let looks_like_json = text.trim_start().starts_with(['[', '{']) && text.trim_end().ends_with([']', '}']);
+    if extension == "json" || looks_like_json {
+        fit(json::parse(&text, wanted.name)?, wanted)
+    } else {
+        fit_table(table::parse(&text, wanted.shape, warnings)?, wanted)
+    }
+}
+
+/// Empties the lines of a Markdown fence, so that the others keep their numbers.
+fn without_code_fence(text: String) -> String {
+    if !text.trim_start().starts_with("```") {
+        return text;
+    }
+    let lines = text.lines().map(|line| if line.trim_start().starts_with("```") { "" } else { line });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn parse_inline(text: &str, wanted: Wanted<'_>) -> Result<Array, Problem> {
+    let text = text.trim();
+    if text.is_empty() {
+        return Err("no number follows the `=`".into());
+    }
+    let plain = text.split(',').map(|item| item.trim().parse().ok().filter(|x: &f64| x.is_finite()));
+    let array = match plain.collect::<Option<Vec<f64>>>() {
+        Some(numbers) if numbers.len() == 1 => Array::scalar(numbers[0]),
+        Some(numbers) => numbers.into(),
+        None => expression(text)?,
+    };
+    fit(array, wanted)
+}
+
+/// Evaluates text such as `pi/2`, `0, pi` or `[[0, 1], [1, 2]]`.
+fn expression(text: &str) -> Result<Array, Problem> {
+    if Path::new(text).is_file() {
+        return Err(format!("to read the file, put an `@` before its name: `@{text}`"));
+    }
+    Source::text(text).named("<value>").parse_constant().map_err(|error| {
+        let is_expression = text.contains(['[', '(', '*', '/']);
+        let details = if is_expression { format!("\n{error}") } else { String::new() };
+        format!("this is not a number or a list of numbers, such as 0.5,pi/2 or [[1, 2], [3, 4]]{details}")
+    })
+}
+
+/// Gives an array its declared shape, after at most one batch axis. One sample may come flattened.
+fn fit(array: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
+    let Some(declared) = wanted.shape else { return Ok(array) };
+    let size: usize = declared.iter().product();
+    match *array.shape() {
+        ref given if given == declared || given.get(1..) == Some(declared) => Ok(array),
+        [] | [_] if array.data().len() == size => reshaped(array, None, declared),
+        [samples] if size == 1 => reshaped(array, Some(samples), declared),
+        [samples, flat] if flat == size => reshaped(array, Some(samples), declared),
+        [] => Err(misfit(wanted.name, declared, "one number")),
+        [count] => Err(misfit(wanted.name, declared, &format!("{count} numbers"))),
+        ref given => Err(misfit(wanted.name, declared, &format!("the shape {given:?}"))),
+    }
+}
+
+/// A table holds one sample, with any trailing axes along its rows, or one sample in each row.
+fn fit_table(table: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
+    let (Some(declared), &[rows, columns]) = (wanted.shape, table.shape()) else { return Ok(table) };
+    let size: usize = declared.iter().product();
+    let splits_an_axis =
+        (0..=declared.len()).all(|axis| declared[axis..].iter().product::<usize>() != columns);
+    if rows * columns == size && !splits_an_axis {
+        reshaped(table, None, declared)
+    } else if columns == size {
+        reshaped(table, Some(rows), declared)
+    } else if size == 1 && rows == 1 {
+        reshaped(table, Some(columns), declared)
+    } else {
+        Err(misfit(wanted.name, declared, &format!("a table of {rows} by {columns} numbers")))
+    }
+}
+
+fn reshaped(array: Array, samples: Option<usize>, declared: &[usize]) -> Result<Array, Problem> {
+    let shape: Vec<usize> = samples.into_iter().chain(declared.iter().copied()).collect();
+    new_array(shape, array.into_data())
+}
+
+fn new_array(shape: Vec<usize>, data: Vec<f64>) -> Result<Array, Problem> {
+    Array::new(shape, data).map_err(|error| error.to_string())
+}
+
+fn misfit(name: &str, declared: &[usize], found: &str) -> Problem {
+    match declared.iter().product::<usize>() {
+        1 => format!("`{name}` takes one number, or a list with one for each sample; found {found}"),
+        size => format!(
+            "`{name}` has the shape {declared:?}: it takes {size} numbers, or a row of {size} for each sample; \
+             found {found}"
+        ),
+    }
+}
+
+/// The start of a user's text, safe to print inside a message.
+fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 40;
+    let shown = text.chars().take(LONGEST).map(|c| if c.is_control() { '\u{fffd}' } else { c });
+    shown.chain(text.chars().nth(LONGEST).map(|_| '…')).collect()
+}
+
+/// A place in an array, such as `[2][0]`.
+fn subscripts(index: &[usize]) -> String {
+    index.iter().map(|place| format!("[{place}]")).collect()
+}
+
+/// The place along each axis of the element at a row-major index.
+pub(crate) fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for (place, axis) in index.iter_mut().zip(shape).rev() {
+        (flat, *place) = (flat / axis, flat % axis);
+    }
+    index
+}

@@ -1,0 +1,215 @@
+//! A dynamic circuit as a flat list of operations with jumps, so that branches can meet again at an index.
+
+mod liveness;
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use self::liveness::without_unused_measurements;
+use crate::compile::reduce::{renumber, shows_registers};
+use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
+use crate::ir::job::{Job, Readout};
+use crate::runtime::devices::{Compiled, lock};
+use crate::support::bits::BitSet;
+
+#[derive(Default)]
+pub(crate) struct Code {
+    pub ops: Vec<Op>,
+    /// The `prepare`s, as indices of the circuit's body. Their qubits are fresh, so they can all act first.
+    pub prepares: Vec<usize>,
+    pub prepared: Vec<Qubit>,
+    /// The bits of a shot, least significant first.
+    pub shown: Vec<Bit>,
+    /// Whether the last operation may take in more gates: no jump leads past it.
+    open: bool,
+}
+
+pub(crate) enum Op {
+    Gates(Segment),
+    /// Without a bit it is a reset.
+    Measure {
+        qubit: Qubit,
+        bit: Option<Bit>,
+    },
+    Assign {
+        bits: Vec<Bit>,
+        value: Box<Classical>,
+    },
+    JumpUnless {
+        condition: Box<Classical>,
+        to: usize,
+    },
+    Jump {
+        to: usize,
+    },
+    /// Stands for the body of a loop that cannot end once it is entered.
+    Endless,
+    /// The jump back to a loop's condition.
+    Repeat {
+        to: usize,
+    },
+}
+
+/// Gates that every branch which comes here applies in full.
+#[derive(Default)]
+pub(crate) struct Segment {
+    pub gates: Vec<Gate>,
+    pub touched: BitSet,
+    jobs: Mutex<FxHashMap<Start, Arc<SegmentJob>>>,
+}
+
+/// The qubits in a state, and whether their amplitudes are given.
+type Start = (Vec<Qubit>, bool);
+
+pub(crate) struct SegmentJob {
+    pub compiled: Compiled,
+    /// The expression node behind each column.
+    pub nodes: Vec<u32>,
+}
+
+impl Code {
+    pub fn for_shots(circuit: &Circuit) -> Self {
+        let mut code = Self::new(circuit, &circuit.body);
+        if shows_registers(circuit) {
+            code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
+        } else {
+            code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
+            code.ops
+                .extend((0..).zip(&code.shown).map(|(qubit, bit)| Op::Measure { qubit, bit: Some(*bit) }));
+        }
+        code
+    }
+
+    /// Leaves out each measurement whose qubit and bit nothing later uses.
+    pub fn for_outputs(circuit: &Circuit) -> Self {
+        Self::new(circuit, &without_unused_measurements(&circuit.body))
+    }
+
+    /// The job of each run of gates, on the qubits that it touches.
+    #[cfg(feature = "cli")]
+    pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
+        let mut given = !self.prepares.is_empty();
+        self.ops.iter().filter_map(move |op| {
+            let Op::Gates(segment) = op else { return None };
+            let qubits: Vec<Qubit> = segment.touched.ones().collect();
+            let job = segment.job(&qubits, std::mem::replace(&mut given, true)).compiled.job().clone();
+            Some((qubits, job))
+        })
+    }
+
+    fn new(circuit: &Circuit, body: &[Instruction]) -> Self {
+        let mut code = Self::default();
+        for (index, instruction) in circuit.body.iter().enumerate() {
+            if let Instruction::Prepare(prepare) = instruction {
+                code.prepares.push(index);
+                code.prepared.extend(&prepare.qubits);
+            }
+        }
+        body.iter().for_each(|instruction| code.add(instruction));
+        code
+    }
+
+    fn add(&mut self, instruction: &Instruction) {
+        match instruction {
+            Instruction::Gate(gate) => self.add_gate(gate),
+            Instruction::Prepare(_) => {}
+            Instruction::Measure { qubit, bit } => {
+                self.ops.push(Op::Measure { qubit: *qubit, bit: Some(*bit) })
+            }
+            Instruction::Reset { qubit } => self.ops.push(Op::Measure { qubit: *qubit, bit: None }),
+            Instruction::Assign { bits, value } => {
+                self.ops.push(Op::Assign { bits: bits.clone(), value: value.clone() })
+            }
+            Instruction::If { condition, then, otherwise } => {
+                let mut jump = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, then);
+                if !otherwise.is_empty() {
+                    let past_then = self.block(Op::Jump { to: 0 }, otherwise);
+                    self.aim(jump, past_then + 1);
+                    jump = past_then;
+                }
+                self.aim(jump, self.ops.len());
+            }
+            Instruction::While { condition, body } if !can_change(condition, body) => {
+                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
+                self.ops.push(Op::Endless);
+                self.aim(head, self.ops.len());
+            }
+            Instruction::While { condition, body } => {
+                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, body);
+                self.ops.push(Op::Repeat { to: head });
+                self.aim(head, self.ops.len());
+            }
+        }
+    }
+
+    fn add_gate(&mut self, gate: &Gate) {
+        // A global phase shows in no shot and no expectation.
+        if gate.qubits().next().is_none() {
+            return;
+        }
+        if !(self.open && matches!(self.ops.last(), Some(Op::Gates(_)))) {
+            self.ops.push(Op::Gates(Segment::default()));
+            self.open = true;
+        }
+        if let Some(Op::Gates(segment)) = self.ops.last_mut() {
+            gate.qubits().for_each(|qubit| segment.touched.set(qubit, true));
+            segment.gates.push(gate.clone());
+        }
+    }
+
+    /// Adds a jump that is still to be aimed and the instructions that it skips, and returns its index.
+    fn block(&mut self, jump: Op, body: &[Instruction]) -> usize {
+        let index = self.ops.len();
+        self.ops.push(jump);
+        body.iter().for_each(|instruction| self.add(instruction));
+        self.open = false;
+        index
+    }
+
+    fn aim(&mut self, jump: usize, target: usize) {
+        if let Op::JumpUnless { to, .. } | Op::Jump { to } = &mut self.ops[jump] {
+            *to = target;
+        }
+    }
+}
+
+impl Segment {
+    /// The job on these rising qubits, which include the touched ones.
+    pub fn job(&self, qubits: &[Qubit], given: bool) -> Arc<SegmentJob> {
+        let key = (qubits.to_vec(), given);
+        if let Some(job) = lock(&self.jobs).get(&key) {
+            return job.clone();
+        }
+        let (gates, nodes) =
+            renumber(self.gates.iter(), |qubit| qubits.partition_point(|own| *own < qubit) as Qubit);
+        let job = Job {
+            qubits: qubits.len(),
+            given: if given { qubits.len() } else { 0 },
+            gates,
+            columns: vec![false; nodes.len()],
+            given_gradient: false,
+            readout: Readout::default(),
+        };
+        let job = Arc::new(SegmentJob { compiled: Compiled::new(Arc::new(job)), nodes });
+        lock(&self.jobs).entry(key).or_insert(job).clone()
+    }
+}
+
+/// Whether the body stores into a bit that the condition reads.
+fn can_change(condition: &Classical, body: &[Instruction]) -> bool {
+    fn stores(body: &[Instruction], read: &BitSet) -> bool {
+        body.iter().any(|instruction| match instruction {
+            Instruction::Measure { bit, .. } => read.get(*bit),
+            Instruction::Assign { bits, .. } => bits.iter().any(|bit| read.get(*bit)),
+            Instruction::If { then, otherwise, .. } => stores(then, read) || stores(otherwise, read),
+            Instruction::While { body, .. } => stores(body, read),
+            _ => false,
+        })
+    }
+    let mut read = BitSet::default();
+    condition.for_each_bit(&mut |bit| read.set(bit, true));
+    stores(body, &read)
+}

@@ -1,0 +1,151 @@
+//! Turns gates into elements. A plain swap only renames two wires.
+
+use std::f64::consts::{FRAC_PI_2, PI};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::element::{Element, Selection, Sink};
+use super::unitary;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::gates::{Action, Step, StepAngle, modest_angle};
+use crate::ir::job::Condition;
+use crate::ir::plan::{Dense, Flip, Linear, Support};
+use crate::support::bits::bits;
+use crate::support::linalg::Matrix;
+
+pub(super) struct Lowering<'a> {
+    /// The wire that carries each of the job's qubits.
+    pub wires: Vec<u8>,
+    allow_dense: bool,
+    next: &'a mut dyn Sink,
+    gate: u32,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(qubits: usize, allow_dense: bool, next: &'a mut dyn Sink) -> Self {
+        Self { wires: (0..qubits as u8).collect(), allow_dense, next, gate: 0 }
+    }
+
+    pub fn lower(&mut self, index: u32, gate: &Gate) {
+        self.gate = index;
+        let controls = gate.controls.iter().fold(Condition::ALWAYS, |all, control| {
+            let bit = 1 << self.wires[control.qubit as usize];
+            all.and(Condition { mask: bit, value: if control.value { bit } else { 0 } })
+        });
+        match &gate.operator {
+            Operator::Standard(definition) if gate.inverse => {
+                definition.steps.iter().rev().for_each(|step| self.step(step, gate, controls));
+            }
+            Operator::Standard(definition) => {
+                definition.steps.iter().for_each(|step| self.step(step, gate, controls));
+            }
+            Operator::Evolve(paulis) => {
+                let without = |other| self.wires_where(gate, |place| paulis[place] != other);
+                let (x, z) = (without(Pauli::Z), without(Pauli::X));
+                self.rotate(x, z, linear(gate.angles[0], gate.inverse), controls);
+            }
+            Operator::Unitary(matrix) if gate.inverse => self.unitary(&matrix.adjoint(), gate, controls),
+            Operator::Unitary(matrix) => self.unitary(matrix, gate, controls),
+        }
+    }
+
+    fn emit(&mut self, element: Element) {
+        self.next.push(element, self.gate);
+    }
+
+    fn phase(&mut self, controls: Condition, parity: u64, angle: Linear) {
+        Selection::from(Support { controls, parity }).phase(angle, |element| self.emit(element));
+    }
+
+    fn flip(&mut self, target: u8, controls: Condition) {
+        self.emit(Element::Flip(Flip { target, controls }));
+    }
+
+    fn wires_where(&self, gate: &Gate, chosen: impl Fn(usize) -> bool) -> u64 {
+        let places = gate.targets.iter().enumerate().filter(|(place, _)| chosen(*place));
+        places.fold(0, |mask, (_, qubit)| mask | 1 << self.wires[*qubit as usize])
+    }
+
+    fn step(&mut self, step: &Step, gate: &Gate, outer: Condition) {
+        let having = |roles: &[u8]| self.wires_where(gate, |place| roles.contains(&step.roles[place]));
+        let controls = outer.and(Condition { mask: having(b"01"), value: having(b"1") });
+        let value = |angle| match angle {
+            StepAngle::Fixed(value) => linear(Angle::Constant(value), gate.inverse),
+            StepAngle::Argument(place) => linear(gate.angles[place], gate.inverse),
+        };
+        match step.action {
+            Action::Rotate(angle) => self.rotate(having(b"XY"), having(b"YZ"), value(angle), controls),
+            Action::Phase(angle) => self.phase(controls, 0, value(angle)),
+            Action::Flip => self.flip(having(b"+").trailing_zeros() as u8, controls),
+            Action::Swap => self.swap(having(b"s"), controls),
+        }
+    }
+
+    fn swap(&mut self, pair: u64, controls: Condition) {
+        let (a, b) = (pair.trailing_zeros() as u8, pair.ilog2() as u8);
+        if controls == Condition::ALWAYS {
+            self.wires.iter_mut().filter(|wire| pair >> **wire & 1 == 1).for_each(|wire| *wire ^= a ^ b);
+        } else {
+            self.flip(a, Condition::ones(1 << b));
+            self.flip(b, controls.and(Condition::ones(1 << a)));
+            self.flip(a, Condition::ones(1 << b));
+        }
+    }
+
+    /// exp(-i angle/2 P), for the Pauli string with X on `x & !z`, Y on `x & z` and Z on `z & !x`.
+    ///
+    /// CX gates gather the string's X part on one qubit, and phases there turn what is left into a lone Y.
+    fn rotate(&mut self, x: u64, z: u64, angle: Linear, controls: Condition) {
+        if x == 0 {
+            self.phase(controls, 0, angle.scaled(-0.5));
+            if z != 0 {
+                self.phase(controls, z, angle);
+            }
+            return;
+        }
+        let target = x.trailing_zeros() as u8;
+        let pivot = Condition::ones(1 << target);
+        let y_count = (x & z).count_ones();
+        let gather = |this: &mut Self| bits(x & !pivot.mask).for_each(|other| this.flip(other, pivot));
+        let align = |this: &mut Self, sign: f64| {
+            if y_count & 1 == 0 {
+                this.phase(controls.and(pivot), 0, Linear::constant(sign * FRAC_PI_2));
+            }
+            if z & !pivot.mask != 0 {
+                this.phase(controls.and(pivot), z & !pivot.mask, Linear::constant(sign * PI));
+            }
+        };
+        gather(self);
+        align(self, 1.0);
+        let angle = if y_count & 2 == 0 { angle } else { angle.scaled(-1.0) };
+        self.emit(Element::Turn { target, angle, controls });
+        align(self, -1.0);
+        gather(self);
+    }
+
+    fn unitary(&mut self, matrix: &Matrix, gate: &Gate, controls: Condition) {
+        let wires: SmallVec<[u8; 4]> = gate.targets.iter().map(|qubit| self.wires[*qubit as usize]).collect();
+        if let ([a, b], true, Condition::ALWAYS) = (&wires[..], self.allow_dense, controls) {
+            let entries = std::array::from_fn(|row| std::array::from_fn(|column| matrix[(row, column)]));
+            return self.emit(Element::Dense(Dense { targets: [*a, *b], matrix: Arc::new(entries) }));
+        }
+        for factor in unitary::two_level_factors(matrix) {
+            let controls = controls.and(factor.controls.moved(&wires));
+            let angle = Linear::constant(factor.angle);
+            match factor.target {
+                Some(place) => self.emit(Element::Turn { target: wires[place], angle, controls }),
+                None => self.phase(controls, 0, angle),
+            }
+        }
+    }
+}
+
+fn linear(angle: Angle, negate: bool) -> Linear {
+    let value = match angle {
+        Angle::Constant(value) => Linear::constant(modest_angle(value)),
+        Angle::Symbol(column) => Linear::column(column),
+    };
+    if negate { value.scaled(-1.0) } else { value }
+}

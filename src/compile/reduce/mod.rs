@@ -1,0 +1,258 @@
+//! Finds the least simulation that answers a request: it drops the gates that the answer cannot see,
+//! moves trailing gates into observables or onto sampled bits, and splits the rest into small states.
+//! Each step is taken only where a cost estimate says that it pays. It knows no back end.
+
+mod clifford;
+mod combine;
+mod cone;
+mod part;
+mod split;
+mod straight;
+mod tail;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub(crate) use combine::{Combination, spread};
+pub(crate) use part::{Part, probe, renumber};
+use rustc_hash::{FxHashMap, FxHashSet};
+pub(crate) use straight::{BitSource, Straight};
+pub(crate) use tail::Tail;
+
+use self::cone::Query;
+use self::split::{Split, Wanted, light_cone};
+use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::output::Output;
+use crate::ir::circuit::{Circuit, Instruction, Qubit};
+use crate::ir::job::MAX_STATE_QUBITS;
+
+/// Observables that absorb gates can grow to a factor on every qubit, so their number is bounded.
+const MOST_ABSORBING_FACTORS: usize = 1 << 24;
+
+/// What a request needs of the final state.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Needs {
+    /// The circuit's own outputs.
+    pub outputs: bool,
+    /// One more marginal, after those.
+    pub probabilities: Option<Vec<Qubit>>,
+    /// The shots, roughly: they only weigh in the costs.
+    pub shots: Option<u64>,
+    pub top: bool,
+    pub state: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Reduction {
+    /// Exactly one, with one copy, when the state is needed.
+    pub parts: Vec<Part>,
+    pub combination: Combination,
+    /// What is still to be done to the basis states of the sampled parts.
+    pub tail: Tail,
+    /// The bits of a sample, least significant first.
+    pub shown: Vec<BitSource>,
+    pub summary: Summary,
+}
+
+/// What the reduction did.
+#[derive(Debug, Clone, Default, serde::Serialize)]
+pub(crate) struct Summary {
+    pub idle_qubits: usize,
+    pub gates_outside_light_cones: usize,
+    pub gates_moved_into_observables: usize,
+    pub gates_applied_to_samples: usize,
+    pub states: usize,
+}
+
+/// The qubits of a state that no machine holds.
+#[derive(Debug)]
+pub(crate) struct TooWide(pub usize);
+
+/// One way to answer a request.
+#[derive(Default)]
+struct Candidate {
+    split: Split,
+    /// For each query, whether its sign changed. Empty if none did.
+    negated: Vec<bool>,
+    absorbed: usize,
+    tail: Tail,
+}
+
+/// `moving` says for each expression node whether its gradient is wanted. Without `optimize`, only idle
+/// qubits are left out.
+pub(crate) fn reduce(
+    straight: &Straight<'_>,
+    needs: &Needs,
+    moving: &[bool],
+    optimize: bool,
+) -> Result<Reduction, TooWide> {
+    let extra = needs.probabilities.clone().map(Output::Probs);
+    let outputs: Vec<&Output> =
+        straight.circuit.outputs.iter().filter(|_| needs.outputs).chain(&extra).collect();
+    let (queries, indices) = distinct_queries(&outputs);
+    let shown = if needs.shots.is_some() { shown_bits(straight) } else { Vec::new() };
+    let measured = |source: &BitSource| match source {
+        BitSource::Measured(qubit) => Some(*qubit),
+        BitSource::Constant(_) => None,
+    };
+    let sampled =
+        if needs.top { straight.active_qubits() } else { shown.iter().filter_map(measured).collect() };
+    let wanted = Wanted { queries: &queries, sampled: &sampled, shots: needs.shots.unwrap_or(0) as f64 };
+    let gates: Vec<u32> = (0..straight.gates.len() as u32).collect();
+    let chosen = if needs.state || !optimize {
+        let prepares: Vec<usize> = (0..straight.prepares.len()).collect();
+        Candidate { split: Split::new(straight, &gates, &prepares, wanted, true), ..Candidate::default() }
+    } else {
+        cheapest(straight, &gates, wanted)
+    };
+    let widest = chosen.split.pieces.iter().map(|piece| piece.qubits.len()).max().unwrap_or(0);
+    if widest > MAX_STATE_QUBITS {
+        return Err(TooWide(widest));
+    }
+
+    let (mut builder, mut parts) = (combine::Builder::new(), part::Parts::default());
+    let slots: Vec<Vec<Range<usize>>> =
+        chosen.split.pieces.iter().map(|piece| parts.add(straight, piece, moving, &mut builder)).collect();
+    let mut product =
+        |leaves: &Vec<split::Leaf>| builder.product(leaves.iter().map(|leaf| slots[leaf.0][leaf.1].clone()));
+    let results: Vec<Option<usize>> =
+        chosen.split.factors.iter().map(|f| Some(product(f.as_ref()?).start)).collect();
+    for (output, indices) in outputs.iter().zip(indices) {
+        match output {
+            Output::Expect(terms) => {
+                let sign = |query: usize| if chosen.negated.get(query) == Some(&true) { -1.0 } else { 1.0 };
+                let weighted = terms
+                    .iter()
+                    .zip(indices)
+                    .filter_map(|(term, query)| Some((results[query]?, sign(query) * term.weight)));
+                builder.add_sum(weighted.collect());
+            }
+            Output::Probs(qubits) => {
+                let first = results[indices[0]].expect("a marginal never vanishes");
+                builder.add_spread(first, places(&chosen.split, indices[0], qubits), output.width());
+            }
+        }
+    }
+    let summary = summarise(straight, &chosen);
+    Ok(Reduction { parts: parts.parts, combination: builder.finish(), tail: chosen.tail, shown, summary })
+}
+
+/// The distinct queries, and for each output those of its terms.
+fn distinct_queries(outputs: &[&Output]) -> (Vec<Query>, Vec<Vec<usize>>) {
+    let (mut queries, mut known) = (Vec::new(), FxHashMap::default());
+    let mut index = |query: Query| {
+        *known.entry(query).or_insert_with_key(|query| {
+            queries.push(query.clone());
+            queries.len() - 1
+        })
+    };
+    let of_output = |output: &&Output| match output {
+        Output::Expect(terms) => {
+            terms.iter().map(|term| index(Query::Product(term.factors.clone()))).collect()
+        }
+        Output::Probs(qubits) => vec![index(Query::Marginal(qubits.clone()))],
+    };
+    let indices = outputs.iter().map(of_output).collect();
+    (queries, indices)
+}
+
+/// For each bit of the product of a marginal's leaves, its place among the marginal's `qubits`.
+fn places(split: &Split, query: usize, qubits: &[Qubit]) -> Vec<u8> {
+    let leaves = split.factors[query].iter().flatten();
+    let found = leaves.flat_map(|&(piece, query)| match &split.pieces[piece].queries[query] {
+        Query::Marginal(qubits) => qubits.as_slice(),
+        Query::Product(_) => &[],
+    });
+    found
+        .filter_map(|qubit| qubits.iter().position(|other| other == qubit))
+        .map(|place| place as u8)
+        .collect()
+}
+
+/// Whether samples show the circuit's registers rather than its qubits.
+pub(crate) fn shows_registers(circuit: &Circuit) -> bool {
+    fn measures(body: &[Instruction]) -> bool {
+        body.iter().rev().any(|instruction| match instruction {
+            Instruction::Measure { .. } => true,
+            Instruction::If { then, otherwise, .. } => measures(then) || measures(otherwise),
+            Instruction::While { body, .. } => measures(body),
+            _ => false,
+        })
+    }
+    !circuit.registers.is_empty() && measures(&circuit.body)
+}
+
+fn shown_bits(straight: &Straight<'_>) -> Vec<BitSource> {
+    let circuit = straight.circuit;
+    if !shows_registers(circuit) {
+        return (0..circuit.qubits as Qubit).map(BitSource::Measured).collect();
+    }
+    let bits = circuit.registers.iter().flat_map(|register| register.first..register.first + register.width);
+    bits.map(|bit| straight.bits[bit as usize]).collect()
+}
+
+fn cheapest(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
+    let mut apart = for_queries(straight, gates, Wanted { sampled: &[], ..wanted });
+    if wanted.sampled.is_empty() {
+        return apart;
+    }
+    let (cone, _) = light_cone(straight, gates, Wanted { queries: &[], ..wanted });
+    let (tail, rest) = Tail::peel(straight, &cone);
+    let sampled: FxHashSet<Qubit> = wanted.sampled.iter().copied().chain(tail.qubits()).collect();
+    let sampled = Vec::from_iter(sampled);
+    apart.split.append(Split::cheapest(
+        straight,
+        &rest,
+        Wanted { queries: &[], sampled: &sampled, ..wanted },
+    ));
+    apart.tail = tail;
+    if wanted.queries.is_empty() {
+        return apart;
+    }
+    let shared = Split::cheapest(straight, gates, wanted);
+    if shared.cost(wanted.shots) < apart.split.cost(wanted.shots) {
+        return Candidate { split: shared, ..Candidate::default() };
+    }
+    apart
+}
+
+/// Gates that permute basis states never add a sweep to the readout. Other Clifford gates can turn cheap
+/// Z strings into many sweeps, or narrow cones into wide ones, so each choice is costed.
+fn for_queries(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
+    if wanted.queries.is_empty() {
+        return Candidate::default();
+    }
+    let (cone, _) = light_cone(straight, gates, wanted);
+    let mut best = Candidate { split: Split::cheapest(straight, &cone, wanted), ..Candidate::default() };
+    if wanted.queries.len() * straight.circuit.qubits > MOST_ABSORBING_FACTORS {
+        return best;
+    }
+    let mut tried = 0;
+    let rules: [fn(&Gate) -> bool; 2] = [tail::permutes, |_| true];
+    for allowed in rules {
+        let clifford::Absorbed { gates, queries, negated, moved } =
+            clifford::absorb(straight, &cone, wanted.queries, allowed);
+        if std::mem::replace(&mut tried, moved) == moved {
+            continue;
+        }
+        let split = Split::cheapest(straight, &gates, Wanted { queries: &queries, ..wanted });
+        if split.cost(0.0) < best.split.cost(0.0) {
+            best = Candidate { split, negated, absorbed: moved, tail: Tail::default() };
+        }
+    }
+    best
+}
+
+fn summarise(straight: &Straight<'_>, chosen: &Candidate) -> Summary {
+    let mut unused = vec![true; straight.gates.len()];
+    chosen.split.pieces.iter().flat_map(|piece| &piece.gates).for_each(|gate| unused[*gate as usize] = false);
+    let unused = unused.into_iter().filter(|unused| *unused).count();
+    Summary {
+        idle_qubits: straight.circuit.qubits - straight.active_qubits().len(),
+        gates_outside_light_cones: unused.saturating_sub(chosen.absorbed + chosen.tail.gates),
+        gates_moved_into_observables: chosen.absorbed,
+        gates_applied_to_samples: chosen.tail.gates,
+        states: chosen.split.pieces.len(),
+    }
+}

@@ -1,0 +1,177 @@
+//! Makes jobs of pieces. Pieces with the same structure become one job, and share its batch axis.
+
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHasher};
+
+use super::combine::Builder;
+use super::cone::Query;
+use super::split::Piece;
+use super::straight::Straight;
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::output::Factor;
+use crate::ir::job::{Job, Probe, Readout};
+
+/// A job, and the places in the circuit that it stands for.
+#[derive(Debug)]
+pub(crate) struct Part {
+    pub job: Arc<Job>,
+    /// Whether samples and the likeliest states come from it.
+    pub sampled: bool,
+    pub copies: Vec<Placement>,
+}
+
+/// How one copy of a job relates to the circuit.
+#[derive(Debug)]
+pub(crate) struct Placement {
+    /// The circuit's qubit for each of the job's. Empty for the stand-in of a circuit that has only idle ones.
+    pub qubits: Vec<Qubit>,
+    /// The expression node behind each column.
+    pub nodes: Vec<u32>,
+    /// The `prepare`s that give the first qubits, least significant first, as indices of the circuit's body.
+    pub prepares: Vec<usize>,
+    /// For each gate, the index of the top-level instruction that holds it.
+    pub origins: Vec<u32>,
+    /// Where its readout lies among the slots.
+    pub slots: Range<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Parts {
+    pub parts: Vec<Part>,
+    by_fingerprint: FxHashMap<u64, usize>,
+}
+
+impl Parts {
+    /// Adds a piece, and returns the slots of each of its queries. `moving` says which nodes need a gradient.
+    pub fn add(
+        &mut self,
+        straight: &Straight<'_>,
+        piece: &Piece,
+        moving: &[bool],
+        builder: &mut Builder,
+    ) -> Vec<Range<usize>> {
+        let prepares = || piece.prepares.iter().map(|index| straight.prepares[*index]);
+        let mut qubits: Vec<Qubit> =
+            prepares().flat_map(|(_, prepare)| prepare.qubits.iter().copied()).collect();
+        let given = qubits.len();
+        qubits.extend(piece.qubits.iter().filter(|qubit| !qubits.contains(qubit)).collect::<Vec<_>>());
+        let local: FxHashMap<Qubit, Qubit> = qubits.iter().copied().zip(0..).collect();
+        let listed = || piece.gates.iter().map(|gate| &straight.gates[*gate as usize]);
+        let (gates, nodes) = renumber(listed().map(|listed| listed.gate), |qubit| local[&qubit]);
+        let (readout, offsets) = readout(&piece.queries, &local);
+
+        let moves = |angle: &Angle| matches!(angle, Angle::Symbol(node) if moving[*node as usize]);
+        let differentiable = readout.width() > 0;
+        let job = Job {
+            qubits: qubits.len().max(1),
+            given,
+            gates,
+            columns: nodes.iter().map(|node| differentiable && moving[*node as usize]).collect(),
+            given_gradient: differentiable
+                && prepares().any(|(_, p)| p.real.iter().chain(&p.imaginary).any(moves)),
+            readout,
+        };
+        let slots = builder.reserve(job.readout.width());
+        let first = slots.start;
+        let prepares = prepares().map(|(origin, _)| origin).collect();
+        let origins = listed().map(|listed| listed.origin).collect();
+        self.insert(job, piece.sampled, Placement { qubits, nodes, prepares, origins, slots });
+        offsets
+            .iter()
+            .zip(&piece.queries)
+            .map(|(offset, query)| first + offset..first + offset + query.width())
+            .collect()
+    }
+
+    fn insert(&mut self, job: Job, sampled: bool, placement: Placement) {
+        let index = *self.by_fingerprint.entry(fingerprint(&job)).or_insert(self.parts.len());
+        match self.parts.get_mut(index) {
+            Some(part) if part.sampled == sampled && same(&part.job, &job) => part.copies.push(placement),
+            _ => self.parts.push(Part { job: Arc::new(job), sampled, copies: vec![placement] }),
+        }
+    }
+}
+
+/// The gates on a job's own qubits and columns, and the expression node behind each column.
+pub(crate) fn renumber<'a>(
+    gates: impl Iterator<Item = &'a Gate>,
+    local: impl Fn(Qubit) -> Qubit,
+) -> (Vec<Gate>, Vec<u32>) {
+    let (mut nodes, mut columns) = (Vec::new(), FxHashMap::default());
+    let renumbered = |gate: &Gate| {
+        let mut gate = gate.clone();
+        gate.targets.iter_mut().for_each(|qubit| *qubit = local(*qubit));
+        gate.controls.iter_mut().for_each(|control| control.qubit = local(control.qubit));
+        for angle in &mut gate.angles {
+            if let Angle::Symbol(node) = angle {
+                *node = *columns.entry(*node).or_insert_with(|| {
+                    nodes.push(*node);
+                    nodes.len() as u32 - 1
+                });
+            }
+        }
+        gate
+    };
+    (gates.map(renumbered).collect(), nodes)
+}
+
+/// The readout, and where each query starts in it.
+fn readout(queries: &[Query], local: &FxHashMap<Qubit, Qubit>) -> (Readout, Vec<usize>) {
+    let mut readout = Readout::default();
+    let mut next_marginal = queries.iter().filter(|query| matches!(query, Query::Product(_))).count();
+    let add = |query: &Query| match query {
+        Query::Product(factors) => {
+            readout.probes.push(probe(factors.iter().map(|(qubit, factor)| (local[qubit], *factor))));
+            readout.probes.len() - 1
+        }
+        Query::Marginal(qubits) => {
+            readout.marginals.push(qubits.iter().map(|qubit| local[qubit]).collect());
+            next_marginal += query.width();
+            next_marginal - query.width()
+        }
+    };
+    let offsets = queries.iter().map(add).collect();
+    (readout, offsets)
+}
+
+/// The probe of factors on qubits below 64.
+pub(crate) fn probe(factors: impl Iterator<Item = (Qubit, Factor)>) -> Probe {
+    let mut probe = Probe::default();
+    for (qubit, factor) in factors {
+        let bit = |factors: &[Factor]| u64::from(factors.contains(&factor)) << qubit;
+        probe.x |= bit(&[Factor::X, Factor::Y]);
+        probe.z |= bit(&[Factor::Y, Factor::Z]);
+        probe.projector.mask |= bit(&[Factor::P0, Factor::P1]);
+        probe.projector.value |= bit(&[Factor::P1]);
+    }
+    probe
+}
+
+fn fingerprint(job: &Job) -> u64 {
+    let mut hasher = FxHasher::default();
+    (job.qubits, job.given, &job.columns, &job.readout.probes, &job.readout.marginals).hash(&mut hasher);
+    for gate in &job.gates {
+        gate.targets.hash(&mut hasher);
+        if let crate::ir::circuit::gate::Operator::Standard(definition) = gate.operator {
+            definition.name.hash(&mut hasher);
+        }
+        for angle in &gate.angles {
+            match *angle {
+                Angle::Constant(value) => value.to_bits().hash(&mut hasher),
+                Angle::Symbol(column) => column.hash(&mut hasher),
+            }
+        }
+    }
+    hasher.finish()
+}
+
+fn same(a: &Job, b: &Job) -> bool {
+    let Job { qubits, given, gates, columns, given_gradient, readout: Readout { probes, marginals } } = a;
+    (*qubits, *given, *given_gradient, columns) == (b.qubits, b.given, b.given_gradient, &b.columns)
+        && (probes, marginals, gates) == (&b.readout.probes, &b.readout.marginals, &b.gates)
+}

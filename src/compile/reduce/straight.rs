@@ -1,0 +1,187 @@
+//! A circuit as one straight run of gates, which it is unless its course depends on a measurement.
+
+use std::ops::Range;
+
+use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit};
+use crate::ir::gates::GateDef;
+use crate::support::limits;
+use crate::support::linalg::{C64, Matrix};
+
+/// A qubit that a gate acts on, with the Pauli that the gate commutes with there, if there is one.
+pub(super) type Operand = (Qubit, Option<Pauli>);
+
+/// What a classical bit holds when the circuit ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BitSource {
+    Constant(bool),
+    Measured(Qubit),
+}
+
+pub(crate) struct Straight<'c> {
+    pub(super) circuit: &'c Circuit,
+    pub(super) gates: Vec<Listed<'c>>,
+    operands: Vec<Operand>,
+    /// Each with its index in the circuit's body.
+    pub(super) prepares: Vec<(usize, &'c Prepare)>,
+    pub(super) bits: Vec<BitSource>,
+    uses: Vec<Use>,
+    /// The iterations of `while` loops so far, and the instructions in them.
+    rounds: u32,
+    unrolled: u64,
+}
+
+pub(super) struct Listed<'c> {
+    pub gate: &'c Gate,
+    /// The index of the top-level instruction that holds it.
+    pub origin: u32,
+    operands: Range<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Fresh,
+    Touched,
+    Measured,
+}
+
+impl<'c> Straight<'c> {
+    /// The straight run, or what makes the circuit dynamic.
+    pub fn of(circuit: &'c Circuit) -> Result<Self, String> {
+        let mut straight = Self {
+            circuit,
+            gates: Vec::new(),
+            operands: Vec::new(),
+            prepares: Vec::new(),
+            bits: vec![BitSource::Constant(false); circuit.bits],
+            uses: vec![Use::Fresh; circuit.qubits],
+            rounds: 0,
+            unrolled: 0,
+        };
+        for (origin, instruction) in circuit.body.iter().enumerate() {
+            straight.add(origin, instruction)?;
+        }
+        Ok(straight)
+    }
+
+    pub(super) fn operands(&self, gate: u32) -> &[Operand] {
+        let range = &self.gates[gate as usize].operands;
+        &self.operands[range.start as usize..range.end as usize]
+    }
+
+    /// The qubits that are not idle, in rising order.
+    pub(super) fn active_qubits(&self) -> Vec<Qubit> {
+        (0..).zip(&self.uses).filter(|(_, used)| **used != Use::Fresh).map(|(qubit, _)| qubit).collect()
+    }
+
+    fn add(&mut self, origin: usize, instruction: &'c Instruction) -> Result<(), String> {
+        match instruction {
+            Instruction::Gate(gate) => self.add_gate(origin, gate)?,
+            Instruction::Prepare(prepare) => {
+                prepare.qubits.iter().for_each(|qubit| self.uses[*qubit as usize] = Use::Touched);
+                self.prepares.push((origin, prepare));
+            }
+            Instruction::Measure { qubit, bit } => {
+                self.bits[*bit as usize] = match &mut self.uses[*qubit as usize] {
+                    Use::Fresh => BitSource::Constant(false),
+                    used => {
+                        *used = Use::Measured;
+                        BitSource::Measured(*qubit)
+                    }
+                };
+            }
+            Instruction::Reset { qubit } if self.uses[*qubit as usize] == Use::Fresh => {}
+            Instruction::Reset { qubit } => return Err(format!("it resets qubit {qubit}")),
+            Instruction::Assign { bits, value } => {
+                let value = self.constant(value)?;
+                for (place, bit) in (0..).zip(bits) {
+                    self.bits[*bit as usize] = BitSource::Constant(value.bit(place));
+                }
+            }
+            Instruction::If { condition, then, otherwise } => {
+                let taken = if self.constant(condition)?.bits() > 0 { then } else { otherwise };
+                taken.iter().try_for_each(|instruction| self.add(origin, instruction))?;
+            }
+            Instruction::While { condition, body } => {
+                while self.constant(condition)?.bits() > 0 {
+                    (self.rounds, self.unrolled) = (self.rounds + 1, self.unrolled + size(body));
+                    if self.rounds > limits::LOOP_ITERATIONS || self.unrolled > limits::OPERATIONS {
+                        return Err("it has a `while` loop that is too long to unroll".to_owned());
+                    }
+                    body.iter().try_for_each(|instruction| self.add(origin, instruction))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_gate(&mut self, origin: usize, gate: &'c Gate) -> Result<(), String> {
+        let first = self.operands.len();
+        self.operands.extend(gate.controls.iter().map(|control| (control.qubit, Some(Pauli::Z))));
+        let targets = gate.targets.iter().copied();
+        match &gate.operator {
+            Operator::Standard(definition) if definition.steps.is_empty() => {
+                self.operands.truncate(first);
+                return Ok(());
+            }
+            Operator::Standard(definition) => {
+                self.operands.extend(targets.enumerate().map(|(at, qubit)| (qubit, axis(definition, at))));
+            }
+            Operator::Evolve(paulis) => self.operands.extend(targets.zip(paulis.iter().copied().map(Some))),
+            Operator::Unitary(matrix) => {
+                let axis = is_diagonal(matrix).then_some(Pauli::Z);
+                self.operands.extend(targets.map(|qubit| (qubit, axis)));
+            }
+        }
+        for &(qubit, _) in &self.operands[first..] {
+            if std::mem::replace(&mut self.uses[qubit as usize], Use::Touched) == Use::Measured {
+                return Err(format!("it uses qubit {qubit} after measuring it"));
+            }
+        }
+        let operands = first as u32..self.operands.len() as u32;
+        self.gates.push(Listed { gate, origin: origin as u32, operands });
+        Ok(())
+    }
+
+    fn constant(&self, expression: &Classical) -> Result<num_bigint::BigInt, String> {
+        let mut measured = None;
+        expression.for_each_bit(&mut |bit| {
+            if let BitSource::Measured(qubit) = self.bits[bit as usize] {
+                measured = Some(qubit);
+            }
+        });
+        match measured {
+            Some(qubit) => Err(format!("it reads the result of measuring qubit {qubit}")),
+            None => expression
+                .evaluate(&|bit| self.bits[bit as usize] == BitSource::Constant(true))
+                .map_err(|fault| format!("a classical expression fails: {fault}")),
+        }
+    }
+}
+
+/// The instructions in a body, apart from those of inner loops.
+fn size(body: &[Instruction]) -> u64 {
+    let inner = |instruction: &Instruction| match instruction {
+        Instruction::If { then, otherwise, .. } => size(then) + size(otherwise),
+        _ => 0,
+    };
+    body.len() as u64 + body.iter().map(inner).sum::<u64>()
+}
+
+/// The Pauli on this operand that every step of the gate commutes with.
+fn axis(definition: &GateDef, operand: usize) -> Option<Pauli> {
+    let mut axes = definition.steps.iter().filter_map(|step| match step.roles[operand] {
+        b'.' => None,
+        b'0' | b'1' | b'Z' => Some(Some(Pauli::Z)),
+        b'X' | b'+' => Some(Some(Pauli::X)),
+        b'Y' => Some(Some(Pauli::Y)),
+        _ => Some(None),
+    });
+    let first = axes.next()?;
+    first.filter(|_| axes.all(|axis| axis == first))
+}
+
+fn is_diagonal(matrix: &Matrix) -> bool {
+    matrix.entries.iter().enumerate().all(|(at, entry)| at % (matrix.size + 1) == 0 || *entry == C64::ZERO)
+}

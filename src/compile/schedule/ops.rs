@@ -1,0 +1,125 @@
+//! Writes elements as a plan's operations, letting each phase ride along with a turn where it can.
+
+use super::queue::Use;
+use crate::compile::optimize::{Element, Node};
+use crate::ir::job::Condition;
+use crate::ir::plan::{AngleId, Dense, Flip, Linear, Op, PhaseTerm, PlanAngle, Support, Turn};
+use crate::support::bits::{bits, move_bits};
+
+pub(super) struct Emitter<'a> {
+    pub nodes: &'a [Node],
+    /// For each column, whether its gradient is wanted.
+    pub wanted: &'a [bool],
+    pub angles: Vec<PlanAngle>,
+}
+
+impl<'a> Emitter<'a> {
+    fn elements<'u>(&self, uses: &'u [Use]) -> impl Iterator<Item = &'a Element> + use<'a, 'u> {
+        let nodes = self.nodes;
+        uses.iter().filter_map(move |element| Some(&nodes[element.node? as usize].element))
+    }
+
+    fn angle(&mut self, value: &Linear) -> AngleId {
+        let wanted = value.terms.iter().any(|(column, _)| self.wanted[*column as usize]);
+        self.angles.push(PlanAngle { value: value.clone(), wanted });
+        self.angles.len() as AngleId - 1
+    }
+
+    pub fn moves(&self, uses: &[Use], positions: &[u8]) -> Vec<Flip> {
+        let flip = |element: &Element| match element {
+            Element::Flip(flip) => Some(placed(*flip, positions)),
+            _ => None,
+        };
+        self.elements(uses).filter_map(flip).collect()
+    }
+
+    pub fn ops(&mut self, uses: &[Use], positions: &[u8]) -> Vec<Op> {
+        let mut list = OpList { ops: Vec::new(), pending: Vec::new(), written: [0; 64], last_phase: None };
+        let place = |wire: u8| positions[usize::from(wire)];
+        for element in self.elements(uses) {
+            match element {
+                Element::Phase { support, angle } => {
+                    let (controls, parity) =
+                        (support.controls.moved(positions), move_bits(support.parity, positions));
+                    list.pending
+                        .push(PhaseTerm { support: Support { controls, parity }, angle: self.angle(angle) });
+                }
+                Element::Turn { target, angle, controls } => list.push(Op::Turn(Turn {
+                    target: place(*target),
+                    before: Vec::new(),
+                    angle: self.angle(angle),
+                    after: Vec::new(),
+                    controls: controls.moved(positions),
+                })),
+                Element::Flip(flip) => list.push(Op::Flip(placed(*flip, positions))),
+                Element::Dense(dense) => {
+                    list.push(Op::Dense(Dense {
+                        targets: dense.targets.map(place),
+                        matrix: dense.matrix.clone(),
+                    }));
+                }
+            }
+        }
+        std::mem::take(&mut list.pending).into_iter().for_each(|term| list.settle(term));
+        list.ops.shrink_to_fit();
+        list.ops
+    }
+}
+
+fn placed(flip: Flip, positions: &[u8]) -> Flip {
+    Flip { target: positions[usize::from(flip.target)], controls: flip.controls.moved(positions) }
+}
+
+struct OpList {
+    ops: Vec<Op>,
+    /// Phases that no operation has had to follow yet.
+    pending: Vec<PhaseTerm>,
+    /// For each position, how many operations there were after the last one that targeted it was added.
+    written: [usize; 64],
+    last_phase: Option<usize>,
+}
+
+impl OpList {
+    fn push(&mut self, mut op: Op) {
+        let (targets, mut pending) = (op.targets(), std::mem::take(&mut self.pending));
+        for term in pending.extract_if(.., |term| term.support.mask() & targets != 0) {
+            if let Op::Turn(turn) = &mut op
+                && let Some(rider) = riding(term, turn)
+            {
+                turn.before.reserve_exact(1);
+                turn.before.push(rider);
+            } else {
+                self.settle(term);
+            }
+        }
+        self.pending = pending;
+        self.ops.push(op);
+        bits(targets).for_each(|at| self.written[usize::from(at)] = self.ops.len());
+    }
+
+    /// Applies a term somewhere after the last operation that targets one of its positions.
+    fn settle(&mut self, term: PhaseTerm) {
+        let earliest = bits(term.support.mask()).map(|at| self.written[usize::from(at)]).max().unwrap_or(0);
+        if let Some(Op::Turn(turn)) = self.ops[..earliest].last_mut()
+            && let Some(rider) = riding(term, turn)
+        {
+            turn.after.reserve_exact(1);
+            turn.after.push(rider);
+        } else if let Some(Op::Phase(terms)) =
+            self.last_phase.filter(|at| *at >= earliest).map(|at| &mut self.ops[at])
+        {
+            terms.push(term);
+        } else {
+            self.last_phase = Some(self.ops.len());
+            self.ops.push(Op::Phase(vec![term]));
+        }
+    }
+}
+
+/// The term as part of a turn, if it applies only where the turn's controls hold and its target is 1.
+fn riding(term: PhaseTerm, turn: &Turn) -> Option<PhaseTerm> {
+    let implied = turn.controls.and(Condition::ones(1 << turn.target));
+    let Support { controls, parity } = term.support;
+    let support = Support { controls: controls.within(!implied.mask), parity };
+    (controls.within(implied.mask) == implied).then_some(PhaseTerm { support, ..term })
+}

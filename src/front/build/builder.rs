@@ -1,0 +1,291 @@
+//! Building a circuit by calls instead of source text.
+
+use std::ops::Range;
+
+use num_complex::Complex64;
+use rustc_hash::FxHashSet;
+
+use super::draft::{Draft, check_count, classical_weight};
+use super::expr::{Expr, Shared};
+use super::integer::Integer;
+use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::gate::{Control, Gate, Operator};
+use crate::ir::circuit::inspect::check_distinct;
+use crate::ir::circuit::observable::{Observable, spell};
+use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit};
+use crate::ir::gates;
+use crate::support::diagnostic::{Fault, counted};
+use crate::support::error::Result;
+use crate::support::limits;
+
+/// Builds a [`Circuit`] one operation at a time. Each method does what the language's statement of that name does.
+///
+/// ```
+/// use qcc::{Block, Builder};
+///
+/// let mut builder = Builder::new(2)?;
+/// let x = builder.input("x", &[2])?;
+/// builder.gate("h", &[], &[0])?;
+/// builder.begin(Block::Control(0))?;
+/// builder.gate("ry", &[2.0 * &x[0] + &x[1]], &[1])?;
+/// builder.end()?;
+/// builder.expect(&"Z0 Z1".parse()?)?;
+/// let circuit = builder.finish()?;
+/// assert_eq!((circuit.gates(), circuit.outputs()), (2, 1));
+/// # Ok::<(), qcc::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Builder {
+    draft: Shared,
+    open: Vec<OpenBlock>,
+    values: FxHashSet<String>,
+    registers: FxHashSet<String>,
+}
+
+/// What governs the operations between [`Builder::begin`] and [`Builder::end`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Block {
+    /// The gates act where this qubit is 1.
+    Control(usize),
+    /// The gates act where this qubit is 0.
+    NegControl(usize),
+    /// The inverse of the gates' product.
+    Inverse,
+    /// A power of the gates' product, on the principal branch.
+    Power(Expr),
+    /// The operations run if the integer is not 0. [`Builder::otherwise`] starts the other branch.
+    If(Integer),
+    /// The operations repeat while the integer is not 0.
+    While(Integer),
+}
+
+#[derive(Debug)]
+struct OpenBlock {
+    block: Block,
+    mark: usize,
+    /// The first branch of an `If`, once the second has begun.
+    then: Option<Vec<Instruction>>,
+}
+
+impl Builder {
+    /// Starts a circuit on this many qubits.
+    pub fn new(qubits: usize) -> Result<Self> {
+        let draft = Shared::default();
+        draft.lock().add_qubits(qubits)?;
+        Ok(Self { draft, open: Vec::new(), values: FxHashSet::default(), registers: FxHashSet::default() })
+    }
+
+    /// Declares an input, and returns its elements in row-major order. An empty shape is a scalar.
+    pub fn input(&mut self, name: &str, shape: &[usize]) -> Result<Vec<Expr>> {
+        self.value(name, false, shape)
+    }
+
+    /// Declares a trainable value, and returns its elements in row-major order.
+    pub fn param(&mut self, name: &str, shape: &[usize]) -> Result<Vec<Expr>> {
+        self.value(name, true, shape)
+    }
+
+    /// Applies the built-in gate of this name.
+    pub fn gate(&mut self, name: &str, angles: &[Expr], qubits: &[usize]) -> Result<()> {
+        let definition = gates::find(name).ok_or_else(|| {
+            Fault::new(format!("unknown gate `{name}`"))
+                .suggest(name, gates::GATES.iter().map(|gate| gate.name))
+        })?;
+        check_count(name, "angle", definition.angles, angles.len())?;
+        check_count(name, "qubit", definition.qubits, qubits.len())?;
+        let (angles, qubits) = (self.angles(angles)?, self.qubits(qubits)?);
+        self.write(2, |draft| draft.gate(Gate::new(Operator::Standard(definition), &angles, &qubits)))
+    }
+
+    /// Applies exp(-i angle/2 P), where `paulis` has one of `I`, `X`, `Y` and `Z` for each qubit.
+    pub fn evolve(&mut self, angle: &Expr, paulis: &str, qubits: &[usize]) -> Result<()> {
+        self.qubits(qubits)?;
+        let (angle, factors) = (angle.angle(&self.draft)?, spell(paulis, qubits)?);
+        self.write(3 + qubits.len(), |draft| draft.evolve(angle, &factors))
+    }
+
+    /// Applies a constant unitary, given row by row. The first qubit is the least significant.
+    pub fn unitary(&mut self, matrix: &[Complex64], qubits: &[usize]) -> Result<()> {
+        let qubits = self.qubits(qubits)?;
+        self.write(2 + matrix.len(), |draft| {
+            let operator = draft.unitary(matrix.to_vec())?;
+            check_count("unitary", "qubit", matrix.len().ilog2() as usize / 2, qubits.len())?;
+            draft.gate(Gate::new(operator, &[], &qubits))
+        })
+    }
+
+    /// Sets fresh qubits to these amplitudes, padded with zeros and normalised. `imaginary` may be empty.
+    pub fn prepare(&mut self, real: &[Expr], imaginary: &[Expr], qubits: &[usize]) -> Result<()> {
+        let (real, imaginary) = (self.angles(real)?, self.angles(imaginary)?);
+        let prepare = Prepare { qubits: self.qubits(qubits)?, real, imaginary };
+        self.write(1 + prepare.real.len(), |draft| draft.prepare(prepare))
+    }
+
+    /// Declares a register that samples show, and returns the numbers of its bits. They start at 0.
+    pub fn register(&mut self, name: &str, width: usize) -> Result<Range<usize>> {
+        claim(&mut self.registers, name)?;
+        self.new_bits(Some(name), width)
+    }
+
+    /// Declares bits that samples do not show, and returns their numbers. They start at 0.
+    pub fn variable(&mut self, width: usize) -> Result<Range<usize>> {
+        self.new_bits(None, width)
+    }
+
+    /// Measures a qubit into a bit.
+    pub fn measure(&mut self, qubit: usize, bit: usize) -> Result<()> {
+        self.write(1, |draft| draft.measure(draft.circuit.qubit(qubit)?, check_bit(draft, bit)?))
+    }
+
+    /// Returns a qubit to 0.
+    pub fn reset(&mut self, qubit: usize) -> Result<()> {
+        self.write(1, |draft| draft.reset(draft.circuit.qubit(qubit)?))
+    }
+
+    /// Stores the low bits of `value`, in two's complement, the first least significant.
+    pub fn assign(&mut self, bits: &[usize], value: &Integer) -> Result<()> {
+        let value = self.classical(value)?;
+        self.write(1 + bits.len(), |draft| {
+            draft.assign(bits.iter().map(|bit| check_bit(draft, *bit)).collect::<Result<_, _>>()?, value)
+        })
+    }
+
+    /// Opens a block, which [`Builder::end`] closes. Blocks nest.
+    pub fn begin(&mut self, block: Block) -> Result<()> {
+        if self.open.len() >= limits::NESTING {
+            return Err(Fault::limit("blocks nest too deeply", limits::NESTING).into());
+        }
+        match &block {
+            Block::Control(qubit) | Block::NegControl(qubit) => drop(self.qubits(&[*qubit])?),
+            Block::Power(exponent) => drop(exponent.angle(&self.draft)?),
+            Block::If(condition) | Block::While(condition) => drop(self.classical(condition)?),
+            Block::Inverse => {}
+        }
+        let mut draft = self.draft.lock();
+        *open_count(&mut draft, &block) += 1;
+        self.open.push(OpenBlock { block, mark: draft.mark(), then: None });
+        Ok(())
+    }
+
+    /// Starts the second branch of the innermost block, which must be a [`Block::If`].
+    pub fn otherwise(&mut self) -> Result<()> {
+        let Some(OpenBlock { block: Block::If(_), mark, then: then @ None }) = self.open.last_mut() else {
+            return Err(Fault::new("`otherwise` needs an open `If` block that has not had one").into());
+        };
+        *then = Some(self.draft.lock().take_block(*mark));
+        Ok(())
+    }
+
+    /// Closes the innermost block. If that fails, the block's operations are left out.
+    pub fn end(&mut self) -> Result<()> {
+        let OpenBlock { block, mark, then } =
+            self.open.pop().ok_or_else(|| Fault::new("no block is open"))?;
+        let mut draft = self.draft.lock();
+        *open_count(&mut draft, &block) -= 1;
+        let size = (draft.mark() - mark) as u64;
+        draft.budget.grant(1 + size, 100 + 4 * size);
+        let closed = match block {
+            Block::Control(qubit) | Block::NegControl(qubit) => {
+                let value = matches!(block, Block::Control(_));
+                draft.control(mark, &[Control { qubit: qubit as Qubit, value }])
+            }
+            Block::Inverse => draft.invert(mark),
+            Block::Power(exponent) => {
+                exponent.angle(&self.draft).and_then(|exponent| draft.power(mark, exponent))
+            }
+            Block::If(condition) => match (then, draft.take_block(mark)) {
+                (Some(then), otherwise) => draft.branch(condition.value, then, otherwise),
+                (None, then) => draft.branch(condition.value, then, Vec::new()),
+            },
+            Block::While(condition) => {
+                let body = draft.take_block(mark);
+                draft.repeat(condition.value, body)
+            }
+        };
+        Ok(closed.inspect_err(|_| draft.circuit.body.truncate(mark))?)
+    }
+
+    /// Adds one output: the expectation of `observable` in the final state.
+    pub fn expect(&mut self, observable: &Observable) -> Result<()> {
+        self.draft.lock().circuit.add_expectation(observable)
+    }
+
+    /// Adds 2^n outputs: the final distribution of `qubits`, the first least significant.
+    pub fn probs(&mut self, qubits: &[usize]) -> Result<()> {
+        self.draft.lock().circuit.add_probabilities(qubits)
+    }
+
+    /// The circuit, once every block is closed.
+    pub fn finish(self) -> Result<Circuit> {
+        if !self.open.is_empty() {
+            return Err(
+                Fault::new(format!("`end` is missing for {}", counted(self.open.len(), "block"))).into()
+            );
+        }
+        Ok(std::mem::take(&mut self.draft.lock().circuit))
+    }
+
+    /// Adds something of about `size` gates. A call is written out, not unrolled, so it is paid for.
+    fn write(&self, size: usize, add: impl FnOnce(&mut Draft) -> Result<(), Fault>) -> Result<()> {
+        let mut draft = self.draft.lock();
+        draft.budget.grant(size as u64, 32 * size as u64);
+        Ok(add(&mut draft)?)
+    }
+
+    fn value(&mut self, name: &str, trainable: bool, shape: &[usize]) -> Result<Vec<Expr>> {
+        claim(&mut self.values, name)?;
+        let mut draft = self.draft.lock();
+        let value = draft.add_value(name, trainable, shape.to_vec())?;
+        let count = shape.iter().product::<usize>() as u32;
+        let elements = (0..count).map(|index| draft.circuit.exprs.add(Node::Element { value, index }));
+        Ok(elements.map(|element| Expr::new(&self.draft, element)).collect())
+    }
+
+    fn new_bits(&mut self, name: Option<&str>, width: usize) -> Result<Range<usize>> {
+        let bits = self.draft.lock().add_bits(name, width)?;
+        Ok(bits.start as usize..bits.end as usize)
+    }
+
+    fn angles(&self, exprs: &[Expr]) -> Result<Vec<Angle>, Fault> {
+        exprs.iter().map(|expr| expr.angle(&self.draft)).collect()
+    }
+
+    fn qubits(&self, numbers: &[usize]) -> Result<Vec<Qubit>, Fault> {
+        let draft = self.draft.lock();
+        let qubits =
+            numbers.iter().map(|number| draft.circuit.qubit(*number)).collect::<Result<Vec<_>, _>>()?;
+        check_distinct(&qubits)?;
+        Ok(qubits)
+    }
+
+    fn classical(&self, integer: &Integer) -> Result<Classical, Fault> {
+        let mut draft = self.draft.lock();
+        let mut highest = None;
+        integer.value.for_each_bit(&mut |bit| highest = highest.max(Some(bit)));
+        highest.map(|bit| check_bit(&draft, bit as usize)).transpose()?;
+        draft.budget.grant(classical_weight(&integer.value), 0);
+        Ok(integer.value.clone())
+    }
+}
+
+fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> &'a mut usize {
+    if matches!(block, Block::If(_) | Block::While(_)) { &mut draft.branches } else { &mut draft.modified }
+}
+
+fn claim(names: &mut FxHashSet<String>, name: &str) -> Result<(), Fault> {
+    if names.insert(name.to_owned()) {
+        Ok(())
+    } else {
+        Err(Fault::new(format!("`{name}` is declared twice")))
+    }
+}
+
+fn check_bit(draft: &Draft, bit: usize) -> Result<Bit, Fault> {
+    if bit < draft.circuit.bits {
+        return Ok(bit as Bit);
+    }
+    let hint = format!("the circuit has {}, numbered from 0", counted(draft.circuit.bits, "bit"));
+    Err(Fault::new(format!("bit {bit} is out of range")).hint(hint))
+}

@@ -1,0 +1,135 @@
+//! Whole texts: a program with its includes, an observable, a constant.
+
+use super::Lowerer;
+use super::declare::Numbering;
+use super::files::{Files, Shelf};
+use super::report::{At, Failure, Lowered};
+use super::source::Source;
+use super::value::Value;
+use crate::front::syntax::ast::{Expr, Statement, StatementKind};
+use crate::front::syntax::{Language, Syntax, SyntaxError, declared_names, detect};
+use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
+use crate::ir::circuit::observable::Observable;
+use crate::support::diagnostic::{Fault, closest};
+use crate::support::error::{Error, Result};
+
+/// Holds the deepest nesting that the limits allow, even unoptimised, whatever stack the caller has.
+const STACK_BYTES: usize = 32 << 20;
+/// The steps that each node of a syntax tree pays for.
+const STEPS_PER_NODE: u64 = 40;
+
+pub(super) fn circuit(source: &Source) -> Result<Circuit> {
+    on_own_stack(|| {
+        let shelf = Shelf::new();
+        let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
+        lowerer.defines = source.defines.iter().collect();
+        lowerer.top_level(&Syntax::new(lowerer.language), &source.text);
+        lowerer.finish(&source.text)
+    })
+}
+
+pub(super) fn observable(source: &Source) -> Result<Observable> {
+    expression(
+        source,
+        |syntax, text| syntax.whole_observable(text),
+        |lowerer, value| Ok(Observable { terms: lowerer.polynomial(value)?.into_terms()? }),
+    )
+}
+
+pub(super) fn constant(source: &Source) -> Result<Array> {
+    expression(source, |syntax, text| syntax.whole_constant(text), |lowerer, value| lowerer.array(&value))
+}
+
+fn expression<T: Send>(
+    source: &Source,
+    parse: impl for<'a> FnOnce(&Syntax<'a>, &'a str) -> Result<Expr<'a>, SyntaxError<'a>> + Send,
+    convert: impl FnOnce(&mut Lowerer, Value) -> Result<T, Fault> + Send,
+) -> Result<T> {
+    on_own_stack(|| {
+        let shelf = Shelf::new();
+        let mut lowerer = Lowerer::new(Language::Qcc, Files::new(source, &shelf));
+        let syntax = Syntax::new(Language::Qcc);
+        let parsed = parse(&syntax, &source.text).map_err(|error| Failure::new(error.span, error.fault));
+        let result = parsed.and_then(|expr| {
+            lowerer.draft.budget.grant(0, STEPS_PER_NODE * syntax.nodes.get() as u64);
+            let value = lowerer.eval(&expr)?;
+            convert(&mut lowerer, value).at(expr.span)
+        });
+        result.map_err(|failure| {
+            lowerer.report(failure);
+            lowerer.errors.into_error()
+        })
+    })
+}
+
+fn on_own_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread =
+            thread.map_err(|error| Error::Io(format!("cannot start the parser's thread: {error}")))?;
+        thread.join().unwrap_or_else(|_| Err(Error::Internal("the parser panicked".to_owned())))
+    })
+}
+
+impl<'a> Lowerer<'a> {
+    fn top_level(&mut self, syntax: &Syntax<'a>, mut input: &'a str) {
+        while !self.errors.stopped {
+            let kept = syntax.nodes.get();
+            let Some(parsed) = syntax.next(&mut input) else { return };
+            let nodes = (syntax.nodes.get() - kept) as u64;
+            if !matches!(parsed, Ok(Statement { kind: StatementKind::Define(_), .. })) {
+                syntax.nodes.set(kept);
+            }
+            self.draft.budget.grant(nodes / 2, STEPS_PER_NODE * nodes);
+            let result = match parsed {
+                Ok(Statement { kind: StatementKind::Include(name), .. }) => self.include(syntax, name),
+                Ok(statement) => self.statement(&statement).map(drop),
+                Err(error) => {
+                    self.doubtful.extend(declared_names(error.skipped));
+                    Err(Failure::new(error.span, error.fault))
+                }
+            };
+            if let Err(failure) = result {
+                self.report(failure);
+            }
+        }
+    }
+
+    fn include(&mut self, syntax: &Syntax<'a>, name: &'a str) -> Lowered<'a, ()> {
+        // Without the file, every gate that it defines would be one more error.
+        let opened = self.files.open(name).map_err(|fault| Fault { fatal: true, ..fault }).at(name)?;
+        if let Some(text) = opened {
+            self.top_level(syntax, text);
+            self.files.close();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, text: &'a str) -> Result<Circuit> {
+        if self.errors.is_empty() && self.numbering == Numbering::Undeclared {
+            let example = match self.language {
+                Language::Qcc => "`qubits 2`",
+                Language::Qasm2 => "`qreg q[2];`",
+                Language::Qasm3 => "`qubit[2] q;`",
+            };
+            let fault =
+                Fault::new("the circuit declares no qubits").hint(format!("add a line such as {example}"));
+            self.report(Failure::new(&text[..0], fault));
+        }
+        if !self.errors.is_empty() {
+            return Err(self.errors.into_error());
+        }
+        let Some((name, _)) = self.defines.first() else { return Ok(self.draft.circuit) };
+        let constants = self.scope.constants();
+        let hint = match closest(name, constants.iter().copied()) {
+            _ if self.draft.circuit.values.iter().any(|value| value.name == *name) => {
+                "it is bound for each run, as `--set` does".to_owned()
+            }
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None if constants.is_empty() => "it has none at all".to_owned(),
+            None => format!("it has {}", constants.join(", ")),
+        };
+        Err(Error::Value(format!("the circuit has no `const {name}` to override; {hint}")))
+    }
+}

@@ -1,0 +1,147 @@
+//! Source text and the ways to read it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::front::syntax::decode::{decode, normalize};
+use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
+use crate::ir::circuit::observable::Observable;
+use crate::support::error::{Error, Result};
+use crate::support::limits;
+
+/// A program in the qcc language, OpenQASM 2 or OpenQASM 3, with what reading it needs.
+/// The language is recognised by content.
+///
+/// ```
+/// let text = "const n = 2; qubits n; h 0..n";
+/// let circuit = qcc::Source::text(text).named("plus.qcc").define("n", 5.0).parse()?;
+/// assert_eq!(circuit.qubits(), 5);
+/// # Ok::<(), qcc::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Source {
+    pub(super) name: String,
+    pub(super) text: String,
+    /// `include` looks beside it. Only a source that came from a file may read other files.
+    pub(super) path: Option<PathBuf>,
+    pub(super) defines: Vec<(String, Array)>,
+}
+
+impl Source {
+    /// Source text. It cannot `include` files, other than the built-in gate libraries.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { name: "<source>".to_owned(), text: normalize(text.into()), path: None, defines: Vec::new() }
+    }
+
+    /// Source text in UTF-8, UTF-16, UTF-32 or Windows-1252.
+    pub fn bytes(bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        decode(bytes.into())
+            .map(Self::text)
+            .map_err(|why| Error::Io(format!("cannot read the source: {why}")))
+    }
+
+    /// The text of a file, which may `include` its neighbours.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = read(path).map_err(|why| Error::Io(format!("cannot read {}: {why}", path.display())))?;
+        Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), defines: Vec::new() })
+    }
+
+    /// Sets the file name that errors show.
+    #[must_use]
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Overrides a top-level `const`, as `-D` does.
+    #[must_use]
+    pub fn define(mut self, name: impl Into<String>, value: impl Into<Array>) -> Self {
+        let name = name.into();
+        self.defines.retain(|(earlier, _)| *earlier != name);
+        self.defines.push((name, value.into()));
+        self
+    }
+
+    /// The decoded text.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// The circuit, or every error in the text.
+    pub fn parse(&self) -> Result<Circuit> {
+        self.check_size()?;
+        super::program::circuit(self)
+    }
+
+    /// The text as an observable: `0.5 Z0 Z1 - X2`, or as OpenFermion or PennyLane print one.
+    pub fn parse_observable(&self) -> Result<Observable> {
+        self.check_size()?;
+        super::program::observable(self)
+    }
+
+    /// The text as a constant expression of the qcc language, such as `pi / 2` or `[[0, 1], [1, 2]]`.
+    pub fn parse_constant(&self) -> Result<Array> {
+        self.check_size()?;
+        super::program::constant(self)
+    }
+
+    fn check_size(&self) -> Result<()> {
+        if self.text.len() > limits::SOURCE_BYTES {
+            return Err(Error::Circuit(format!("cannot read {}: {}", self.name, too_large())));
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<String, String> {
+    let file = std::fs::File::open(path).map_err(|error| error.to_string())?;
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    if size > limits::SOURCE_BYTES as u64 {
+        return Err(too_large());
+    }
+    // A pipe does not tell its size.
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() > limits::SOURCE_BYTES { Err(too_large()) } else { decode(bytes) }
+}
+
+pub(super) fn too_large() -> String {
+    format!("the source is too large: the limit is {} MiB", limits::SOURCE_BYTES >> 20)
+}
+
+impl Circuit {
+    /// Reads source text in any of the three languages. [`Source`] has more options.
+    pub fn parse(text: &str) -> Result<Self> {
+        Source::text(text).parse()
+    }
+
+    /// Reads a source file in any of the three languages.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Source::file(path)?.parse()
+    }
+}
+
+impl FromStr for Circuit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
+impl Observable {
+    /// Reads a file that holds one observable: as `0.5 Z0 Z1 - X2`, or as OpenFermion or PennyLane print it.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Source::file(path)?.parse_observable()
+    }
+}
+
+impl FromStr for Observable {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Source::text(text).named("<observable>").parse_observable()
+    }
+}

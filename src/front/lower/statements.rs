@@ -1,0 +1,188 @@
+//! Statements, and those of them that act on qubits or add outputs.
+
+use smallvec::SmallVec;
+
+use super::Lowerer;
+use super::control::Flow;
+use super::declare::Numbering;
+use super::report::{At, Failure, Lowered};
+use super::value::Value;
+use crate::front::syntax::ast::{Expr, Statement, StatementKind};
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::output::Output;
+use crate::ir::circuit::{Bit, Prepare, Qubit};
+use crate::support::diagnostic::{Fault, counted};
+use crate::support::limits;
+
+pub(super) type Qubits = SmallVec<[Qubit; 8]>;
+
+impl<'a> Lowerer<'a> {
+    pub(super) fn statement(&mut self, statement: &Statement<'a>) -> Lowered<'a, Flow> {
+        if self.depth >= limits::NESTING {
+            return Err(Fault::limit("blocks and gate calls nest too deeply", limits::NESTING))
+                .at(statement.span);
+        }
+        self.draft.budget.work(3).at(statement.span)?;
+        self.depth += 1;
+        let flow = self.dispatch(statement);
+        self.depth -= 1;
+        if flow.is_err() {
+            self.doubtful.extend(match &statement.kind {
+                StatementKind::Declare(declaration) => Some(declaration.name),
+                StatementKind::Define(definition) => Some(definition.name),
+                StatementKind::Qubits(_) => Some("qubits"),
+                _ => None,
+            });
+        }
+        // Without the count of qubits, little that follows can be checked.
+        if self.numbering == Numbering::Undeclared && self.is_qcc() && self.doubtful.contains("qubits") {
+            self.errors.stopped = true;
+        }
+        flow
+    }
+
+    fn dispatch(&mut self, Statement { span, kind }: &Statement<'a>) -> Lowered<'a, Flow> {
+        match kind {
+            StatementKind::Call(call) => self.call(span, call)?,
+            StatementKind::Block(body) => return self.block(body),
+            StatementKind::If { condition, then, otherwise } => {
+                return self.branch(condition, then, otherwise);
+            }
+            StatementKind::Switch(subject, cases) => return self.switch(subject, cases),
+            StatementKind::Break => return self.jump(true).at(span),
+            StatementKind::Continue => return self.jump(false).at(span),
+            StatementKind::For(repeated) => self.for_loop(repeated)?,
+            StatementKind::While(condition, body) => self.while_loop(condition, body)?,
+            StatementKind::Nothing => {}
+            StatementKind::Include(_) => self.require_top_level("a file is included").at(span)?,
+            StatementKind::Qubits(count) => self.qubit_count(span, count)?,
+            StatementKind::Declare(declaration) => self.declare(declaration)?,
+            StatementKind::Define(definition) => self.define(definition)?,
+            StatementKind::Assign(assignment) => self.assign(&assignment.0, assignment.1, &assignment.2)?,
+            StatementKind::Prepare { amplitudes, qubits } => self.prepare(span, amplitudes, qubits)?,
+            StatementKind::Measure { qubits, bits } => {
+                // Checked first, so that errors come in the order of the text.
+                self.qubits(qubits)?;
+                let bits = bits.as_ref().map(|bits| self.writable(bits)).transpose()?;
+                self.measure(span, qubits, bits)?;
+            }
+            StatementKind::Reset(qubits) => {
+                self.qubits(qubits)?.into_iter().try_for_each(|qubit| self.draft.reset(qubit)).at(span)?;
+            }
+            StatementKind::Idle(qubits) => drop(self.qubits(qubits)?),
+            StatementKind::Expect(observable) => {
+                self.require_unconditional("expect").at(span)?;
+                let value = self.eval(observable)?;
+                let terms = self.polynomial(value).and_then(|sum| sum.into_terms()).at(observable.span)?;
+                self.draft.budget.store(1).at(span)?;
+                self.draft.circuit.outputs.push(Output::Expect(terms));
+            }
+            StatementKind::Probs(qubits) => {
+                self.require_unconditional("probs").at(span)?;
+                let qubits = self.qubits(qubits)?.to_vec();
+                self.draft
+                    .budget
+                    .store(2)
+                    .and_then(|()| self.draft.circuit.push_probabilities(qubits))
+                    .at(span)?;
+            }
+        }
+        Ok(Flow::Next)
+    }
+
+    fn require_unconditional(&self, keyword: &str) -> Result<(), Fault> {
+        if self.draft.branches + self.draft.modified == 0 {
+            return Ok(());
+        }
+        let fault = Fault::new(format!("`{keyword}` cannot be modified, or depend on a measurement"));
+        Err(fault.hint("it reads the final state, so move it out of the block"))
+    }
+
+    /// Every qubit that the operands name, in order.
+    pub(super) fn qubits(&mut self, operands: &[Expr<'a>]) -> Lowered<'a, Qubits> {
+        let mut qubits = Qubits::new();
+        for operand in operands {
+            let value = self.eval(operand)?;
+            let mut add = |this: &mut Self, value: &Value| {
+                match value {
+                    Value::Qubit(qubit) => qubits.push(*qubit),
+                    Value::Qubits(register) => {
+                        this.draft.budget.work(1 + register.len() as u64 / 4)?;
+                        qubits.extend_from_slice(register);
+                    }
+                    Value::Int(_) | Value::Word(_) | Value::Real(_) if this.is_qcc() => {
+                        qubits.push(this.numbered_qubit(value)?);
+                    }
+                    _ => return Err(value.mismatch("a qubit")),
+                }
+                Ok(())
+            };
+            self.flatten(&value, &mut add).map_err(|fault| Failure::new(operand.span, fault))?;
+        }
+        Ok(qubits)
+    }
+
+    /// With no bits given, the results go to hidden ones.
+    pub(super) fn measure(
+        &mut self,
+        span: &'a str,
+        qubits: &[Expr<'a>],
+        bits: Option<Vec<Bit>>,
+    ) -> Lowered<'a, ()> {
+        let qubits = self.qubits(qubits)?;
+        let bits =
+            bits.map_or_else(|| self.draft.add_bits(None, qubits.len()).map(Vec::from_iter), Ok).at(span)?;
+        if bits.len() != qubits.len() {
+            let fault = format!(
+                "cannot measure {} into {}",
+                counted(qubits.len(), "qubit"),
+                counted(bits.len(), "bit")
+            );
+            return Err(Fault::new(fault).hint("give one bit for each qubit")).at(span);
+        }
+        qubits.into_iter().zip(bits).try_for_each(|(qubit, bit)| self.draft.measure(qubit, bit)).at(span)
+    }
+
+    fn prepare(&mut self, span: &'a str, parts: &[Expr<'a>], qubits: &[Expr<'a>]) -> Lowered<'a, ()> {
+        let ((real, mut imaginary), second) = match parts {
+            [only] => (self.amplitudes(only)?, None),
+            [first, second] => (self.amplitudes(first)?, Some(self.amplitudes(second)?)),
+            _ => {
+                let fault =
+                    Fault::new("`prepare` takes an array of amplitudes, or their real and imaginary parts");
+                return Err(fault.hint("write `prepare([1, 0, 0, 1]) 0, 1`")).at(span);
+            }
+        };
+        if let Some((given, excess)) = second {
+            if !imaginary.is_empty() || !excess.is_empty() {
+                return Err(Fault::new("the real and imaginary parts must both be real")).at(span);
+            }
+            imaginary = given;
+        }
+        let qubits = self.qubits(qubits)?.to_vec();
+        self.draft.prepare(Prepare { qubits, real, imaginary }).at(span)
+    }
+
+    /// The real parts of an array's elements, and the imaginary parts unless all are 0.
+    fn amplitudes(&mut self, expr: &Expr<'a>) -> Lowered<'a, (Vec<Angle>, Vec<Angle>)> {
+        let value = self.eval(expr)?;
+        let (mut real, mut imaginary) = (Vec::new(), Vec::new());
+        self.flatten(&value, &mut |this, element| {
+            this.draft.budget.work(2)?;
+            match element {
+                Value::Complex(number) if number.im != 0.0 => {
+                    imaginary.resize(real.len(), Angle::Constant(0.0));
+                    imaginary.push(Angle::Constant(number.im));
+                    real.push(Angle::Constant(number.re));
+                }
+                _ => real.push(element.angle()?),
+            }
+            Ok(())
+        })
+        .at(expr.span)?;
+        if !imaginary.is_empty() {
+            imaginary.resize(real.len(), Angle::Constant(0.0));
+        }
+        Ok((real, imaginary))
+    }
+}

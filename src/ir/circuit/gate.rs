@@ -1,0 +1,61 @@
+//! One application of a unitary.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Qubit;
+use super::expr::Angle;
+use crate::ir::gates::GateDef;
+use crate::support::linalg::Matrix;
+
+/// `operator(angles)` on `targets`, or its inverse, where every control holds. No qubit appears twice.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Gate {
+    pub operator: Operator,
+    pub angles: SmallVec<[Angle; 1]>,
+    pub targets: SmallVec<[Qubit; 4]>,
+    pub controls: SmallVec<[Control; 2]>,
+    pub inverse: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Operator {
+    Standard(&'static GateDef),
+    /// exp(-i angle/2 P), with one Pauli for each target.
+    Evolve(Arc<[Pauli]>),
+    /// A constant unitary. The first target is the least significant.
+    Unitary(Arc<Matrix>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Control {
+    pub qubit: Qubit,
+    /// The value at which the gate acts.
+    pub value: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Pauli {
+    X,
+    Y,
+    Z,
+}
+
+impl Gate {
+    /// A gate with no modifiers.
+    pub fn new(operator: Operator, angles: &[Angle], targets: &[Qubit]) -> Self {
+        Self {
+            operator,
+            angles: angles.into(),
+            targets: targets.into(),
+            controls: SmallVec::new(),
+            inverse: false,
+        }
+    }
+
+    /// The controls, then the targets.
+    pub fn qubits(&self) -> impl Iterator<Item = Qubit> + '_ {
+        self.controls.iter().map(|control| control.qubit).chain(self.targets.iter().copied())
+    }
+}

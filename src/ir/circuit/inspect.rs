@@ -1,0 +1,191 @@
+//! What a finished circuit tells about itself, and the few ways to change it.
+
+use super::observable::Observable;
+use super::output::Output;
+use super::{Circuit, Instruction, Qubit, ValueDecl};
+use crate::support::diagnostic::{Fault, counted};
+use crate::support::error::{Error, Result};
+use crate::support::limits;
+
+/// An `input` or a `param` of a circuit.
+#[derive(Debug, Clone, Copy)]
+pub struct ValueInfo<'a>(&'a ValueDecl);
+
+impl<'a> ValueInfo<'a> {
+    /// The name that binds it.
+    pub fn name(&self) -> &'a str {
+        &self.0.name
+    }
+
+    /// The declared shape. Empty for a scalar.
+    pub fn shape(&self) -> &'a [usize] {
+        &self.0.shape
+    }
+
+    /// Whether it is a `param`, which a layer owns, rather than an `input`.
+    pub fn is_param(&self) -> bool {
+        self.0.trainable
+    }
+
+    /// Other names that bind single elements, as Qiskit's `_w_0_` does, each with its row-major index.
+    pub fn element_names(&self) -> impl ExactSizeIterator<Item = (&'a str, usize)> + use<'a> {
+        self.0.element_names.iter().map(|(name, index)| (name.as_str(), *index))
+    }
+}
+
+impl Circuit {
+    /// The number of qubits, idle ones included.
+    pub fn qubits(&self) -> usize {
+        self.qubits
+    }
+
+    /// The number of gates, once loops are unrolled and definitions inlined.
+    pub fn gates(&self) -> usize {
+        let mut count = 0;
+        walk(&self.body, &mut |instruction| {
+            count += usize::from(matches!(instruction, Instruction::Gate(_)))
+        });
+        count
+    }
+
+    /// The longest chain of operations that share qubits. Each branch and loop body counts once.
+    pub fn depth(&self) -> usize {
+        let mut reached = vec![0; self.qubits];
+        let mut qubits = Vec::new();
+        walk(&self.body, &mut |instruction| {
+            qubits.clear();
+            match instruction {
+                Instruction::Gate(gate) => qubits.extend(gate.qubits()),
+                Instruction::Prepare(prepare) => qubits.extend(&prepare.qubits),
+                Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => qubits.push(*qubit),
+                _ => {}
+            }
+            let layer = qubits.iter().map(|qubit| reached[*qubit as usize]).max().unwrap_or(0) + 1;
+            qubits.iter().for_each(|qubit| reached[*qubit as usize] = layer);
+        });
+        reached.into_iter().max().unwrap_or(0)
+    }
+
+    /// The inputs and params, in declaration order.
+    pub fn values(&self) -> impl ExactSizeIterator<Item = ValueInfo<'_>> {
+        self.values.iter().map(ValueInfo)
+    }
+
+    /// The name and width of each classical register, in declaration order.
+    pub fn registers(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
+        self.registers.iter().map(|register| (register.name.as_str(), register.width as usize))
+    }
+
+    /// How many numbers the `expect` and `probs` statements give for each sample.
+    pub fn outputs(&self) -> usize {
+        self.outputs.iter().map(Output::width).sum()
+    }
+
+    /// Whether the circuit resets a used qubit, uses one after measuring it, or computes with its bits.
+    /// Such a circuit has no single final state.
+    pub fn is_dynamic(&self) -> bool {
+        let (mut used, mut measured) = (vec![false; self.qubits], vec![false; self.qubits]);
+        let uses_measured = |qubit: Qubit, measured: &[bool], used: &mut [bool]| {
+            used[qubit as usize] = true;
+            measured[qubit as usize]
+        };
+        self.body.iter().any(|instruction| match instruction {
+            Instruction::Gate(gate) => gate.qubits().any(|qubit| uses_measured(qubit, &measured, &mut used)),
+            Instruction::Prepare(prepare) => {
+                prepare.qubits.iter().any(|qubit| uses_measured(*qubit, &measured, &mut used))
+            }
+            Instruction::Reset { qubit } => used[*qubit as usize],
+            Instruction::Measure { qubit, .. } => {
+                measured[*qubit as usize] = true;
+                false
+            }
+            _ => true,
+        })
+    }
+
+    /// Adds one output after the others: the expectation of `observable`.
+    pub fn add_expectation(&mut self, observable: &Observable) -> Result<()> {
+        for (qubit, _) in observable.terms.iter().flat_map(|term| &term.factors) {
+            self.qubit(*qubit as usize)?;
+        }
+        self.outputs.push(Output::Expect(observable.terms.clone()));
+        Ok(())
+    }
+
+    /// Adds 2^n outputs after the others: the distribution of `qubits`, the first least significant.
+    pub fn add_probabilities(&mut self, qubits: &[usize]) -> Result<()> {
+        let qubits = qubits.iter().map(|qubit| self.qubit(*qubit)).collect::<Result<_, _>>()?;
+        Ok(self.push_probabilities(qubits)?)
+    }
+
+    /// Turns the `input` of this name into a `param`, which is how OpenQASM gets any.
+    pub fn make_param(&mut self, name: &str) -> Result<()> {
+        if let Some(value) = self.values.iter_mut().find(|value| value.name == name) {
+            value.trainable = true;
+            return Ok(());
+        }
+        let names: Vec<&str> = self.values().map(|value| value.name()).collect();
+        let whole = self.values.iter().find(|value| value.element_names.iter().any(|(it, _)| it == name));
+        let fault = Fault::new(format!("the circuit has no input `{name}`"));
+        let fault = match whole {
+            Some(value) => fault.hint(format!("it is an element of `{}`, so name that", value.name)),
+            None if names.is_empty() => fault.hint("it has none at all"),
+            None => fault.hint(format!("it has {}", names.join(", "))).suggest(name, names),
+        };
+        Err(Error::Value(fault.to_string()))
+    }
+
+    pub(crate) fn push_probabilities(&mut self, qubits: Vec<Qubit>) -> Result<(), Fault> {
+        check_amplitude_qubits(&qubits, "probs")?;
+        self.outputs.push(Output::Probs(qubits));
+        Ok(())
+    }
+
+    /// The qubit with this number, if the circuit has it.
+    pub(crate) fn qubit(&self, number: usize) -> Result<Qubit, Fault> {
+        if number < self.qubits {
+            return Ok(number as Qubit);
+        }
+        let hint = format!("the circuit has {}, numbered from 0", counted(self.qubits, "qubit"));
+        Err(Fault::new(format!("qubit {number} is out of range")).hint(hint))
+    }
+}
+
+/// Checks the operands of a statement that deals in one number for each of their basis states.
+pub(crate) fn check_amplitude_qubits(qubits: &[Qubit], statement: &str) -> Result<(), Fault> {
+    if qubits.is_empty() {
+        return Err(Fault::new(format!("`{statement}` needs at least one qubit")));
+    }
+    if qubits.len() > limits::AMPLITUDE_QUBITS {
+        return Err(Fault::limit(&format!("too many qubits in `{statement}`"), limits::AMPLITUDE_QUBITS));
+    }
+    check_distinct(qubits)
+}
+
+pub(crate) fn check_distinct(qubits: &[Qubit]) -> Result<(), Fault> {
+    let repeated = if qubits.len() <= 8 {
+        qubits.iter().enumerate().find(|(i, qubit)| qubits[..*i].contains(qubit)).map(|(_, qubit)| *qubit)
+    } else {
+        let mut sorted = qubits.to_vec();
+        sorted.sort_unstable();
+        sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
+    };
+    repeated.map_or(Ok(()), |qubit| {
+        Err(Fault::new(format!("qubit {qubit} is given twice")).hint("the operands must be different qubits"))
+    })
+}
+
+/// Visits every instruction in order, those inside branches and loops too.
+pub(crate) fn walk(body: &[Instruction], visit: &mut impl FnMut(&Instruction)) {
+    for instruction in body {
+        visit(instruction);
+        match instruction {
+            Instruction::If { then, otherwise, .. } => {
+                walk(then, visit);
+                walk(otherwise, visit);
+            }
+            Instruction::While { body, .. } => walk(body, visit),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Short, rounded text for angles, conditions and outputs. It is for eyes, not for parsers.
+
+use std::f64::consts::PI;
+
+use crate::ir::circuit::classical::{Classical, ClassicalOp};
+use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
+use crate::ir::circuit::output::{Output, Term};
+use crate::ir::circuit::{Bit, Circuit};
+
+/// Expressions share nodes, so spelled out in full they can be exponentially long.
+const DEEPEST: usize = 5;
+
+/// How tightly an expression binds. One that binds less tightly than its place demands gets brackets.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Binding {
+    Sum,
+    Product,
+    Power,
+    Atom,
+}
+
+pub(super) fn angle(circuit: &Circuit, angle: Angle) -> String {
+    expression(circuit, angle, Binding::Sum, 0)
+}
+
+fn expression(circuit: &Circuit, angle: Angle, needed: Binding, depth: usize) -> String {
+    let inner = |angle, needed| expression(circuit, angle, needed, depth + 1);
+    let (text, binding) = match angle {
+        Angle::Constant(value) => {
+            let text = multiple_of_pi(value).unwrap_or_else(|| number(value));
+            let binding = if text.contains(['-', '/', 'π']) && text != "π" {
+                Binding::Product
+            } else {
+                Binding::Atom
+            };
+            (text, binding)
+        }
+        Angle::Symbol(index) => match circuit.exprs.nodes()[index as usize] {
+            Node::Element { value, index } => (element(circuit, value, index), Binding::Atom),
+            _ if depth == DEEPEST => ("…".to_owned(), Binding::Atom),
+            Node::Unary(Unary::Negate, a) => (format!("-{}", inner(a, Binding::Product)), Binding::Product),
+            Node::Unary(function, a) => (
+                format!("{}({})", format!("{function:?}").to_lowercase(), inner(a, Binding::Sum)),
+                Binding::Atom,
+            ),
+            Node::Binary(op, a, b) => {
+                let infix =
+                    |sign: &str, left, right, binding| (inner(a, left) + sign + &inner(b, right), binding);
+                match op {
+                    Binary::Add => infix("+", Binding::Sum, Binding::Sum, Binding::Sum),
+                    Binary::Subtract => infix("-", Binding::Sum, Binding::Power, Binding::Sum),
+                    Binary::Multiply => infix("*", Binding::Product, Binding::Power, Binding::Product),
+                    Binary::Divide => infix("/", Binding::Product, Binding::Power, Binding::Product),
+                    Binary::Power => infix("**", Binding::Atom, Binding::Atom, Binding::Power),
+                    Binary::Atan2 | Binary::Least | Binary::Greatest => (
+                        format!(
+                            "{}({}, {})",
+                            crate::front::build::functions::Function::Binary(op).name(),
+                            inner(a, Binding::Sum),
+                            inner(b, Binding::Sum)
+                        ),
+                        Binding::Atom,
+                    ),
+                }
+            }
+        },
+    };
+    if binding < needed { format!("({text})") } else { text }
+}
+
+fn element(circuit: &Circuit, value: u32, flat: u32) -> String {
+    let declared = &circuit.values[value as usize];
+    element_name(&declared.name, &declared.shape, flat as usize)
+}
+
+/// The element at a row-major index, such as `w[2,0]`.
+pub(crate) fn element_name(name: &str, shape: &[usize], flat: usize) -> String {
+    let index: Vec<String> = crate::cli::data::unravel(flat, shape).iter().map(usize::to_string).collect();
+    if index.is_empty() { name.to_owned() } else { format!("{name}[{}]", index.join(",")) }
+}
+
+fn multiple_of_pi(value: f64) -> Option<String> {
+    let turns = value / PI;
+    let divisor = (1..=12).chain((4..=16).map(|power| 1 << power)).find(|divisor| {
+        let times = turns * f64::from(*divisor);
+        (0.5..32.5).contains(&times.abs()) && (times - times.round()).abs() < 1e-9
+    })?;
+    let times = match (turns * f64::from(divisor)).round() as i32 {
+        1 => String::new(),
+        -1 => "-".to_owned(),
+        times => times.to_string(),
+    };
+    Some(if divisor == 1 { format!("{times}π") } else { format!("{times}π/{divisor}") })
+}
+
+/// About three significant digits.
+fn number(value: f64) -> String {
+    if value != 0.0 && !(1e-3..1e5).contains(&value.abs()) {
+        return format!("{value:.2e}");
+    }
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(1.0, 5.0) as usize;
+    format!("{value:.decimals$}").trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+/// A whole register by its name, a variable by its first bit, and other bits one by one, the most significant first.
+pub(super) fn bits(circuit: &Circuit, bits: &[Bit]) -> String {
+    let register_of =
+        |bit: &Bit| circuit.registers.iter().find(|r| (r.first..r.first + r.width).contains(bit));
+    let name = |bit: &Bit| {
+        register_of(bit).map_or(format!("var{bit}"), |r| format!("{}[{}]", r.name, bit - r.first))
+    };
+    let whole = circuit.registers.iter().find(|r| bits.iter().copied().eq(r.first..r.first + r.width));
+    match (whole, bits) {
+        (Some(register), _) => register.name.clone(),
+        (None, [bit]) => name(bit),
+        (None, [first, ..]) if bits.iter().all(|bit| register_of(bit).is_none()) => name(first),
+        (None, [first, .., last]) if bits.iter().copied().eq(*first..=*last) => {
+            format!("{}..{}", name(first), name(last))
+        }
+        (None, _) => format!("{{{}}}", bits.iter().rev().take(8).map(name).collect::<Vec<_>>().join(" ")),
+    }
+}
+
+pub(super) fn classical(circuit: &Circuit, value: &Classical) -> String {
+    nested_classical(circuit, value, 0)
+}
+
+fn nested_classical(circuit: &Circuit, value: &Classical, depth: usize) -> String {
+    match value {
+        Classical::Constant(value) => value.to_string(),
+        Classical::Bits { bits: read, .. } => bits(circuit, read),
+        Classical::Binary(..) if depth == DEEPEST => "…".to_owned(),
+        Classical::Binary(op, left, right) => {
+            let [left, right] = [left, right].map(|side| nested_classical(circuit, side, depth + 1));
+            let text = format!("{left}{}{right}", sign(*op));
+            if depth == 0 { text } else { format!("({text})") }
+        }
+    }
+}
+
+fn sign(op: ClassicalOp) -> &'static str {
+    use ClassicalOp::*;
+    match op {
+        Add => "+",
+        Subtract => "-",
+        Multiply => "*",
+        Divide => "/",
+        Remainder => "%",
+        BitAnd => "&",
+        BitOr => "|",
+        BitXor => "^",
+        ShiftLeft => "<<",
+        ShiftRight => ">>",
+        And => "&&",
+        Or => "||",
+        Equal => "==",
+        NotEqual => "!=",
+        Less => "<",
+        LessEqual => "<=",
+        Greater => ">",
+        GreaterEqual => ">=",
+    }
+}
+
+/// The name of each number that the circuit's outputs hold, such as `<Z0 Z1>` or `P(q1 q0 = 10)`.
+pub(crate) fn output_names(circuit: &Circuit) -> impl Iterator<Item = String> {
+    circuit.outputs.iter().flat_map(|output| {
+        (0..output.width()).map(move |outcome| match output {
+            Output::Expect(terms) => format!("<{}>", observable(terms)),
+            Output::Probs(qubits) => {
+                let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
+                format!("P({} = {outcome:0width$b})", names.join(" "), width = qubits.len())
+            }
+        })
+    })
+}
+
+fn observable(terms: &[Term]) -> String {
+    const SHOWN: usize = 3;
+    let mut text = String::new();
+    for term in terms.iter().take(SHOWN) {
+        text += match (text.is_empty(), term.weight < 0.0) {
+            (true, false) => "",
+            (true, true) => "-",
+            (false, false) => " + ",
+            (false, true) => " - ",
+        };
+        let weight = (term.weight.abs() != 1.0 || term.factors.is_empty()).then(|| number(term.weight.abs()));
+        let factors = term.factors.iter().map(|(qubit, factor)| match format!("{factor:?}") {
+            pauli if pauli.len() == 1 => format!("{pauli}{qubit}"),
+            projector => format!("{projector}({qubit})"),
+        });
+        text += &weight.into_iter().chain(factors).collect::<Vec<_>>().join(" ");
+    }
+    match terms.len() {
+        0 => "0".to_owned(),
+        1..=SHOWN => text,
+        count => format!("{text} + {} more", count - SHOWN),
+    }
+}
+
+/// The text cut to a width on screen, with characters that would act on a terminal or break XML replaced.
+pub(crate) fn fitted(text: &str, width: usize) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    console::truncate_str(&text.replace(is_unsafe, "\u{fffd}"), width, "…").into_owned()
+}

@@ -1,0 +1,108 @@
+//! A job: one static circuit on one state, with what to read from it. It is the input of the optimiser.
+
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::gate::Gate;
+use crate::support::bits::move_bits;
+
+/// The most qubits in one state: qubit sets are `u64` masks from here on.
+pub(crate) const MAX_STATE_QUBITS: usize = 60;
+
+/// The floating-point type of the amplitudes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// Expectations within 1e-4.
+    #[default]
+    F32,
+    /// Expectations within 1e-9, for twice the memory.
+    F64,
+}
+
+impl Precision {
+    pub(crate) fn amplitude_bytes(self) -> usize {
+        match self {
+            Self::F32 => 8,
+            Self::F64 => 16,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Job {
+    /// From 1 to [`MAX_STATE_QUBITS`].
+    pub qubits: usize,
+    /// Qubits `0..given` start from amplitudes that come with each call; the others start at 0.
+    pub given: usize,
+    /// A symbolic angle is the index of a column of the call.
+    pub gates: Vec<Gate>,
+    /// For each column, whether its gradient is wanted.
+    pub columns: Vec<bool>,
+    /// Whether the gradient of the given amplitudes is wanted.
+    pub given_gradient: bool,
+    pub readout: Readout,
+}
+
+impl Job {
+    pub fn wants_gradients(&self) -> bool {
+        self.given_gradient || self.columns.contains(&true)
+    }
+}
+
+/// The differentiable numbers read from the final state: one for each probe, then 2^n for each marginal.
+/// All are divided by the state's squared norm.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Readout {
+    pub probes: Vec<Probe>,
+    /// Distinct qubits, the first least significant.
+    pub marginals: Vec<Vec<Qubit>>,
+}
+
+impl Readout {
+    pub fn width(&self) -> usize {
+        self.probes.len() + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()
+    }
+}
+
+/// A Pauli string times a projector on other qubits: X on `x & !z`, Y on `x & z`, Z on `z & !x`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Probe {
+    pub x: u64,
+    pub projector: Condition,
+    pub z: u64,
+}
+
+/// Holds for the indices whose bits in `mask` equal `value`. The default always holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Condition {
+    pub mask: u64,
+    /// A subset of `mask`.
+    pub value: u64,
+}
+
+impl Condition {
+    pub const ALWAYS: Self = Self { mask: 0, value: 0 };
+
+    /// Every bit of `mask` is 1.
+    pub fn ones(mask: u64) -> Self {
+        Self { mask, value: mask }
+    }
+
+    pub fn holds(self, index: u64) -> bool {
+        index & self.mask == self.value
+    }
+
+    /// Both conditions, which must not contradict each other.
+    pub fn and(self, other: Self) -> Self {
+        Self { mask: self.mask | other.mask, value: self.value | other.value }
+    }
+
+    /// The part of the condition that concerns these bits.
+    pub fn within(self, bits: u64) -> Self {
+        Self { mask: self.mask & bits, value: self.value & bits }
+    }
+
+    /// The same condition after bit `i` has moved to `places[i]`.
+    pub fn moved(self, places: &[u8]) -> Self {
+        Self { mask: move_bits(self.mask, places), value: move_bits(self.value, places) }
+    }
+}

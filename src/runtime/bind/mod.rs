@@ -1,0 +1,177 @@
+//! Binds values to a circuit: broadcasts their batch axes, evaluates the angles, and carries the angles'
+//! gradients back to the values.
+
+mod adjoint;
+mod prepare;
+mod values;
+
+pub(crate) use adjoint::{Adjoints, GradientSink, moving_nodes};
+pub use values::Values;
+pub(crate) use values::{Source, unknown_name};
+
+use self::values::{Sources, element_text};
+use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
+use crate::ir::circuit::expr::{Angle, Node};
+use crate::support::error::{Error, Result};
+use crate::support::memory;
+
+/// A circuit's expressions with the values of one call.
+pub(crate) struct Bound<'a> {
+    circuit: &'a Circuit,
+    sources: Sources<'a>,
+    /// One for each node.
+    numbers: Vec<Numbers>,
+    computed: Vec<f64>,
+    all_finite: bool,
+}
+
+/// Where a node's number is for each sample.
+#[derive(Clone, Copy)]
+enum Numbers {
+    Shared(f64),
+    Element {
+        source: u32,
+        index: u32,
+    },
+    /// A run of `computed`, as long as the batch.
+    Computed(usize),
+}
+
+impl<'a> Bound<'a> {
+    pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
+        let sources = Sources::new(circuit, values, cotangent)?;
+        let numbers = Vec::with_capacity(circuit.exprs.nodes().len());
+        let mut bound = Self { circuit, sources, numbers, computed: Vec::new(), all_finite: true };
+        for node in circuit.exprs.nodes() {
+            let numbers = match *node {
+                Node::Element { value, index } => bound.element(value, index)?,
+                Node::Unary(op, a) => bound.compute(a, a, |a, _| op.apply(a))?,
+                Node::Binary(op, a, b) => bound.compute(a, b, |a, b| op.apply(a, b))?,
+            };
+            bound.numbers.push(numbers);
+        }
+        Ok(bound)
+    }
+
+    /// The broadcast batch axes.
+    pub fn shape(&self) -> &[usize] {
+        &self.sources.shape
+    }
+
+    pub fn batch(&self) -> usize {
+        self.sources.batch
+    }
+
+    /// The weights of one sample's outputs. Empty if no cotangent was bound.
+    pub fn cotangent(&self, sample: usize) -> &[f64] {
+        self.sources.cotangent.as_ref().map_or(&[], |source| source.row(sample))
+    }
+
+    /// The node's number, if all samples share it.
+    pub fn shared(&self, node: u32) -> Option<&f64> {
+        match &self.numbers[node as usize] {
+            Numbers::Shared(number) => Some(number),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn number(&self, angle: Angle, sample: usize) -> f64 {
+        let numbers = match angle {
+            Angle::Constant(number) => return number,
+            Angle::Symbol(node) => self.numbers[node as usize],
+        };
+        match numbers {
+            Numbers::Shared(number) => number,
+            Numbers::Element { source, index } => {
+                self.sources.list[source as usize].row(sample)[index as usize]
+            }
+            Numbers::Computed(first) => self.computed[first + sample],
+        }
+    }
+
+    /// Refuses nodes that are not finite in some sample. Nodes that nothing uses may be anything.
+    pub fn check_finite(&self, nodes: impl IntoIterator<Item = u32>) -> Result<()> {
+        for node in nodes.into_iter().take_while(|_| !self.all_finite) {
+            let number = |sample| self.number(Angle::Symbol(node), sample);
+            if let Some(sample) = (0..self.batch()).find(|sample| !number(*sample).is_finite()) {
+                return Err(Error::Value(format!(
+                    "an expression gives {}{} where {}; angles and amplitudes must be finite",
+                    number(sample),
+                    self.sample_text(sample),
+                    self.elements_text(node, sample),
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn varies(&self, angle: Angle) -> bool {
+        matches!(angle, Angle::Symbol(node) if self.shared(node).is_none())
+    }
+
+    fn element(&self, value: u32, index: u32) -> Result<Numbers> {
+        let (source, index) = self.sources.find(self.circuit, value, index)?;
+        let found = &self.sources.list[source];
+        Ok(match found.shared_row() {
+            Some(row) => Numbers::Shared(row[index as usize]),
+            None => Numbers::Element { source: source as u32, index },
+        })
+    }
+
+    fn compute(&mut self, a: Angle, b: Angle, op: impl Fn(f64, f64) -> f64) -> Result<Numbers> {
+        if !self.varies(a) && !self.varies(b) {
+            let number = op(self.number(a, 0), self.number(b, 0));
+            self.all_finite &= number.is_finite();
+            return Ok(Numbers::Shared(number));
+        }
+        let first = self.computed.len();
+        memory::reserve(&mut self.computed, self.sources.batch, "the angles of the batch")?;
+        for sample in 0..self.batch() {
+            let number = op(self.number(a, sample), self.number(b, sample));
+            self.all_finite &= number.is_finite();
+            self.computed.push(number);
+        }
+        Ok(Numbers::Computed(first))
+    }
+
+    fn sample_text(&self, sample: usize) -> String {
+        if self.shape().is_empty() { String::new() } else { format!(" in sample {sample}") }
+    }
+
+    /// The first few elements that a node depends on, with their numbers.
+    fn elements_text(&self, node: u32, sample: usize) -> String {
+        const MOST_NAMED: usize = 4;
+        let mut pending = std::collections::BTreeSet::from([node]);
+        let mut named = Vec::new();
+        while let Some(node) = pending.pop_last().filter(|_| named.len() < MOST_NAMED) {
+            let found = self.circuit.exprs.nodes()[node as usize];
+            pending.extend(operands(found));
+            if let Node::Element { value, index } = found {
+                let declared = &self.circuit.values[value as usize];
+                let element = element_text(&declared.name, &declared.shape, index as usize);
+                named.push(format!("`{element}` is {}", self.number(Angle::Symbol(node), sample)));
+            }
+        }
+        named.reverse();
+        named.join(" and ")
+    }
+}
+
+/// The nodes that a node reads.
+fn operands(node: Node) -> impl Iterator<Item = u32> {
+    let angles = match node {
+        Node::Element { .. } => [None, None],
+        Node::Unary(_, a) => [Some(a), None],
+        Node::Binary(_, a, b) => [Some(a), Some(b)],
+    };
+    angles.into_iter().flatten().filter_map(symbol)
+}
+
+fn symbol(angle: Angle) -> Option<u32> {
+    match angle {
+        Angle::Constant(_) => None,
+        Angle::Symbol(node) => Some(node),
+    }
+}

@@ -1,0 +1,220 @@
+//! A graphics adapter, with what has been learnt about it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::cache::{self, Record};
+use super::cost::{CpuRates, Rates};
+use super::{calibrate, lock, self_test};
+use crate::backend::gpu::{self, Kind};
+use crate::backend::wgsl::{Limits, Settings, Tier};
+use crate::backend::{Executable, Monitor};
+use crate::ir::job::{Job, Precision};
+use crate::support::error::{Error, Result};
+
+/// What an adapter tells about itself without being opened.
+#[derive(Debug, Clone)]
+pub(super) struct Facts {
+    pub name: String,
+    pub kind: Kind,
+    pub backend: &'static str,
+    pub vendor: u32,
+    pub model: u32,
+    pub driver: String,
+    pub pci_bus_id: String,
+    pub uuid: Option<[u8; 16]>,
+    pub limits: Limits,
+    pub has_f64: bool,
+}
+
+/// What the choice of device needs of the GPU runtime. Tests describe hardware by implementing it.
+pub(super) trait Driver: Send + Sync {
+    fn memory(&self) -> u64;
+    fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize;
+    fn open(&self, cache: Option<&Path>) -> Result<()>;
+    fn is_open(&self) -> bool;
+    fn copy_rate(&self) -> Result<f64>;
+    fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>>;
+}
+
+/// A job on a GPU.
+pub(super) trait Tiered: Executable {
+    /// Starts to build generated kernels in the background.
+    fn promote(&self);
+    fn tier(&self) -> Tier;
+}
+
+pub(super) struct Card {
+    /// `gpu:N`.
+    pub id: String,
+    pub facts: Facts,
+    pub driver: Box<dyn Driver>,
+    cache: Option<PathBuf>,
+    /// Read from the cache on first use.
+    record: Mutex<Option<Record>>,
+    /// The self-tests that gave wrong answers. They are not cached, so the next process tries again.
+    failures: Mutex<Vec<(String, Error)>>,
+    copy_rate: OnceLock<f64>,
+}
+
+impl Card {
+    pub fn new(index: usize, facts: Facts, driver: Box<dyn Driver>, cache: Option<PathBuf>) -> Self {
+        let id = format!("gpu:{index}");
+        Self {
+            id,
+            facts,
+            driver,
+            cache,
+            record: Mutex::default(),
+            failures: Mutex::default(),
+            copy_rate: OnceLock::new(),
+        }
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.facts.kind == Kind::Software
+    }
+
+    /// The id and the name, for messages.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.id, self.facts.name)
+    }
+
+    pub fn open(&self) -> Result<()> {
+        self.driver.open(self.cache.as_deref())
+    }
+
+    /// Measured once in a process.
+    pub fn copy_rate(&self) -> Result<f64> {
+        if let Some(rate) = self.copy_rate.get() {
+            return Ok(*rate);
+        }
+        self.open()?;
+        self.driver.copy_rate().map(|rate| *self.copy_rate.get_or_init(|| rate))
+    }
+
+    /// Opens the adapter, and tests these kernels unless they have passed before with this driver.
+    pub fn prove(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<()> {
+        let test = self_test::name(settings, gradients);
+        if let Some((_, error)) = lock(&self.failures).iter().find(|failure| failure.0 == test) {
+            return Err(error.clone());
+        }
+        self.open()?;
+        if self.record().passed.contains(&test) {
+            return Ok(());
+        }
+        let deviation = self.deviation(settings, gradients, monitor)?;
+        if let Err(fault) = self_test::judge(deviation, settings.precision) {
+            let error = Error::Device(format!("{} failed its self-test ({test}): {fault}", self.label()));
+            lock(&self.failures).push((test, error.clone()));
+            return Err(error);
+        }
+        self.update(|record| record.passed.push(test));
+        Ok(())
+    }
+
+    /// Runs the self-test on the open adapter.
+    pub fn deviation(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<f64> {
+        let settings = Settings { max_buffer: None, ..settings };
+        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?), gradients, monitor)
+    }
+
+    /// Makes every kind of kernel pass its test again before its next use.
+    pub fn distrust(&self) {
+        self.update(|record| record.passed.clear());
+    }
+
+    /// The rates of the adapter, and of the CPU beside it, if they have been measured.
+    pub fn calibration(&self) -> Option<(Rates, CpuRates)> {
+        self.record().calibration
+    }
+
+    /// The measured rates if there are any, and otherwise those assumed of its kind.
+    pub fn rates(&self) -> Rates {
+        self.calibration().map_or(Rates::assumed(self.facts.kind), |known| known.0)
+    }
+
+    /// The measured rates, which take a moment if they are not cached.
+    pub fn calibrate(&self) -> Result<(Rates, CpuRates)> {
+        if let Some(known) = self.calibration() {
+            return Ok(known);
+        }
+        let measured = calibrate::measure(self)?;
+        self.update(|record| record.calibration = Some(measured));
+        Ok(measured)
+    }
+
+    fn record(&self) -> Record {
+        lock(&self.record).get_or_insert_with(|| cache::load(self.cache.as_deref(), &self.facts)).clone()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Record)) {
+        let mut record = self.record();
+        change(&mut record);
+        cache::store(self.cache.as_deref(), &self.facts, &record);
+        *lock(&self.record) = Some(record);
+    }
+}
+
+/// This machine's adapters. The first call loads the drivers.
+pub(super) fn installed() -> Result<Vec<Arc<Card>>> {
+    static CARDS: OnceLock<Vec<Arc<Card>>> = OnceLock::new();
+    let adapters = gpu::adapters()?;
+    let card = |(index, adapter): (usize, &'static gpu::Adapter)| {
+        Arc::new(Card::new(index, Facts::of(adapter), Box::new(adapter), cache::folder()))
+    };
+    Ok(CARDS.get_or_init(|| adapters.iter().enumerate().map(card).collect()).clone())
+}
+
+impl Facts {
+    pub fn of(adapter: &gpu::Adapter) -> Self {
+        Self {
+            name: adapter.name.clone(),
+            kind: adapter.kind,
+            backend: adapter.backend,
+            vendor: adapter.vendor,
+            model: adapter.device,
+            driver: adapter.driver.clone(),
+            pci_bus_id: adapter.pci_bus_id.clone(),
+            uuid: adapter.uuid,
+            limits: adapter.limits,
+            has_f64: adapter.has_f64,
+        }
+    }
+}
+
+impl Driver for &'static gpu::Adapter {
+    fn memory(&self) -> u64 {
+        gpu::Adapter::memory(self)
+    }
+
+    fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize {
+        gpu::Adapter::largest_circuit(self, precision, gradients)
+    }
+
+    fn open(&self, cache: Option<&Path>) -> Result<()> {
+        gpu::Adapter::open(self, cache)
+    }
+
+    fn is_open(&self) -> bool {
+        gpu::Adapter::is_open(self)
+    }
+
+    fn copy_rate(&self) -> Result<f64> {
+        gpu::Adapter::copy_rate(self)
+    }
+
+    fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>> {
+        Ok(gpu::Adapter::compile(self, job, settings)?)
+    }
+}
+
+impl Tiered for gpu::Compiled {
+    fn promote(&self) {
+        gpu::Compiled::promote(self);
+    }
+
+    fn tier(&self) -> Tier {
+        gpu::Compiled::tier(self)
+    }
+}

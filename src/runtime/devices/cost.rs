@@ -1,0 +1,152 @@
+//! The cost model: how long a call takes on each device, and what starting one costs.
+//! `docs/devices.md` says which figures are measured and which assumed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Call;
+use crate::backend::gpu::Kind;
+use crate::backend::wgsl::Tier;
+use crate::ir::job::{Job, Precision};
+
+/// Loading the drivers, opening an adapter and building the fixed kernels.
+pub(super) const OPEN_SECONDS: f64 = 0.3;
+/// A GPU's round trip takes at least this long, so no call this short can gain.
+pub(super) const SHORTEST_CALL_SECONDS: f64 = 1e-4;
+/// The work on the CPU that justifies calibrating an adapter, which happens once.
+pub(super) const CALIBRATION_SECONDS: f64 = 1.0;
+/// How much faster generated kernels compute than the table-driven one.
+const GENERATED_SPEED_UP: f64 = 4.0;
+/// A call with gradients, in forward runs.
+const BACKWARD_RUNS: f64 = 4.0;
+/// One sweep of the readout, in gates.
+const SWEEP_GATES: f64 = 4.0;
+const TRANSFER_BYTES_PER_SECOND: f64 = 8e9;
+const GPU_F64_SLOWDOWN: f64 = 32.0;
+const CPU_F64_SLOWDOWN: f64 = 2.0;
+/// Without the optimiser each gate is a sweep over memory.
+const CPU_UNOPTIMISED_SLOWDOWN: f64 = 10.0;
+/// What a gate costs the CPU however small the state, in amplitudes.
+const CPU_GATE_OVERHEAD: f64 = 1024.0;
+/// The share of a thread's speed that each further one adds.
+const THREAD_EFFICIENCY: f64 = 0.8;
+
+/// An adapter's speed.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Rates {
+    /// The shortest call.
+    pub latency_seconds: f64,
+    /// One gate on one f32 amplitude, in the table-driven kernel.
+    pub gate_seconds: f64,
+    /// Read plus written.
+    pub copy_bytes_per_second: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct CpuRates {
+    /// One gate on one f32 amplitude, on one thread.
+    pub gate_seconds: f64,
+}
+
+impl Rates {
+    pub fn assumed(kind: Kind) -> Self {
+        let (gate_seconds, copy_bytes_per_second) = match kind {
+            Kind::Discrete => (3e-12, 300e9),
+            Kind::Integrated | Kind::Other => (3e-11, 50e9),
+            Kind::Software => (3e-9, 5e9),
+        };
+        Self { latency_seconds: 3e-4, gate_seconds, copy_bytes_per_second }
+    }
+
+    pub fn is_plausible(&self) -> bool {
+        (1e-7..10.0).contains(&self.latency_seconds)
+            && (1e-16..1e-4).contains(&self.gate_seconds)
+            && (1e6..1e15).contains(&self.copy_bytes_per_second)
+    }
+}
+
+impl CpuRates {
+    pub const ASSUMED: Self = Self { gate_seconds: 4e-11 };
+
+    pub fn is_plausible(&self) -> bool {
+        (1e-13..1e-6).contains(&self.gate_seconds)
+    }
+}
+
+/// The size of one call.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Work {
+    /// Of the whole batch.
+    pub amplitudes: f64,
+    pub gates: f64,
+    /// The sweeps that read the result.
+    pub sweeps: f64,
+    pub backward: bool,
+    /// The amplitudes that travel to or from the host.
+    pub transferred: f64,
+    pub precision: Precision,
+}
+
+impl Work {
+    pub fn of(job: &Job, call: &Call<'_>, precision: Precision) -> Self {
+        let amplitudes = call.batch as f64 * (job.qubits as f64).exp2();
+        let given = call.batch as f64 * (job.given as f64).exp2();
+        Self {
+            amplitudes,
+            gates: job.gates.len() as f64,
+            sweeps: 1.0 + job.readout.probes.len() as f64 / 8.0,
+            backward: call.ask.cotangent.is_some(),
+            transferred: given + f64::from(call.ask.state) * amplitudes,
+            precision,
+        }
+    }
+
+    /// The same call on a share of its batch.
+    pub fn part(&self, share: f64) -> Self {
+        Self { amplitudes: self.amplitudes * share, transferred: self.transferred * share, ..*self }
+    }
+
+    fn runs(&self) -> f64 {
+        if self.backward { BACKWARD_RUNS } else { 1.0 }
+    }
+
+    /// Gates times amplitudes.
+    pub fn volume(&self) -> f64 {
+        self.runs() * self.amplitudes * (self.gates + SWEEP_GATES * self.sweeps)
+    }
+
+    pub fn cpu_seconds(&self, rates: CpuRates, threads: usize, optimize: bool) -> f64 {
+        let precision = if self.precision == Precision::F64 { CPU_F64_SLOWDOWN } else { 1.0 };
+        let plain = if optimize { 1.0 } else { CPU_UNOPTIMISED_SLOWDOWN };
+        let padded = Self { amplitudes: self.amplitudes + CPU_GATE_OVERHEAD, ..*self };
+        padded.volume() * rates.gate_seconds * precision * plain
+            / (1.0 + THREAD_EFFICIENCY * (threads - 1) as f64)
+    }
+
+    /// A GPU is bound by its arithmetic or by its memory, whichever is slower.
+    pub fn gpu_seconds(&self, rates: Rates, tier: Tier, passes: usize) -> f64 {
+        let precision = if self.precision == Precision::F64 { GPU_F64_SLOWDOWN } else { 1.0 };
+        let speed_up = if tier == Tier::Generated { GENERATED_SPEED_UP } else { 1.0 };
+        let bytes = self.precision.amplitude_bytes() as f64;
+        let moved = (2.0 * passes as f64 * self.runs() + 1.0) * self.amplitudes * bytes;
+        let arithmetic = self.volume() * rates.gate_seconds * precision / speed_up;
+        rates.latency_seconds
+            + arithmetic.max(moved / rates.copy_bytes_per_second)
+            + self.transferred * bytes / TRANSFER_BYTES_PER_SECOND
+    }
+
+    /// The driver's time to compile generated kernels.
+    pub fn build_seconds(&self, kind: Kind, passes: usize) -> f64 {
+        let kernels = passes * if self.backward { 2 } else { 1 };
+        kernels as f64 * if kind == Kind::Software { 0.7 } else { 0.05 }
+    }
+}
+
+/// A time with two or three digits and its unit.
+pub(crate) fn time_text(seconds: f64) -> String {
+    let (number, unit) = match seconds {
+        ..1e-3 => (seconds * 1e6, "µs"),
+        ..1.0 => (seconds * 1e3, "ms"),
+        _ => (seconds, "s"),
+    };
+    format!("{number:.*} {unit}", usize::from(number < 10.0))
+}

@@ -1,0 +1,124 @@
+//! What happened during one request.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::card::Card;
+use super::options::Kernels;
+use crate::backend::{Monitor, Span, Step};
+use crate::support::error::Result;
+
+/// The CPU, or an adapter.
+#[derive(Clone)]
+pub(super) enum Unit {
+    Cpu,
+    Card(Arc<Card>),
+}
+
+impl Unit {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Card(card) => &card.id,
+        }
+    }
+}
+
+/// A device's part in a request.
+#[derive(Clone)]
+pub(crate) struct Used {
+    pub(super) unit: Unit,
+    pub(super) reason: Cow<'static, str>,
+    pub(super) kernels: Option<Kernels>,
+    /// Filled in only for a profile.
+    pub spans: Vec<Span>,
+    /// The amplitudes of its largest call.
+    pub amplitudes: f64,
+}
+
+impl Used {
+    pub(super) fn new(unit: Unit, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { unit, reason: reason.into(), kernels: None, spans: Vec::new(), amplitudes: 0.0 }
+    }
+}
+
+pub(crate) struct Log {
+    pub(super) profiling: bool,
+    pub compile_seconds: f64,
+    pub passes: usize,
+    pub used: Vec<Used>,
+    /// The spans of compilation, for a profile.
+    pub spans: Vec<Span>,
+}
+
+impl Log {
+    pub fn new(profiling: bool) -> Self {
+        Self { profiling, compile_seconds: 0.0, passes: 0, used: Vec::new(), spans: Vec::new() }
+    }
+
+    /// Counts the time of `work` as compilation.
+    pub fn compiling<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.timed(Step::Compile, work)
+    }
+
+    /// Counts the time of `work` as the start of a device.
+    pub(super) fn starting<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.timed(Step::DeviceStart, work)
+    }
+
+    fn timed<T>(&mut self, step: Step, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        let seconds = start.elapsed().as_secs_f64();
+        self.compile_seconds += seconds;
+        if self.profiling {
+            self.spans.push(Span { step, start, seconds, bytes: 0, device_clock: false });
+        }
+        result
+    }
+
+    /// Each device is listed once, with the reason for its largest call.
+    pub(super) fn add(&mut self, mut used: Used) {
+        match self.used.iter_mut().find(|known| known.unit.id() == used.unit.id()) {
+            None => self.used.push(used),
+            Some(known) => {
+                known.spans.append(&mut used.spans);
+                if used.amplitudes > known.amplitudes {
+                    (known.reason, known.kernels, known.amplitudes) =
+                        (used.reason, used.kernels, used.amplitudes);
+                }
+            }
+        }
+    }
+}
+
+/// Passes progress on, and keeps the spans.
+pub(super) struct Recorder<'a> {
+    progress: &'a dyn Fn(f64) -> Result<()>,
+    profiling: bool,
+    pub spans: RefCell<Vec<Span>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(progress: &'a dyn Fn(f64) -> Result<()>, profiling: bool) -> Self {
+        Self { progress, profiling, spans: RefCell::default() }
+    }
+}
+
+impl Monitor for Recorder<'_> {
+    fn progress(&self, done: f64) -> Result<()> {
+        (self.progress)(done)
+    }
+
+    fn is_profiling(&self) -> bool {
+        self.profiling
+    }
+
+    fn record(&self, span: Span) {
+        if self.profiling {
+            self.spans.borrow_mut().push(span);
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The user's choices of how a program runs.
+
+use std::fmt::{self, Display, Formatter};
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::backend::wgsl::{Settings, Tier};
+use crate::ir::job::Precision;
+use crate::support::error::{Error, Result};
+
+const MOST_THREADS: usize = 4096;
+
+/// How a [`Program`](crate::Program) runs. The defaults suit most uses.
+///
+/// ```
+/// let options = qcc::Options::new().device("cpu").precision(qcc::Precision::F64).threads(2);
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[must_use]
+pub struct Options {
+    pub(super) device: Option<String>,
+    pub(super) precision: Precision,
+    pub(super) threads: Option<usize>,
+    pub(super) kernels: Kernels,
+    pub(super) optimize: bool,
+    max_buffer: Option<u64>,
+    pub(super) repeats: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            device: None,
+            precision: Precision::F32,
+            threads: None,
+            kernels: Kernels::Auto,
+            optimize: true,
+            max_buffer: None,
+            repeats: 1,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults: the device in `QCC_DEVICE` or else `auto`, in f32, on every core.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `auto`, `cpu`, `gpu`, `gpu:N` or part of an adapter's name. A comma list or `all` splits each batch.
+    pub fn device(self, device: impl AsRef<str>) -> Self {
+        Self { device: Some(device.as_ref().to_owned()), ..self }
+    }
+
+    /// The floating-point type of the amplitudes.
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// The number of threads that the CPU uses. Results do not depend on it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Which kernels a GPU runs.
+    pub fn kernels(self, kernels: Kernels) -> Self {
+        Self { kernels, ..self }
+    }
+
+    /// With `false`, each gate is one plain sweep over memory: the baseline, and the way to suspect the optimiser.
+    pub fn optimize(self, optimize: bool) -> Self {
+        Self { optimize, ..self }
+    }
+
+    /// Lowers the size in bytes at which a GPU's state is split over buffers.
+    pub fn max_buffer(self, bytes: u64) -> Self {
+        Self { max_buffer: Some(bytes), ..self }
+    }
+
+    /// How many calls to expect, so that `auto` can pay for a GPU's start at once instead of waiting to see.
+    pub fn repeats(self, calls: usize) -> Self {
+        Self { repeats: calls, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(threads) = self.threads.filter(|threads| !(1..=MOST_THREADS).contains(threads)) {
+            return Err(Error::Value(format!(
+                "the threads must number from 1 to {MOST_THREADS}, not {threads}"
+            )));
+        }
+        if self.max_buffer == Some(0) {
+            return Err(Error::Value("the largest buffer cannot be 0 bytes".to_owned()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn settings(&self, tier: Tier) -> Settings {
+        Settings { precision: self.precision, tier, max_buffer: self.max_buffer, optimize: self.optimize }
+    }
+}
+
+/// The kernels that a GPU runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kernels {
+    /// Whichever costs less. A program that keeps running moves to generated kernels.
+    #[default]
+    Auto,
+    /// Written for the circuit: the fastest, once the driver has compiled them.
+    Generated,
+    /// One fixed kernel that reads the circuit from a table, and starts at once.
+    Table,
+}
+
+impl Kernels {
+    pub(super) fn tier(self) -> Option<Tier> {
+        match self {
+            Self::Auto => None,
+            Self::Generated => Some(Tier::Generated),
+            Self::Table => Some(Tier::Table),
+        }
+    }
+
+    pub(super) fn of(tier: Tier) -> Self {
+        match tier {
+            Tier::Generated => Self::Generated,
+            Tier::Table => Self::Table,
+        }
+    }
+}
+
+impl Display for Kernels {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::Generated => "generated",
+            Self::Table => "table",
+        })
+    }
+}
+
+impl FromStr for Kernels {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::Auto, Self::Generated, Self::Table].into_iter().find(|it| it.to_string() == name);
+        known.ok_or_else(|| {
+            Error::Value(format!("the kernels are `auto`, `generated` or `table`, not `{name}`"))
+        })
+    }
+}
+
+impl Display for Precision {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        })
+    }
+}
+
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::F32, Self::F64].into_iter().find(|it| it.to_string() == name);
+        known.ok_or_else(|| Error::Value(format!("the precision is `f32` or `f64`, not `{name}`")))
+    }
+}

@@ -1,0 +1,203 @@
+//! Tests on described devices, which compute on the CPU, and on this machine's real adapters.
+
+mod choice;
+mod doctor;
+mod faults;
+mod processes;
+mod several;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use super::card::{Card, Driver, Facts, Tiered};
+use super::cost::{CpuRates, Rates};
+use super::system::{System, Variables};
+use super::visible::NVIDIA;
+use super::{Engine, Options};
+use crate::Program;
+use crate::backend::cpu::{Cpu, CpuOptions};
+use crate::backend::gpu::{self, Kind};
+use crate::backend::wgsl::{Limits, Settings, Tier};
+use crate::backend::{Answer, Call, Executable};
+use crate::ir::job::{Job, Precision};
+use crate::ir::plan::Plan;
+use crate::support::error::{Error, Result};
+use crate::testing::Trial;
+
+const INTEGRATED: Rates = Rates { latency_seconds: 4e-4, gate_seconds: 3e-11, copy_bytes_per_second: 40e9 };
+const DISCRETE: Rates = Rates { latency_seconds: 2e-4, gate_seconds: 2e-12, copy_bytes_per_second: 400e9 };
+const DATA_CENTRE: Rates =
+    Rates { latency_seconds: 1.5e-4, gate_seconds: 4e-13, copy_bytes_per_second: 2800e9 };
+/// So fast that `auto` takes it for the small circuits of a test.
+const INSTANT: Rates = Rates { latency_seconds: 1e-6, gate_seconds: 1e-15, copy_bytes_per_second: 1e14 };
+
+/// How a described device behaves, and what has been asked of it.
+#[derive(Default)]
+struct Behaviour {
+    memory: u64,
+    opened: AtomicBool,
+    runs: AtomicUsize,
+    samples: AtomicUsize,
+    promotions: AtomicUsize,
+    /// Its expectations are slightly off.
+    wrong: AtomicBool,
+    lost: AtomicBool,
+}
+
+struct Described {
+    facts: Facts,
+    rates: Rates,
+    behaviour: Arc<Behaviour>,
+}
+
+impl Described {
+    fn new(name: &str, kind: Kind, gibibytes: u64, rates: Rates) -> Self {
+        let facts = Facts {
+            name: name.to_owned(),
+            kind,
+            backend: "Vulkan",
+            vendor: if kind == Kind::Discrete { NVIDIA } else { 1 },
+            model: 1,
+            driver: "1.0".to_owned(),
+            pci_bus_id: String::new(),
+            uuid: None,
+            limits: Limits { workgroup_bytes: 32 << 10, binding_bytes: 1 << 30, ..Limits::WEBGPU },
+            has_f64: kind == Kind::Discrete,
+        };
+        Self {
+            facts,
+            rates,
+            behaviour: Arc::new(Behaviour { memory: gibibytes << 30, ..Behaviour::default() }),
+        }
+    }
+
+    fn instant(name: &str) -> Self {
+        Self::new(name, Kind::Discrete, 8, INSTANT)
+    }
+
+    fn card(&self, index: usize) -> Arc<Card> {
+        let facts = Facts { pci_bus_id: format!("0000:0{index}:00.0"), ..self.facts.clone() };
+        calibrated(index, facts, Box::new(self.behaviour.clone()), self.rates)
+    }
+}
+
+/// A card that has been found to have these rates.
+fn calibrated(index: usize, facts: Facts, driver: Box<dyn Driver>, rates: Rates) -> Arc<Card> {
+    let card = Card::new(index, facts, driver, None);
+    card.update(|record| record.calibration = Some((rates, CpuRates::ASSUMED)));
+    Arc::new(card)
+}
+
+/// A private device on the real adapter, passed off as a fast discrete GPU.
+fn disguised(adapter: &gpu::Adapter, index: usize) -> (&'static gpu::Adapter, Arc<Card>) {
+    let twin = adapter.twin(adapter.limits, false);
+    (twin, calibrated(index, Facts { kind: Kind::Discrete, ..Facts::of(twin) }, Box::new(twin), INSTANT))
+}
+
+fn system_of(cards: Vec<Arc<Card>>, variables: Variables) -> System {
+    System {
+        cards: Box::new(move || Ok(cards.clone())),
+        may_have_gpu: || true,
+        is_forked: || false,
+        variables,
+    }
+}
+
+fn cards(described: &[Described]) -> Vec<Arc<Card>> {
+    described.iter().enumerate().map(|(index, it)| it.card(index)).collect()
+}
+
+fn system(described: &[Described]) -> System {
+    system_of(cards(described), Variables::default())
+}
+
+fn program(trial: &Trial, system: System, options: &Options) -> Program {
+    Program::on(trial.circuit.clone(), Engine::on(system, options).unwrap())
+}
+
+/// With these options and an instant device, `auto` leaves the CPU for [`busy_trial`].
+fn eager() -> Options {
+    Options::new().threads(1).repeats(1_000_000_000)
+}
+
+fn busy_trial() -> Trial {
+    Trial::entangled(1, 11, 32)
+}
+
+fn ids(program: &Program) -> Vec<String> {
+    program.devices().into_iter().map(|device| device.id).collect()
+}
+
+impl Driver for Arc<Behaviour> {
+    fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize {
+        (self.memory / precision.amplitude_bytes() as u64).ilog2() as usize - usize::from(gradients)
+    }
+
+    fn open(&self, _: Option<&Path>) -> Result<()> {
+        self.opened.store(true, Relaxed);
+        Ok(())
+    }
+
+    fn is_open(&self) -> bool {
+        self.opened.load(Relaxed)
+    }
+
+    fn copy_rate(&self) -> Result<f64> {
+        Ok(1e10)
+    }
+
+    fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>> {
+        let plan = Arc::new(crate::backend::wgsl::plan(&job, &Limits::WEBGPU, &settings)?);
+        let cpu = Cpu::new(CpuOptions {
+            precision: settings.precision,
+            threads: Some(1),
+            optimize: true,
+            memory: None,
+        });
+        let generated = AtomicBool::new(settings.tier == Tier::Generated);
+        Ok(Arc::new(Imitation { plan, on_cpu: cpu.compile(job), behaviour: self.clone(), generated }))
+    }
+}
+
+struct Imitation {
+    plan: Arc<Plan>,
+    on_cpu: Arc<dyn Executable>,
+    behaviour: Arc<Behaviour>,
+    generated: AtomicBool,
+}
+
+impl Executable for Imitation {
+    fn plan(&self, _: usize) -> Result<Arc<Plan>> {
+        Ok(self.plan.clone())
+    }
+
+    fn run(&self, call: &Call<'_>) -> Result<Answer> {
+        self.behaviour.runs.fetch_add(1, Relaxed);
+        self.behaviour.samples.store(call.batch, Relaxed);
+        if self.behaviour.lost.load(Relaxed) {
+            return Err(Error::Device("the device was lost".to_owned()));
+        }
+        let mut answer = self.on_cpu.run(call)?;
+        answer
+            .readout
+            .iter_mut()
+            .for_each(|number| *number += 1e-3 * f64::from(self.behaviour.wrong.load(Relaxed)));
+        Ok(answer)
+    }
+}
+
+impl Tiered for Imitation {
+    fn promote(&self) {
+        self.behaviour.promotions.fetch_add(1, Relaxed);
+        self.generated.store(true, Relaxed);
+    }
+
+    fn tier(&self) -> Tier {
+        if self.generated.load(Relaxed) { Tier::Generated } else { Tier::Table }
+    }
+}

@@ -1,0 +1,7 @@
+//! Answers requests: binds values, picks a method and a device, and reports what happened.
+
+pub(crate) mod bind;
+pub(crate) mod branches;
+pub(crate) mod devices;
+pub(crate) mod profile;
+pub(crate) mod program;

@@ -1,0 +1,294 @@
+//! Answers a request on a static circuit.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::backward::{BACKWARD_COST, CHUNK_NUMBERS, Weights};
+use super::basis::{self, Finish, Found, Generator};
+use super::request::{Key, Request};
+use super::results::{Gradients, Results, State};
+use super::samples::{Layout, Samples};
+use super::staged::{Pick, Session, gather_gradients, work};
+use super::{generator, store_outputs};
+use crate::backend::{Amplitudes, Answer, Ask, Rows};
+use crate::compile::reduce::{Part, spread};
+use crate::ir::circuit::{Circuit, Qubit};
+use crate::ir::job::Precision;
+use crate::runtime::bind::{Adjoints, GradientSink};
+use crate::support::error::Result;
+use crate::support::memory;
+
+/// With this many shots for each amplitude, reading the state is cheaper than drawing from it.
+const SHOTS_PER_AMPLITUDE: u64 = 16;
+
+/// What the forward runs of all parts gave.
+struct Harvest<'a> {
+    /// Sample after sample.
+    slots: Vec<f64>,
+    /// For each sample, what each independent group of qubits gave.
+    drawn: Vec<Vec<Found<'a, u64>>>,
+    likeliest: Vec<Vec<Found<'a, f64>>>,
+    states: Amplitudes,
+}
+
+/// The basis states that a request asks for.
+struct Basis {
+    shots: Option<(u64, Generator)>,
+    top: usize,
+    state: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn answer(
+        &mut self,
+        circuit: &Circuit,
+        request: &Request<'_>,
+        key: &Key,
+        results: &mut Results,
+    ) -> Result<()> {
+        let (staged, bound) = (self.staged, self.bound);
+        let (combination, batch) = (&staged.reduction.combination, bound.batch());
+        bound.check_prepares(&staged.prepares)?;
+        let mut basis = self.basis(circuit, request)?;
+        let wanted = key.gradients.as_deref().unwrap_or_default();
+        let mut vjp = request.cotangent.map(|_| GradientSink::vjp(bound, wanted));
+        let mut jacobian = request.jacobian.then(|| GradientSink::jacobian(bound, wanted)).transpose()?;
+        let reads = request.outputs || request.probabilities.is_some() || !combination.is_linear();
+        let runs_forward = reads || basis.shots.is_some() || basis.top > 0 || basis.state;
+        let backward_rows: usize = vjp.iter().chain(&jacobian).map(GradientSink::rows).sum();
+        let runs = f64::from(runs_forward) * batch as f64 + BACKWARD_COST * backward_rows as f64;
+        self.meter.expect(runs * staged.reduction.parts.iter().map(work).sum::<f64>());
+
+        // Where the cotangent does not depend on the readout, one run gives both.
+        let fused = runs_forward && combination.is_linear() && batch <= self.chunk_rows();
+        let mut adjoints =
+            vjp.as_mut().filter(|_| fused).map(|sink| Adjoints::new(sink, &staged.moving, 0..batch));
+        let weights = adjoints.as_ref().map(|adjoints| self.weights(adjoints, &[])).transpose()?;
+        let mut harvest = self.forward(reads, &mut basis, weights.as_ref().zip(adjoints.as_mut()))?;
+        if let Some(adjoints) = adjoints {
+            adjoints.flush();
+        }
+        if reads {
+            let mut outputs = memory::filled(batch, combination.width, 0.0, "the outputs")?;
+            let rows = harvest.slots.chunks_mut(combination.slots).zip(outputs.chunks_mut(combination.width));
+            rows.for_each(|(slots, outputs)| combination.forward(slots, outputs));
+            store_outputs(outputs, combination.width, request, results)?;
+        }
+        for sink in vjp.iter_mut().filter(|_| !fused).chain(&mut jacobian) {
+            self.backward(sink, &harvest.slots)?;
+        }
+        results.vjp = vjp.map(GradientSink::finish).transpose()?.map(Gradients);
+        results.jacobian = jacobian.map(GradientSink::finish).transpose()?.map(Gradients);
+        self.store_basis(circuit, basis, harvest, results)
+    }
+
+    /// Refuses results that would not fit, before anything runs.
+    fn basis(&self, circuit: &Circuit, request: &Request<'_>) -> Result<Basis> {
+        let (batch, reduction) = (self.bound.batch(), &self.staged.reduction);
+        let top = request.top.min(1usize.checked_shl(circuit.qubits as u32).unwrap_or(usize::MAX));
+        let listed = (batch as u128 * top as u128).saturating_mul(circuit.qubits as u128 + 128);
+        memory::check(listed, "the list of the likeliest states")?;
+        if request.state && (batch == 0 || !in_order(&reduction.parts[0].copies[0].qubits, circuit.qubits)) {
+            let bytes =
+                memory::state_bytes(batch.max(1), circuit.qubits, self.engine.precision().amplitude_bytes());
+            memory::check(bytes, &format!("a state of {} qubits", circuit.qubits))?;
+        }
+        let shots = request
+            .shots
+            .map(|shots| Ok::<_, crate::Error>((shots, generator(request.seed)?)))
+            .transpose()?;
+        Ok(Basis { shots, top, state: request.state })
+    }
+
+    fn forward(
+        &mut self,
+        reads: bool,
+        basis: &mut Basis,
+        mut fused: Option<(&Weights, &mut Adjoints<'_, '_>)>,
+    ) -> Result<Harvest<'a>> {
+        let (reduction, batch) = (&self.staged.reduction, self.bound.batch());
+        let slots = reduction.combination.slots;
+        let mut harvest = Harvest {
+            slots: memory::filled(if reads { batch } else { 0 }, slots, 0.0, "the outputs")?,
+            drawn: for_each_sample(batch, basis.shots.is_some())?,
+            likeliest: for_each_sample(batch, basis.top > 0)?,
+            states: match self.engine.precision() {
+                Precision::F32 => Amplitudes::F32(Vec::new()),
+                Precision::F64 => Amplitudes::F64(Vec::new()),
+            },
+        };
+        for (index, part) in reduction.parts.iter().enumerate() {
+            let width = part.job.readout.width();
+            let readout = reads && width > 0;
+            if batch == 0 || !(readout || part.sampled || basis.state || fused.is_some()) {
+                continue;
+            }
+            let mut shots = basis.shots.as_mut().filter(|(shots, _)| part.sampled && *shots > 0);
+            let rows = batch.saturating_mul(part.copies.len());
+            // States are returned whole, so only the back end can chunk them.
+            let chunk =
+                if basis.state { rows } else { rows_at_once(part, shots.as_ref().map_or(0, |it| it.0)) };
+            for first in (0..rows).step_by(chunk) {
+                let picks = picks(first..rows.min(first + chunk), batch)?;
+                let backward = fused.as_mut().filter(|_| part.job.wants_gradients());
+                let cotangent = backward.as_ref().map(|(weights, _)| weights.gather(part, &picks));
+                let runs = if cotangent.is_some() { 1.0 + BACKWARD_COST } else { 1.0 };
+                self.meter.begin(runs * work(part) * picks.len() as f64 / part.copies.len() as f64)?;
+
+                let draws =
+                    shots.as_mut().map(|(shots, generator)| draws(part, picks.len(), *shots, generator));
+                let draws = draws.transpose()?.flatten();
+                let ask = Ask {
+                    readout,
+                    cotangent: cotangent.as_ref().map(|data| Rows { data, width }),
+                    draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
+                    top: if part.sampled { basis.top } else { 0 },
+                    state: basis.state || (shots.is_some() && draws.is_none()),
+                };
+                let answer = self.call(index, &picks, ask)?;
+                drop(draws);
+                if let Some((_, adjoints)) = backward {
+                    gather_gradients(part, &picks, &answer, adjoints);
+                }
+                harvest.add(part, &picks, &answer, slots, shots.as_deref_mut());
+                if basis.state {
+                    harvest.states = answer.states;
+                }
+            }
+        }
+        Ok(harvest)
+    }
+
+    fn store_basis(
+        &self,
+        circuit: &Circuit,
+        basis: Basis,
+        harvest: Harvest<'_>,
+        results: &mut Results,
+    ) -> Result<()> {
+        let (reduction, qubits) = (&self.staged.reduction, circuit.qubits);
+        results.top = harvest
+            .likeliest
+            .iter()
+            .map(|groups| basis::top(groups, basis.top, &reduction.tail, qubits))
+            .collect();
+        if let Some((shots, mut generator)) = basis.shots {
+            let layout = Arc::new(Layout::of(circuit));
+            let finish = Finish { tail: &reduction.tail, shown: &reduction.shown, qubits };
+            for groups in &harvest.drawn {
+                self.meter.begin(0.0)?;
+                let varied = groups
+                    .iter()
+                    .fold(1u128, |count, group| count.saturating_mul(group.states.len() as u128));
+                let paired = groups.iter().filter(|group| group.states.len() > 1).count() > 1;
+                let rows = if paired { shots.into() } else { varied };
+                memory::check(rows * (16 + layout.row_bytes() + qubits / 8) as u128, "the list of shots")?;
+                let (outcomes, counts) = basis::shots(groups, shots, &finish, &mut generator);
+                results.samples.push(Samples::new(layout.clone(), outcomes, counts, generator.random()));
+            }
+        }
+        if basis.state {
+            let simulated = &reduction.parts[0].copies[0].qubits;
+            let amplitudes = match harvest.states {
+                states if in_order(simulated, qubits) => states,
+                Amplitudes::F32(states) => Amplitudes::F32(widen(&states, simulated, qubits)),
+                Amplitudes::F64(states) => Amplitudes::F64(widen(&states, simulated, qubits)),
+            };
+            results.state = Some(State { shape: [self.bound.shape(), &[1 << qubits]].concat(), amplitudes });
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Harvest<'a> {
+    fn add(
+        &mut self,
+        part: &'a Part,
+        picks: &[Pick],
+        answer: &Answer,
+        slots: usize,
+        mut shots: Option<&mut (u64, Generator)>,
+    ) {
+        let [width, top, draws] =
+            [answer.readout.len(), answer.top.len(), answer.draws.len()].map(|all| all / picks.len());
+        for (row, pick) in picks.iter().enumerate() {
+            let copy = &part.copies[pick.copy];
+            if width > 0 {
+                self.slots[pick.sample * slots..][copy.slots.clone()]
+                    .copy_from_slice(&answer.readout[row * width..][..width]);
+            }
+            if top > 0 {
+                let states = answer.top[row * top..][..top].to_vec();
+                self.likeliest[pick.sample].push(Found { qubits: &copy.qubits, states });
+            }
+            if let Some((shots, generator)) = &mut shots {
+                let states = match draws {
+                    0 => basis::multinomial(
+                        &answer.states,
+                        row << part.job.qubits..(row + 1) << part.job.qubits,
+                        *shots,
+                        generator,
+                    ),
+                    _ => basis::tally(&answer.draws[row * draws..][..draws]),
+                };
+                self.drawn[pick.sample].push(Found { qubits: &copy.qubits, states });
+            }
+        }
+    }
+}
+
+/// How many rows of a part share one call, so that what the host holds for it stays bounded.
+fn rows_at_once(part: &Part, shots: u64) -> usize {
+    let job = &part.job;
+    let draws = shots.min(SHOTS_PER_AMPLITUDE.saturating_mul(1 << job.qubits));
+    let numbers = (job.columns.len() + job.readout.width()) as u64 + (2 << job.given) + 2 * draws;
+    (CHUNK_NUMBERS as u64 / numbers).max(1) as usize
+}
+
+/// These rows of a part, which has `batch` of them for each copy.
+fn picks(rows: Range<usize>, batch: usize) -> Result<Vec<Pick>> {
+    let mut picks = Vec::new();
+    memory::reserve(&mut picks, rows.len(), "the batch")?;
+    for copy in rows.start / batch..rows.end.div_ceil(batch) {
+        let samples = rows.start.saturating_sub(copy * batch)..batch.min(rows.end - copy * batch);
+        picks.extend(samples.map(|sample| Pick { copy, sample, row: sample }));
+    }
+    Ok(picks)
+}
+
+fn for_each_sample<T>(batch: usize, needed: bool) -> Result<Vec<Vec<T>>> {
+    let (mut lists, count) = (Vec::new(), if needed { batch } else { 0 });
+    memory::reserve(&mut lists, count, "the batch")?;
+    lists.resize_with(count, Vec::new);
+    Ok(lists)
+}
+
+/// The draws for each row, or `None` if the state is much smaller than they are and is read instead.
+fn draws(part: &Part, rows: usize, shots: u64, generator: &mut Generator) -> Result<Option<Vec<f64>>> {
+    if shots >> part.job.qubits >= SHOTS_PER_AMPLITUDE {
+        return Ok(None);
+    }
+    // The draws, the states that they pick, and those states' counts.
+    memory::check(rows as u128 * u128::from(shots) * 32, "the list of shots")?;
+    let mut draws = vec![0.0; rows * shots as usize];
+    draws.chunks_mut(shots as usize).for_each(|row| basis::fill_rising(row, generator));
+    Ok(Some(draws))
+}
+
+/// Whether a job's qubits are exactly those of the circuit.
+fn in_order(simulated: &[Qubit], qubits: usize) -> bool {
+    !simulated.is_empty() && simulated.iter().copied().eq(0..qubits as Qubit)
+}
+
+/// The states of some qubits as states of all, with the others at 0.
+fn widen<T: Copy + Default>(states: &[T], simulated: &[Qubit], qubits: usize) -> Vec<T> {
+    let places: Vec<u8> = simulated.iter().map(|qubit| *qubit as u8).collect();
+    let rows = states.chunks(1 << simulated.len().max(1));
+    let mut wide = vec![T::default(); rows.len() << qubits];
+    for (narrow, wide) in rows.zip(wide.chunks_mut(1 << qubits)) {
+        spread(&places).zip(narrow).for_each(|(index, amplitude)| wide[index] = *amplitude);
+    }
+    wide
+}

@@ -1,0 +1,243 @@
+//! The public face of the library: a compiled circuit that can be called.
+
+mod backward;
+mod basis;
+mod branching;
+mod forward;
+#[cfg(feature = "cli")]
+pub(crate) mod inspect;
+mod meter;
+mod request;
+mod results;
+mod samples;
+mod staged;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use rand::SeedableRng;
+pub use request::Request;
+pub use results::{Gradients, Results, State, Stats};
+pub use samples::Samples;
+
+use self::branching::Branching;
+use self::meter::Meter;
+use self::request::Key;
+use self::staged::{Session, Staged};
+use crate::compile::reduce::{Straight, TooWide};
+use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
+use crate::ir::job::Precision;
+use crate::runtime::bind::{Bound, Values};
+use crate::runtime::branches::Machine;
+use crate::runtime::devices::{Device, Engine, Log, Options, lock};
+use crate::runtime::profile::Profile;
+use crate::support::error::{Error, Result};
+use crate::support::memory;
+
+/// How many kinds of request keep their compiled jobs.
+const CACHED_ROUTES: usize = 32;
+
+/// A circuit that is ready to run, any number of times and from any thread.
+///
+/// What is simulated depends on what is asked, so each kind of request is compiled on its first use and kept.
+///
+/// ```
+/// use qcc::{Circuit, Options, Program, Values};
+///
+/// let circuit = Circuit::parse("qubits 1; param t; rx(t) 0; expect Z(0)")?;
+/// let program = Program::new(circuit, &Options::new())?;
+/// let values = Values::new().with("t", 0.5);
+/// assert!((program.expect(&values)?.data()[0] - 0.5f64.cos()).abs() < 1e-4);
+/// let gradients = program.vjp(&values, &[1.0].into())?;
+/// assert!((gradients.get("t").unwrap().data()[0] + 0.5f64.sin()).abs() < 1e-4);
+/// # Ok::<(), qcc::Error>(())
+/// ```
+pub struct Program {
+    circuit: Arc<Circuit>,
+    gates: usize,
+    engine: Engine,
+    /// The latest used is last.
+    routes: Mutex<Vec<(Key, Arc<Route>)>>,
+}
+
+enum Route {
+    Static(Staged),
+    Dynamic(Branching),
+}
+
+impl Program {
+    /// Fails if an option is wrong or a named device is missing. It opens no GPU and allocates no state.
+    pub fn new(circuit: impl Into<Arc<Circuit>>, options: &Options) -> Result<Self> {
+        Ok(Self::on(circuit.into(), Engine::new(options)?))
+    }
+
+    pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
+        Self { gates: circuit.gates(), circuit, engine, routes: Mutex::default() }
+    }
+
+    /// The circuit that it runs.
+    pub fn circuit(&self) -> &Circuit {
+        &self.circuit
+    }
+
+    /// The precision of its amplitudes.
+    pub fn precision(&self) -> Precision {
+        self.engine.precision()
+    }
+
+    /// The devices of the latest run, each with the reason for its use. Before any run, those named.
+    pub fn devices(&self) -> Vec<Device> {
+        self.engine.latest_devices()
+    }
+
+    /// The warnings that have not been taken yet, such as a rerun on the CPU. Each comes once.
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.engine.take_warnings()
+    }
+
+    /// The outputs: the batch axes, then one number for each `expect` and 2^n for each `probs`.
+    pub fn expect(&self, values: &Values<'_>) -> Result<Array> {
+        asked(self.run(values, &Request::new().outputs())?.outputs)
+    }
+
+    /// The gradient of the outputs' sum weighted by `cotangent`, in the shape of each value passed.
+    pub fn vjp(&self, values: &Values<'_>, cotangent: &Array) -> Result<Gradients> {
+        asked(self.run(values, &Request::new().vjp(cotangent))?.vjp)
+    }
+
+    /// The gradient of each output: the batch axes, the outputs, then each value's declared shape.
+    pub fn jacobian(&self, values: &Values<'_>) -> Result<Gradients> {
+        asked(self.run(values, &Request::new().jacobian())?.jacobian)
+    }
+
+    /// The batch axes, then the distribution of these qubits, the first least significant.
+    pub fn probabilities(&self, values: &Values<'_>, qubits: &[usize]) -> Result<Array> {
+        asked(self.run(values, &Request::new().probabilities(qubits))?.probabilities)
+    }
+
+    /// The state vector of each sample.
+    pub fn state(&self, values: &Values<'_>) -> Result<State> {
+        asked(self.run(values, &Request::new().state())?.state)
+    }
+
+    /// Shots for each sample. Without a seed they differ from call to call.
+    pub fn sample(&self, values: &Values<'_>, shots: u64, seed: Option<u64>) -> Result<Vec<Samples>> {
+        let request = Request::new().shots(shots);
+        Ok(self.run(values, &seed.map_or(request, |seed| request.seed(seed)))?.samples)
+    }
+
+    /// For each sample, the `count` likeliest basis states with their probabilities.
+    pub fn top(&self, values: &Values<'_>, count: usize) -> Result<Vec<Vec<(String, f64)>>> {
+        Ok(self.run(values, &Request::new().top(count))?.top)
+    }
+
+    /// Answers any combination of questions in one call.
+    pub fn run(&self, values: &Values<'_>, request: &Request<'_>) -> Result<Results> {
+        let started = Instant::now();
+        let (circuit, engine) = (&*self.circuit, &self.engine);
+        let key = request.key(circuit)?;
+        let mut log = Log::new(request.profile);
+        let route = log.compiling(|| match self.route(&key) {
+            // Gradients that were only announced are no reason to refuse a dynamic circuit's outputs.
+            Err(Error::Circuit(_)) if key.gradients.is_some() && !request.wants_gradients() => {
+                self.route(&Key { gradients: None, ..key.clone() })
+            }
+            route => route,
+        })?;
+        let bound = &Bound::new(circuit, values, request.cotangent)?;
+        let meter = &Meter::new(request.progress, started);
+        let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };
+        match &*route {
+            Route::Static(staged) => {
+                Session { engine, staged, bound, meter, log: &mut log }.answer(
+                    circuit,
+                    request,
+                    &key,
+                    &mut results,
+                )?;
+            }
+            Route::Dynamic(branching) => {
+                let mut machine = Machine { engine, bound, monitor: meter, log: &mut log };
+                branching.answer(circuit, &mut machine, meter, request, &mut results)?;
+            }
+        }
+        let seconds = started.elapsed().as_secs_f64();
+        let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
+        results.stats = Stats { gates: self.gates, passes: log.passes, compile_ms, run_ms };
+        results.devices = engine.devices_used(&log);
+        results.profile =
+            request.profile.then(|| Profile::new(engine, &log, started, seconds, bound.batch()));
+        Ok(results)
+    }
+
+    fn route(&self, key: &Key) -> Result<Arc<Route>> {
+        {
+            let mut routes = lock(&self.routes);
+            if let Some(at) = routes.iter().rposition(|(known, _)| known == key) {
+                routes[at..].rotate_left(1);
+                return Ok(routes[routes.len() - 1].1.clone());
+            }
+        }
+        // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
+        let route = Arc::new(match Straight::of(&self.circuit) {
+            Ok(straight) => Route::Static(
+                Staged::new(&self.circuit, &straight, key, self.engine.optimizes())
+                    .map_err(|TooWide(qubits)| self.engine.too_wide(qubits))?,
+            ),
+            Err(cause) => Route::Dynamic(Branching::new(&self.circuit, cause, key)?),
+        });
+        let mut routes = lock(&self.routes);
+        if routes.len() == CACHED_ROUTES {
+            routes.remove(0);
+        }
+        routes.push((key.clone(), route.clone()));
+        Ok(route)
+    }
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut fields = formatter.debug_struct("Program");
+        fields.field("qubits", &self.circuit.qubits).field("gates", &self.gates).finish_non_exhaustive()
+    }
+}
+
+fn asked<T>(result: Option<T>) -> Result<T> {
+    result.ok_or_else(|| Error::Internal("a run left out what it was asked for".to_owned()))
+}
+
+fn generator(seed: Option<u64>) -> Result<basis::Generator> {
+    match seed {
+        Some(seed) => Ok(basis::Generator::seed_from_u64(seed)),
+        None => basis::Generator::try_from_rng(&mut rand::rngs::SysRng)
+            .map_err(|error| Error::Io(format!("the system gave no random seed ({error}); pass one"))),
+    }
+}
+
+/// Sorts rows of the circuit's outputs, followed by the probabilities that were asked for, into `results`.
+fn store_outputs(
+    mut rows: Vec<f64>,
+    width: usize,
+    request: &Request<'_>,
+    results: &mut Results,
+) -> Result<()> {
+    let array = |width: usize, data| Array::new([results.batch.as_slice(), &[width]].concat(), data);
+    let own = width - request.probabilities.map_or(0, |qubits| 1 << qubits.len());
+    if own == 0 {
+        results.probabilities = Some(array(width, rows)?);
+        return Ok(());
+    }
+    if own < width {
+        memory::check(size_of_val(rows.as_slice()) as u128, "the probabilities")?;
+        let columns = |range: std::ops::Range<usize>| {
+            rows.chunks(width).flat_map(|row| &row[range.clone()]).copied().collect::<Vec<f64>>()
+        };
+        results.probabilities = Some(array(width - own, columns(own..width))?);
+        rows = columns(0..own);
+    }
+    results.outputs = request.outputs.then(|| array(own, rows)).transpose()?;
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! What one call asks of a program.
+
+use crate::compile::reduce::Needs;
+use crate::ir::circuit::array::Array;
+use crate::ir::circuit::{Circuit, Qubit};
+use crate::runtime::bind::unknown_name;
+use crate::support::error::{Error, Result};
+use crate::support::limits::{AMPLITUDE_QUBITS, SHOTS};
+
+/// Any combination of results, taken from one forward run where that is cheapest.
+///
+/// ```
+/// use qcc::{Circuit, Options, Program, Request, Values};
+///
+/// let circuit = Circuit::parse("qubits 2; h 0; cx 0, 1; expect Z(0) * Z(1)")?;
+/// let program = Program::new(circuit, &Options::new())?;
+/// let results = program.run(&Values::new(), &Request::new().outputs().shots(100).seed(1))?;
+/// assert!((results.outputs.unwrap().data()[0] - 1.0).abs() < 1e-4);
+/// assert_eq!(Vec::from_iter(results.samples[0].counts().into_keys()), ["00", "11"]);
+/// # Ok::<(), qcc::Error>(())
+/// ```
+#[derive(Clone, Copy, Default)]
+#[must_use]
+pub struct Request<'a> {
+    pub(super) outputs: bool,
+    pub(super) cotangent: Option<&'a Array>,
+    pub(super) jacobian: bool,
+    gradients_of: Option<&'a [&'a str]>,
+    pub(super) probabilities: Option<&'a [usize]>,
+    pub(super) top: usize,
+    pub(super) state: bool,
+    pub(super) shots: Option<u64>,
+    pub(super) seed: Option<u64>,
+    pub(super) profile: bool,
+    pub(super) progress: Option<&'a dyn Fn(f64) -> bool>,
+}
+
+impl<'a> Request<'a> {
+    /// A request for nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Asks for the circuit's `expect` and `probs` outputs.
+    pub fn outputs(self) -> Self {
+        Self { outputs: true, ..self }
+    }
+
+    /// Asks for the gradient of the outputs' sum, weighted by `cotangent`. Its last axis counts the outputs,
+    /// and the others broadcast with the batch.
+    pub fn vjp(self, cotangent: &'a Array) -> Self {
+        Self { cotangent: Some(cotangent), ..self }
+    }
+
+    /// Asks for the gradient of each output.
+    pub fn jacobian(self) -> Self {
+        Self { jacobian: true, ..self }
+    }
+
+    /// Limits gradients to these inputs and params, which saves the work for the others.
+    ///
+    /// In a request for outputs alone it announces a VJP of the same names and values. The CPU then keeps
+    /// the final states, up to 128 MiB of them, and that VJP skips its forward run.
+    pub fn gradients_of(self, names: &'a [&'a str]) -> Self {
+        Self { gradients_of: Some(names), ..self }
+    }
+
+    /// Asks for the distribution of these qubits. The first is the least significant.
+    pub fn probabilities(self, qubits: &'a [usize]) -> Self {
+        Self { probabilities: Some(qubits), ..self }
+    }
+
+    /// Asks for the likeliest basis states.
+    pub fn top(self, count: usize) -> Self {
+        Self { top: count, ..self }
+    }
+
+    /// Asks for the state vector.
+    pub fn state(self) -> Self {
+        Self { state: true, ..self }
+    }
+
+    /// Asks for shots of the classical registers, or of all qubits if the circuit measures nothing.
+    pub fn shots(self, shots: u64) -> Self {
+        Self { shots: Some(shots), ..self }
+    }
+
+    /// Makes the shots repeat on the same version of qcc, named device and named kernel tier.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Asks where the time went. Timing each step may slow the run.
+    pub fn profile(self) -> Self {
+        Self { profile: true, ..self }
+    }
+
+    /// During a long run, `hook` is called on the calling thread several times a second, with the share of
+    /// the work that is done. If it returns `false` the run stops with [`Error::Interrupted`].
+    pub fn progress(self, hook: &'a dyn Fn(f64) -> bool) -> Self {
+        Self { progress: Some(hook), ..self }
+    }
+
+    pub(super) fn wants_gradients(&self) -> bool {
+        self.jacobian || self.cotangent.is_some()
+    }
+
+    /// All of the request that decides which jobs run.
+    pub(super) fn key(&self, circuit: &Circuit) -> Result<Key> {
+        if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
+            return Err(Error::Value(format!("{shots} shots are more than the limit of {SHOTS}")));
+        }
+        let outputs = self.outputs || self.wants_gradients();
+        if outputs && circuit.outputs.is_empty() {
+            return Err(Error::Circuit("the circuit has no outputs: add an `expect` or `probs`".to_owned()));
+        }
+        let needs = Needs {
+            outputs,
+            probabilities: self.probabilities.map(|qubits| checked_qubits(circuit, qubits)).transpose()?,
+            shots: self.shots.map(|shots| shots.next_power_of_two().max(1024)),
+            top: self.top > 0,
+            state: self.state,
+        };
+        let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
+        Ok(Key { needs, gradients: differentiated.then(|| self.wanted(circuit)).transpose()? })
+    }
+
+    fn wanted(&self, circuit: &Circuit) -> Result<Vec<bool>> {
+        let mut wanted = vec![self.gradients_of.is_none(); circuit.values.len()];
+        for name in self.gradients_of.unwrap_or_default() {
+            let declared = circuit.values.iter().position(|value| {
+                value.name == *name || value.element_names.iter().any(|(element, _)| element == name)
+            });
+            wanted[declared.ok_or_else(|| unknown_name(circuit, name))?] = true;
+        }
+        Ok(wanted)
+    }
+}
+
+impl std::fmt::Debug for Request<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Request").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Key {
+    pub needs: Needs,
+    /// For each declaration, whether its gradient is wanted.
+    pub gradients: Option<Vec<bool>>,
+}
+
+fn checked_qubits(circuit: &Circuit, qubits: &[usize]) -> Result<Vec<Qubit>> {
+    let refuse = |fault: String| Err(Error::Value(format!("cannot give the probabilities: {fault}")));
+    if qubits.len() > AMPLITUDE_QUBITS {
+        return refuse(format!("{} qubits are more than the limit of {AMPLITUDE_QUBITS}", qubits.len()));
+    }
+    for (place, qubit) in qubits.iter().enumerate() {
+        if *qubit >= circuit.qubits {
+            return refuse(format!("there is no qubit {qubit} in a circuit of {}", circuit.qubits));
+        }
+        if qubits[..place].contains(qubit) {
+            return refuse(format!("qubit {qubit} is listed twice"));
+        }
+    }
+    Ok(qubits.iter().map(|qubit| *qubit as Qubit).collect())
+}

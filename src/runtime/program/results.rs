@@ -1,0 +1,86 @@
+//! What a call gives back.
+
+use serde::Serialize;
+
+use super::samples::Samples;
+use crate::backend::Amplitudes;
+use crate::ir::circuit::array::Array;
+use crate::runtime::devices::Device;
+use crate::runtime::profile::Profile;
+
+/// The answer to a [`Request`](crate::Request). What was not asked for is empty.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Results {
+    /// The batch axes that the values broadcast to. Lists below have one entry for each sample, row-major.
+    pub batch: Vec<usize>,
+    /// The batch axes, then the circuit's outputs.
+    pub outputs: Option<Array>,
+    /// Each in the shape of the value passed, summed over the axes it was broadcast along.
+    pub vjp: Option<Gradients>,
+    /// Each has the batch axes, an axis of outputs, and the value's declared shape.
+    pub jacobian: Option<Gradients>,
+    /// The batch axes, then the outcomes of the listed qubits.
+    pub probabilities: Option<Array>,
+    /// Bit strings of all qubits with their probabilities, likeliest first.
+    pub top: Vec<Vec<(String, f64)>>,
+    /// The state vectors.
+    pub state: Option<State>,
+    /// The shots.
+    pub samples: Vec<Samples>,
+    /// The size and the time of the work.
+    pub stats: Stats,
+    /// The devices that ran it, each with the reason.
+    pub devices: Vec<Device>,
+    /// Where the time went.
+    pub profile: Option<Profile>,
+}
+
+/// The size and the time of one call.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The gates of the circuit, before any optimisation.
+    pub gates: usize,
+    /// The sweeps over a state that applied or undid gates.
+    pub passes: usize,
+    /// The time spent on optimising, scheduling and starting devices. A repeated request has almost none.
+    pub compile_ms: f64,
+    /// The rest of the call's time.
+    pub run_ms: f64,
+}
+
+/// The state vector of each sample, global phase included.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct State {
+    /// The batch axes, then 2 to the power of the number of qubits.
+    pub shape: Vec<usize>,
+    /// Row-major. Qubit `i` is bit `i` of an index.
+    pub amplitudes: Amplitudes,
+}
+
+/// Gradients by name, in the order of declaration.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Gradients(pub(super) Vec<(String, Array)>);
+
+impl Gradients {
+    /// The gradient of the input or param with this name, if it was computed.
+    pub fn get(&self, name: &str) -> Option<&Array> {
+        self.iter().find(|(own, _)| *own == name).map(|(_, gradient)| gradient)
+    }
+
+    /// Each name with its gradient.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Array)> {
+        self.0.iter().map(|(name, gradient)| (name.as_str(), gradient))
+    }
+}
+
+impl IntoIterator for Gradients {
+    type Item = (String, Array);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

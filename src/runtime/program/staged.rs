@@ -1,0 +1,144 @@
+//! The jobs of one kind of request on a static circuit, and the calls that feed them.
+
+use super::meter::Meter;
+use super::request::Key;
+use crate::backend::{Answer, Ask, Call, Rows};
+use crate::compile::reduce::{Part, Reduction, Straight, TooWide, reduce};
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::{Circuit, Instruction};
+use crate::ir::gates::modest_angle;
+use crate::runtime::bind::{Adjoints, Bound, moving_nodes};
+use crate::runtime::devices::{Compiled, Engine, Log};
+use crate::support::error::Result;
+use crate::support::linalg::C64;
+use crate::support::memory;
+
+pub(super) struct Staged {
+    pub reduction: Reduction,
+    /// One for each part.
+    pub compiled: Vec<Compiled>,
+    /// For each expression node, whether its gradient is wanted.
+    pub moving: Vec<bool>,
+    /// Every `prepare` of the circuit's body, also those that no part needs.
+    pub prepares: Vec<usize>,
+}
+
+impl Staged {
+    pub fn new(
+        circuit: &Circuit,
+        straight: &Straight<'_>,
+        key: &Key,
+        optimize: bool,
+    ) -> Result<Self, TooWide> {
+        let none = vec![false; circuit.values.len()];
+        let moving = moving_nodes(circuit, key.gradients.as_ref().unwrap_or(&none));
+        let reduction = reduce(straight, &key.needs, &moving, optimize)?;
+        let compiled = reduction.parts.iter().map(|part| Compiled::new(part.job.clone())).collect();
+        let prepares =
+            (0..circuit.body.len()).filter(|at| matches!(circuit.body[*at], Instruction::Prepare(_)));
+        Ok(Self { reduction, compiled, moving, prepares: prepares.collect() })
+    }
+}
+
+/// One row of a back end's batch: a copy of the part, for one sample.
+#[derive(Clone, Copy)]
+pub(super) struct Pick {
+    pub copy: usize,
+    pub sample: usize,
+    /// The row of the gradient that it serves. In a forward run, the sample.
+    pub row: usize,
+}
+
+/// What the calls of one request share.
+pub(super) struct Session<'a> {
+    pub engine: &'a Engine,
+    pub staged: &'a Staged,
+    pub bound: &'a Bound<'a>,
+    pub meter: &'a Meter<'a>,
+    pub log: &'a mut Log,
+}
+
+impl Session<'_> {
+    /// Runs one part. `picks` is not empty, and holds each copy's rows together.
+    pub fn call(&mut self, index: usize, picks: &[Pick], ask: Ask<'_>) -> Result<Answer> {
+        let (part, bound) = (&self.staged.reduction.parts[index], self.bound);
+        bound.check_finite(part.copies.iter().flat_map(|copy| copy.nodes.iter().copied()))?;
+        let shared = |column: usize| {
+            let number =
+                bound.shared(part.copies[0].nodes[column]).filter(|it| modest_angle(**it) == **it)?;
+            part.copies[1..]
+                .iter()
+                .all(|copy| bound.shared(copy.nodes[column]) == Some(number))
+                .then_some(number)
+        };
+        let mut columns: Vec<&[f64]> = (0..part.job.columns.len())
+            .map(|column| shared(column).map_or(&[][..], std::slice::from_ref))
+            .collect();
+        let varying = columns.iter().filter(|column| column.is_empty()).count();
+        let mut gathered = memory::filled(varying, picks.len(), 0.0, "the angles of the batch")?;
+        let unfilled = columns.iter_mut().enumerate().filter(|(_, column)| column.is_empty());
+        for ((index, column), numbers) in unfilled.zip(gathered.chunks_mut(picks.len())) {
+            for (number, pick) in numbers.iter_mut().zip(picks) {
+                let node = Angle::Symbol(part.copies[pick.copy].nodes[index]);
+                *number = modest_angle(bound.number(node, pick.sample));
+            }
+            *column = numbers;
+        }
+        let given = self.given(part, picks)?;
+        let given =
+            if given.is_empty() { Rows::NONE } else { Rows { data: &given, width: 1 << part.job.given } };
+        let call = Call { batch: picks.len(), columns: &columns, given, ask, monitor: self.meter };
+        self.engine.run(&self.staged.compiled[index], &call, self.log)
+    }
+
+    fn given(&self, part: &Part, picks: &[Pick]) -> Result<Vec<C64>> {
+        if part.job.given == 0 {
+            return Ok(Vec::new());
+        }
+        let shared = part.copies.len() == 1 && !self.bound.prepares_vary(&part.copies[0].prepares);
+        let picks = if shared { &picks[..1] } else { picks };
+        memory::check(
+            memory::state_bytes(picks.len() + 1, part.job.given, size_of::<C64>()),
+            "the prepared states",
+        )?;
+        let mut given = Vec::with_capacity(picks.len() << part.job.given);
+        picks.iter().for_each(|pick| {
+            self.bound.push_prepared(&part.copies[pick.copy].prepares, pick.sample, &mut given)
+        });
+        Ok(given)
+    }
+}
+
+/// The relative time of one forward run of all the part's copies.
+pub(super) fn work(part: &Part) -> f64 {
+    (part.copies.len() * (part.job.gates.len() + 1)) as f64 * (part.job.qubits as f64).exp2()
+}
+
+/// Hands the gradients of a part's columns and given amplitudes on to the expressions.
+pub(super) fn gather_gradients(
+    part: &Part,
+    picks: &[Pick],
+    answer: &Answer,
+    adjoints: &mut Adjoints<'_, '_>,
+) {
+    let width = part.job.columns.len();
+    let mut rest = answer.column_gradients.as_slice();
+    let mut totals = vec![0.0; width];
+    for picks in picks.chunk_by(|a, b| a.copy == b.copy).take_while(|_| width > 0) {
+        let (rows, later) = rest.split_at(picks.len() * width);
+        rest = later;
+        totals.fill(0.0);
+        rows.chunks(width).for_each(|row| totals.iter_mut().zip(row).for_each(|(total, by)| *total += by));
+        for (column, &node) in part.copies[picks[0].copy].nodes.iter().enumerate() {
+            if adjoints.sums(node) {
+                adjoints.add(Angle::Symbol(node), picks[0].row, totals[column]);
+            } else if part.job.columns[column] {
+                let rows = picks.iter().zip(rows.chunks(width));
+                rows.for_each(|(pick, row)| adjoints.add(Angle::Symbol(node), pick.row, row[column]));
+            }
+        }
+    }
+    for (pick, gradient) in picks.iter().zip(answer.given_gradients.chunks(1 << part.job.given)) {
+        adjoints.add_prepared(&part.copies[pick.copy].prepares, pick.row, gradient);
+    }
+}

@@ -1,0 +1,59 @@
+//! Masks and sets of bits.
+
+use smallvec::SmallVec;
+
+/// The set bits of a mask, lowest first.
+pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = u8> + Clone {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}
+
+/// Moves bit `i` of `mask` to `places[i]`.
+pub(crate) fn move_bits(mask: u64, places: &[u8]) -> u64 {
+    bits(mask).fold(0, |moved, bit| moved | 1 << places[usize::from(bit)])
+}
+
+/// A mask of the `count` lowest bits.
+pub(crate) fn low_bits(count: usize) -> u64 {
+    (1 << count) - 1
+}
+
+/// Whether an odd number of bits is set.
+pub(crate) fn odd(mask: u64) -> bool {
+    mask.count_ones() & 1 == 1
+}
+
+/// A set of qubits or bits.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct BitSet(SmallVec<[u64; 2]>);
+
+impl BitSet {
+    pub fn get(&self, index: u32) -> bool {
+        self.0.get(index as usize / 64).is_some_and(|word| word >> (index % 64) & 1 == 1)
+    }
+
+    pub fn set(&mut self, index: u32, value: bool) {
+        if value != self.get(index) {
+            let word = index as usize / 64;
+            self.0.resize(self.0.len().max(word + 1), 0);
+            self.0[word] ^= 1 << (index % 64);
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word |= other);
+    }
+
+    pub fn ones(&self) -> impl Iterator<Item = u32> + '_ {
+        (0..).zip(&self.0).flat_map(|(at, word)| bits(*word).map(move |bit| 64 * at + u32::from(bit)))
+    }
+
+    /// How many members lie below `index`.
+    pub fn rank(&self, index: u32) -> u32 {
+        self.ones().take_while(|member| *member < index).count() as u32
+    }
+}

@@ -1,0 +1,62 @@
+//! The one error type of the library.
+
+use crate::support::diagnostic::Diagnostics;
+
+/// The result of anything in qcc that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a circuit could not be read, compiled or run.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The source text has errors, each with its place.
+    #[error(transparent)]
+    Source(#[from] Diagnostics),
+    /// The circuit is malformed, or cannot give what was asked of it.
+    #[error("{0}")]
+    Circuit(String),
+    /// A value, an option or a data file is missing or wrong.
+    #[error("{0}")]
+    Value(String),
+    /// The state does not fit. Nothing was allocated.
+    #[error("{what} needs {}, but {device} has {} available", bytes(*.needed), bytes(u128::from(*.available)))]
+    #[non_exhaustive]
+    Memory {
+        /// What was to be held, such as "a state of 40 qubits".
+        what: String,
+        /// The device's name.
+        device: String,
+        /// Bytes needed, saturating.
+        needed: u128,
+        /// Bytes available.
+        available: u64,
+    },
+    /// The device is missing, refused the work or failed during it.
+    #[error("{0}")]
+    Device(String),
+    /// A file could not be read or written.
+    #[error("{0}")]
+    Io(String),
+    /// The caller stopped the run.
+    #[error("interrupted")]
+    Interrupted,
+    /// A fault in qcc itself, caught before it could give a wrong answer.
+    #[error("internal error, please report it: {0}")]
+    Internal(String),
+}
+
+/// A size in binary units, followed by the exact count.
+pub(crate) fn bytes(count: u128) -> String {
+    match count {
+        u128::MAX => "more than 2^127 bytes".to_owned(),
+        0..1024 => format!("{count} bytes"),
+        _ => format!("{} ({count} bytes)", rounded_bytes(count)),
+    }
+}
+
+/// A size in binary units, to one decimal.
+pub(crate) fn rounded_bytes(count: u128) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let unit = (count.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+    format!("{:.*} {}", unit.min(1), count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
+}

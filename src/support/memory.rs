@@ -1,0 +1,113 @@
+//! How much of the host's memory a run may take.
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::support::error::{Error, Result};
+
+/// The bytes that can be allocated without swapping or passing a container's limit.
+pub(crate) fn available() -> u64 {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    // A system that reports nothing gets the benefit of the doubt: the allocation itself can still fail.
+    let host = Some(system.available_memory()).filter(|_| system.total_memory() > 0).unwrap_or(u64::MAX);
+    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let room =
+        control_group_room(&membership, |path| std::fs::read_to_string(format!("/sys/fs/cgroup{path}")).ok());
+    room.map_or(host, |room| room.min(host))
+}
+
+/// The refusal of something that does not fit in the host's memory.
+pub(crate) fn refusal(what: &str, needed: u128, available: u64) -> Error {
+    Error::Memory { what: what.to_owned(), device: "the CPU".to_owned(), needed, available }
+}
+
+/// A vector of zeros whose pages are not yet touched, or an error where `vec!` would abort.
+pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize, what: &str) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len)
+        .map_err(|()| refusal(what, len as u128 * size_of::<T>() as u128, available()))
+}
+
+/// Asking the system takes longer than a small call, so smaller allocations are taken on trust.
+const UNCHECKED_BYTES: u128 = 64 << 20;
+
+pub(crate) fn check(needed: u128, what: &str) -> Result<()> {
+    if needed <= UNCHECKED_BYTES {
+        return Ok(());
+    }
+    let available = available();
+    if needed <= available.into() {
+        return Ok(());
+    }
+    Err(Error::Memory { what: what.to_owned(), device: "the host".to_owned(), needed, available })
+}
+
+/// The bytes of `rows` states, saturating.
+pub(crate) fn state_bytes(rows: usize, qubits: usize, amplitude_bytes: usize) -> u128 {
+    let amplitudes = u32::try_from(qubits).ok().and_then(|qubits| 1u128.checked_shl(qubits));
+    amplitudes.unwrap_or(u128::MAX).saturating_mul(rows as u128 * amplitude_bytes as u128)
+}
+
+/// `rows` times `width` copies of `value`.
+pub(crate) fn filled<T: Clone>(rows: usize, width: usize, value: T, what: &str) -> Result<Vec<T>> {
+    check((rows as u128 * width as u128).saturating_mul(size_of::<T>() as u128), what)?;
+    Ok(vec![value; rows * width])
+}
+
+/// Makes room for `more` items.
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize, what: &str) -> Result<()> {
+    if more > items.capacity() - items.len() {
+        check(more.max(items.capacity()) as u128 * size_of::<T>() as u128, what)?;
+        items.reserve(more);
+    }
+    Ok(())
+}
+
+/// The least room under any Linux control group that holds this process, as containers and batch
+/// schedulers set them up. Cached files do not count as used, because the kernel drops them on demand.
+fn control_group_room(membership: &str, read: impl Fn(&str) -> Option<String>) -> Option<u64> {
+    let room = |folder: &str, [limit, used, cached]: [&str; 3]| {
+        let number = |file: &str| read(&format!("{folder}/{file}"))?.trim().parse::<u64>().ok();
+        let limit = number(limit)?;
+        let statistics = read(&format!("{folder}/memory.stat")).unwrap_or_default();
+        let entries = statistics.lines().filter_map(|line| line.strip_prefix(cached)?.split_once(' '));
+        let files = entries.filter(|(name, _)| ["active_file", "inactive_file"].contains(name));
+        let cached: u64 = files.filter_map(|(_, bytes)| bytes.parse::<u64>().ok()).sum();
+        Some(limit.saturating_sub(number(used).unwrap_or(0).saturating_sub(cached)))
+    };
+    let rooms = membership.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (root, files) = match controllers {
+            "" => ("", ["memory.max", "memory.current", ""]),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                ("/memory", ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_"])
+            }
+            _ => return None,
+        };
+        let folders =
+            std::iter::successors(Some(path.trim_end_matches('/')), |path| Some(path.rsplit_once('/')?.0));
+        folders.filter_map(|folder| room(&format!("{root}{folder}"), files)).min()
+    });
+    rooms.min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::control_group_room;
+
+    #[test]
+    fn the_tightest_enclosing_limit_counts_and_cached_files_do_not() {
+        let files = [
+            ("/jobs/7/memory.max", "max\n"),
+            ("/jobs/memory.max", "1000\n"),
+            ("/jobs/memory.current", "700\n"),
+            ("/jobs/memory.stat", "anon 200\ninactive_file 400\nactive_file 100\n"),
+            ("/memory/memory.limit_in_bytes", "500\n"),
+            ("/memory/memory.usage_in_bytes", "100\n"),
+        ];
+        let read = |path: &str| files.iter().find(|file| file.0 == path).map(|file| file.1.to_owned());
+        assert_eq!(control_group_room("0::/jobs/7\n", read), Some(800));
+        assert_eq!(control_group_room("3:cpu:/a\n2:memory:/docker/1f\n", read), Some(400));
+        assert_eq!(control_group_room("0::/\n", read), None);
+    }
+}
