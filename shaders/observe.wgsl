@@ -1,4 +1,4 @@
-// Adds the weighted probes of a survey, applied to psi, to lambda. The first survey starts lambda.
+// Adds the weighted terms of a measurement group, applied to psi, to lambda. The first measurement group starts lambda.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -6,16 +6,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     load_tile();
     var partners: array<complex, 8>;
     var total: array<complex, 8>;
-    for (var number = 0u; number < launch.probes; number++) {
-        let probe = probe_at(number);
-        if probe.starts_group {
+    for (var number = 0u; number < launch.terms; number++) {
+        let term = term_at(number);
+        if term.starts_group {
             for (var index = 0u; index < 8u; index++) {
-                partners[index] = partner_of(probe, index);
+                partners[index] = partner_of(term, index);
             }
         }
         let weight = weights[here.sample * launch.weights_stride + launch.weights_at + number];
         for (var index = 0u; index < 8u; index++) {
-            total[index] += with_sign(probe, index, weight) * partners[index];
+            total[index] += with_sign(term, index, weight) * partners[index];
         }
     }
     if here.stores {

@@ -8,14 +8,14 @@ fn mix_pair(low: u32, sample: u32) {
     let high = low + launch.bit;
     let a = psi[low];
     let b = psi[high];
-    if KIND == FLIP {
+    if KIND == CONTROLLED_X {
         psi[low] = b;
         psi[high] = a;
     } else {
-        let turn = value_in(launch.slot + 2u, sample);
-        let turned = times(b, value_in(launch.slot, sample));
-        psi[low] = turn.x * a - turn.y * turned;
-        psi[high] = times(turn.y * a + turn.x * turned, value_in(launch.slot + 4u, sample));
+        let rotation = value_in(launch.slot + 2u, sample);
+        let rotated = times(b, value_in(launch.slot, sample));
+        psi[low] = rotation.x * a - rotation.y * rotated;
+        psi[high] = times(rotation.y * a + rotation.x * rotated, value_in(launch.slot + 4u, sample));
     }
 }
 

@@ -11,7 +11,7 @@ fn keep(number: real) {
 }
 
 fn scratch_at(row: u32, member: u32) -> u32 {
-    return SCRATCH + row * THREADS + (member << seat_bits()) + here.seat;
+    return SCRATCH + row * THREADS + (member << local_tile_bits()) + here.local_tile;
 }
 
 // Writes the team's sums of the newest `count` numbers, oldest first, from slot `first` on.

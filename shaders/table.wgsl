@@ -62,11 +62,11 @@ fn mix_pairs(op: Op, bit: u32, top: complex, bottom: complex) {
     }
 }
 
-// A turn or a flip: a real matrix.
+// A rotation or a controlled X: a real matrix.
 fn mix_real(op: Op, value: complex) {
-    let is_flip = op.code == FLIP;
-    let top = select(complex(value.x, -value.y), complex(0.0, 1.0), is_flip);
-    let bottom = select(value.yx, complex(1.0, 0.0), is_flip);
+    let is_cx = op.code == CONTROLLED_X;
+    let top = select(complex(value.x, -value.y), complex(0.0, 1.0), is_cx);
+    let bottom = select(value.yx, complex(1.0, 0.0), is_cx);
     if op.bits == 1u {
         mix_pairs(op, 1u, top, bottom);
     } else if op.bits == 2u {
@@ -129,7 +129,7 @@ fn apply(op: Op) {
             }
         }
         factor = complex(1.0, 0.0);
-    } else if op.code == TURN || op.code == FLIP {
+    } else if op.code == ROTATION || op.code == CONTROLLED_X {
         if op.holds {
             mix_real(op, value);
         }
@@ -162,9 +162,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     // Threads may store where others have loaded.
     storageBarrier();
 
-    var slots = addresses_at(launch.slots_at, here.seat);
+    var slots = addresses_at(launch.slots_at, here.local_tile);
     for (var at = launch.segments_at; at < launch.segments_end; at++) {
-        // Its operations, the dense one or the flush that ends it, and the next round's slots, if any.
+        // Its operations, the dense one or the flush that ends it, and the next stage's slots, if any.
         let segment = table[at];
         for (var op = segment.x; op < segment.y; op++) {
             apply(op_at(op));
@@ -174,7 +174,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             flush(segment.z >> 16u, (segment.z >> 8u) & 255u);
         }
         if segment.w != 0u {
-            let next = addresses_at(segment.w, here.seat);
+            let next = addresses_at(segment.w, here.local_tile);
             exchange(slots, next);
             slots = next;
         }

@@ -5,7 +5,7 @@ const STATES = 2u;
 // The sum of the overlaps since the last KEEP.
 var<private> gradient: real;
 
-fn turn_overlap(op: Op, bit: u32) -> real {
+fn rotation_overlap(op: Op, bit: u32) -> real {
     var sum = real();
     for (var pair = 0u; pair < 4u; pair++) {
         let low = with_zero_at(pair, bit);
@@ -24,13 +24,13 @@ fn differentiate(op: Op) {
                 sum += held[8u + index].x * held[index].y - held[8u + index].y * held[index].x;
             }
         }
-    } else if op.code == TURN_OVERLAP {
+    } else if op.code == ROTATION_OVERLAP {
         if op.bits == 1u {
-            sum = turn_overlap(op, 1u);
+            sum = rotation_overlap(op, 1u);
         } else if op.bits == 2u {
-            sum = turn_overlap(op, 2u);
+            sum = rotation_overlap(op, 2u);
         } else {
-            sum = turn_overlap(op, 4u);
+            sum = rotation_overlap(op, 4u);
         }
     } else if op.code == KEEP {
         keep(gradient);

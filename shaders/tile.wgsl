@@ -1,9 +1,9 @@
-// A team of threads works on one tile of one sample. When tiles are small, a workgroup has seats for
+// A team of threads works on one tile of one sample. When tiles are small, a workgroup holds
 // several teams.
 
 struct Place {
     thread: u32,
-    seat: u32,
+    local_tile: u32,
     // The thread's number in its team.
     member: u32,
     // Counts the tiles of all samples.
@@ -20,17 +20,17 @@ struct Place {
 
 var<private> here: Place;
 
-fn seat_bits() -> u32 {
+fn local_tile_bits() -> u32 {
     return THREAD_BITS - team_bits();
 }
 
 fn enter(group: vec3<u32>, thread: u32) {
-    let seat = thread & low_bits(seat_bits());
-    let member = thread >> seat_bits();
-    let wanted = launch.first + (group.x << seat_bits()) + seat;
+    let local_tile = thread & low_bits(local_tile_bits());
+    let member = thread >> local_tile_bits();
+    let wanted = launch.first + (group.x << local_tile_bits()) + local_tile;
     let tile = min(wanted, launch.end - 1u);
     let who = member | ((tile & low_bits(launch.outer_bits)) << team_bits());
     let sample = tile >> launch.outer_bits;
-    let stores = seat_bits() == 0u || wanted < launch.end;
-    here = Place(thread, seat, member, tile, who, sample, sample << launch.state_bits, stores);
+    let stores = local_tile_bits() == 0u || wanted < launch.end;
+    here = Place(thread, local_tile, member, tile, who, sample, sample << launch.state_bits, stores);
 }

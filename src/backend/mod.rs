@@ -45,8 +45,8 @@ pub(crate) struct Call<'a> {
     pub batch: usize,
     /// Each of the job's columns, finite: one number for all samples, or one for each.
     pub columns: &'a [&'a [f64]],
-    /// `2^given` normalised amplitudes to a row; [`Rows::NONE`] when the job has none.
-    pub given: Rows<'a, C64>,
+    /// `2^initial` normalised amplitudes to a row; [`Rows::NONE`] when the job has none.
+    pub initial: Rows<'a, C64>,
     pub ask: Ask<'a>,
     pub monitor: &'a dyn Monitor,
 }
@@ -80,8 +80,8 @@ pub(crate) struct Answer {
     pub readout: Vec<f64>,
     /// One for each column to a sample. Those that were not wanted are meaningless.
     pub column_gradients: Vec<f64>,
-    /// `2^given` to a sample, if wanted.
-    pub given_gradients: Vec<C64>,
+    /// `2^initial` to a sample, if wanted.
+    pub initial_gradients: Vec<C64>,
     /// One index for each draw.
     pub draws: Vec<u64>,
     /// `min(top, 2^qubits)` to a sample: an index and its probability, likeliest first.

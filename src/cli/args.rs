@@ -44,7 +44,7 @@ pub(super) struct Format {
 
 /// `NAME=VALUE`.
 #[derive(Debug, Clone)]
-pub(super) struct Binding {
+pub(super) struct NamedValue {
     pub name: String,
     pub value: String,
 }
@@ -61,14 +61,14 @@ pub(super) struct CircuitArgs {
 pub(super) struct Defines {
     /// Override a const with a number, a list or @FILE
     #[arg(short = 'D', long = "define", value_name = "NAME=VALUE", value_parser = binding)]
-    pub list: Vec<Binding>,
+    pub list: Vec<NamedValue>,
 }
 
 #[derive(Debug, Args)]
 pub(super) struct Sets {
     /// Bind an input or param: 0.1,0.2 or @FILE (.npy, .csv, .json)
     #[arg(long = "set", id = "set", value_name = "NAME=VALUE", value_parser = binding)]
-    pub list: Vec<Binding>,
+    pub list: Vec<NamedValue>,
 }
 
 #[derive(Debug, Args)]
@@ -298,12 +298,12 @@ fn positive<T: TryFrom<u64>>() -> fn(&str) -> Result<T, String> {
     }
 }
 
-fn binding(text: &str) -> Result<Binding, String> {
+fn binding(text: &str) -> Result<NamedValue, String> {
     let (name, value) = text
         .split_once('=')
         .filter(|(name, _)| !name.trim().is_empty())
         .ok_or("expected NAME=VALUE or NAME=@FILE")?;
-    Ok(Binding { name: name.trim().to_owned(), value: value.trim().to_owned() })
+    Ok(NamedValue { name: name.trim().to_owned(), value: value.trim().to_owned() })
 }
 
 fn bytes(text: &str) -> Result<u64, String> {

@@ -31,7 +31,7 @@ pub(crate) enum Action {
     /// Multiplies by exp(i angle). It has controls and no target.
     Phase(StepAngle),
     /// X on the operand `+`.
-    Flip,
+    ControlledX,
     /// Exchanges the two operands `s`.
     Swap,
 }
@@ -53,8 +53,8 @@ const fn phase(roles: &'static str, angle: StepAngle) -> Step {
     Step { action: Action::Phase(angle), roles: roles.as_bytes() }
 }
 
-const fn flip(roles: &'static str) -> Step {
-    Step { action: Action::Flip, roles: roles.as_bytes() }
+const fn controlled_x(roles: &'static str) -> Step {
+    Step { action: Action::ControlledX, roles: roles.as_bytes() }
 }
 
 const fn swap(roles: &'static str) -> Step {
@@ -76,8 +76,8 @@ pub(crate) static GATES: &[GateDef] = &[
     gate("gphase", 1, 0, &[phase("", A)]),
     gate("id", 0, 1, &[]),
     gate("u0", 1, 1, &[]),
-    gate("x", 0, 1, &[flip("+")]),
-    gate("y", 0, 1, &[phase("1", HALF), flip("+"), phase(".", QUARTER)]),
+    gate("x", 0, 1, &[controlled_x("+")]),
+    gate("y", 0, 1, &[phase("1", HALF), controlled_x("+"), phase(".", QUARTER)]),
     gate("z", 0, 1, &[phase("1", HALF)]),
     gate("h", 0, 1, &[phase("1", HALF), rotate("Y", QUARTER)]),
     gate("s", 0, 1, &[phase("1", QUARTER)]),
@@ -93,8 +93,8 @@ pub(crate) static GATES: &[GateDef] = &[
     gate("u2", 2, 1, &[phase("1", B), rotate("Y", QUARTER), phase("1", A)]),
     gate("u3", 3, 1, &[phase("1", C), rotate("Y", A), phase("1", B)]),
     gate("rot", 3, 1, &[rotate("Z", A), rotate("Y", B), rotate("Z", C)]),
-    gate("cx", 0, 2, &[flip("1+")]),
-    gate("cy", 0, 2, &[phase("11", HALF), flip("1+"), phase("1.", QUARTER)]),
+    gate("cx", 0, 2, &[controlled_x("1+")]),
+    gate("cy", 0, 2, &[phase("11", HALF), controlled_x("1+"), phase("1.", QUARTER)]),
     gate("cz", 0, 2, &[phase("11", HALF)]),
     gate("ch", 0, 2, &[phase("11", HALF), rotate("1Y", QUARTER)]),
     gate("csx", 0, 2, &[rotate("1X", QUARTER), phase("1.", EIGHTH)]),
@@ -109,28 +109,33 @@ pub(crate) static GATES: &[GateDef] = &[
     gate("rxx", 1, 2, &[rotate("XX", A)]),
     gate("ryy", 1, 2, &[rotate("YY", A)]),
     gate("rzz", 1, 2, &[rotate("ZZ", A)]),
-    gate("single_excitation", 1, 2, &[flip("1+"), rotate("Y1", A), flip("1+")]),
-    gate("ccx", 0, 3, &[flip("11+")]),
+    gate("single_excitation", 1, 2, &[controlled_x("1+"), rotate("Y1", A), controlled_x("1+")]),
+    gate("ccx", 0, 3, &[controlled_x("11+")]),
     gate("cswap", 0, 3, &[swap("1ss")]),
-    gate("rccx", 0, 3, &[phase("1.1", HALF), flip("11+"), phase("11.", QUARTER)]),
-    gate("c3x", 0, 4, &[flip("111+")]),
+    gate("rccx", 0, 3, &[phase("1.1", HALF), controlled_x("11+"), phase("11.", QUARTER)]),
+    gate("c3x", 0, 4, &[controlled_x("111+")]),
     gate("c3sqrtx", 0, 4, &[rotate("111X", QUARTER), phase("111.", EIGHTH)]),
-    gate("rc3x", 0, 4, &[phase("11.1", HALF), phase("110.", QUARTER), phase("111.", HALF), flip("111+")]),
+    gate(
+        "rc3x",
+        0,
+        4,
+        &[phase("11.1", HALF), phase("110.", QUARTER), phase("111.", HALF), controlled_x("111+")],
+    ),
     gate(
         "double_excitation",
         1,
         4,
         &[
-            flip("1+.."),
-            flip("1.+."),
-            flip("1..+"),
+            controlled_x("1+.."),
+            controlled_x("1.+."),
+            controlled_x("1..+"),
             rotate("Y011", A),
-            flip("1..+"),
-            flip("1.+."),
-            flip("1+.."),
+            controlled_x("1..+"),
+            controlled_x("1.+."),
+            controlled_x("1+.."),
         ],
     ),
-    gate("c4x", 0, 5, &[flip("1111+")]),
+    gate("c4x", 0, 5, &[controlled_x("1111+")]),
 ];
 
 /// Other spellings, each with the gate that it means.
@@ -179,7 +184,7 @@ impl Step {
             matrix[(column, column)] = C64::ZERO;
             match self.action {
                 Action::Phase(angle) => matrix[(column, column)] = C64::cis(value(angle)),
-                Action::Flip => matrix[(column ^ self.operands(b"+"), column)] = C64::ONE,
+                Action::ControlledX => matrix[(column ^ self.operands(b"+"), column)] = C64::ONE,
                 Action::Swap => {
                     let pair = self.operands(b"s");
                     let row = if (column & pair).count_ones() == 1 { column ^ pair } else { column };

@@ -31,41 +31,41 @@ impl Precision {
 pub(crate) struct Job {
     /// From 1 to [`MAX_STATE_QUBITS`].
     pub qubits: usize,
-    /// Qubits `0..given` start from amplitudes that come with each call; the others start at 0.
-    pub given: usize,
+    /// Qubits `0..initial` start from amplitudes that come with each call; the others start at 0.
+    pub initial: usize,
     /// A symbolic angle is the index of a column of the call.
     pub gates: Vec<Gate>,
     /// For each column, whether its gradient is wanted.
     pub columns: Vec<bool>,
-    /// Whether the gradient of the given amplitudes is wanted.
-    pub given_gradient: bool,
+    /// Whether the gradient of the initial amplitudes is wanted.
+    pub initial_gradient: bool,
     pub readout: Readout,
 }
 
 impl Job {
     pub fn wants_gradients(&self) -> bool {
-        self.given_gradient || self.columns.contains(&true)
+        self.initial_gradient || self.columns.contains(&true)
     }
 }
 
-/// The differentiable numbers read from the final state: one for each probe, then 2^n for each marginal.
+/// The differentiable numbers read from the final state: one for each term, then 2^n for each marginal.
 /// All are divided by the state's squared norm.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Readout {
-    pub probes: Vec<Probe>,
+    pub terms: Vec<ObservableTerm>,
     /// Distinct qubits, the first least significant.
     pub marginals: Vec<Vec<Qubit>>,
 }
 
 impl Readout {
     pub fn width(&self) -> usize {
-        self.probes.len() + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()
+        self.terms.len() + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()
     }
 }
 
 /// A Pauli string times a projector on other qubits: X on `x & !z`, Y on `x & z`, Z on `z & !x`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Probe {
+pub(crate) struct ObservableTerm {
     pub x: u64,
     pub projector: Condition,
     pub z: u64,

@@ -41,14 +41,15 @@ pub(crate) fn check(executable: &dyn Executable, case: &Case, precision: Precisi
 pub(crate) fn check_asks(executable: &dyn Executable, case: &Case, precision: Precision, asks: &[Ask<'_>]) {
     let tolerance = if precision == Precision::F32 { 1e-4 } else { 1e-9 };
     let sample = |index| {
-        let (columns, given) = (case.column_values(index), case.given_rows().row(index));
-        let state = reference::state(&case.job, &columns, given);
-        Sample { case, index, columns, given, state, tolerance }
+        let (columns, initial) = (case.column_values(index), case.initial_rows().row(index));
+        let state = reference::state(&case.job, &columns, initial);
+        Sample { case, index, columns, initial, state, tolerance }
     };
     let samples: Vec<Sample<'_>> = (0..case.batch).map(sample).collect();
     let columns = case.column_slices();
     for &ask in asks {
-        let call = Call { batch: case.batch, columns: &columns, given: case.given_rows(), ask, monitor: &() };
+        let call =
+            Call { batch: case.batch, columns: &columns, initial: case.initial_rows(), ask, monitor: &() };
         let verdict = executable.run(&call).map_err(|error| error.to_string()).and_then(|answer| {
             samples.iter().try_for_each(|sample| {
                 sample.compare(&ask, &answer).map_err(|fault| format!("sample {}: {fault}", sample.index))
@@ -66,7 +67,7 @@ struct Sample<'a> {
     case: &'a Case,
     index: usize,
     columns: Vec<f64>,
-    given: &'a [C64],
+    initial: &'a [C64],
     state: Vec<C64>,
     tolerance: f64,
 }
@@ -123,13 +124,13 @@ impl Sample<'_> {
         let tolerance = self.tolerance * cotangent.iter().map(|weight| weight.abs()).sum::<f64>().max(1.0);
         let found = self.row("column gradients", &answer.column_gradients, job.columns.len())?;
         for at in spread(job.columns.len()).filter(|at| job.columns[*at]) {
-            let expected = reference::column_gradient(job, &self.columns, self.given, cotangent, at);
+            let expected = reference::column_gradient(job, &self.columns, self.initial, cotangent, at);
             close(&format!("the gradient of column {at}"), found[at], expected, tolerance)?;
         }
-        if job.given_gradient {
-            let found = self.row("given gradients", &answer.given_gradients, self.given.len())?;
-            for at in spread(self.given.len()) {
-                let expected = reference::given_gradient(job, &self.columns, self.given, cotangent, at);
+        if job.initial_gradient {
+            let found = self.row("initial gradients", &answer.initial_gradients, self.initial.len())?;
+            for at in spread(self.initial.len()) {
+                let expected = reference::initial_gradient(job, &self.columns, self.initial, cotangent, at);
                 close(&format!("the real gradient of amplitude {at}"), found[at].re, expected.re, tolerance)?;
                 close(
                     &format!("the imaginary gradient of amplitude {at}"),
@@ -188,7 +189,7 @@ fn close(what: &str, found: f64, expected: f64, tolerance: f64) -> Verdict {
 /// The case in the syntax of the language, cut short if it is long.
 fn describe(case: &Case) -> String {
     let job = &case.job;
-    let mut text = format!("qubits {}  # {} given, batch {}\n", job.qubits, job.given, case.batch);
+    let mut text = format!("qubits {}  # {} initial, batch {}\n", job.qubits, job.initial, case.batch);
     for gate in job.gates.iter().take(200) {
         let angle = |angle: &Angle| match angle {
             Angle::Constant(value) => value.to_string(),

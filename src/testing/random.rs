@@ -12,7 +12,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::gates::{self, GATES};
-use crate::ir::job::{Job, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::support::linalg::{C64, Matrix};
 
 /// The size of a random job.
@@ -24,8 +24,8 @@ pub(crate) struct Shape {
     pub batch: usize,
     /// With 0, every angle is constant.
     pub columns: usize,
-    /// The qubits that start from given amplitudes.
-    pub given: usize,
+    /// The qubits that start from initial amplitudes.
+    pub initial: usize,
 }
 
 /// A job with the data of one call.
@@ -37,7 +37,7 @@ pub(crate) struct Case {
     /// Each has one number, or one for each sample.
     pub columns: Vec<Vec<f64>>,
     /// Empty, one shared row, or a row for each sample.
-    pub given: Vec<C64>,
+    pub initial: Vec<C64>,
     /// One shared row, or a row for each sample.
     pub cotangent: Vec<f64>,
 }
@@ -46,19 +46,19 @@ impl Case {
     /// The seed also picks the batch, the number of columns and whether amplitudes are given.
     pub fn random(seed: u64, qubits: usize, gates: usize) -> Self {
         let mut random = Random::new(!seed);
-        let given = if random.chance(0.3) { 1 + random.below(qubits) } else { 0 };
+        let initial = if random.chance(0.3) { 1 + random.below(qubits) } else { 0 };
         let (batch, columns) = (random.pick(&[1, 1, 2, 3, 5]), random.pick(&[0, 2, 4, 7]));
-        Self::shaped(seed, Shape { qubits, gates, batch, columns, given })
+        Self::shaped(seed, Shape { qubits, gates, batch, columns, initial })
     }
 
     pub fn shaped(seed: u64, shape: Shape) -> Self {
         let mut random = Random::new(seed);
         let job = Job {
             qubits: shape.qubits,
-            given: shape.given,
+            initial: shape.initial,
             gates: random.gates(shape.qubits, shape.gates, shape.columns),
             columns: (0..shape.columns).map(|_| random.chance(0.75)).collect(),
-            given_gradient: shape.given > 0 && random.chance(0.7),
+            initial_gradient: shape.initial > 0 && random.chance(0.7),
             readout: random.readout(shape.qubits),
         };
         Self::of_job(seed, job, shape.batch)
@@ -70,14 +70,14 @@ impl Case {
         let rows = |random: &mut Random| 0..random.pick(&[1, batch]);
         let column = |_| rows(&mut random).map(|_| random.number()).collect();
         let columns = (0..job.columns.len()).map(column).collect();
-        let given = match job.given {
+        let initial = match job.initial {
             0 => Vec::new(),
             qubits => rows(&mut random).flat_map(|_| random.amplitudes(qubits)).collect(),
         };
         let weights = rows(&mut random).len() * job.readout.width();
         let cotangent =
             (0..weights).map(|_| if random.chance(0.1) { 0.0 } else { random.signed() }).collect();
-        Self { seed, job: Arc::new(job), batch, columns, given, cotangent }
+        Self { seed, job: Arc::new(job), batch, columns, initial, cotangent }
     }
 
     pub fn column_slices(&self) -> Vec<&[f64]> {
@@ -89,8 +89,12 @@ impl Case {
         self.columns.iter().map(|column| column[sample % column.len()]).collect()
     }
 
-    pub fn given_rows(&self) -> Rows<'_, C64> {
-        if self.job.given == 0 { Rows::NONE } else { Rows { data: &self.given, width: 1 << self.job.given } }
+    pub fn initial_rows(&self) -> Rows<'_, C64> {
+        if self.job.initial == 0 {
+            Rows::NONE
+        } else {
+            Rows { data: &self.initial, width: 1 << self.job.initial }
+        }
     }
 
     pub fn cotangent_rows(&self) -> Rows<'_, f64> {
@@ -263,9 +267,11 @@ impl Random {
     }
 
     pub fn readout(&mut self, qubits: usize) -> Readout {
-        let mut probes: Vec<Probe> = (0..1 + self.below(6)).map(|_| self.probe(qubits)).collect();
+        let mut terms: Vec<ObservableTerm> = (0..1 + self.below(6)).map(|_| self.term(qubits)).collect();
         if self.chance(0.3) {
-            probes.extend((0..qubits).map(|qubit| Probe { z: 1 << qubit, ..Probe::default() }));
+            terms.extend(
+                (0..qubits).map(|qubit| ObservableTerm { z: 1 << qubit, ..ObservableTerm::default() }),
+            );
         }
         let marginals = (0..self.pick(&[0, 0, 1, 2]))
             .map(|_| {
@@ -273,22 +279,22 @@ impl Random {
                 self.qubits(qubits, count)
             })
             .collect();
-        Readout { probes, marginals }
+        Readout { terms, marginals }
     }
 
-    fn probe(&mut self, qubits: usize) -> Probe {
+    fn term(&mut self, qubits: usize) -> ObservableTerm {
         let (weight, letters) =
             (self.pick(&[1, 1, 2, 2, 3, qubits]), self.pick(&["Z", "Z01", "XYZ", "XYZ01"]));
-        let mut probe = Probe::default();
+        let mut term = ObservableTerm::default();
         for qubit in self.qubits(qubits, weight) {
             let letter = self.pick(letters.as_bytes());
             let bit = |letters: &[u8]| u64::from(letters.contains(&letter)) << qubit;
-            probe.x |= bit(b"XY");
-            probe.z |= bit(b"YZ");
-            probe.projector.mask |= bit(b"01");
-            probe.projector.value |= bit(b"1");
+            term.x |= bit(b"XY");
+            term.z |= bit(b"YZ");
+            term.projector.mask |= bit(b"01");
+            term.projector.value |= bit(b"1");
         }
-        probe
+        term
     }
 }
 

@@ -4,7 +4,7 @@ use super::matrices::matrix;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
-use crate::ir::job::{Job, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::support::linalg::C64;
 
 /// Applies one gate. A symbolic angle is an index into `symbols`.
@@ -37,9 +37,9 @@ pub(crate) fn gather(index: usize, qubits: &[Qubit]) -> usize {
     qubits.iter().enumerate().map(|(place, qubit)| (index >> qubit & 1) << place).sum()
 }
 
-/// The final state of one sample. `given` is empty when the job has no given amplitudes.
-pub(crate) fn state(job: &Job, columns: &[f64], given: &[C64]) -> Vec<C64> {
-    let mut state = if given.is_empty() { vec![C64::ONE] } else { given.to_vec() };
+/// The final state of one sample. `initial` is empty when the job has no initial amplitudes.
+pub(crate) fn state(job: &Job, columns: &[f64], initial: &[C64]) -> Vec<C64> {
+    let mut state = if initial.is_empty() { vec![C64::ONE] } else { initial.to_vec() };
     state.resize(1 << job.qubits, C64::ZERO);
     job.gates.iter().for_each(|gate| apply(&mut state, gate, columns));
     state
@@ -47,16 +47,16 @@ pub(crate) fn state(job: &Job, columns: &[f64], given: &[C64]) -> Vec<C64> {
 
 /// The readout, not divided by the norm.
 pub(crate) fn readout(readout: &Readout, state: &[C64]) -> Vec<f64> {
-    let probes = readout.probes.iter().map(|probe| expectation(*probe, state));
-    probes.chain(readout.marginals.iter().flat_map(|qubits| marginal(qubits, state))).collect()
+    let terms = readout.terms.iter().map(|masks| expectation(*masks, state));
+    terms.chain(readout.marginals.iter().flat_map(|qubits| marginal(qubits, state))).collect()
 }
 
-pub(crate) fn expectation(probe: Probe, state: &[C64]) -> f64 {
-    let y_phase = C64::I.powu((probe.x & probe.z).count_ones());
-    let selected = (0..state.len()).filter(|&i| i as u64 & probe.projector.mask == probe.projector.value);
+pub(crate) fn expectation(masks: ObservableTerm, state: &[C64]) -> f64 {
+    let y_phase = C64::I.powu((masks.x & masks.z).count_ones());
+    let selected = (0..state.len()).filter(|&i| i as u64 & masks.projector.mask == masks.projector.value);
     let term = |i: usize| {
-        let sign = if (i as u64 & probe.z).count_ones() % 2 == 1 { -1.0 } else { 1.0 };
-        (state[i ^ probe.x as usize].conj() * y_phase * state[i]).re * sign
+        let sign = if (i as u64 & masks.z).count_ones() % 2 == 1 { -1.0 } else { 1.0 };
+        (state[i ^ masks.x as usize].conj() * y_phase * state[i]).re * sign
     };
     selected.map(term).sum()
 }
@@ -76,8 +76,8 @@ pub(crate) fn derivative(f: impl Fn(f64) -> f64) -> f64 {
     (45.0 * difference(1.0) - 9.0 * difference(2.0) + difference(3.0)) / (60.0 * STEP)
 }
 
-fn weighted(job: &Job, columns: &[f64], given: &[C64], cotangent: &[f64]) -> f64 {
-    let values = readout(&job.readout, &state(job, columns, given));
+fn weighted(job: &Job, columns: &[f64], initial: &[C64], cotangent: &[f64]) -> f64 {
+    let values = readout(&job.readout, &state(job, columns, initial));
     values.iter().zip(cotangent).map(|(value, weight)| value * weight).sum()
 }
 
@@ -85,21 +85,27 @@ fn weighted(job: &Job, columns: &[f64], given: &[C64], cotangent: &[f64]) -> f64
 pub(crate) fn column_gradient(
     job: &Job,
     columns: &[f64],
-    given: &[C64],
+    initial: &[C64],
     cotangent: &[f64],
     at: usize,
 ) -> f64 {
     derivative(|step| {
         let mut moved = columns.to_vec();
         moved[at] += step;
-        weighted(job, &moved, given, cotangent)
+        weighted(job, &moved, initial, cotangent)
     })
 }
 
-/// The derivatives by the real and the imaginary part of one given amplitude.
-pub(crate) fn given_gradient(job: &Job, columns: &[f64], given: &[C64], cotangent: &[f64], at: usize) -> C64 {
+/// The derivatives by the real and the imaginary part of one initial amplitude.
+pub(crate) fn initial_gradient(
+    job: &Job,
+    columns: &[f64],
+    initial: &[C64],
+    cotangent: &[f64],
+    at: usize,
+) -> C64 {
     let moved_by = |step: C64| {
-        let mut moved = given.to_vec();
+        let mut moved = initial.to_vec();
         moved[at] += step;
         weighted(job, columns, &moved, cotangent)
     };

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::readout::Probes;
-use super::route::{Geometry, Route};
+use super::code::{LaneLayout, PassCode};
+use super::readout::GroupedTerms;
 use crate::ir::job::Job;
 use crate::ir::plan::{Plan, Target};
 use crate::support::error::Result;
 
-/// Routes are kept for plans with at most this many angles and passes. Longer ones are routed as they run.
+/// Code is kept for plans with at most this many angles and passes. Longer ones are encoded as they run.
 const LONGEST_KEPT: usize = 1 << 16;
 /// The largest state, in bytes, whose lanes are samples. Beyond it, caches matter more than shuffles.
 const MOST_BYTES_OF_SAMPLES: usize = 8 << 20;
@@ -34,7 +34,7 @@ impl Default for Caches {
 /// It does not depend on the number of threads, so neither does any result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Arrangement {
-    pub geometry: Geometry,
+    pub geometry: LaneLayout,
     target: Target,
 }
 
@@ -54,7 +54,7 @@ impl Arrangement {
             job.qubits < lane_bits + 2 || fills_lanes && job.qubits <= slots(MOST_BYTES_OF_SAMPLES);
         let lane_qubits = if samples_in_lanes { 0 } else { lane_bits };
         let states = usize::from(job.wants_gradients());
-        let geometry = Geometry { lanes, lane_qubits, slot_bytes };
+        let geometry = LaneLayout { lanes, lane_qubits, slot_bytes };
         let run = slots(caches.run);
         let mut tile = slots(caches.tile >> states);
         if batch <= geometry.samples() {
@@ -81,9 +81,9 @@ impl Arrangement {
 pub(super) struct Prepared {
     pub arrangement: Arrangement,
     pub plan: Arc<Plan>,
-    pub probes: Probes,
+    pub terms: GroupedTerms,
     /// Empty for a very long plan.
-    pub routes: Vec<Route>,
+    pub codes: Vec<PassCode>,
 }
 
 impl Prepared {
@@ -93,19 +93,19 @@ impl Prepared {
         let kept = plan.passes.iter().filter(|_| {
             plan.angles.len() + plan.passes.len() <= LONGEST_KEPT && job.gates.len() <= 4 * LONGEST_KEPT
         });
-        let routes = kept.map(|pass| Route::new(&plan, pass, geometry)).collect();
+        let codes = kept.map(|pass| PassCode::new(&plan, pass, geometry)).collect();
         Ok(Self {
             arrangement,
-            probes: Probes::new(&plan.readout.probes, geometry),
-            routes,
+            terms: GroupedTerms::new(&plan.readout.terms, geometry),
+            codes,
             plan: Arc::new(plan),
         })
     }
 
-    pub fn route(&self, pass: usize) -> Cow<'_, Route> {
+    pub fn code(&self, pass: usize) -> Cow<'_, PassCode> {
         let fresh =
-            || Cow::Owned(Route::new(&self.plan, &self.plan.passes[pass], &self.arrangement.geometry));
-        self.routes.get(pass).map_or_else(fresh, Cow::Borrowed)
+            || Cow::Owned(PassCode::new(&self.plan, &self.plan.passes[pass], &self.arrangement.geometry));
+        self.codes.get(pass).map_or_else(fresh, Cow::Borrowed)
     }
 
     /// A measure of the time that a pass takes, in visits to a vector.

@@ -7,11 +7,11 @@ use std::time::Instant;
 use super::Cpu;
 use super::arrangement::{Arrangement, Prepared};
 use super::buffer::Shared;
-use super::crew::{self, Crew, Progress};
 use super::kept::{Kept, MOST_KEPT_BYTES};
 use super::passes::BACKWARD_WORK;
 use super::real::Real;
-use super::simd::Kernels;
+use super::simd::SimdKernels;
+use super::threads::{self, Progress, ThreadPool};
 use super::worker::{Task, Worker};
 use crate::backend::{Answer, Call, Executable, Span, Step};
 use crate::ir::job::Job;
@@ -26,18 +26,18 @@ const MOST_PRIVATE_BYTES: u128 = 16 << 20;
 /// Asking the system for its free memory takes longer than a run that needs less than this.
 const UNCHECKED_BYTES: u128 = 32 << 20;
 
-pub(super) struct Compiled<T> {
+pub(super) struct CpuExecutable<T> {
     cpu: Cpu,
     job: Arc<Job>,
-    kernels: Arc<dyn Kernels<T>>,
+    kernels: Arc<dyn SimdKernels<T>>,
     /// A batch has one of four arrangements, by what its lanes are and whether it has several states.
     prepared: [OnceLock<Arc<Prepared>>; 4],
     /// Only ever tried, never waited for: a forked child may inherit it locked.
     kept: Mutex<Option<Kept<T>>>,
 }
 
-impl<T: Real> Compiled<T> {
-    pub fn new(cpu: Cpu, job: Arc<Job>, kernels: Arc<dyn Kernels<T>>) -> Self {
+impl<T: Real> CpuExecutable<T> {
+    pub fn new(cpu: Cpu, job: Arc<Job>, kernels: Arc<dyn SimdKernels<T>>) -> Self {
         Self { cpu, job, kernels, prepared: Default::default(), kept: Mutex::new(None) }
     }
 
@@ -98,13 +98,13 @@ impl<T: Real> Compiled<T> {
     }
 }
 
-impl<T: Real> Executable for Compiled<T> {
+impl<T: Real> Executable for CpuExecutable<T> {
     fn plan(&self, batch: usize) -> Result<Arc<Plan>> {
         Ok(self.prepared(self.arrangement(batch))?.plan.clone())
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Answer> {
-        let Call { batch, columns, given, ask, monitor } = *call;
+        let Call { batch, columns, initial, ask, monitor } = *call;
         let arrangement = self.arrangement(batch);
         let (workers, worker_bytes) = self.room(call, arrangement)?;
         let timer = monitor.is_profiling().then_some(monitor);
@@ -118,14 +118,18 @@ impl<T: Real> Executable for Compiled<T> {
 
         let states = batch.div_ceil(arrangement.geometry.samples());
         let work = total_work(prepared, ask.cotangent.is_some()).saturating_mul(states as u64);
-        let sweeps =
-            (prepared.probes.families.len() as u64) << (self.job.qubits - arrangement.geometry.lane_qubits);
-        let shares_work = work.saturating_add(sweeps.saturating_mul(states as u64)) >= LEAST_SHARED_WORK;
-        let helpers =
-            (shares_work && self.cpu.threads() > 1).then(|| crew::helpers(self.cpu.threads() - 1)).flatten();
+        let loops =
+            (prepared.terms.groups.len() as u64) << (self.job.qubits - arrangement.geometry.lane_qubits);
+        let shares_work = work.saturating_add(loops.saturating_mul(states as u64)) >= LEAST_SHARED_WORK;
+        let helpers = (shares_work && self.cpu.threads() > 1)
+            .then(|| threads::helpers(self.cpu.threads() - 1))
+            .flatten();
         let (progress, reported) = (Progress::new(work), Cell::new(Instant::now()));
-        let crew =
-            Crew { helpers: helpers.as_deref(), progress: &progress, monitor: Some((monitor, &reported)) };
+        let pool = ThreadPool {
+            helpers: helpers.as_deref(),
+            progress: &progress,
+            monitor: Some((monitor, &reported)),
+        };
 
         let mut amplitudes =
             memory::zeros(if ask.state { batch << self.job.qubits } else { 0 }, "the state vectors")?;
@@ -137,27 +141,27 @@ impl<T: Real> Executable for Compiled<T> {
             kernels: &*self.kernels,
             batch,
             columns,
-            given,
+            initial,
             ask,
             states: Shared::new(&mut amplitudes),
         };
         let tiles = 1 << (self.job.qubits - prepared.plan.passes[0].tile.count_ones() as usize);
-        let private = worker_bytes <= MOST_PRIVATE_BYTES && workers >= crew.size().min(states);
-        let mut answer = if states > 1 && private && (states >= crew.size() || states >= tiles) {
-            let (start, shares) = (Instant::now(), states.min(8 * crew.size()));
-            let parts = crew.map(
+        let private = worker_bytes <= MOST_PRIVATE_BYTES && workers >= pool.size().min(states);
+        let mut answer = if states > 1 && private && (states >= pool.size() || states >= tiles) {
+            let (start, shares) = (Instant::now(), states.min(8 * pool.size()));
+            let parts = pool.map(
                 shares,
                 || Worker::new(&task),
-                |worker, share, crew| {
+                |worker, share, pool| {
                     // SAFETY: the shares do not overlap.
-                    unsafe { worker.run(share * states / shares..(share + 1) * states / shares, crew, None) }
+                    unsafe { worker.run(share * states / shares..(share + 1) * states / shares, pool, None) }
                 },
             )?;
             record(Step::WholeSamples, start);
             joined(parts)
         } else {
             // SAFETY: there is no other worker.
-            unsafe { Worker::new(&task)?.run(0..states, &crew, timer)? }
+            unsafe { Worker::new(&task)?.run(0..states, &pool, timer)? }
         };
         answer.states = T::amplitudes(amplitudes);
         if ask.cotangent.is_none()
@@ -184,7 +188,7 @@ fn joined(parts: Vec<Answer>) -> Answer {
     Answer {
         readout: all(&parts, |part| &part.readout),
         column_gradients: all(&parts, |part| &part.column_gradients),
-        given_gradients: all(&parts, |part| &part.given_gradients),
+        initial_gradients: all(&parts, |part| &part.initial_gradients),
         draws: all(&parts, |part| &part.draws),
         top: all(&parts, |part| &part.top),
         ..Answer::default()

@@ -11,7 +11,7 @@ pub(super) const MOST_KEPT_BYTES: u128 = 128 << 20;
 pub(super) struct Kept<T> {
     batch: usize,
     columns: Vec<Vec<f64>>,
-    given: Vec<C64>,
+    initial: Vec<C64>,
     pub states: Buffer<T>,
 }
 
@@ -22,13 +22,13 @@ impl<T: Real> Kept<T> {
         Some(Self {
             batch: call.batch,
             columns,
-            given: call.given.data.to_vec(),
+            initial: call.initial.data.to_vec(),
             states: Buffer::new(len).ok()?,
         })
     }
 
     /// Whether this call leads to the very same states.
     pub fn serves(&self, call: &Call<'_>) -> bool {
-        self.batch == call.batch && self.columns == call.columns && self.given == call.given.data
+        self.batch == call.batch && self.columns == call.columns && self.initial == call.initial.data
     }
 }

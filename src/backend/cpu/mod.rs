@@ -3,16 +3,16 @@
 mod angles;
 mod arrangement;
 mod buffer;
-mod crew;
+mod code;
 mod executable;
 mod kept;
 mod passes;
 mod readout;
 mod real;
-mod route;
 mod simd;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod worker;
 
 use std::sync::{Arc, OnceLock};
@@ -20,9 +20,9 @@ use std::time::Instant;
 
 use arrangement::Caches;
 use buffer::{Buffer, Shared};
-use crew::{Crew, Progress};
-use executable::Compiled;
+use executable::CpuExecutable;
 use simd::InstructionSet;
+use threads::{Progress, ThreadPool};
 
 use crate::backend::Executable;
 use crate::ir::job::{Job, Precision};
@@ -67,8 +67,12 @@ impl Cpu {
     /// Scheduling waits for the first call, since the plan depends on the batch.
     pub fn compile(&self, job: Arc<Job>) -> Arc<dyn Executable> {
         match self.options.precision {
-            Precision::F32 => Arc::new(Compiled::new(self.clone(), job, self.instructions.single.clone())),
-            Precision::F64 => Arc::new(Compiled::new(self.clone(), job, self.instructions.double.clone())),
+            Precision::F32 => {
+                Arc::new(CpuExecutable::new(self.clone(), job, self.instructions.single.clone()))
+            }
+            Precision::F64 => {
+                Arc::new(CpuExecutable::new(self.clone(), job, self.instructions.double.clone()))
+            }
         }
     }
 
@@ -84,15 +88,15 @@ impl Cpu {
         let (mut source, mut copy) = (Buffer::<f32>::new(PART * PARTS)?, Buffer::<f32>::new(PART * PARTS)?);
         source.fill(1.0);
         let (helpers, progress) =
-            ((self.threads() > 1).then(|| crew::helpers(self.threads() - 1)).flatten(), Progress::new(0));
-        let (crew, copy) = (
-            Crew { helpers: helpers.as_deref(), progress: &progress, monitor: None },
+            ((self.threads() > 1).then(|| threads::helpers(self.threads() - 1)).flatten(), Progress::new(0));
+        let (pool, copy) = (
+            ThreadPool { helpers: helpers.as_deref(), progress: &progress, monitor: None },
             Shared::new(&mut copy),
         );
         let mut shortest = f64::INFINITY;
         for _ in 0..4 {
             let start = Instant::now();
-            crew.map(
+            pool.map(
                 PARTS,
                 || Ok(()),
                 |(), part, _| {

@@ -1,14 +1,14 @@
-//! Runs a plan's passes over one state, forwards and backwards, with the tiles shared among a crew.
+//! Runs a plan's passes over one state, forwards and backwards, with the tiles shared among a thread pool.
 
 use std::time::Instant;
 
 use super::angles::Angles;
 use super::arrangement::Prepared;
 use super::buffer::{Buffer, Shared};
-use super::crew::Crew;
+use super::code::PassCode;
 use super::real::Real;
-use super::route::Route;
-use super::simd::{Binding, Kernels, Scratch, Setting, Tile};
+use super::simd::{BoundPass, Scratch, Setting, SimdKernels, Tile};
+use super::threads::ThreadPool;
 use crate::backend::{Monitor, Span, Step};
 use crate::support::bits::move_bits;
 use crate::support::error::Result;
@@ -28,14 +28,14 @@ struct Coefficients<T> {
 
 pub(super) struct Passes<'a, T> {
     prepared: &'a Prepared,
-    kernels: &'a dyn Kernels<T>,
+    kernels: &'a dyn SimdKernels<T>,
     /// Whether later states of this call can reuse coefficients.
     reuses: bool,
     directions: [Option<Coefficients<T>>; 2],
 }
 
 impl<'a, T: Real> Passes<'a, T> {
-    pub fn new(prepared: &'a Prepared, kernels: &'a dyn Kernels<T>, reuses: bool) -> Self {
+    pub fn new(prepared: &'a Prepared, kernels: &'a dyn SimdKernels<T>, reuses: bool) -> Self {
         Self { prepared, kernels, reuses, directions: [None, None] }
     }
 
@@ -43,15 +43,15 @@ impl<'a, T: Real> Passes<'a, T> {
         &mut self,
         angles: &Angles<'_>,
         state: &mut [T],
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         timer: Option<&dyn Monitor>,
     ) -> Result<()> {
         let (prepared, kernels, state) = (self.prepared, self.kernels, Shared::new(state));
         for pass in 0..prepared.plan.passes.len() {
-            let (start, route) = (Instant::now(), prepared.route(pass));
-            let binding = self.bind(pass, &route, angles, false)?;
-            let scratch = || Buffer::new(route.slots * 2 * kernels.lanes());
-            each_tile(&route, &binding, prepared.work(pass), crew, scratch, 0, |tile, scratch, _| {
+            let (start, code) = (Instant::now(), prepared.code(pass));
+            let bound = self.bind(pass, &code, angles, false)?;
+            let scratch = || Buffer::new(code.slots * 2 * kernels.lanes());
+            each_tile(&code, &bound, prepared.work(pass), pool, scratch, 0, |tile, scratch, _| {
                 // SAFETY: tiles are disjoint, and each goes to one thread.
                 unsafe { kernels.forward(tile, state, scratch) };
             })?;
@@ -65,28 +65,27 @@ impl<'a, T: Real> Passes<'a, T> {
         &mut self,
         angles: &Angles<'_>,
         states: [&mut [T]; 2],
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         timer: Option<&dyn Monitor>,
         columns: &mut [f64],
     ) -> Result<()> {
         let (prepared, kernels, states) = (self.prepared, self.kernels, states.map(Shared::new));
         let (plan, lanes) = (&*prepared.plan, kernels.lanes());
         for pass in (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev() {
-            let (start, route) = (Instant::now(), prepared.route(pass));
-            let binding = self.bind(pass, &route, angles, true)?;
+            let (start, code) = (Instant::now(), prepared.code(pass));
+            let bound = self.bind(pass, &code, angles, true)?;
             let (tile_len, work) =
-                (route.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_WORK));
-            let scratch = || Buffer::new(2 * tile_len + route.coefficients * lanes);
-            let width = route.gradients.len() * lanes;
-            let parts =
-                each_tile(&route, &binding, work, crew, scratch, width, |tile, scratch, gradients| {
-                    let (psi, rest) = scratch.split_at_mut(tile_len);
-                    let (lambda, sums) = rest.split_at_mut(tile_len);
-                    // SAFETY: tiles are disjoint, and each goes to one thread.
-                    unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
-                })?;
+                (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_WORK));
+            let scratch = || Buffer::new(2 * tile_len + code.coefficients * lanes);
+            let width = code.gradients.len() * lanes;
+            let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
+                let (psi, rest) = scratch.split_at_mut(tile_len);
+                let (lambda, sums) = rest.split_at_mut(tile_len);
+                // SAFETY: tiles are disjoint, and each goes to one thread.
+                unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
+            })?;
             for (angle, gradient) in
-                parts.iter().flat_map(|part| route.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
+                parts.iter().flat_map(|part| code.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
             {
                 for &(column, weight) in &plan.angles[*angle as usize].value.terms {
                     let totals = columns[column as usize * lanes..][..lanes].iter_mut();
@@ -101,33 +100,33 @@ impl<'a, T: Real> Passes<'a, T> {
     fn bind(
         &mut self,
         pass: usize,
-        route: &Route,
+        code: &PassCode,
         angles: &Angles<'_>,
         backward: bool,
-    ) -> Result<Binding<'_, T>> {
-        let size = |route: &Route| route.coefficients * 2 * self.kernels.lanes();
+    ) -> Result<BoundPass<'_, T>> {
+        let size = |code: &PassCode| code.coefficients * 2 * self.kernels.lanes();
         let own = match self.directions[usize::from(backward)].take() {
-            Some(own) if !own.kept.is_empty() || own.numbers.len() >= size(route) => own,
+            Some(own) if !own.kept.is_empty() || own.numbers.len() >= size(code) => own,
             _ => {
                 let (mut kept, mut total) = (Vec::new(), 0);
-                for route in self.prepared.routes.iter().filter(|_| self.reuses) {
+                for code in self.prepared.codes.iter().filter(|_| self.reuses) {
                     kept.push((total, Vec::new()));
-                    total += size(route);
+                    total += size(code);
                 }
                 if kept.is_empty() || total * size_of::<T>() > MOST_KEPT_BYTES {
-                    (kept, total) = (Vec::new(), size(route).next_power_of_two().max(4096));
+                    (kept, total) = (Vec::new(), size(code).next_power_of_two().max(4096));
                 }
                 Coefficients { numbers: Buffer::new(total)?, kept, settings: Vec::new() }
             }
         };
-        let length = size(route);
+        let length = size(code);
         let own = self.directions[usize::from(backward)].insert(own);
         own.settings.clear();
         let (start, settings) =
             own.kept.get_mut(pass).map_or((0, &mut own.settings), |(start, settings)| (*start, settings));
-        let mut binding = Binding { backward, coefficients: &mut own.numbers[start..][..length], settings };
-        self.kernels.bind(route, angles, &mut binding);
-        Ok(binding)
+        let mut bound = BoundPass { backward, coefficients: &mut own.numbers[start..][..length], settings };
+        self.kernels.bind(code, angles, &mut bound);
+        Ok(bound)
     }
 
     fn record(&self, timer: Option<&dyn Monitor>, step: Step, start: Instant, pass: usize, states: u64) {
@@ -147,33 +146,29 @@ impl<'a, T: Real> Passes<'a, T> {
 }
 
 /// Runs every tile. Consecutive ones add to the same `width` sums, whose grouping and order do not
-/// depend on the crew. The sums of each share of the work come in one list.
+/// depend on the thread pool. The sums of each share of the work come in one list.
 fn each_tile<T: Real>(
-    route: &Route,
-    binding: &Binding<'_, T>,
+    code: &PassCode,
+    bound: &BoundPass<'_, T>,
     work: u64,
-    crew: &Crew<'_>,
+    pool: &ThreadPool<'_>,
     scratch: impl Fn() -> Result<Buffer<T>> + Sync,
     width: usize,
     run: impl Fn(&Tile<'_, T>, &mut [T], &mut [f64]) + Sync,
 ) -> Result<Vec<Vec<f64>>> {
-    let tiles = route.tiles();
+    let tiles = code.tiles();
     let group = (tiles >> 8).max(1);
     // Shares are long enough for prefetching to pay, and many enough to keep every thread busy.
-    let shares = if crew.size() == 1 { 1 } else { 4 * crew.size().next_power_of_two() };
+    let shares = if pool.size() == 1 { 1 } else { 4 * pool.size().next_power_of_two() };
     let each = (tiles / shares).clamp(1, 16).max(group);
-    crew.map(tiles / each, scratch, |scratch, share, crew| {
+    pool.map(tiles / each, scratch, |scratch, share, pool| {
         let mut sums = vec![0.0; width * (each / group)];
-        let first = |place: usize| move_bits((share * each + place) as u64, &route.outer);
+        let first = |place: usize| move_bits((share * each + place) as u64, &code.outer);
         for place in 0..each {
-            let tile = Tile {
-                route,
-                binding,
-                first: first(place),
-                next: (place + 1 < each).then(|| first(place + 1)),
-            };
+            let tile =
+                Tile { code, bound, first: first(place), next: (place + 1 < each).then(|| first(place + 1)) };
             run(&tile, scratch, &mut sums[place / group * width..][..width]);
-            crew.advance(work / tiles as u64)?;
+            pool.advance(work / tiles as u64)?;
         }
         Ok(sums)
     })

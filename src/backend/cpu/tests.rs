@@ -40,7 +40,7 @@ fn run(cpu: &Cpu, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<An
     cpu.compile(case.job.clone()).run(&Call {
         batch: case.batch,
         columns: &columns,
-        given: case.given_rows(),
+        initial: case.initial_rows(),
         ask,
         monitor,
     })
@@ -63,7 +63,7 @@ fn batches_in_lanes_match_the_reference() {
     for seed in 0..48 {
         let mut random = Random::new(seed);
         let (qubits, batch) = (1 + seed as usize % 8, random.pick(&[7, 8, 16, 23, 50]));
-        let shape = Shape { qubits, gates: 25, batch, columns: 4, given: random.pick(&[0, 0, qubits]) };
+        let shape = Shape { qubits, gates: 25, batch, columns: 4, initial: random.pick(&[0, 0, qubits]) };
         let caches = if seed % 3 == 0 { Caches::default() } else { tiny_caches(&mut random) };
         variants(caches).iter().for_each(|cpu| verify(cpu, &Case::shaped(seed, shape)));
     }
@@ -72,25 +72,25 @@ fn batches_in_lanes_match_the_reference() {
 #[test]
 fn larger_states_match_the_reference() {
     for (seed, qubits, columns) in [(1, 11, 3), (2, 12, 2), (3, 13, 1), (4, 15, 0), (5, 17, 0)] {
-        let case = Case::shaped(seed, Shape { qubits, gates: 70, batch: 1, columns, given: 0 });
+        let case = Case::shaped(seed, Shape { qubits, gates: 70, batch: 1, columns, initial: 0 });
         verify(&Cpu::new(OPTIONS), &case);
     }
 }
 
-/// Layers of turns fill the widest kernels, and turns near a half drive the scale to its limit.
+/// Layers of rotations fill the widest kernels, and turns near a half drive the scale to its limit.
 #[test]
 fn layered_circuits_match_the_reference() {
     for seed in 0..16 {
         let (mut random, qubits) = (Random::new(seed), 7 + seed as usize % 3);
         let mut job = (*Case::shaped(
             seed,
-            Shape { qubits, gates: 0, batch: 1, columns: seed as usize % 2 * 3, given: 0 },
+            Shape { qubits, gates: 0, batch: 1, columns: seed as usize % 2 * 3, initial: 0 },
         )
         .job)
             .clone();
         for _ in 0..5 {
-            let (turn, symbols) = (random.pick(&["ry", "rx", "rot", "h"]), job.columns.len());
-            job.gates.extend((0..qubits as u32).map(|qubit| random.named(turn, &[qubit], symbols)));
+            let (rotation, symbols) = (random.pick(&["ry", "rx", "rot", "h"]), job.columns.len());
+            job.gates.extend((0..qubits as u32).map(|qubit| random.named(rotation, &[qubit], symbols)));
             job.gates.extend((0..qubits).map(|_| random.one_of(&["cx", "cz", "rzz"], qubits, symbols)));
         }
         let case = Case::of_job(seed, job, random.pick(&[1, 8]));
@@ -100,7 +100,7 @@ fn layered_circuits_match_the_reference() {
 
 #[test]
 fn ten_thousand_gates_hold_the_stated_accuracy() {
-    let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, given: 0 });
+    let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, initial: 0 });
     for cpu in variants(Caches::default()) {
         let ask = Ask { readout: true, state: true, ..Ask::default() };
         check_asks(&*cpu.compile(case.job.clone()), &case, cpu.options.precision, &[ask]);
@@ -110,7 +110,7 @@ fn ten_thousand_gates_hold_the_stated_accuracy() {
 #[test]
 fn results_do_not_depend_on_the_threads() {
     for batch in [1, 3, 40] {
-        let case = Case::shaped(3, Shape { qubits: 13, gates: 80, batch, columns: 5, given: 0 });
+        let case = Case::shaped(3, Shape { qubits: 13, gates: 80, batch, columns: 5, initial: 0 });
         let ask = Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() };
         let answers = [1, 2, 5].map(|threads| {
             let mut cpu = Cpu::new(CpuOptions { threads: Some(threads), ..OPTIONS });
@@ -125,7 +125,7 @@ fn results_do_not_depend_on_the_threads() {
 
 #[test]
 fn a_state_that_cannot_fit_is_refused_with_its_size() {
-    let case = Case::shaped(1, Shape { qubits: 50, gates: 5, batch: 1, columns: 0, given: 0 });
+    let case = Case::shaped(1, Shape { qubits: 50, gates: 5, batch: 1, columns: 0, initial: 0 });
     let refusal = run(&Cpu::new(OPTIONS), &case, Ask::default(), &()).unwrap_err();
     assert!(matches!(refusal, Error::Memory { needed, .. } if needed == 8 << 50), "{refusal}");
 }
@@ -139,7 +139,7 @@ fn a_monitor_stops_a_long_run() {
             Err(Error::Interrupted)
         }
     }
-    let case = Case::shaped(2, Shape { qubits: 22, gates: 5000, batch: 1, columns: 0, given: 0 });
+    let case = Case::shaped(2, Shape { qubits: 22, gates: 5000, batch: 1, columns: 0, initial: 0 });
     let monitor = Impatient(Cell::new(false));
     assert!(matches!(run(&Cpu::new(OPTIONS), &case, Ask::default(), &monitor), Err(Error::Interrupted)));
     assert!(monitor.0.get());
@@ -156,16 +156,17 @@ fn gradients_reuse_the_states_of_the_same_forward_call_only() {
             self.0.set(self.0.get() || matches!(span.step, crate::backend::Step::Pass(_)));
         }
     }
-    for (seed, batch, given) in [(1, 1, 0), (2, 3, 7), (3, 40, 0), (4, 16, 2)] {
-        let case = Case::shaped(seed, Shape { qubits: 7, gates: 60, batch, columns: 4, given });
+    for (seed, batch, initial) in [(1, 1, 0), (2, 3, 7), (3, 40, 0), (4, 16, 2)] {
+        let case = Case::shaped(seed, Shape { qubits: 7, gates: 60, batch, columns: 4, initial });
         let other = Case::of_job(seed + 100, (*case.job).clone(), batch);
         let cpu = Cpu::new(OPTIONS);
         let executable = cpu.compile(case.job.clone());
         let call = |case: &Case, ask: Ask<'_>| {
             let (columns, monitor) = (case.column_slices(), Forward(Cell::new(false)));
-            let call = Call { batch, columns: &columns, given: case.given_rows(), ask, monitor: &monitor };
+            let call =
+                Call { batch, columns: &columns, initial: case.initial_rows(), ask, monitor: &monitor };
             let answer = executable.run(&call).unwrap();
-            ((answer.column_gradients, answer.given_gradients), monitor.0.get())
+            ((answer.column_gradients, answer.initial_gradients), monitor.0.get())
         };
         let forward = Ask { readout: true, ..Ask::default() };
         let backward = Ask { cotangent: Some(case.cotangent_rows()), ..Ask::default() };

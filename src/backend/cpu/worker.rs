@@ -8,11 +8,11 @@ use num_complex::Complex;
 use super::angles::Angles;
 use super::arrangement::Prepared;
 use super::buffer::{Buffer, Shared};
-use super::crew::Crew;
 use super::passes::Passes;
 use super::readout::Final;
 use super::real::Real;
-use super::simd::Kernels;
+use super::simd::SimdKernels;
+use super::threads::ThreadPool;
 use crate::backend::{Answer, Ask, Monitor, Rows, Span, Step};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -20,10 +20,10 @@ use crate::support::linalg::C64;
 /// The part of a call that threads share.
 pub(super) struct Task<'a, T> {
     pub prepared: &'a Prepared,
-    pub kernels: &'a dyn Kernels<T>,
+    pub kernels: &'a dyn SimdKernels<T>,
     pub batch: usize,
     pub columns: &'a [&'a [f64]],
-    pub given: Rows<'a, C64>,
+    pub initial: Rows<'a, C64>,
     pub ask: Ask<'a>,
     /// Room for every sample's state vector, if they are asked for.
     pub states: Shared<'a, Complex<T>>,
@@ -59,7 +59,7 @@ impl<'a, T: Real> Worker<'a, T> {
     pub unsafe fn run(
         &mut self,
         states: Range<usize>,
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         timer: Option<&dyn Monitor>,
     ) -> Result<Answer> {
         let (task, mut answer) = (self.task, Answer::default());
@@ -77,13 +77,13 @@ impl<'a, T: Real> Worker<'a, T> {
                 Angles { plan, columns: task.columns, first_sample, per_lane: geometry.lane_qubits == 0 };
             if task.kept.is_none() || task.ask.cotangent.is_none() {
                 self.start(first_sample, psi);
-                self.passes.forward(&angles, psi, crew, timer)?;
+                self.passes.forward(&angles, psi, pool, timer)?;
             }
 
             let start = Instant::now();
-            let last = Final::new(plan, geometry, task.kernels, psi, crew)?;
+            let last = Final::new(plan, geometry, task.kernels, psi, pool)?;
             if task.ask.readout {
-                last.readout(&task.prepared.probes, samples.len(), crew, &mut answer.readout)?;
+                last.readout(&task.prepared.terms, samples.len(), pool, &mut answer.readout)?;
             }
             for (lane, sample) in samples.clone().enumerate() {
                 if let Some(points) = task.ask.draws {
@@ -95,18 +95,18 @@ impl<'a, T: Real> Worker<'a, T> {
                 if task.ask.state {
                     // SAFETY: this sample belongs to this worker alone.
                     let output = unsafe { task.states.part(sample, 1 << plan.qubits) };
-                    last.amplitudes(lane, angles.global_phase(lane), crew, output)?;
+                    last.amplitudes(lane, angles.global_phase(lane), pool, output)?;
                 }
             }
             let adjoint = task.ask.cotangent.zip(self.lambda.as_mut());
             let factors = adjoint
-                .map(|(weights, lambda)| last.observe(&task.prepared.probes, weights, samples, crew, lambda));
+                .map(|(weights, lambda)| last.observe(&task.prepared.terms, weights, samples, pool, lambda));
             if let Some(monitor) = timer {
                 let (seconds, bytes) = (start.elapsed().as_secs_f64(), size_of_val(&*psi) as u64);
                 monitor.record(Span { step: Step::Readout, start, seconds, bytes, device_clock: false });
             }
             if let Some(factors) = factors.transpose()? {
-                self.differentiate(psi, &angles, &factors, crew, timer, &mut answer)?;
+                self.differentiate(psi, &angles, &factors, pool, timer, &mut answer)?;
             }
         }
         self.psi = own;
@@ -114,16 +114,16 @@ impl<'a, T: Real> Worker<'a, T> {
     }
 
     fn start(&self, first_sample: usize, psi: &mut [T]) {
-        let Task { prepared, given, batch, .. } = *self.task;
+        let Task { prepared, initial, batch, .. } = *self.task;
         let geometry = prepared.arrangement.geometry;
         let live = prepared.plan.passes[0].live_before.saturating_sub(geometry.lane_qubits);
         let psi = &mut psi[..(2 * geometry.lanes) << live];
         psi.fill(T::default());
         for lane in 0..geometry.samples() {
-            let row = if prepared.plan.given == 0 {
+            let row = if prepared.plan.initial == 0 {
                 &[C64::ONE]
             } else {
-                given.row((first_sample + lane).min(batch - 1))
+                initial.row((first_sample + lane).min(batch - 1))
             };
             for (index, amplitude) in row.iter().enumerate() {
                 let at = geometry.offset(index, lane);
@@ -138,26 +138,26 @@ impl<'a, T: Real> Worker<'a, T> {
         psi: &mut [T],
         angles: &Angles<'_>,
         factors: &[f64],
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         timer: Option<&dyn Monitor>,
         answer: &mut Answer,
     ) -> Result<()> {
         let (plan, geometry) = (angles.plan, self.task.prepared.arrangement.geometry);
         let Some(lambda) = &mut self.lambda else { return Ok(()) };
         let mut columns = vec![0.0; plan.columns * geometry.lanes];
-        self.passes.backward(angles, [psi, lambda], crew, timer, &mut columns)?;
+        self.passes.backward(angles, [psi, lambda], pool, timer, &mut columns)?;
         for (lane, factor) in factors.iter().enumerate() {
             let gradients =
                 columns.chunks_exact(geometry.lanes).map(|lanes| factor * geometry.total(lanes, lane));
             answer.column_gradients.extend(gradients);
-            if plan.given_gradient {
+            if plan.initial_gradient {
                 let lambda: &[T] = lambda;
                 let gradient = |at: usize| {
                     C64::new(lambda[at].into(), lambda[at + geometry.lanes].into()) * 2.0 * factor
                 };
                 answer
-                    .given_gradients
-                    .extend((0..1 << plan.given).map(|index| gradient(geometry.offset(index, lane))));
+                    .initial_gradients
+                    .extend((0..1 << plan.initial).map(|index| gradient(geometry.offset(index, lane))));
             }
         }
         Ok(())

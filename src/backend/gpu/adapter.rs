@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use super::compiled::Compiled;
-use super::device::{Device, panic_message};
-use super::session::Session;
+use super::device::{OpenDevice, panic_message};
+use super::executable::GpuExecutable;
+use super::stream::CommandStream;
 use super::{lock, native};
 use crate::backend::wgsl::{self, Buffer, Limits, MOST_QUBITS, Settings};
 use crate::ir::job::{Job, Precision};
@@ -33,7 +33,7 @@ pub(crate) enum Kind {
     Software,
 }
 
-pub(crate) struct Adapter {
+pub(crate) struct Gpu {
     pub name: String,
     pub kind: Kind,
     pub backend: &'static str,
@@ -51,12 +51,12 @@ pub(crate) struct Adapter {
     pub(super) raw: wgpu::Adapter,
     cache: OnceLock<PathBuf>,
     /// Devices are never dropped, because dropping one during exit crashes some drivers.
-    opened: Mutex<Option<&'static Device>>,
+    opened: Mutex<Option<&'static OpenDevice>>,
 }
 
 /// Every adapter, the best kind first. The first call loads the drivers.
-pub(crate) fn adapters() -> Result<&'static [Adapter]> {
-    static FOUND: OnceLock<Result<Vec<Adapter>>> = OnceLock::new();
+pub(crate) fn adapters() -> Result<&'static [Gpu]> {
+    static FOUND: OnceLock<Result<Vec<Gpu>>> = OnceLock::new();
     OWNER.get_or_init(std::process::id);
     refuse_if_forked()?;
     let found = FOUND.get_or_init(|| {
@@ -81,7 +81,7 @@ pub(super) fn refuse_if_forked() -> Result<()> {
     Ok(())
 }
 
-fn enumerate() -> Vec<Adapter> {
+fn enumerate() -> Vec<Gpu> {
     let flags = wgpu::InstanceFlags::empty();
     let mut descriptor =
         wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }
@@ -91,11 +91,11 @@ fn enumerate() -> Vec<Adapter> {
     let checked = descriptor.flags.contains(wgpu::InstanceFlags::VALIDATION);
     let instance = wgpu::Instance::new(descriptor);
 
-    let mut found: Vec<Adapter> = Vec::new();
+    let mut found: Vec<Gpu> = Vec::new();
     // Vulkan comes before DX12, which may have only its slow shader compiler.
     for backend in [wgpu::Backends::VULKAN, wgpu::Backends::METAL, wgpu::Backends::DX12] {
         for raw in pollster::block_on(instance.enumerate_adapters(backend)) {
-            let adapter = Adapter::new(raw, checked);
+            let adapter = Gpu::new(raw, checked);
             if !found.iter().any(|known| known.identity().is_same_card(&adapter.identity())) {
                 found.push(adapter);
             }
@@ -129,7 +129,7 @@ impl Identity<'_> {
     }
 }
 
-impl Adapter {
+impl Gpu {
     pub(super) fn new(raw: wgpu::Adapter, checked: bool) -> Self {
         let (info, limits, features) = (raw.get_info(), raw.limits(), raw.features());
         let kind = match info.device_type {
@@ -184,7 +184,7 @@ impl Adapter {
         if is_forked() {
             return 0;
         }
-        let held = lock(&self.opened).map_or(0, Device::held_bytes);
+        let held = lock(&self.opened).map_or(0, OpenDevice::held_bytes);
         let free = match (self.kind, native::free_memory(&self.raw, held)) {
             (Kind::Software, _) | (_, None) => memory::available(),
             (Kind::Integrated, Some(free)) => free.min(memory::available()),
@@ -217,14 +217,14 @@ impl Adapter {
     }
 
     /// The open device, or a new one if there is none or it was lost.
-    pub(super) fn opened(&self) -> Result<&'static Device> {
+    pub(super) fn opened(&self) -> Result<&'static OpenDevice> {
         refuse_if_forked()?;
         let mut opened = lock(&self.opened);
         if let Some(device) = opened.filter(|device| !device.is_lost()) {
             return Ok(device);
         }
         let _alone = lock(&CREATION);
-        let device = Device::open(self, self.cache.get().map(PathBuf::as_path))?;
+        let device = OpenDevice::open(self, self.cache.get().map(PathBuf::as_path))?;
         Ok(*opened.insert(Box::leak(Box::new(device))))
     }
 
@@ -244,13 +244,13 @@ impl Adapter {
             (self.limits.binding_bytes / 8).ilog2().min(if self.kind == Kind::Software { 21 } else { 23 });
         let copy = |at| wgsl::copy(Buffer::Psi(at), Buffer::Psi((at + 1) % count), bits as usize);
         let round: Vec<_> = (0..count).step_by(2).map(copy).collect();
-        let mut session = Session::begin(self.opened()?, 0, &())?;
-        session.reserve(&(0..count).map(|at| (Buffer::Psi(at), 8 << bits)).collect::<Vec<_>>(), 0)?;
+        let mut stream = CommandStream::begin(self.opened()?, 0, &())?;
+        stream.reserve(&(0..count).map(|at| (Buffer::Psi(at), 8 << bits)).collect::<Vec<_>>(), 0)?;
         let mut timed = |rounds: usize| -> Result<(f64, f64)> {
             let launches: Vec<_> = round.iter().cycle().take(rounds * round.len()).cloned().collect();
             let (bytes, start) = (launches.iter().map(|launch| launch.bytes).sum::<u64>(), Instant::now());
-            session.launch(launches)?;
-            session.read(&[])?;
+            stream.launch(launches)?;
+            stream.read(&[])?;
             Ok((bytes as f64, start.elapsed().as_secs_f64()))
         };
         // The first round builds the kernel and touches the memory.
@@ -263,16 +263,16 @@ impl Adapter {
                 break;
             }
         }
-        session.release();
+        stream.release();
         Ok(best)
     }
 
     /// Plans a job for this adapter. It neither opens the device nor allocates.
-    pub fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<Compiled>> {
+    pub fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<GpuExecutable>> {
         refuse_if_forked()?;
         if settings.precision == Precision::F64 && !self.has_f64 {
             return Err(Error::Device(format!("{} has no f64; use f32, or the CPU", self.name)));
         }
-        Compiled::new(self, job, settings).map(Arc::new)
+        GpuExecutable::new(self, job, settings).map(Arc::new)
     }
 }

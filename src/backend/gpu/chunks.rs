@@ -4,10 +4,10 @@ use std::time::Instant;
 
 use num_complex::Complex;
 
-use super::adapter::{Adapter, Kind};
+use super::adapter::{Gpu, Kind};
 use super::search;
-use super::session::Session;
-use crate::backend::wgsl::{Blueprint, Buffer, Chunk};
+use super::stream::CommandStream;
+use crate::backend::wgsl::{Buffer, Chunk, KernelSet};
 use crate::backend::{Amplitudes, Answer, Call, Step};
 use crate::ir::job::Precision;
 use crate::ir::plan::order::to_qubit_order;
@@ -18,43 +18,37 @@ use crate::support::memory;
 /// Asking for the free memory takes longer than a run that needs less than this.
 const UNCHECKED_BYTES: u64 = 32 << 20;
 
-pub(super) fn refusal(
-    adapter: &Adapter,
-    qubits: usize,
-    gradients: bool,
-    needed: u128,
-    available: u64,
-) -> Error {
+pub(super) fn refusal(adapter: &Gpu, qubits: usize, gradients: bool, needed: u128, available: u64) -> Error {
     let what = format!("a state of {qubits} qubits{}", if gradients { " with its gradients" } else { "" });
     Error::Memory { what, device: adapter.name.clone(), needed, available }
 }
 
 pub(super) fn run(
-    adapter: &Adapter,
-    session: &mut Session<'_>,
-    blueprint: &Blueprint,
+    adapter: &Gpu,
+    stream: &mut CommandStream<'_>,
+    kernel_set: &KernelSet,
     call: &Call<'_>,
 ) -> Result<Answer> {
     let batch = call.batch as u64;
-    let shares_given = call.given.is_shared();
+    let shares_initial = call.initial.is_shared();
     let mut chunk =
-        Chunk { blueprint, samples: batch.min(blueprint.most_samples()), ask: call.ask, shares_given };
-    shrink_to_fit(adapter, session, call, &mut chunk)?;
-    let mut answer = Answer { states: room_for_states(blueprint, call)?, ..Answer::default() };
+        Chunk { kernel_set, samples: batch.min(kernel_set.most_samples()), ask: call.ask, shares_initial };
+    shrink_to_fit(adapter, stream, call, &mut chunk)?;
+    let mut answer = Answer { states: room_for_states(kernel_set, call)?, ..Answer::default() };
     let mut first = 0;
     while first < batch {
         let part = Chunk { samples: chunk.samples.min(batch - first), ..chunk };
-        match run_chunk(session, &part, call, first as usize, &mut answer) {
+        match run_chunk(stream, &part, call, first as usize, &mut answer) {
             Ok(()) => first += part.samples,
             // Other programs take memory too, so the driver has the last word.
             Err(Error::Memory { .. }) => {
-                session.release();
+                stream.release();
                 if part.samples == 1 {
                     let needed = bytes_of(&part);
                     let available = adapter.memory().min(needed - 1);
                     return Err(refusal(
                         adapter,
-                        blueprint.plan.qubits,
+                        kernel_set.plan.qubits,
                         part.differentiates(),
                         needed.into(),
                         available,
@@ -85,30 +79,30 @@ fn read_bytes(chunk: &Chunk<'_>) -> u64 {
 }
 
 fn bytes_of(chunk: &Chunk<'_>) -> u64 {
-    total(&Session::needs(&chunk.buffers(), read_bytes(chunk)))
+    total(&CommandStream::needs(&chunk.buffers(), read_bytes(chunk)))
 }
 
 /// The host's memory that the answer takes, but for its small parts.
-fn answer_bytes(blueprint: &Blueprint, call: &Call<'_>) -> u128 {
-    let plan = &blueprint.plan;
-    let state = u128::from(call.ask.state) * (u128::from(2 * blueprint.real_bytes()) << plan.qubits);
+fn answer_bytes(kernel_set: &KernelSet, call: &Call<'_>) -> u128 {
+    let plan = &kernel_set.plan;
+    let state = u128::from(call.ask.state) * (u128::from(2 * kernel_set.real_bytes()) << plan.qubits);
     let readout = u128::from(call.ask.readout) * 16 * plan.readout.width() as u128;
     (state + readout + 48 * (call.ask.top as u128).min(1 << plan.qubits)).saturating_mul(call.batch as u128)
 }
 
 /// Halves the chunk until every buffer can be bound and all fit in memory, or refuses a single sample.
 fn shrink_to_fit(
-    adapter: &Adapter,
-    session: &mut Session<'_>,
+    adapter: &Gpu,
+    stream: &mut CommandStream<'_>,
     call: &Call<'_>,
     chunk: &mut Chunk<'_>,
 ) -> Result<()> {
-    let (qubits, results) = (chunk.blueprint.plan.qubits, answer_bytes(chunk.blueprint, call));
+    let (qubits, results) = (chunk.kernel_set.plan.qubits, answer_bytes(chunk.kernel_set, call));
     let mut budget = None;
     loop {
         let (sizes, needed) = (chunk.buffers(), bytes_of(chunk));
         let largest = sizes.iter().map(|size| size.1).fold(0, u64::max);
-        let missing = session.missing(&sizes, read_bytes(chunk));
+        let missing = stream.missing(&sizes, read_bytes(chunk));
         let refused = if largest > adapter.limits.binding_bytes {
             let limit = adapter.limits.binding_bytes;
             Error::Device(format!(
@@ -123,8 +117,8 @@ fn shrink_to_fit(
             let available = *budget.get_or_insert_with(|| adapter.memory());
             if needed <= available.into() {
                 // Buffers of other jobs make way.
-                if session.device().held_bytes() + missing > available / 2 {
-                    session.release();
+                if stream.device().held_bytes() + missing > available / 2 {
+                    stream.release();
                 }
                 return Ok(());
             }
@@ -137,14 +131,14 @@ fn shrink_to_fit(
     }
 }
 
-fn room_for_states(blueprint: &Blueprint, call: &Call<'_>) -> Result<Amplitudes> {
-    let needed = answer_bytes(blueprint, call);
-    let what = format!("the result of {} qubits", blueprint.plan.qubits);
+fn room_for_states(kernel_set: &KernelSet, call: &Call<'_>) -> Result<Amplitudes> {
+    let needed = answer_bytes(kernel_set, call);
+    let what = format!("the result of {} qubits", kernel_set.plan.qubits);
     if needed > UNCHECKED_BYTES.into() && needed > memory::available().into() {
         return Err(memory::refusal(&what, needed, memory::available()));
     }
-    let length = if call.ask.state { call.batch << blueprint.plan.qubits } else { 0 };
-    Ok(match blueprint.precision() {
+    let length = if call.ask.state { call.batch << kernel_set.plan.qubits } else { 0 };
+    Ok(match kernel_set.precision() {
         Precision::F32 => Amplitudes::F32(memory::zeros(length, &what)?),
         Precision::F64 => Amplitudes::F64(memory::zeros(length, &what)?),
     })
@@ -152,7 +146,7 @@ fn room_for_states(blueprint: &Blueprint, call: &Call<'_>) -> Result<Amplitudes>
 
 /// Adds a chunk's results to the answer. After an error it can be run again.
 fn run_chunk(
-    session: &mut Session<'_>,
+    stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
     call: &Call<'_>,
     first: usize,
@@ -160,53 +154,53 @@ fn run_chunk(
 ) -> Result<()> {
     let (forward, backward) = (chunk.forward(), chunk.backward());
     let share = |samples: u64| (first as u64 + samples) as f64 / call.batch as f64;
-    session.expect(
+    stream.expect(
         share(0)..share(chunk.samples),
         forward.iter().chain(&backward).map(|launch| launch.work).sum(),
     );
-    session.prepare(forward.iter().chain(&backward).chain(&chunk.lookups()))?;
+    stream.prepare(forward.iter().chain(&backward).chain(&chunk.lookups()))?;
 
     let (start, mut bytes) = (Instant::now(), 0);
-    session.reserve(&chunk.buffers(), read_bytes(chunk))?;
+    stream.reserve(&chunk.buffers(), read_bytes(chunk))?;
     chunk.upload(call, first, |buffer, offset, data| {
         bytes += data.len() as u64;
-        session.write(buffer, offset, data)
+        stream.write(buffer, offset, data)
     })?;
-    session.record(Step::Upload, start, bytes);
-    session.clear(chunk.cleared());
-    session.launch(forward)?;
+    stream.record(Step::Upload, start, bytes);
+    stream.clear(chunk.cleared());
+    stream.launch(forward)?;
 
     // The backward sweep uses the final states up, so whatever needs them comes first.
-    let found = chunk.searches().then(|| search::run(session, chunk, first)).transpose()?.unwrap_or_default();
+    let found = chunk.searches().then(|| search::run(stream, chunk, first)).transpose()?.unwrap_or_default();
     let mut norms = found.norms;
     if call.ask.state {
         norms.extend(match &mut answer.states {
-            Amplitudes::F32(all) => read_states(session, chunk, call, first, all, |number| number as f32)?,
-            Amplitudes::F64(all) => read_states(session, chunk, call, first, all, |number| number)?,
+            Amplitudes::F32(all) => read_states(stream, chunk, call, first, all, |number| number as f32)?,
+            Amplitudes::F64(all) => read_states(stream, chunk, call, first, all, |number| number)?,
         });
     }
-    if chunk.sums_probes() || norms.is_empty() {
-        session.launch(backward)?;
+    if chunk.sums_terms() || norms.is_empty() {
+        stream.launch(backward)?;
         let sizes = chunk.results();
-        let contents = session.read(&sizes)?;
-        if chunk.sums_probes() {
+        let contents = stream.read(&sizes)?;
+        if chunk.sums_terms() {
             norms.extend(chunk.answer(&sizes.iter().map(|size| size.0).zip(contents).collect(), answer));
         }
     }
-    check_norms(session, chunk.blueprint, &norms)?;
+    check_norms(stream, chunk.kernel_set, &norms)?;
     answer.draws.extend(found.draws);
     answer.top.extend(found.top);
     Ok(())
 }
 
 /// Work that a driver cut short or miscompiled hardly ever leaves a state of length 1.
-pub(super) fn check_norms(session: &Session<'_>, blueprint: &Blueprint, norms: &[f64]) -> Result<()> {
+pub(super) fn check_norms(stream: &CommandStream<'_>, kernel_set: &KernelSet, norms: &[f64]) -> Result<()> {
     let drift =
-        1e-3 + blueprint.plan.angles.len().max(blueprint.value_count()) as f64 * f64::from(f32::EPSILON);
+        1e-3 + kernel_set.plan.angles.len().max(kernel_set.value_count()) as f64 * f64::from(f32::EPSILON);
     match norms.iter().find(|norm| !(-drift..drift).contains(&norm.ln())) {
         None => Ok(()),
         Some(norm) => {
-            let name = &session.device().name;
+            let name = &stream.device().name;
             Err(Error::Device(format!(
                 "{name} gave a wrong result: a state has the squared norm {norm}, not 1"
             )))
@@ -216,19 +210,19 @@ pub(super) fn check_norms(session: &Session<'_>, blueprint: &Blueprint, norms: &
 
 /// Fills in the chunk's states, normalised and in the job's order, and returns their squared norms.
 fn read_states<T: bytemuck::Pod + Into<f64>>(
-    session: &mut Session<'_>,
+    stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
     call: &Call<'_>,
     first: usize,
     all: &mut [Complex<T>],
     narrow: impl Fn(f64) -> T,
 ) -> Result<Vec<f64>> {
-    let (blueprint, qubits) = (chunk.blueprint, chunk.blueprint.plan.qubits);
+    let (kernel_set, qubits) = (chunk.kernel_set, chunk.kernel_set.plan.qubits);
     let (own, sizes) = (&mut all[first << qubits..][..(chunk.samples as usize) << qubits], states(chunk));
     let (length, padded) =
-        (size_of::<Complex<T>>() << qubits, size_of::<Complex<T>>() << blueprint.state_bits());
+        (size_of::<Complex<T>>() << qubits, size_of::<Complex<T>>() << kernel_set.state_bits());
     let bytes: &mut [u8] = bytemuck::cast_slice_mut(own);
-    session.stream(&sizes, |shard, offset, mut piece| {
+    stream.stream(&sizes, |shard, offset, mut piece| {
         let mut at = shard * sizes[0].1 as usize + offset as usize;
         while !piece.is_empty() {
             let (sample, within) = (at / padded, at % padded);
@@ -245,14 +239,14 @@ fn read_states<T: bytemuck::Pod + Into<f64>>(
     let mut norms = Vec::new();
     for (state, sample) in own.chunks_mut(1 << qubits).zip(first..) {
         let norm: f64 = state.iter().map(|amplitude| widen(amplitude).norm_sqr()).sum();
-        let factor = blueprint.phase(call, sample) / norm.sqrt();
+        let factor = kernel_set.phase(call, sample) / norm.sqrt();
         for amplitude in state.iter_mut() {
             let scaled = widen(amplitude) * factor;
             *amplitude = Complex::new(narrow(scaled.re), narrow(scaled.im));
         }
-        to_qubit_order(&blueprint.plan, state);
+        to_qubit_order(&kernel_set.plan, state);
         norms.push(norm);
     }
-    session.record(Step::ReadBack, start, 0);
+    stream.record(Step::ReadBack, start, 0);
     Ok(norms)
 }

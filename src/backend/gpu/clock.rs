@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::device::Device;
+use super::device::OpenDevice;
 use crate::backend::wgsl::Launch;
 use crate::backend::{Span, Step};
 
@@ -20,13 +20,13 @@ struct Timed {
 }
 
 pub(super) struct Clock {
-    /// Without them, the session submits each step alone and takes the time on the host.
+    /// Without them, the stream submits each step alone and takes the time on the host.
     queries: Option<wgpu::QuerySet>,
     steps: Vec<Timed>,
 }
 
 impl Clock {
-    pub fn new(device: &Device) -> Self {
+    pub fn new(device: &OpenDevice) -> Self {
         let descriptor =
             wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: QUERIES };
         let create = || device.guarded(|| device.raw.create_query_set(&descriptor)).ok();
@@ -78,7 +78,7 @@ impl Clock {
     }
 
     /// Turns the resolved timestamps into spans, and starts afresh.
-    pub fn spans(&mut self, device: &Device, resolved: &[u8]) -> Vec<Span> {
+    pub fn spans(&mut self, device: &OpenDevice, resolved: &[u8]) -> Vec<Span> {
         let steps = std::mem::take(&mut self.steps);
         let ticks: Vec<[u64; 2]> = resolved.chunks_exact(16).map(bytemuck::pod_read_unaligned).collect();
         let tick = f64::from(device.queue.get_timestamp_period()) * 1e-9;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::adapter::{Adapter, Kind};
+use super::adapter::{Gpu, Kind};
 use super::lock;
 use super::pipelines::Pipelines;
 use super::workspace::Workspace;
@@ -20,7 +20,7 @@ pub(super) const PATIENCE: Duration = Duration::from_millis(50);
 /// Buffers larger than this together do not outlive the job that used them last.
 const KEPT_BYTES: u64 = 64 << 20;
 
-pub(super) struct Device {
+pub(super) struct OpenDevice {
     pub name: String,
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
@@ -34,7 +34,7 @@ pub(super) struct Device {
     pub faults: super::faults::Faults,
     /// Why it can no longer be used.
     loss: Arc<OnceLock<String>>,
-    /// Empty while a session has it: calls take turns, as the device would make them anyway.
+    /// Empty while a stream has it: calls take turns, as the device would make them anyway.
     workspace: Mutex<Option<Workspace>>,
     returned: Condvar,
     held_bytes: AtomicU64,
@@ -42,11 +42,11 @@ pub(super) struct Device {
 
 pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
+    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no reason initial")
 }
 
-impl Device {
-    pub fn open(adapter: &Adapter, cache: Option<&Path>) -> Result<Self> {
+impl OpenDevice {
+    pub fn open(adapter: &Gpu, cache: Option<&Path>) -> Result<Self> {
         let optional =
             wgpu::Features::SHADER_F64 | wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::PIPELINE_CACHE;
         let descriptor = wgpu::DeviceDescriptor {

@@ -3,14 +3,14 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::adapter::{Adapter, adapters};
-use super::device::Device;
+use super::adapter::{Gpu, adapters};
+use super::device::OpenDevice;
 use super::lock;
 use crate::backend::wgsl::Limits;
 use crate::support::error::Result;
 
 /// The best adapter. Without one a test is skipped, with a note, except in CI.
-pub(crate) fn test_adapter() -> Option<&'static Adapter> {
+pub(crate) fn test_adapter() -> Option<&'static Gpu> {
     let adapter = adapters().expect("listing the adapters").first();
     if adapter.is_none() {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "CI needs a GPU adapter, such as lavapipe");
@@ -47,14 +47,14 @@ impl Faults {
         lock(&self.ordered).take_if(|ordered| *ordered == fault).is_some()
     }
 
-    pub fn allocation(&self, device: &Device) -> Result<()> {
+    pub fn allocation(&self, device: &OpenDevice) -> Result<()> {
         let number = self.allocations.fetch_add(1, Ordering::Relaxed);
         if self.strikes(Fault::Allocation(number)) { Err(device.exhausted()) } else { Ok(()) }
     }
 
     pub fn submission(
         &self,
-        device: &Device,
+        device: &OpenDevice,
         commands: wgpu::CommandBuffer,
         launches: usize,
         reads: bool,
@@ -72,7 +72,7 @@ impl Faults {
     }
 }
 
-impl Adapter {
+impl Gpu {
     /// The same adapter with a device of its own, which other tests do not see.
     pub fn twin(&self, limits: Limits, checked: bool) -> &'static Self {
         let mut twin = Self::new(self.raw.clone(), checked);

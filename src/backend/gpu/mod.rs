@@ -1,26 +1,26 @@
 //! Runs compiled kernels through wgpu. No other module imports wgpu.
 //!
-//! An [`Adapter`] opens one `Device` for the whole process, which keeps the pipelines and one `Workspace`
-//! of buffers. A call borrows that workspace for a `Session`, which turns launches into short submissions.
+//! An [`Gpu`] opens one `OpenDevice` for the whole process, which keeps the pipelines and one `Workspace`
+//! of buffers. A call borrows that workspace for a `CommandStream`, which turns launches into short submissions.
 
 mod adapter;
 mod background;
 mod chunks;
 mod clock;
-mod compiled;
 mod device;
+mod executable;
 #[cfg(test)]
 mod faults;
 mod native;
 mod pipelines;
 mod search;
-mod session;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod workspace;
 
-pub(crate) use adapter::{Adapter, Kind, adapters, is_forked};
-pub(crate) use compiled::Compiled;
+pub(crate) use adapter::{Gpu, Kind, adapters, is_forked};
+pub(crate) use executable::GpuExecutable;
 #[cfg(test)]
 pub(crate) use faults::{Fault, test_adapter};
 

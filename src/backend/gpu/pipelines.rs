@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::adapter::Adapter;
-use super::device::Device;
+use super::adapter::Gpu;
+use super::device::OpenDevice;
 use super::lock;
 use crate::backend::wgsl::{FIRST_STORAGE_BINDING, Kernel, validate};
 use crate::support::error::Result;
@@ -66,7 +66,7 @@ fn write_cache(path: &Path, data: &[u8]) -> std::io::Result<()> {
 }
 
 impl Pipelines {
-    pub fn new(device: &wgpu::Device, adapter: &Adapter, folder: Option<&Path>) -> Self {
+    pub fn new(device: &wgpu::Device, adapter: &Gpu, folder: Option<&Path>) -> Self {
         let cache =
             folder.filter(|_| device.features().contains(wgpu::Features::PIPELINE_CACHE)).map(|folder| {
                 let identity = (
@@ -95,7 +95,7 @@ impl Pipelines {
         Some(pipeline.clone())
     }
 
-    pub fn get(&self, device: &Device, kernel: &Arc<Kernel>) -> Result<Arc<Pipeline>> {
+    pub fn get(&self, device: &OpenDevice, kernel: &Arc<Kernel>) -> Result<Arc<Pipeline>> {
         if let Some(pipeline) = self.find(kernel) {
             return Ok(pipeline);
         }
@@ -120,7 +120,7 @@ impl Pipelines {
     /// Builds kernels on several threads. An error from `go_on`, which is asked between them, stops it.
     pub fn build_all(
         &self,
-        device: &Device,
+        device: &OpenDevice,
         kernels: &[&Arc<Kernel>],
         go_on: impl Fn() -> Result<()>,
     ) -> Result<()> {

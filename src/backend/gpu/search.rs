@@ -2,7 +2,7 @@
 //! blocks in double precision, and the device looks inside the chosen ones.
 
 use super::chunks::check_norms;
-use super::session::Session;
+use super::stream::CommandStream;
 use crate::backend::Rows;
 use crate::backend::wgsl::{Buffer, Chunk, MOST_LOOKUPS, decode, encode};
 use crate::ir::plan::order::qubit_index;
@@ -18,34 +18,34 @@ pub(super) struct Found {
 }
 
 #[derive(Clone, Copy)]
-struct Block {
+struct BlockSums {
     total: f64,
     largest: f64,
 }
 
 struct Search<'a, 'b> {
-    session: &'a mut Session<'b>,
+    stream: &'a mut CommandStream<'b>,
     chunk: &'a Chunk<'a>,
     /// Sample after sample.
-    blocks: Vec<Block>,
+    blocks: Vec<BlockSums>,
     per_sample: usize,
     norms: Vec<f64>,
 }
 
 /// `first` is the chunk's first sample in the call.
-pub(super) fn run(session: &mut Session<'_>, chunk: &Chunk<'_>, first: usize) -> Result<Found> {
-    let blueprint = chunk.blueprint;
-    let per_sample = 1 << (blueprint.state_bits() - blueprint.block_bits());
+pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usize) -> Result<Found> {
+    let kernel_set = chunk.kernel_set;
+    let per_sample = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
     let bytes =
-        session.read(&[(Buffer::Blocks, 2 * blueprint.real_bytes() * chunk.samples * per_sample as u64)])?;
-    let mut numbers = decode(blueprint.precision(), &bytes[0]);
-    let blocks: Vec<Block> =
-        std::iter::from_fn(|| Some(Block { total: numbers.next()?, largest: numbers.next()? })).collect();
+        stream.read(&[(Buffer::Blocks, 2 * kernel_set.real_bytes() * chunk.samples * per_sample as u64)])?;
+    let mut numbers = decode(kernel_set.precision(), &bytes[0]);
+    let blocks: Vec<BlockSums> =
+        std::iter::from_fn(|| Some(BlockSums { total: numbers.next()?, largest: numbers.next()? })).collect();
     let norms: Vec<f64> =
         blocks.chunks(per_sample).map(|row| row.iter().map(|block| block.total).sum()).collect();
-    check_norms(session, blueprint, &norms)?;
+    check_norms(stream, kernel_set, &norms)?;
 
-    let mut search = Search { session, chunk, blocks, per_sample, norms };
+    let mut search = Search { stream, chunk, blocks, per_sample, norms };
     let draws = chunk.ask.draws.map(|draws| search.draws(draws, first)).transpose()?.unwrap_or_default();
     let top = (chunk.ask.top > 0).then(|| search.top()).transpose()?.unwrap_or_default();
     Ok(Found { draws, top, norms: search.norms })
@@ -82,18 +82,18 @@ impl Search<'_, '_> {
         if blocks.is_empty() {
             return Ok(());
         }
-        let (session, chunk, blueprint) = (&mut *self.session, self.chunk, self.chunk.blueprint);
-        session.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
-        session.write(Buffer::Rests, 0, &encode(blueprint.precision(), rests.drain(..)))?;
-        session.launch(chunk.pick(blocks))?;
-        let offsets = session.read(&[(Buffer::Found, 4 * blocks.len() as u64)])?;
+        let (stream, chunk, kernel_set) = (&mut *self.stream, self.chunk, self.chunk.kernel_set);
+        stream.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
+        stream.write(Buffer::Rests, 0, &encode(kernel_set.precision(), rests.drain(..)))?;
+        stream.launch(chunk.pick(blocks))?;
+        let offsets = stream.read(&[(Buffer::Found, 4 * blocks.len() as u64)])?;
         // Draws rise, so equal ones are neighbours.
         let mut previous = (u64::MAX, 0);
         found.extend(blocks.drain(..).zip(offsets[0].chunks_exact(4)).map(|(block, offset)| {
             let index =
-                block << blueprint.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
+                block << kernel_set.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
             if index != previous.0 {
-                previous = (index, qubit_index(&blueprint.plan, index));
+                previous = (index, qubit_index(&kernel_set.plan, index));
             }
             previous.1
         }));
@@ -102,8 +102,8 @@ impl Search<'_, '_> {
 
     /// The likeliest states lie in the blocks with the likeliest maxima, one or more to a block.
     fn top(&mut self) -> Result<Vec<(u64, f64)>> {
-        let (chunk, blueprint) = (self.chunk, self.chunk.blueprint);
-        let (plan, bits) = (&blueprint.plan, blueprint.block_bits());
+        let (chunk, kernel_set) = (self.chunk, self.chunk.kernel_set);
+        let (plan, bits) = (&kernel_set.plan, kernel_set.block_bits());
         let count = chunk.ask.top.min(1 << plan.qubits);
         let mut chosen = Vec::new();
         for start in (0..self.blocks.len()).step_by(self.per_sample) {
@@ -117,16 +117,16 @@ impl Search<'_, '_> {
 
         let mut rows = vec![Vec::new(); self.norms.len()];
         for blocks in chosen.chunks(MOST_LOOKUPS >> bits) {
-            self.session.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
-            self.session.launch(chunk.gather(blocks))?;
+            self.stream.write(Buffer::Starts, 0, &chunk.starts(blocks))?;
+            self.stream.launch(chunk.gather(blocks))?;
             let bytes = self
-                .session
-                .read(&[(Buffer::Found, (blueprint.real_bytes() * blocks.len() as u64) << bits)])?;
-            let mut probabilities = decode(blueprint.precision(), &bytes[0]);
+                .stream
+                .read(&[(Buffer::Found, (kernel_set.real_bytes() * blocks.len() as u64) << bits)])?;
+            let mut probabilities = decode(kernel_set.precision(), &bytes[0]);
             for &block in blocks {
                 let (row, start) = (&mut rows[block as usize / self.per_sample], block << bits);
                 let indices =
-                    (start..start + (1 << bits)).map(|index| index & low_bits(blueprint.state_bits()));
+                    (start..start + (1 << bits)).map(|index| index & low_bits(kernel_set.state_bits()));
                 row.extend(indices.zip(&mut probabilities).filter(|state| state.0 >> plan.qubits == 0));
                 if row.len() >= 2 * count {
                     keep_likeliest(row, count);

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use rustc_hash::FxHashMap;
 use wgpu::BufferUsages as Usages;
 
-use super::device::Device;
+use super::device::OpenDevice;
 use super::pipelines::Pipeline;
 use crate::backend::wgsl::{Buffer, FIRST_STORAGE_BINDING, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 use crate::support::error::Result;
@@ -52,7 +52,7 @@ impl Workspace {
     }
 
     /// Makes sure of buffers of at least these sizes. Those that it replaces lose their contents.
-    pub fn reserve(&mut self, device: &Device, sizes: &[(Buffer, u64)]) -> Result<()> {
+    pub fn reserve(&mut self, device: &OpenDevice, sizes: &[(Buffer, u64)]) -> Result<()> {
         for size @ &(buffer, bytes) in sizes {
             if !self.has(size) {
                 self.bind_groups.clear();
@@ -65,7 +65,7 @@ impl Workspace {
     }
 
     /// Gives all its memory back.
-    pub fn empty(&mut self, device: &Device) {
+    pub fn empty(&mut self, device: &OpenDevice) {
         let old = std::mem::replace(self, Self { job: self.job, ..Self::default() });
         // A device that fails here has freed them already.
         drop(device.guarded(|| {
@@ -76,10 +76,10 @@ impl Workspace {
         device.set_held_bytes(0);
     }
 
-    /// Call it under [`Device::guarded`].
+    /// Call it under [`OpenDevice::guarded`].
     pub fn bind_group(
         &mut self,
-        device: &Device,
+        device: &OpenDevice,
         pipeline: &Pipeline,
         storage: &[Buffer],
     ) -> &wgpu::BindGroup {

@@ -1,6 +1,6 @@
 //! Linear algebra on the bits of an index.
 
-use crate::ir::plan::Flip;
+use crate::ir::plan::ControlledX;
 use crate::support::bits::bits;
 
 /// Packs the bits of `index` that `mask` selects.
@@ -34,14 +34,14 @@ impl Frame {
         Self { constant: 0, columns: (0..positions).map(|position| 1 << position).collect() }
     }
 
-    /// Where each amplitude is found after these flips, each with at most one control, if none is moved.
-    pub fn after<'a>(mut self, flips: impl IntoIterator<Item = &'a Flip>) -> Self {
-        for flip in flips {
-            let column = self.columns[usize::from(flip.target)];
-            if let Some(control) = bits(flip.controls.mask).next() {
+    /// Where each amplitude is found after these controlled X gates, each with at most one control, if none is moved.
+    pub fn after<'a>(mut self, cx_gates: impl IntoIterator<Item = &'a ControlledX>) -> Self {
+        for cx in cx_gates {
+            let column = self.columns[usize::from(cx.target)];
+            if let Some(control) = bits(cx.controls.mask).next() {
                 self.columns[usize::from(control)] ^= column;
             }
-            if flip.controls.value == 0 {
+            if cx.controls.value == 0 {
                 self.constant ^= column;
             }
         }

@@ -5,20 +5,20 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::blueprint::Blueprint;
+use super::kernel_set::KernelSet;
 use super::launch::{Buffer, slices};
 use super::script::Chunk;
-use super::values::{Value, decode, encode, parts};
+use super::values::{Coefficient, decode, encode, parts};
 use crate::backend::{Answer, Call, Rows};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
-/// Values and given amplitudes are converted and sent about this many at a time.
+/// Values and initial amplitudes are converted and sent about this many at a time.
 const AT_A_TIME: u64 = 1 << 21;
 /// Fewer are computed before another thread would have woken.
 const VALUES_TO_A_THREAD: u64 = 1 << 13;
 
-impl Blueprint {
+impl KernelSet {
     /// The factor that the kernels leave out of a sample's state.
     pub fn phase(&self, call: &Call<'_>, sample: usize) -> C64 {
         let column = |index| call.column(index, sample);
@@ -42,19 +42,19 @@ impl Chunk<'_> {
         first: usize,
         mut write: impl FnMut(Buffer, u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (blueprint, precision) = (self.blueprint, self.blueprint.precision());
-        let Call { columns, given, .. } = *call;
-        let evaluate = |value: &Value, sample: usize| {
+        let (kernel_set, precision) = (self.kernel_set, self.kernel_set.precision());
+        let Call { columns, initial, .. } = *call;
+        let evaluate = |value: &Coefficient, sample: usize| {
             parts(
                 value
                     .evaluate(|index| columns[index as usize][sample.min(columns[index as usize].len() - 1)]),
             )
         };
-        write(Buffer::Table, 0, bytemuck::cast_slice(&blueprint.table))?;
-        let shared = blueprint.values.shared.iter().flat_map(|value| evaluate(value, first));
+        write(Buffer::Table, 0, bytemuck::cast_slice(&kernel_set.table))?;
+        let shared = kernel_set.values.shared.iter().flat_map(|value| evaluate(value, first));
         write(Buffer::SharedValues, 0, &encode(precision, shared))?;
 
-        let own = &blueprint.values.own;
+        let own = &kernel_set.values.own;
         let rows = |samples: Range<u64>| {
             let row =
                 |sample: u64| own.iter().flat_map(move |value| evaluate(value, first + sample as usize));
@@ -62,7 +62,7 @@ impl Chunk<'_> {
         };
         let valued = if own.is_empty() { 0 } else { self.samples };
         for piece in slices(0..valued, AT_A_TIME.div_ceil(own.len().max(1) as u64)) {
-            let offset = piece.start * own.len() as u64 * 2 * blueprint.real_bytes();
+            let offset = piece.start * own.len() as u64 * 2 * kernel_set.real_bytes();
             let shares: Vec<_> = slices(piece, VALUES_TO_A_THREAD.div_ceil(own.len() as u64)).collect();
             // For a large batch of small states, the sines take the host longer than the passes take a GPU.
             let bytes = match &shares[..] {
@@ -72,18 +72,18 @@ impl Chunk<'_> {
             write(Buffer::OwnValues, offset, &bytes)?;
         }
 
-        let (bits, shards) = blueprint.given_shards();
-        let given = if given.width == 0 { Rows { data: &[C64::ONE][..], width: 1 } } else { given };
-        let (start, rows) = if self.shares_given { (0, 1) } else { (first * given.width, self.samples) };
+        let (bits, shards) = kernel_set.initial_shards();
+        let initial = if initial.width == 0 { Rows { data: &[C64::ONE][..], width: 1 } } else { initial };
+        let (start, rows) = if self.shares_initial { (0, 1) } else { (first * initial.width, self.samples) };
         for shard in shards {
             // Rows lie side by side, and a row of several shards is the only one of its chunk.
-            let amplitudes = &given.data[start + ((shard as usize) << bits)..];
+            let amplitudes = &initial.data[start + ((shard as usize) << bits)..];
             for piece in slices(0..rows << bits, AT_A_TIME) {
                 let numbers =
                     amplitudes[piece.start as usize..piece.end as usize].iter().copied().flat_map(parts);
                 write(
-                    Buffer::Given(shard),
-                    piece.start * 2 * blueprint.real_bytes(),
+                    Buffer::Initial(shard),
+                    piece.start * 2 * kernel_set.real_bytes(),
                     &encode(precision, numbers),
                 )?;
             }
@@ -91,12 +91,12 @@ impl Chunk<'_> {
 
         let Some(cotangent) = self.ask.cotangent.filter(|_| self.differentiates()) else { return Ok(()) };
         let weights = self.range(first).flat_map(|sample| {
-            let probes =
-                blueprint.probes.iter().map(move |&(place, sign)| sign * cotangent.row(sample)[place]);
-            std::iter::once(0.0).chain(probes)
+            let terms =
+                kernel_set.terms.iter().map(move |&(place, sign)| sign * cotangent.row(sample)[place]);
+            std::iter::once(0.0).chain(terms)
         });
         write(Buffer::Weights, 0, &encode(precision, weights))?;
-        for marginal in &blueprint.marginals {
+        for marginal in &kernel_set.marginals {
             for piece in 0..marginal.pieces() {
                 let row =
                     |sample| marginal.readout_places(piece).map(move |place| cotangent.row(sample)[place]);
@@ -111,7 +111,7 @@ impl Chunk<'_> {
     pub fn results(&self) -> Vec<(Buffer, u64)> {
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
-            Buffer::Given(_) => self.returns_given(),
+            Buffer::Initial(_) => self.returns_initial(),
             other => matches!(other, Buffer::Sums | Buffer::Marginal(..)),
         });
         buffers
@@ -119,24 +119,24 @@ impl Chunk<'_> {
 
     /// Adds the chunk's readout and gradients to the answer, and returns the squared norm of each state.
     pub fn answer(&self, contents: &FxHashMap<Buffer, Vec<u8>>, answer: &mut Answer) -> Vec<f64> {
-        let (blueprint, plan) = (self.blueprint, &self.blueprint.plan);
+        let (kernel_set, plan) = (self.kernel_set, &self.kernel_set.plan);
         let row = |buffer, sample: usize| {
             let length = contents[&buffer].len() / self.samples as usize;
-            decode(blueprint.precision(), &contents[&buffer][sample * length..][..length])
+            decode(kernel_set.precision(), &contents[&buffer][sample * length..][..length])
         };
         let mut angles = vec![0.0; plan.angles.len()];
         let (mut norms, mut sums) = (Vec::new(), Vec::new());
         for sample in self.range(0) {
             sums.clear();
             sums.extend(row(Buffer::Sums, sample));
-            let (norm, (probes, gradients)) = (sums[0], sums[1..].split_at(blueprint.probes.len()));
+            let (norm, (terms, gradients)) = (sums[0], sums[1..].split_at(kernel_set.terms.len()));
             norms.push(norm);
             if self.ask.readout {
                 let readout = grow(&mut answer.readout, plan.readout.width());
-                for (&(place, sign), sum) in blueprint.probes.iter().zip(probes) {
+                for (&(place, sign), sum) in kernel_set.terms.iter().zip(terms) {
                     readout[place] = sign * sum / norm;
                 }
-                for marginal in &blueprint.marginals {
+                for marginal in &kernel_set.marginals {
                     for piece in 0..marginal.pieces() {
                         let sums = row(Buffer::Marginal(marginal.number, piece), sample);
                         marginal
@@ -147,7 +147,7 @@ impl Chunk<'_> {
                 }
             }
             if self.ask.cotangent.is_some() {
-                for (&(angle, factor), sum) in blueprint.gradients.iter().zip(gradients) {
+                for (&(angle, factor), sum) in kernel_set.gradients.iter().zip(gradients) {
                     angles[angle as usize] = factor * sum / norm;
                 }
                 plan.add_column_gradients(
@@ -155,11 +155,11 @@ impl Chunk<'_> {
                     grow(&mut answer.column_gradients, plan.columns),
                 );
             }
-            if self.returns_given() {
+            if self.returns_initial() {
                 let mut lambda =
-                    blueprint.given_shards().1.flat_map(|shard| row(Buffer::Given(shard), sample));
+                    kernel_set.initial_shards().1.flat_map(|shard| row(Buffer::Initial(shard), sample));
                 let amplitudes = std::iter::from_fn(|| Some(C64::new(lambda.next()?, lambda.next()?)));
-                answer.given_gradients.extend(amplitudes.map(|amplitude| amplitude * (2.0 / norm)));
+                answer.initial_gradients.extend(amplitudes.map(|amplitude| amplitude * (2.0 / norm)));
             }
         }
         norms

@@ -6,8 +6,8 @@ use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use serde_json::{Value as Json, json};
 
-use super::blueprint::{Blueprint, Layout};
 use super::kernel::{FIRST_STORAGE_BINDING, Kernel};
+use super::kernel_set::{KernelSet, Layout};
 use super::launch::Launch;
 use super::limits::{Limits, Settings};
 use super::script::Chunk;
@@ -34,12 +34,12 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
     if language == Language::Msl && settings.precision == Precision::F64 {
         return Err(Error::Value("Metal has no f64; emit MSL in f32".to_owned()));
     }
-    let blueprint = Blueprint::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
+    let kernel_set = KernelSet::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
     let readout = job.readout.width() > 0;
     let draws = (!readout).then_some(Rows { data: &[0.0], width: 1 });
     let ask =
         Ask { readout, cotangent: job.wants_gradients().then_some(Rows::NONE), draws, ..Ask::default() };
-    let chunk = Chunk { blueprint: &blueprint, samples: 1, ask, shares_given: true };
+    let chunk = Chunk { kernel_set: &kernel_set, samples: 1, ask, shares_initial: true };
     let launches = [chunk.forward(), chunk.lookups(), chunk.backward()].concat();
 
     let (mut kernels, mut files, mut dispatches) =
@@ -62,7 +62,7 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
         "schema": 1,
         "qubits": job.qubits,
         "precision": if settings.precision == Precision::F32 { "f32" } else { "f64" },
-        "passes": blueprint.plan.passes.len(),
+        "passes": kernel_set.plan.passes.len(),
         "buffers": buffers.collect::<Json>(),
         "kernels": kernels.iter().zip(&files).map(|(kernel, file)| describe_kernel(kernel, &file.name)).collect::<Json>(),
         "dispatches": dispatches,

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use super::kernel::Kernel;
 use super::limits::Geometry;
 use super::registers::{Body, Complex, Name, define, statement};
-use super::sweep::{Address, Sweep};
+use super::thread::{Address, ThreadCode};
 use super::tiling::STATE_NAMES;
 
-pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
-    let mut writer = Writer { sweep, body: Body::default() };
+pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
+    let mut writer = Writer { pass_code, body: Body::default() };
     writer.main();
-    let exchanges = sweep.rounds.len() > 1 || !sweep.gradients.is_empty();
-    let amplitudes = if exchanges { sweep.states() * sweep.registers() } else { 1 };
-    let name = if sweep.backward { "backward" } else { "pass" };
-    let mut draft = (sweep.tiling)
-        .draft(name, geometry, &[true; 2][..sweep.states()], amplitudes)
+    let exchanges = pass_code.stages.len() > 1 || !pass_code.gradients.is_empty();
+    let amplitudes = if exchanges { pass_code.states() * pass_code.registers() } else { 1 };
+    let name = if pass_code.backward { "backward" } else { "pass" };
+    let mut draft = (pass_code.tiling)
+        .draft(name, geometry, &[true; 2][..pass_code.states()], amplitudes)
         .values()
-        .code(format!("fn team_bits() -> u32 {{\n    return {}u;\n}}\n", sweep.tiling.team_bits));
-    if !sweep.gradients.is_empty() {
+        .code(format!("fn team_bits() -> u32 {{\n    return {}u;\n}}\n", pass_code.tiling.team_bits));
+    if !pass_code.gradients.is_empty() {
         draft = draft.sums(0);
     }
     let main = format!(
@@ -31,7 +31,7 @@ pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
 }
 
 struct Writer<'a> {
-    sweep: &'a Sweep,
+    pass_code: &'a ThreadCode,
     body: Body,
 }
 
@@ -66,21 +66,21 @@ impl Places {
 
 impl Writer<'_> {
     fn main(&mut self) {
-        let sweep = self.sweep;
+        let pass_code = self.pass_code;
         statement!(self.body, "enter(group, thread);");
         statement!(self.body, "let who = here.who;");
         statement!(self.body, "let own = here.sample * launch.own_stride + launch.own_at;");
         self.load();
         let mut slots = None;
-        for (index, round) in sweep.rounds.iter().enumerate() {
-            statement!(self.body, "// Round {index}");
+        for (index, stage) in pass_code.stages.iter().enumerate() {
+            statement!(self.body, "// Stage {index}");
             if index > 0 {
-                let old = slots.unwrap_or_else(|| self.places(&sweep.rounds[0].slots, "here.seat"));
-                slots = Some(self.exchange(&old, &round.slots));
+                let old = slots.unwrap_or_else(|| self.places(&pass_code.stages[0].slots, "here.local_tile"));
+                slots = Some(self.exchange(&old, &stage.slots));
             }
-            self.body.round(&round.ops);
-            // Coming after the first round, this lets arithmetic start while loads are still on their way.
-            if index == 0 && sweep.load != sweep.store {
+            self.body.stage(&stage.ops);
+            // Coming after the first stage, this lets arithmetic start while loads are still on their way.
+            if index == 0 && pass_code.load != pass_code.store {
                 statement!(self.body, "// Threads store where others have loaded.\n    storageBarrier();");
             }
         }
@@ -106,18 +106,22 @@ impl Writer<'_> {
             base = define!(self.body, "{base} ^ ({term})");
         }
         let varying = address.who.iter().fold(0, |varying, column| varying | column);
-        Places { base, varying, offsets: (0..self.sweep.registers()).map(|at| address.offset(at)).collect() }
+        Places {
+            base,
+            varying,
+            offsets: (0..self.pass_code.registers()).map(|at| address.offset(at)).collect(),
+        }
     }
 
     fn load(&mut self) {
-        let places = self.places(&self.sweep.load, "here.origin");
-        for (state, name) in STATE_NAMES.iter().enumerate().take(self.sweep.states()) {
+        let places = self.places(&self.pass_code.load, "here.origin");
+        for (state, name) in STATE_NAMES.iter().enumerate().take(self.pass_code.states()) {
             let mut amplitudes: Vec<Complex> = Vec::new();
-            for register in 0..self.sweep.registers() {
+            for register in 0..self.pass_code.registers() {
                 let at = places.of(register, 0);
                 let found =
                     if self.is_split() { format!("load({state}u, {at})") } else { format!("{name}0[{at}]") };
-                let vector = match places.avoids(register, self.sweep.unread) {
+                let vector = match places.avoids(register, self.pass_code.unread) {
                     None => define!(self.body, "complex()"),
                     Some(condition) if condition.is_empty() => define!(self.body, "{found}"),
                     Some(condition) => {
@@ -133,14 +137,14 @@ impl Writer<'_> {
     }
 
     fn exchange(&mut self, old: &Places, next: &Address) -> Places {
-        let state_size = (self.sweep.registers() as u32) << self.sweep.tiling.thread_bits();
+        let state_size = (self.pass_code.registers() as u32) << self.pass_code.tiling.thread_bits();
         for (state, register) in self.registers() {
             let ([re, im], at) =
                 (self.body.states[state][register], old.of(register, state as u32 * state_size));
             statement!(self.body, "amplitudes[{at}] = complex({re}, {im});");
         }
         statement!(self.body, "workgroupBarrier();");
-        let places = self.places(next, "here.seat");
+        let places = self.places(next, "here.local_tile");
         for (state, register) in self.registers() {
             let vector = define!(self.body, "amplitudes[{}]", places.of(register, state as u32 * state_size));
             self.body.states[state][register] = self.body.parts(vector);
@@ -149,7 +153,7 @@ impl Writer<'_> {
     }
 
     fn store(&mut self) {
-        let places = self.places(&self.sweep.store, "here.origin");
+        let places = self.places(&self.pass_code.store, "here.origin");
         statement!(self.body, "if here.stores {{");
         for (state, register) in self.registers() {
             let ([re, im], at) = (self.body.states[state][register], places.of(register, 0));
@@ -158,7 +162,7 @@ impl Writer<'_> {
             } else {
                 format!("{}0[{at}] = complex({re}, {im});", STATE_NAMES[state])
             };
-            match places.avoids(register, self.sweep.unwritten) {
+            match places.avoids(register, self.pass_code.unwritten) {
                 None => {}
                 Some(condition) if condition.is_empty() => statement!(self.body, "    {store}"),
                 Some(condition) => statement!(self.body, "    if {condition} {{ {store} }}"),
@@ -169,11 +173,11 @@ impl Writer<'_> {
 
     /// Each state's number with each register's.
     fn registers(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        let count = self.sweep.registers();
-        (0..self.sweep.states() * count).map(move |index| (index / count, index % count))
+        let count = self.pass_code.registers();
+        (0..self.pass_code.states() * count).map(move |index| (index / count, index % count))
     }
 
     fn is_split(&self) -> bool {
-        self.sweep.tiling.bound.len() > 1
+        self.pass_code.tiling.bound.len() > 1
     }
 }

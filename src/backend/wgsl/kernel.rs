@@ -42,7 +42,7 @@ pub(crate) struct Binding {
 }
 
 /// A kernel that is being put together.
-pub(super) struct Draft {
+pub(super) struct KernelSource {
     name: &'static str,
     precision: Precision,
     thread_bits: usize,
@@ -51,7 +51,7 @@ pub(super) struct Draft {
     parts: Vec<String>,
 }
 
-impl Draft {
+impl KernelSource {
     pub fn new(name: &'static str, precision: Precision, thread_bits: usize) -> Self {
         let (parameters, parts) = (vec!["first", "end"], vec![shader!("common").to_owned()]);
         Self { name, precision, thread_bits, parameters, bindings: Vec::new(), parts }

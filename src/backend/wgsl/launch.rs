@@ -19,8 +19,8 @@ pub(crate) enum Buffer {
     Psi(u32),
     /// A shard of the adjoint state.
     Lambda(u32),
-    /// A shard of the given amplitudes, and at the end of their gradient.
-    Given(u32),
+    /// A shard of the initial amplitudes, and at the end of their gradient.
+    Initial(u32),
     /// A marginal's number, and a piece of its probabilities.
     Marginal(u32, u32),
     /// The cotangent of such a piece.
@@ -29,9 +29,9 @@ pub(crate) enum Buffer {
     Table,
     SharedValues,
     OwnValues,
-    /// The norm, the probes, then the gradients of the angles.
+    /// The norm, the terms, then the gradients of the angles.
     Sums,
-    /// The cotangent of the probes, laid out like their sums.
+    /// The cotangent of the terms, laid out like their sums.
     Weights,
     /// Sums over single tiles, before they are folded.
     Partials,

@@ -1,27 +1,27 @@
 //! Turns a plan into WGSL kernels and the dispatches that run them. It needs no device.
 //!
-//! `sweep` and `ops` lower each pass to the work of one thread. `generated` prints that as a kernel,
-//! and `table` encodes it for the fixed one. A `Blueprint` holds the result for a whole plan, with the
+//! `pass_code` and `ops` lower each pass to the work of one thread. `generated` prints that as a kernel,
+//! and `table` encodes it for the fixed one. A `KernelSet` holds the result for a whole plan, with the
 //! kernels of its readout, and a `Chunk` lists the buffers and launches for some samples.
 
 mod bitwise;
-mod blueprint;
 mod data;
 mod emit;
 mod generated;
 mod kernel;
+mod kernel_set;
 mod launch;
 mod limits;
 mod marginal;
+mod measurement;
 mod ops;
 mod plain;
 mod registers;
 mod script;
-mod survey;
-mod sweep;
 mod table;
 #[cfg(test)]
 mod tests;
+mod thread;
 mod tiled;
 mod tiling;
 mod tools;
@@ -29,9 +29,9 @@ mod values;
 
 use std::sync::Arc;
 
-pub(crate) use blueprint::{Blueprint, Layout};
 pub(crate) use emit::{File, Language, emit, validate};
 pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
+pub(crate) use kernel_set::{KernelSet, Layout};
 pub(crate) use launch::{Buffer, Launch};
 pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};
 pub(crate) use script::{Chunk, MOST_LOOKUPS};
@@ -52,6 +52,6 @@ pub(crate) fn readout_sweeps(job: &Job, limits: &Limits, settings: &Settings) ->
     if job.readout.width() == 0 {
         return Ok(1);
     }
-    let blueprint = Blueprint::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
-    Ok((blueprint.expect.len() + blueprint.marginals.len()) << u32::from(job.wants_gradients()))
+    let kernel_set = KernelSet::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
+    Ok((kernel_set.expect.len() + kernel_set.marginals.len()) << u32::from(job.wants_gradients()))
 }

@@ -2,9 +2,9 @@
 
 use std::f64::consts::{PI, TAU};
 
-use super::values::{Slot, Value, Values};
+use super::values::{Coefficient, Coefficients, Slot};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Linear, Op, PhaseTerm, Plan, Support, Turn};
+use crate::ir::plan::{AngleId, Dense, Linear, Op, PhaseTerm, Plan, Rotation, Support};
 use crate::support::bits::{bits, odd};
 
 /// How many gradients a thread keeps before its team sums them.
@@ -36,7 +36,7 @@ pub(super) struct Selection {
 
 /// Multiplies some registers by each value whose test holds. No value means -1.
 #[derive(Debug, Clone)]
-pub(super) struct Factor {
+pub(super) struct PhaseFactor {
     pub registers: u32,
     pub parts: Vec<(Test, Option<Slot>)>,
 }
@@ -44,17 +44,17 @@ pub(super) struct Factor {
 /// `bit` and `bits` are masks of the register's number.
 #[derive(Debug, Clone)]
 pub(super) enum RegisterOp {
-    /// A rotation of every pair, from [`Value::Shears`].
+    /// A rotation of every pair, from [`Coefficient::Shears`].
     Shear {
         bit: u32,
         slot: Slot,
     },
-    Turn {
+    Rotation {
         bit: u32,
         slot: Slot,
         on: Selection,
     },
-    Flip {
+    ControlledX {
         bit: u32,
         on: Selection,
     },
@@ -63,9 +63,9 @@ pub(super) enum RegisterOp {
         bits: [u32; 2],
         slot: Slot,
     },
-    Phase(Vec<Factor>),
-    /// Keeps the gradient of a turn.
-    TurnOverlap {
+    Phase(Vec<PhaseFactor>),
+    /// Keeps the gradient of a rotation.
+    RotationOverlap {
         bit: u32,
         on: Selection,
     },
@@ -143,9 +143,9 @@ fn picked(mask: u64, positions: &[u8]) -> u32 {
 /// Lowers the stages of one pass, in the order that they run.
 pub(super) struct Lowering<'a> {
     plan: &'a Plan,
-    values: &'a mut Values,
+    values: &'a mut Coefficients,
     backward: bool,
-    /// Generated kernels have cheaper forms of uncontrolled turns and of signs.
+    /// Generated kernels have cheaper forms of uncontrolled rotations and of signs.
     generated: bool,
     ops: Vec<RegisterOp>,
     /// For each slot of the pass's sums: the angle, and the factor that makes the sum its gradient.
@@ -154,17 +154,17 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a Plan, values: &'a mut Values, backward: bool, generated: bool) -> Self {
+    pub fn new(plan: &'a Plan, values: &'a mut Coefficients, backward: bool, generated: bool) -> Self {
         Self { plan, values, backward, generated, ops: Vec::new(), gradients: Vec::new(), flushed: 0 }
     }
 
     pub fn stage(&mut self, ops: &[&Op], placement: &Placement, is_last: bool) -> Vec<RegisterOp> {
         for op in ops {
             match op {
-                Op::Turn(turn) => self.turn(turn, placement),
-                Op::Flip(flip) => {
-                    let (bit, on) = (placement.bit(flip.target), placement.selection(flip.controls));
-                    self.ops.push(RegisterOp::Flip { bit, on });
+                Op::Rotation(rotation) => self.rotation(rotation, placement),
+                Op::ControlledX(cx) => {
+                    let (bit, on) = (placement.bit(cx.target), placement.selection(cx.controls));
+                    self.ops.push(RegisterOp::ControlledX { bit, on });
                 }
                 Op::Phase(terms) => self.phase(terms, Condition::ALWAYS, placement),
                 Op::Dense(dense) => self.dense(dense, placement),
@@ -201,20 +201,23 @@ impl<'a> Lowering<'a> {
         self.flushed = self.gradients.len();
     }
 
-    fn turn(&mut self, turn: &Turn, placement: &Placement) {
-        let half = turn.controls.and(Condition::ones(1 << turn.target));
-        let (first, last) =
-            if self.backward { (&turn.after, &turn.before) } else { (&turn.before, &turn.after) };
-        self.phase(first, half, placement);
-        let (bit, on) = (placement.bit(turn.target), placement.selection(turn.controls));
-        if self.is_wanted(turn.angle) {
-            self.keep(RegisterOp::TurnOverlap { bit, on }, turn.angle, 1.0);
-        }
-        let angle = self.angle(turn.angle).scaled(0.5);
-        let op = if self.generated && turn.controls == Condition::ALWAYS {
-            RegisterOp::Shear { bit, slot: self.values.push(&[Value::Shears(angle)]) }
+    fn rotation(&mut self, rotation: &Rotation, placement: &Placement) {
+        let half = rotation.controls.and(Condition::ones(1 << rotation.target));
+        let (first, last) = if self.backward {
+            (&rotation.after, &rotation.before)
         } else {
-            RegisterOp::Turn { bit, slot: self.values.push(&[Value::Circle(angle)]), on }
+            (&rotation.before, &rotation.after)
+        };
+        self.phase(first, half, placement);
+        let (bit, on) = (placement.bit(rotation.target), placement.selection(rotation.controls));
+        if self.is_wanted(rotation.angle) {
+            self.keep(RegisterOp::RotationOverlap { bit, on }, rotation.angle, 1.0);
+        }
+        let angle = self.angle(rotation.angle).scaled(0.5);
+        let op = if self.generated && rotation.controls == Condition::ALWAYS {
+            RegisterOp::Shear { bit, slot: self.values.push(&[Coefficient::Shears(angle)]) }
+        } else {
+            RegisterOp::Rotation { bit, slot: self.values.push(&[Coefficient::Circle(angle)]), on }
         };
         self.ops.push(op);
         self.phase(last, half, placement);
@@ -259,23 +262,23 @@ impl<'a> Lowering<'a> {
 
         // With the widest factors first, registers share the most partial products.
         groups.sort_by_key(|group| std::cmp::Reverse(group.0.count_ones()));
-        let factors: Vec<Factor> =
+        let factors: Vec<PhaseFactor> =
             groups.into_iter().filter_map(|group| self.factor(group.0, group.1)).collect();
         if !factors.is_empty() {
             self.ops.push(RegisterOp::Phase(factors));
         }
     }
 
-    fn factor(&mut self, registers: u32, terms: Vec<(Test, Linear)>) -> Option<Factor> {
+    fn factor(&mut self, registers: u32, terms: Vec<(Test, Linear)>) -> Option<PhaseFactor> {
         let is = |angle: &Linear, point: f64| {
             angle.as_constant().is_some_and(|value| ((value - point + PI).rem_euclid(TAU) - PI).abs() < 1e-14)
         };
         let part = |(test, angle): (Test, Linear)| {
             let is_sign = self.generated && is(&angle, PI);
-            (test, (!is_sign).then(|| self.values.push(&[Value::Circle(angle)])))
+            (test, (!is_sign).then(|| self.values.push(&[Coefficient::Circle(angle)])))
         };
         let parts: Vec<_> = terms.into_iter().filter(|term| !is(&term.1, 0.0)).map(part).collect();
-        (!parts.is_empty()).then_some(Factor { registers, parts })
+        (!parts.is_empty()).then_some(PhaseFactor { registers, parts })
     }
 
     /// Terms whose angles depend on the columns in the same way share one sum.
@@ -294,11 +297,15 @@ impl<'a> Lowering<'a> {
 }
 
 /// The entries of a dense operation or its adjoint, row by row, with its targets in either order.
-pub(super) fn matrix_values(dense: &Dense, swapped: bool, adjoint: bool) -> [Value; 16] {
+pub(super) fn matrix_values(dense: &Dense, swapped: bool, adjoint: bool) -> [Coefficient; 16] {
     let order = if swapped { [0, 2, 1, 3] } else { [0, 1, 2, 3] };
     std::array::from_fn(|index| {
         let (row, column) = (order[index / 4], order[index % 4]);
-        Value::Constant(if adjoint { dense.matrix[column][row].conj() } else { dense.matrix[row][column] })
+        Coefficient::Constant(if adjoint {
+            dense.matrix[column][row].conj()
+        } else {
+            dense.matrix[row][column]
+        })
     })
 }
 

@@ -6,15 +6,15 @@ use super::bitwise::mask_of;
 use super::kernel::{Kernel, shader};
 use super::limits::Geometry;
 use super::ops::matrix_values;
-use super::table::Code;
+use super::table::Opcode;
 use super::tools::item_kernel;
-use super::values::{Slot, Value, Values};
+use super::values::{Coefficient, Coefficients, Slot};
 use crate::ir::job::Condition;
-use crate::ir::plan::{Flip, Linear, Op, Pass, PhaseTerm, Plan, Support, Turn};
+use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support};
 
 #[derive(Debug, Clone)]
 pub(super) struct PlainGate {
-    pub code: Code,
+    pub code: Opcode,
     /// One thread works on the amplitudes that differ in these positions.
     pub targets: u64,
     pub support: Support,
@@ -35,12 +35,12 @@ impl PlainGate {
     }
 }
 
-pub(super) fn kernel(code: Code, has_own: bool, geometry: &Geometry) -> Arc<Kernel> {
+pub(super) fn kernel(code: Opcode, has_own: bool, geometry: &Geometry) -> Arc<Kernel> {
     item_kernel("plain", geometry.precision)
         .parameters(&["state_bits", "bit", "high_bit", "mask", "expected", "parity", "slot"])
         .writes("psi", "complex")
         .values()
-        .code(format!("{}const KIND = {}u;\n", Code::declarations(), code as u32))
+        .code(format!("{}const KIND = {}u;\n", Opcode::declarations(), code as u32))
         .any_value(has_own)
         .code(shader!("plain"))
         .finish()
@@ -51,7 +51,7 @@ pub(super) fn gates(
     plan: &Plan,
     pass: &Pass,
     geometry: &Geometry,
-    values: &mut Values,
+    values: &mut Coefficients,
 ) -> Option<Vec<PlainGate>> {
     let unmoved = pass.store.iter().enumerate().all(|(position, &place)| position == usize::from(place));
     if !unmoved || pass.live_before != geometry.width || geometry.shard_bits() < geometry.width {
@@ -59,15 +59,15 @@ pub(super) fn gates(
     }
     let mut list = List { plan, values, gates: Vec::new() };
     for stage in &pass.stages {
-        stage.moves.iter().for_each(|flip| list.flip(flip));
+        stage.moves.iter().for_each(|cx| list.cx(cx));
         for op in &stage.ops {
             match op {
-                Op::Turn(turn) => list.turn(turn),
-                Op::Flip(flip) => list.flip(flip),
+                Op::Rotation(rotation) => list.rotation(rotation),
+                Op::ControlledX(cx) => list.cx(cx),
                 Op::Phase(terms) => terms.iter().for_each(|term| list.phase(term, Condition::ALWAYS)),
                 Op::Dense(dense) => {
                     let entries = matrix_values(dense, dense.targets[0] > dense.targets[1], false);
-                    list.push(Code::Dense, mask_of(&dense.targets), Support::default(), &entries);
+                    list.push(Opcode::Dense, mask_of(&dense.targets), Support::default(), &entries);
                 }
             }
         }
@@ -77,45 +77,45 @@ pub(super) fn gates(
 
 struct List<'a> {
     plan: &'a Plan,
-    values: &'a mut Values,
+    values: &'a mut Coefficients,
     gates: Vec<PlainGate>,
 }
 
 impl List<'_> {
-    fn push(&mut self, code: Code, targets: u64, support: Support, values: &[Value]) {
+    fn push(&mut self, code: Opcode, targets: u64, support: Support, values: &[Coefficient]) {
         let slot = (!values.is_empty()).then(|| self.values.push(values));
         self.gates.push(PlainGate { code, targets, support, slot });
     }
 
-    fn flip(&mut self, flip: &Flip) {
-        self.push(Code::Flip, 1 << flip.target, Support { controls: flip.controls, parity: 0 }, &[]);
+    fn cx(&mut self, cx: &ControlledX) {
+        self.push(Opcode::ControlledX, 1 << cx.target, Support { controls: cx.controls, parity: 0 }, &[]);
     }
 
     fn phase(&mut self, term: &PhaseTerm, within: Condition) {
         if let Some(support) = super::ops::narrowed(term.support, within) {
             let angle = self.plan.angles[term.angle as usize].value.clone();
-            self.push(Code::Phase, 0, support, &[Value::Circle(angle)]);
+            self.push(Opcode::Phase, 0, support, &[Coefficient::Circle(angle)]);
         }
     }
 
     /// The phases that depend on the target alone join the rotation's sweep.
-    fn turn(&mut self, turn: &Turn) {
-        let (plan, half) = (self.plan, turn.controls.and(Condition::ones(1 << turn.target)));
+    fn rotation(&mut self, rotation: &Rotation) {
+        let (plan, half) = (self.plan, rotation.controls.and(Condition::ones(1 << rotation.target)));
         let joins = |term: &&PhaseTerm| term.support == Support::default();
         let joined = |terms: &[PhaseTerm]| {
             let mut sum = Linear::default();
             terms.iter().filter(joins).for_each(|term| sum.add(&plan.angles[term.angle as usize].value));
-            Value::Circle(sum)
+            Coefficient::Circle(sum)
         };
-        let rotation = Value::Circle(plan.angles[turn.angle as usize].value.scaled(0.5));
-        turn.before.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
-        let support = Support { controls: turn.controls, parity: 0 };
+        let circle = Coefficient::Circle(plan.angles[rotation.angle as usize].value.scaled(0.5));
+        rotation.before.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
+        let support = Support { controls: rotation.controls, parity: 0 };
         self.push(
-            Code::Turn,
-            1 << turn.target,
+            Opcode::Rotation,
+            1 << rotation.target,
             support,
-            &[joined(&turn.before), rotation, joined(&turn.after)],
+            &[joined(&rotation.before), circle, joined(&rotation.after)],
         );
-        turn.after.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
+        rotation.after.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::ops::{Factor, RegisterOp, Selection, Test};
+use super::ops::{PhaseFactor, RegisterOp, Selection, Test};
 use super::values::Slot;
 use crate::support::bits::bits;
 
@@ -70,19 +70,19 @@ impl Body {
         [define!(self, "{vector}.x"), define!(self, "{vector}.y")]
     }
 
-    /// Writes the operations of one round.
-    pub fn round(&mut self, ops: &[RegisterOp]) {
-        // Keeping a test from an earlier round would cost a register for the whole kernel.
+    /// Writes the operations of one stage.
+    pub fn stage(&mut self, ops: &[RegisterOp]) {
+        // Keeping a test from an earlier stage would cost a register for the whole kernel.
         self.tests.clear();
         self.overlaps.clear();
         for op in ops {
             match *op {
                 RegisterOp::Shear { bit, slot } => self.shear(bit, slot),
-                RegisterOp::Turn { bit, slot, on } => self.turn(bit, slot, on),
-                RegisterOp::Flip { bit, on } => self.flip(bit, on),
+                RegisterOp::Rotation { bit, slot, on } => self.rotation(bit, slot, on),
+                RegisterOp::ControlledX { bit, on } => self.cx(bit, on),
                 RegisterOp::Dense { bits, slot } => self.dense(bits, slot),
                 RegisterOp::Phase(ref factors) => self.phase(factors),
-                RegisterOp::TurnOverlap { bit, on } => self.turn_overlap(bit, on),
+                RegisterOp::RotationOverlap { bit, on } => self.rotation_overlap(bit, on),
                 RegisterOp::PhaseOverlap(ref selections) => self.phase_overlap(selections),
                 RegisterOp::Flush { first, count } => self.flush(first, count),
             }
@@ -149,14 +149,14 @@ impl Body {
         });
     }
 
-    fn turn(&mut self, bit: u32, slot: Slot, on: Selection) {
+    fn rotation(&mut self, bit: u32, slot: Slot, on: Selection) {
         let [cosine, sine] = self.value(slot, on.test);
         self.mix(bit, on.registers, |body, a, b| {
             (define!(body, "{cosine} * {a} - {sine} * {b}"), define!(body, "{sine} * {a} + {cosine} * {b}"))
         });
     }
 
-    fn flip(&mut self, bit: u32, on: Selection) {
+    fn cx(&mut self, bit: u32, on: Selection) {
         let holds = (!on.test.always()).then(|| self.test(on.test));
         self.mix(bit, on.registers, |body, a, b| match holds {
             None => (b, a),
@@ -210,7 +210,7 @@ impl Body {
         }
     }
 
-    fn multiplier(&mut self, factor: &Factor) -> Option<Multiplier> {
+    fn multiplier(&mut self, factor: &PhaseFactor) -> Option<Multiplier> {
         let (mut product, mut negative) = (None, None);
         for &(test, slot) in &factor.parts {
             if let Some(slot) = slot {
@@ -229,7 +229,7 @@ impl Body {
     }
 
     /// Multiplies each register once, by the product of its factors.
-    fn phase(&mut self, factors: &[Factor]) {
+    fn phase(&mut self, factors: &[PhaseFactor]) {
         // Sets of registers whose factors have been the same so far, with their product.
         let mut classes = vec![(u32::MAX >> (32 - self.states[0].len()), None)];
         for factor in factors {
@@ -260,7 +260,7 @@ impl Body {
         Some(sum.map_or(term, |sum| define!(self, "{sum} + {term}")))
     }
 
-    fn turn_overlap(&mut self, bit: u32, on: Selection) {
+    fn rotation_overlap(&mut self, bit: u32, on: Selection) {
         let mut sum = define!(self, "real()");
         for (low, high) in self.pairs(bit, on.registers) {
             for part in 0..2 {

@@ -1,9 +1,9 @@
-//! The buffers and launches that run a blueprint on a chunk of samples.
+//! The buffers and launches that run a kernel set on a chunk of samples.
 
 use std::ops::Range;
 
-use super::blueprint::{Blueprint, Routine};
 use super::kernel::SHARED_VALUE_BYTES;
+use super::kernel_set::{KernelSet, Routine};
 use super::launch::{Buffer, Cost, Launch};
 use super::tiled::Tiled;
 use crate::backend::{Ask, Step};
@@ -16,14 +16,14 @@ pub(crate) const MOST_LOOKUPS: usize = 1 << 20;
 /// Some samples of a call, which the device holds at once.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Chunk<'a> {
-    pub blueprint: &'a Blueprint,
+    pub kernel_set: &'a KernelSet,
     pub samples: u64,
     pub ask: Ask<'a>,
-    /// Whether all samples start from the same given amplitudes.
-    pub shares_given: bool,
+    /// Whether all samples start from the same initial amplitudes.
+    pub shares_initial: bool,
 }
 
-impl Blueprint {
+impl KernelSet {
     pub fn precision(&self) -> Precision {
         self.geometry.precision
     }
@@ -56,24 +56,24 @@ impl Blueprint {
         self.state_bits().saturating_sub(20).clamp(8, 12).min(self.shard_bits())
     }
 
-    /// The size of a shard of the given amplitudes, as a power of two, and the shards.
-    pub(super) fn given_shards(&self) -> (usize, Range<u32>) {
-        let bits = self.plan.given.min(self.shard_bits());
-        (bits, 0..1 << (self.plan.given - bits))
+    /// The size of a shard of the initial amplitudes, as a power of two, and the shards.
+    pub(super) fn initial_shards(&self) -> (usize, Range<u32>) {
+        let bits = self.plan.initial.min(self.shard_bits());
+        (bits, 0..1 << (self.plan.initial - bits))
     }
 
     /// The slots in a sample's sums.
     pub(super) fn sums_stride(&self) -> usize {
-        1 + self.probes.len() + self.gradients.len()
+        1 + self.terms.len() + self.gradients.len()
     }
 }
 
 impl Chunk<'_> {
     pub fn differentiates(&self) -> bool {
-        self.ask.cotangent.is_some() && self.blueprint.plan.first_backward_pass.is_some()
+        self.ask.cotangent.is_some() && self.kernel_set.plan.first_backward_pass.is_some()
     }
 
-    pub fn sums_probes(&self) -> bool {
+    pub fn sums_terms(&self) -> bool {
         self.ask.readout || self.ask.cotangent.is_some()
     }
 
@@ -81,48 +81,49 @@ impl Chunk<'_> {
         self.ask.draws.is_some() || self.ask.top > 0
     }
 
-    pub fn returns_given(&self) -> bool {
-        self.differentiates() && self.blueprint.plan.given_gradient
+    pub fn returns_initial(&self) -> bool {
+        self.differentiates() && self.kernel_set.plan.initial_gradient
     }
 
     /// Each buffer that it uses, with the bytes that it uses of it.
     pub fn buffers(&self) -> Vec<(Buffer, u64)> {
-        let (blueprint, samples) = (self.blueprint, self.samples);
-        let (real, amplitude) = (blueprint.real_bytes(), 2 * blueprint.real_bytes());
+        let (kernel_set, samples) = (self.kernel_set, self.samples);
+        let (real, amplitude) = (kernel_set.real_bytes(), 2 * kernel_set.real_bytes());
         let count = |length: usize| length as u64;
         let mut sizes = vec![
-            (Buffer::Table, 16 * count(blueprint.table.len())),
-            (Buffer::SharedValues, amplitude * count(blueprint.values.shared.len()) + SHARED_VALUE_BYTES),
-            (Buffer::OwnValues, amplitude * (samples * count(blueprint.values.own.len())).max(1)),
+            (Buffer::Table, 16 * count(kernel_set.table.len())),
+            (Buffer::SharedValues, amplitude * count(kernel_set.values.shared.len()) + SHARED_VALUE_BYTES),
+            (Buffer::OwnValues, amplitude * (samples * count(kernel_set.values.own.len())).max(1)),
         ];
-        let shard = (amplitude * samples) << blueprint.shard_bits();
-        sizes.extend(blueprint.shards().map(|number| (Buffer::Psi(number), shard)));
-        let (given_bits, given_shards) = blueprint.given_shards();
-        let given_rows = if self.shares_given && !self.returns_given() { 1 } else { samples };
+        let shard = (amplitude * samples) << kernel_set.shard_bits();
+        sizes.extend(kernel_set.shards().map(|number| (Buffer::Psi(number), shard)));
+        let (initial_bits, initial_shards) = kernel_set.initial_shards();
+        let initial_rows = if self.shares_initial && !self.returns_initial() { 1 } else { samples };
         sizes.extend(
-            given_shards.map(|number| (Buffer::Given(number), (amplitude * given_rows) << given_bits)),
+            initial_shards
+                .map(|number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits)),
         );
 
-        if self.sums_probes() {
-            let tiled = blueprint.expect.iter().chain(&blueprint.backward);
-            let partials = tiled.map(|tiled| tiled.partials(samples, &blueprint.geometry));
+        if self.sums_terms() {
+            let tiled = kernel_set.expect.iter().chain(&kernel_set.backward);
+            let partials = tiled.map(|tiled| tiled.partials(samples, &kernel_set.geometry));
             let partials =
-                partials.chain(blueprint.marginals.iter().map(|marginal| marginal.partials(samples)));
+                partials.chain(kernel_set.marginals.iter().map(|marginal| marginal.partials(samples)));
             sizes.push((Buffer::Partials, real * partials.fold(1, u64::max)));
-            sizes.push((Buffer::Sums, real * samples * count(blueprint.sums_stride())));
+            sizes.push((Buffer::Sums, real * samples * count(kernel_set.sums_stride())));
         }
         if self.ask.readout {
             sizes.extend(self.marginal_pieces(Buffer::Marginal));
         }
         if self.differentiates() {
-            sizes.extend(blueprint.shards().map(|number| (Buffer::Lambda(number), shard)));
-            sizes.push((Buffer::Weights, real * samples * count(1 + blueprint.probes.len())));
+            sizes.extend(kernel_set.shards().map(|number| (Buffer::Lambda(number), shard)));
+            sizes.push((Buffer::Weights, real * samples * count(1 + kernel_set.terms.len())));
             sizes.extend(self.marginal_pieces(Buffer::MarginalWeights));
         }
         if self.searches() {
-            let blocks = 1 << (blueprint.state_bits() - blueprint.block_bits());
+            let blocks = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
             let draws = self.ask.draws.map_or(0, |draws| count(draws.width));
-            let likely = count(self.ask.top).min(blocks) << blueprint.block_bits();
+            let likely = count(self.ask.top).min(blocks) << kernel_set.block_bits();
             let lookups = (samples * draws.max(likely)).clamp(1, MOST_LOOKUPS as u64);
             sizes.push((Buffer::Blocks, amplitude * samples * blocks));
             sizes.extend([
@@ -135,16 +136,16 @@ impl Chunk<'_> {
     }
 
     fn marginal_pieces(&self, buffer: fn(u32, u32) -> Buffer) -> impl Iterator<Item = (Buffer, u64)> {
-        self.blueprint.marginals.iter().flat_map(move |marginal| {
-            let bytes = self.blueprint.real_bytes() * self.samples * marginal.outcomes();
+        self.kernel_set.marginals.iter().flat_map(move |marginal| {
+            let bytes = self.kernel_set.real_bytes() * self.samples * marginal.outcomes();
             (0..marginal.pieces()).map(move |piece| (buffer(marginal.number, piece), bytes))
         })
     }
 
     /// The buffers that must hold zeros before [`Self::forward`].
     pub fn cleared(&self) -> Vec<(Buffer, u64)> {
-        let plan = &self.blueprint.plan;
-        let starts_whole = plan.passes[0].live_before > plan.given;
+        let plan = &self.kernel_set.plan;
+        let starts_whole = plan.passes[0].live_before > plan.initial;
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
             Buffer::Psi(_) => starts_whole,
@@ -155,10 +156,10 @@ impl Chunk<'_> {
 
     /// Makes the final states and sums what was asked of them.
     pub fn forward(&self) -> Vec<Launch> {
-        let (blueprint, samples) = (self.blueprint, self.samples);
-        let Blueprint { geometry, tools, .. } = blueprint;
-        let mut launches = self.copy_given(true);
-        for routine in &blueprint.forward {
+        let (kernel_set, samples) = (self.kernel_set, self.samples);
+        let KernelSet { geometry, tools, .. } = kernel_set;
+        let mut launches = self.copy_initial(true);
+        for routine in &kernel_set.forward {
             launches.extend(match routine {
                 Routine::Tiled(tiled) => self.pass(tiled),
                 Routine::Plain(launch, amplitudes) => {
@@ -172,38 +173,39 @@ impl Chunk<'_> {
             });
         }
         if self.ask.readout {
-            launches.extend(blueprint.expect.iter().flat_map(|survey| self.tiled(survey)));
-            for marginal in &blueprint.marginals {
+            launches
+                .extend(kernel_set.expect.iter().flat_map(|measurement_group| self.tiled(measurement_group)));
+            for marginal in &kernel_set.marginals {
                 launches.extend(
-                    blueprint.shards().flat_map(|shard| marginal.sum(shard, samples, tools, geometry)),
+                    kernel_set.shards().flat_map(|shard| marginal.sum(shard, samples, tools, geometry)),
                 );
             }
-        } else if self.sums_probes() {
-            launches.extend(self.tiled(&blueprint.norm));
+        } else if self.sums_terms() {
+            launches.extend(self.tiled(&kernel_set.norm));
         }
         if self.searches() {
-            launches.extend(blueprint.shards().flat_map(|shard| self.blocks(shard)));
+            launches.extend(kernel_set.shards().flat_map(|shard| self.blocks(shard)));
         }
         launches
     }
 
     /// Builds lambda and undoes the passes, which uses up the final states.
     pub fn backward(&self) -> Vec<Launch> {
-        let blueprint = self.blueprint;
-        let Blueprint { geometry, tools, .. } = blueprint;
+        let kernel_set = self.kernel_set;
+        let KernelSet { geometry, tools, .. } = kernel_set;
         if !self.differentiates() {
             return Vec::new();
         }
         let mut launches: Vec<Launch> =
-            blueprint.observe.iter().flat_map(|survey| self.tiled(survey)).collect();
-        for marginal in &blueprint.marginals {
+            kernel_set.observe.iter().flat_map(|measurement_group| self.tiled(measurement_group)).collect();
+        for marginal in &kernel_set.marginals {
             launches.extend(
-                blueprint.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),
+                kernel_set.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),
             );
         }
-        launches.extend(blueprint.backward.iter().flat_map(|tiled| self.pass(tiled)));
-        if self.returns_given() {
-            launches.extend(self.copy_given(false));
+        launches.extend(kernel_set.backward.iter().flat_map(|tiled| self.pass(tiled)));
+        if self.returns_initial() {
+            launches.extend(self.copy_initial(false));
         }
         launches
     }
@@ -216,27 +218,27 @@ impl Chunk<'_> {
 
     /// Finishes the draws in [`Buffer::Rests`]. `blocks` rise, and count through the whole chunk.
     pub fn pick(&self, blocks: &[u64]) -> Vec<Launch> {
-        let blueprint = self.blueprint;
-        let cost = Cost::traffic(1 << (blueprint.block_bits() - 1));
+        let kernel_set = self.kernel_set;
+        let cost = Cost::traffic(1 << (kernel_set.block_bits() - 1));
         let launches = self.by_shard(blocks).flat_map(|(psi, items)| {
             Launch::new(
-                &blueprint.tools.pick,
+                &kernel_set.tools.pick,
                 vec![psi, Buffer::Starts, Buffer::Rests, Buffer::Found],
                 Step::Readout,
             )
-            .set("block_bits", blueprint.block_bits())
-            .for_items(items, cost, &blueprint.geometry)
+            .set("block_bits", kernel_set.block_bits())
+            .for_items(items, cost, &kernel_set.geometry)
         });
         launches.collect()
     }
 
     /// Finds the probabilities in these blocks, which rise.
     pub fn gather(&self, blocks: &[u64]) -> Vec<Launch> {
-        let (blueprint, bits) = (self.blueprint, self.blueprint.block_bits());
+        let (kernel_set, bits) = (self.kernel_set, self.kernel_set.block_bits());
         let launches = self.by_shard(blocks).flat_map(|(psi, items)| {
-            Launch::new(&blueprint.tools.gather, vec![psi, Buffer::Starts, Buffer::Found], Step::Readout)
+            Launch::new(&kernel_set.tools.gather, vec![psi, Buffer::Starts, Buffer::Found], Step::Readout)
                 .set("block_bits", bits)
-                .for_items(items.start << bits..items.end << bits, Cost::traffic(1), &blueprint.geometry)
+                .for_items(items.start << bits..items.end << bits, Cost::traffic(1), &kernel_set.geometry)
         });
         launches.collect()
     }
@@ -249,7 +251,7 @@ impl Chunk<'_> {
     /// The shard that holds a block, and the block's address in it.
     fn locate(&self, block: u64) -> (u32, u32) {
         let (index, buffer_bits) =
-            (block << self.blueprint.block_bits(), self.blueprint.geometry.target.buffer);
+            (block << self.kernel_set.block_bits(), self.kernel_set.geometry.target.buffer);
         ((index >> buffer_bits) as u32, (index & low_bits(buffer_bits)) as u32)
     }
 
@@ -261,8 +263,8 @@ impl Chunk<'_> {
     }
 
     fn tiled(&self, tiled: &Tiled) -> Vec<Launch> {
-        let blueprint = self.blueprint;
-        tiled.launches(self.samples, blueprint.sums_stride() as u64, &blueprint.tools, &blueprint.geometry)
+        let kernel_set = self.kernel_set;
+        tiled.launches(self.samples, kernel_set.sums_stride() as u64, &kernel_set.tools, &kernel_set.geometry)
     }
 
     fn pass(&self, tiled: &Tiled) -> Vec<Launch> {
@@ -270,42 +272,42 @@ impl Chunk<'_> {
     }
 
     fn with_own_stride(&self, launch: Launch) -> Launch {
-        launch.set("own_stride", self.blueprint.values.own.len())
+        launch.set("own_stride", self.kernel_set.values.own.len())
     }
 
-    /// Copies the given amplitudes to the start of psi, or the start of lambda back in their place.
-    fn copy_given(&self, inward: bool) -> Vec<Launch> {
-        let blueprint = self.blueprint;
-        let ((bits, shards), state) = (blueprint.given_shards(), 1u64 << blueprint.shard_bits());
+    /// Copies the initial amplitudes to the start of psi, or the start of lambda back in their place.
+    fn copy_initial(&self, inward: bool) -> Vec<Launch> {
+        let kernel_set = self.kernel_set;
+        let ((bits, shards), state) = (kernel_set.initial_shards(), 1u64 << kernel_set.shard_bits());
         let launches = shards.flat_map(|shard| {
             let (original, copy, step) = if inward {
-                let stride = u64::from(!self.shares_given) << bits;
-                ((Buffer::Given(shard), stride), (Buffer::Psi(shard), state), Step::Upload)
+                let stride = u64::from(!self.shares_initial) << bits;
+                ((Buffer::Initial(shard), stride), (Buffer::Psi(shard), state), Step::Upload)
             } else {
-                ((Buffer::Lambda(shard), state), (Buffer::Given(shard), 1 << bits), Step::ReadBack)
+                ((Buffer::Lambda(shard), state), (Buffer::Initial(shard), 1 << bits), Step::ReadBack)
             };
-            Launch::new(&blueprint.tools.copy, vec![original.0, copy.0], step)
+            Launch::new(&kernel_set.tools.copy, vec![original.0, copy.0], step)
                 .set("row_bits", bits)
                 .set("original_stride", original.1)
                 .set("copy_stride", copy.1)
-                .for_items(0..self.samples << bits, Cost::traffic(2), &blueprint.geometry)
+                .for_items(0..self.samples << bits, Cost::traffic(2), &kernel_set.geometry)
         });
         launches.collect()
     }
 
     fn blocks(&self, shard: u32) -> Vec<Launch> {
-        let blueprint = self.blueprint;
+        let kernel_set = self.kernel_set;
         // Sixteen neighbours read one run at a time.
-        let (block_bits, lane_bits) = (blueprint.block_bits(), blueprint.block_bits().min(4));
-        let blocks = self.samples << (blueprint.shard_bits() - block_bits);
-        Launch::new(&blueprint.tools.blocks, vec![Buffer::Psi(shard), Buffer::Blocks], Step::Readout)
+        let (block_bits, lane_bits) = (kernel_set.block_bits(), kernel_set.block_bits().min(4));
+        let blocks = self.samples << (kernel_set.shard_bits() - block_bits);
+        Launch::new(&kernel_set.tools.blocks, vec![Buffer::Psi(shard), Buffer::Blocks], Step::Readout)
             .set("block_bits", block_bits)
             .set("lane_bits", lane_bits)
             .set("blocks_at", u64::from(shard) * blocks)
             .for_items(
                 0..blocks << lane_bits,
                 Cost::traffic(1 << (block_bits - lane_bits)),
-                &blueprint.geometry,
+                &kernel_set.geometry,
             )
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::kernel::{Kernel, shader};
 use super::limits::Geometry;
 use super::ops::{RegisterOp, Selection, Test};
-use super::sweep::{Address, Sweep};
+use super::thread::{Address, ThreadCode};
 use super::values::Slot;
 
 /// The table that all fixed kernels of a job read.
@@ -16,30 +16,30 @@ const ENDS_DENSE: u32 = 8;
 const ENDS_FLUSHED: u32 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Code {
-    Turn,
-    Flip,
+pub(super) enum Opcode {
+    Rotation,
+    ControlledX,
     Dense,
     /// Multiplies the thread's running factor by a value.
-    Factor,
+    PhaseFactor,
     /// Does the same, then applies the factor and starts a new one.
     Phase,
-    TurnOverlap,
+    RotationOverlap,
     PhaseOverlap,
     /// Keeps the sum of the overlaps since the last.
     Keep,
 }
 
-impl Code {
+impl Opcode {
     /// The constants by which shaders know the codes.
     pub fn declarations() -> String {
         let names = [
-            (Self::Turn, "TURN"),
-            (Self::Flip, "FLIP"),
+            (Self::Rotation, "ROTATION"),
+            (Self::ControlledX, "CONTROLLED_X"),
             (Self::Dense, "DENSE"),
-            (Self::Factor, "FACTOR"),
+            (Self::PhaseFactor, "FACTOR"),
             (Self::Phase, "PHASE"),
-            (Self::TurnOverlap, "TURN_OVERLAP"),
+            (Self::RotationOverlap, "ROTATION_OVERLAP"),
             (Self::PhaseOverlap, "PHASE_OVERLAP"),
             (Self::Keep, "KEEP"),
         ];
@@ -48,10 +48,10 @@ impl Code {
 }
 
 /// The kernel for every sweep with this direction and number of bindings.
-pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
-    let name = if sweep.backward { "table_backward" } else { "table" };
-    let draft = (sweep.tiling)
-        .draft(name, geometry, &[true; 2][..sweep.states()], sweep.states() * sweep.registers())
+pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
+    let name = if pass_code.backward { "table_backward" } else { "table" };
+    let draft = (pass_code.tiling)
+        .draft(name, geometry, &[true; 2][..pass_code.states()], pass_code.states() * pass_code.registers())
         .any_team()
         .values()
         .parameters(&[
@@ -64,9 +64,9 @@ pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
             "unwritten",
         ])
         .reads("table", "vec4<u32>")
-        .code(Code::declarations())
+        .code(Opcode::declarations())
         .any_value(true);
-    let draft = if sweep.backward {
+    let draft = if pass_code.backward {
         draft.sums(0).code(shader!("table_backward"))
     } else {
         draft.code(shader!("table_forward"))
@@ -75,14 +75,14 @@ pub(super) fn kernel(sweep: &Sweep, geometry: &Geometry) -> Arc<Kernel> {
 }
 
 /// Adds a sweep to the table, and returns the parameters that point the kernel at it.
-pub(super) fn describe(sweep: &Sweep, table: &mut Table) -> Vec<(&'static str, u32)> {
-    let (load_at, store_at) = (push_address(table, &sweep.load), push_address(table, &sweep.store));
-    let slots: Vec<u32> = sweep.rounds.iter().map(|round| push_address(table, &round.slots)).collect();
+pub(super) fn describe(pass_code: &ThreadCode, table: &mut Table) -> Vec<(&'static str, u32)> {
+    let (load_at, store_at) = (push_address(table, &pass_code.load), push_address(table, &pass_code.store));
+    let slots: Vec<u32> = pass_code.stages.iter().map(|stage| push_address(table, &stage.slots)).collect();
     let mut segments = Vec::new();
-    for (index, round) in sweep.rounds.iter().enumerate() {
+    for (index, stage) in pass_code.stages.iter().enumerate() {
         let mut start = table.len() as u32;
         let mut open = None;
-        for op in &round.ops {
+        for op in &stage.ops {
             segments.extend(open.take());
             let end = table.len() as u32;
             let ending = match *op {
@@ -106,8 +106,8 @@ pub(super) fn describe(sweep: &Sweep, table: &mut Table) -> Vec<(&'static str, u
         ("slots_at", slots[0]),
         ("segments_at", segments_at),
         ("segments_end", table.len() as u32),
-        ("unread", sweep.unread),
-        ("unwritten", sweep.unwritten),
+        ("unread", pass_code.unread),
+        ("unwritten", pass_code.unwritten),
     ]
 }
 
@@ -122,7 +122,7 @@ fn push_address(table: &mut Table, address: &Address) -> u32 {
 }
 
 fn push_op(table: &mut Table, op: &RegisterOp) {
-    let mut push = |code: Code, bits: u32, on: Selection, slot: Option<Slot>| {
+    let mut push = |code: Opcode, bits: u32, on: Selection, slot: Option<Slot>| {
         let Test { mask, value, parity, odd } = on.test;
         let head = bits | u32::from(odd) << 3 | (code as u32) << 4 | (on.registers & 255) << 8;
         let slot =
@@ -133,23 +133,24 @@ fn push_op(table: &mut Table, op: &RegisterOp) {
     match *op {
         RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
         RegisterOp::Dense { .. } | RegisterOp::Flush { .. } => unreachable!("these end a segment"),
-        RegisterOp::Turn { bit, slot, on } => push(Code::Turn, bit, on, Some(slot)),
-        RegisterOp::Flip { bit, on } => push(Code::Flip, bit, on, None),
+        RegisterOp::Rotation { bit, slot, on } => push(Opcode::Rotation, bit, on, Some(slot)),
+        RegisterOp::ControlledX { bit, on } => push(Opcode::ControlledX, bit, on, None),
         RegisterOp::Phase(ref factors) => {
             for factor in factors {
                 for (index, &(test, slot)) in factor.parts.iter().enumerate() {
-                    let code = if index + 1 == factor.parts.len() { Code::Phase } else { Code::Factor };
+                    let code =
+                        if index + 1 == factor.parts.len() { Opcode::Phase } else { Opcode::PhaseFactor };
                     push(code, 0, Selection { registers: factor.registers, test }, slot);
                 }
             }
         }
-        RegisterOp::TurnOverlap { bit, on } => {
-            push(Code::TurnOverlap, bit, on, None);
-            push(Code::Keep, 0, all, None);
+        RegisterOp::RotationOverlap { bit, on } => {
+            push(Opcode::RotationOverlap, bit, on, None);
+            push(Opcode::Keep, 0, all, None);
         }
         RegisterOp::PhaseOverlap(ref selections) => {
-            selections.iter().for_each(|&on| push(Code::PhaseOverlap, 0, on, None));
-            push(Code::Keep, 0, all, None);
+            selections.iter().for_each(|&on| push(Opcode::PhaseOverlap, 0, on, None));
+            push(Opcode::Keep, 0, all, None);
         }
     }
 }

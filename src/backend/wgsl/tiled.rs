@@ -66,7 +66,7 @@ impl Tiled {
 
     /// The tiles of one launch: a power of two, so that sums are folded in the same order in any batch.
     fn slice(&self, geometry: &Geometry) -> u64 {
-        let by_time = self.cost.slice(geometry, 1 << self.tiling.seat_bits);
+        let by_time = self.cost.slice(geometry, 1 << self.tiling.local_tile_bits);
         by_time.min(1 << (MOST_PARTIALS / self.slots().max(1)).ilog2())
     }
 
@@ -86,7 +86,7 @@ impl Tiled {
         tools: &Tools,
         geometry: &Geometry,
     ) -> Vec<Launch> {
-        let Tiling { outer_bits, seat_bits, .. } = self.tiling;
+        let Tiling { outer_bits, local_tile_bits, .. } = self.tiling;
         let per_group = samples << (outer_bits - self.tiling.group_bits());
         let mut launches = Vec::new();
         for group in 0..1 << self.tiling.group_bits() {
@@ -95,7 +95,7 @@ impl Tiled {
             let shards = states.flat_map(|state| self.tiling.shards(group).map(state));
             bound.buffers.iter_mut().zip(shards).for_each(|(buffer, shard)| *buffer = shard);
             for tiles in slices(group * per_group..(group + 1) * per_group, self.slice(geometry)) {
-                let launch = bound.over(tiles.clone(), 1 << seat_bits, self.cost, geometry);
+                let launch = bound.over(tiles.clone(), 1 << local_tile_bits, self.cost, geometry);
                 let (slots, sums_at) =
                     (self.slots(), (tiles.start >> outer_bits) * sums_stride + self.sums.start);
                 if slots == 0 {

@@ -1,7 +1,7 @@
 //! How tiles are dealt out to workgroups, and which buffers of a split state a launch binds.
 
 use super::bitwise::spread;
-use super::kernel::{Draft, shader};
+use super::kernel::{KernelSource, shader};
 use super::limits::Geometry;
 
 /// The names of the bindings of the first and the second state.
@@ -11,8 +11,8 @@ pub(super) const STATE_NAMES: [&str; 2] = ["psi", "lambda"];
 pub(super) struct Tiling {
     /// A team of `2^team_bits` threads shares a tile.
     pub team_bits: usize,
-    /// A workgroup holds `2^seat_bits` teams.
-    pub seat_bits: usize,
+    /// A workgroup holds `2^local_tile_bits` teams.
+    pub local_tile_bits: usize,
     /// A sample has `2^outer_bits` tiles.
     pub outer_bits: usize,
     /// The bits of a shard's number that are the same throughout a tile. They are the top bits of the
@@ -27,7 +27,7 @@ impl Tiling {
     pub fn new(geometry: &Geometry, team_bits: usize, outer: u64, bound: Vec<u64>) -> Self {
         Self {
             team_bits,
-            seat_bits: geometry.full_workgroup.saturating_sub(team_bits),
+            local_tile_bits: geometry.full_workgroup.saturating_sub(team_bits),
             outer_bits: outer.count_ones() as usize,
             outer_shards: outer >> geometry.shard_bits(),
             bound,
@@ -35,7 +35,7 @@ impl Tiling {
     }
 
     pub fn thread_bits(&self) -> usize {
-        self.team_bits + self.seat_bits
+        self.team_bits + self.local_tile_bits
     }
 
     pub fn group_bits(&self) -> usize {
@@ -55,8 +55,8 @@ impl Tiling {
         geometry: &Geometry,
         writes: &[bool],
         amplitudes: usize,
-    ) -> Draft {
-        let mut draft = Draft::new(name, geometry.precision, self.thread_bits())
+    ) -> KernelSource {
+        let mut draft = KernelSource::new(name, geometry.precision, self.thread_bits())
             .parameters(&["outer_bits", "state_bits", "team_bits"])
             .code(format!(
                 "var<workgroup> amplitudes: array<complex, {}>;\n",
@@ -91,7 +91,7 @@ impl Tiling {
     }
 }
 
-impl Draft {
+impl KernelSource {
     /// For fixed kernels, which serve teams of any size.
     pub fn any_team(self) -> Self {
         self.code("fn team_bits() -> u32 {\n    return launch.team_bits;\n}\n")

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kernel::{Draft, Kernel, shader};
+use super::kernel::{Kernel, KernelSource, shader};
 use super::launch::{Buffer, Cost, Launch};
 use super::limits::Geometry;
 use crate::backend::Step;
@@ -11,8 +11,8 @@ use crate::ir::job::Precision;
 /// Kernels without tiles use 256 threads, which every device has.
 const ITEM_THREAD_BITS: usize = 8;
 
-pub(super) fn item_kernel(name: &'static str, precision: Precision) -> Draft {
-    Draft::new(name, precision, ITEM_THREAD_BITS)
+pub(super) fn item_kernel(name: &'static str, precision: Precision) -> KernelSource {
+    KernelSource::new(name, precision, ITEM_THREAD_BITS)
 }
 
 fn copy_kernel(precision: Precision) -> Arc<Kernel> {
@@ -98,7 +98,7 @@ pub(super) struct Fold {
 /// The launch that ends every submission, by adding 1 to [`Buffer::Stamps`].
 pub(crate) fn stamp() -> Launch {
     let kernel =
-        Draft::new("stamp", Precision::F32, 0).writes("stamps", "u32").code(shader!("stamp")).finish();
+        KernelSource::new("stamp", Precision::F32, 0).writes("stamps", "u32").code(shader!("stamp")).finish();
     Launch { workgroups: 1, ..Launch::new(&kernel, vec![Buffer::Stamps], Step::ReadBack) }
 }
 

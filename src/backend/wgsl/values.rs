@@ -12,7 +12,7 @@ use crate::support::linalg::C64;
 const ALIGNMENT: usize = 256;
 
 #[derive(Debug, Clone)]
-pub(super) enum Value {
+pub(super) enum Coefficient {
     Constant(C64),
     /// The cosine and sine of an angle.
     Circle(Linear),
@@ -21,7 +21,7 @@ pub(super) enum Value {
     Shears(Linear),
 }
 
-impl Value {
+impl Coefficient {
     fn angle(&self) -> Option<&Linear> {
         match self {
             Self::Constant(_) => None,
@@ -64,31 +64,31 @@ impl Slot {
 
 /// The values of one pass.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Block {
+pub(super) struct ValueRange {
     pub shared: Range<usize>,
     pub own: Range<usize>,
 }
 
 /// The values of all passes.
 #[derive(Debug)]
-pub(super) struct Values {
-    pub shared: Vec<Value>,
-    pub own: Vec<Value>,
+pub(super) struct Coefficients {
+    pub shared: Vec<Coefficient>,
+    pub own: Vec<Coefficient>,
     /// For each column, whether it may differ between samples.
     pub varying: Vec<bool>,
     value_bytes: usize,
     starts: (usize, usize),
 }
 
-impl Values {
+impl Coefficients {
     pub fn new(varying: Vec<bool>, precision: Precision) -> Self {
         let value_bytes = precision.amplitude_bytes();
         Self { shared: Vec::new(), own: Vec::new(), varying, value_bytes, starts: (0, 0) }
     }
 
     /// Places these side by side, and returns the slot of the first.
-    pub fn push(&mut self, values: &[Value]) -> Slot {
-        let mut terms = values.iter().filter_map(Value::angle).flat_map(|angle| &angle.terms);
+    pub fn push(&mut self, values: &[Coefficient]) -> Slot {
+        let mut terms = values.iter().filter_map(Coefficient::angle).flat_map(|angle| &angle.terms);
         let bytes = (self.shared.len() - self.starts.0 + values.len()) * self.value_bytes;
         let is_own = bytes as u64 > SHARED_VALUE_BYTES || terms.any(|term| self.varying[term.0 as usize]);
         let (list, start) =
@@ -99,10 +99,11 @@ impl Values {
     }
 
     /// Closes the block that holds the values pushed since the last call.
-    pub fn end_block(&mut self) -> Block {
-        let block = Block { shared: self.starts.0..self.shared.len(), own: self.starts.1..self.own.len() };
+    pub fn end_block(&mut self) -> ValueRange {
+        let block =
+            ValueRange { shared: self.starts.0..self.shared.len(), own: self.starts.1..self.own.len() };
         let padded = self.shared.len().next_multiple_of(ALIGNMENT / self.value_bytes);
-        self.shared.resize(padded, Value::Constant(C64::ZERO));
+        self.shared.resize(padded, Coefficient::Constant(C64::ZERO));
         self.starts = (self.shared.len(), self.own.len());
         block
     }

@@ -51,14 +51,14 @@ pub(crate) fn measure(setup: &Setup<'_>) -> Result<Record> {
     let targets: Vec<_> =
         setup.devices.iter().flat_map(|it| tiers(it).into_iter().map(move |tier| (it, tier))).collect();
     let start = Instant::now();
-    let mut session = Session { setup, start, deadline: start, references: FxHashMap::default() };
+    let mut benchmark = Benchmark { setup, start, deadline: start, references: FxHashMap::default() };
     let mut devices = Vec::new();
     for (index, (device, tier)) in targets.iter().enumerate() {
         // What one device leaves of its share goes to the others.
         let weights: f64 = targets[index..].iter().map(|(device, _)| weight(device)).sum();
         let left = setup.budget.saturating_sub(start.elapsed());
-        session.deadline = Instant::now() + left.mul_f64(weight(device) / weights);
-        let record = session.device(device, *tier)?;
+        benchmark.deadline = Instant::now() + left.mul_f64(weight(device) / weights);
+        let record = benchmark.device(device, *tier)?;
         (setup.listen)(Event::Finished(&record))?;
         devices.push(record);
     }
@@ -94,7 +94,7 @@ struct Pace {
     reference: f64,
 }
 
-struct Session<'a> {
+struct Benchmark<'a> {
     setup: &'a Setup<'a>,
     start: Instant,
     /// When the present device's share of the budget ends.
@@ -103,7 +103,7 @@ struct Session<'a> {
     references: FxHashMap<usize, (Results, f64)>,
 }
 
-impl Session<'_> {
+impl Benchmark<'_> {
     fn device(&mut self, device: &Device, tier: Option<Kernels>) -> Result<DeviceRecord> {
         let setup = self.setup;
         let options = setup.options.clone().device(&device.id).kernels(tier.unwrap_or(Kernels::Auto));

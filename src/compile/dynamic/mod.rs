@@ -12,12 +12,12 @@ use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
 use crate::ir::job::{Job, Readout};
-use crate::runtime::devices::{Compiled, lock};
+use crate::runtime::devices::{CompiledJob, lock};
 use crate::support::bits::BitSet;
 
 #[derive(Default)]
-pub(crate) struct Code {
-    pub ops: Vec<Op>,
+pub(crate) struct DynamicCode {
+    pub ops: Vec<Statement>,
     /// The `prepare`s, as indices of the circuit's body. Their qubits are fresh, so they can all act first.
     pub prepares: Vec<usize>,
     pub prepared: Vec<Qubit>,
@@ -27,7 +27,7 @@ pub(crate) struct Code {
     open: bool,
 }
 
-pub(crate) enum Op {
+pub(crate) enum Statement {
     Gates(Segment),
     /// Without a bit it is a reset.
     Measure {
@@ -65,20 +65,21 @@ pub(crate) struct Segment {
 type Start = (Vec<Qubit>, bool);
 
 pub(crate) struct SegmentJob {
-    pub compiled: Compiled,
+    pub compiled: CompiledJob,
     /// The expression node behind each column.
     pub nodes: Vec<u32>,
 }
 
-impl Code {
+impl DynamicCode {
     pub fn for_shots(circuit: &Circuit) -> Self {
         let mut code = Self::new(circuit, &circuit.body);
         if shows_registers(circuit) {
             code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
         } else {
             code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
-            code.ops
-                .extend((0..).zip(&code.shown).map(|(qubit, bit)| Op::Measure { qubit, bit: Some(*bit) }));
+            code.ops.extend(
+                (0..).zip(&code.shown).map(|(qubit, bit)| Statement::Measure { qubit, bit: Some(*bit) }),
+            );
         }
         code
     }
@@ -91,11 +92,11 @@ impl Code {
     /// The job of each run of gates, on the qubits that it touches.
     #[cfg(feature = "cli")]
     pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
-        let mut given = !self.prepares.is_empty();
+        let mut initial = !self.prepares.is_empty();
         self.ops.iter().filter_map(move |op| {
-            let Op::Gates(segment) = op else { return None };
+            let Statement::Gates(segment) = op else { return None };
             let qubits: Vec<Qubit> = segment.touched.ones().collect();
-            let job = segment.job(&qubits, std::mem::replace(&mut given, true)).compiled.job().clone();
+            let job = segment.job(&qubits, std::mem::replace(&mut initial, true)).compiled.job().clone();
             Some((qubits, job))
         })
     }
@@ -117,29 +118,30 @@ impl Code {
             Instruction::Gate(gate) => self.add_gate(gate),
             Instruction::Prepare(_) => {}
             Instruction::Measure { qubit, bit } => {
-                self.ops.push(Op::Measure { qubit: *qubit, bit: Some(*bit) })
+                self.ops.push(Statement::Measure { qubit: *qubit, bit: Some(*bit) })
             }
-            Instruction::Reset { qubit } => self.ops.push(Op::Measure { qubit: *qubit, bit: None }),
+            Instruction::Reset { qubit } => self.ops.push(Statement::Measure { qubit: *qubit, bit: None }),
             Instruction::Assign { bits, value } => {
-                self.ops.push(Op::Assign { bits: bits.clone(), value: value.clone() })
+                self.ops.push(Statement::Assign { bits: bits.clone(), value: value.clone() })
             }
             Instruction::If { condition, then, otherwise } => {
-                let mut jump = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, then);
+                let mut jump =
+                    self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, then);
                 if !otherwise.is_empty() {
-                    let past_then = self.block(Op::Jump { to: 0 }, otherwise);
+                    let past_then = self.block(Statement::Jump { to: 0 }, otherwise);
                     self.aim(jump, past_then + 1);
                     jump = past_then;
                 }
                 self.aim(jump, self.ops.len());
             }
             Instruction::While { condition, body } if !can_change(condition, body) => {
-                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
-                self.ops.push(Op::Endless);
+                let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
+                self.ops.push(Statement::Endless);
                 self.aim(head, self.ops.len());
             }
             Instruction::While { condition, body } => {
-                let head = self.block(Op::JumpUnless { condition: condition.clone(), to: 0 }, body);
-                self.ops.push(Op::Repeat { to: head });
+                let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, body);
+                self.ops.push(Statement::Repeat { to: head });
                 self.aim(head, self.ops.len());
             }
         }
@@ -150,18 +152,18 @@ impl Code {
         if gate.qubits().next().is_none() {
             return;
         }
-        if !(self.open && matches!(self.ops.last(), Some(Op::Gates(_)))) {
-            self.ops.push(Op::Gates(Segment::default()));
+        if !(self.open && matches!(self.ops.last(), Some(Statement::Gates(_)))) {
+            self.ops.push(Statement::Gates(Segment::default()));
             self.open = true;
         }
-        if let Some(Op::Gates(segment)) = self.ops.last_mut() {
+        if let Some(Statement::Gates(segment)) = self.ops.last_mut() {
             gate.qubits().for_each(|qubit| segment.touched.set(qubit, true));
             segment.gates.push(gate.clone());
         }
     }
 
     /// Adds a jump that is still to be aimed and the instructions that it skips, and returns its index.
-    fn block(&mut self, jump: Op, body: &[Instruction]) -> usize {
+    fn block(&mut self, jump: Statement, body: &[Instruction]) -> usize {
         let index = self.ops.len();
         self.ops.push(jump);
         body.iter().for_each(|instruction| self.add(instruction));
@@ -170,7 +172,7 @@ impl Code {
     }
 
     fn aim(&mut self, jump: usize, target: usize) {
-        if let Op::JumpUnless { to, .. } | Op::Jump { to } = &mut self.ops[jump] {
+        if let Statement::JumpUnless { to, .. } | Statement::Jump { to } = &mut self.ops[jump] {
             *to = target;
         }
     }
@@ -178,8 +180,8 @@ impl Code {
 
 impl Segment {
     /// The job on these rising qubits, which include the touched ones.
-    pub fn job(&self, qubits: &[Qubit], given: bool) -> Arc<SegmentJob> {
-        let key = (qubits.to_vec(), given);
+    pub fn job(&self, qubits: &[Qubit], initial: bool) -> Arc<SegmentJob> {
+        let key = (qubits.to_vec(), initial);
         if let Some(job) = lock(&self.jobs).get(&key) {
             return job.clone();
         }
@@ -187,13 +189,13 @@ impl Segment {
             renumber(self.gates.iter(), |qubit| qubits.partition_point(|own| *own < qubit) as Qubit);
         let job = Job {
             qubits: qubits.len(),
-            given: if given { qubits.len() } else { 0 },
+            initial: if initial { qubits.len() } else { 0 },
             gates,
             columns: vec![false; nodes.len()],
-            given_gradient: false,
+            initial_gradient: false,
             readout: Readout::default(),
         };
-        let job = Arc::new(SegmentJob { compiled: Compiled::new(Arc::new(job)), nodes });
+        let job = Arc::new(SegmentJob { compiled: CompiledJob::new(Arc::new(job)), nodes });
         lock(&self.jobs).entry(key).or_insert(job).clone()
     }
 }

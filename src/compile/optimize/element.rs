@@ -1,18 +1,18 @@
 //! The four kinds of operation that every gate becomes, and the stream that carries them.
 
 use crate::ir::job::Condition;
-use crate::ir::plan::{Dense, Flip, Linear, Support};
+use crate::ir::plan::{ControlledX, Dense, Linear, Support};
 use crate::support::bits::odd;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Element {
     /// RY on `target` where the controls hold.
-    Turn {
+    Rotation {
         target: u8,
         angle: Linear,
         controls: Condition,
     },
-    Flip(Flip),
+    ControlledX(ControlledX),
     Phase {
         support: Support,
         angle: Linear,
@@ -40,7 +40,7 @@ impl Element {
     /// The qubits whose values it mixes or exchanges.
     pub fn targets(&self) -> u64 {
         match self {
-            Self::Turn { target, .. } | Self::Flip(Flip { target, .. }) => 1 << target,
+            Self::Rotation { target, .. } | Self::ControlledX(ControlledX { target, .. }) => 1 << target,
             Self::Phase { .. } => 0,
             Self::Dense(dense) => 1 << dense.targets[0] | 1 << dense.targets[1],
         }
@@ -49,7 +49,9 @@ impl Element {
     /// The qubits on which it is diagonal.
     pub fn reads(&self) -> u64 {
         match self {
-            Self::Turn { controls, .. } | Self::Flip(Flip { controls, .. }) => controls.mask,
+            Self::Rotation { controls, .. } | Self::ControlledX(ControlledX { controls, .. }) => {
+                controls.mask
+            }
             Self::Phase { support, .. } => support.mask(),
             Self::Dense(_) => 0,
         }
@@ -61,8 +63,8 @@ impl Element {
 
     pub fn is_constant(&self) -> bool {
         match self {
-            Self::Turn { angle, .. } | Self::Phase { angle, .. } => angle.terms.is_empty(),
-            Self::Flip(_) | Self::Dense(_) => true,
+            Self::Rotation { angle, .. } | Self::Phase { angle, .. } => angle.terms.is_empty(),
+            Self::ControlledX(_) | Self::Dense(_) => true,
         }
     }
 }

@@ -9,9 +9,9 @@ use crate::support::linalg::C64;
 
 /// Costs in multiply-adds for each amplitude, with a share for loads and stores.
 const DENSE_COST: u32 = 16;
-const TURN_COST: u32 = 3;
+const ROTATION_COST: u32 = 3;
 const PHASE_COST: u32 = 2;
-const FLIP_COST: u32 = 1;
+const CONTROLLED_X_COST: u32 = 1;
 
 pub(super) struct Fusion<S> {
     /// For each wire, the one-qubit elements since its last two-qubit element.
@@ -89,8 +89,8 @@ impl<S: Sink> Fusion<S> {
 
 fn cost(element: &Element) -> u32 {
     match element {
-        Element::Turn { .. } => TURN_COST,
-        Element::Flip(_) => FLIP_COST,
+        Element::Rotation { .. } => ROTATION_COST,
+        Element::ControlledX(_) => CONTROLLED_X_COST,
         Element::Phase { .. } => PHASE_COST,
         Element::Dense(_) => DENSE_COST + 1,
     }
@@ -101,7 +101,7 @@ fn apply(element: &Element, targets: [u8; 2], matrix: &mut [[C64; 4]; 4]) {
     let index = |row: usize| (row as u64 & 1) << targets[0] | (row as u64 >> 1) << targets[1];
     let pairs = |target| if target == targets[0] { [(0, 1), (2, 3)] } else { [(0, 2), (1, 3)] };
     match element {
-        Element::Turn { target, angle, controls } => {
+        Element::Rotation { target, angle, controls } => {
             let (sin, cos) = (angle.constant / 2.0).sin_cos();
             for (zero, one) in pairs(*target).into_iter().filter(|pair| controls.holds(index(pair.0))) {
                 let (a0, a1) = (matrix[zero], matrix[one]);
@@ -109,8 +109,8 @@ fn apply(element: &Element, targets: [u8; 2], matrix: &mut [[C64; 4]; 4]) {
                 matrix[one] = std::array::from_fn(|column| a0[column] * sin + a1[column] * cos);
             }
         }
-        Element::Flip(flip) => {
-            let held = pairs(flip.target).into_iter().filter(|pair| flip.controls.holds(index(pair.0)));
+        Element::ControlledX(cx) => {
+            let held = pairs(cx.target).into_iter().filter(|pair| cx.controls.holds(index(pair.0)));
             held.for_each(|(zero, one)| matrix.swap(zero, one));
         }
         Element::Phase { support, angle } => {

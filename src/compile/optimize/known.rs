@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::element::{Element, Selection, Sink};
 use crate::ir::job::Condition;
-use crate::ir::plan::{Dense, Flip, Linear};
+use crate::ir::plan::{ControlledX, Dense, Linear};
 use crate::support::bits::{bits, odd};
 
 pub(super) struct KnownBits<S> {
@@ -31,10 +31,10 @@ impl<S: Sink> KnownBits<S> {
         (value & self.zero == 0).then_some(Condition { mask: controls.mask & !self.zero, value })
     }
 
-    fn turn(&mut self, target: u8, mut angle: Linear, controls: Condition, gate: u32) {
+    fn rotation(&mut self, target: u8, mut angle: Linear, controls: Condition, gate: u32) {
         let bit = 1 << target;
         if self.flipped & bit != 0 && controls == Condition::ALWAYS {
-            // X is Z and then RY(pi), so the turn pays the debt for nothing.
+            // X is Z and then RY(pi), so the rotation pays the debt for nothing.
             if self.zero & bit == 0 {
                 self.next.push(Element::phase_on(target, Linear::constant(PI)), gate);
             }
@@ -44,7 +44,7 @@ impl<S: Sink> KnownBits<S> {
             angle = angle.scaled(-1.0);
         }
         self.zero &= !bit;
-        self.next.push(Element::Turn { target, angle, controls }, gate);
+        self.next.push(Element::Rotation { target, angle, controls }, gate);
     }
 
     fn dense(&mut self, mut dense: Dense, gate: u32) {
@@ -62,12 +62,12 @@ impl<S: Sink> KnownBits<S> {
 impl<S: Sink> Sink for KnownBits<S> {
     fn push(&mut self, element: Element, gate: u32) {
         match element {
-            Element::Turn { target, angle, controls } => {
+            Element::Rotation { target, angle, controls } => {
                 if let Some(controls) = self.actual(controls) {
-                    self.turn(target, angle, controls, gate);
+                    self.rotation(target, angle, controls, gate);
                 }
             }
-            Element::Flip(Flip { target, controls }) => match self.actual(controls) {
+            Element::ControlledX(ControlledX { target, controls }) => match self.actual(controls) {
                 None => {}
                 Some(Condition::ALWAYS) => {
                     self.flipped ^= 1 << target;
@@ -75,7 +75,7 @@ impl<S: Sink> Sink for KnownBits<S> {
                 }
                 Some(controls) => {
                     self.zero &= !(1 << target);
-                    self.next.push(Element::Flip(Flip { target, controls }), gate);
+                    self.next.push(Element::ControlledX(ControlledX { target, controls }), gate);
                 }
             },
             Element::Phase { support, angle } => {
@@ -91,8 +91,8 @@ impl<S: Sink> Sink for KnownBits<S> {
 
     fn finish(&mut self) {
         for target in bits(std::mem::take(&mut self.flipped)) {
-            let flip = Flip { target, controls: Condition::ALWAYS };
-            self.next.push(Element::Flip(flip), self.debtors[usize::from(target)]);
+            let cx = ControlledX { target, controls: Condition::ALWAYS };
+            self.next.push(Element::ControlledX(cx), self.debtors[usize::from(target)]);
         }
         self.next.finish();
     }

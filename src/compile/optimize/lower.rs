@@ -11,7 +11,7 @@ use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
 use crate::ir::gates::{Action, Step, StepAngle, modest_angle};
 use crate::ir::job::Condition;
-use crate::ir::plan::{Dense, Flip, Linear, Support};
+use crate::ir::plan::{ControlledX, Dense, Linear, Support};
 use crate::support::bits::bits;
 use crate::support::linalg::Matrix;
 
@@ -59,8 +59,8 @@ impl<'a> Lowering<'a> {
         Selection::from(Support { controls, parity }).phase(angle, |element| self.emit(element));
     }
 
-    fn flip(&mut self, target: u8, controls: Condition) {
-        self.emit(Element::Flip(Flip { target, controls }));
+    fn cx(&mut self, target: u8, controls: Condition) {
+        self.emit(Element::ControlledX(ControlledX { target, controls }));
     }
 
     fn wires_where(&self, gate: &Gate, chosen: impl Fn(usize) -> bool) -> u64 {
@@ -78,7 +78,7 @@ impl<'a> Lowering<'a> {
         match step.action {
             Action::Rotate(angle) => self.rotate(having(b"XY"), having(b"YZ"), value(angle), controls),
             Action::Phase(angle) => self.phase(controls, 0, value(angle)),
-            Action::Flip => self.flip(having(b"+").trailing_zeros() as u8, controls),
+            Action::ControlledX => self.cx(having(b"+").trailing_zeros() as u8, controls),
             Action::Swap => self.swap(having(b"s"), controls),
         }
     }
@@ -88,9 +88,9 @@ impl<'a> Lowering<'a> {
         if controls == Condition::ALWAYS {
             self.wires.iter_mut().filter(|wire| pair >> **wire & 1 == 1).for_each(|wire| *wire ^= a ^ b);
         } else {
-            self.flip(a, Condition::ones(1 << b));
-            self.flip(b, controls.and(Condition::ones(1 << a)));
-            self.flip(a, Condition::ones(1 << b));
+            self.cx(a, Condition::ones(1 << b));
+            self.cx(b, controls.and(Condition::ones(1 << a)));
+            self.cx(a, Condition::ones(1 << b));
         }
     }
 
@@ -108,7 +108,7 @@ impl<'a> Lowering<'a> {
         let target = x.trailing_zeros() as u8;
         let pivot = Condition::ones(1 << target);
         let y_count = (x & z).count_ones();
-        let gather = |this: &mut Self| bits(x & !pivot.mask).for_each(|other| this.flip(other, pivot));
+        let gather = |this: &mut Self| bits(x & !pivot.mask).for_each(|other| this.cx(other, pivot));
         let align = |this: &mut Self, sign: f64| {
             if y_count & 1 == 0 {
                 this.phase(controls.and(pivot), 0, Linear::constant(sign * FRAC_PI_2));
@@ -120,7 +120,7 @@ impl<'a> Lowering<'a> {
         gather(self);
         align(self, 1.0);
         let angle = if y_count & 2 == 0 { angle } else { angle.scaled(-1.0) };
-        self.emit(Element::Turn { target, angle, controls });
+        self.emit(Element::Rotation { target, angle, controls });
         align(self, -1.0);
         gather(self);
     }
@@ -135,7 +135,7 @@ impl<'a> Lowering<'a> {
             let controls = controls.and(factor.controls.moved(&wires));
             let angle = Linear::constant(factor.angle);
             match factor.target {
-                Some(place) => self.emit(Element::Turn { target: wires[place], angle, controls }),
+                Some(place) => self.emit(Element::Rotation { target: wires[place], angle, controls }),
                 None => self.phase(controls, 0, angle),
             }
         }

@@ -1,4 +1,4 @@
-//! The optimiser: a job's gates become turns, flips, phases and dense blocks, as few as it can find.
+//! The optimiser: a job's gates become rotations, controlled X gates, phases and dense blocks, as few as it can find.
 //! It knows nothing of devices, and angles stay symbolic.
 
 mod element;
@@ -40,7 +40,7 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Optimize
         wires
     };
     let wires = if simplify {
-        let zero = !low_bits(job.given);
+        let zero = !low_bits(job.initial);
         // Parities must survive the first round, in which ladders of CX gates fold from the inside out.
         let last = known::KnownBits::new(zero, fuse::Fusion::new(job.qubits, allow_dense, &mut output));
         let second_round = monomials::Monomials(peephole::Peephole::new(job.qubits, last));

@@ -1,4 +1,4 @@
-//! Rewrites each two-qubit phase with products of bits, because those ride along with a turn.
+//! Rewrites each two-qubit phase with products of bits, because those ride along with a rotation.
 
 use super::element::{Element, Sink};
 use crate::ir::job::Condition;

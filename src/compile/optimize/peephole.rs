@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::NEGLIGIBLE;
 use super::element::{Element, Node, Selection, Sink};
 use crate::ir::job::Condition;
-use crate::ir::plan::{Flip, Linear, Support};
+use crate::ir::plan::{ControlledX, Linear, Support};
 use crate::support::bits::bits;
 use crate::support::linalg::C64;
 
@@ -53,9 +53,9 @@ impl<S: Sink> Peephole<S> {
         match element {
             Element::Phase { support, .. } if support.mask() == 0 => self.next.push(element, gate),
             Element::Phase { support, angle } => self.add_phase(support, angle, gate),
-            Element::Turn { target, angle, controls } => self.add_turn(target, angle, controls, gate),
-            Element::Flip(flip) if self.cancel_flip(flip) => {}
-            Element::Flip(_) | Element::Dense(_) => self.append(element, gate),
+            Element::Rotation { target, angle, controls } => self.add_rotation(target, angle, controls, gate),
+            Element::ControlledX(cx) if self.cancel_cx(cx) => {}
+            Element::ControlledX(_) | Element::Dense(_) => self.append(element, gate),
         }
     }
 
@@ -111,7 +111,7 @@ impl<S: Sink> Peephole<S> {
         }
     }
 
-    fn add_turn(&mut self, target: u8, mut angle: Linear, controls: Condition, gate: u32) {
+    fn add_rotation(&mut self, target: u8, mut angle: Linear, controls: Condition, gate: u32) {
         if wrap_to_zero(&mut angle, 2.0 * TAU) {
             return;
         }
@@ -119,17 +119,19 @@ impl<S: Sink> Peephole<S> {
             let selection = Selection::from(Support { controls, parity: 0 });
             return selection.phase(Linear::constant(PI), |element| self.add(element, gate));
         }
-        let Some((replaced, elements)) = self.merged_turn(target, &angle, controls) else {
-            return self.append(Element::Turn { target, angle, controls }, gate);
+        let Some((replaced, elements)) = self.merged_rotation(target, &angle, controls) else {
+            return self.append(Element::Rotation { target, angle, controls }, gate);
         };
         let first = replaced.into_iter().filter_map(|index| self.remove(index)).map(|node| node.gate).min();
         elements.into_iter().for_each(|element| self.add(element, first.unwrap_or(gate)));
     }
 
-    /// The earlier nodes that a new turn absorbs, and what stands for them all.
-    fn merged_turn(&self, target: u8, angle: &Linear, controls: Condition) -> Option<Merge> {
+    /// The earlier nodes that a new rotation absorbs, and what stands for them all.
+    fn merged_rotation(&self, target: u8, angle: &Linear, controls: Condition) -> Option<Merge> {
         let earlier = *self.writers[usize::from(target)].last()?;
-        let Element::Turn { angle: first, controls: same, .. } = self.element(earlier)? else { return None };
+        let Element::Rotation { angle: first, controls: same, .. } = self.element(earlier)? else {
+            return None;
+        };
         if *same != controls || self.settled_from(controls.mask) > earlier {
             return None;
         }
@@ -137,8 +139,8 @@ impl<S: Sink> Peephole<S> {
         let Some(middle) = between.next() else {
             let mut sum = first.clone();
             sum.add(angle);
-            let turn = Element::Turn { target, angle: sum, controls };
-            return Some((smallvec::smallvec![earlier], smallvec::smallvec![turn]));
+            let rotation = Element::Rotation { target, angle: sum, controls };
+            return Some((smallvec::smallvec![earlier], smallvec::smallvec![rotation]));
         };
         let Element::Phase { support, angle: phase } = self.element(middle)? else { return None };
         if between.next().is_some()
@@ -152,15 +154,15 @@ impl<S: Sink> Peephole<S> {
         let elements = [
             Element::global_phase(global),
             Element::phase_on(target, before),
-            Element::Turn { target, angle, controls },
+            Element::Rotation { target, angle, controls },
             Element::phase_on(target, after),
         ];
         Some(([earlier, middle].into(), elements.into()))
     }
 
-    /// Removes an equal earlier flip, if only phases that can be rewritten stand in the way.
-    fn cancel_flip(&mut self, flip: Flip) -> bool {
-        let Some((twin, phases)) = self.cancellation(flip) else { return false };
+    /// Removes an equal earlier controlled X, if only phases that can be rewritten stand in the way.
+    fn cancel_cx(&mut self, cx: ControlledX) -> bool {
+        let Some((twin, phases)) = self.cancellation(cx) else { return false };
         self.remove(twin);
         let removed: Vec<_> = phases.into_iter().map(|(index, to)| (self.remove(index), to)).collect();
         for (node, selection) in removed.into_iter().rev() {
@@ -171,18 +173,18 @@ impl<S: Sink> Peephole<S> {
         true
     }
 
-    fn cancellation(&self, flip: Flip) -> Option<(usize, Vec<(usize, Selection)>)> {
-        let settled = self.settled_from(flip.controls.mask);
-        let (twin, _) = (self.writers[usize::from(flip.target)].iter().rev().take(LOOK_BACK))
+    fn cancellation(&self, cx: ControlledX) -> Option<(usize, Vec<(usize, Selection)>)> {
+        let settled = self.settled_from(cx.controls.mask);
+        let (twin, _) = (self.writers[usize::from(cx.target)].iter().rev().take(LOOK_BACK))
             .map_while(|&index| match self.element(index) {
-                Some(Element::Flip(other)) if index >= settled => Some((index, *other)),
+                Some(Element::ControlledX(other)) if index >= settled => Some((index, *other)),
                 _ => None,
             })
-            .find(|(_, other)| *other == flip)?;
-        let phases = self.readers_from(flip.target, twin).enumerate().map(|(count, index)| {
+            .find(|(_, other)| *other == cx)?;
+        let phases = self.readers_from(cx.target, twin).enumerate().map(|(count, index)| {
             let Element::Phase { support, .. } = self.element(index)? else { return None };
             let movable = count < LOOK_BACK && self.settled_from(support.mask()) <= index;
-            Some((index, between_flips(*support, flip).filter(|_| movable)?))
+            Some((index, between_cx_gates(*support, cx).filter(|_| movable)?))
         });
         Some((twin, phases.collect::<Option<_>>()?))
     }
@@ -198,10 +200,10 @@ fn wrap_to_zero(angle: &mut Linear, period: f64) -> bool {
     angle.as_constant().is_some_and(|value| value.abs() < NEGLIGIBLE)
 }
 
-/// What a phase that reads a flip's target selects when the flip stands on both sides of it.
-fn between_flips(support: Support, flip: Flip) -> Option<Selection> {
-    let (bit, control) = (1 << flip.target, flip.controls.mask);
-    let inverted = flip.controls.value == 0;
+/// What a phase that reads a controlled X's target selects when the controlled X stands on both sides of it.
+fn between_cx_gates(support: Support, cx: ControlledX) -> Option<Selection> {
+    let (bit, control) = (1 << cx.target, cx.controls.mask);
+    let inverted = cx.controls.value == 0;
     if control.count_ones() > 1 {
         None
     } else if support.parity & bit != 0 {
@@ -213,7 +215,7 @@ fn between_flips(support: Support, flip: Flip) -> Option<Selection> {
     }
 }
 
-/// RY(first), P(middle), RY(last) as a global phase, a phase, one turn and a phase.
+/// RY(first), P(middle), RY(last) as a global phase, a phase, one rotation and a phase.
 /// A symbolic `middle` allows this only between quarter turns, as in `h; rz; h` and `sx; rz; sx`.
 fn euler(first: f64, middle: &Linear, last: f64) -> Option<[Linear; 4]> {
     if let Some(middle) = middle.as_constant() {

@@ -6,7 +6,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 use smallvec::SmallVec;
 
 use super::cone::{Query, Reach};
-use super::straight::{Operand, Straight};
+use super::static_circuit::{Operand, StaticCircuit};
 use super::tail::{controls_of, operands_with};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
@@ -29,7 +29,7 @@ pub(super) struct Absorbed {
 
 /// Absorbs the trailing Clifford gates that `allowed` accepts.
 pub(super) fn absorb(
-    straight: &Straight<'_>,
+    unrolled: &StaticCircuit<'_>,
     gates: &[u32],
     queries: &[Query],
     allowed: impl Fn(&Gate) -> bool,
@@ -51,9 +51,9 @@ pub(super) fn absorb(
         }
     }
     let mut moved = 0;
-    let gates = fixed.peel(straight, gates, |index| {
-        let gate = straight.gates[index as usize].gate;
-        if strings.commute_with(straight.operands(index)) {
+    let gates = fixed.peel(unrolled, gates, |index| {
+        let gate = unrolled.gates[index as usize].gate;
+        if strings.commute_with(unrolled.operands(index)) {
             return true;
         }
         let Some(turns) = quarter_turns(gate).filter(|_| allowed(gate)) else { return false };
@@ -69,14 +69,14 @@ pub(super) fn absorb(
 type PauliString = SmallVec<[(Qubit, Pauli); 2]>;
 
 /// exp(-i quarters pi/4 P), for 1, 2 or 3 quarters.
-struct Turn {
+struct QuarterTurn {
     paulis: PauliString,
     quarters: u8,
 }
 
 /// The gate, up to a global phase, as quarter turns in the order that they act. `None` unless each of its
 /// steps is a Clifford operation.
-fn quarter_turns(gate: &Gate) -> Option<Vec<Turn>> {
+fn quarter_turns(gate: &Gate) -> Option<Vec<QuarterTurn>> {
     let argument = |place: usize| match gate.angles[place] {
         Angle::Constant(value) => Some(value),
         Angle::Symbol(_) => None,
@@ -104,7 +104,7 @@ fn quarter_turns(gate: &Gate) -> Option<Vec<Turn>> {
                         let paulis = everything.into_iter().flat_map(|(role, pauli)| string(role, pauli));
                         add(paulis.collect(), angle(by)?)?;
                     }
-                    Action::Flip => {
+                    Action::ControlledX => {
                         add(PauliString::new(), -PI)?;
                         add(string(b'+', Pauli::X).collect(), PI)?;
                     }
@@ -126,7 +126,7 @@ fn quarter_turns(gate: &Gate) -> Option<Vec<Turn>> {
 }
 
 /// Adds a controlled rotation. A control is the projector (1 ± Z)/2, so it makes two rotations of one.
-fn rotate(paulis: PauliString, angle: f64, controls: &[Control], turns: &mut Vec<Turn>) -> Option<()> {
+fn rotate(paulis: PauliString, angle: f64, controls: &[Control], turns: &mut Vec<QuarterTurn>) -> Option<()> {
     match controls {
         [] if paulis.is_empty() => {}
         [] => {
@@ -135,7 +135,7 @@ fn rotate(paulis: PauliString, angle: f64, controls: &[Control], turns: &mut Vec
                 return None;
             }
             let quarters = quarters.rem_euclid(4.0) as u8;
-            turns.extend((quarters != 0).then_some(Turn { paulis, quarters }));
+            turns.extend((quarters != 0).then_some(QuarterTurn { paulis, quarters }));
         }
         [_, _, _, ..] => return None,
         [control, others @ ..] => {
@@ -177,7 +177,7 @@ impl Strings {
     }
 
     /// Replaces each string Q by U† Q U. Where Q and the turn's P anticommute, that is Q (cos - i sin P).
-    fn pull_back(&mut self, turn: &Turn) {
+    fn pull_back(&mut self, turn: &QuarterTurn) {
         for word in 0..self.negated.len() {
             // The power of i in the product Q P, as two bits. It is odd where they anticommute.
             let (mut odd, mut high) = (0, 0);

@@ -33,12 +33,12 @@ enum Recipe {
     Spread { first: usize, places: Vec<u8>, width: usize },
 }
 
-pub(super) struct Builder {
+pub(super) struct CombinationBuilder {
     combination: Combination,
     known: FxHashMap<(usize, usize), Range<usize>>,
 }
 
-impl Builder {
+impl CombinationBuilder {
     pub fn new() -> Self {
         Self {
             combination: Combination { slots: ONE.end, ..Combination::default() },

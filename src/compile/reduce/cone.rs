@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::straight::{Operand, Straight};
+use super::static_circuit::{Operand, StaticCircuit};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::Pauli;
 use crate::ir::circuit::output::Factor;
@@ -90,12 +90,12 @@ impl Reach {
     }
 
     /// Moves the operators back to the start of `gates`, and returns those that some lane depends on.
-    pub fn cone(&mut self, straight: &Straight<'_>, gates: &[u32]) -> Vec<u32> {
+    pub fn cone(&mut self, unrolled: &StaticCircuit<'_>, gates: &[u32]) -> Vec<u32> {
         let mut needed = Vec::new();
         for &gate in gates.iter().rev() {
-            let lanes = self.clashes(straight.operands(gate));
+            let lanes = self.clashes(unrolled.operands(gate));
             if lanes != 0 {
-                self.widen(straight.operands(gate), lanes);
+                self.widen(unrolled.operands(gate), lanes);
                 needed.push(gate);
             }
         }
@@ -107,14 +107,14 @@ impl Reach {
     /// past what `self` holds already. Returns the gates that stay.
     pub fn peel(
         mut self,
-        straight: &Straight<'_>,
+        unrolled: &StaticCircuit<'_>,
         gates: &[u32],
         mut take: impl FnMut(u32) -> bool,
     ) -> Vec<u32> {
         let mut staying = Vec::new();
         for &gate in gates.iter().rev() {
-            if self.clashes(straight.operands(gate)) != 0 || !take(gate) {
-                self.widen(straight.operands(gate), 1);
+            if self.clashes(unrolled.operands(gate)) != 0 || !take(gate) {
+                self.widen(unrolled.operands(gate), 1);
                 staying.push(gate);
             }
         }
@@ -125,7 +125,7 @@ impl Reach {
 
 /// The gates on each qubit, so that many small cones cost no walk over the whole circuit each.
 pub(super) struct Wires<'s, 'c> {
-    straight: &'s Straight<'c>,
+    unrolled: &'s StaticCircuit<'c>,
     gates: FxHashMap<Qubit, Vec<u32>>,
     /// The steps that are left, which bound the time spent on cones that turn out to be large.
     allowance: usize,
@@ -133,11 +133,11 @@ pub(super) struct Wires<'s, 'c> {
 
 impl<'s, 'c> Wires<'s, 'c> {
     /// `gates` rise.
-    pub fn new(straight: &'s Straight<'c>, gates: &[u32]) -> Self {
+    pub fn new(unrolled: &'s StaticCircuit<'c>, gates: &[u32]) -> Self {
         let mut wires =
-            Self { straight, gates: FxHashMap::default(), allowance: (1 << 22) + 32 * gates.len() };
+            Self { unrolled, gates: FxHashMap::default(), allowance: (1 << 22) + 32 * gates.len() };
         for &gate in gates {
-            straight
+            unrolled
                 .operands(gate)
                 .iter()
                 .for_each(|(qubit, _)| wires.gates.entry(*qubit).or_default().push(gate));
@@ -160,7 +160,7 @@ impl<'s, 'c> Wires<'s, 'c> {
         while let Some((gate, qubit)) = next.pop() {
             self.spend(1)?;
             next.extend(self.before(qubit, gate));
-            let operands = self.straight.operands(gate);
+            let operands = self.unrolled.operands(gate);
             let lanes = reach.clashes(operands);
             if seen.replace(gate) != Some(gate) && lanes != 0 {
                 let fresh = operands.iter().filter(|(qubit, _)| reach.lanes(*qubit) == 0);

@@ -7,7 +7,7 @@ mod combine;
 mod cone;
 mod part;
 mod split;
-mod straight;
+mod static_circuit;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -15,9 +15,9 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use combine::{Combination, spread};
-pub(crate) use part::{Part, probe, renumber};
+pub(crate) use part::{Part, observable_term, renumber};
 use rustc_hash::{FxHashMap, FxHashSet};
-pub(crate) use straight::{BitSource, Straight};
+pub(crate) use static_circuit::{BitSource, StaticCircuit};
 pub(crate) use tail::Tail;
 
 use self::cone::Query;
@@ -79,41 +79,41 @@ struct Candidate {
     tail: Tail,
 }
 
-/// `moving` says for each expression node whether its gradient is wanted. Without `optimize`, only idle
+/// `trainable` says for each expression node whether its gradient is wanted. Without `optimize`, only idle
 /// qubits are left out.
 pub(crate) fn reduce(
-    straight: &Straight<'_>,
+    unrolled: &StaticCircuit<'_>,
     needs: &Needs,
-    moving: &[bool],
+    trainable: &[bool],
     optimize: bool,
 ) -> Result<Reduction, TooWide> {
     let extra = needs.probabilities.clone().map(Output::Probs);
     let outputs: Vec<&Output> =
-        straight.circuit.outputs.iter().filter(|_| needs.outputs).chain(&extra).collect();
+        unrolled.circuit.outputs.iter().filter(|_| needs.outputs).chain(&extra).collect();
     let (queries, indices) = distinct_queries(&outputs);
-    let shown = if needs.shots.is_some() { shown_bits(straight) } else { Vec::new() };
+    let shown = if needs.shots.is_some() { shown_bits(unrolled) } else { Vec::new() };
     let measured = |source: &BitSource| match source {
         BitSource::Measured(qubit) => Some(*qubit),
         BitSource::Constant(_) => None,
     };
     let sampled =
-        if needs.top { straight.active_qubits() } else { shown.iter().filter_map(measured).collect() };
+        if needs.top { unrolled.active_qubits() } else { shown.iter().filter_map(measured).collect() };
     let wanted = Wanted { queries: &queries, sampled: &sampled, shots: needs.shots.unwrap_or(0) as f64 };
-    let gates: Vec<u32> = (0..straight.gates.len() as u32).collect();
+    let gates: Vec<u32> = (0..unrolled.gates.len() as u32).collect();
     let chosen = if needs.state || !optimize {
-        let prepares: Vec<usize> = (0..straight.prepares.len()).collect();
-        Candidate { split: Split::new(straight, &gates, &prepares, wanted, true), ..Candidate::default() }
+        let prepares: Vec<usize> = (0..unrolled.prepares.len()).collect();
+        Candidate { split: Split::new(unrolled, &gates, &prepares, wanted, true), ..Candidate::default() }
     } else {
-        cheapest(straight, &gates, wanted)
+        cheapest(unrolled, &gates, wanted)
     };
     let widest = chosen.split.pieces.iter().map(|piece| piece.qubits.len()).max().unwrap_or(0);
     if widest > MAX_STATE_QUBITS {
         return Err(TooWide(widest));
     }
 
-    let (mut builder, mut parts) = (combine::Builder::new(), part::Parts::default());
+    let (mut builder, mut parts) = (combine::CombinationBuilder::new(), part::Parts::default());
     let slots: Vec<Vec<Range<usize>>> =
-        chosen.split.pieces.iter().map(|piece| parts.add(straight, piece, moving, &mut builder)).collect();
+        chosen.split.pieces.iter().map(|piece| parts.add(unrolled, piece, trainable, &mut builder)).collect();
     let mut product =
         |leaves: &Vec<split::Leaf>| builder.product(leaves.iter().map(|leaf| slots[leaf.0][leaf.1].clone()));
     let results: Vec<Option<usize>> =
@@ -134,7 +134,7 @@ pub(crate) fn reduce(
             }
         }
     }
-    let summary = summarise(straight, &chosen);
+    let summary = summarise(unrolled, &chosen);
     Ok(Reduction { parts: parts.parts, combination: builder.finish(), tail: chosen.tail, shown, summary })
 }
 
@@ -183,26 +183,26 @@ pub(crate) fn shows_registers(circuit: &Circuit) -> bool {
     !circuit.registers.is_empty() && measures(&circuit.body)
 }
 
-fn shown_bits(straight: &Straight<'_>) -> Vec<BitSource> {
-    let circuit = straight.circuit;
+fn shown_bits(unrolled: &StaticCircuit<'_>) -> Vec<BitSource> {
+    let circuit = unrolled.circuit;
     if !shows_registers(circuit) {
         return (0..circuit.qubits as Qubit).map(BitSource::Measured).collect();
     }
     let bits = circuit.registers.iter().flat_map(|register| register.first..register.first + register.width);
-    bits.map(|bit| straight.bits[bit as usize]).collect()
+    bits.map(|bit| unrolled.bits[bit as usize]).collect()
 }
 
-fn cheapest(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
-    let mut apart = for_queries(straight, gates, Wanted { sampled: &[], ..wanted });
+fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
+    let mut apart = for_queries(unrolled, gates, Wanted { sampled: &[], ..wanted });
     if wanted.sampled.is_empty() {
         return apart;
     }
-    let (cone, _) = light_cone(straight, gates, Wanted { queries: &[], ..wanted });
-    let (tail, rest) = Tail::peel(straight, &cone);
+    let (cone, _) = light_cone(unrolled, gates, Wanted { queries: &[], ..wanted });
+    let (tail, rest) = Tail::peel(unrolled, &cone);
     let sampled: FxHashSet<Qubit> = wanted.sampled.iter().copied().chain(tail.qubits()).collect();
     let sampled = Vec::from_iter(sampled);
     apart.split.append(Split::cheapest(
-        straight,
+        unrolled,
         &rest,
         Wanted { queries: &[], sampled: &sampled, ..wanted },
     ));
@@ -210,7 +210,7 @@ fn cheapest(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candi
     if wanted.queries.is_empty() {
         return apart;
     }
-    let shared = Split::cheapest(straight, gates, wanted);
+    let shared = Split::cheapest(unrolled, gates, wanted);
     if shared.cost(wanted.shots) < apart.split.cost(wanted.shots) {
         return Candidate { split: shared, ..Candidate::default() };
     }
@@ -219,24 +219,24 @@ fn cheapest(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candi
 
 /// Gates that permute basis states never add a sweep to the readout. Other Clifford gates can turn cheap
 /// Z strings into many sweeps, or narrow cones into wide ones, so each choice is costed.
-fn for_queries(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
+fn for_queries(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {
     if wanted.queries.is_empty() {
         return Candidate::default();
     }
-    let (cone, _) = light_cone(straight, gates, wanted);
-    let mut best = Candidate { split: Split::cheapest(straight, &cone, wanted), ..Candidate::default() };
-    if wanted.queries.len() * straight.circuit.qubits > MOST_ABSORBING_FACTORS {
+    let (cone, _) = light_cone(unrolled, gates, wanted);
+    let mut best = Candidate { split: Split::cheapest(unrolled, &cone, wanted), ..Candidate::default() };
+    if wanted.queries.len() * unrolled.circuit.qubits > MOST_ABSORBING_FACTORS {
         return best;
     }
     let mut tried = 0;
     let rules: [fn(&Gate) -> bool; 2] = [tail::permutes, |_| true];
     for allowed in rules {
         let clifford::Absorbed { gates, queries, negated, moved } =
-            clifford::absorb(straight, &cone, wanted.queries, allowed);
+            clifford::absorb(unrolled, &cone, wanted.queries, allowed);
         if std::mem::replace(&mut tried, moved) == moved {
             continue;
         }
-        let split = Split::cheapest(straight, &gates, Wanted { queries: &queries, ..wanted });
+        let split = Split::cheapest(unrolled, &gates, Wanted { queries: &queries, ..wanted });
         if split.cost(0.0) < best.split.cost(0.0) {
             best = Candidate { split, negated, absorbed: moved, tail: Tail::default() };
         }
@@ -244,12 +244,12 @@ fn for_queries(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Ca
     best
 }
 
-fn summarise(straight: &Straight<'_>, chosen: &Candidate) -> Summary {
-    let mut unused = vec![true; straight.gates.len()];
+fn summarise(unrolled: &StaticCircuit<'_>, chosen: &Candidate) -> Summary {
+    let mut unused = vec![true; unrolled.gates.len()];
     chosen.split.pieces.iter().flat_map(|piece| &piece.gates).for_each(|gate| unused[*gate as usize] = false);
     let unused = unused.into_iter().filter(|unused| *unused).count();
     Summary {
-        idle_qubits: straight.circuit.qubits - straight.active_qubits().len(),
+        idle_qubits: unrolled.circuit.qubits - unrolled.active_qubits().len(),
         gates_outside_light_cones: unused.saturating_sub(chosen.absorbed + chosen.tail.gates),
         gates_moved_into_observables: chosen.absorbed,
         gates_applied_to_samples: chosen.tail.gates,

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHasher};
 
-use super::combine::Builder;
+use super::combine::CombinationBuilder;
 use super::cone::Query;
 use super::split::Piece;
-use super::straight::Straight;
+use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Factor;
-use crate::ir::job::{Job, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Readout};
 
 /// A job, and the places in the circuit that it stands for.
 #[derive(Debug)]
@@ -47,32 +47,32 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    /// Adds a piece, and returns the slots of each of its queries. `moving` says which nodes need a gradient.
+    /// Adds a piece, and returns the slots of each of its queries. `trainable` says which nodes need a gradient.
     pub fn add(
         &mut self,
-        straight: &Straight<'_>,
+        unrolled: &StaticCircuit<'_>,
         piece: &Piece,
-        moving: &[bool],
-        builder: &mut Builder,
+        trainable: &[bool],
+        builder: &mut CombinationBuilder,
     ) -> Vec<Range<usize>> {
-        let prepares = || piece.prepares.iter().map(|index| straight.prepares[*index]);
+        let prepares = || piece.prepares.iter().map(|index| unrolled.prepares[*index]);
         let mut qubits: Vec<Qubit> =
             prepares().flat_map(|(_, prepare)| prepare.qubits.iter().copied()).collect();
-        let given = qubits.len();
+        let initial = qubits.len();
         qubits.extend(piece.qubits.iter().filter(|qubit| !qubits.contains(qubit)).collect::<Vec<_>>());
         let local: FxHashMap<Qubit, Qubit> = qubits.iter().copied().zip(0..).collect();
-        let listed = || piece.gates.iter().map(|gate| &straight.gates[*gate as usize]);
+        let listed = || piece.gates.iter().map(|gate| &unrolled.gates[*gate as usize]);
         let (gates, nodes) = renumber(listed().map(|listed| listed.gate), |qubit| local[&qubit]);
         let (readout, offsets) = readout(&piece.queries, &local);
 
-        let moves = |angle: &Angle| matches!(angle, Angle::Symbol(node) if moving[*node as usize]);
+        let moves = |angle: &Angle| matches!(angle, Angle::Symbol(node) if trainable[*node as usize]);
         let differentiable = readout.width() > 0;
         let job = Job {
             qubits: qubits.len().max(1),
-            given,
+            initial,
             gates,
-            columns: nodes.iter().map(|node| differentiable && moving[*node as usize]).collect(),
-            given_gradient: differentiable
+            columns: nodes.iter().map(|node| differentiable && trainable[*node as usize]).collect(),
+            initial_gradient: differentiable
                 && prepares().any(|(_, p)| p.real.iter().chain(&p.imaginary).any(moves)),
             readout,
         };
@@ -126,8 +126,10 @@ fn readout(queries: &[Query], local: &FxHashMap<Qubit, Qubit>) -> (Readout, Vec<
     let mut next_marginal = queries.iter().filter(|query| matches!(query, Query::Product(_))).count();
     let add = |query: &Query| match query {
         Query::Product(factors) => {
-            readout.probes.push(probe(factors.iter().map(|(qubit, factor)| (local[qubit], *factor))));
-            readout.probes.len() - 1
+            readout
+                .terms
+                .push(observable_term(factors.iter().map(|(qubit, factor)| (local[qubit], *factor))));
+            readout.terms.len() - 1
         }
         Query::Marginal(qubits) => {
             readout.marginals.push(qubits.iter().map(|qubit| local[qubit]).collect());
@@ -139,22 +141,22 @@ fn readout(queries: &[Query], local: &FxHashMap<Qubit, Qubit>) -> (Readout, Vec<
     (readout, offsets)
 }
 
-/// The probe of factors on qubits below 64.
-pub(crate) fn probe(factors: impl Iterator<Item = (Qubit, Factor)>) -> Probe {
-    let mut probe = Probe::default();
+/// The term of factors on qubits below 64.
+pub(crate) fn observable_term(factors: impl Iterator<Item = (Qubit, Factor)>) -> ObservableTerm {
+    let mut term = ObservableTerm::default();
     for (qubit, factor) in factors {
         let bit = |factors: &[Factor]| u64::from(factors.contains(&factor)) << qubit;
-        probe.x |= bit(&[Factor::X, Factor::Y]);
-        probe.z |= bit(&[Factor::Y, Factor::Z]);
-        probe.projector.mask |= bit(&[Factor::P0, Factor::P1]);
-        probe.projector.value |= bit(&[Factor::P1]);
+        term.x |= bit(&[Factor::X, Factor::Y]);
+        term.z |= bit(&[Factor::Y, Factor::Z]);
+        term.projector.mask |= bit(&[Factor::P0, Factor::P1]);
+        term.projector.value |= bit(&[Factor::P1]);
     }
-    probe
+    term
 }
 
 fn fingerprint(job: &Job) -> u64 {
     let mut hasher = FxHasher::default();
-    (job.qubits, job.given, &job.columns, &job.readout.probes, &job.readout.marginals).hash(&mut hasher);
+    (job.qubits, job.initial, &job.columns, &job.readout.terms, &job.readout.marginals).hash(&mut hasher);
     for gate in &job.gates {
         gate.targets.hash(&mut hasher);
         if let crate::ir::circuit::gate::Operator::Standard(definition) = gate.operator {
@@ -171,7 +173,7 @@ fn fingerprint(job: &Job) -> u64 {
 }
 
 fn same(a: &Job, b: &Job) -> bool {
-    let Job { qubits, given, gates, columns, given_gradient, readout: Readout { probes, marginals } } = a;
-    (*qubits, *given, *given_gradient, columns) == (b.qubits, b.given, b.given_gradient, &b.columns)
-        && (probes, marginals, gates) == (&b.readout.probes, &b.readout.marginals, &b.gates)
+    let Job { qubits, initial, gates, columns, initial_gradient, readout: Readout { terms, marginals } } = a;
+    (*qubits, *initial, *initial_gradient, columns) == (b.qubits, b.initial, b.initial_gradient, &b.columns)
+        && (terms, marginals, gates) == (&b.readout.terms, &b.readout.marginals, &b.gates)
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cone::{Query, Reach, Wires};
-use super::straight::Straight;
+use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::Factor;
 
@@ -24,7 +24,7 @@ const GROUPS_SEARCHED: usize = 256;
 pub(super) struct Piece {
     /// Rising.
     pub qubits: Vec<Qubit>,
-    /// Indices into [`Straight::prepares`].
+    /// Indices into [`StaticCircuit::prepares`].
     pub prepares: Vec<usize>,
     pub gates: Vec<u32>,
     pub queries: Vec<Query>,
@@ -53,24 +53,24 @@ pub(super) struct Wanted<'a> {
 
 impl Split {
     /// The cheapest way to get what is wanted from `gates`.
-    pub fn cheapest(straight: &Straight<'_>, gates: &[u32], wanted: Wanted<'_>) -> Self {
-        let (gates, prepares) = light_cone(straight, gates, wanted);
-        let apart = Self::new(straight, &gates, &prepares, wanted, false);
-        let joined = (apart.pieces.len() > 1).then(|| Self::new(straight, &gates, &prepares, wanted, true));
-        let apart = apart.with_separate_cones(straight);
+    pub fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> Self {
+        let (gates, prepares) = light_cone(unrolled, gates, wanted);
+        let apart = Self::new(unrolled, &gates, &prepares, wanted, false);
+        let joined = (apart.pieces.len() > 1).then(|| Self::new(unrolled, &gates, &prepares, wanted, true));
+        let apart = apart.with_separate_cones(unrolled);
         joined.filter(|joined| joined.cost(wanted.shots) < apart.cost(wanted.shots)).unwrap_or(apart)
     }
 
     /// One piece for each group of qubits that interact, or one for all if `join`. Idle qubits are in none.
     pub fn new(
-        straight: &Straight<'_>,
+        unrolled: &StaticCircuit<'_>,
         gates: &[u32],
         prepares: &[usize],
         wanted: Wanted<'_>,
         join: bool,
     ) -> Self {
-        let prepared = |index: &usize| straight.prepares[*index].1.qubits.iter().copied();
-        let acted = |gate: &u32| straight.operands(*gate).iter().map(|operand| operand.0);
+        let prepared = |index: &usize| unrolled.prepares[*index].1.qubits.iter().copied();
+        let acted = |gate: &u32| unrolled.operands(*gate).iter().map(|operand| operand.0);
         let mut groups = Groups::default();
         prepares.iter().for_each(|prepare| groups.join(prepared(prepare)));
         gates.iter().for_each(|gate| groups.join(acted(gate)));
@@ -109,11 +109,11 @@ impl Split {
     }
 
     /// Replaces each piece by the light cones of its queries, where those cost less.
-    fn with_separate_cones(self, straight: &Straight<'_>) -> Self {
+    fn with_separate_cones(self, unrolled: &StaticCircuit<'_>) -> Self {
         let mut all = Self::default();
         let mut replacements = Vec::new();
         for piece in self.pieces {
-            let split = separate_cones(straight, &piece).unwrap_or_else(|| Self {
+            let split = separate_cones(unrolled, &piece).unwrap_or_else(|| Self {
                 factors: (0..piece.queries.len()).map(|query| Some(vec![(0, query)])).collect(),
                 pieces: vec![piece],
             });
@@ -153,23 +153,23 @@ fn amplitudes(qubits: usize) -> f64 {
 
 /// The gates and the prepares that what is wanted depends on.
 pub(super) fn light_cone(
-    straight: &Straight<'_>,
+    unrolled: &StaticCircuit<'_>,
     gates: &[u32],
     wanted: Wanted<'_>,
 ) -> (Vec<u32>, Vec<usize>) {
     let mut reach = Reach::of(wanted.queries);
     reach.measure(wanted.sampled, 1 << 63);
-    let gates = reach.cone(straight, gates);
-    (gates, reached_prepares(straight, 0..straight.prepares.len(), &reach))
+    let gates = reach.cone(unrolled, gates);
+    (gates, reached_prepares(unrolled, 0..unrolled.prepares.len(), &reach))
 }
 
 fn reached_prepares(
-    straight: &Straight<'_>,
+    unrolled: &StaticCircuit<'_>,
     prepares: impl Iterator<Item = usize>,
     reach: &Reach,
 ) -> Vec<usize> {
     prepares
-        .filter(|index| straight.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0))
+        .filter(|index| unrolled.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0))
         .collect()
 }
 
@@ -197,21 +197,21 @@ fn factorise(query: &Query, homes: &FxHashMap<Qubit, usize>) -> Option<Vec<(usiz
 }
 
 /// The piece as one smaller simulation for each group of its queries, if that costs less.
-fn separate_cones(straight: &Straight<'_>, piece: &Piece) -> Option<Split> {
+fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> {
     if piece.sampled || piece.qubits.len() < FEWEST_QUBITS_FOR_CONES || piece.queries.len() < 2 {
         return None;
     }
     let (mut split, mut spent, budget) = (Split::default(), 0.0, piece.cost());
     split.factors.resize(piece.queries.len(), None);
-    let mut wires = Wires::new(straight, &piece.gates);
+    let mut wires = Wires::new(unrolled, &piece.gates);
     for members in nested_cones(piece, &mut wires)? {
         let queries: Vec<Query> = members.iter().map(|query| piece.queries[*query].clone()).collect();
         let wanted = Wanted { queries: &queries, sampled: &[], shots: 0.0 };
         let mut reach = Reach::of(&queries);
         let gates = wires.cone(&mut reach)?;
         wires.spend(piece.prepares.len())?;
-        let prepares = reached_prepares(straight, piece.prepares.iter().copied(), &reach);
-        let group = Split::new(straight, &gates, &prepares, wanted, false);
+        let prepares = reached_prepares(unrolled, piece.prepares.iter().copied(), &reach);
+        let group = Split::new(unrolled, &gates, &prepares, wanted, false);
         // Each group is compiled too, which costs about as much as a run on eight qubits.
         spent += group.cost(0.0) + gates.len() as f64 * amplitudes(8);
         if spent >= budget {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::cone::Reach;
-use super::straight::Straight;
+use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::gates::{Action, Step};
@@ -13,26 +13,26 @@ type Controls = SmallVec<[Control; 2]>;
 /// A reversible classical circuit.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tail {
-    flips: Vec<Flip>,
+    flips: Vec<BitFlip>,
     /// How many gates it stands for.
     pub(super) gates: usize,
 }
 
 #[derive(Debug, Clone)]
-struct Flip {
+struct BitFlip {
     target: Qubit,
     controls: Controls,
 }
 
 impl Tail {
     /// The tail of `gates`, and the gates before it. Trailing phases are in neither: no sample shows them.
-    pub(super) fn peel(straight: &Straight<'_>, gates: &[u32]) -> (Self, Vec<u32>) {
+    pub(super) fn peel(unrolled: &StaticCircuit<'_>, gates: &[u32]) -> (Self, Vec<u32>) {
         let mut tail = Self::default();
-        let rest = Reach::default().peel(straight, gates, |index| {
-            if straight.operands(index).iter().all(|(_, axis)| *axis == Some(Pauli::Z)) {
+        let rest = Reach::default().peel(unrolled, gates, |index| {
+            if unrolled.operands(index).iter().all(|(_, axis)| *axis == Some(Pauli::Z)) {
                 return true;
             }
-            let Some(flips) = flips(straight.gates[index as usize].gate) else { return false };
+            let Some(flips) = flips(unrolled.gates[index as usize].gate) else { return false };
             tail.flips.extend(flips.into_iter().rev());
             tail.gates += 1;
             true
@@ -77,7 +77,7 @@ pub(super) fn permutes(gate: &Gate) -> bool {
 }
 
 /// What a built-in gate does to basis states, apart from phases, if it permutes them.
-fn flips(gate: &Gate) -> Option<Vec<Flip>> {
+fn flips(gate: &Gate) -> Option<Vec<BitFlip>> {
     let Operator::Standard(definition) = gate.operator else { return None };
     if !permutes(gate) {
         return None;
@@ -87,13 +87,15 @@ fn flips(gate: &Gate) -> Option<Vec<Flip>> {
         let controls = controls_of(gate, step);
         match step.action {
             Action::Phase(_) | Action::Rotate(_) => {}
-            Action::Flip => flips.push(Flip { target: operands_with(gate, step, b'+').next()?, controls }),
+            Action::ControlledX => {
+                flips.push(BitFlip { target: operands_with(gate, step, b'+').next()?, controls })
+            }
             Action::Swap => {
                 let mut pair = operands_with(gate, step, b's');
                 let (a, b) = (pair.next()?, pair.next()?);
                 flips.extend([(a, b), (b, a), (a, b)].map(|(qubit, target)| {
                     let controls = controls.iter().copied().chain([Control { qubit, value: true }]).collect();
-                    Flip { target, controls }
+                    BitFlip { target, controls }
                 }));
             }
         }

@@ -1,6 +1,6 @@
 //! Each reduction must leave every answer as it was, and must really happen.
 
-use super::{Needs, Reduction, Straight, reduce};
+use super::{Needs, Reduction, StaticCircuit, reduce};
 use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::testing::{CLIFFORDS, Sketch, Trial};
 use crate::{Array, Builder, Observable, Options, Precision, Program, Values};
@@ -10,7 +10,8 @@ const SHOTS: Needs =
     Needs { outputs: false, probabilities: None, shots: Some(512), top: false, state: false };
 
 fn reduced(circuit: &Circuit, needs: &Needs) -> Reduction {
-    reduce(&Straight::of(circuit).unwrap(), needs, &vec![false; circuit.exprs.nodes().len()], true).unwrap()
+    reduce(&StaticCircuit::of(circuit).unwrap(), needs, &vec![false; circuit.exprs.nodes().len()], true)
+        .unwrap()
 }
 
 fn widest(reduction: &Reduction) -> usize {
@@ -55,11 +56,11 @@ fn a_cone_followed_along_the_wires_is_the_cone_of_a_full_walk() {
     use super::cone::{Query, Reach, Wires};
     for seed in 0..100 {
         let trial = if seed < 50 { shallow(seed) } else { Trial::random(seed, 9) };
-        let straight = Straight::of(&trial.circuit).unwrap();
-        let gates: Vec<u32> = (0..straight.gates.len() as u32).collect();
+        let unrolled = StaticCircuit::of(&trial.circuit).unwrap();
+        let gates: Vec<u32> = (0..unrolled.gates.len() as u32).collect();
         let queries: Vec<Query> = super::distinct_queries(&Vec::from_iter(&trial.circuit.outputs)).0;
         let (mut walked, mut followed) = (Reach::of(&queries), Reach::of(&queries));
-        assert_eq!(Wires::new(&straight, &gates).cone(&mut followed), Some(walked.cone(&straight, &gates)));
+        assert_eq!(Wires::new(&unrolled, &gates).cone(&mut followed), Some(walked.cone(&unrolled, &gates)));
         assert_eq!(followed.qubits(), walked.qubits());
     }
 }
@@ -204,8 +205,8 @@ fn the_chain_model_trains_at_100_qubits() {
 #[test]
 fn without_the_optimiser_only_idle_qubits_are_left_out() {
     let circuit = chain(9);
-    let moving = vec![false; circuit.exprs.nodes().len()];
-    let reduction = reduce(&Straight::of(&circuit).unwrap(), &OUTPUTS, &moving, false).unwrap();
+    let trainable = vec![false; circuit.exprs.nodes().len()];
+    let reduction = reduce(&StaticCircuit::of(&circuit).unwrap(), &OUTPUTS, &trainable, false).unwrap();
     assert_eq!(
         (reduction.parts.len(), widest(&reduction), reduction.parts[0].job.gates.len()),
         (1, 9, circuit.gates())

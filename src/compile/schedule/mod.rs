@@ -12,7 +12,7 @@ mod tests;
 mod tiles;
 
 use crate::compile::optimize::optimize;
-use crate::ir::job::{Job, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::ir::plan::{Pass, Plan, Target};
 use crate::support::bits::move_bits;
 use crate::support::error::{Error, Result};
@@ -29,18 +29,18 @@ pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
     assign_gates(job, &mut passes);
     let angles = emitter.angles;
     let has_gradient = |pass: &Pass| pass.angles().any(|angle| angles[angle as usize].wanted);
-    let first_backward_pass = job.wants_gradients().then(|| match job.given_gradient {
+    let first_backward_pass = job.wants_gradients().then(|| match job.initial_gradient {
         true => 0,
         false => passes.iter().position(has_gradient).unwrap_or(passes.len()),
     });
     let layout: Vec<u8> = optimized.wires.iter().map(|wire| positions[usize::from(*wire)]).collect();
     let plan = Plan {
         qubits: job.qubits,
-        given: job.given,
+        initial: job.initial,
         passes,
         angles,
         columns: job.columns.len(),
-        given_gradient: job.given_gradient,
+        initial_gradient: job.initial_gradient,
         first_backward_pass,
         global_phase: optimized.global_phase,
         readout: placed(&job.readout, &layout),
@@ -52,14 +52,14 @@ pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
 }
 
 fn placed(readout: &Readout, layout: &[u8]) -> Readout {
-    let probe = |probe: &Probe| Probe {
-        x: move_bits(probe.x, layout),
-        projector: probe.projector.moved(layout),
-        z: move_bits(probe.z, layout),
+    let term = |term: &ObservableTerm| ObservableTerm {
+        x: move_bits(term.x, layout),
+        projector: term.projector.moved(layout),
+        z: move_bits(term.z, layout),
     };
     let marginal = |qubits: &Vec<u32>| qubits.iter().map(|qubit| layout[*qubit as usize].into()).collect();
     Readout {
-        probes: readout.probes.iter().map(probe).collect(),
+        terms: readout.terms.iter().map(term).collect(),
         marginals: readout.marginals.iter().map(marginal).collect(),
     }
 }

@@ -1,9 +1,9 @@
-//! Writes elements as a plan's operations, letting each phase ride along with a turn where it can.
+//! Writes elements as a plan's operations, letting each phase ride along with a rotation where it can.
 
 use super::queue::Use;
 use crate::compile::optimize::{Element, Node};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Flip, Linear, Op, PhaseTerm, PlanAngle, Support, Turn};
+use crate::ir::plan::{AngleId, ControlledX, Dense, Linear, Op, PhaseTerm, PlanAngle, Rotation, Support};
 use crate::support::bits::{bits, move_bits};
 
 pub(super) struct Emitter<'a> {
@@ -25,12 +25,12 @@ impl<'a> Emitter<'a> {
         self.angles.len() as AngleId - 1
     }
 
-    pub fn moves(&self, uses: &[Use], positions: &[u8]) -> Vec<Flip> {
-        let flip = |element: &Element| match element {
-            Element::Flip(flip) => Some(placed(*flip, positions)),
+    pub fn moves(&self, uses: &[Use], positions: &[u8]) -> Vec<ControlledX> {
+        let cx = |element: &Element| match element {
+            Element::ControlledX(cx) => Some(placed(*cx, positions)),
             _ => None,
         };
-        self.elements(uses).filter_map(flip).collect()
+        self.elements(uses).filter_map(cx).collect()
     }
 
     pub fn ops(&mut self, uses: &[Use], positions: &[u8]) -> Vec<Op> {
@@ -44,14 +44,14 @@ impl<'a> Emitter<'a> {
                     list.pending
                         .push(PhaseTerm { support: Support { controls, parity }, angle: self.angle(angle) });
                 }
-                Element::Turn { target, angle, controls } => list.push(Op::Turn(Turn {
+                Element::Rotation { target, angle, controls } => list.push(Op::Rotation(Rotation {
                     target: place(*target),
                     before: Vec::new(),
                     angle: self.angle(angle),
                     after: Vec::new(),
                     controls: controls.moved(positions),
                 })),
-                Element::Flip(flip) => list.push(Op::Flip(placed(*flip, positions))),
+                Element::ControlledX(cx) => list.push(Op::ControlledX(placed(*cx, positions))),
                 Element::Dense(dense) => {
                     list.push(Op::Dense(Dense {
                         targets: dense.targets.map(place),
@@ -66,8 +66,8 @@ impl<'a> Emitter<'a> {
     }
 }
 
-fn placed(flip: Flip, positions: &[u8]) -> Flip {
-    Flip { target: positions[usize::from(flip.target)], controls: flip.controls.moved(positions) }
+fn placed(cx: ControlledX, positions: &[u8]) -> ControlledX {
+    ControlledX { target: positions[usize::from(cx.target)], controls: cx.controls.moved(positions) }
 }
 
 struct OpList {
@@ -83,11 +83,11 @@ impl OpList {
     fn push(&mut self, mut op: Op) {
         let (targets, mut pending) = (op.targets(), std::mem::take(&mut self.pending));
         for term in pending.extract_if(.., |term| term.support.mask() & targets != 0) {
-            if let Op::Turn(turn) = &mut op
-                && let Some(rider) = riding(term, turn)
+            if let Op::Rotation(rotation) = &mut op
+                && let Some(rider) = riding(term, rotation)
             {
-                turn.before.reserve_exact(1);
-                turn.before.push(rider);
+                rotation.before.reserve_exact(1);
+                rotation.before.push(rider);
             } else {
                 self.settle(term);
             }
@@ -100,11 +100,11 @@ impl OpList {
     /// Applies a term somewhere after the last operation that targets one of its positions.
     fn settle(&mut self, term: PhaseTerm) {
         let earliest = bits(term.support.mask()).map(|at| self.written[usize::from(at)]).max().unwrap_or(0);
-        if let Some(Op::Turn(turn)) = self.ops[..earliest].last_mut()
-            && let Some(rider) = riding(term, turn)
+        if let Some(Op::Rotation(rotation)) = self.ops[..earliest].last_mut()
+            && let Some(rider) = riding(term, rotation)
         {
-            turn.after.reserve_exact(1);
-            turn.after.push(rider);
+            rotation.after.reserve_exact(1);
+            rotation.after.push(rider);
         } else if let Some(Op::Phase(terms)) =
             self.last_phase.filter(|at| *at >= earliest).map(|at| &mut self.ops[at])
         {
@@ -116,9 +116,9 @@ impl OpList {
     }
 }
 
-/// The term as part of a turn, if it applies only where the turn's controls hold and its target is 1.
-fn riding(term: PhaseTerm, turn: &Turn) -> Option<PhaseTerm> {
-    let implied = turn.controls.and(Condition::ones(1 << turn.target));
+/// The term as part of a rotation, if it applies only where the rotation's controls hold and its target is 1.
+fn riding(term: PhaseTerm, rotation: &Rotation) -> Option<PhaseTerm> {
+    let implied = rotation.controls.and(Condition::ones(1 << rotation.target));
     let Support { controls, parity } = term.support;
     let support = Support { controls: controls.within(!implied.mask), parity };
     (controls.within(implied.mask) == implied).then_some(PhaseTerm { support, ..term })

@@ -15,24 +15,24 @@ pub(super) struct Use {
     pub worth: u8,
     /// Its share of [`Target::pass_length`](crate::ir::plan::Target::pass_length).
     pub length: u8,
-    /// A phase that is next met by a turn, with which it can ride along.
+    /// A phase that is next met by a rotation, with which it can ride along.
     pub patient: bool,
 }
 
 impl Use {
     pub fn all(nodes: &[Node]) -> Vec<Self> {
-        // For each wire, the distance from the end of the next element that targets it, and whether that is a turn.
+        // For each wire, the distance from the end of the next element that targets it, and whether that is a rotation.
         let mut next = [(0, false); 64];
         let backwards = nodes.iter().enumerate().rev().map(|(index, node)| {
             let (z, targets) = (node.element.reads(), node.element.targets());
             let (x, y, worth, length) = match node.element {
-                Element::Turn { .. } => (0, targets, 2, 1),
-                Element::Flip(_) => (targets, 0, 2, 1),
+                Element::Rotation { .. } => (0, targets, 2, 1),
+                Element::ControlledX(_) => (targets, 0, 2, 1),
                 Element::Phase { .. } => (0, 0, 0, 1),
                 Element::Dense(_) => (targets, targets, 4, 10),
             };
             let soonest = || crate::support::bits::bits(z).map(|wire| next[usize::from(wire)]).max();
-            let patient = targets == 0 && soonest().is_some_and(|(_, turn)| turn);
+            let patient = targets == 0 && soonest().is_some_and(|(_, rotation)| rotation);
             crate::support::bits::bits(targets)
                 .for_each(|wire| next[usize::from(wire)] = (nodes.len() - index, x == 0));
             Self { z, x, y, node: Some(index as u32), worth, length, patient }

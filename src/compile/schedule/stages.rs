@@ -59,7 +59,7 @@ pub(super) fn split(
     stages
 }
 
-/// Sorts elements into layers of independent turns, which back ends can apply together. What needs
+/// Sorts elements into layers of independent rotations, which back ends can apply together. What needs
 /// no further fresh position comes first, because it acts on fewer amplitudes.
 fn layer(elements: &mut Vec<Use>, live_before: usize) {
     let (mut written, mut read) = ([(0, 0); 64], [(0, 0); 64]);

@@ -4,13 +4,13 @@ use super::plan;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::job::{Condition, Job, Readout};
-use crate::ir::plan::{Flip, Op, PhaseTerm, Plan, Target, order};
+use crate::ir::plan::{ControlledX, Op, PhaseTerm, Plan, Target, order};
 use crate::support::bits::move_bits;
 use crate::support::linalg::C64;
 use crate::testing::{Case, Random, reference};
 
 /// Does what the documentation of a plan says, one amplitude at a time.
-fn interpret(plan: &Plan, columns: &[f64], given: &[C64]) -> Vec<C64> {
+fn interpret(plan: &Plan, columns: &[f64], initial: &[C64]) -> Vec<C64> {
     let angle = |id: u32| plan.angles[id as usize].value.evaluate(|column| columns[column as usize]);
     let phases = |state: &mut [C64], terms: &[PhaseTerm], only: Condition| {
         for term in terms {
@@ -26,27 +26,27 @@ fn interpret(plan: &Plan, columns: &[f64], given: &[C64]) -> Vec<C64> {
             (0..length).filter(move |index| index >> target & 1 == 0 && controls.holds(*index as u64));
         zeros.map(move |zero| (zero, zero | 1 << target))
     };
-    let flip = |state: &mut [C64], flip: &Flip| {
-        pairs(state.len(), flip.target, flip.controls).for_each(|(zero, one)| state.swap(zero, one));
+    let cx = |state: &mut [C64], cx: &ControlledX| {
+        pairs(state.len(), cx.target, cx.controls).for_each(|(zero, one)| state.swap(zero, one));
     };
-    let mut state = if given.is_empty() { vec![C64::ONE] } else { given.to_vec() };
+    let mut state = if initial.is_empty() { vec![C64::ONE] } else { initial.to_vec() };
     for pass in &plan.passes {
         state.resize(1 << pass.live, C64::ZERO);
         for stage in &pass.stages {
-            stage.moves.iter().for_each(|step| flip(&mut state, step));
+            stage.moves.iter().for_each(|step| cx(&mut state, step));
             for op in &stage.ops {
                 match op {
-                    Op::Flip(step) => flip(&mut state, step),
+                    Op::ControlledX(step) => cx(&mut state, step),
                     Op::Phase(terms) => phases(&mut state, terms, Condition::ALWAYS),
-                    Op::Turn(turn) => {
-                        let upper = turn.controls.and(Condition::ones(1 << turn.target));
-                        let (sin, cos) = (angle(turn.angle) / 2.0).sin_cos();
-                        phases(&mut state, &turn.before, upper);
-                        for (zero, one) in pairs(state.len(), turn.target, turn.controls) {
+                    Op::Rotation(rotation) => {
+                        let upper = rotation.controls.and(Condition::ones(1 << rotation.target));
+                        let (sin, cos) = (angle(rotation.angle) / 2.0).sin_cos();
+                        phases(&mut state, &rotation.before, upper);
+                        for (zero, one) in pairs(state.len(), rotation.target, rotation.controls) {
                             let (a0, a1) = (state[zero], state[one]);
                             (state[zero], state[one]) = (a0 * cos - a1 * sin, a0 * sin + a1 * cos);
                         }
-                        phases(&mut state, &turn.after, upper);
+                        phases(&mut state, &rotation.after, upper);
                     }
                     Op::Dense(dense) => {
                         for base in (0..state.len() as u64).filter(|index| index & op.targets() == 0) {
@@ -92,8 +92,9 @@ fn random_target(random: &mut Random) -> Target {
 fn assert_faithful(case: &Case, target: &Target) {
     let plan =
         plan(&case.job, target).unwrap_or_else(|error| panic!("seed {}, {target:?}: {error}", case.seed));
-    let (columns, given) = (case.column_values(0), case.given_rows().row(0));
-    let (found, expected) = (interpret(&plan, &columns, given), reference::state(&case.job, &columns, given));
+    let (columns, initial) = (case.column_values(0), case.initial_rows().row(0));
+    let (found, expected) =
+        (interpret(&plan, &columns, initial), reference::state(&case.job, &columns, initial));
     let distance = found.iter().zip(&expected).map(|(a, b)| (a - b).norm()).fold(0.0, f64::max);
     assert!(distance < 1e-11, "seed {}, {target:?}: off by {distance}\n{plan}", case.seed);
     let mut gates: Vec<u32> = plan.passes.iter().flat_map(|pass| pass.gates.clone()).collect();
@@ -101,8 +102,15 @@ fn assert_faithful(case: &Case, target: &Target) {
     assert!(gates.into_iter().eq(0..case.job.gates.len() as u32));
 }
 
-fn job(qubits: usize, given: usize, gates: Vec<Gate>) -> Job {
-    Job { qubits, given, gates, columns: vec![true; 3], given_gradient: false, readout: Readout::default() }
+fn job(qubits: usize, initial: usize, gates: Vec<Gate>) -> Job {
+    Job {
+        qubits,
+        initial,
+        gates,
+        columns: vec![true; 3],
+        initial_gradient: false,
+        readout: Readout::default(),
+    }
 }
 
 const WIDE: Target = Target {
@@ -161,7 +169,7 @@ fn surviving(qubits: usize, text: &str) -> Vec<Op> {
     };
     let plan = plan(&job(qubits, qubits, text.split(';').map(gate).collect()), &WIDE).unwrap();
     let stages = plan.passes.into_iter().flat_map(|pass| pass.stages);
-    stages.flat_map(|stage| stage.moves.into_iter().map(Op::Flip).chain(stage.ops)).collect()
+    stages.flat_map(|stage| stage.moves.into_iter().map(Op::ControlledX).chain(stage.ops)).collect()
 }
 
 #[test]
@@ -170,7 +178,7 @@ fn gates_cancel_merge_and_keep_their_structure() {
     assert!(
         matches!(&surviving(3, "cx 0 1; cx 1 2; rz 2; cx 1 2; cx 0 1")[..], [Op::Phase(terms)] if terms.len() == 1)
     );
-    assert!(matches!(surviving(1, "rz 0; sx 0; rz 0; sx 0; rz 0")[..], [Op::Turn(_)]));
+    assert!(matches!(surviving(1, "rz 0; sx 0; rz 0; sx 0; rz 0")[..], [Op::Rotation(_)]));
     let block = "cx 0 1; h 0; t 0; sx 0; sx 1; t 1; cx 0 1; sx 0; t 1; sx 1; cx 0 1; h 1";
     assert!(matches!(surviving(2, block)[..], [Op::Dense(_)]));
 }

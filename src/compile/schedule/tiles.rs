@@ -18,10 +18,10 @@ const SWEEP_WORTH: u32 = 12;
 pub(super) fn passes(job: &Job, target: &Target, emitter: &mut Emitter<'_>) -> (Vec<Pass>, Vec<u8>) {
     let nodes = emitter.nodes;
     let uses = Use::all(nodes);
-    let touched = uses.iter().fold(low_bits(job.given), |wires, element| wires | element.targets());
+    let touched = uses.iter().fold(low_bits(job.initial), |wires, element| wires | element.targets());
     let mut stream = uses.into_iter().chain(bits(low_bits(job.qubits) & !touched).map(Use::touch));
     let window = if job.qubits <= target.tile { 0 } else { WINDOW }.max(target.pass_length.saturating_add(1));
-    let mut layout = Layout::new(target, job.qubits, job.given);
+    let mut layout = Layout::new(target, job.qubits, job.initial);
     let (mut waiting, mut passes): (Vec<Use>, Vec<Pass>) = Default::default();
     loop {
         waiting.extend(stream.by_ref().take(window - waiting.len()));

@@ -46,7 +46,7 @@ pub(super) fn steps(gate: &Gate) -> Vec<Gate> {
         let targets: Vec<Qubit> = with(b"XYZ+s").map(|(_, qubit)| *qubit).collect();
         let mut part = match step.action {
             Action::Phase(by) => standard("gphase", &[angle(by)], &[]),
-            Action::Flip => standard("x", &[], &targets),
+            Action::ControlledX => standard("x", &[], &targets),
             Action::Swap => standard("swap", &[], &targets),
             Action::Rotate(by) => {
                 let paulis =

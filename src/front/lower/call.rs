@@ -5,12 +5,12 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::Lowerer;
-use super::define::{Defined, Target};
+use super::define::{Callable, Defined};
 use super::report::{At, Failure, Lowered};
 use super::scope::Access;
 use super::statements::Qubits;
 use super::value::Value;
-use crate::front::syntax::ast::{self, Call, Callee, Expr, ExprKind, Op, Statement};
+use crate::front::syntax::ast::{self, Call, Callee, Expr, ExprKind, Infix, Statement};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
 use crate::ir::circuit::expr::{Angle, Binary};
@@ -33,7 +33,7 @@ enum Action<'s, 'a> {
     Reversed(Operator),
     Evolve(Angle, Vec<(Qubit, Factor)>),
     Defined(Rc<Defined<'a>>, Vec<Value>),
-    Block(&'s [Statement<'a>]),
+    Body(&'s [Statement<'a>]),
 }
 
 /// A call with everything but its operands evaluated.
@@ -59,7 +59,7 @@ impl<'a> Lowerer<'a> {
         }
         let mut operands = &call.operands[..];
         let (name, (action, targets)) = match &call.callee {
-            Callee::Block(body) => ("{...}", (Action::Block(body), 0)),
+            Callee::Body(body) => ("{...}", (Action::Body(body), 0)),
             Callee::BraketUnitary(name) => {
                 let (operator, targets) = self.unitary(&call.arguments[0])?;
                 (*name, (Action::Reversed(operator), targets))
@@ -81,7 +81,7 @@ impl<'a> Lowerer<'a> {
             ast::Modifier::Power(expr) => {
                 let exponent = match fraction(expr) {
                     Some((a, b)) => {
-                        self.reals(Op::Basic(Divide), Value::Int(a), Value::Int(b)).at(expr.span)?
+                        self.reals(Infix::Basic(Divide), Value::Int(a), Value::Int(b)).at(expr.span)?
                     }
                     None => self.eval(expr)?,
                 };
@@ -98,14 +98,14 @@ impl<'a> Lowerer<'a> {
         operands: &mut &[Expr<'a>],
     ) -> Lowered<'a, (Action<'s, 'a>, usize)> {
         match self.target(name, arguments.len())? {
-            Target::Standard(definition) => {
+            Callable::Standard(definition) => {
                 let mut angles = SmallVec::new();
                 for argument in arguments {
                     angles.push(self.eval(argument)?.angle().at(argument.span)?);
                 }
                 Ok((Action::Gate(Operator::Standard(definition), angles), definition.qubits))
             }
-            Target::Defined(gate) => {
+            Callable::Defined(gate) => {
                 let mut values = self.eval_all(arguments)?;
                 for (value, argument) in values.iter_mut().zip(arguments) {
                     if !self.is_qcc() || value.is_measured() {
@@ -115,11 +115,11 @@ impl<'a> Lowerer<'a> {
                 let targets = gate.definition.qubits.len();
                 Ok((Action::Defined(gate, values), targets))
             }
-            Target::Unitary => {
+            Callable::Unitary => {
                 let (operator, targets) = self.unitary(&arguments[0])?;
                 Ok((Action::Gate(operator, SmallVec::new()), targets))
             }
-            Target::Evolve => {
+            Callable::Evolve => {
                 let angle = self.eval(&arguments[0])?.angle().at(arguments[0].span)?;
                 let missing =
                     || Fault::new("`evolve` needs a Pauli string").hint("write `evolve(t) X(0) * Y(1)`");
@@ -239,7 +239,7 @@ impl<'a> Lowerer<'a> {
                 self.draft.gate(Gate::new(operator.clone(), &[], &reversed)).at(ready.span)
             }
             Action::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
-            Action::Block(body) => self.outside_loops(body),
+            Action::Body(body) => self.outside_loops(body),
             Action::Defined(gate, arguments) => {
                 let definition = &gate.definition;
                 let Some(body) = &definition.body else {
@@ -303,7 +303,9 @@ impl<'a> Ready<'_, 'a> {
 /// The two integers of `pow(1/2)`, which asks for a root even where `/` divides integers.
 fn fraction(expr: &Expr) -> Option<(i64, i64)> {
     let ExprKind::Chain(first, links) = &expr.kind else { return None };
-    let [(Op::Basic(Divide), Expr { kind: ExprKind::Integer(divisor), .. })] = links[..] else { return None };
+    let [(Infix::Basic(Divide), Expr { kind: ExprKind::Integer(divisor), .. })] = links[..] else {
+        return None;
+    };
     match &first.kind {
         ExprKind::Integer(dividend) => Some((*dividend, divisor)),
         ExprKind::Prefix(ast::Prefix::Negate, inner) => match inner.kind {

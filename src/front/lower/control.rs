@@ -10,7 +10,7 @@ use super::report::{At, Failure, Lowered};
 use super::scope::Access;
 use super::value::Value;
 use crate::front::build::draft::too_many_steps;
-use crate::front::syntax::ast::{Block, Expr, Exprs, Loop, Statement, StatementKind};
+use crate::front::syntax::ast::{Body, Expr, Exprs, Loop, Statement, StatementKind};
 use crate::ir::circuit::classical::ClassicalOp::{And, Equal, Or};
 use crate::ir::circuit::{Bit, Instruction};
 use crate::support::diagnostic::Fault;
@@ -127,8 +127,8 @@ impl<'a> Lowerer<'a> {
     pub(super) fn branch(
         &mut self,
         condition: &Expr<'a>,
-        then: &Block<'a>,
-        otherwise: &Block<'a>,
+        then: &Body<'a>,
+        otherwise: &Body<'a>,
     ) -> Lowered<'a, Flow> {
         let value = self.eval(condition)?;
         if !value.is_measured() {
@@ -142,7 +142,7 @@ impl<'a> Lowerer<'a> {
     pub(super) fn switch(
         &mut self,
         subject: &Expr<'a>,
-        written: &[(Exprs<'a>, Block<'a>)],
+        written: &[(Exprs<'a>, Body<'a>)],
     ) -> Lowered<'a, Flow> {
         let value = self.eval(subject)?;
         let (mut cases, mut seen) = (Vec::<Case>::new(), FxHashSet::default());
@@ -256,7 +256,7 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn for_loop(
         &mut self,
-        Loop { name, kind, over, body }: &Loop<'a, Block<'a>>,
+        Loop { name, kind, over, body }: &Loop<'a, Body<'a>>,
     ) -> Lowered<'a, ()> {
         let (span, items) = (over.span, self.eval(over)?);
         let kind = kind.as_ref().map(|kind| self.scalar_type(kind)).transpose()?;
@@ -286,7 +286,7 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    pub(super) fn while_loop(&mut self, condition: &Expr<'a>, body: &Block<'a>) -> Lowered<'a, ()> {
+    pub(super) fn while_loop(&mut self, condition: &Expr<'a>, body: &Body<'a>) -> Lowered<'a, ()> {
         let span = condition.span;
         self.in_loop(span, |this| {
             loop {
@@ -305,7 +305,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// The rounds of the innermost loop that measurements decide.
-    fn measured_loop(&mut self, condition: &Expr<'a>, body: &Block<'a>) -> Lowered<'a, ()> {
+    fn measured_loop(&mut self, condition: &Expr<'a>, body: &Body<'a>) -> Lowered<'a, ()> {
         let span = condition.span;
         if let Some(open) = self.loops.last_mut() {
             open.unrolled_at = None;

@@ -28,7 +28,7 @@ const HABITS: [(&str, &str); 6] = [
 ];
 
 #[derive(Clone)]
-pub(super) enum Target<'a> {
+pub(super) enum Callable<'a> {
     Standard(&'static GateDef),
     Defined(Rc<Defined<'a>>),
     Unitary,
@@ -46,7 +46,7 @@ pub(super) struct Defined<'a> {
 pub(super) struct Gates<'a> {
     own: FxHashMap<&'a str, Rc<Defined<'a>>>,
     /// Those that have been looked up.
-    built_in: FxHashMap<&'a str, Target<'a>>,
+    built_in: FxHashMap<&'a str, Callable<'a>>,
     /// Inside a gate's body, how many of the file's own gates are in sight.
     visible: Option<usize>,
     /// The gate whose definition is being checked.
@@ -58,7 +58,7 @@ fn dialect_gates() -> impl Iterator<Item = (&'static str, &'static str)> {
     DIALECTS.lines().filter_map(|line| Some((line.strip_prefix("gate ")?.split(['(', ' ']).next()?, line)))
 }
 
-impl Target<'_> {
+impl Callable<'_> {
     fn angles(&self) -> usize {
         match self {
             Self::Standard(definition) => definition.angles,
@@ -78,11 +78,11 @@ impl Target<'_> {
 
 impl<'a> Lowerer<'a> {
     /// The gate of this name, if it takes this many arguments.
-    pub(super) fn target(&mut self, name: &'a str, arguments: usize) -> Lowered<'a, Target<'a>> {
+    pub(super) fn target(&mut self, name: &'a str, arguments: usize) -> Lowered<'a, Callable<'a>> {
         self.draft.budget.work(1 + name.len() as u64 / 16).at(name)?;
         let visible = self.gates.visible.unwrap_or(usize::MAX);
         let target = match self.gates.own.get(name).filter(|gate| gate.gates_before < visible) {
-            Some(gate) => Target::Defined(gate.clone()),
+            Some(gate) => Callable::Defined(gate.clone()),
             None => self.built_in(name).ok_or_else(|| self.unknown_gate(name))?,
         };
         if target.angles() == arguments {
@@ -95,25 +95,25 @@ impl<'a> Lowerer<'a> {
         let failure =
             Failure::new(name, miscounted(name, "parameter", target.angles(), arguments).hint(hint));
         match target {
-            Target::Defined(gate) => Err(failure.note("it is defined here", gate.definition.name)),
+            Callable::Defined(gate) => Err(failure.note("it is defined here", gate.definition.name)),
             _ => Err(failure),
         }
     }
 
-    fn built_in(&mut self, name: &'a str) -> Option<Target<'a>> {
+    fn built_in(&mut self, name: &'a str) -> Option<Callable<'a>> {
         if let Some(target) = self.gates.built_in.get(name) {
             return Some(target.clone());
         }
         let target = match (gates::find(name), name) {
-            (Some(definition), _) => Target::Standard(definition),
-            (None, "unitary") if self.is_qcc() => Target::Unitary,
-            (None, "evolve") if self.is_qcc() => Target::Evolve,
+            (Some(definition), _) => Callable::Standard(definition),
+            (None, "unitary") if self.is_qcc() => Callable::Unitary,
+            (None, "evolve") if self.is_qcc() => Callable::Evolve,
             (None, _) if self.is_qcc() => return None,
             (None, _) => {
                 let (_, mut line) = dialect_gates().find(|(known, _)| *known == name)?;
                 let statement = Syntax::new(Language::Qasm3).next(&mut line)?.ok()?;
                 let StatementKind::Define(definition) = statement.kind else { return None };
-                Target::Defined(Rc::new(Defined { definition, gates_before: 0, values_before: 0 }))
+                Callable::Defined(Rc::new(Defined { definition, gates_before: 0, values_before: 0 }))
             }
         };
         self.gates.built_in.insert(name, target.clone());
@@ -221,7 +221,7 @@ impl<'a> Lowerer<'a> {
                 let checked = declaration.value.iter().try_for_each(|value| self.check_names(value));
                 return checked.and(self.scope.declare(declaration.name, Value::Int(0), Access::Fixed));
             }
-            StatementKind::Block(_)
+            StatementKind::Body(_)
             | StatementKind::Nothing
             | StatementKind::Break
             | StatementKind::Continue => {}

@@ -8,7 +8,7 @@ use super::report::{At, Failure, Lowered};
 use super::scope::Access;
 use super::value::{Range, Value};
 use crate::front::syntax::Language;
-use crate::front::syntax::ast::{self, Expr, ExprKind, Loop, Op, Prefix};
+use crate::front::syntax::ast::{self, Expr, ExprKind, Infix, Loop, Prefix};
 use crate::ir::circuit::classical::ClassicalOp::{Add, And, Or};
 use crate::ir::circuit::observable::Polynomial;
 use crate::support::diagnostic::Fault;
@@ -124,19 +124,21 @@ impl<'a> Lowerer<'a> {
         Failure::new(name, fault.suggest(name, self.scope.names().chain(["pi", "tau"])))
     }
 
-    fn chain(&mut self, span: &'a str, first: &Expr<'a>, links: &[(Op, Expr<'a>)]) -> Lowered<'a, Value> {
+    fn chain(&mut self, span: &'a str, first: &Expr<'a>, links: &[(Infix, Expr<'a>)]) -> Lowered<'a, Value> {
         let mut left = self.eval(first)?;
         for (op, right) in links {
             self.draft.budget.work(1).at(span)?;
-            if matches!(op, Op::Basic(And | Or)) && !left.is_measured() {
+            if matches!(op, Infix::Basic(And | Or)) && !left.is_measured() {
                 let holds = left.holds().at(span)?;
                 left = Value::truth(holds);
-                if holds == (*op == Op::Basic(Or)) {
+                if holds == (*op == Infix::Basic(Or)) {
                     continue;
                 }
             }
             let value = self.eval(right).map_err(|failure| match (op, &right.kind) {
-                (Op::FloorDivide, ExprKind::Name(_)) => failure.hint("`//` divides; comments start with `#`"),
+                (Infix::FloorDivide, ExprKind::Name(_)) => {
+                    failure.hint("`//` divides; comments start with `#`")
+                }
                 _ => failure,
             })?;
             // In a long sum, the term at fault says more than the start of the sum.
@@ -167,7 +169,7 @@ impl<'a> Lowerer<'a> {
                 this.eval(&sum.body)
             })?;
             total = Some(match total {
-                Some(total) => self.binary(Op::Basic(Add), total, term).at(span)?,
+                Some(total) => self.binary(Infix::Basic(Add), total, term).at(span)?,
                 None => term,
             });
         }
@@ -178,7 +180,7 @@ impl<'a> Lowerer<'a> {
 /// Whether the expression is a truth value, which is one bit wide.
 fn is_truth(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Chain(_, links) => matches!(links.last(), Some((Op::Basic(op), _)) if op.gives_truth()),
+        ExprKind::Chain(_, links) => matches!(links.last(), Some((Infix::Basic(op), _)) if op.gives_truth()),
         ExprKind::Prefix(prefix, inner) => {
             *prefix == Prefix::Not || (*prefix == Prefix::Complement && is_truth(inner))
         }

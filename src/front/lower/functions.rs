@@ -10,7 +10,7 @@ use super::index::word_of;
 use super::operators::finite_complex;
 use super::value::{Bits, Value};
 use crate::front::build::functions::Function;
-use crate::front::syntax::ast::Op;
+use crate::front::syntax::ast::Infix;
 use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Remainder};
 use crate::ir::circuit::observable::Polynomial;
 use crate::ir::circuit::output::Factor;
@@ -96,8 +96,8 @@ impl Lowerer<'_> {
             ("sqrt", [Value::Complex(number)]) => finite_complex(number.sqrt()),
             ("conj", [Value::Complex(number)]) => finite_complex(number.conj()),
             ("abs", [Value::Complex(number)]) => finite_complex(number.norm().into()),
-            ("pow", [a, b]) => self.binary(Op::Power, a.clone(), b.clone()),
-            ("mod", [a, b]) => self.binary(Op::Basic(Remainder), a.clone(), b.clone()),
+            ("pow", [a, b]) => self.binary(Infix::Power, a.clone(), b.clone()),
+            ("mod", [a, b]) => self.binary(Infix::Basic(Remainder), a.clone(), b.clone()),
             (_, [array]) if array.is_array() => {
                 let items = self.items(array)?.into_iter().map(|item| self.function(name, vec![item]));
                 Value::list(items.collect::<Result<_, _>>()?)

@@ -10,7 +10,7 @@ use super::operators::inapplicable;
 use super::value::{Measured, Value, Word};
 use crate::front::build::draft::classical_weight;
 use crate::front::build::integer::Integer;
-use crate::front::syntax::ast::Op;
+use crate::front::syntax::ast::Infix;
 use crate::ir::circuit::classical::ClassicalOp::*;
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::Angle;
@@ -22,27 +22,27 @@ const NODE: u64 = 16;
 
 impl Lowerer<'_> {
     /// An operator as the language means it.
-    pub(super) fn whole_numbers(&mut self, op: Op, left: Value, right: Value) -> Result<Value, Fault> {
+    pub(super) fn whole_numbers(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         let measured = left.is_measured() || right.is_measured();
         match op {
-            Op::Basic(Divide) if self.is_qcc() => {
+            Infix::Basic(Divide) if self.is_qcc() => {
                 Err(Fault::unsupported("a real number computed from bits")
                     .hint("`//` divides and rounds down"))
             }
-            Op::Basic(Remainder) if self.is_qcc() => {
+            Infix::Basic(Remainder) if self.is_qcc() => {
                 let negative = self.integers(Less, right.clone(), Value::Int(0))?;
                 let twice = self.integers(Multiply, negative, Value::Int(2))?;
                 let sign = self.integers(Subtract, Value::Int(1), twice)?;
                 let period = self.integers(Multiply, right, sign)?;
                 self.floored_remainder(left, period)
             }
-            Op::FloorDivide => {
+            Infix::FloorDivide => {
                 let rest = self.floored_remainder(left.clone(), right.clone())?;
                 let multiple = self.integers(Subtract, left, rest)?;
                 self.integers(Divide, multiple, right)
             }
             // OpenQASM's shift drops the bits that leave the width. A lone bit is shifted as a number.
-            Op::Basic(ShiftLeft) if !self.is_qcc() => {
+            Infix::Basic(ShiftLeft) if !self.is_qcc() => {
                 let width = left.width().filter(|width| *width > 1);
                 let shifted = self.integers(ShiftLeft, left, right)?;
                 match width {
@@ -50,17 +50,17 @@ impl Lowerer<'_> {
                     None => Ok(shifted),
                 }
             }
-            Op::Basic(op) => self.integers(op, left, right),
-            Op::Power if measured => Err(Fault::unsupported("a power of measured bits")),
-            Op::Power if right.whole()? < 0 => self.reals(op, left, right),
-            Op::Power => {
+            Infix::Basic(op) => self.integers(op, left, right),
+            Infix::Power if measured => Err(Fault::unsupported("a power of measured bits")),
+            Infix::Power if right.whole()? < 0 => self.reals(op, left, right),
+            Infix::Power => {
                 let (base, exponent) = (left.big()?, right.whole()? as u64);
                 let bits = base.bits().saturating_mul(exponent);
                 check_size(bits.max(exponent))?;
                 self.draft.budget.work(ALLOCATION + (bits / 256).pow(2))?;
                 Ok(Value::word(base.pow(exponent as u32), None))
             }
-            Op::Concatenate => Err(inapplicable(op, "a number")),
+            Infix::Concatenate => Err(inapplicable(op, "a number")),
         }
     }
 

@@ -8,7 +8,7 @@ use super::value::Value;
 use crate::front::build::functions::Function;
 use crate::front::build::integer::OPERATORS;
 use crate::front::syntax::Language;
-use crate::front::syntax::ast::{Op, Prefix};
+use crate::front::syntax::ast::{Infix, Prefix};
 use crate::ir::circuit::classical::ClassicalOp::*;
 use crate::ir::circuit::expr::{Angle, Binary, Unary};
 use crate::ir::circuit::observable::Polynomial;
@@ -20,7 +20,7 @@ impl Lowerer<'_> {
         match (prefix, value) {
             (Prefix::Negate, Value::Real(angle)) => self.draft.unary(Unary::Negate, angle).map(Value::Real),
             (Prefix::Negate, Value::Complex(number)) => Ok(Value::Complex(C64::ZERO - number)),
-            (Prefix::Negate, value) => self.binary(Op::Basic(Multiply), Value::Int(-1), value),
+            (Prefix::Negate, value) => self.binary(Infix::Basic(Multiply), Value::Int(-1), value),
             (Prefix::Not, value) if value.is_measured() => self.integers(Equal, value, Value::Int(0)),
             (Prefix::Not, value) => Ok(Value::truth(!value.holds()?)),
             (Prefix::Complement, value) => self.complement(value),
@@ -28,7 +28,7 @@ impl Lowerer<'_> {
     }
 
     #[inline]
-    pub(super) fn binary(&mut self, op: Op, left: Value, right: Value) -> Result<Value, Fault> {
+    pub(super) fn binary(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         if let (Value::Int(a), Value::Int(b)) = (&left, &right)
             && let Some(result) = self.small(op, *a, *b)
         {
@@ -36,7 +36,7 @@ impl Lowerer<'_> {
         }
         let either = |test: fn(&Value) -> bool| test(&left) || test(&right);
         match op {
-            Op::Concatenate => self.concatenate(left, right),
+            Infix::Concatenate => self.concatenate(left, right),
             _ if either(Value::is_array) => self.elementwise(op, left, right),
             _ if either(|it| matches!(it, Value::Observable(_))) => self.observables(op, left, right),
             _ if either(|it| matches!(it, Value::Complex(_))) => {
@@ -44,7 +44,7 @@ impl Lowerer<'_> {
             }
             _ if either(|it| matches!(it, Value::Duration)) => durations(op, &right),
             _ if either(Value::is_measured) => self.whole_numbers(op, left, right),
-            Op::Basic(Divide) if self.language != Language::Qasm3 => self.reals(op, left, right),
+            Infix::Basic(Divide) if self.language != Language::Qasm3 => self.reals(op, left, right),
             _ if left.is_integer() && right.is_integer() => self.whole_numbers(op, left, right),
             _ => self.reals(op, left, right),
         }
@@ -52,49 +52,49 @@ impl Lowerer<'_> {
 
     /// The common case, unless it overflows or needs more care.
     #[inline]
-    fn small(&self, op: Op, a: i64, b: i64) -> Option<i64> {
+    fn small(&self, op: Infix, a: i64, b: i64) -> Option<i64> {
         match op {
-            Op::Basic(Add) => a.checked_add(b),
-            Op::Basic(Subtract) => a.checked_sub(b),
-            Op::Basic(Multiply) => a.checked_mul(b),
-            Op::Basic(Remainder) if self.is_qcc() => a.checked_rem_euclid(b),
-            Op::FloorDivide if b > 0 => a.checked_div_euclid(b),
-            Op::Power => a.checked_pow(b.try_into().ok()?),
-            Op::Basic(Equal) => Some((a == b).into()),
-            Op::Basic(NotEqual) => Some((a != b).into()),
-            Op::Basic(Less) => Some((a < b).into()),
-            Op::Basic(LessEqual) => Some((a <= b).into()),
-            Op::Basic(Greater) => Some((a > b).into()),
-            Op::Basic(GreaterEqual) => Some((a >= b).into()),
+            Infix::Basic(Add) => a.checked_add(b),
+            Infix::Basic(Subtract) => a.checked_sub(b),
+            Infix::Basic(Multiply) => a.checked_mul(b),
+            Infix::Basic(Remainder) if self.is_qcc() => a.checked_rem_euclid(b),
+            Infix::FloorDivide if b > 0 => a.checked_div_euclid(b),
+            Infix::Power => a.checked_pow(b.try_into().ok()?),
+            Infix::Basic(Equal) => Some((a == b).into()),
+            Infix::Basic(NotEqual) => Some((a != b).into()),
+            Infix::Basic(Less) => Some((a < b).into()),
+            Infix::Basic(LessEqual) => Some((a <= b).into()),
+            Infix::Basic(Greater) => Some((a > b).into()),
+            Infix::Basic(GreaterEqual) => Some((a >= b).into()),
             _ => None,
         }
     }
 
-    pub(super) fn reals(&mut self, op: Op, left: Value, right: Value) -> Result<Value, Fault> {
-        self.draft.budget.work(if op == Op::Power { 4 } else { 1 })?;
+    pub(super) fn reals(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
+        self.draft.budget.work(if op == Infix::Power { 4 } else { 1 })?;
         let (a, b) = (left.angle()?, right.angle()?);
         let compare =
             |holds: fn(&f64, &f64) -> bool| Ok(Value::truth(holds(&left.number()?, &right.number()?)));
         let angle = match op {
-            Op::Basic(Add) => self.draft.binary(Binary::Add, a, b),
-            Op::Basic(Subtract) => self.draft.binary(Binary::Subtract, a, b),
-            Op::Basic(Multiply) => self.draft.binary(Binary::Multiply, a, b),
-            Op::Basic(Divide) => self.draft.binary(Binary::Divide, a, b),
-            Op::Power => self.draft.binary(Binary::Power, a, b),
-            Op::Basic(Remainder) => Function::Modulo.apply(&mut self.draft, &[a, b]),
-            Op::FloorDivide => {
+            Infix::Basic(Add) => self.draft.binary(Binary::Add, a, b),
+            Infix::Basic(Subtract) => self.draft.binary(Binary::Subtract, a, b),
+            Infix::Basic(Multiply) => self.draft.binary(Binary::Multiply, a, b),
+            Infix::Basic(Divide) => self.draft.binary(Binary::Divide, a, b),
+            Infix::Power => self.draft.binary(Binary::Power, a, b),
+            Infix::Basic(Remainder) => Function::Modulo.apply(&mut self.draft, &[a, b]),
+            Infix::FloorDivide => {
                 let quotient = self.draft.binary(Binary::Divide, a, b)?;
                 self.draft.unary(Unary::Floor, quotient)
             }
-            Op::Basic(Equal) => return compare(f64::eq),
-            Op::Basic(NotEqual) => return compare(f64::ne),
-            Op::Basic(Less) => return compare(f64::lt),
-            Op::Basic(LessEqual) => return compare(f64::le),
-            Op::Basic(Greater) => return compare(f64::gt),
-            Op::Basic(GreaterEqual) => return compare(f64::ge),
-            Op::Basic(And) => return compare(|a, b| *a != 0.0 && *b != 0.0),
-            Op::Basic(Or) => return compare(|a, b| *a != 0.0 || *b != 0.0),
-            Op::Basic(BitXor) if left.whole().is_err() || right.whole().is_err() => {
+            Infix::Basic(Equal) => return compare(f64::eq),
+            Infix::Basic(NotEqual) => return compare(f64::ne),
+            Infix::Basic(Less) => return compare(f64::lt),
+            Infix::Basic(LessEqual) => return compare(f64::le),
+            Infix::Basic(Greater) => return compare(f64::gt),
+            Infix::Basic(GreaterEqual) => return compare(f64::ge),
+            Infix::Basic(And) => return compare(|a, b| *a != 0.0 && *b != 0.0),
+            Infix::Basic(Or) => return compare(|a, b| *a != 0.0 || *b != 0.0),
+            Infix::Basic(BitXor) if left.whole().is_err() || right.whole().is_err() => {
                 return Err(
                     Fault::new("`^` is exclusive or, and needs whole numbers").hint("a power is `**`")
                 );
@@ -105,10 +105,10 @@ impl Lowerer<'_> {
     }
 
     /// Arithmetic between arrays of one length, or between an array and a number.
-    fn elementwise(&mut self, op: Op, left: Value, right: Value) -> Result<Value, Fault> {
+    fn elementwise(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         if !matches!(
             op,
-            Op::Basic(Add | Subtract | Multiply | Divide | Remainder) | Op::FloorDivide | Op::Power
+            Infix::Basic(Add | Subtract | Multiply | Divide | Remainder) | Infix::FloorDivide | Infix::Power
         ) {
             return Err(inapplicable(op, "an array"));
         }
@@ -149,27 +149,27 @@ impl Lowerer<'_> {
         }
     }
 
-    fn observables(&mut self, op: Op, left: Value, right: Value) -> Result<Value, Fault> {
+    fn observables(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         let mut left = self.polynomial(left)?;
         let result = match op {
-            Op::Basic(Add) => {
+            Infix::Basic(Add) => {
                 left.add(self.polynomial(right)?);
                 left
             }
-            Op::Basic(Subtract) => {
+            Infix::Basic(Subtract) => {
                 let right = self.polynomial(right)?;
                 left.add(self.product(&right, &Polynomial::constant(-C64::ONE))?);
                 left
             }
-            Op::Basic(Multiply) => {
+            Infix::Basic(Multiply) => {
                 let right = self.polynomial(right)?;
                 self.product(&left, &right)?
             }
-            Op::Basic(Divide) => {
+            Infix::Basic(Divide) => {
                 let factor = complexes(op, C64::ONE, right.complex()?)?.complex()?;
                 self.product(&left, &Polynomial::constant(factor))?
             }
-            Op::Power => (0..right.count()?).try_fold(Polynomial::constant(C64::ONE), |power, _| {
+            Infix::Power => (0..right.count()?).try_fold(Polynomial::constant(C64::ONE), |power, _| {
                 self.draft.budget.work(ALLOCATION)?;
                 self.product(&power, &left)
             })?,
@@ -184,15 +184,15 @@ impl Lowerer<'_> {
     }
 }
 
-fn complexes(op: Op, a: C64, b: C64) -> Result<Value, Fault> {
+fn complexes(op: Infix, a: C64, b: C64) -> Result<Value, Fault> {
     finite_complex(match op {
-        Op::Basic(Add) => a + b,
-        Op::Basic(Subtract) => a - b,
-        Op::Basic(Multiply) => a * b,
-        Op::Basic(Divide) if b == C64::ZERO => return Err(Fault::new("division by zero")),
-        Op::Basic(Divide) => a / b,
-        Op::Power if b.im == 0.0 && f64::from(b.re as i16) == b.re => a.powi(b.re as i32),
-        Op::Power => a.powc(b),
+        Infix::Basic(Add) => a + b,
+        Infix::Basic(Subtract) => a - b,
+        Infix::Basic(Multiply) => a * b,
+        Infix::Basic(Divide) if b == C64::ZERO => return Err(Fault::new("division by zero")),
+        Infix::Basic(Divide) => a / b,
+        Infix::Power if b.im == 0.0 && f64::from(b.re as i16) == b.re => a.powi(b.re as i32),
+        Infix::Power => a.powc(b),
         _ => return Err(inapplicable(op, "a complex number")),
     })
 }
@@ -205,20 +205,20 @@ pub(super) fn finite_complex(number: C64) -> Result<Value, Fault> {
     }
 }
 
-fn durations(op: Op, right: &Value) -> Result<Value, Fault> {
+fn durations(op: Infix, right: &Value) -> Result<Value, Fault> {
     match op {
-        Op::Basic(Add | Subtract | Multiply) => Ok(Value::Duration),
-        Op::Basic(Divide) if !matches!(right, Value::Duration) => Ok(Value::Duration),
+        Infix::Basic(Add | Subtract | Multiply) => Ok(Value::Duration),
+        Infix::Basic(Divide) if !matches!(right, Value::Duration) => Ok(Value::Duration),
         _ => Err(Fault::unsupported("a number computed from durations")),
     }
 }
 
-pub(super) fn inapplicable(op: Op, operand: &str) -> Fault {
+pub(super) fn inapplicable(op: Infix, operand: &str) -> Fault {
     let symbol = match op {
-        Op::Basic(op) => OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol),
-        Op::FloorDivide => "//",
-        Op::Power => "**",
-        Op::Concatenate => "++",
+        Infix::Basic(op) => OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol),
+        Infix::FloorDivide => "//",
+        Infix::Power => "**",
+        Infix::Concatenate => "++",
     };
     Fault::new(format!("`{symbol}` does not apply to {operand}"))
 }

@@ -8,7 +8,7 @@ use super::value::Value;
 use super::variables::Variable;
 use crate::support::diagnostic::Fault;
 
-pub(super) struct Binding<'a> {
+pub(super) struct Symbol<'a> {
     /// As it stands in its declaration.
     pub name: &'a str,
     pub value: Value,
@@ -33,7 +33,7 @@ pub(super) struct View {
 
 #[derive(Default)]
 pub(super) struct Scope<'a> {
-    bindings: Vec<Binding<'a>>,
+    bindings: Vec<Symbol<'a>>,
     latest: FxHashMap<&'a str, usize>,
     /// Where the innermost block's bindings start.
     block: usize,
@@ -59,11 +59,11 @@ impl<'a> Scope<'a> {
     }
 
     #[inline]
-    pub fn find(&self, name: &str) -> Option<&Binding<'a>> {
+    pub fn find(&self, name: &str) -> Option<&Symbol<'a>> {
         self.position(name).map(|index| &self.bindings[index])
     }
 
-    pub fn find_mut(&mut self, name: &str) -> Option<&mut Binding<'a>> {
+    pub fn find_mut(&mut self, name: &str) -> Option<&mut Symbol<'a>> {
         self.position(name).map(|index| &mut self.bindings[index])
     }
 
@@ -83,7 +83,7 @@ impl<'a> Scope<'a> {
 
     pub fn declare(&mut self, name: &'a str, value: Value, access: Access) -> Lowered<'a, ()> {
         let shadowed = self.latest.insert(name, self.bindings.len());
-        self.bindings.push(Binding { name, value, access, shadowed });
+        self.bindings.push(Symbol { name, value, access, shadowed });
         let Some(earlier) = shadowed.filter(|index| *index >= self.block) else { return Ok(()) };
         self.truncate(self.len() - 1);
         let fault = Fault::new(format!("`{name}` is declared twice")).hint("rename one of them");

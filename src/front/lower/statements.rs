@@ -44,7 +44,7 @@ impl<'a> Lowerer<'a> {
     fn dispatch(&mut self, Statement { span, kind }: &Statement<'a>) -> Lowered<'a, Flow> {
         match kind {
             StatementKind::Call(call) => self.call(span, call)?,
-            StatementKind::Block(body) => return self.block(body),
+            StatementKind::Body(body) => return self.block(body),
             StatementKind::If { condition, then, otherwise } => {
                 return self.branch(condition, then, otherwise);
             }

@@ -10,7 +10,7 @@ use super::Lowerer;
 use super::report::{At, Lowered};
 use super::scope::Access;
 use super::value::{Bits, Value};
-use crate::front::syntax::ast::{Base, Declaration, Expr, ExprKind, Op, Statement, StatementKind, Type};
+use crate::front::syntax::ast::{Base, Declaration, Expr, ExprKind, Infix, Statement, StatementKind, Type};
 use crate::ir::circuit::Bit;
 use crate::ir::circuit::classical::ClassicalOp::NotEqual;
 use crate::ir::circuit::expr::Angle;
@@ -201,7 +201,12 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    pub(super) fn assign(&mut self, target: &Expr<'a>, op: Option<Op>, expr: &Expr<'a>) -> Lowered<'a, ()> {
+    pub(super) fn assign(
+        &mut self,
+        target: &Expr<'a>,
+        op: Option<Infix>,
+        expr: &Expr<'a>,
+    ) -> Lowered<'a, ()> {
         if let ExprKind::Measure(qubits) = &expr.kind {
             let bits = self.writable(std::slice::from_ref(target))?;
             return self.measure(expr.span, qubits, Some(bits));

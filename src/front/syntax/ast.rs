@@ -3,7 +3,7 @@
 use crate::ir::circuit::classical::ClassicalOp;
 use crate::ir::circuit::output::Factor;
 
-pub(crate) type Block<'a> = Box<[Statement<'a>]>;
+pub(crate) type Body<'a> = Box<[Statement<'a>]>;
 pub(crate) type Exprs<'a> = Box<[Expr<'a>]>;
 
 #[derive(Debug)]
@@ -34,19 +34,19 @@ pub(crate) enum StatementKind<'a> {
     /// `barrier` or `delay`: its operands are checked, and it does nothing.
     Idle(Exprs<'a>),
     /// `target = value`, or `target op= value`.
-    Assign(Box<(Expr<'a>, Option<Op>, Expr<'a>)>),
+    Assign(Box<(Expr<'a>, Option<Infix>, Expr<'a>)>),
     Expect(Expr<'a>),
     Probs(Exprs<'a>),
-    Block(Block<'a>),
+    Body(Body<'a>),
     If {
         condition: Box<Expr<'a>>,
-        then: Block<'a>,
-        otherwise: Block<'a>,
+        then: Body<'a>,
+        otherwise: Body<'a>,
     },
-    For(Box<Loop<'a, Block<'a>>>),
-    While(Box<Expr<'a>>, Block<'a>),
+    For(Box<Loop<'a, Body<'a>>>),
+    While(Box<Expr<'a>>, Body<'a>),
     /// A case with no labels is the default.
-    Switch(Box<Expr<'a>>, Box<[(Exprs<'a>, Block<'a>)]>),
+    Switch(Box<Expr<'a>>, Box<[(Exprs<'a>, Body<'a>)]>),
     Break,
     Continue,
 }
@@ -105,7 +105,7 @@ pub(crate) struct Definition<'a> {
     pub angles: Vec<&'a str>,
     pub qubits: Vec<&'a str>,
     /// An `opaque` gate has none.
-    pub body: Option<Block<'a>>,
+    pub body: Option<Body<'a>>,
 }
 
 #[derive(Debug)]
@@ -120,7 +120,7 @@ pub(crate) struct Call<'a> {
 #[derive(Debug)]
 pub(crate) enum Callee<'a> {
     Gate(&'a str),
-    Block(Block<'a>),
+    Body(Body<'a>),
     /// Braket's `unitary` pragma, whose first qubit is the most significant.
     BraketUnitary(&'a str),
 }
@@ -155,7 +155,7 @@ pub(crate) enum ExprKind<'a> {
     Factor(Factor, usize),
     Prefix(Prefix, Box<Expr<'a>>),
     /// Operators that apply from left to right, kept flat so that a long sum is not a deep tree.
-    Chain(Box<Expr<'a>>, Box<[(Op, Expr<'a>)]>),
+    Chain(Box<Expr<'a>>, Box<[(Infix, Expr<'a>)]>),
     Call(&'a str, Exprs<'a>),
     Index(Box<Expr<'a>>, Exprs<'a>),
     List(Exprs<'a>),
@@ -182,7 +182,7 @@ pub(crate) enum Prefix {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Op {
+pub(crate) enum Infix {
     /// One that integers have too. What `/` and `%` do depends on the language.
     Basic(ClassicalOp),
     FloorDivide,
@@ -194,9 +194,9 @@ impl<'a> Statement<'a> {
     /// The blocks directly inside the statement.
     pub fn blocks(&self) -> Vec<&[Self]> {
         match &self.kind {
-            StatementKind::Block(body)
+            StatementKind::Body(body)
             | StatementKind::While(_, body)
-            | StatementKind::Call(Call { callee: Callee::Block(body), .. }) => vec![body],
+            | StatementKind::Call(Call { callee: Callee::Body(body), .. }) => vec![body],
             StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
             StatementKind::For(repeated) => vec![&repeated.body],
             StatementKind::Switch(_, cases) => cases.iter().map(|(_, body)| &**body).collect(),

@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::character::complete::{char, usize};
 use nom::sequence::preceded;
 
-use super::ast::{Expr, ExprKind, Exprs, Loop, Op, Prefix, Range};
+use super::ast::{Expr, ExprKind, Exprs, Infix, Loop, Prefix, Range};
 use super::number::bit_string;
 use super::token::{Parsed, Problem, consumed, is_name_start};
 use super::{Language, Syntax, qasm3};
@@ -51,14 +51,14 @@ impl<'a> Syntax<'a> {
         let mut links = Vec::new();
         let mut compared = false;
         while let Some((symbol, op, level)) = self.operator(self.skip(rest)).filter(|it| it.2 >= loosest) {
-            let comparison = matches!(op, Op::Basic(op) if op.compares());
+            let comparison = matches!(op, Infix::Basic(op) if op.compares());
             if compared && comparison && self.language == Language::Qcc {
                 let fault = Fault::new("comparisons do not chain").hint("write `a < b && b < c`");
                 return Err(Problem::wrong(symbol, fault));
             }
             compared = comparison;
             let after = self.skip_lines(&self.skip(rest)[symbol.len()..]);
-            let tighter = if op == Op::Power { PREFIX } else { level + 1 };
+            let tighter = if op == Infix::Power { PREFIX } else { level + 1 };
             let (after, right) = self.nested(after, || self.operators(after, tighter))?;
             links.push((op, right));
             rest = after;
@@ -70,17 +70,17 @@ impl<'a> Syntax<'a> {
     }
 
     /// The binary operator that starts the input: its text, its meaning and how tightly it binds.
-    pub(super) fn operator(&self, input: &'a str) -> Option<(&'a str, Op, u8)> {
+    pub(super) fn operator(&self, input: &'a str) -> Option<(&'a str, Infix, u8)> {
         let qcc = self.language == Language::Qcc;
         // OpenQASM has C's order, in which `a & 1 == 1` is a trap. The qcc language has Rust's.
         let (bitwise, equality, order) = if qcc { (5, 4, 4) } else { (4, 7, 8) };
         let (length, op, level) = match input.as_bytes() {
             [b'+', b'+', ..] if self.language == Language::Qasm3 => {
-                return Some((&input[..2], Op::Concatenate, 1));
+                return Some((&input[..2], Infix::Concatenate, 1));
             }
-            [b'*', b'*', ..] => return Some((&input[..2], Op::Power, PREFIX + 1)),
-            [b'^', ..] if self.caret_is_power.get() => return Some((&input[..1], Op::Power, PREFIX + 1)),
-            [b'/', b'/', ..] => return Some((&input[..2], Op::FloorDivide, 11)),
+            [b'*', b'*', ..] => return Some((&input[..2], Infix::Power, PREFIX + 1)),
+            [b'^', ..] if self.caret_is_power.get() => return Some((&input[..1], Infix::Power, PREFIX + 1)),
+            [b'/', b'/', ..] => return Some((&input[..2], Infix::FloorDivide, 11)),
             [b'-', b'>', ..] | [b'/', b'*', ..] => return None,
             [b'|', b'|', ..] => (2, Or, 2),
             [b'&', b'&', ..] => (2, And, 3),
@@ -102,7 +102,7 @@ impl<'a> Syntax<'a> {
             [b'%', ..] => (1, Remainder, 11),
             _ => return None,
         };
-        Some((&input[..length], Op::Basic(op), level))
+        Some((&input[..length], Infix::Basic(op), level))
     }
 
     fn prefixed(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {

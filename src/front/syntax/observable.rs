@@ -10,7 +10,7 @@ use nom::combinator::{opt, recognize};
 use nom::sequence::preceded;
 
 use super::Syntax;
-use super::ast::{Expr, ExprKind, Op, Prefix};
+use super::ast::{Expr, ExprKind, Infix, Prefix};
 use super::number::{decimal, imaginary};
 use super::token::{Parsed, Problem, consumed};
 use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Multiply, Subtract};
@@ -58,7 +58,7 @@ impl<'a> Syntax<'a> {
         let mut links = Vec::new();
         while let Some((after, op)) = link(rest, self.skip(rest)) {
             let (after, right) = item(self, after)?;
-            links.push((Op::Basic(op), right));
+            links.push((Infix::Basic(op), right));
             rest = after;
         }
         if links.is_empty() {
@@ -78,7 +78,7 @@ impl<'a> Syntax<'a> {
         let (rest, base) = self.factor(input)?;
         let Some(rest) = self.after(rest, "**") else { return Ok((rest, base)) };
         let (rest, exponent) = self.factor(rest)?;
-        self.node(input, rest, ExprKind::Chain(Box::new(base), [(Op::Power, exponent)].into()))
+        self.node(input, rest, ExprKind::Chain(Box::new(base), [(Infix::Power, exponent)].into()))
     }
 
     fn factor(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
@@ -151,8 +151,8 @@ impl<'a> Syntax<'a> {
         let [qubit] = qubits[..] else { return Err(Problem::expected(open, "the number of one qubit")) };
         let part = |kind| Expr { span, kind };
         let links = [
-            (Op::Basic(Add), part(ExprKind::Factor(Factor::Z, qubit))),
-            (Op::Basic(Multiply), part(ExprKind::Real(FRAC_1_SQRT_2))),
+            (Infix::Basic(Add), part(ExprKind::Factor(Factor::Z, qubit))),
+            (Infix::Basic(Multiply), part(ExprKind::Real(FRAC_1_SQRT_2))),
         ];
         Ok((rest, ExprKind::Chain(Box::new(part(ExprKind::Factor(Factor::X, qubit))), links.into())))
     }
@@ -197,7 +197,7 @@ impl<'a> Syntax<'a> {
         }
         let factors = state.iter().zip(qubits).map(|(bit, qubit)| {
             (
-                Op::Basic(Multiply),
+                Infix::Basic(Multiply),
                 Expr { span: name, kind: ExprKind::Factor([Factor::P0, Factor::P1][*bit], qubit) },
             )
         });

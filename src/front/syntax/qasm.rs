@@ -26,7 +26,7 @@ impl<'a> Syntax<'a> {
             return self.pragma(input, &input[1..]);
         }
         if three && input.starts_with('{') {
-            return self.block(input).map(|(rest, body)| (rest, StatementKind::Block(body)));
+            return self.block(input).map(|(rest, body)| (rest, StatementKind::Body(body)));
         }
         let (rest, word) = self.name(input).map_err(|problem| restate(problem, input, "a statement"))?;
         let (rest, kind) = match word {
@@ -115,7 +115,7 @@ impl<'a> Syntax<'a> {
     fn qasm_if(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
         let (mut rest, (condition, then)) =
             (|it| self.wrapped(it, "`(`"), |it| self.body(it)).parse(input)?;
-        let mut otherwise = Block::default();
+        let mut otherwise = Body::default();
         if let Some(after) = self.after_keyword(rest, "else").filter(|_| self.language == Language::Qasm3) {
             (rest, otherwise) = self.body(after)?;
         }
@@ -123,7 +123,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// A block, or one statement in its place.
-    pub(super) fn body(&self, input: &'a str) -> Parsed<'a, Block<'a>> {
+    pub(super) fn body(&self, input: &'a str) -> Parsed<'a, Body<'a>> {
         match self.at(input, '{') {
             Some(open) if self.language == Language::Qasm2 => {
                 Err(needs_version_3(&open[..1], "a block after `if`"))

@@ -82,7 +82,7 @@ impl<'a> Syntax<'a> {
             }
             "box" => {
                 let (rest, (_, body)) = (|it| self.width(it), |it| self.block(it)).parse(rest)?;
-                return Ok((rest, StatementKind::Block(body)));
+                return Ok((rest, StatementKind::Body(body)));
             }
             "delay" | "nop" => {
                 let (rest, (_, qubits)) = (|it| self.width(it), |it| self.operands(it)).parse(rest)?;

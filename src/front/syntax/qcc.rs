@@ -21,7 +21,7 @@ impl<'a> Syntax<'a> {
             false => Err(Problem::expected(rest, "the end of the statement")),
         };
         if input.starts_with('{') {
-            return self.block(input).map(|(rest, body)| (rest, StatementKind::Block(body)));
+            return self.block(input).map(|(rest, body)| (rest, StatementKind::Body(body)));
         }
         let (rest, word) = self.name(input).map_err(|problem| restate(problem, input, "a statement"))?;
         if self.is_assignment(rest) {
@@ -125,7 +125,7 @@ impl<'a> Syntax<'a> {
 
     fn qcc_if(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
         let (mut rest, (condition, then)) = (|it| self.expression(it), |it| self.block(it)).parse(input)?;
-        let mut otherwise = Block::default();
+        let mut otherwise = Body::default();
         if let Some(after) = self.after_keyword(self.skip_lines(rest), "else") {
             if self.after_keyword(after, "if").is_some() {
                 (rest, otherwise) = self.statement(after).map(|(rest, chained)| (rest, [chained].into()))?;
@@ -178,7 +178,7 @@ impl<'a> Syntax<'a> {
         let (rest, callee, arguments) = loop {
             if self.language == Language::Qcc && input.starts_with('{') {
                 let (rest, body) = self.block(input)?;
-                break (rest, Callee::Block(body), Exprs::default());
+                break (rest, Callee::Body(body), Exprs::default());
             }
             let (rest, name) = self.name(input).map_err(|problem| restate(problem, input, "a gate"))?;
             let (rest, arguments) = self.call_arguments(rest)?;
@@ -240,7 +240,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// The input after `=` or `+=` and the like, and the operator.
-    fn assigner(&self, input: &'a str) -> Option<(&'a str, Option<Op>)> {
+    fn assigner(&self, input: &'a str) -> Option<(&'a str, Option<Infix>)> {
         let input = self.skip(input);
         let (rest, op) = match self.operator(input) {
             Some((symbol, op, _)) => (&input[symbol.len()..], Some(op)),

@@ -8,7 +8,7 @@ use nom::sequence::delimited;
 use nom::{Err, IResult, Parser};
 use smallvec::SmallVec;
 
-use super::ast::{Block, Expr, ExprKind};
+use super::ast::{Body, Expr, ExprKind};
 use super::{Language, Syntax};
 use crate::support::diagnostic::Fault;
 use crate::support::limits;
@@ -241,7 +241,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// Statements between braces.
-    pub(super) fn block(&self, input: &'a str) -> Parsed<'a, Block<'a>> {
+    pub(super) fn block(&self, input: &'a str) -> Parsed<'a, Body<'a>> {
         let open = self.skip_lines(input);
         let mut rest = open.strip_prefix('{').ok_or_else(|| Problem::expected(input, "`{`"))?;
         let mut statements = Vec::new();

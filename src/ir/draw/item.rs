@@ -15,7 +15,7 @@ pub(super) enum Mark {
     NonUnitary(String),
     /// The value at which the gate acts.
     Control(bool),
-    Flip,
+    ControlledX,
     Swap,
 }
 
@@ -111,7 +111,7 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
             }
             None => return Item::Divider(text, tint),
         },
-        ("x", _) if plain_controlled => marks.extend(each(Mark::Flip)),
+        ("x", _) if plain_controlled => marks.extend(each(Mark::ControlledX)),
         ("z", _) if plain_controlled => marks.extend(each(Mark::Control(true))),
         ("swap", _) if condition.is_none() => marks.extend(each(Mark::Swap)),
         ("rxx" | "ryy" | "rzz" | "iswap", _) => marks.extend(each(Mark::Gate(text))),

@@ -12,7 +12,7 @@ const DEEPEST: usize = 5;
 
 /// How tightly an expression binds. One that binds less tightly than its place demands gets brackets.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Binding {
+enum Precedence {
     Sum,
     Product,
     Power,
@@ -20,46 +20,50 @@ enum Binding {
 }
 
 pub(super) fn angle(circuit: &Circuit, angle: Angle) -> String {
-    expression(circuit, angle, Binding::Sum, 0)
+    expression(circuit, angle, Precedence::Sum, 0)
 }
 
-fn expression(circuit: &Circuit, angle: Angle, needed: Binding, depth: usize) -> String {
+fn expression(circuit: &Circuit, angle: Angle, needed: Precedence, depth: usize) -> String {
     let inner = |angle, needed| expression(circuit, angle, needed, depth + 1);
     let (text, binding) = match angle {
         Angle::Constant(value) => {
             let text = multiple_of_pi(value).unwrap_or_else(|| number(value));
             let binding = if text.contains(['-', '/', 'π']) && text != "π" {
-                Binding::Product
+                Precedence::Product
             } else {
-                Binding::Atom
+                Precedence::Atom
             };
             (text, binding)
         }
         Angle::Symbol(index) => match circuit.exprs.nodes()[index as usize] {
-            Node::Element { value, index } => (element(circuit, value, index), Binding::Atom),
-            _ if depth == DEEPEST => ("…".to_owned(), Binding::Atom),
-            Node::Unary(Unary::Negate, a) => (format!("-{}", inner(a, Binding::Product)), Binding::Product),
+            Node::Element { value, index } => (element(circuit, value, index), Precedence::Atom),
+            _ if depth == DEEPEST => ("…".to_owned(), Precedence::Atom),
+            Node::Unary(Unary::Negate, a) => {
+                (format!("-{}", inner(a, Precedence::Product)), Precedence::Product)
+            }
             Node::Unary(function, a) => (
-                format!("{}({})", format!("{function:?}").to_lowercase(), inner(a, Binding::Sum)),
-                Binding::Atom,
+                format!("{}({})", format!("{function:?}").to_lowercase(), inner(a, Precedence::Sum)),
+                Precedence::Atom,
             ),
             Node::Binary(op, a, b) => {
                 let infix =
                     |sign: &str, left, right, binding| (inner(a, left) + sign + &inner(b, right), binding);
                 match op {
-                    Binary::Add => infix("+", Binding::Sum, Binding::Sum, Binding::Sum),
-                    Binary::Subtract => infix("-", Binding::Sum, Binding::Power, Binding::Sum),
-                    Binary::Multiply => infix("*", Binding::Product, Binding::Power, Binding::Product),
-                    Binary::Divide => infix("/", Binding::Product, Binding::Power, Binding::Product),
-                    Binary::Power => infix("**", Binding::Atom, Binding::Atom, Binding::Power),
+                    Binary::Add => infix("+", Precedence::Sum, Precedence::Sum, Precedence::Sum),
+                    Binary::Subtract => infix("-", Precedence::Sum, Precedence::Power, Precedence::Sum),
+                    Binary::Multiply => {
+                        infix("*", Precedence::Product, Precedence::Power, Precedence::Product)
+                    }
+                    Binary::Divide => infix("/", Precedence::Product, Precedence::Power, Precedence::Product),
+                    Binary::Power => infix("**", Precedence::Atom, Precedence::Atom, Precedence::Power),
                     Binary::Atan2 | Binary::Least | Binary::Greatest => (
                         format!(
                             "{}({}, {})",
                             crate::front::build::functions::Function::Binary(op).name(),
-                            inner(a, Binding::Sum),
-                            inner(b, Binding::Sum)
+                            inner(a, Precedence::Sum),
+                            inner(b, Precedence::Sum)
                         ),
-                        Binding::Atom,
+                        Precedence::Atom,
                     ),
                 }
             }

@@ -30,13 +30,13 @@ pub(super) enum Column {
     Divider(String, usize),
 }
 
-pub(super) struct Layout {
+pub(super) struct Grid {
     /// The name of each row's wire.
     pub wires: Vec<String>,
     pub columns: Vec<Column>,
 }
 
-impl Layout {
+impl Grid {
     /// Puts each item in the first free column. Idle wires are left out if there are many.
     pub fn new(
         items: &[Item],

@@ -18,7 +18,7 @@ use crate::ir::plan::Plan;
 use crate::support::diagnostic::counted;
 use crate::support::error::Result;
 use item::Item;
-use layout::Layout;
+use layout::Grid;
 
 const MOST_ITEMS: usize = 10_000;
 const MOST_STATES: usize = 12;
@@ -117,7 +117,7 @@ impl<'a> Drawing<'a> {
         let mut notes = self.notes.clone();
         let mut layouts = Vec::new();
         for panel in &self.panels {
-            let layout = Layout::new(&panel.items, &panel.qubits, |qubit| self.wire_name(qubit), width)?;
+            let layout = Grid::new(&panel.items, &panel.qubits, |qubit| self.wire_name(qubit), width)?;
             if layout.wires.len() < panel.qubits.len() {
                 notes.push(format!(
                     "Not drawn: {}.",
@@ -168,7 +168,7 @@ fn by_pass<'a>(circuit: &'a Circuit, (plan, origins): Planned<'_>) -> Vec<Vec<&'
     gates
 }
 
-type Titled = (Option<String>, Layout);
+type Titled = (Option<String>, Grid);
 
 fn wrapped(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();

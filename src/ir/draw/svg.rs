@@ -7,7 +7,7 @@ use console::measure_text_width;
 
 use super::Titled;
 use super::item::Mark;
-use super::layout::{Column, Layout};
+use super::layout::{Column, Grid};
 use crate::support::markup::Escaped;
 
 /// The advance of one character of the 13-pixel monospace font, rounded up.
@@ -66,7 +66,7 @@ impl Picture {
     /// `tint` is that of the section that is open.
     fn band(
         &mut self,
-        layout: &Layout,
+        layout: &Grid,
         widths: &[usize],
         band: Range<usize>,
         left: usize,
@@ -147,7 +147,7 @@ impl Picture {
                     if *on { "on" } else { "off" }
                 )
             }
-            Mark::Flip => writeln!(
+            Mark::ControlledX => writeln!(
                 self.body,
                 r#"<circle class="off" cx="{x}" cy="{y}" r="9"/><path d="M{x} {y}m-9 0h18m-9-9v18"/>"#
             ),
@@ -172,6 +172,6 @@ fn text_width(text: &str) -> usize {
 fn mark_width(mark: &Mark) -> usize {
     match mark {
         Mark::Gate(text) | Mark::NonUnitary(text) => (text_width(text) + 12).max(26),
-        Mark::Control(_) | Mark::Flip | Mark::Swap => 18,
+        Mark::Control(_) | Mark::ControlledX | Mark::Swap => 18,
     }
 }

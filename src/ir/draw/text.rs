@@ -3,9 +3,9 @@
 use console::{Alignment, measure_text_width, pad_str, pad_str_with};
 
 use super::item::Mark;
-use super::layout::{Column, Layout};
+use super::layout::{Column, Grid};
 
-pub(super) fn render(layout: &Layout, width: usize) -> String {
+pub(super) fn render(layout: &Grid, width: usize) -> String {
     // Odd widths give every column a middle for its vertical lines.
     let widths = layout.widths(
         |mark| (measure_text_width(&glyphs(mark)) | 1) + 1,
@@ -70,7 +70,7 @@ fn glyphs(mark: &Mark) -> String {
         Mark::Gate(text) | Mark::NonUnitary(text) => format!("┤{text}├"),
         Mark::Control(true) => "●".to_owned(),
         Mark::Control(false) => "○".to_owned(),
-        Mark::Flip => "⊕".to_owned(),
+        Mark::ControlledX => "⊕".to_owned(),
         Mark::Swap => "×".to_owned(),
     }
 }

@@ -15,8 +15,8 @@
 //! states taken at the same point, just before or just after an operation:
 //!
 //! - a phase term's angle has the gradient `-2 Im(conj(lambda) psi)`, summed where the term applies;
-//! - a turn's angle has `Re(conj(lambda1) psi0 - conj(lambda0) psi1)`, summed over the turned pairs;
-//! - the given amplitudes have `2 lambda` at the start, as (d/d real, d/d imaginary).
+//! - a rotation's angle has `Re(conj(lambda1) psi0 - conj(lambda0) psi1)`, summed over the rotated pairs;
+//! - the initial amplitudes have `2 lambda` at the start, as (d/d real, d/d imaginary).
 
 mod linear;
 pub(crate) mod order;
@@ -61,16 +61,16 @@ pub(crate) struct Target {
 #[derive(Debug, Clone)]
 pub(crate) struct Plan {
     pub qubits: usize,
-    /// The given amplitudes fill positions `0..given`. With none, the state starts as the number 1.
-    /// Zeros follow, up to the first pass's `live_before`, which exceeds `given` only under `-O0`.
-    pub given: usize,
+    /// The initial amplitudes fill positions `0..initial`. With none, the state starts as the number 1.
+    /// Zeros follow, up to the first pass's `live_before`, which exceeds `initial` only under `-O0`.
+    pub initial: usize,
     /// Never empty. The last leaves every position live.
     pub passes: Vec<Pass>,
     /// The angles that operations refer to.
     pub angles: Vec<PlanAngle>,
     /// The number of the job's columns.
     pub columns: usize,
-    pub given_gradient: bool,
+    pub initial_gradient: bool,
     /// The adjoint sweep undoes the passes from this one on. `None` when no gradient is wanted.
     pub first_backward_pass: Option<usize>,
     /// The passes leave out a factor of exp(i global_phase), which only the state vector shows.
@@ -110,9 +110,9 @@ pub(crate) struct Pass {
 /// Operations on a few of the tile's positions, held in registers or in the first-level cache.
 #[derive(Debug, Clone)]
 pub(crate) struct Stage {
-    /// Flips that come before `ops`, with a target anywhere in the tile and at most one control. They
+    /// Controlled X gates that come before `ops`, with a target anywhere in the tile and at most one control. They
     /// are affine maps of the index, so they fold into the tile's addresses. None involves a lane.
-    pub moves: Vec<Flip>,
+    pub moves: Vec<ControlledX>,
     /// The lanes and `target.stage` more of the tile's positions, or all if it has fewer. Every target
     /// in `ops` is among them. Controls and phase terms may use any live position.
     pub held: u64,
@@ -122,8 +122,8 @@ pub(crate) struct Stage {
 
 #[derive(Debug, Clone)]
 pub(crate) enum Op {
-    Turn(Turn),
-    Flip(Flip),
+    Rotation(Rotation),
+    ControlledX(ControlledX),
     /// The product of these terms.
     Phase(Vec<PhaseTerm>),
     Dense(Dense),
@@ -131,7 +131,7 @@ pub(crate) enum Op {
 
 /// Phases on the half where `target` is 1, a real rotation, then more such phases.
 #[derive(Debug, Clone)]
-pub(crate) struct Turn {
+pub(crate) struct Rotation {
     pub target: u8,
     /// Terms that do not mention `target`, and apply only where it is 1.
     pub before: Vec<PhaseTerm>,
@@ -145,7 +145,7 @@ pub(crate) struct Turn {
 
 /// X on `target` where the controls hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Flip {
+pub(crate) struct ControlledX {
     pub target: u8,
     pub controls: Condition,
 }
@@ -187,7 +187,9 @@ impl Op {
     /// The positions whose values it mixes or exchanges.
     pub fn targets(&self) -> u64 {
         match self {
-            Self::Turn(Turn { target, .. }) | Self::Flip(Flip { target, .. }) => 1 << target,
+            Self::Rotation(Rotation { target, .. }) | Self::ControlledX(ControlledX { target, .. }) => {
+                1 << target
+            }
             Self::Phase(_) => 0,
             Self::Dense(dense) => 1 << dense.targets[0] | 1 << dense.targets[1],
         }
@@ -199,9 +201,9 @@ impl Pass {
     pub fn angles(&self) -> impl Iterator<Item = AngleId> {
         self.stages.iter().flat_map(|stage| &stage.ops).flat_map(|op| {
             let (before, own, after): (&[PhaseTerm], _, &[PhaseTerm]) = match op {
-                Op::Turn(turn) => (&turn.before, Some(turn.angle), &turn.after),
+                Op::Rotation(rotation) => (&rotation.before, Some(rotation.angle), &rotation.after),
                 Op::Phase(terms) => (terms, None, &[]),
-                Op::Flip(_) | Op::Dense(_) => (&[], None, &[]),
+                Op::ControlledX(_) | Op::Dense(_) => (&[], None, &[]),
             };
             before.iter().chain(after).map(|term| term.angle).chain(own)
         })

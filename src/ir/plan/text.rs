@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{AngleId, Flip, Linear, Op, PhaseTerm, Plan};
+use super::{AngleId, ControlledX, Linear, Op, PhaseTerm, Plan};
 use crate::ir::job::Condition;
 use crate::support::bits::bits;
 use crate::support::diagnostic::counted;
@@ -14,7 +14,7 @@ impl Display for Plan {
             let (live, gates) = (counted(pass.live, "live qubit"), counted(gates, "gate"));
             writeln!(f, "pass {}: tile [{tile}] of {live}, {gates}", index + 1)?;
             for stage in &pass.stages {
-                stage.moves.iter().try_for_each(|flip| writeln!(f, "  readdress: {}", flip_text(flip)))?;
+                stage.moves.iter().try_for_each(|cx| writeln!(f, "  readdress: {}", cx_text(cx)))?;
                 if !stage.ops.is_empty() {
                     writeln!(f, "  stage [{}]", list(bits(stage.held), " "))?;
                 }
@@ -33,16 +33,16 @@ impl Display for Plan {
 impl Plan {
     fn op_text(&self, op: &Op) -> String {
         match op {
-            Op::Turn(turn) => {
+            Op::Rotation(rotation) => {
                 let side = |name, terms: &[PhaseTerm]| match terms.len() {
                     0 => String::new(),
                     count => format!(", {} {name}", counted(count, "phase")),
                 };
-                let (angle, controls) = (self.angle_text(turn.angle), condition_text(turn.controls));
-                let phases = side("before", &turn.before) + &side("after", &turn.after);
-                format!("turn({angle}) {}{controls}{phases}", turn.target)
+                let (angle, controls) = (self.angle_text(rotation.angle), condition_text(rotation.controls));
+                let phases = side("before", &rotation.before) + &side("after", &rotation.after);
+                format!("rotation({angle}) {}{controls}{phases}", rotation.target)
             }
-            Op::Flip(flip) => flip_text(flip),
+            Op::ControlledX(cx) => cx_text(cx),
             Op::Phase(terms) => list(terms.iter().map(|term| self.term_text(term)), "; "),
             Op::Dense(dense) => format!("dense {}", list(dense.targets.iter(), " ")),
         }
@@ -67,8 +67,8 @@ impl Plan {
     }
 }
 
-fn flip_text(flip: &Flip) -> String {
-    format!("flip {}{}", flip.target, condition_text(flip.controls))
+fn cx_text(cx: &ControlledX) -> String {
+    format!("cx {}{}", cx.target, condition_text(cx.controls))
 }
 
 fn condition_text(condition: Condition) -> String {

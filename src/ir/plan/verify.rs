@@ -1,6 +1,6 @@
 //! Checks that a plan keeps every promise that back ends rely on.
 
-use super::{Flip, Op, Pass, PhaseTerm, Plan, Stage, Target};
+use super::{ControlledX, Op, Pass, PhaseTerm, Plan, Stage, Target};
 use crate::ir::job::Condition;
 use crate::support::bits::{low_bits, move_bits};
 
@@ -18,7 +18,7 @@ fn is_permutation(places: &[u8]) -> bool {
 impl Plan {
     /// Names the first broken promise.
     pub fn verify(&self, target: &Target) -> Verdict {
-        let mut live = if target.optimize { self.given } else { self.qubits };
+        let mut live = if target.optimize { self.initial } else { self.qubits };
         for (index, pass) in self.passes.iter().enumerate() {
             require(
                 pass.live_before == live && (live..=self.qubits).contains(&pass.live),
@@ -63,7 +63,7 @@ fn verify_stage(stage: &Stage, pass: &Pass, target: &Target) -> Verdict {
             within(support.controls, allowed & !support.parity) && support.parity & !allowed == 0
         })
     };
-    for Flip { target, controls } in &stage.moves {
+    for ControlledX { target, controls } in &stage.moves {
         let affine = controls.mask.count_ones() <= 1 && within(*controls, live & !lanes & !(1 << target));
         require(affine && (pass.tile & !lanes) >> target & 1 == 1, "a move cannot fold into addresses")?;
     }
@@ -71,13 +71,13 @@ fn verify_stage(stage: &Stage, pass: &Pass, target: &Target) -> Verdict {
         let others = live & !op.targets();
         require(op.targets() & !held == 0, "a target is not held")?;
         let sound = match op {
-            Op::Turn(turn) => {
-                let free = others & !turn.controls.mask;
-                within(turn.controls, others)
-                    && terms_within(&turn.before, free)
-                    && terms_within(&turn.after, free)
+            Op::Rotation(rotation) => {
+                let free = others & !rotation.controls.mask;
+                within(rotation.controls, others)
+                    && terms_within(&rotation.before, free)
+                    && terms_within(&rotation.after, free)
             }
-            Op::Flip(flip) => within(flip.controls, others),
+            Op::ControlledX(cx) => within(cx.controls, others),
             Op::Phase(terms) => terms_within(terms, live),
             Op::Dense(dense) => dense.targets[0] != dense.targets[1],
         };

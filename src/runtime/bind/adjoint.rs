@@ -11,15 +11,15 @@ use crate::support::error::{Error, Result};
 use crate::support::memory;
 
 /// For each node, whether it depends on one of the `wanted` declarations.
-pub(crate) fn moving_nodes(circuit: &Circuit, wanted: &[bool]) -> Vec<bool> {
-    let mut moving = Vec::with_capacity(circuit.exprs.nodes().len());
+pub(crate) fn trainable_nodes(circuit: &Circuit, wanted: &[bool]) -> Vec<bool> {
+    let mut trainable = Vec::with_capacity(circuit.exprs.nodes().len());
     for &node in circuit.exprs.nodes() {
-        moving.push(match node {
+        trainable.push(match node {
             Node::Element { value, .. } => wanted[value as usize],
-            _ => operands(node).any(|operand| moving[operand as usize]),
+            _ => operands(node).any(|operand| trainable[operand as usize]),
         });
     }
-    moving
+    trainable
 }
 
 /// The arrays that gradients are added to. A *row* is one backward run: a sample for a vector-Jacobian
@@ -111,21 +111,21 @@ impl<'a> GradientSink<'a> {
 pub(crate) struct Adjoints<'s, 'a> {
     pub sink: &'s mut GradientSink<'a>,
     pub rows: Range<usize>,
-    moving: &'s [bool],
+    trainable: &'s [bool],
     /// Where each node's gradients lie in `pending`. Elements go straight to the sink and have none.
     starts: Vec<usize>,
     pending: Vec<f64>,
 }
 
 impl<'s, 'a> Adjoints<'s, 'a> {
-    pub fn new(sink: &'s mut GradientSink<'a>, moving: &'s [bool], rows: Range<usize>) -> Self {
+    pub fn new(sink: &'s mut GradientSink<'a>, trainable: &'s [bool], rows: Range<usize>) -> Self {
         let nodes = sink.bound.circuit.exprs.nodes();
         let mut adjoints =
-            Self { sink, rows, moving, starts: Vec::with_capacity(nodes.len() + 1), pending: Vec::new() };
+            Self { sink, rows, trainable, starts: Vec::with_capacity(nodes.len() + 1), pending: Vec::new() };
         let mut end = 0;
         for (index, node) in (0..).zip(nodes) {
             adjoints.starts.push(end);
-            if moving[index as usize] && !matches!(node, Node::Element { .. }) {
+            if trainable[index as usize] && !matches!(node, Node::Element { .. }) {
                 end += if adjoints.sums(index) { 1 } else { adjoints.rows.len() };
             }
         }
@@ -143,7 +143,7 @@ impl<'s, 'a> Adjoints<'s, 'a> {
     #[inline]
     pub fn add(&mut self, angle: Angle, row: usize, gradient: f64) {
         let Angle::Symbol(node) = angle else { return };
-        if !self.moving[node as usize] {
+        if !self.trainable[node as usize] {
             return;
         }
         match self.sink.bound.circuit.exprs.nodes()[node as usize] {

@@ -5,7 +5,7 @@ mod adjoint;
 mod prepare;
 mod values;
 
-pub(crate) use adjoint::{Adjoints, GradientSink, moving_nodes};
+pub(crate) use adjoint::{Adjoints, GradientSink, trainable_nodes};
 pub use values::Values;
 pub(crate) use values::{Source, unknown_name};
 

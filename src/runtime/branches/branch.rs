@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::compile::reduce::{probe, spread};
+use crate::compile::reduce::{observable_term, spread};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::{Factor, Output, Term};
 use crate::support::bits::{BitSet, odd};
@@ -102,16 +102,16 @@ impl Branch {
             (Factor::Z, true) => -1.0,
             _ => 0.0,
         };
-        let probe = probe(factors(true).map(|&(qubit, factor)| (self.live.rank(qubit), factor)));
+        let masks = observable_term(factors(true).map(|&(qubit, factor)| (self.live.rank(qubit), factor)));
         let mut sum = C64::ZERO;
         for (index, amplitude) in
-            (0..).zip(&self.amplitudes).filter(|(index, _)| probe.projector.holds(*index))
+            (0..).zip(&self.amplitudes).filter(|(index, _)| masks.projector.holds(*index))
         {
-            let product = self.amplitudes[(index ^ probe.x) as usize].conj() * amplitude;
-            sum += if odd(index & probe.z) { -product } else { product };
+            let product = self.amplitudes[(index ^ masks.x) as usize].conj() * amplitude;
+            sum += if odd(index & masks.z) { -product } else { product };
         }
         term.weight
             * factors(false).map(settled).product::<f64>()
-            * (sum * C64::I.powu((probe.x & probe.z).count_ones())).re
+            * (sum * C64::I.powu((masks.x & masks.z).count_ones())).re
     }
 }

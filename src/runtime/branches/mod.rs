@@ -17,7 +17,7 @@ use self::branch::Branch;
 use self::merge::merge_alike;
 use self::waves::{AMPLITUDES_AT_ONCE, Waves};
 use crate::backend::{Amplitudes, Ask, Call, Monitor, Rows};
-use crate::compile::dynamic::{Code, Op, Segment};
+use crate::compile::dynamic::{DynamicCode, Segment, Statement};
 use crate::compile::reduce::spread;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::Angle;
@@ -39,7 +39,7 @@ const LONG_LOOP_ITERATIONS: u32 = 256;
 const LONG_LOOP_QUBITS: usize = 12;
 /// The most branches of one sample that exact outputs are averaged over.
 const MAX_EXACT_BRANCHES: usize = 1 << 20;
-/// The host holds an amplitude as the branch's, as the given one and as the answer.
+/// The host holds an amplitude as the branch's, as the initial one and as the answer.
 const HOST_BYTES_PER_AMPLITUDE: usize = 48;
 
 /// How a measurement shares a branch's weight between its two results, given their probabilities.
@@ -56,7 +56,7 @@ impl Machine<'_> {
     /// Calls `found` with a sample, a packed outcome and its count, until all shots are told.
     pub fn sample(
         &mut self,
-        code: &Code,
+        code: &DynamicCode,
         shots: u64,
         generator: &mut impl Rng,
         mut found: impl FnMut(usize, &[u8], u64) -> Result<()>,
@@ -77,7 +77,7 @@ impl Machine<'_> {
     }
 
     /// The outputs of each sample, `width` to a row, averaged over all branches by their probabilities.
-    pub fn average(&mut self, code: &Code, outputs: &[Output], width: usize) -> Result<Vec<f64>> {
+    pub fn average(&mut self, code: &DynamicCode, outputs: &[Output], width: usize) -> Result<Vec<f64>> {
         // Rounding noise must not open branches, and all that are dropped must weigh less than the tolerance.
         let negligible = if self.engine.precision() == Precision::F32 { 1e-11 } else { 1e-16 };
         let mut branches = memory::filled(self.bound.batch(), 1, 0, "the batch")?;
@@ -103,7 +103,7 @@ impl Machine<'_> {
 
     fn run(
         &mut self,
-        code: &Code,
+        code: &DynamicCode,
         weight: f64,
         share: &mut Share<'_>,
         finish: &mut dyn FnMut(&Branch) -> Result<()>,
@@ -131,7 +131,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn root(&self, code: &Code, sample: usize, weight: f64) -> Branch {
+    fn root(&self, code: &DynamicCode, sample: usize, weight: f64) -> Branch {
         let (mut live, mut prepared) = (BitSet::default(), Vec::new());
         code.prepared.iter().for_each(|qubit| live.set(*qubit, true));
         self.bound.push_prepared(&code.prepares, sample, &mut prepared);
@@ -152,7 +152,7 @@ impl Machine<'_> {
 
     fn step(
         &mut self,
-        op: &Op,
+        op: &Statement,
         at: usize,
         mut branches: Vec<Branch>,
         waves: &mut Waves,
@@ -160,25 +160,25 @@ impl Machine<'_> {
         watch: &Watch<'_>,
     ) -> Result<()> {
         match op {
-            Op::Gates(segment) => {
+            Statement::Gates(segment) => {
                 let mut live = segment.touched.clone();
                 branches.iter().for_each(|branch| live.add(&branch.live));
                 waves.fit(at, &mut branches, live.ones().count());
                 self.apply(segment, &live, &mut branches, watch)?;
             }
-            Op::Measure { qubit, bit } => {
+            Statement::Measure { qubit, bit } => {
                 branches = measure(branches, *qubit, *bit, share)?;
                 if bit.is_none() {
                     branches = merge_alike(branches, self.engine.precision());
                 }
             }
-            Op::Assign { bits, value } => {
+            Statement::Assign { bits, value } => {
                 for branch in &mut branches {
                     let value = evaluate(value, branch)?;
                     (0..).zip(bits).for_each(|(place, bit)| branch.bits.set(*bit, value.bit(place)));
                 }
             }
-            Op::JumpUnless { condition, to } => {
+            Statement::JumpUnless { condition, to } => {
                 let mut jumping = Vec::new();
                 for branch in std::mem::take(&mut branches) {
                     if evaluate(condition, &branch)?.bits() > 0 { &mut branches } else { &mut jumping }
@@ -186,14 +186,14 @@ impl Machine<'_> {
                 }
                 waves.add(*to, jumping);
             }
-            Op::Endless => {
+            Statement::Endless => {
                 return Err(Error::Circuit(format!(
                     "a `while` loop never ends, since nothing in it changes its condition; the limit for one shot \
                      is {LOOP_ITERATIONS} iterations"
                 )));
             }
-            Op::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
-            Op::Repeat { to } => {
+            Statement::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
+            Statement::Repeat { to } => {
                 branches.iter_mut().for_each(|branch| branch.rounds += 1);
                 if branches.iter().any(|branch| branch.rounds > LOOP_ITERATIONS) {
                     return Err(Error::Circuit(format!(
@@ -221,13 +221,13 @@ impl Machine<'_> {
         let is_blank = |branch: &Branch| {
             branch.amplitudes.len() == 1 && !qubits.iter().any(|qubit| branch.ones.get(*qubit))
         };
-        let mut given =
+        let mut initial =
             vec![C64::ZERO; if branches.iter().all(is_blank) { 0 } else { branches.len() * width }];
         branches
             .iter_mut()
-            .zip(given.chunks_mut(width))
+            .zip(initial.chunks_mut(width))
             .for_each(|(branch, row)| branch.move_into(&qubits, row));
-        let job = self.log.compiling(|| segment.job(&qubits, !given.is_empty()));
+        let job = self.log.compiling(|| segment.job(&qubits, !initial.is_empty()));
         self.bound.check_finite(job.nodes.iter().copied())?;
         let column = |node: &u32| match self.bound.shared(*node) {
             Some(number) => vec![modest_angle(*number)],
@@ -241,7 +241,7 @@ impl Machine<'_> {
         let call = Call {
             batch: branches.len(),
             columns: &columns.iter().map(Vec::as_slice).collect::<Vec<_>>(),
-            given: if given.is_empty() { Rows::NONE } else { Rows { data: &given, width } },
+            initial: if initial.is_empty() { Rows::NONE } else { Rows { data: &initial, width } },
             ask: Ask { state: true, ..Ask::default() },
             monitor: watch,
         };
@@ -253,7 +253,7 @@ impl Machine<'_> {
             self.engine.run(&job.compiled, &call, self.log)
         };
         let states = answer?.states;
-        drop(given);
+        drop(initial);
         for (row, branch) in branches.iter_mut().enumerate() {
             let row = row * width..(row + 1) * width;
             branch.live = live.clone();

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::card::Card;
-use super::compiled::{Compiled, Offer};
+use super::adapter::Adapter;
+use super::compiled::{CompiledJob, Offer};
 use super::cost::{CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SHORTEST_CALL_SECONDS, Work, time_text};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
@@ -15,10 +15,10 @@ pub(super) const NO_GPU: &str = "no hardware GPU found";
 const TOO_SMALL: &str = "the job is too small to repay using a GPU";
 
 /// The adapters that `auto` may take, best first, or why there are none.
-pub(super) type Candidates = Result<Vec<Arc<Card>>, Cow<'static, str>>;
+pub(super) type Candidates = Result<Vec<Arc<Adapter>>, Cow<'static, str>>;
 
 impl Engine {
-    pub(super) fn choose(&self, compiled: &Compiled, work: &Work, calls: f64, log: &mut Log) -> Used {
+    pub(super) fn choose(&self, compiled: &CompiledJob, work: &Work, calls: f64, log: &mut Log) -> Used {
         let cpu = |reason: Cow<'static, str>| Used::new(Unit::Cpu, reason);
         if !(self.system.may_have_gpu)() {
             return cpu(NO_GPU.into());
@@ -31,15 +31,15 @@ impl Engine {
         if cpu_seconds < SHORTEST_CALL_SECONDS || !worth_a_look {
             return cpu(TOO_SMALL.into());
         }
-        let cards = match log.starting(|| self.candidates.get_or_init(|| self.find_candidates())) {
-            Ok(cards) => cards,
+        let adapters = match log.starting(|| self.candidates.get_or_init(|| self.find_candidates())) {
+            Ok(adapters) => adapters,
             Err(reason) => return cpu(reason.clone()),
         };
         let (mut best, mut objection): (Option<(f64, Used)>, _) = (None, None);
-        for card in cards {
-            match self.bid(card, compiled, work, calls, log) {
+        for adapter in adapters {
+            match self.bid(adapter, compiled, work, calls, log) {
                 Ok((total, reason)) if best.as_ref().is_none_or(|best| total < best.0) => {
-                    best = Some((total, Used::new(Unit::Card(card.clone()), reason)));
+                    best = Some((total, Used::new(Unit::Adapter(adapter.clone()), reason)));
                 }
                 Ok(_) => {}
                 Err(reason) => objection = objection.or(Some(reason)),
@@ -49,7 +49,7 @@ impl Engine {
     }
 
     /// Once the CPU has run the job, its own times count instead of any rate.
-    fn cpu_seconds(&self, compiled: &Compiled, work: &Work, rates: CpuRates) -> f64 {
+    fn cpu_seconds(&self, compiled: &CompiledJob, work: &Work, rates: CpuRates) -> f64 {
         match compiled.cpu_pace(|pace| pace.measured()) {
             Some(correction) => correction * self.cpu_estimate(work, CpuRates::ASSUMED),
             None => self.cpu_estimate(work, rates),
@@ -57,61 +57,63 @@ impl Engine {
     }
 
     fn find_candidates(&self) -> Candidates {
-        let cards = (self.system.cards)().map_err(|error| format!("{NO_GPU}: {error}"))?;
-        let visibility = self.system.visibility(&cards);
+        let adapters = (self.system.adapters)().map_err(|error| format!("{NO_GPU}: {error}"))?;
+        let visibility = self.system.visibility(&adapters);
         visibility.doubt.into_iter().for_each(|doubt| self.warn(doubt));
-        let mut cards = visibility.visible;
-        cards.retain(|card| !card.is_software());
-        if cards.is_empty() {
+        let mut adapters = visibility.visible;
+        adapters.retain(|adapter| !adapter.is_software());
+        if adapters.is_empty() {
             let hidden = !visibility.excluded.is_empty();
             return Err(if hidden { "CUDA_VISIBLE_DEVICES excludes every GPU" } else { NO_GPU }.into());
         }
-        cards.retain(|card| self.options.precision == Precision::F32 || card.facts.has_f64);
-        if cards.is_empty() { Err("no GPU here has f64".into()) } else { Ok(self.system.ranked(cards)) }
+        adapters.retain(|adapter| self.options.precision == Precision::F32 || adapter.facts.has_f64);
+        if adapters.is_empty() { Err("no GPU here has f64".into()) } else { Ok(self.system.ranked(adapters)) }
     }
 
     /// The seconds of the expected calls on this adapter with the reason to take it, or why the CPU is better.
     fn bid(
         &self,
-        card: &Card,
-        compiled: &Compiled,
+        adapter: &Adapter,
+        compiled: &CompiledJob,
         work: &Work,
         calls: f64,
         log: &mut Log,
     ) -> Result<(f64, String), Cow<'static, str>> {
-        if let Some(reason) = self.refusal(card).or_else(|| compiled.standing(card, |it| it.refusal.clone()))
+        if let Some(reason) =
+            self.refusal(adapter).or_else(|| compiled.standing(adapter, |it| it.refusal.clone()))
         {
             return Err(reason.into());
         }
-        if card.calibration().is_none()
+        if adapter.calibration().is_none()
             && calls * self.cpu_seconds(compiled, work, CpuRates::ASSUMED) < CALIBRATION_SECONDS
         {
             return Err(TOO_SMALL.into());
         }
         let (_, cpu_rates) =
-            log.starting(|| card.calibrate()).map_err(|error| self.give_up(card, compiled, &error))?;
-        let offer = log.compiling(|| compiled.cheapest_tier(card, (work, calls), &self.options));
-        let offer: Offer = offer.map_err(|error| format!("{} cannot run the job: {error}", card.label()))?;
+            log.starting(|| adapter.calibrate()).map_err(|error| self.give_up(adapter, compiled, &error))?;
+        let offer = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), &self.options));
+        let offer: Offer =
+            offer.map_err(|error| format!("{} cannot run the job: {error}", adapter.label()))?;
         let cpu_seconds = self.cpu_seconds(compiled, work, cpu_rates);
-        let start = if card.driver.is_open() { 0.0 } else { OPEN_SECONDS };
+        let start = if adapter.driver.is_open() { 0.0 } else { OPEN_SECONDS };
         let [there, here] = [offer.call_seconds, cpu_seconds].map(time_text);
         // Asking for the free memory takes time, so it is asked last, and only until the job has run there.
         let qubits = compiled.job().qubits;
         let fits = || {
-            compiled.standing(card, |it| it.started.is_some())
-                || qubits <= card.driver.largest_circuit(self.options.precision, work.backward)
+            compiled.standing(adapter, |it| it.started.is_some())
+                || qubits <= adapter.driver.largest_circuit(self.options.precision, work.backward)
         };
         match start + offer.total(calls) {
             total if total < calls * cpu_seconds && !fits() => {
-                Err(format!("a state of {qubits} qubits does not fit on {}", card.label()).into())
+                Err(format!("a state of {qubits} qubits does not fit on {}", adapter.label()).into())
             }
             total if total < calls * cpu_seconds => Ok((total, format!("a call should take {there}, against {here} on the CPU"))),
             _ if offer.call_seconds >= cpu_seconds => {
-                Err(format!("a call should take {here}, against {there} on {}", card.label()).into())
+                Err(format!("a call should take {here}, against {there} on {}", adapter.label()).into())
             }
             _ => Err(format!(
                 "a call should take {here}, against {there} on {}, too little gain so far to repay its start of {}",
-                card.label(),
+                adapter.label(),
                 time_text(start + offer.build_seconds)
             )
             .into()),

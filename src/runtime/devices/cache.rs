@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::card::Facts;
+use super::adapter::Facts;
 use super::cost::{CpuRates, Rates};
 
 const LONGEST_FILE: u64 = 1 << 16;

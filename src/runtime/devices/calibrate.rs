@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::card::Card;
+use super::adapter::Adapter;
 use super::cost::{CpuRates, Rates, Work};
 use super::options::Options;
 use super::self_test::layered_job;
@@ -18,13 +18,13 @@ const LAYERS: u32 = 4;
 const LONG_ENOUGH_SECONDS: f64 = 0.01;
 const LARGEST_BATCH: usize = 1024;
 
-pub(super) fn measure(card: &Card) -> Result<(Rates, CpuRates)> {
+pub(super) fn measure(adapter: &Adapter) -> Result<(Rates, CpuRates)> {
     let settings = Options::new().settings(Tier::Table);
-    card.prove(settings, false, &())?;
+    adapter.prove(settings, false, &())?;
     let (tiny, job) = (layered_job(3, 1, false), layered_job(QUBITS, LAYERS, false));
-    let (latency_seconds, _) = shortest(&*card.driver.compile(tiny.clone(), settings)?, &tiny, 1)?;
-    let gate_seconds = per_gate(&*card.driver.compile(job.clone(), settings)?, &job, latency_seconds)?;
-    let rates = Rates { latency_seconds, gate_seconds, copy_bytes_per_second: card.copy_rate()? };
+    let (latency_seconds, _) = shortest(&*adapter.driver.compile(tiny.clone(), settings)?, &tiny, 1)?;
+    let gate_seconds = per_gate(&*adapter.driver.compile(job.clone(), settings)?, &job, latency_seconds)?;
+    let rates = Rates { latency_seconds, gate_seconds, copy_bytes_per_second: adapter.copy_rate()? };
     let cpu =
         Cpu::new(CpuOptions { precision: Precision::F32, threads: Some(1), optimize: true, memory: None });
     Ok((rates, CpuRates { gate_seconds: per_gate(&*cpu.compile(job.clone()), &job, 0.0)? }))
@@ -45,7 +45,7 @@ fn per_gate(executable: &dyn Executable, job: &Job, latency: f64) -> Result<f64>
 fn shortest(executable: &dyn Executable, job: &Job, batch: usize) -> Result<(f64, f64)> {
     let angles: Vec<f64> = (0..batch).map(|sample| 0.3 + sample as f64).collect();
     let ask = Ask { readout: true, ..Ask::default() };
-    let call = Call { batch, columns: &[&angles], given: Rows::NONE, ask, monitor: &() };
+    let call = Call { batch, columns: &[&angles], initial: Rows::NONE, ask, monitor: &() };
     let mut shortest = f64::INFINITY;
     for _ in 0..3 {
         let start = Instant::now();

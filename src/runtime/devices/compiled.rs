@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::card::{Card, Tiered};
+use super::adapter::{Adapter, Tiered};
 use super::cost::Work;
 use super::lock;
 use super::options::Options;
@@ -12,7 +12,7 @@ use crate::backend::wgsl::Tier;
 use crate::ir::job::Job;
 use crate::support::error::Result;
 
-pub(crate) struct Compiled {
+pub(crate) struct CompiledJob {
     job: Arc<Job>,
     on_cpu: OnceLock<Arc<dyn Executable>>,
     history: Mutex<History>,
@@ -22,7 +22,7 @@ pub(crate) struct Compiled {
 struct History {
     calls: usize,
     cpu: Pace,
-    cards: Vec<(String, Standing)>,
+    adapters: Vec<(String, Standing)>,
 }
 
 /// How the job has fared on one adapter.
@@ -55,7 +55,7 @@ impl Pace {
     }
 }
 
-impl Compiled {
+impl CompiledJob {
     pub fn new(job: Arc<Job>) -> Self {
         Self { job, on_cpu: OnceLock::new(), history: Mutex::default() }
     }
@@ -80,40 +80,40 @@ impl Compiled {
         with(&mut lock(&self.history).cpu)
     }
 
-    pub(super) fn standing<T>(&self, card: &Card, with: impl FnOnce(&mut Standing) -> T) -> T {
-        let cards = &mut lock(&self.history).cards;
-        let at = cards.iter().position(|(id, _)| *id == card.id).unwrap_or_else(|| {
-            cards.push((card.id.clone(), Standing::default()));
-            cards.len() - 1
+    pub(super) fn standing<T>(&self, adapter: &Adapter, with: impl FnOnce(&mut Standing) -> T) -> T {
+        let adapters = &mut lock(&self.history).adapters;
+        let at = adapters.iter().position(|(id, _)| *id == adapter.id).unwrap_or_else(|| {
+            adapters.push((adapter.id.clone(), Standing::default()));
+            adapters.len() - 1
         });
-        with(&mut cards[at].1)
+        with(&mut adapters[at].1)
     }
 
     /// The job planned for an adapter, which need not be open.
-    pub(super) fn on_card(&self, card: &Card, options: &Options) -> Result<Arc<dyn Tiered>> {
-        if let Some(known) = self.standing(card, |standing| standing.executable.clone()) {
+    pub(super) fn on_adapter(&self, adapter: &Adapter, options: &Options) -> Result<Arc<dyn Tiered>> {
+        if let Some(known) = self.standing(adapter, |standing| standing.executable.clone()) {
             return Ok(known);
         }
         let settings = options.settings(options.kernels.tier().unwrap_or(Tier::Table));
-        let fresh = card.driver.compile(self.job.clone(), settings)?;
-        Ok(self.standing(card, |standing| standing.executable.get_or_insert(fresh).clone()))
+        let fresh = adapter.driver.compile(self.job.clone(), settings)?;
+        Ok(self.standing(adapter, |standing| standing.executable.get_or_insert(fresh).clone()))
     }
 
     /// The tier that gets through the expected calls soonest.
     pub(super) fn cheapest_tier(
         &self,
-        card: &Card,
+        adapter: &Adapter,
         (work, calls): (&Work, f64),
         options: &Options,
     ) -> Result<Offer> {
-        let (rates, passes) = (card.rates(), self.on_card(card, options)?.plan(1)?.passes.len());
-        let standing = self.standing(card, |standing| standing.clone());
+        let (rates, passes) = (adapter.rates(), self.on_adapter(adapter, options)?.plan(1)?.passes.len());
+        let standing = self.standing(adapter, |standing| standing.clone());
         let built = standing.started == Some(Tier::Generated);
         let offer = |tier| Offer {
             tier,
             call_seconds: work.gpu_seconds(rates, tier, passes) * standing.pace.measured().unwrap_or(1.0),
             build_seconds: f64::from(tier == Tier::Generated && !built)
-                * work.build_seconds(card.facts.kind, passes),
+                * work.build_seconds(adapter.facts.kind, passes),
         };
         let [table, generated] = [Tier::Table, Tier::Generated].map(offer);
         Ok(match options.kernels.tier() {

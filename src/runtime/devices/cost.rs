@@ -89,13 +89,13 @@ pub(super) struct Work {
 impl Work {
     pub fn of(job: &Job, call: &Call<'_>, precision: Precision) -> Self {
         let amplitudes = call.batch as f64 * (job.qubits as f64).exp2();
-        let given = call.batch as f64 * (job.given as f64).exp2();
+        let initial = call.batch as f64 * (job.initial as f64).exp2();
         Self {
             amplitudes,
             gates: job.gates.len() as f64,
-            sweeps: 1.0 + job.readout.probes.len() as f64 / 8.0,
+            sweeps: 1.0 + job.readout.terms.len() as f64 / 8.0,
             backward: call.ask.cotangent.is_some(),
-            transferred: given + f64::from(call.ask.state) * amplitudes,
+            transferred: initial + f64::from(call.ask.state) * amplitudes,
             precision,
         }
     }

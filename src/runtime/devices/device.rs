@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
 
-use super::card::Card;
+use super::adapter::Adapter;
 use super::options::Kernels;
 use super::system::System;
 use crate::backend::cpu::{Cpu, CpuOptions};
@@ -75,9 +75,9 @@ impl Device {
         }
     }
 
-    pub(super) fn of_card(card: &Card, reason: &str) -> Self {
-        let kind = if card.is_software() { DeviceKind::SoftwareGpu } else { DeviceKind::Gpu };
-        let (id, name) = (card.id.clone(), card.facts.name.clone());
+    pub(super) fn of_adapter(adapter: &Adapter, reason: &str) -> Self {
+        let kind = if adapter.is_software() { DeviceKind::SoftwareGpu } else { DeviceKind::Gpu };
+        let (id, name) = (adapter.id.clone(), adapter.facts.name.clone());
         Self { id, kind, name, reason: reason.to_owned(), kernels: None, limits: None }
     }
 }
@@ -122,24 +122,26 @@ pub(super) fn list(system: &System) -> Vec<Device> {
     };
     let reason = "`auto` takes it for small jobs, and for all if there is no hardware GPU";
     let mut devices = vec![Device { limits: Some(limits), ..Device::cpu(cpu.name(), reason) }];
-    let cards = (system.cards)().unwrap_or_default();
-    let excluded = system.visibility(&cards).excluded;
-    for card in cards {
-        let reason = match excluded.iter().any(|other| other.id == card.id) {
+    let adapters = (system.adapters)().unwrap_or_default();
+    let excluded = system.visibility(&adapters).excluded;
+    for adapter in adapters {
+        let reason = match excluded.iter().any(|other| other.id == adapter.id) {
             true => "CUDA_VISIBLE_DEVICES excludes it, so it runs only when named",
-            false if card.is_software() => "a software adapter, slower than `cpu`, which `auto` never takes",
+            false if adapter.is_software() => {
+                "a software adapter, slower than `cpu`, which `auto` never takes"
+            }
             false => "`auto` takes it when a job is large enough to repay its start",
         };
         let limits = DeviceLimits {
-            backend: card.facts.backend.to_owned(),
-            driver: card.facts.driver.clone(),
-            memory_bytes: card.driver.memory(),
-            max_binding_bytes: Some(card.facts.limits.binding_bytes),
-            workgroup_memory_bytes: Some(card.facts.limits.workgroup_bytes),
-            f64: card.facts.has_f64,
-            max_qubits: card.driver.largest_circuit(Precision::F32, false),
+            backend: adapter.facts.backend.to_owned(),
+            driver: adapter.facts.driver.clone(),
+            memory_bytes: adapter.driver.memory(),
+            max_binding_bytes: Some(adapter.facts.limits.binding_bytes),
+            workgroup_memory_bytes: Some(adapter.facts.limits.workgroup_bytes),
+            f64: adapter.facts.has_f64,
+            max_qubits: adapter.driver.largest_circuit(Precision::F32, false),
         };
-        devices.push(Device { limits: Some(limits), ..Device::of_card(&card, reason) });
+        devices.push(Device { limits: Some(limits), ..Device::of_adapter(&adapter, reason) });
     }
     devices
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::Serialize;
 
-use super::card::Card;
+use super::adapter::Adapter;
 use super::device::{self, Device, DeviceKind};
 use super::explain::{Evidence, explain};
 use super::options::Options;
@@ -50,11 +50,12 @@ pub fn doctor() -> Checkup {
 }
 
 pub(super) fn examine(system: &System, evidence: &Evidence) -> Checkup {
-    let (cards, mut advice) = match (system.cards)() {
-        Ok(cards) => (cards, Vec::new()),
+    let (adapters, mut advice) = match (system.adapters)() {
+        Ok(adapters) => (adapters, Vec::new()),
         Err(error) => (Vec::new(), vec![format!("The adapters could not be listed: {error}.")]),
     };
-    let outcomes = std::iter::once(vec![test_cpu()]).chain(cards.iter().map(|card| test_card(card)));
+    let outcomes =
+        std::iter::once(vec![test_cpu()]).chain(adapters.iter().map(|adapter| test_adapter(adapter)));
     let check = |(device, outcomes): (Device, Vec<Outcome>)| {
         let passed = outcomes.iter().all(|outcome| outcome.1.is_ok());
         let line = |(name, outcome): Outcome| match outcome {
@@ -69,14 +70,20 @@ pub(super) fn examine(system: &System, evidence: &Evidence) -> Checkup {
         advice
             .push(format!("{} is faulty. Update its driver; until then `auto` avoids it.", check.device.id));
     }
-    let visibility = system.visibility(&cards);
-    advice.extend(visibility.excluded.iter().map(|card| {
-        format!("CUDA_VISIBLE_DEVICES excludes {}, so `auto`, `gpu` and `all` leave it alone.", card.label())
+    let visibility = system.visibility(&adapters);
+    advice.extend(visibility.excluded.iter().map(|adapter| {
+        format!(
+            "CUDA_VISIBLE_DEVICES excludes {}, so `auto`, `gpu` and `all` leave it alone.",
+            adapter.label()
+        )
     }));
     advice.extend(visibility.doubt);
-    let hardware: Vec<u32> =
-        cards.iter().filter(|card| !card.is_software()).map(|card| card.facts.vendor).collect();
-    advice.extend(explain(evidence, &hardware, cards.len() > hardware.len()));
+    let hardware: Vec<u32> = adapters
+        .iter()
+        .filter(|adapter| !adapter.is_software())
+        .map(|adapter| adapter.facts.vendor)
+        .collect();
+    advice.extend(explain(evidence, &hardware, adapters.len() > hardware.len()));
     Checkup { devices, advice }
 }
 
@@ -94,20 +101,20 @@ fn test_cpu() -> Outcome {
     ("f32 against unoptimised f64, gradients".to_owned(), judged(deviation, Precision::F32))
 }
 
-fn test_card(card: &Card) -> Vec<Outcome> {
-    if let Err(error) = card.open() {
+fn test_adapter(adapter: &Adapter) -> Vec<Outcome> {
+    if let Err(error) = adapter.open() {
         return vec![("opening".to_owned(), Err(error.to_string()))];
     }
     let kinds =
         [(Tier::Table, Precision::F32), (Tier::Generated, Precision::F32), (Tier::Table, Precision::F64)];
     let test = |(tier, precision)| {
         let settings = Options::new().precision(precision).settings(tier);
-        (self_test::name(settings, true), judged(card.deviation(settings, true, &()), precision))
+        (self_test::name(settings, true), judged(adapter.deviation(settings, true, &()), precision))
     };
     let outcomes: Vec<Outcome> =
-        kinds.into_iter().take(if card.facts.has_f64 { 3 } else { 2 }).map(test).collect();
+        kinds.into_iter().take(if adapter.facts.has_f64 { 3 } else { 2 }).map(test).collect();
     if outcomes.iter().any(|outcome| outcome.1.is_err()) {
-        card.distrust();
+        adapter.distrust();
     }
     outcomes
 }

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
+use super::adapter::Adapter;
 use super::auto::Candidates;
-use super::card::Card;
-use super::compiled::{Compiled, Standing};
+use super::compiled::{CompiledJob, Standing};
 use super::cost::{CpuRates, Work};
 use super::device::Device;
 use super::lock;
@@ -74,7 +74,7 @@ impl Engine {
         self.options.optimize
     }
 
-    pub fn run(&self, compiled: &Compiled, call: &Call<'_>, log: &mut Log) -> Result<Answer> {
+    pub fn run(&self, compiled: &CompiledJob, call: &Call<'_>, log: &mut Log) -> Result<Answer> {
         let work = Work::of(compiled.job(), call, self.options.precision);
         let calls = compiled.begin_call(self.options.repeats);
         match self.named.as_slice() {
@@ -83,8 +83,8 @@ impl Engine {
                 let chosen = self.choose(compiled, &work, calls, log);
                 let unit = chosen.unit.clone();
                 match (self.run_on(chosen, compiled, call, (&work, calls), log), unit) {
-                    (Err(error), Unit::Card(card)) if !matches!(error, Error::Interrupted) => {
-                        let fallback = Used::new(Unit::Cpu, self.give_up(&card, compiled, &error));
+                    (Err(error), Unit::Adapter(adapter)) if !matches!(error, Error::Interrupted) => {
+                        let fallback = Used::new(Unit::Cpu, self.give_up(&adapter, compiled, &error));
                         self.run_on(fallback, compiled, call, (&work, calls), log)
                     }
                     (outcome, _) => outcome,
@@ -97,7 +97,7 @@ impl Engine {
     /// Runs a call on the CPU, whatever the options name. The CPU is then listed, with this reason.
     pub fn run_on_cpu(
         &self,
-        compiled: &Compiled,
+        compiled: &CompiledJob,
         call: &Call<'_>,
         reason: &'static str,
         log: &mut Log,
@@ -109,7 +109,7 @@ impl Engine {
     fn run_on(
         &self,
         mut used: Used,
-        compiled: &Compiled,
+        compiled: &CompiledJob,
         call: &Call<'_>,
         (work, calls): (&Work, f64),
         log: &mut Log,
@@ -130,7 +130,7 @@ impl Engine {
     /// Splits the batch among the named devices.
     fn run_shared(
         &self,
-        compiled: &Compiled,
+        compiled: &CompiledJob,
         call: &Call<'_>,
         (work, calls): (&Work, f64),
         log: &mut Log,
@@ -165,18 +165,22 @@ impl Engine {
     }
 
     /// The calls a second of each named device.
-    fn speeds(&self, compiled: &Compiled, work: &Work) -> Result<Vec<f64>> {
+    fn speeds(&self, compiled: &CompiledJob, work: &Work) -> Result<Vec<f64>> {
         let mut cpu_rates = CpuRates::ASSUMED;
         let mut speeds = vec![None; self.named.len()];
         for (named, speed) in self.named.iter().zip(&mut speeds) {
-            let Unit::Card(card) = &named.unit else { continue };
-            self.check_process(card)?;
+            let Unit::Adapter(adapter) = &named.unit else { continue };
+            self.check_process(adapter)?;
             let rates;
-            (rates, cpu_rates) = card.calibrate()?;
+            (rates, cpu_rates) = adapter.calibrate()?;
             let tier = self.options.kernels.tier().unwrap_or(Tier::Table);
             *speed = Some(
-                work.gpu_seconds(rates, tier, compiled.on_card(card, &self.options)?.plan(1)?.passes.len())
-                    .recip(),
+                work.gpu_seconds(
+                    rates,
+                    tier,
+                    compiled.on_adapter(adapter, &self.options)?.plan(1)?.passes.len(),
+                )
+                .recip(),
             );
         }
         Ok(speeds
@@ -188,55 +192,57 @@ impl Engine {
     pub(super) fn prepare(
         &self,
         unit: &Unit,
-        compiled: &Compiled,
+        compiled: &CompiledJob,
         (work, calls): (&Work, f64),
         monitor: &dyn Monitor,
         log: &mut Log,
     ) -> Result<Ready> {
-        let Unit::Card(card) = unit else {
+        let Unit::Adapter(adapter) = unit else {
             let estimate = self.cpu_estimate(work, CpuRates::ASSUMED);
             return Ok(Ready { executable: compiled.on_cpu(&self.cpu).clone(), estimate, kernels: None });
         };
-        self.check_process(card)?;
+        self.check_process(adapter)?;
         let (job, options) = (compiled.job(), &self.options);
-        let tier = log.compiling(|| compiled.cheapest_tier(card, (work, calls), options))?.tier;
-        let mut executable = compiled.on_card(card, options)?;
-        let started = compiled.standing(card, |standing| standing.started);
+        let tier = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), options))?.tier;
+        let mut executable = compiled.on_adapter(adapter, options)?;
+        let started = compiled.standing(adapter, |standing| standing.started);
         if started.is_none_or(|started| (started, tier) == (Tier::Table, Tier::Generated)) {
-            match log.starting(|| card.prove(options.settings(tier), job.wants_gradients(), monitor)) {
+            match log.starting(|| adapter.prove(options.settings(tier), job.wants_gradients(), monitor)) {
                 Ok(()) if started.is_some() => executable.promote(),
                 Ok(()) if executable.tier() != tier => {
                     executable =
-                        log.compiling(|| card.driver.compile(job.clone(), options.settings(tier)))?;
-                    compiled.standing(card, |standing| standing.executable = Some(executable.clone()));
+                        log.compiling(|| adapter.driver.compile(job.clone(), options.settings(tier)))?;
+                    compiled.standing(adapter, |standing| standing.executable = Some(executable.clone()));
                 }
                 Err(error @ Error::Device(_)) if started.is_some() => {
                     self.warn(format!("{error}; it keeps to the table-driven kernel"));
                 }
                 outcome => outcome?,
             }
-            compiled.standing(card, |standing| standing.started = Some(tier));
+            compiled.standing(adapter, |standing| standing.started = Some(tier));
         }
-        let estimate = work.gpu_seconds(card.rates(), executable.tier(), executable.plan(1)?.passes.len());
+        let estimate = work.gpu_seconds(adapter.rates(), executable.tier(), executable.plan(1)?.passes.len());
         let kernels = options.optimize.then(|| Kernels::of(executable.tier()));
         Ok(Ready { executable, estimate, kernels })
     }
 
-    fn check_process(&self, card: &Card) -> Result<()> {
+    fn check_process(&self, adapter: &Adapter) -> Result<()> {
         if !(self.system.is_forked)() {
             return Ok(());
         }
         Err(Error::Device(format!(
             "{} cannot be used in a process that was forked after its parent had used a GPU; use `auto` or `cpu`, \
              or spawn the process instead",
-            card.label()
+            adapter.label()
         )))
     }
 
-    fn note_time(&self, unit: &Unit, compiled: &Compiled, seconds: f64, estimate: f64) {
+    fn note_time(&self, unit: &Unit, compiled: &CompiledJob, seconds: f64, estimate: f64) {
         match unit {
             Unit::Cpu => compiled.cpu_pace(|pace| pace.add(seconds, estimate)),
-            Unit::Card(card) => compiled.standing(card, |standing| standing.pace.add(seconds, estimate)),
+            Unit::Adapter(adapter) => {
+                compiled.standing(adapter, |standing| standing.pace.add(seconds, estimate))
+            }
         }
     }
 
@@ -246,20 +252,20 @@ impl Engine {
 
     /// Warns of an adapter's failure, keeps `auto` away from it, and returns the reason. Lack of memory
     /// counts against this job only.
-    pub(super) fn give_up(&self, card: &Card, compiled: &Compiled, error: &Error) -> String {
-        let reason = format!("{} failed: {error}", card.label());
+    pub(super) fn give_up(&self, adapter: &Adapter, compiled: &CompiledJob, error: &Error) -> String {
+        let reason = format!("{} failed: {error}", adapter.label());
         self.warn(format!("{reason}; qcc goes on without it"));
-        compiled.standing(card, |standing| {
+        compiled.standing(adapter, |standing| {
             *standing = Standing { refusal: Some(reason.clone()), ..Standing::default() }
         });
         if matches!(error, Error::Device(_)) {
-            lock(&self.notes).refusals.push((card.id.clone(), reason.clone()));
+            lock(&self.notes).refusals.push((adapter.id.clone(), reason.clone()));
         }
         reason
     }
 
-    pub(super) fn refusal(&self, card: &Card) -> Option<String> {
-        lock(&self.notes).refusals.iter().find(|(id, _)| *id == card.id).map(|(_, reason)| reason.clone())
+    pub(super) fn refusal(&self, adapter: &Adapter) -> Option<String> {
+        lock(&self.notes).refusals.iter().find(|(id, _)| *id == adapter.id).map(|(_, reason)| reason.clone())
     }
 
     pub(super) fn warn(&self, warning: String) {
@@ -306,7 +312,7 @@ impl Engine {
     pub fn describe(&self, used: &Used) -> Device {
         let device = match &used.unit {
             Unit::Cpu => Device::cpu(self.cpu_name.get_or_init(|| self.cpu.name()).clone(), &used.reason),
-            Unit::Card(card) => Device::of_card(card, &used.reason),
+            Unit::Adapter(adapter) => Device::of_adapter(adapter, &used.reason),
         };
         Device { kernels: used.kernels, ..device }
     }
@@ -315,7 +321,7 @@ impl Engine {
     pub fn copy_rate(&self, used: &Used) -> Result<f64> {
         match &used.unit {
             Unit::Cpu => Ok(*self.cpu_copy_rate.get_or_init(|| self.cpu.copy_rate())),
-            Unit::Card(card) => card.copy_rate(),
+            Unit::Adapter(adapter) => adapter.copy_rate(),
         }
     }
 
@@ -329,8 +335,8 @@ impl Engine {
         let needed = memory::state_bytes(1, qubits, self.options.precision.amplitude_bytes());
         let what = format!("a state of {qubits} qubits");
         match self.first_named().map(|named| &named.unit) {
-            Some(Unit::Card(card)) => {
-                Error::Memory { what, device: card.label(), needed, available: card.driver.memory() }
+            Some(Unit::Adapter(adapter)) => {
+                Error::Memory { what, device: adapter.label(), needed, available: adapter.driver.memory() }
             }
             _ => memory::refusal(&what, needed, memory::available()),
         }
@@ -345,7 +351,7 @@ impl Engine {
     ) -> Option<(crate::backend::wgsl::Limits, crate::backend::wgsl::Settings)> {
         let limits = match self.first_named().map(|named| &named.unit) {
             Some(Unit::Cpu) if !always => return None,
-            Some(Unit::Card(card)) => card.facts.limits,
+            Some(Unit::Adapter(adapter)) => adapter.facts.limits,
             _ => crate::backend::wgsl::Limits::WEBGPU,
         };
         Some((limits, self.options.settings(self.options.kernels.tier().unwrap_or(Tier::Generated))))
@@ -353,7 +359,7 @@ impl Engine {
 
     /// A job's plan on the named device, or else on the CPU.
     #[cfg(feature = "cli")]
-    pub fn plan(&self, compiled: &Compiled, batch: usize) -> Result<Arc<Plan>> {
+    pub fn plan(&self, compiled: &CompiledJob, batch: usize) -> Result<Arc<Plan>> {
         match self.gpu_target(false).filter(|_| !self.named.is_empty()) {
             Some((limits, settings)) => {
                 crate::backend::wgsl::plan(compiled.job(), &limits, &settings).map(Arc::new)

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::card::Card;
+use super::adapter::Adapter;
 use super::options::Kernels;
 use crate::backend::{Monitor, Span, Step};
 use crate::support::error::Result;
@@ -14,14 +14,14 @@ use crate::support::error::Result;
 #[derive(Clone)]
 pub(super) enum Unit {
     Cpu,
-    Card(Arc<Card>),
+    Adapter(Arc<Adapter>),
 }
 
 impl Unit {
     pub fn id(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
-            Self::Card(card) => &card.id,
+            Self::Adapter(adapter) => &adapter.id,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Decides where a job runs, checks that the device is sound, and recovers when it fails.
 
+mod adapter;
 mod auto;
 mod cache;
 mod calibrate;
-mod card;
 mod compiled;
 mod cost;
 mod device;
@@ -22,7 +22,7 @@ mod visible;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use compiled::Compiled;
+pub(crate) use compiled::CompiledJob;
 pub(crate) use cost::time_text;
 #[cfg(feature = "cli")]
 pub(crate) use device::copy_rate;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::card::Card;
+use super::adapter::Adapter;
 use super::log::{Unit, Used};
 use super::system::{System, rank};
 use crate::ir::job::Precision;
@@ -45,8 +45,8 @@ impl Selector<'_> {
 
     fn check(&self, unit: &Unit) -> Result<()> {
         match unit {
-            Unit::Card(card) if self.precision == Precision::F64 && !card.facts.has_f64 => {
-                Err(Error::Device(format!("{} has no f64; use f32, or the CPU", card.label())))
+            Unit::Adapter(adapter) if self.precision == Precision::F64 && !adapter.facts.has_f64 => {
+                Err(Error::Device(format!("{} has no f64; use f32, or the CPU", adapter.label())))
             }
             _ => Ok(()),
         }
@@ -55,15 +55,15 @@ impl Selector<'_> {
     /// The devices of one entry of the list, each with an addition to its reason.
     fn entry(&mut self, entry: &str) -> Result<Vec<(Unit, String)>> {
         let word = entry.to_lowercase();
-        let plain = |card| Ok(vec![(Unit::Card(card), String::new())]);
+        let plain = |adapter| Ok(vec![(Unit::Adapter(adapter), String::new())]);
         match word.split_once(':').unwrap_or((&word, "")) {
             ("cpu", "") => Ok(vec![(Unit::Cpu, String::new())]),
             ("gpu", "") => self.best(),
             ("all", "") => self.all(),
             ("gpu", number) => {
-                let cards = (self.system.cards)()?;
-                let found = number.trim().parse().ok().and_then(|index: usize| cards.get(index).cloned());
-                plain(found.ok_or_else(|| missing(entry, &cards))?)
+                let adapters = (self.system.adapters)()?;
+                let found = number.trim().parse().ok().and_then(|index: usize| adapters.get(index).cloned());
+                plain(found.ok_or_else(|| missing(entry, &adapters))?)
             }
             ("", "") => Err(Error::Device("a device's name is empty".to_owned())),
             ("auto", "") => Err(Error::Device("`auto` cannot be part of a list of devices".to_owned())),
@@ -72,69 +72,72 @@ impl Selector<'_> {
                  `gpu:N` or `auto`. Tensors may stay on any torch device"
             ))),
             _ => {
-                let cards = (self.system.cards)()?;
-                let visible = self.system.visibility(&cards).visible;
-                let matches = |card: &&Arc<Card>| card.facts.name.to_lowercase().contains(&word);
-                let found =
-                    visible.iter().chain(&cards).filter(matches).min_by_key(|card| rank(card.facts.kind));
-                plain(found.cloned().ok_or_else(|| missing(entry, &cards))?)
+                let adapters = (self.system.adapters)()?;
+                let visible = self.system.visibility(&adapters).visible;
+                let matches = |adapter: &&Arc<Adapter>| adapter.facts.name.to_lowercase().contains(&word);
+                let found = visible
+                    .iter()
+                    .chain(&adapters)
+                    .filter(matches)
+                    .min_by_key(|adapter| rank(adapter.facts.kind));
+                plain(found.cloned().ok_or_else(|| missing(entry, &adapters))?)
             }
         }
     }
 
     /// The adapters that may be chosen without being named, and whether the variable excluded any.
-    fn eligible(&mut self) -> Result<(Vec<Arc<Card>>, bool)> {
-        let visibility = self.system.visibility(&(self.system.cards)()?);
+    fn eligible(&mut self) -> Result<(Vec<Arc<Adapter>>, bool)> {
+        let visibility = self.system.visibility(&(self.system.adapters)()?);
         self.warnings.extend(visibility.doubt);
-        let mut cards = visibility.visible;
-        if cards.iter().any(|card| !card.is_software()) {
-            cards.retain(|card| !card.is_software());
+        let mut adapters = visibility.visible;
+        if adapters.iter().any(|adapter| !adapter.is_software()) {
+            adapters.retain(|adapter| !adapter.is_software());
         }
-        if self.precision == Precision::F64 && cards.iter().any(|card| card.facts.has_f64) {
-            cards.retain(|card| card.facts.has_f64);
+        if self.precision == Precision::F64 && adapters.iter().any(|adapter| adapter.facts.has_f64) {
+            adapters.retain(|adapter| adapter.facts.has_f64);
         }
-        Ok((cards, !visibility.excluded.is_empty()))
+        Ok((adapters, !visibility.excluded.is_empty()))
     }
 
     fn best(&mut self) -> Result<Vec<(Unit, String)>> {
-        let (cards, excluded) = self.eligible()?;
-        let Some(card) = self.system.ranked(cards).into_iter().next() else {
+        let (adapters, excluded) = self.eligible()?;
+        let Some(adapter) = self.system.ranked(adapters).into_iter().next() else {
             return Err(Error::Device(match excluded {
                 true => "CUDA_VISIBLE_DEVICES excludes every GPU; `gpu:N` takes one all the same".to_owned(),
                 false => format!("no GPU was found; {DOCTOR}"),
             }));
         };
-        self.warn_of_software(&card);
+        self.warn_of_software(&adapter);
         let detail = match self.system.variables.local_rank {
             Some(rank) => format!(", and this is the adapter for LOCAL_RANK={rank}"),
             None => ", and this is the best adapter".to_owned(),
         };
-        Ok(vec![(Unit::Card(card), detail)])
+        Ok(vec![(Unit::Adapter(adapter), detail)])
     }
 
     fn all(&mut self) -> Result<Vec<(Unit, String)>> {
-        let (cards, excluded) = self.eligible()?;
-        if cards.is_empty() {
+        let (adapters, excluded) = self.eligible()?;
+        if adapters.is_empty() {
             let cause = if excluded { "CUDA_VISIBLE_DEVICES excludes every GPU" } else { "no GPU was found" };
             self.warnings.push(format!("{cause}, so `all` is the CPU alone"));
             return Ok(vec![(Unit::Cpu, format!(", and {cause}"))]);
         }
-        cards.iter().for_each(|card| self.warn_of_software(card));
-        Ok(cards.into_iter().map(|card| (Unit::Card(card), String::new())).collect())
+        adapters.iter().for_each(|adapter| self.warn_of_software(adapter));
+        Ok(adapters.into_iter().map(|adapter| (Unit::Adapter(adapter), String::new())).collect())
     }
 
-    fn warn_of_software(&mut self, card: &Card) {
-        if card.is_software() {
+    fn warn_of_software(&mut self, adapter: &Adapter) {
+        if adapter.is_software() {
             self.warnings.push(format!(
                 "{} is a software adapter, slower than `cpu`: no hardware GPU is available; {DOCTOR}",
-                card.label()
+                adapter.label()
             ));
         }
     }
 }
 
-fn missing(entry: &str, cards: &[Arc<Card>]) -> Error {
-    let known: Vec<String> = cards.iter().map(|card| card.label()).collect();
+fn missing(entry: &str, adapters: &[Arc<Adapter>]) -> Error {
+    let known: Vec<String> = adapters.iter().map(|adapter| adapter.label()).collect();
     Error::Device(match known.as_slice() {
         [] => format!("there is no device `{entry}`: only `cpu` is here, and {DOCTOR}"),
         _ => format!("there is no device `{entry}`; there are cpu, {}", known.join(", ")),

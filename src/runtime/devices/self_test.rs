@@ -11,7 +11,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::gates;
-use crate::ir::job::{Job, Precision, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Precision, Readout};
 use crate::support::error::Result;
 
 /// More than any tile holds, so that workgroups, barriers and several passes all take part.
@@ -37,14 +37,17 @@ pub(super) fn layered_job(qubits: Qubit, layers: u32, gradients: bool) -> Arc<Jo
         gates.extend((1..qubits).filter_map(|qubit| gate("cx", &[], &[qubit - 1, qubit])));
     }
     let last = 1 << (qubits - 1);
-    let probes = vec![Probe { z: 1, ..Probe::default() }, Probe { x: last, z: 2, ..Probe::default() }];
-    let readout = Readout { probes, marginals: Vec::new() };
+    let terms = vec![
+        ObservableTerm { z: 1, ..ObservableTerm::default() },
+        ObservableTerm { x: last, z: 2, ..ObservableTerm::default() },
+    ];
+    let readout = Readout { terms, marginals: Vec::new() };
     Arc::new(Job {
         qubits: qubits as usize,
-        given: 0,
+        initial: 0,
         gates,
         columns: vec![gradients],
-        given_gradient: false,
+        initial_gradient: false,
         readout,
     })
 }
@@ -61,7 +64,7 @@ pub(super) fn deviation(
     // The caller may stop the test, but it is no part of the caller's progress.
     let progress = |_| monitor.progress(0.0);
     let monitor = &Recorder::new(&progress, false);
-    let call = Call { batch: 2, columns: &[&[0.4, -2.3]], given: Rows::NONE, ask, monitor };
+    let call = Call { batch: 2, columns: &[&[0.4, -2.3]], initial: Rows::NONE, ask, monitor };
     let run = |executable: &dyn Executable| executable.run(&call).map(numbers);
     let cpu =
         Cpu::new(CpuOptions { precision: Precision::F64, threads: Some(1), optimize: false, memory: None });

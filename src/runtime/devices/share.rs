@@ -35,7 +35,7 @@ pub(super) fn apportion(batch: usize, speeds: &[f64]) -> Vec<Range<usize>> {
 
 /// The answer for the whole batch, and each share's spans. The first error stops every device.
 pub(super) fn run(shares: &[Share], call: &Call<'_>, profiling: bool) -> Result<(Answer, Vec<Vec<Span>>)> {
-    let data = Data { columns: call.columns, given: call.given, ask: call.ask };
+    let data = Data { columns: call.columns, initial: call.initial, ask: call.ask };
     let stopped = AtomicBool::new(false);
     let done: Vec<AtomicU64> = shares.iter().map(|_| AtomicU64::new(0)).collect();
     let (mut parts, mut failure) = (vec![(Answer::default(), Vec::new()); shares.len()], None);
@@ -84,7 +84,7 @@ pub(super) fn run(shares: &[Share], call: &Call<'_>, profiling: bool) -> Result<
 /// The part of a call that can cross threads.
 struct Data<'a> {
     columns: &'a [&'a [f64]],
-    given: Rows<'a, C64>,
+    initial: Rows<'a, C64>,
     ask: Ask<'a>,
 }
 
@@ -94,8 +94,8 @@ impl Data<'_> {
         let columns: Vec<&[f64]> =
             self.columns.iter().map(|data| cut(Rows { data, width: 1 }, samples).data).collect();
         let [cotangent, draws] = [self.ask.cotangent, self.ask.draws].map(|rows| Some(cut(rows?, samples)));
-        let (given, ask) = (cut(self.given, samples), Ask { cotangent, draws, ..self.ask });
-        share.executable.run(&Call { batch: samples.len(), columns: &columns, given, ask, monitor })
+        let (initial, ask) = (cut(self.initial, samples), Ask { cotangent, draws, ..self.ask });
+        share.executable.run(&Call { batch: samples.len(), columns: &columns, initial, ask, monitor })
     }
 }
 
@@ -107,10 +107,10 @@ fn cut<'a, T>(rows: Rows<'a, T>, samples: &Range<usize>) -> Rows<'a, T> {
 }
 
 fn joined(mut all: Answer, next: Answer) -> Answer {
-    let Answer { readout, column_gradients, given_gradients, draws, top, states } = next;
+    let Answer { readout, column_gradients, initial_gradients, draws, top, states } = next;
     all.readout.extend(readout);
     all.column_gradients.extend(column_gradients);
-    all.given_gradients.extend(given_gradients);
+    all.initial_gradients.extend(initial_gradients);
     all.draws.extend(draws);
     all.top.extend(top);
     // Devices share one precision, so the variants differ only where no state was asked for.

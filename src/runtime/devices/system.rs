@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::card::{self, Card};
+use super::adapter::{self, Adapter};
 use super::visible::{Visibility, visibility};
 use crate::backend::gpu::{self, Kind};
 use crate::support::error::Result;
 
 pub(super) struct System {
     /// Lists the adapters, which loads their drivers.
-    pub cards: Box<dyn Fn() -> Result<Vec<Arc<Card>>> + Send + Sync>,
+    pub adapters: Box<dyn Fn() -> Result<Vec<Arc<Adapter>>> + Send + Sync>,
     /// A cheap look that loads no driver. `false` is certain.
     pub may_have_gpu: fn() -> bool,
     /// Whether the GPU handles belong to a parent process.
@@ -38,20 +38,24 @@ impl System {
             local_rank: number("LOCAL_RANK"),
             local_world_size: number("LOCAL_WORLD_SIZE"),
         };
-        Self { cards: Box::new(card::installed), may_have_gpu, is_forked: gpu::is_forked, variables }
+        Self { adapters: Box::new(adapter::installed), may_have_gpu, is_forked: gpu::is_forked, variables }
     }
 
-    pub fn visibility(&self, cards: &[Arc<Card>]) -> Visibility {
-        visibility(cards, self.variables.cuda_visible_devices.as_deref(), self.variables.cuda_counts_by_bus)
+    pub fn visibility(&self, adapters: &[Arc<Adapter>]) -> Visibility {
+        visibility(
+            adapters,
+            self.variables.cuda_visible_devices.as_deref(),
+            self.variables.cuda_counts_by_bus,
+        )
     }
 
-    /// The cards, best first. Under `torchrun`, only the one for this rank among those of the best kind.
-    pub fn ranked(&self, mut cards: Vec<Arc<Card>>) -> Vec<Arc<Card>> {
-        cards.sort_by_key(|card| rank(card.facts.kind));
-        let best = cards.iter().take_while(|card| card.facts.kind == cards[0].facts.kind).count();
+    /// The adapters, best first. Under `torchrun`, only the one for this rank among those of the best kind.
+    pub fn ranked(&self, mut adapters: Vec<Arc<Adapter>>) -> Vec<Arc<Adapter>> {
+        adapters.sort_by_key(|adapter| rank(adapter.facts.kind));
+        let best = adapters.iter().take_while(|adapter| adapter.facts.kind == adapters[0].facts.kind).count();
         match self.variables.local_rank {
-            Some(local_rank) if best > 0 => vec![cards.swap_remove(local_rank % best)],
-            _ => cards,
+            Some(local_rank) if best > 0 => vec![adapters.swap_remove(local_rank % best)],
+            _ => adapters,
         }
     }
 

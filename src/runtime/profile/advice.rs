@@ -52,7 +52,7 @@ fn transfers(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String
     let (ms, bytes): (f64, u64) = (own().map(|step| step.ms).sum(), own().map(|step| step.bytes).sum());
     (bytes >= 1 << 20 && ms > run_ms / 2.0).then(|| {
         format!(
-            "Moving {} to and from {} took {:.0}% of the run. Expectations and samples stay on the device; states do not.",
+            "Trainable {} to and from {} took {:.0}% of the run. Expectations and samples stay on the device; states do not.",
             crate::support::error::rounded_bytes(bytes.into()),
             load.device.id,
             100.0 * ms / run_ms

@@ -36,9 +36,10 @@ impl Weights {
 impl Session<'_> {
     /// How many rows are differentiated together.
     pub fn chunk_rows(&self) -> usize {
-        let numbers = |part: &Part| part.copies.len() * (part.job.columns.len() + (2 << part.job.given));
+        let numbers = |part: &Part| part.copies.len() * (part.job.columns.len() + (2 << part.job.initial));
         let largest = self.staged.reduction.parts.iter().map(numbers).max().unwrap_or(0);
-        (CHUNK_NUMBERS / (2 * largest + self.staged.moving.len() + self.staged.reduction.combination.slots))
+        (CHUNK_NUMBERS
+            / (2 * largest + self.staged.trainable.len() + self.staged.reduction.combination.slots))
             .max(1)
     }
 
@@ -67,7 +68,7 @@ impl Session<'_> {
         let (staged, total, chunk) = (self.staged, sink.rows(), self.chunk_rows());
         for first in (0..total).step_by(chunk) {
             let rows = first..total.min(first + chunk);
-            let mut adjoints = Adjoints::new(sink, &staged.moving, rows.clone());
+            let mut adjoints = Adjoints::new(sink, &staged.trainable, rows.clone());
             let weights = self.weights(&adjoints, slots)?;
             for (index, part) in staged.reduction.parts.iter().enumerate() {
                 self.meter.begin(BACKWARD_COST * work(part) * rows.len() as f64)?;

@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 use rand_distr::Exp1;
 use rustc_hash::FxHashSet;
 
-use super::samples::Layout;
+use super::samples::BitLayout;
 use crate::backend::Amplitudes;
 use crate::compile::reduce::{BitSource, Tail};
 use crate::ir::circuit::Qubit;
@@ -119,7 +119,7 @@ pub(super) fn top(groups: &[Found<'_, f64>], count: usize, tail: &Tail, qubits: 
         ranks.iter_mut().for_each(|rank| *rank = level[*rank].1);
     }
     let shown: Vec<BitSource> = (0..qubits as Qubit).map(BitSource::Measured).collect();
-    let (rows, layout) = (planes.pack(&Finish { tail, shown: &shown, qubits }), Layout::plain(qubits));
+    let (rows, layout) = (planes.pack(&Finish { tail, shown: &shown, qubits }), BitLayout::plain(qubits));
     let text = |rank: usize| layout.text(&rows[rank * layout.row_bytes()..]);
     let mut top: Vec<(String, f64)> =
         best.iter().enumerate().map(|(rank, state)| (text(rank), state.0)).collect();

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::meter::Meter;
-use super::request::{Key, Request};
+use super::request::{Request, RequestKey};
 use super::results::Results;
-use super::samples::{Layout, Samples};
+use super::samples::{BitLayout, Samples};
 use super::{generator, store_outputs};
-use crate::compile::dynamic::Code;
+use crate::compile::dynamic::DynamicCode;
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::output::Output;
 use crate::runtime::branches::Machine;
@@ -19,12 +19,12 @@ use crate::support::memory;
 pub(super) struct Branching {
     /// What makes the circuit dynamic.
     pub cause: String,
-    pub for_outputs: Option<(Code, Vec<Output>)>,
-    pub for_shots: Option<Code>,
+    pub for_outputs: Option<(DynamicCode, Vec<Output>)>,
+    pub for_shots: Option<DynamicCode>,
 }
 
 impl Branching {
-    pub fn new(circuit: &Circuit, cause: String, key: &Key) -> Result<Self> {
+    pub fn new(circuit: &Circuit, cause: String, key: &RequestKey) -> Result<Self> {
         let needs = &key.needs;
         let refused = [
             (needs.state, "single state vector"),
@@ -40,8 +40,8 @@ impl Branching {
         let outputs: Vec<Output> = own.chain(needs.probabilities.clone().map(Output::Probs)).collect();
         Ok(Self {
             cause,
-            for_outputs: (!outputs.is_empty()).then(|| (Code::for_outputs(circuit), outputs)),
-            for_shots: needs.shots.map(|_| Code::for_shots(circuit)),
+            for_outputs: (!outputs.is_empty()).then(|| (DynamicCode::for_outputs(circuit), outputs)),
+            for_shots: needs.shots.map(|_| DynamicCode::for_shots(circuit)),
         })
     }
 
@@ -62,7 +62,7 @@ impl Branching {
         }
         if let (Some(code), Some(shots)) = (&self.for_shots, request.shots) {
             meter.begin(1.0)?;
-            let (layout, mut generator) = (Arc::new(Layout::of(circuit)), generator(request.seed)?);
+            let (layout, mut generator) = (Arc::new(BitLayout::of(circuit)), generator(request.seed)?);
             let mut found = memory::filled(batch, 1, (Vec::new(), Vec::new()), "the batch")?;
             machine.sample(code, shots, &mut generator, |sample, outcome, count| {
                 let (outcomes, counts) = &mut found[sample];

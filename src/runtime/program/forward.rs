@@ -7,9 +7,9 @@ use rand::RngExt;
 
 use super::backward::{BACKWARD_COST, CHUNK_NUMBERS, Weights};
 use super::basis::{self, Finish, Found, Generator};
-use super::request::{Key, Request};
+use super::request::{Request, RequestKey};
 use super::results::{Gradients, Results, State};
-use super::samples::{Layout, Samples};
+use super::samples::{BitLayout, Samples};
 use super::staged::{Pick, Session, gather_gradients, work};
 use super::{generator, store_outputs};
 use crate::backend::{Amplitudes, Answer, Ask, Rows};
@@ -45,7 +45,7 @@ impl<'a> Session<'a> {
         &mut self,
         circuit: &Circuit,
         request: &Request<'_>,
-        key: &Key,
+        key: &RequestKey,
         results: &mut Results,
     ) -> Result<()> {
         let (staged, bound) = (self.staged, self.bound);
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
         // Where the cotangent does not depend on the readout, one run gives both.
         let fused = runs_forward && combination.is_linear() && batch <= self.chunk_rows();
         let mut adjoints =
-            vjp.as_mut().filter(|_| fused).map(|sink| Adjoints::new(sink, &staged.moving, 0..batch));
+            vjp.as_mut().filter(|_| fused).map(|sink| Adjoints::new(sink, &staged.trainable, 0..batch));
         let weights = adjoints.as_ref().map(|adjoints| self.weights(adjoints, &[])).transpose()?;
         let mut harvest = self.forward(reads, &mut basis, weights.as_ref().zip(adjoints.as_mut()))?;
         if let Some(adjoints) = adjoints {
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
             .map(|groups| basis::top(groups, basis.top, &reduction.tail, qubits))
             .collect();
         if let Some((shots, mut generator)) = basis.shots {
-            let layout = Arc::new(Layout::of(circuit));
+            let layout = Arc::new(BitLayout::of(circuit));
             let finish = Finish { tail: &reduction.tail, shown: &reduction.shown, qubits };
             for groups in &harvest.drawn {
                 self.meter.begin(0.0)?;
@@ -243,7 +243,7 @@ impl<'a> Harvest<'a> {
 fn rows_at_once(part: &Part, shots: u64) -> usize {
     let job = &part.job;
     let draws = shots.min(SHOTS_PER_AMPLITUDE.saturating_mul(1 << job.qubits));
-    let numbers = (job.columns.len() + job.readout.width()) as u64 + (2 << job.given) + 2 * draws;
+    let numbers = (job.columns.len() + job.readout.width()) as u64 + (2 << job.initial) + 2 * draws;
     (CHUNK_NUMBERS as u64 / numbers).max(1) as usize
 }
 

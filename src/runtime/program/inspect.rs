@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Program, Request, Route};
+use super::{Method, Program, Request};
 use crate::backend::wgsl::{self, File, Language, Limits, Settings, Tier};
 use crate::compile::reduce::Summary;
 use crate::ir::circuit::Qubit;
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::Plan;
-use crate::runtime::devices::Compiled;
+use crate::runtime::devices::CompiledJob;
 use crate::support::error::{Error, Result, rounded_bytes};
 
 /// What plans are made for.
@@ -63,7 +63,7 @@ impl Program {
     pub(crate) fn inspect(&self, request: &Request<'_>, batch: usize, target: Target) -> Result<Inspection> {
         let simulate = |job: &Arc<Job>, copies: Vec<Placed>, sampled: bool| {
             let plan = match &target {
-                Target::Cpu(_) => self.engine.plan(&Compiled::new(job.clone()), batch * copies.len())?,
+                Target::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch * copies.len())?,
                 Target::Gpu(limits, settings) => Arc::new(wgsl::plan(job, limits, settings)?),
             };
             let sweeps = Sweeps {
@@ -73,8 +73,8 @@ impl Program {
             };
             Ok(Simulated { job: job.clone(), plan, sweeps, copies })
         };
-        match &*self.route(&request.key(&self.circuit)?)? {
-            Route::Static(staged) => {
+        match &*self.method(&request.key(&self.circuit)?)? {
+            Method::Static(staged) => {
                 let states = staged.reduction.parts.iter().map(|part| {
                     let copies = part.copies.iter();
                     let copies =
@@ -84,7 +84,7 @@ impl Program {
                 let reduction = Some(staged.reduction.summary.clone());
                 Ok(Inspection { target, reduction, dynamic: None, states: states.collect::<Result<_>>()? })
             }
-            Route::Dynamic(branching) => {
+            Method::Dynamic(branching) => {
                 let codes = branching.for_outputs.iter().map(|(code, _)| code).chain(&branching.for_shots);
                 let states = codes.flat_map(|code| code.jobs());
                 let states = states
@@ -111,9 +111,9 @@ impl Target {
             Self::Gpu(limits, settings) => {
                 wgsl::readout_sweeps(job, limits, settings)? + usize::from(sampled)
             }
-            // The norm, all the probes, each marginal, and the start of the adjoint sweep.
+            // The norm, all the terms, each marginal, and the start of the adjoint sweep.
             Self::Cpu(_) => {
-                1 + readout.probes.len().min(1) + readout.marginals.len() + usize::from(job.wants_gradients())
+                1 + readout.terms.len().min(1) + readout.marginals.len() + usize::from(job.wants_gradients())
             }
         })
     }

@@ -24,9 +24,9 @@ pub use samples::Samples;
 
 use self::branching::Branching;
 use self::meter::Meter;
-use self::request::Key;
+use self::request::RequestKey;
 use self::staged::{Session, Staged};
-use crate::compile::reduce::{Straight, TooWide};
+use crate::compile::reduce::{StaticCircuit, TooWide};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::job::Precision;
@@ -38,7 +38,7 @@ use crate::support::error::{Error, Result};
 use crate::support::memory;
 
 /// How many kinds of request keep their compiled jobs.
-const CACHED_ROUTES: usize = 32;
+const CACHED_METHODS: usize = 32;
 
 /// A circuit that is ready to run, any number of times and from any thread.
 ///
@@ -60,10 +60,10 @@ pub struct Program {
     gates: usize,
     engine: Engine,
     /// The latest used is last.
-    routes: Mutex<Vec<(Key, Arc<Route>)>>,
+    methods: Mutex<Vec<(RequestKey, Arc<Method>)>>,
 }
 
-enum Route {
+enum Method {
     Static(Staged),
     Dynamic(Branching),
 }
@@ -75,7 +75,7 @@ impl Program {
     }
 
     pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
-        Self { gates: circuit.gates(), circuit, engine, routes: Mutex::default() }
+        Self { gates: circuit.gates(), circuit, engine, methods: Mutex::default() }
     }
 
     /// The circuit that it runs.
@@ -140,18 +140,18 @@ impl Program {
         let (circuit, engine) = (&*self.circuit, &self.engine);
         let key = request.key(circuit)?;
         let mut log = Log::new(request.profile);
-        let route = log.compiling(|| match self.route(&key) {
+        let method = log.compiling(|| match self.method(&key) {
             // Gradients that were only announced are no reason to refuse a dynamic circuit's outputs.
             Err(Error::Circuit(_)) if key.gradients.is_some() && !request.wants_gradients() => {
-                self.route(&Key { gradients: None, ..key.clone() })
+                self.method(&RequestKey { gradients: None, ..key.clone() })
             }
-            route => route,
+            method => method,
         })?;
         let bound = &Bound::new(circuit, values, request.cotangent)?;
         let meter = &Meter::new(request.progress, started);
         let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };
-        match &*route {
-            Route::Static(staged) => {
+        match &*method {
+            Method::Static(staged) => {
                 Session { engine, staged, bound, meter, log: &mut log }.answer(
                     circuit,
                     request,
@@ -159,7 +159,7 @@ impl Program {
                     &mut results,
                 )?;
             }
-            Route::Dynamic(branching) => {
+            Method::Dynamic(branching) => {
                 let mut machine = Machine { engine, bound, monitor: meter, log: &mut log };
                 branching.answer(circuit, &mut machine, meter, request, &mut results)?;
             }
@@ -173,28 +173,28 @@ impl Program {
         Ok(results)
     }
 
-    fn route(&self, key: &Key) -> Result<Arc<Route>> {
+    fn method(&self, key: &RequestKey) -> Result<Arc<Method>> {
         {
-            let mut routes = lock(&self.routes);
-            if let Some(at) = routes.iter().rposition(|(known, _)| known == key) {
-                routes[at..].rotate_left(1);
-                return Ok(routes[routes.len() - 1].1.clone());
+            let mut methods = lock(&self.methods);
+            if let Some(at) = methods.iter().rposition(|(known, _)| known == key) {
+                methods[at..].rotate_left(1);
+                return Ok(methods[methods.len() - 1].1.clone());
             }
         }
         // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
-        let route = Arc::new(match Straight::of(&self.circuit) {
-            Ok(straight) => Route::Static(
-                Staged::new(&self.circuit, &straight, key, self.engine.optimizes())
+        let method = Arc::new(match StaticCircuit::of(&self.circuit) {
+            Ok(unrolled) => Method::Static(
+                Staged::new(&self.circuit, &unrolled, key, self.engine.optimizes())
                     .map_err(|TooWide(qubits)| self.engine.too_wide(qubits))?,
             ),
-            Err(cause) => Route::Dynamic(Branching::new(&self.circuit, cause, key)?),
+            Err(cause) => Method::Dynamic(Branching::new(&self.circuit, cause, key)?),
         });
-        let mut routes = lock(&self.routes);
-        if routes.len() == CACHED_ROUTES {
-            routes.remove(0);
+        let mut methods = lock(&self.methods);
+        if methods.len() == CACHED_METHODS {
+            methods.remove(0);
         }
-        routes.push((key.clone(), route.clone()));
-        Ok(route)
+        methods.push((key.clone(), method.clone()));
+        Ok(method)
     }
 }
 

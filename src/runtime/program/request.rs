@@ -106,7 +106,7 @@ impl<'a> Request<'a> {
     }
 
     /// All of the request that decides which jobs run.
-    pub(super) fn key(&self, circuit: &Circuit) -> Result<Key> {
+    pub(super) fn key(&self, circuit: &Circuit) -> Result<RequestKey> {
         if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
             return Err(Error::Value(format!("{shots} shots are more than the limit of {SHOTS}")));
         }
@@ -122,7 +122,7 @@ impl<'a> Request<'a> {
             state: self.state,
         };
         let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
-        Ok(Key { needs, gradients: differentiated.then(|| self.wanted(circuit)).transpose()? })
+        Ok(RequestKey { needs, gradients: differentiated.then(|| self.wanted(circuit)).transpose()? })
     }
 
     fn wanted(&self, circuit: &Circuit) -> Result<Vec<bool>> {
@@ -144,7 +144,7 @@ impl std::fmt::Debug for Request<'_> {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Key {
+pub(super) struct RequestKey {
     pub needs: Needs,
     /// For each declaration, whether its gradient is wanted.
     pub gradients: Option<Vec<bool>>,

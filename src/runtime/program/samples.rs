@@ -17,7 +17,7 @@ use crate::support::memory;
 /// qubits if the circuit measures nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Samples {
-    layout: Arc<Layout>,
+    layout: Arc<BitLayout>,
     /// A packed row for each count. An outcome may stand more than once.
     outcomes: Vec<u8>,
     counts: Vec<u64>,
@@ -26,12 +26,12 @@ pub struct Samples {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Layout {
+pub(super) struct BitLayout {
     bits: usize,
     registers: Vec<(String, Range<usize>)>,
 }
 
-impl Layout {
+impl BitLayout {
     pub fn of(circuit: &Circuit) -> Self {
         if !shows_registers(circuit) {
             return Self::plain(circuit.qubits);
@@ -69,7 +69,7 @@ impl Layout {
 }
 
 impl Samples {
-    pub(super) fn new(layout: Arc<Layout>, outcomes: Vec<u8>, counts: Vec<u64>, seed: u64) -> Self {
+    pub(super) fn new(layout: Arc<BitLayout>, outcomes: Vec<u8>, counts: Vec<u64>, seed: u64) -> Self {
         Self { layout, outcomes, counts, seed }
     }
 

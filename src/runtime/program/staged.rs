@@ -1,14 +1,14 @@
 //! The jobs of one kind of request on a static circuit, and the calls that feed them.
 
 use super::meter::Meter;
-use super::request::Key;
+use super::request::RequestKey;
 use crate::backend::{Answer, Ask, Call, Rows};
-use crate::compile::reduce::{Part, Reduction, Straight, TooWide, reduce};
+use crate::compile::reduce::{Part, Reduction, StaticCircuit, TooWide, reduce};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::ir::gates::modest_angle;
-use crate::runtime::bind::{Adjoints, Bound, moving_nodes};
-use crate::runtime::devices::{Compiled, Engine, Log};
+use crate::runtime::bind::{Adjoints, Bound, trainable_nodes};
+use crate::runtime::devices::{CompiledJob, Engine, Log};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 use crate::support::memory;
@@ -16,9 +16,9 @@ use crate::support::memory;
 pub(super) struct Staged {
     pub reduction: Reduction,
     /// One for each part.
-    pub compiled: Vec<Compiled>,
+    pub compiled: Vec<CompiledJob>,
     /// For each expression node, whether its gradient is wanted.
-    pub moving: Vec<bool>,
+    pub trainable: Vec<bool>,
     /// Every `prepare` of the circuit's body, also those that no part needs.
     pub prepares: Vec<usize>,
 }
@@ -26,17 +26,17 @@ pub(super) struct Staged {
 impl Staged {
     pub fn new(
         circuit: &Circuit,
-        straight: &Straight<'_>,
-        key: &Key,
+        unrolled: &StaticCircuit<'_>,
+        key: &RequestKey,
         optimize: bool,
     ) -> Result<Self, TooWide> {
         let none = vec![false; circuit.values.len()];
-        let moving = moving_nodes(circuit, key.gradients.as_ref().unwrap_or(&none));
-        let reduction = reduce(straight, &key.needs, &moving, optimize)?;
-        let compiled = reduction.parts.iter().map(|part| Compiled::new(part.job.clone())).collect();
+        let trainable = trainable_nodes(circuit, key.gradients.as_ref().unwrap_or(&none));
+        let reduction = reduce(unrolled, &key.needs, &trainable, optimize)?;
+        let compiled = reduction.parts.iter().map(|part| CompiledJob::new(part.job.clone())).collect();
         let prepares =
             (0..circuit.body.len()).filter(|at| matches!(circuit.body[*at], Instruction::Prepare(_)));
-        Ok(Self { reduction, compiled, moving, prepares: prepares.collect() })
+        Ok(Self { reduction, compiled, trainable, prepares: prepares.collect() })
     }
 }
 
@@ -84,28 +84,31 @@ impl Session<'_> {
             }
             *column = numbers;
         }
-        let given = self.given(part, picks)?;
-        let given =
-            if given.is_empty() { Rows::NONE } else { Rows { data: &given, width: 1 << part.job.given } };
-        let call = Call { batch: picks.len(), columns: &columns, given, ask, monitor: self.meter };
+        let initial = self.initial(part, picks)?;
+        let initial = if initial.is_empty() {
+            Rows::NONE
+        } else {
+            Rows { data: &initial, width: 1 << part.job.initial }
+        };
+        let call = Call { batch: picks.len(), columns: &columns, initial, ask, monitor: self.meter };
         self.engine.run(&self.staged.compiled[index], &call, self.log)
     }
 
-    fn given(&self, part: &Part, picks: &[Pick]) -> Result<Vec<C64>> {
-        if part.job.given == 0 {
+    fn initial(&self, part: &Part, picks: &[Pick]) -> Result<Vec<C64>> {
+        if part.job.initial == 0 {
             return Ok(Vec::new());
         }
         let shared = part.copies.len() == 1 && !self.bound.prepares_vary(&part.copies[0].prepares);
         let picks = if shared { &picks[..1] } else { picks };
         memory::check(
-            memory::state_bytes(picks.len() + 1, part.job.given, size_of::<C64>()),
+            memory::state_bytes(picks.len() + 1, part.job.initial, size_of::<C64>()),
             "the prepared states",
         )?;
-        let mut given = Vec::with_capacity(picks.len() << part.job.given);
+        let mut initial = Vec::with_capacity(picks.len() << part.job.initial);
         picks.iter().for_each(|pick| {
-            self.bound.push_prepared(&part.copies[pick.copy].prepares, pick.sample, &mut given)
+            self.bound.push_prepared(&part.copies[pick.copy].prepares, pick.sample, &mut initial)
         });
-        Ok(given)
+        Ok(initial)
     }
 }
 
@@ -114,7 +117,7 @@ pub(super) fn work(part: &Part) -> f64 {
     (part.copies.len() * (part.job.gates.len() + 1)) as f64 * (part.job.qubits as f64).exp2()
 }
 
-/// Hands the gradients of a part's columns and given amplitudes on to the expressions.
+/// Hands the gradients of a part's columns and initial amplitudes on to the expressions.
 pub(super) fn gather_gradients(
     part: &Part,
     picks: &[Pick],
@@ -138,7 +141,7 @@ pub(super) fn gather_gradients(
             }
         }
     }
-    for (pick, gradient) in picks.iter().zip(answer.given_gradients.chunks(1 << part.job.given)) {
+    for (pick, gradient) in picks.iter().zip(answer.initial_gradients.chunks(1 << part.job.initial)) {
         adjoints.add_prepared(&part.copies[pick.copy].prepares, pick.row, gradient);
     }
 }

@@ -1,17 +1,17 @@
 //! Reads results from a final state. Work is cut the same way for any number of threads, so sums repeat exactly.
 
-mod families;
+mod groups;
 mod outcomes;
 mod values;
 
 use std::ops::Range;
 
-pub(crate) use families::{Family, Probes};
+pub(crate) use groups::{GroupedTerms, TermGroup};
 
-use super::crew::Crew;
+use super::code::LaneLayout;
 use super::real::Real;
-use super::route::Geometry;
-use super::simd::Kernels;
+use super::simd::SimdKernels;
+use super::threads::ThreadPool;
 use crate::ir::plan::Plan;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -22,8 +22,8 @@ pub(crate) const CHUNK: usize = 64;
 /// A final state, which holds one sample or one in each lane.
 pub(super) struct Final<'a, T> {
     plan: &'a Plan,
-    geometry: Geometry,
-    kernels: &'a dyn Kernels<T>,
+    geometry: LaneLayout,
+    kernels: &'a dyn SimdKernels<T>,
     state: &'a [T],
     /// The squared norm of each chunk of each sample, with the sample varying fastest.
     weights: Vec<f64>,
@@ -34,16 +34,16 @@ pub(super) struct Final<'a, T> {
 impl<'a, T: Real> Final<'a, T> {
     pub fn new(
         plan: &'a Plan,
-        geometry: Geometry,
-        kernels: &'a dyn Kernels<T>,
+        geometry: LaneLayout,
+        kernels: &'a dyn SimdKernels<T>,
         state: &'a [T],
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
     ) -> Result<Self> {
         let mut this = Self { plan, geometry, kernels, state, weights: Vec::new(), norms: Vec::new() };
-        let parts = this.each_share(crew, |chunks, _| {
+        let parts = this.each_share(pool, |chunks, _| {
             let mut weights = Vec::with_capacity(chunks.len() * geometry.samples());
             for chunk in chunks {
-                let lanes = &mut [0.0; super::route::MOST_LANES][..geometry.lanes];
+                let lanes = &mut [0.0; super::code::MOST_LANES][..geometry.lanes];
                 kernels.weigh(this.chunk(chunk), lanes);
                 weights.extend((0..geometry.samples()).map(|sample| geometry.total(lanes, sample)));
             }
@@ -81,17 +81,17 @@ impl<'a, T: Real> Final<'a, T> {
     /// The results of `work` on consecutive ranges of chunks.
     fn each_share<R: Send>(
         &self,
-        crew: &Crew<'_>,
-        work: impl Fn(Range<usize>, &Crew<'_>) -> Result<R> + Sync,
+        pool: &ThreadPool<'_>,
+        work: impl Fn(Range<usize>, &ThreadPool<'_>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let chunks = self.state.len() / self.chunk_len();
         let shares = (chunks / 32).clamp(1, 128);
-        crew.map(
+        pool.map(
             shares,
             || Ok(()),
-            |(), share, crew| {
-                crew.advance(0)?;
-                work(share * chunks / shares..(share + 1) * chunks / shares, crew)
+            |(), share, pool| {
+                pool.advance(0)?;
+                work(share * chunks / shares..(share + 1) * chunks / shares, pool)
             },
         )
     }

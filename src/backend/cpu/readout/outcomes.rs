@@ -7,8 +7,8 @@ use num_complex::Complex;
 
 use super::Final;
 use crate::backend::cpu::buffer::Shared;
-use crate::backend::cpu::crew::Crew;
 use crate::backend::cpu::real::Real;
+use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::plan::order::{Blocks, qubit_index};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -83,14 +83,14 @@ impl<T: Real> Final<'_, T> {
         &self,
         sample: usize,
         global_phase: f64,
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         output: &mut [Complex<T>],
     ) -> Result<()> {
         let output = Shared::new(output);
         let factor = C64::cis(global_phase) / self.norms[sample].sqrt();
         let blocks = Blocks::new(&self.plan.layout);
         let shares = (blocks.count() / 16).clamp(1, 256);
-        let write = |(): &mut (), share: usize, crew: &Crew<'_>| {
+        let write = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
             for block in share * blocks.count() / shares..(share + 1) * blocks.count() / shares {
                 blocks.pairs(block).for_each(|(index, position)| {
                     let value = self.amplitude(position, sample) * factor;
@@ -100,8 +100,8 @@ impl<T: Real> Final<'_, T> {
                     };
                 });
             }
-            crew.advance(0)
+            pool.advance(0)
         };
-        crew.map(shares, || Ok(()), write).map(drop)
+        pool.map(shares, || Ok(()), write).map(drop)
     }
 }

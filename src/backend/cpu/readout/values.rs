@@ -1,10 +1,10 @@
-//! The differentiable readout: probes and marginals, and the state that starts the adjoint sweep.
+//! The differentiable readout: terms and marginals, and the state that starts the adjoint sweep.
 
-use super::{Final, Probes};
+use super::{Final, GroupedTerms};
 use crate::backend::Rows;
 use crate::backend::cpu::buffer::Shared;
-use crate::backend::cpu::crew::Crew;
 use crate::backend::cpu::real::Real;
+use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
 
@@ -15,29 +15,29 @@ impl<T: Real> Final<'_, T> {
     /// Appends the readout of the first `samples` samples.
     pub fn readout(
         &self,
-        probes: &Probes,
+        terms: &GroupedTerms,
         samples: usize,
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         readout: &mut Vec<f64>,
     ) -> Result<()> {
-        let mut totals = sum(self.each_share(crew, |chunks, crew| {
-            let mut totals = vec![0.0; probes.lane_factors.len()];
-            for chunk in chunks.filter(|_| !probes.families.is_empty()) {
-                self.kernels.measure(&probes.families, self.state, chunk, &mut totals);
+        let mut totals = sum(self.each_share(pool, |chunks, pool| {
+            let mut totals = vec![0.0; terms.lane_factors.len()];
+            for chunk in chunks.filter(|_| !terms.groups.is_empty()) {
+                self.kernels.measure(&terms.groups, self.state, chunk, &mut totals);
                 if chunk % 64 == 63 {
-                    crew.advance(0)?;
+                    pool.advance(0)?;
                 }
             }
             Ok(totals)
         })?);
-        totals.iter_mut().zip(&probes.lane_factors).for_each(|(total, factor)| *total *= factor);
+        totals.iter_mut().zip(&terms.lane_factors).for_each(|(total, factor)| *total *= factor);
         for sample in 0..samples {
             let start = readout.len();
             readout.extend(
                 totals.chunks_exact(self.geometry.lanes).map(|lanes| self.geometry.total(lanes, sample)),
             );
             for qubits in &self.plan.readout.marginals {
-                readout.append(&mut self.marginal(qubits, sample, crew)?);
+                readout.append(&mut self.marginal(qubits, sample, pool)?);
             }
             let unit = self.norms[sample].recip();
             readout[start..].iter_mut().for_each(|value| *value *= unit);
@@ -45,22 +45,22 @@ impl<T: Real> Final<'_, T> {
         Ok(())
     }
 
-    fn marginal(&self, qubits: &[Qubit], sample: usize, crew: &Crew<'_>) -> Result<Vec<f64>> {
-        let add = |chunks: std::ops::Range<usize>, crew: &Crew<'_>| {
+    fn marginal(&self, qubits: &[Qubit], sample: usize, pool: &ThreadPool<'_>) -> Result<Vec<f64>> {
+        let add = |chunks: std::ops::Range<usize>, pool: &ThreadPool<'_>| {
             let mut totals = crate::support::memory::zeros(1 << qubits.len(), "the probabilities")?;
             for chunk in chunks {
                 for (index, outcome) in outcomes(qubits, self.indices(chunk..chunk + 1)) {
                     totals[outcome] += self.amplitude(index, sample).norm_sqr();
                 }
                 if chunk % 1024 == 1023 {
-                    crew.advance(0)?;
+                    pool.advance(0)?;
                 }
             }
             Ok(totals)
         };
         match qubits.len() <= MOST_SHARED_QUBITS {
-            true => Ok(sum(self.each_share(crew, add)?)),
-            false => add(0..self.state.len() / self.chunk_len(), crew),
+            true => Ok(sum(self.each_share(pool, add)?)),
+            false => add(0..self.state.len() / self.chunk_len(), pool),
         }
     }
 
@@ -68,10 +68,10 @@ impl<T: Real> Final<'_, T> {
     /// It is scaled to keep within the range of `f32`: each sample's gradients lack the factor returned.
     pub fn observe(
         &self,
-        probes: &Probes,
+        terms: &GroupedTerms,
         cotangent: Rows<'_, f64>,
         samples: std::ops::Range<usize>,
-        crew: &Crew<'_>,
+        pool: &ThreadPool<'_>,
         lambda: &mut [T],
     ) -> Result<Vec<f64>> {
         let (geometry, length) = (self.geometry, self.chunk_len());
@@ -83,14 +83,14 @@ impl<T: Real> Final<'_, T> {
         let lane_weight = |(at, factor): (usize, &f64)| {
             T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))
         };
-        let weights: Vec<T> = probes.lane_factors.iter().enumerate().map(lane_weight).collect();
+        let weights: Vec<T> = terms.lane_factors.iter().enumerate().map(lane_weight).collect();
         let lambda = Shared::new(lambda);
-        self.each_share(crew, |chunks, crew| {
+        self.each_share(pool, |chunks, pool| {
             for chunk in chunks {
                 // SAFETY: each chunk belongs to one share.
                 let part = unsafe { lambda.part(chunk, length) };
-                self.kernels.observe(&probes.families, &weights, self.state, chunk, part);
-                let (mut first, own) = (self.plan.readout.probes.len(), self.chunk(chunk));
+                self.kernels.observe(&terms.groups, &weights, self.state, chunk, part);
+                let (mut first, own) = (self.plan.readout.terms.len(), self.chunk(chunk));
                 for qubits in &self.plan.readout.marginals {
                     for (index, outcome) in outcomes(qubits, self.indices(chunk..chunk + 1)) {
                         for sample in 0..rows.len() {
@@ -106,7 +106,7 @@ impl<T: Real> Final<'_, T> {
                     first += 1 << qubits.len();
                 }
                 if chunk % 64 == 63 {
-                    crew.advance(0)?;
+                    pool.advance(0)?;
                 }
             }
             Ok(())

@@ -1,15 +1,15 @@
-//! Computes a route's coefficients from the values of its angles.
+//! Computes a pass's coefficients from the values of its angles.
 //!
-//! A turn that all lanes share leaves its cosine out and takes half the arithmetic. The product of the
+//! A rotation that all lanes share leaves its cosine out and takes half the arithmetic. The product of the
 //! missing cosines is the state's *scale*, which the next table or the store multiplies back in.
 
 use fearless_simd::{Select, Simd, SimdBase};
 
 use super::vector::{Complex, Vector, lanes, splat};
-use super::{Binding, Setting};
+use super::{BoundPass, Setting};
 use crate::backend::cpu::angles::Angles;
+use crate::backend::cpu::code::{BlockLoop, Lanes, LoopAction, MOST_LANES, PassCode};
 use crate::backend::cpu::real::Real;
-use crate::backend::cpu::route::{Action, Lanes, MOST_LANES, Route, Sweep};
 use crate::ir::plan::AngleId;
 use crate::support::bits::{bits, low_bits};
 use crate::support::linalg::C64;
@@ -17,25 +17,25 @@ use crate::support::linalg::C64;
 /// Amplitudes grow by the inverse of the scale, and a gradient by its square, which must fit `f32`.
 const LEAST_SCALE: f64 = 1.0 / (1u64 << 30) as f64;
 
-/// If `binding` holds settings, they come from other samples of this call, and only what varies is redone.
+/// If `bound` holds settings, they come from other samples of this call, and only what varies is redone.
 #[inline(always)]
 pub(super) fn bind<S: Simd, T: Real>(
     simd: S,
-    route: &Route,
+    code: &PassCode,
     angles: &Angles<'_>,
-    binding: &mut Binding<'_, T>,
+    bound: &mut BoundPass<'_, T>,
 ) {
-    let (count, again) = (route.sweeps.len(), !binding.settings.is_empty());
-    binding.settings.resize(count, Setting::default());
+    let (count, again) = (code.loops.len(), !bound.settings.is_empty());
+    bound.settings.resize(count, Setting::default());
     let mut scale = 1.0;
     for step in 0..count {
-        let index = if binding.backward { count - 1 - step } else { step };
-        let (sweep, setting) = (&route.sweeps[index], &mut binding.settings[index]);
+        let index = if bound.backward { count - 1 - step } else { step };
+        let (block_loop, setting) = (&code.loops[index], &mut bound.settings[index]);
         if !again || setting.varies {
-            let (slots, size) = (sweep.coefficients(), 2 * lanes::<S, T>());
-            let coefficients = &mut binding.coefficients[slots.start * size..slots.end * size];
-            let binder = Binder { simd, sweep, angles, backward: binding.backward };
-            *setting = binder.sweep(scale, coefficients);
+            let (slots, size) = (block_loop.coefficients(), 2 * lanes::<S, T>());
+            let coefficients = &mut bound.coefficients[slots.start * size..slots.end * size];
+            let binder = Binder { simd, block_loop, angles, backward: bound.backward };
+            *setting = binder.block_loop(scale, coefficients);
         }
         scale = setting.scale_after;
     }
@@ -43,30 +43,30 @@ pub(super) fn bind<S: Simd, T: Real>(
 
 struct Binder<'a, S> {
     simd: S,
-    sweep: &'a Sweep,
+    block_loop: &'a BlockLoop,
     angles: &'a Angles<'a>,
     backward: bool,
 }
 
 impl<S: Simd> Binder<'_, S> {
     #[inline(always)]
-    fn sweep<T: Real>(&self, scale: f64, coefficients: &mut [T]) -> Setting {
+    fn block_loop<T: Real>(&self, scale: f64, coefficients: &mut [T]) -> Setting {
         let mut setting = Setting { scale_before: scale, scale_after: scale, full: false, varies: false };
-        let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.sweep.action_size());
-        match &self.sweep.action {
-            Action::Flip => {
-                let (stay, go) = (!self.sweep.lanes, self.sweep.lanes);
+        let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.block_loop.action_size());
+        match &self.block_loop.action {
+            LoopAction::ControlledX => {
+                let (stay, go) = (!self.block_loop.lanes, self.block_loop.lanes);
                 Complex::<S, T> {
                     re: lane_marks::<S, T>(self.simd, stay),
                     im: lane_marks::<S, T>(self.simd, go),
                 }
                 .write(action, 0);
             }
-            Action::Dense(matrix) => self.dense(matrix, action),
-            Action::Turns(turns) => {
+            LoopAction::Dense(matrix) => self.dense(matrix, action),
+            LoopAction::Rotations(rotations) => {
                 for step in 0..2 {
                     if (step == 0) == self.backward {
-                        self.turns(turns, &mut setting, action);
+                        self.rotations(rotations, &mut setting, action);
                     } else if !table.is_empty() {
                         self.table(&mut setting, table);
                     }
@@ -104,18 +104,18 @@ impl<S: Simd> Binder<'_, S> {
         Complex { re: mask.select(value.re, one.re), im: mask.select(value.im, one.im) }
     }
 
-    /// Takes the scale, if this sweep can multiply it in.
+    /// Takes the scale, if this loop can multiply it in.
     fn absorb(&self, setting: &mut Setting) -> f64 {
-        if self.sweep.complete { std::mem::replace(&mut setting.scale_after, 1.0) } else { 1.0 }
+        if self.block_loop.complete { std::mem::replace(&mut setting.scale_after, 1.0) } else { 1.0 }
     }
 
     #[inline(always)]
     fn table<T: Real>(&self, setting: &mut Setting, table: &mut [T]) {
         let start = Complex::<S, T>::splat(self.simd, self.absorb(setting), 0.0);
-        for entry in 0..self.sweep.table_size() {
+        for entry in 0..self.block_loop.table_size() {
             start.write(table, entry);
         }
-        for patch in &self.sweep.patches {
+        for patch in &self.block_loop.patches {
             let factor = self.only_in::<T>(patch.lanes, self.phasor(patch.angle, 1.0, setting));
             for entry in bits(patch.entries) {
                 Complex::read(self.simd, table, entry.into()).times(factor).write(table, entry.into());
@@ -124,11 +124,11 @@ impl<S: Simd> Binder<'_, S> {
     }
 
     #[inline(always)]
-    fn turns<T: Real>(&self, turns: &[AngleId], setting: &mut Setting, coefficients: &mut [T]) {
-        let (sweep, simd) = (self.sweep, self.simd);
-        let uniform = sweep.complete && sweep.lanes == low_bits(lanes::<S, T>()) as Lanes;
+    fn rotations<T: Real>(&self, rotations: &[AngleId], setting: &mut Setting, coefficients: &mut [T]) {
+        let (block_loop, simd) = (self.block_loop, self.simd);
+        let uniform = block_loop.complete && block_loop.lanes == low_bits(lanes::<S, T>()) as Lanes;
         let (mut tangents, mut scale) = ([0.0; 8], setting.scale_after);
-        for (tangent, angle) in tangents.iter_mut().zip(turns) {
+        for (tangent, angle) in tangents.iter_mut().zip(rotations) {
             setting.full |= !uniform || self.angles.varies(*angle);
             if !setting.full {
                 let (sin, cos) = (self.angles.value(*angle, 0) / 2.0).sin_cos();
@@ -139,14 +139,14 @@ impl<S: Simd> Binder<'_, S> {
         if !setting.full {
             setting.scale_after = scale;
         }
-        for (place, angle) in turns.iter().enumerate() {
+        for (place, angle) in rotations.iter().enumerate() {
             let mut coefficient = Complex::<S, T>::splat(simd, 1.0, tangents[place]);
             if setting.full {
-                let rotation = self.only_in::<T>(sweep.lanes, self.phasor(*angle, 0.5, setting));
-                coefficient = rotation.scaled(splat::<S, T>(simd, self.absorb(setting)));
+                let circle = self.only_in::<T>(block_loop.lanes, self.phasor(*angle, 0.5, setting));
+                coefficient = circle.scaled(splat::<S, T>(simd, self.absorb(setting)));
             }
-            if let Some(lane_turn) = place.checked_sub(sweep.axes) {
-                coefficient.im *= lane_signs::<S, T>(simd, sweep.lane_targets[lane_turn]);
+            if let Some(lane_rotation) = place.checked_sub(block_loop.axes) {
+                coefficient.im *= lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]);
             }
             coefficient.write(coefficients, place);
         }
@@ -155,9 +155,9 @@ impl<S: Simd> Binder<'_, S> {
     /// For each output vector, the entries that multiply the kernel's four inputs.
     #[inline(always)]
     fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], coefficients: &mut [T]) {
-        let (lanes, axes) = (lanes::<S, T>(), self.sweep.axes);
+        let (lanes, axes) = (lanes::<S, T>(), self.block_loop.axes);
         let mut lane_rows = [0; MOST_LANES];
-        for (place, target) in self.sweep.lane_targets.iter().enumerate() {
+        for (place, target) in self.block_loop.lane_targets.iter().enumerate() {
             for (lane, row) in lane_rows.iter_mut().enumerate() {
                 *row |= usize::from(lane as u8 & target != 0) << (axes + place);
             }

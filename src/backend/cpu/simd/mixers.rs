@@ -1,8 +1,8 @@
-//! The kernels of constant operations: flips that cannot fold into addresses, and dense blocks.
+//! The kernels of constant operations: controlled X gates that cannot fold into addresses, and dense blocks.
 
 use fearless_simd::{Simd, SimdBase};
 
-use super::turns::Visit;
+use super::rotations::Visit;
 use super::vector::{Complex, Exchange, Vector, lanes};
 use super::walker::{IMAGINARY, REAL};
 use crate::backend::cpu::real::Real;
@@ -12,14 +12,15 @@ use crate::backend::cpu::real::Real;
 ///
 /// Products with 0 and 1 are exact. A blend would compile to masked stores, which are slow on AMD.
 #[inline(never)]
-pub(super) fn flip<S: Simd, T: Real, const WITHIN: bool>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
+pub(super) fn cx<S: Simd, T: Real, const WITHIN: bool>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
     simd.vectorize(
         #[inline(always)]
         move || {
             let Complex { re: stay, im: go } = Complex::<S, T>::read(simd, visit.coefficients, 0);
-            let exchange = Exchange::<S, T>::new(simd, if WITHIN { visit.sweep.lane_targets[0] } else { 0 });
+            let exchange =
+                Exchange::<S, T>::new(simd, if WITHIN { visit.block_loop.lane_targets[0] } else { 0 });
             let mut slots = visit.vectors::<S, 4>(tile);
-            for next in 1..visit.sweep.visits + 1 {
+            for next in 1..visit.block_loop.visits + 1 {
                 for part in [REAL, IMAGINARY] {
                     let mut values = slots.parts(part);
                     if WITHIN {
@@ -52,10 +53,10 @@ pub(super) fn dense<S: Simd, T: Real, const N: usize>(simd: S, visit: Visit<'_, 
         move || {
             let lanes = lanes::<S, T>();
             let coefficients = &visit.coefficients[..48 * lanes];
-            let target = |place: usize| visit.sweep.lane_targets.get(place).copied().unwrap_or(0);
+            let target = |place: usize| visit.block_loop.lane_targets.get(place).copied().unwrap_or(0);
             let (first, second) = (Exchange::new(simd, target(0)), Exchange::new(simd, target(1)));
             let mut vectors = visit.vectors::<S, N>(tile);
-            for next in 1..visit.sweep.visits + 1 {
+            for next in 1..visit.block_loop.visits + 1 {
                 let mut inputs = [vectors.get(0); 4];
                 inputs[..N].copy_from_slice(&vectors.all());
                 if N == 2 {

@@ -2,9 +2,9 @@
 
 mod bind;
 mod mixers;
-mod probes;
+mod rotations;
+mod terms;
 mod tile;
-mod turns;
 mod vector;
 mod walker;
 
@@ -14,20 +14,20 @@ use fearless_simd::{Level, Simd};
 
 use super::angles::Angles;
 use super::buffer::Shared;
-use super::readout::Family;
+use super::code::PassCode;
+use super::readout::TermGroup;
 use super::real::Real;
-use super::route::Route;
 
-/// A route's coefficients for one direction and the samples of one state.
-pub(super) struct Binding<'a, T> {
+/// A pass's code's coefficients for one direction and the samples of one state.
+pub(super) struct BoundPass<'a, T> {
     pub backward: bool,
-    /// Has room for the route's coefficients.
+    /// Has room for the pass's coefficients.
     pub coefficients: &'a mut [T],
-    /// One for each sweep, or none before the first binding.
+    /// One for each loop, or none before the first binding.
     pub settings: &'a mut Vec<Setting>,
 }
 
-impl<T> Binding<'_, T> {
+impl<T> BoundPass<'_, T> {
     /// What the store still has to multiply by.
     fn scale(&self) -> f64 {
         let last = if self.backward { self.settings.first() } else { self.settings.last() };
@@ -35,26 +35,26 @@ impl<T> Binding<'_, T> {
     }
 }
 
-/// How one sweep was bound. Scales are in the order of the binding's direction.
+/// How one loop was bound. Scales are in the order of the binding's direction.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Setting {
     scale_before: f64,
     scale_after: f64,
-    /// Whether its turns multiply by their cosines.
+    /// Whether its rotations multiply by their cosines.
     full: bool,
     /// Whether it has to be bound anew for other samples.
     varies: bool,
 }
 
 pub(super) struct Tile<'a, T> {
-    pub route: &'a Route,
-    pub binding: &'a Binding<'a, T>,
+    pub code: &'a PassCode,
+    pub bound: &'a BoundPass<'a, T>,
     /// The index of the tile's first vector, and that of the tile that this thread takes next.
     pub first: u64,
     pub next: Option<u64>,
 }
 
-/// Room for a tile of both states, and a real vector for each of the route's coefficients.
+/// Room for a tile of both states, and a real vector for each of the pass's coefficients.
 pub(super) struct Scratch<'a, T> {
     pub psi: &'a mut [T],
     pub lambda: &'a mut [T],
@@ -62,10 +62,10 @@ pub(super) struct Scratch<'a, T> {
 }
 
 /// The kernels of one instruction set. Each is described where it is defined.
-pub(super) trait Kernels<T>: Send + Sync {
+pub(super) trait SimdKernels<T>: Send + Sync {
     fn lanes(&self) -> usize;
 
-    fn bind(&self, route: &Route, angles: &Angles<'_>, binding: &mut Binding<'_, T>);
+    fn bind(&self, code: &PassCode, angles: &Angles<'_>, bound: &mut BoundPass<'_, T>);
 
     /// # Safety
     /// No other thread may use this tile of the state.
@@ -83,9 +83,9 @@ pub(super) trait Kernels<T>: Send + Sync {
 
     fn weigh(&self, chunk: &[T], total: &mut [f64]);
 
-    fn measure(&self, families: &[Family], state: &[T], chunk: usize, totals: &mut [f64]);
+    fn measure(&self, groups: &[TermGroup], state: &[T], chunk: usize, totals: &mut [f64]);
 
-    fn observe(&self, families: &[Family], weights: &[T], state: &[T], chunk: usize, lambda: &mut [T]);
+    fn observe(&self, groups: &[TermGroup], weights: &[T], state: &[T], chunk: usize, lambda: &mut [T]);
 }
 
 /// Runs an expression with the instruction set enabled.
@@ -98,13 +98,13 @@ macro_rules! vectorized {
     };
 }
 
-impl<S: Simd, T: Real> Kernels<T> for S {
+impl<S: Simd, T: Real> SimdKernels<T> for S {
     fn lanes(&self) -> usize {
         vector::lanes::<S, T>()
     }
 
-    fn bind(&self, route: &Route, angles: &Angles<'_>, binding: &mut Binding<'_, T>) {
-        vectorized!(self, bind::bind(*self, route, angles, binding));
+    fn bind(&self, code: &PassCode, angles: &Angles<'_>, bound: &mut BoundPass<'_, T>) {
+        vectorized!(self, bind::bind(*self, code, angles, bound));
     }
 
     unsafe fn forward(&self, tile: &Tile<'_, T>, state: Shared<'_, T>, scratch: &mut [T]) {
@@ -124,15 +124,15 @@ impl<S: Simd, T: Real> Kernels<T> for S {
     }
 
     fn weigh(&self, chunk: &[T], total: &mut [f64]) {
-        vectorized!(self, probes::weigh(*self, chunk, total));
+        vectorized!(self, terms::weigh(*self, chunk, total));
     }
 
-    fn measure(&self, families: &[Family], state: &[T], chunk: usize, totals: &mut [f64]) {
-        vectorized!(self, probes::measure(*self, families, state, chunk, totals));
+    fn measure(&self, groups: &[TermGroup], state: &[T], chunk: usize, totals: &mut [f64]) {
+        vectorized!(self, terms::measure(*self, groups, state, chunk, totals));
     }
 
-    fn observe(&self, families: &[Family], weights: &[T], state: &[T], chunk: usize, lambda: &mut [T]) {
-        vectorized!(self, probes::observe(*self, families, weights, state, chunk, lambda));
+    fn observe(&self, groups: &[TermGroup], weights: &[T], state: &[T], chunk: usize, lambda: &mut [T]) {
+        vectorized!(self, terms::observe(*self, groups, weights, state, chunk, lambda));
     }
 }
 
@@ -140,8 +140,8 @@ impl<S: Simd, T: Real> Kernels<T> for S {
 #[derive(Clone)]
 pub(super) struct InstructionSet {
     pub name: &'static str,
-    pub single: Arc<dyn Kernels<f32>>,
-    pub double: Arc<dyn Kernels<f64>>,
+    pub single: Arc<dyn SimdKernels<f32>>,
+    pub double: Arc<dyn SimdKernels<f64>>,
 }
 
 impl InstructionSet {

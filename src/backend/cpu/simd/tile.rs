@@ -1,14 +1,14 @@
-//! Takes one tile through a pass: load it, run every sweep over every block, and store it.
+//! Takes one tile through a pass: load it, run every loop over every block, and store it.
 
 use fearless_simd::{Simd, SimdBase};
 
 use super::bind::{lane_marks, lane_signs};
-use super::turns::{self, Visit};
+use super::rotations::{self, Visit};
 use super::vector::{Complex, Vector, lanes, splat};
-use super::{Binding, Scratch, Tile, mixers};
+use super::{BoundPass, Scratch, Tile, mixers};
 use crate::backend::cpu::buffer::Shared;
+use crate::backend::cpu::code::{BlockLoop, Constraint, Lattice, LoopAction, PassCode, Point, entry_at};
 use crate::backend::cpu::real::Real;
-use crate::backend::cpu::route::{Action, Constraint, Point, Route, Span, Sweep, entry_at};
 use crate::support::bits::bits;
 
 /// # Safety
@@ -20,28 +20,28 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
     state: Shared<'_, T>,
     scratch: &mut [T],
 ) {
-    let (route, first) = (tile.route, Point { index: tile.first, slot: 0 });
-    if route.entry.len() < route.slots {
+    let (code, first) = (tile.code, Point { index: tile.first, slot: 0 });
+    if code.entry.len() < code.slots {
         scratch.fill(T::default());
     }
-    // SAFETY: both spans cover only this tile.
-    unsafe { load::<S, T>(state, &route.entry, first, scratch) };
-    let mut ahead = Prefetcher::new(tile, &route.entry);
-    for stage in &route.stages {
+    // SAFETY: both lattices cover only this tile.
+    unsafe { load::<S, T>(state, &code.entry, first, scratch) };
+    let mut ahead = Prefetcher::new(tile, &code.entry);
+    for stage in &code.stages {
         for block in stage.blocks.from(first) {
-            for index in stage.sweeps.clone() {
-                if let Some(visit) = visit::<S, T>(route, tile.binding, index, block) {
-                    apply(simd, visit, tile.binding.settings[index].full, scratch);
+            for index in stage.loops.clone() {
+                if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
+                    apply(simd, visit, tile.bound.settings[index].full, scratch);
                 }
                 ahead.fetch::<S, T>(&[state]);
             }
         }
     }
     // SAFETY: as above.
-    unsafe { store(simd, scratch, &route.exit, exit_start(route, first), tile.binding.scale(), state) };
+    unsafe { store(simd, scratch, &code.exit, exit_start(code, first), tile.bound.scale(), state) };
 }
 
-/// Undoes the pass on psi and lambda, and adds to the lanes of each of the route's gradients.
+/// Undoes the pass on psi and lambda, and adds to the lanes of each of the pass's gradients.
 ///
 /// # Safety
 /// No other thread may use this tile of either state.
@@ -53,21 +53,21 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
     scratch: Scratch<'_, T>,
     gradients: &mut [f64],
 ) {
-    let (route, first, lanes) = (tile.route, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
+    let (code, first, lanes) = (tile.code, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
     let Scratch { psi, lambda, sums } = scratch;
     sums.fill(T::default());
     for (state, scratch) in states.into_iter().zip([&mut *psi, &mut *lambda]) {
-        // SAFETY: both spans cover only this tile.
-        unsafe { load::<S, T>(state, &route.exit, exit_start(route, first), scratch) };
+        // SAFETY: both lattices cover only this tile.
+        unsafe { load::<S, T>(state, &code.exit, exit_start(code, first), scratch) };
     }
-    let mut ahead = Prefetcher::new(tile, &route.exit);
-    for stage in route.stages.iter().rev() {
+    let mut ahead = Prefetcher::new(tile, &code.exit);
+    for stage in code.stages.iter().rev() {
         for block in stage.blocks.from(first) {
-            for index in stage.sweeps.clone().rev() {
-                if let Some(visit) = visit::<S, T>(route, tile.binding, index, block) {
-                    let slots = visit.sweep.coefficients();
+            for index in stage.loops.clone().rev() {
+                if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
+                    let slots = visit.block_loop.coefficients();
                     let sums = &mut sums[slots.start * lanes..slots.end * lanes];
-                    undo(simd, visit, tile.binding.settings[index].full, [psi, lambda, sums]);
+                    undo(simd, visit, tile.bound.settings[index].full, [psi, lambda, sums]);
                 }
                 ahead.fetch::<S, T>(&states);
             }
@@ -75,24 +75,24 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
     }
     for (state, scratch) in states.into_iter().zip([psi, lambda]) {
         // SAFETY: as above.
-        unsafe { store(simd, scratch, &route.entry, first, tile.binding.scale(), state) };
+        unsafe { store(simd, scratch, &code.entry, first, tile.bound.scale(), state) };
     }
     gather_gradients(simd, tile, sums, gradients);
 }
 
 #[inline(always)]
-fn exit_start(route: &Route, first: Point) -> Point {
-    Point { index: first.index, slot: Constraint::meet(&route.exit_origin, first).unwrap_or(first).slot }
+fn exit_start(code: &PassCode, first: Point) -> Point {
+    Point { index: first.index, slot: Constraint::meet(&code.exit_origin, first).unwrap_or(first).slot }
 }
 
-/// Calls `transfer` with each vector of the state that a span reaches, and with its slot.
+/// Calls `transfer` with each vector of the state that a lattice reaches, and with its slot.
 ///
 /// # Safety
 /// No other thread may use those vectors.
 #[inline(always)]
 unsafe fn each_slot<S: Simd, T: Real>(
     state: Shared<'_, T>,
-    span: &Span,
+    lattice: &Lattice,
     start: Point,
     scratch: &mut [T],
     transfer: impl Fn(&mut [T], &mut [T]),
@@ -100,8 +100,8 @@ unsafe fn each_slot<S: Simd, T: Real>(
     let (size, scratch) = (2 * lanes::<S, T>(), Shared::new(scratch));
     // The fewer instructions lie between two loads, the more of them wait for memory at once.
     let mut point = start;
-    for count in (0..span.len()).step_by(span.near().len()) {
-        for step in span.near() {
+    for count in (0..lattice.len()).step_by(lattice.near().len()) {
+        for step in lattice.near() {
             let Point { index, slot } = point ^ *step;
             // SAFETY: the caller's promise, and the scratch is borrowed whole and lent a slot at a time.
             unsafe {
@@ -111,19 +111,20 @@ unsafe fn each_slot<S: Simd, T: Real>(
                 );
             }
         }
-        point = point ^ span.near()[span.near().len() - 1] ^ span.step_to(count + span.near().len());
+        point =
+            point ^ lattice.near()[lattice.near().len() - 1] ^ lattice.step_to(count + lattice.near().len());
     }
 }
 
 /// # Safety
 /// As for [`each_slot`].
 #[inline(always)]
-unsafe fn load<S: Simd, T: Real>(state: Shared<'_, T>, span: &Span, start: Point, scratch: &mut [T]) {
+unsafe fn load<S: Simd, T: Real>(state: Shared<'_, T>, lattice: &Lattice, start: Point, scratch: &mut [T]) {
     // SAFETY: the caller's promise.
     unsafe {
         each_slot::<S, T>(
             state,
-            span,
+            lattice,
             start,
             scratch,
             #[inline(always)]
@@ -138,7 +139,7 @@ unsafe fn load<S: Simd, T: Real>(state: Shared<'_, T>, span: &Span, start: Point
 unsafe fn store<S: Simd, T: Real>(
     simd: S,
     scratch: &mut [T],
-    span: &Span,
+    lattice: &Lattice,
     start: Point,
     scale: f64,
     state: Shared<'_, T>,
@@ -148,7 +149,7 @@ unsafe fn store<S: Simd, T: Real>(
     unsafe {
         each_slot::<S, T>(
             state,
-            span,
+            lattice,
             start,
             scratch,
             #[inline(always)]
@@ -157,9 +158,9 @@ unsafe fn store<S: Simd, T: Real>(
     }
 }
 
-/// Brings the next tile into the cache a few vectors at a time, so that memory works while the sweeps do.
+/// Brings the next tile into the cache a few vectors at a time, so that memory works while the loops do.
 struct Prefetcher<'a> {
-    span: &'a Span,
+    lattice: &'a Lattice,
     next: u64,
     fetched: usize,
     each_time: usize,
@@ -167,94 +168,98 @@ struct Prefetcher<'a> {
 
 impl<'a> Prefetcher<'a> {
     #[inline(always)]
-    fn new<T>(tile: &Tile<'_, T>, span: &'a Span) -> Self {
-        let sweeps: usize =
-            tile.route.stages.iter().map(|stage| stage.blocks.len() * stage.sweeps.len()).sum();
-        let each_time = if tile.next.is_some() { span.len().div_ceil(sweeps.max(1)) } else { 0 };
-        Self { span, next: tile.next.unwrap_or(0), fetched: 0, each_time }
+    fn new<T>(tile: &Tile<'_, T>, lattice: &'a Lattice) -> Self {
+        let loops: usize = tile.code.stages.iter().map(|stage| stage.blocks.len() * stage.loops.len()).sum();
+        let each_time = if tile.next.is_some() { lattice.len().div_ceil(loops.max(1)) } else { 0 };
+        Self { lattice, next: tile.next.unwrap_or(0), fetched: 0, each_time }
     }
 
     #[inline(always)]
     fn fetch<S: Simd, T: Real>(&mut self, states: &[Shared<'_, T>]) {
         let size = 2 * lanes::<S, T>();
-        for _ in 0..self.each_time.min(self.span.len() - self.fetched) {
+        for _ in 0..self.each_time.min(self.lattice.len() - self.fetched) {
             for state in states {
                 for line in (0..size).step_by(64 / size_of::<T>()) {
                     state.prefetch(self.next as usize * size + line);
                 }
             }
             self.fetched += 1;
-            self.next ^= self.span.step_to(self.fetched).index;
+            self.next ^= self.lattice.step_to(self.fetched).index;
         }
     }
 }
 
 #[inline(always)]
 fn visit<'a, S: Simd, T: Real>(
-    route: &'a Route,
-    binding: &'a Binding<'_, T>,
+    code: &'a PassCode,
+    bound: &'a BoundPass<'_, T>,
     index: usize,
     block: Point,
 ) -> Option<Visit<'a, T>> {
-    let (sweep, size) = (&route.sweeps[index], 2 * lanes::<S, T>());
-    let start = Constraint::meet(&sweep.constraints, block)?;
-    let (slots, entry) = (sweep.coefficients(), entry_at(&sweep.basis, start.index));
-    let coefficients = &binding.coefficients[slots.start * size..slots.end * size];
-    Some(Visit { sweep, coefficients, slot: start.slot, entry: entry * size_of::<Complex<S, T>>() as u32 })
+    let (block_loop, size) = (&code.loops[index], 2 * lanes::<S, T>());
+    let start = Constraint::meet(&block_loop.constraints, block)?;
+    let (slots, entry) = (block_loop.coefficients(), entry_at(&block_loop.basis, start.index));
+    let coefficients = &bound.coefficients[slots.start * size..slots.end * size];
+    Some(Visit {
+        block_loop,
+        coefficients,
+        slot: start.slot,
+        entry: entry * size_of::<Complex<S, T>>() as u32,
+    })
 }
 
-/// Calls the version of a turn kernel that suits a sweep. One with `FULL` or `WITHIN` on also serves
-/// sweeps that have no need of it.
-macro_rules! turn_kernel {
-    ($kernel:ident $arguments:tt, $sweep:expr, $full:expr) => {
-        match ($sweep.axes, $sweep.width, $full, !$sweep.lane_targets.is_empty()) {
-            (0, 0, _, _) => turns::$kernel::<S, T, 0, 1, true, true> $arguments,
-            (0, _, false, _) => turns::$kernel::<S, T, 0, 4, false, true> $arguments,
-            (0, _, true, _) => turns::$kernel::<S, T, 0, 4, true, true> $arguments,
-            (1, 1, _, _) => turns::$kernel::<S, T, 1, 2, true, true> $arguments,
-            (1, _, false, false) => turns::$kernel::<S, T, 1, 4, false, false> $arguments,
-            (1, _, false, true) => turns::$kernel::<S, T, 1, 4, false, true> $arguments,
-            (1, _, true, _) => turns::$kernel::<S, T, 1, 4, true, true> $arguments,
-            (2, _, false, false) => turns::$kernel::<S, T, 2, 4, false, false> $arguments,
-            (2, _, false, true) => turns::$kernel::<S, T, 2, 4, false, true> $arguments,
-            (2, _, true, _) => turns::$kernel::<S, T, 2, 4, true, true> $arguments,
-            (_, _, false, _) => turns::$kernel::<S, T, 3, 8, false, false> $arguments,
-            (_, _, true, _) => turns::$kernel::<S, T, 3, 8, true, false> $arguments,
+/// Calls the version of a rotation kernel that suits a loop. One with `FULL` or `WITHIN` on also serves
+/// loops that have no need of it.
+macro_rules! rotation_kernel {
+    ($kernel:ident $arguments:tt, $block_loop:expr, $full:expr) => {
+        match ($block_loop.axes, $block_loop.width, $full, !$block_loop.lane_targets.is_empty()) {
+            (0, 0, _, _) => rotations::$kernel::<S, T, 0, 1, true, true> $arguments,
+            (0, _, false, _) => rotations::$kernel::<S, T, 0, 4, false, true> $arguments,
+            (0, _, true, _) => rotations::$kernel::<S, T, 0, 4, true, true> $arguments,
+            (1, 1, _, _) => rotations::$kernel::<S, T, 1, 2, true, true> $arguments,
+            (1, _, false, false) => rotations::$kernel::<S, T, 1, 4, false, false> $arguments,
+            (1, _, false, true) => rotations::$kernel::<S, T, 1, 4, false, true> $arguments,
+            (1, _, true, _) => rotations::$kernel::<S, T, 1, 4, true, true> $arguments,
+            (2, _, false, false) => rotations::$kernel::<S, T, 2, 4, false, false> $arguments,
+            (2, _, false, true) => rotations::$kernel::<S, T, 2, 4, false, true> $arguments,
+            (2, _, true, _) => rotations::$kernel::<S, T, 2, 4, true, true> $arguments,
+            (_, _, false, _) => rotations::$kernel::<S, T, 3, 8, false, false> $arguments,
+            (_, _, true, _) => rotations::$kernel::<S, T, 3, 8, true, false> $arguments,
         }
     };
 }
 
 #[inline(always)]
 fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &mut [T]) {
-    match &visit.sweep.action {
-        Action::Turns(_) => turn_kernel!(forward(simd, visit, scratch), visit.sweep, full),
-        Action::Flip | Action::Dense(_) => mix(simd, visit, scratch),
+    match &visit.block_loop.action {
+        LoopAction::Rotations(_) => rotation_kernel!(forward(simd, visit, scratch), visit.block_loop, full),
+        LoopAction::ControlledX | LoopAction::Dense(_) => mix(simd, visit, scratch),
     }
 }
 
 #[inline(always)]
 fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda, sums]: [&mut [T]; 3]) {
-    let Action::Turns(turns) = &visit.sweep.action else {
+    let LoopAction::Rotations(rotations) = &visit.block_loop.action else {
         mix(simd, visit, psi);
         return mix(simd, visit, lambda);
     };
-    if !turns.is_empty() {
-        turn_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.sweep, full);
+    if !rotations.is_empty() {
+        rotation_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.block_loop, full);
     }
-    match visit.sweep.width {
-        _ if visit.sweep.patches.is_empty() => {}
-        0 => turns::backward_table::<S, T, 1>(simd, visit, [psi, lambda, sums]),
-        1 => turns::backward_table::<S, T, 2>(simd, visit, [psi, lambda, sums]),
-        2 => turns::backward_table::<S, T, 4>(simd, visit, [psi, lambda, sums]),
-        _ => turns::backward_table::<S, T, 8>(simd, visit, [psi, lambda, sums]),
+    match visit.block_loop.width {
+        _ if visit.block_loop.patches.is_empty() => {}
+        0 => rotations::backward_table::<S, T, 1>(simd, visit, [psi, lambda, sums]),
+        1 => rotations::backward_table::<S, T, 2>(simd, visit, [psi, lambda, sums]),
+        2 => rotations::backward_table::<S, T, 4>(simd, visit, [psi, lambda, sums]),
+        _ => rotations::backward_table::<S, T, 8>(simd, visit, [psi, lambda, sums]),
     }
 }
 
 #[inline(always)]
 fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: &mut [T]) {
-    match (&visit.sweep.action, visit.sweep.axes) {
-        (Action::Flip, 0) => mixers::flip::<S, T, true>(simd, visit, scratch),
-        (Action::Flip, _) => mixers::flip::<S, T, false>(simd, visit, scratch),
+    match (&visit.block_loop.action, visit.block_loop.axes) {
+        (LoopAction::ControlledX, 0) => mixers::cx::<S, T, true>(simd, visit, scratch),
+        (LoopAction::ControlledX, _) => mixers::cx::<S, T, false>(simd, visit, scratch),
         (_, 0) => mixers::dense::<S, T, 1>(simd, visit, scratch),
         (_, 1) => mixers::dense::<S, T, 2>(simd, visit, scratch),
         (_, _) => mixers::dense::<S, T, 4>(simd, visit, scratch),
@@ -266,21 +271,21 @@ fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: &mut [T]) {
 fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], gradients: &mut [f64]) {
     let lanes = lanes::<S, T>();
     let mut totals = gradients.chunks_exact_mut(lanes);
-    for (sweep, setting) in tile.route.sweeps.iter().zip(tile.binding.settings.iter()) {
-        let sums = &sums[sweep.first_coefficient * lanes..];
-        if sweep.turn_gradients {
-            for (place, total) in (0..sweep.turns().len()).zip(&mut totals) {
-                let sum = turn_sum::<S, T>(simd, sweep, place, sums);
+    for (block_loop, setting) in tile.code.loops.iter().zip(tile.bound.settings.iter()) {
+        let sums = &sums[block_loop.first_coefficient * lanes..];
+        if block_loop.rotation_gradients {
+            for (place, total) in (0..block_loop.rotations().len()).zip(&mut totals) {
+                let sum = rotation_sum::<S, T>(simd, block_loop, place, sums);
                 add::<S, T>(sum, setting.scale_before.powi(2), total);
             }
         }
-        if sweep.table_gradients {
-            for (patch, total) in sweep.patches.iter().zip(&mut totals) {
+        if block_loop.table_gradients {
+            for (patch, total) in block_loop.patches.iter().zip(&mut totals) {
                 let mut sum = splat::<S, T>(simd, 0.0);
                 for entry in bits(patch.entries) {
                     sum += Vector::<S, T>::from_slice(
                         simd,
-                        &sums[(sweep.action_size() + usize::from(entry)) * lanes..][..lanes],
+                        &sums[(block_loop.action_size() + usize::from(entry)) * lanes..][..lanes],
                     );
                 }
                 add::<S, T>(
@@ -294,12 +299,12 @@ fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], g
 }
 
 #[inline(always)]
-fn turn_sum<S: Simd, T: Real>(simd: S, sweep: &Sweep, place: usize, sums: &[T]) -> Vector<S, T> {
+fn rotation_sum<S: Simd, T: Real>(simd: S, block_loop: &BlockLoop, place: usize, sums: &[T]) -> Vector<S, T> {
     let lanes = lanes::<S, T>();
     let sum = Vector::<S, T>::from_slice(simd, &sums[place * lanes..][..lanes])
-        * lane_marks::<S, T>(simd, sweep.lanes);
-    match place.checked_sub(sweep.axes) {
-        Some(lane_turn) => sum * lane_signs::<S, T>(simd, sweep.lane_targets[lane_turn]),
+        * lane_marks::<S, T>(simd, block_loop.lanes);
+    match place.checked_sub(block_loop.axes) {
+        Some(lane_rotation) => sum * lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]),
         None => sum,
     }
 }

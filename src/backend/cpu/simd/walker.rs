@@ -1,4 +1,4 @@
-//! Unchecked access to slots, made safe by one check for a whole sweep.
+//! Unchecked access to slots, made safe by one check for a whole loop.
 //!
 //! A walker only reaches XORs of offsets that were checked when it was made, and the aligned offsets
 //! below a power of two are closed under XOR.
@@ -8,8 +8,8 @@ use std::marker::PhantomData;
 use fearless_simd::Simd;
 
 use super::vector::{Complex, Sum, Vector};
+use crate::backend::cpu::code::Walk;
 use crate::backend::cpu::real::Real;
-use crate::backend::cpu::route::Walk;
 
 /// The two parts of a slot.
 pub(super) const REAL: usize = 0;

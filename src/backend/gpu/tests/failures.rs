@@ -22,7 +22,7 @@ fn each_allocation_can_fail() {
         let case = training(7, batch);
         let (compiled, ask) = (adapter.compile(case.job.clone(), TABLE).unwrap(), everything(&case));
         let start = |fault| {
-            crate::backend::gpu::session::Session::begin(device, 0, &()).unwrap().release();
+            crate::backend::gpu::stream::CommandStream::begin(device, 0, &()).unwrap().release();
             adapter.order_fault(fault);
         };
         start(None);
@@ -66,9 +66,9 @@ fn a_device_that_is_destroyed_or_skips_work_gives_an_error_and_is_replaced() {
 #[test]
 fn a_state_of_the_wrong_length_is_never_returned() {
     let Some(adapter) = test_adapter() else { return };
-    let mut case = Case::shaped(1, Shape { qubits: 5, gates: 9, batch: 1, columns: 0, given: 5 });
+    let mut case = Case::shaped(1, Shape { qubits: 5, gates: 9, batch: 1, columns: 0, initial: 5 });
     // To the host this looks the same as a kernel that loses amplitudes.
-    case.given[..16].fill(crate::support::linalg::C64::ZERO);
+    case.initial[..16].fill(crate::support::linalg::C64::ZERO);
     let (compiled, none) =
         (with_tiles(adapter, 512).compile(case.job.clone(), TABLE).unwrap(), Ask::default());
     for ask in [Ask { readout: true, ..none }, Ask { top: 1, ..none }, Ask { state: true, ..none }] {
@@ -95,7 +95,7 @@ fn a_state_that_cannot_fit_is_refused_before_any_allocation() {
     let adapter = with_tiles(adapter, 32 << 10);
     adapter.order_fault(None);
     for qubits in [adapter.largest_circuit(Precision::F32, false) + 2, 50] {
-        let case = Case::shaped(1, Shape { qubits, gates: 5, batch: 1, columns: 0, given: 0 });
+        let case = Case::shaped(1, Shape { qubits, gates: 5, batch: 1, columns: 0, initial: 0 });
         let ask = Ask { readout: true, ..Ask::default() };
         let refusal = adapter
             .compile(case.job.clone(), TABLE)

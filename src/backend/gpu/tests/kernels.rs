@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::*;
 use crate::backend::Rows;
 use crate::backend::cpu::{Cpu, CpuOptions};
-use crate::ir::job::{Job, Probe, Readout};
+use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::testing::{Random, check_asks};
 
 fn random_jobs(
-    adapter: &'static Adapter,
+    adapter: &'static Gpu,
     settings: Settings,
     seeds: Range<u64>,
     most_qubits: usize,
@@ -58,7 +58,7 @@ fn full_tiles_match_the_reference_at_the_adapters_limits_and_checked_at_the_leas
     let Some(adapter) = test_adapter() else { return };
     for (adapter, qubits) in [(adapter, 14), (adapter.twin(Limits::WEBGPU, true), 13)] {
         for columns in [0, 3] {
-            let shape = Shape { qubits, gates: 60, batch: 2, columns, given: 0 };
+            let shape = Shape { qubits, gates: 60, batch: 2, columns, initial: 0 };
             verify(adapter, &Case::shaped(qubits as u64, shape), TABLE);
             verify(adapter, &Case::shaped(1, Shape { gates: 14, batch: 1, ..shape }), GENERATED);
         }
@@ -93,7 +93,11 @@ fn launches_cut_short_by_the_watchdogs_budget_match_the_reference() {
     let Some(adapter) = test_adapter() else { return };
     let adapter = adapter.twin(Limits { workgroup_bytes: 512, submission_work: 1, ..adapter.limits }, false);
     for (seed, qubits, batch) in [(1, 10, 3), (2, 11, 1), (3, 4, 150), (4, 7, 21)] {
-        verify(adapter, &Case::shaped(seed, Shape { qubits, gates: 20, batch, columns: 4, given: 2 }), TABLE);
+        verify(
+            adapter,
+            &Case::shaped(seed, Shape { qubits, gates: 20, batch, columns: 4, initial: 2 }),
+            TABLE,
+        );
     }
 }
 
@@ -112,11 +116,13 @@ fn thousands_of_terms_and_wide_marginals_share_few_sweeps() {
     let Some(adapter) = test_adapter() else { return };
     let (mut random, qubits) = (Random::new(5), 14);
     let pair = |random: &mut Random| random.qubits(qubits, 2).iter().fold(0, |mask, qubit| mask | 1 << qubit);
-    let probes =
-        (0..2000).map(|_| Probe { x: pair(&mut random), z: pair(&mut random), ..Probe::default() }).collect();
+    let terms = (0..2000)
+        .map(|_| ObservableTerm { x: pair(&mut random), z: pair(&mut random), ..ObservableTerm::default() })
+        .collect();
     let marginals = vec![random.qubits(qubits, 5), random.qubits(qubits, qubits)];
-    let mut job = (*Case::shaped(5, Shape { qubits, gates: 40, batch: 1, columns: 1, given: 0 }).job).clone();
-    (job.readout, job.columns) = (Readout { probes, marginals }, vec![true]);
+    let mut job =
+        (*Case::shaped(5, Shape { qubits, gates: 40, batch: 1, columns: 1, initial: 0 }).job).clone();
+    (job.readout, job.columns) = (Readout { terms, marginals }, vec![true]);
     assert!(crate::backend::wgsl::readout_sweeps(&job, &adapter.limits, &TABLE).unwrap() <= 32);
     let case = Case::of_job(5, job, 1);
     let ask = Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() };
@@ -140,7 +146,7 @@ fn the_longest_passes_run_to_their_end_with_checks_and_without() {
 #[test]
 fn ten_thousand_gates_hold_the_stated_accuracy() {
     let Some(adapter) = test_adapter() else { return };
-    let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, given: 0 });
+    let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, initial: 0 });
     let ask = Ask { readout: true, state: true, ..Ask::default() };
     check_asks(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[ask]);
 }
@@ -153,7 +159,7 @@ fn ten_thousand_gates_hold_the_stated_accuracy_in_generated_kernels() {
     let mut layer: Vec<_> = (0..4).map(|qubit| random.named("u3", &[qubit], 6)).collect();
     layer.extend((0..4).map(|qubit| random.named("cz", &[qubit, (qubit + 1) % 4], 0)));
     let (gates, readout) = (layer.iter().cycle().take(10_000).cloned().collect(), random.readout(4));
-    let job = Job { qubits: 4, given: 0, gates, columns: vec![false; 6], given_gradient: false, readout };
+    let job = Job { qubits: 4, initial: 0, gates, columns: vec![false; 6], initial_gradient: false, readout };
     let case = Case::of_job(3, job, 1);
     let compiled = with_tiles(adapter, 512).compile(case.job.clone(), GENERATED).unwrap();
     check_asks(&*compiled, &case, Precision::F32, &[Ask { readout: true, ..Ask::default() }]);
@@ -162,7 +168,7 @@ fn ten_thousand_gates_hold_the_stated_accuracy_in_generated_kernels() {
 #[test]
 fn more_draws_than_one_lookup_holds_match_the_reference() {
     let Some(adapter) = test_adapter() else { return };
-    let case = Case::shaped(2, Shape { qubits: 10, gates: 30, batch: 3, columns: 2, given: 0 });
+    let case = Case::shaped(2, Shape { qubits: 10, gates: 30, batch: 3, columns: 2, initial: 0 });
     let width = crate::backend::wgsl::MOST_LOOKUPS / 2;
     let draws: Vec<f64> = (0..width).map(|draw| (draw as f64 + 0.5) / width as f64).collect();
     let ask = Ask { draws: Some(Rows { data: &draws, width }), ..Ask::default() };
@@ -178,10 +184,11 @@ fn an_entangled_state_of_25_qubits_in_two_buffers_matches_the_cpu() {
         gates.extend([random.named("ry", &[qubit], 25), random.named("cx", &[qubit - 1, qubit], 0)]);
     }
     gates.push(random.named("crx", &[qubits - 1, 0], 25));
-    let probes = [(0, 1 << 24), (1 << 24 | 1, 0), (3 << 23, 1 << 22), (1, 1 | 1 << 12)];
-    let probes = probes.map(|(x, z)| Probe { x, z, ..Probe::default() }).to_vec();
-    let readout = Readout { probes, marginals: vec![vec![24, 0]] };
-    let job = Job { qubits: 25, given: 0, gates, columns: vec![false; 25], given_gradient: false, readout };
+    let terms = [(0, 1 << 24), (1 << 24 | 1, 0), (3 << 23, 1 << 22), (1, 1 | 1 << 12)];
+    let terms = terms.map(|(x, z)| ObservableTerm { x, z, ..ObservableTerm::default() }).to_vec();
+    let readout = Readout { terms, marginals: vec![vec![24, 0]] };
+    let job =
+        Job { qubits: 25, initial: 0, gates, columns: vec![false; 25], initial_gradient: false, readout };
     let (case, ask) = (Case::of_job(25, job, 1), Ask { readout: true, state: true, ..Ask::default() });
 
     let gpu = adapter.compile(case.job.clone(), Settings { max_buffer: Some(128 << 20), ..TABLE }).unwrap();

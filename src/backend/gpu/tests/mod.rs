@@ -4,7 +4,7 @@ mod failures;
 mod kernels;
 mod runtime;
 
-use super::{Adapter, test_adapter};
+use super::{Gpu, test_adapter};
 use crate::backend::wgsl::{Limits, Settings, Tier};
 use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor};
 use crate::ir::job::Precision;
@@ -16,11 +16,11 @@ const TABLE: Settings =
 const GENERATED: Settings = Settings { tier: Tier::Generated, ..TABLE };
 
 /// A private copy of the adapter whose tiles are so small that short circuits take many passes.
-fn with_tiles(adapter: &Adapter, workgroup_bytes: u32) -> &'static Adapter {
+fn with_tiles(adapter: &Gpu, workgroup_bytes: u32) -> &'static Gpu {
     adapter.twin(Limits { workgroup_bytes, ..adapter.limits }, false)
 }
 
-fn verify(adapter: &'static Adapter, case: &Case, settings: Settings) {
+fn verify(adapter: &'static Gpu, case: &Case, settings: Settings) {
     let compiled = adapter
         .compile(case.job.clone(), settings)
         .unwrap_or_else(|error| panic!("seed {}: {error}", case.seed));
@@ -29,13 +29,13 @@ fn verify(adapter: &'static Adapter, case: &Case, settings: Settings) {
 
 fn run(compiled: &dyn Executable, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
     let columns = case.column_slices();
-    compiled.run(&Call { batch: case.batch, columns: &columns, given: case.given_rows(), ask, monitor })
+    compiled.run(&Call { batch: case.batch, columns: &columns, initial: case.initial_rows(), ask, monitor })
 }
 
 /// A job with gradients, one of whose columns differs between samples.
 fn training(qubits: usize, batch: usize) -> Case {
     let mut job =
-        (*Case::shaped(7, Shape { qubits, gates: 4 * qubits, batch, columns: 4, given: 0 }).job).clone();
+        (*Case::shaped(7, Shape { qubits, gates: 4 * qubits, batch, columns: 4, initial: 0 }).job).clone();
     job.columns.fill(true);
     let mut case = Case::of_job(7, job, batch);
     case.columns[0] = (0..batch).map(|sample| 0.3 + sample as f64).collect();

@@ -109,7 +109,7 @@ impl Monitor for Profile {
 fn a_profile_times_every_pass_with_timestamps_or_without() {
     let Some(adapter) = test_adapter() else { return };
     // The long job has more steps than one set of timestamps holds.
-    let long = Case::shaped(1, Shape { qubits: 5, gates: 1500, batch: 1, columns: 0, given: 0 });
+    let long = Case::shaped(1, Shape { qubits: 5, gates: 1500, batch: 1, columns: 0, initial: 0 });
     for (case, optimize) in [(training(8, 2), true), (long, false)] {
         for timestamps in [adapter.has_timestamps, false] {
             let (adapter, profile) = (with_tiles(adapter, 512), Profile::default());

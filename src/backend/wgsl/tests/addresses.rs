@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::*;
 use crate::backend::wgsl::bitwise::{Basis, combine};
 use crate::backend::wgsl::limits::Geometry;
-use crate::backend::wgsl::sweep::{Address, Sweep};
-use crate::backend::wgsl::values::Values;
-use crate::backend::wgsl::{Blueprint, Buffer, Chunk, Launch, Layout};
+use crate::backend::wgsl::thread::{Address, ThreadCode};
+use crate::backend::wgsl::values::Coefficients;
+use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Launch, Layout};
 use crate::backend::{Ask, Rows, Step};
 use crate::ir::job::Job;
 use crate::support::bits::low_bits;
@@ -20,7 +20,7 @@ const BANKS: u64 = 32;
 fn jobs(qubits: usize, columns: usize) -> Vec<Job> {
     let job = |seed| {
         let mut job =
-            (*Case::shaped(seed, Shape { qubits, gates: 150, batch: 1, columns, given: 0 }).job).clone();
+            (*Case::shaped(seed, Shape { qubits, gates: 150, batch: 1, columns, initial: 0 }).job).clone();
         let mut random = Random::new(seed);
         for _ in 0..seed * 3 {
             job.gates.extend((0..qubits as u32).map(|qubit| random.named("ry", &[qubit], columns)));
@@ -33,16 +33,16 @@ fn jobs(qubits: usize, columns: usize) -> Vec<Job> {
     (0..3).map(job).collect()
 }
 
-fn sweeps(layout: &Layout) -> Vec<(Step, Sweep)> {
+fn sweeps(layout: &Layout) -> Vec<(Step, ThreadCode)> {
     let Layout { plan, geometry } = layout;
-    let mut values = Values::new(vec![false; plan.columns], geometry.precision);
+    let mut values = Coefficients::new(vec![false; plan.columns], geometry.precision);
     let undone = plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len();
     let passes = (0..plan.passes.len()).map(|index| (index, false)).chain(undone.map(|index| (index, true)));
-    let sweep = |(index, backward)| {
+    let pass_code = |(index, backward)| {
         let step = if backward { Step::BackwardPass(index) } else { Step::Pass(index) };
-        (step, Sweep::new(plan, index, backward, geometry, &mut values))
+        (step, ThreadCode::new(plan, index, backward, geometry, &mut values))
     };
-    passes.map(sweep).collect()
+    passes.map(pass_code).collect()
 }
 
 /// For each register and each warp of one team, the bytes at which the warp's threads start to access.
@@ -94,26 +94,26 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
     {
         let layout = Layout::new(&job, &limits, &settings).unwrap();
         let (geometry, amplitude_bytes) = (&layout.geometry, settings.precision.amplitude_bytes() as u64);
-        for (step, sweep) in sweeps(&layout) {
-            let warps = |address| accesses(address, sweep.tiling.team_bits, geometry);
-            for warp in [&sweep.load, &sweep.store].into_iter().flat_map(warps) {
+        for (step, pass_code) in sweeps(&layout) {
+            let warps = |address| accesses(address, pass_code.tiling.team_bits, geometry);
+            for warp in [&pass_code.load, &pass_code.store].into_iter().flat_map(warps) {
                 assert!(shortest_run(&warp, amplitude_bytes) >= 128, "{step:?}, {settings:?}: {warp:?}");
             }
-            for warp in sweep.rounds.iter().flat_map(|round| warps(&round.slots)) {
+            for warp in pass_code.stages.iter().flat_map(|stage| warps(&stage.slots)) {
                 assert!(conflicts(&warp, amplitude_bytes) <= 2, "{step:?}, {settings:?}: {warp:?}");
             }
         }
 
-        // A survey's table has the offsets of eight registers, then the columns of `who`.
-        let blueprint = Blueprint::new(&layout, vec![false; job.columns.len()]);
+        // A measurement group's table has the offsets of eight registers, then the columns of `who`.
+        let kernel_set = KernelSet::new(&layout, vec![false; job.columns.len()]);
         let chunk = Chunk {
-            blueprint: &blueprint,
+            kernel_set: &kernel_set,
             samples: 1,
             ask: Ask { readout: true, ..Ask::default() },
-            shares_given: true,
+            shares_initial: true,
         };
         for launch in chunk.forward().iter().filter(|launch| launch.kernel.name == "expect") {
-            let columns = &blueprint.table[parameter(launch, "columns_at") as usize + 8..];
+            let columns = &kernel_set.table[parameter(launch, "columns_at") as usize + 8..];
             let columns: Vec<u64> =
                 columns.iter().map(|column| u64::from(column[0]) * amplitude_bytes).collect();
             let warp: Vec<u64> = (0..WARP).map(|member| combine(&columns, member)).collect();
@@ -146,16 +146,19 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
     for (columns, settings) in [(0, GENERATED), (0, TABLE), (3, TABLE)] {
         let job = jobs(33, columns).swap_remove(1);
         let layout = Layout::new(&job, &LARGE, &settings).unwrap();
-        let blueprint = Blueprint::new(&layout, vec![false; columns]);
+        let kernel_set = KernelSet::new(&layout, vec![false; columns]);
         let ask = Ask { readout: true, cotangent: Some(Rows::NONE), top: 5, ..Ask::default() };
-        let chunk = Chunk { blueprint: &blueprint, samples: 1, ask, shares_given: true };
+        let chunk = Chunk { kernel_set: &kernel_set, samples: 1, ask, shares_initial: true };
         let buffers: BTreeMap<Buffer, u64> = chunk.buffers().into_iter().collect();
         assert!(buffers.values().all(|bytes| *bytes <= LARGE.binding_bytes));
         assert_eq!(buffers.values().sum::<u64>() >> 30, if columns == 0 { 64 } else { 128 });
 
-        let last_block = low_bits(33 - blueprint.block_bits());
+        let last_block = low_bits(33 - kernel_set.block_bits());
         assert_eq!(chunk.pick(&[last_block])[0].buffers[0], Buffer::Psi(63));
-        assert_eq!(chunk.starts(&[last_block]), ((1u32 << 27) - (1 << blueprint.block_bits())).to_le_bytes());
+        assert_eq!(
+            chunk.starts(&[last_block]),
+            ((1u32 << 27) - (1 << kernel_set.block_bits())).to_le_bytes()
+        );
 
         let launches = [chunk.forward(), chunk.backward()].concat();
         for launch in &launches {
@@ -166,7 +169,7 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
             );
             assert!(launch.buffers.iter().all(|buffer| buffers.contains_key(buffer)));
         }
-        for (step, sweep) in sweeps(&layout) {
+        for (step, pass_code) in sweeps(&layout) {
             let own: Vec<&Launch> = launches
                 .iter()
                 .filter(|launch| launch.step == step && launch.kernel.name != "fold")
@@ -174,14 +177,14 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
             let covered = own.iter().try_fold(0, |end, launch| {
                 (parameter(launch, "first") == end).then(|| parameter(launch, "end"))
             });
-            assert_eq!(covered, Some(1 << sweep.tiling.outer_bits));
+            assert_eq!(covered, Some(1 << pass_code.tiling.outer_bits));
 
             // The map is affine, so it is one to one if its columns are independent.
             let (Step::Pass(index) | Step::BackwardPass(index)) = step else { unreachable!() };
             let live = layout.plan.passes[index].live;
-            for address in [&sweep.load, &sweep.store] {
-                let tiles = (0..sweep.tiling.outer_bits).map(|bit| (1 << bit, 0, 0));
-                let members = (0..sweep.tiling.team_bits).map(|bit| (0, 1 << bit, 0));
+            for address in [&pass_code.load, &pass_code.store] {
+                let tiles = (0..pass_code.tiling.outer_bits).map(|bit| (1 << bit, 0, 0));
+                let members = (0..pass_code.tiling.team_bits).map(|bit| (0, 1 << bit, 0));
                 let registers = (0..address.registers.len()).map(|bit| (0, 0, 1 << bit));
                 let (mut span, origin) = (Basis::default(), reached(&own, address, 0, 0, 0));
                 for (tile, member, register) in tiles.chain(members).chain(registers) {

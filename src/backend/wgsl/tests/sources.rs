@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::*;
-use crate::backend::wgsl::sweep::Sweep;
-use crate::backend::wgsl::values::Values;
-use crate::backend::wgsl::{Blueprint, Chunk, Language, Layout, emit, generated};
+use crate::backend::wgsl::thread::ThreadCode;
+use crate::backend::wgsl::values::Coefficients;
+use crate::backend::wgsl::{Chunk, KernelSet, Language, Layout, emit, generated};
 use crate::ir::job::{Condition, Job, Readout};
-use crate::ir::plan::{Flip, Linear, Op, Pass, PhaseTerm, PlanAngle, Stage, Support, Turn};
+use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support};
 use crate::support::error::Error;
 use crate::testing::{Case, Shape};
 
@@ -56,10 +56,10 @@ fn every_kernel_is_valid_and_is_written_in_every_language() {
 
 #[test]
 fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
-    let job = Case::shaped(4, Shape { qubits: 13, gates: 40, batch: 1, columns: 3, given: 0 }).job;
+    let job = Case::shaped(4, Shape { qubits: 13, gates: 40, batch: 1, columns: 3, initial: 0 }).job;
     let keys = |samples| {
-        let blueprint = Blueprint::new(&Layout::new(&job, &LARGE, &GENERATED).unwrap(), vec![true; 3]);
-        let chunk = Chunk { blueprint: &blueprint, samples, ask: Default::default(), shares_given: true };
+        let kernel_set = KernelSet::new(&Layout::new(&job, &LARGE, &GENERATED).unwrap(), vec![true; 3]);
+        let chunk = Chunk { kernel_set: &kernel_set, samples, ask: Default::default(), shares_initial: true };
         chunk.forward().iter().map(|launch| launch.kernel.key).collect::<Vec<_>>()
     };
     assert_eq!(keys(1), keys(100));
@@ -69,10 +69,10 @@ fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
 fn sample_kernel(backward: bool) -> String {
     let job = Job {
         qubits: 10,
-        given: 0,
+        initial: 0,
         gates: Vec::new(),
         columns: vec![true; 2],
-        given_gradient: false,
+        initial_gradient: false,
         readout: Readout::default(),
     };
     let Layout { plan, geometry } =
@@ -84,19 +84,19 @@ fn sample_kernel(backward: bool) -> String {
         support: Support { controls: Condition::ones(mask), parity },
         angle,
     };
-    let turn =
-        Turn { target: 5, before: Vec::new(), angle: 0, after: Vec::new(), controls: Condition::ALWAYS };
+    let rotation =
+        Rotation { target: 5, before: Vec::new(), angle: 0, after: Vec::new(), controls: Condition::ALWAYS };
     let stages = vec![
         Stage {
             moves: Vec::new(),
             held: 0b111 << 5,
-            ops: vec![Op::Turn(turn), Op::Phase(vec![term(1, 1 << 6, 1 << 9 | 1)])],
+            ops: vec![Op::Rotation(rotation), Op::Phase(vec![term(1, 1 << 6, 1 << 9 | 1)])],
         },
         Stage {
-            moves: vec![Flip { target: 8, controls: Condition::ones(1 << 5) }],
+            moves: vec![ControlledX { target: 8, controls: Condition::ones(1 << 5) }],
             held: 0b111 << 6,
             ops: vec![
-                Op::Flip(Flip { target: 8, controls: Condition::ones(0b11 << 6) }),
+                Op::ControlledX(ControlledX { target: 8, controls: Condition::ones(0b11 << 6) }),
                 Op::Phase(vec![term(2, 0b111 << 7, 0)]),
             ],
         },
@@ -109,9 +109,14 @@ fn sample_kernel(backward: bool) -> String {
         store: (0..10).collect(),
         gates: Vec::new(),
     }];
-    let sweep =
-        Sweep::new(&plan, 0, backward, &geometry, &mut Values::new(vec![false, true], Precision::F32));
-    generated::kernel(&sweep, &geometry).source.replace("\r\n", "\n")
+    let pass_code = ThreadCode::new(
+        &plan,
+        0,
+        backward,
+        &geometry,
+        &mut Coefficients::new(vec![false, true], Precision::F32),
+    );
+    generated::kernel(&pass_code, &geometry).source.replace("\r\n", "\n")
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The cost model, the calibration and the names of devices.
 
-use super::super::compiled::Compiled;
+use super::super::compiled::CompiledJob;
 use super::super::cost::Work;
 use super::super::log::Log;
 use super::super::self_test::layered_job;
@@ -16,15 +16,18 @@ fn decide(
 ) -> (Device, Option<Tier>) {
     let options = options.clone().threads(8);
     let (engine, compiled) =
-        (Engine::on(system, &options).unwrap(), Compiled::new(layered_job(qubits, 10, false)));
-    let (given, ask) = (crate::backend::Rows::NONE, Default::default());
-    let work =
-        Work::of(compiled.job(), &Call { batch, columns: &[], given, ask, monitor: &() }, options.precision);
+        (Engine::on(system, &options).unwrap(), CompiledJob::new(layered_job(qubits, 10, false)));
+    let (initial, ask) = (crate::backend::Rows::NONE, Default::default());
+    let work = Work::of(
+        compiled.job(),
+        &Call { batch, columns: &[], initial, ask, monitor: &() },
+        options.precision,
+    );
     let chosen = engine.choose(&compiled, &work, calls, &mut Log::new(false));
     let tier = match &chosen.unit {
         super::super::log::Unit::Cpu => None,
-        super::super::log::Unit::Card(card) => {
-            Some(compiled.cheapest_tier(card, (&work, calls), &options).unwrap().tier)
+        super::super::log::Unit::Adapter(adapter) => {
+            Some(compiled.cheapest_tier(adapter, (&work, calls), &options).unwrap().tier)
         }
     };
     (engine.describe(&chosen), tier)
@@ -58,7 +61,7 @@ fn auto_weighs_the_size_the_batch_and_the_repeats_on_each_kind_of_device() {
 }
 
 #[test]
-fn auto_takes_the_fastest_card_and_says_why_it_takes_none() {
+fn auto_takes_the_fastest_adapter_and_says_why_it_takes_none() {
     let large = |system, options: Options| decide(system, &options, (29, 1), 10.0).0;
     let machine = || {
         [
@@ -77,7 +80,7 @@ fn auto_takes_the_fastest_card_and_says_why_it_takes_none() {
         (only(Kind::Discrete, 2, DISCRETE), Options::new(), "does not fit on gpu:0"),
         (only(Kind::Integrated, 64, INSTANT), f64.clone(), "no GPU here has f64"),
         (only(Kind::Discrete, 64, DISCRETE), f64, "on gpu:0 (card)"),
-        (system_of(cards(&machine()), hidden), Options::new(), "CUDA_VISIBLE_DEVICES"),
+        (system_of(adapters(&machine()), hidden), Options::new(), "CUDA_VISIBLE_DEVICES"),
         (System { is_forked: || true, ..system(&machine()) }, Options::new(), "forked"),
     ] {
         let chosen = large(system, options);
@@ -90,7 +93,7 @@ fn a_small_job_does_not_even_list_the_adapters() {
     let trial = Trial::entangled(2, 6, 3);
     let program = program(
         &trial,
-        System { cards: Box::new(|| panic!("the adapters were listed")), ..system(&[]) },
+        System { adapters: Box::new(|| panic!("the adapters were listed")), ..system(&[]) },
         &Options::new(),
     );
     trial.check_gradients(&program);
@@ -100,7 +103,7 @@ fn a_small_job_does_not_even_list_the_adapters() {
 #[test]
 fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
     let described = [Described::new("card", Kind::Discrete, 12, DISCRETE)];
-    let (options, compiled) = (Options::new().threads(8), Compiled::new(layered_job(16, 10, false)));
+    let (options, compiled) = (Options::new().threads(8), CompiledJob::new(layered_job(16, 10, false)));
     let (engine, mut log) = (Engine::on(system(&described), &options).unwrap(), Log::new(false));
     let work = Work {
         amplitudes: (32 << 16) as f64,
@@ -122,13 +125,14 @@ fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
 }
 
 #[test]
-fn a_card_that_proves_slower_than_its_rates_loses_the_job() {
-    let (card, compiled) = (
-        Described::new("card", Kind::Discrete, 12, DISCRETE).card(0),
-        Compiled::new(layered_job(24, 10, false)),
+fn a_adapter_that_proves_slower_than_its_rates_loses_the_job() {
+    let (adapter, compiled) = (
+        Described::new("card", Kind::Discrete, 12, DISCRETE).adapter(0),
+        CompiledJob::new(layered_job(24, 10, false)),
     );
     let engine =
-        Engine::on(system_of(vec![card.clone()], Variables::default()), &Options::new().threads(1)).unwrap();
+        Engine::on(system_of(vec![adapter.clone()], Variables::default()), &Options::new().threads(1))
+            .unwrap();
     let work = Work {
         amplitudes: (1 << 24) as f64,
         gates: 470.0,
@@ -140,7 +144,7 @@ fn a_card_that_proves_slower_than_its_rates_loses_the_job() {
     let mut chosen = Vec::new();
     for _ in 0..3 {
         chosen.push(engine.choose(&compiled, &work, 100.0, &mut Log::new(false)).unit.id().to_owned());
-        compiled.standing(&card, |standing| standing.pace.add(1000.0, 1.0));
+        compiled.standing(&adapter, |standing| standing.pace.add(1000.0, 1.0));
     }
     assert_eq!(chosen, ["gpu:0", "gpu:0", "cpu"]);
 }
@@ -150,8 +154,8 @@ fn calibration_is_cached_for_each_driver_and_a_bad_cache_is_harmless() {
     let (folder, described) = (tempfile::tempdir().unwrap(), Described::instant("card"));
     let measures = |driver: &str, cache: &Path| {
         let facts = Facts { driver: driver.to_owned(), ..described.facts.clone() };
-        let card = Card::new(0, facts, Box::new(described.behaviour.clone()), Some(cache.to_owned()));
-        let (rates, cpu) = card.calibrate().unwrap();
+        let adapter = Adapter::new(0, facts, Box::new(described.behaviour.clone()), Some(cache.to_owned()));
+        let (rates, cpu) = adapter.calibrate().unwrap();
         assert!(rates.is_plausible() && cpu.is_plausible());
         described.behaviour.runs.swap(0, Relaxed) > 0
     };
@@ -167,14 +171,14 @@ fn calibration_is_cached_for_each_driver_and_a_bad_cache_is_harmless() {
 }
 
 fn selected(described: &[Described], variables: Variables, device: &str) -> Result<(String, Vec<String>)> {
-    let engine = Engine::on(system_of(cards(described), variables), &Options::new().device(device))?;
+    let engine = Engine::on(system_of(adapters(described), variables), &Options::new().device(device))?;
     let ids: Vec<String> = engine.latest_devices().into_iter().map(|device| device.id).collect();
     Ok((ids.join(","), engine.take_warnings()))
 }
 
 fn workstation() -> Vec<Described> {
     let mut all: Vec<Described> = ["Big A", "Big B", "Big C"].map(Described::instant).into();
-    (0..).zip(&mut all).for_each(|(index, card)| card.facts.uuid = Some([0xa0 + index; 16]));
+    (0..).zip(&mut all).for_each(|(index, adapter)| adapter.facts.uuid = Some([0xa0 + index; 16]));
     all.extend([
         Described::new("Onboard", Kind::Integrated, 4, INTEGRATED),
         Described::new("Soft", Kind::Software, 4, INTEGRATED),
@@ -213,7 +217,7 @@ fn devices_are_chosen_by_number_name_and_list() {
 
     let variables = || Variables { device: Some("gpu:1".to_owned()), ..Variables::default() };
     let from_variable =
-        Engine::on(system_of(cards(&machine), variables()), &Options::new()).unwrap().latest_devices();
+        Engine::on(system_of(adapters(&machine), variables()), &Options::new()).unwrap().latest_devices();
     assert!(from_variable[0].id == "gpu:1" && from_variable[0].reason.contains("QCC_DEVICE"));
     assert_eq!(selected(&machine, variables(), "cpu").unwrap().0, "cpu");
 }
@@ -242,7 +246,7 @@ fn cuda_visible_devices_and_the_local_rank_narrow_the_choice() {
         );
     }
     let chosen =
-        decide(system_of(cards(&machine), variables("0,1,2", Some(1))), &Options::new(), (29, 1), 10.0).0;
+        decide(system_of(adapters(&machine), variables("0,1,2", Some(1))), &Options::new(), (29, 1), 10.0).0;
     assert_eq!(chosen.id, "gpu:1");
 
     machine[1].facts.model = 2;

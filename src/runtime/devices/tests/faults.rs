@@ -37,7 +37,7 @@ fn an_adapter_that_fails_its_self_test_is_never_used() {
 
 #[test]
 fn real_faults_of_a_device_end_in_the_right_answer_or_a_typed_error() {
-    let Some(adapter) = gpu::test_adapter() else { return };
+    let Some(gpu) = gpu::test_adapter() else { return };
     let trial = busy_trial();
     let (values, cotangent) = (trial.values(), Array::from(vec![0.3; trial.circuit.outputs()]));
     let step = |program: &Program| {
@@ -48,11 +48,11 @@ fn real_faults_of_a_device_end_in_the_right_answer_or_a_typed_error() {
     };
     let expected =
         step(&program(&trial, system(&[]), &Options::new().device("cpu").precision(Precision::F64))).unwrap();
-    let (twin, card) = disguised(adapter, 0);
+    let (twin, adapter) = disguised(gpu, 0);
     let fresh = |device| {
         program(
             &trial,
-            system_of(vec![card.clone()], Variables::default()),
+            system_of(vec![adapter.clone()], Variables::default()),
             &eager().kernels(Kernels::Table).device(device),
         )
     };

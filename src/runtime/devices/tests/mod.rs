@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::card::{Card, Driver, Facts, Tiered};
+use super::adapter::{Adapter, Driver, Facts, Tiered};
 use super::cost::{CpuRates, Rates};
 use super::system::{System, Variables};
 use super::visible::NVIDIA;
@@ -76,40 +76,40 @@ impl Described {
         Self::new(name, Kind::Discrete, 8, INSTANT)
     }
 
-    fn card(&self, index: usize) -> Arc<Card> {
+    fn adapter(&self, index: usize) -> Arc<Adapter> {
         let facts = Facts { pci_bus_id: format!("0000:0{index}:00.0"), ..self.facts.clone() };
         calibrated(index, facts, Box::new(self.behaviour.clone()), self.rates)
     }
 }
 
-/// A card that has been found to have these rates.
-fn calibrated(index: usize, facts: Facts, driver: Box<dyn Driver>, rates: Rates) -> Arc<Card> {
-    let card = Card::new(index, facts, driver, None);
-    card.update(|record| record.calibration = Some((rates, CpuRates::ASSUMED)));
-    Arc::new(card)
+/// An adapter that has been found to have these rates.
+fn calibrated(index: usize, facts: Facts, driver: Box<dyn Driver>, rates: Rates) -> Arc<Adapter> {
+    let adapter = Adapter::new(index, facts, driver, None);
+    adapter.update(|record| record.calibration = Some((rates, CpuRates::ASSUMED)));
+    Arc::new(adapter)
 }
 
 /// A private device on the real adapter, passed off as a fast discrete GPU.
-fn disguised(adapter: &gpu::Adapter, index: usize) -> (&'static gpu::Adapter, Arc<Card>) {
-    let twin = adapter.twin(adapter.limits, false);
+fn disguised(gpu: &gpu::Gpu, index: usize) -> (&'static gpu::Gpu, Arc<Adapter>) {
+    let twin = gpu.twin(gpu.limits, false);
     (twin, calibrated(index, Facts { kind: Kind::Discrete, ..Facts::of(twin) }, Box::new(twin), INSTANT))
 }
 
-fn system_of(cards: Vec<Arc<Card>>, variables: Variables) -> System {
+fn system_of(adapters: Vec<Arc<Adapter>>, variables: Variables) -> System {
     System {
-        cards: Box::new(move || Ok(cards.clone())),
+        adapters: Box::new(move || Ok(adapters.clone())),
         may_have_gpu: || true,
         is_forked: || false,
         variables,
     }
 }
 
-fn cards(described: &[Described]) -> Vec<Arc<Card>> {
-    described.iter().enumerate().map(|(index, it)| it.card(index)).collect()
+fn adapters(described: &[Described]) -> Vec<Arc<Adapter>> {
+    described.iter().enumerate().map(|(index, it)| it.adapter(index)).collect()
 }
 
 fn system(described: &[Described]) -> System {
-    system_of(cards(described), Variables::default())
+    system_of(adapters(described), Variables::default())
 }
 
 fn program(trial: &Trial, system: System, options: &Options) -> Program {

@@ -61,16 +61,14 @@ fn a_batch_split_over_lavapipe_and_swiftshader_matches_the_oracle() {
     if !with_drivers(&format!("{lavapipe}:{swiftshader}")) {
         return;
     }
-    let adapters = gpu::adapters().unwrap();
-    assert_eq!(adapters.len(), 2);
-    let cards = adapters
-        .iter()
-        .enumerate()
-        .map(|(index, it)| calibrated(index, Facts::of(it), Box::new(it), DISCRETE));
+    let gpus = gpu::adapters().unwrap();
+    assert_eq!(gpus.len(), 2);
+    let adapters =
+        gpus.iter().enumerate().map(|(index, it)| calibrated(index, Facts::of(it), Box::new(it), DISCRETE));
     let trial = Trial::entangled(6, 5, 4);
     let program = program(
         &trial,
-        system_of(cards.collect(), Variables::default()),
+        system_of(adapters.collect(), Variables::default()),
         &Options::new().device("all").kernels(Kernels::Table),
     );
     trial.check_gradients(&program);
@@ -83,10 +81,10 @@ fn a_forked_child_computes_on_the_cpu_and_is_refused_the_gpu() {
     if gpu::test_adapter().is_none() || !is_alone(&[]) {
         return;
     }
-    let (trial, (_, card)) = (busy_trial(), disguised(gpu::test_adapter().unwrap(), 0));
+    let (trial, (_, adapter)) = (busy_trial(), disguised(gpu::test_adapter().unwrap(), 0));
     let [cpu, auto, named] = [("cpu", 2), ("auto", 1), ("gpu", 1)].map(|(device, threads)| {
         let system =
-            System { is_forked: gpu::is_forked, ..system_of(vec![card.clone()], Variables::default()) };
+            System { is_forked: gpu::is_forked, ..system_of(vec![adapter.clone()], Variables::default()) };
         let program =
             program(&trial, system, &eager().device(device).threads(threads).kernels(Kernels::Table));
         trial.check_outputs(&program);

@@ -29,12 +29,12 @@ fn a_split_batch_gives_every_kind_of_answer() {
 
 #[test]
 fn the_cpu_and_a_real_adapter_share_a_batch() {
-    let Some(adapter) = gpu::test_adapter() else { return };
+    let Some(gpu) = gpu::test_adapter() else { return };
     let rates = Rates { gate_seconds: CpuRates::ASSUMED.gate_seconds, latency_seconds: 1e-7, ..INSTANT };
-    let card = calibrated(0, Facts::of(adapter), Box::new(adapter), rates);
+    let adapter = calibrated(0, Facts::of(gpu), Box::new(gpu), rates);
     let (trial, options) =
         (Trial::entangled(5, 7, 5), Options::new().device("cpu,gpu").threads(1).kernels(Kernels::Table));
-    let program = program(&trial, system_of(vec![card], Variables::default()), &options);
+    let program = program(&trial, system_of(vec![adapter], Variables::default()), &options);
     trial.check_gradients(&program);
     assert!(
         program.devices().iter().all(|device| !device.reason.contains("took 0")),

@@ -1,6 +1,6 @@
-//! Groups a pass's operations into sweeps, and its phases into as few tables as it can.
+//! Groups a pass's operations into loops, and its phases into as few tables as it can.
 //!
-//! A table costs as much as two turns however many phases it holds, so each phase waits until an
+//! A table costs as much as two rotations however many phases it holds, so each phase waits until an
 //! operation needs it, and then joins the earlier table that grows least.
 
 use std::sync::Arc;
@@ -8,27 +8,27 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::frame::{Axis, Form, Frame};
-use super::{Geometry, Lanes};
+use super::{LaneLayout, Lanes};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Flip, Op, PhaseTerm, Turn};
+use crate::ir::plan::{AngleId, ControlledX, Dense, Op, PhaseTerm, Rotation};
 use crate::support::bits::{bits, low_bits, odd};
 use crate::support::linalg::C64;
 
-/// How many sweeps back a phase looks for a table.
+/// How many loops back a phase looks for a table.
 const LOOK_BACK: usize = 12;
-/// A phase with more factors than this is rare among amplitudes, so it gets a sweep that visits only those.
+/// A phase with more factors than this is rare among amplitudes, so it gets a loop that visits only those.
 const MOST_TABLE_FACTORS: usize = 3;
-/// The most turns across vectors in one sweep, which registers limit.
-const MOST_TURNS: usize = 3;
-/// The most turns across vectors that share a sweep with turns within them.
-const MOST_TURNS_BESIDE_LANES: usize = 2;
+/// The most rotations across vectors in one loop, which registers limit.
+const MOST_ROTATIONS: usize = 3;
+/// The most rotations across vectors that share a loop with rotations within them.
+const MOST_ROTATIONS_BESIDE_LANES: usize = 2;
 
 type Axes = SmallVec<[Axis; 3]>;
 type LaneTargets = SmallVec<[u8; 4]>;
 
 /// A phase that applies in `lanes` of the vectors where every factor is 1.
 #[derive(Debug, Clone)]
-pub(super) struct Term {
+pub(super) struct PendingPhase {
     pub factors: SmallVec<[Form; 2]>,
     pub lanes: Lanes,
     /// The lanes in which the first factor must be 0 instead.
@@ -39,18 +39,18 @@ pub(super) struct Term {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Action {
-    /// Phases from a table, then a turn for each axis and each lane target, in that order.
-    Turns(SmallVec<[AngleId; 4]>),
-    Flip,
+pub(crate) enum LoopAction {
+    /// Phases from a table, then a rotation for each axis and each lane target, in that order.
+    Rotations(SmallVec<[AngleId; 4]>),
+    ControlledX,
     /// Rows and columns count the axes first, then the lane targets.
     Dense(Arc<[[C64; 4]; 4]>),
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Draft {
+pub(super) struct LoopDraft {
     pub stage: usize,
-    pub action: Action,
+    pub action: LoopAction,
     pub axes: Axes,
     /// The lane qubits that it targets, each as a mask.
     pub lane_targets: LaneTargets,
@@ -59,7 +59,7 @@ pub(super) struct Draft {
     pub lanes: Lanes,
     /// Independent masks whose parities index the table, each free of the leading bits of those before it.
     pub basis: SmallVec<[u64; 6]>,
-    pub terms: Vec<Term>,
+    pub terms: Vec<PendingPhase>,
 }
 
 /// What is left of `mask` after taking out members of a table's basis, and which those were.
@@ -74,29 +74,29 @@ pub(super) fn express(mut mask: u64, basis: &[u64]) -> (u64, u64) {
     (mask, members)
 }
 
-impl Term {
+impl PendingPhase {
     fn commutes(&self, axes: &[Axis], lane_targets: &[u8]) -> bool {
         lane_targets.iter().all(|target| self.reads & u64::from(*target) == 0)
             && axes.iter().all(|axis| self.factors.iter().all(|factor| !factor.sees(axis.direction)))
     }
 
-    /// The factors that can serve as a sweep's conditions.
+    /// The factors that can serve as a loop's conditions.
     fn plain_factors(&self) -> &[Form] {
         &self.factors[usize::from(self.opposed != 0)..]
     }
 
-    /// The factors that a sweep with these conditions has to look up.
+    /// The factors that a loop with these conditions has to look up.
     pub fn open_factors(&self, conditions: &[Form]) -> impl Iterator<Item = Form> {
         let (mixed, plain) = self.factors.split_at(usize::from(self.opposed != 0));
         mixed.iter().chain(plain.iter().filter(|factor| !conditions.contains(factor))).copied()
     }
 }
 
-impl Draft {
+impl LoopDraft {
     /// The table's basis once it holds this term too.
-    fn basis_with(&self, term: &Term, most: usize) -> Option<SmallVec<[u64; 6]>> {
+    fn basis_with(&self, term: &PendingPhase, most: usize) -> Option<SmallVec<[u64; 6]>> {
         let covers = self.conditions.iter().all(|condition| term.plain_factors().contains(condition));
-        if !covers || !matches!(self.action, Action::Turns(_)) {
+        if !covers || !matches!(self.action, LoopAction::Rotations(_)) {
             return None;
         }
         let mut basis = self.basis.clone();
@@ -118,15 +118,15 @@ impl Draft {
 pub(super) struct Drafter<'a> {
     pub frame: Frame,
     pub stage: usize,
-    geometry: &'a Geometry,
+    geometry: &'a LaneLayout,
     table_bits: usize,
-    drafts: Vec<Draft>,
-    pending: Vec<Term>,
+    drafts: Vec<LoopDraft>,
+    pending: Vec<PendingPhase>,
 }
 
 impl<'a> Drafter<'a> {
-    pub fn new(geometry: &'a Geometry, live: usize) -> Self {
-        // Filling a table must cost little beside the sweep that uses it.
+    pub fn new(geometry: &'a LaneLayout, live: usize) -> Self {
+        // Filling a table must cost little beside the loop that uses it.
         let table_bits = (live - geometry.lane_qubits).saturating_sub(4).clamp(MOST_TABLE_FACTORS, 6);
         let frame = Frame::new(geometry.lane_qubits, live);
         Self { frame, stage: 0, geometry, table_bits, drafts: Vec::new(), pending: Vec::new() }
@@ -135,14 +135,16 @@ impl<'a> Drafter<'a> {
     pub fn add(&mut self, op: &Op) {
         match op {
             Op::Phase(terms) => self.hold(terms, Condition::ALWAYS),
-            Op::Turn(turn) => {
-                let upper = turn.controls.and(Condition::ones(1 << turn.target));
-                self.hold(&turn.before, upper);
-                self.turn(turn);
-                self.hold(&turn.after, upper);
+            Op::Rotation(rotation) => {
+                let upper = rotation.controls.and(Condition::ones(1 << rotation.target));
+                self.hold(&rotation.before, upper);
+                self.rotation(rotation);
+                self.hold(&rotation.after, upper);
             }
-            Op::Flip(flip) if self.frame.fold(*flip) => {}
-            Op::Flip(Flip { target, controls }) => self.alone(Action::Flip, &[*target], *controls),
+            Op::ControlledX(cx) if self.frame.fold(*cx) => {}
+            Op::ControlledX(ControlledX { target, controls }) => {
+                self.alone(LoopAction::ControlledX, &[*target], *controls)
+            }
             Op::Dense(Dense { targets: [a, b], matrix }) => {
                 // Lanes are the lowest positions, so the higher target goes first.
                 let (targets, matrix) = match a > b {
@@ -151,13 +153,13 @@ impl<'a> Drafter<'a> {
                         ([*b, *a], Arc::new([0, 2, 1, 3].map(|row| [0, 2, 1, 3].map(|at| matrix[row][at]))))
                     }
                 };
-                self.alone(Action::Dense(matrix), &targets, Condition::ALWAYS);
+                self.alone(LoopAction::Dense(matrix), &targets, Condition::ALWAYS);
             }
         }
     }
 
-    pub fn finish(mut self) -> (Vec<Draft>, Frame) {
-        self.drafts.push(self.draft(Action::Turns(SmallVec::new()), Condition::ALWAYS));
+    pub fn finish(mut self) -> (Vec<LoopDraft>, Frame) {
+        self.drafts.push(self.draft(LoopAction::Rotations(SmallVec::new()), Condition::ALWAYS));
         std::mem::take(&mut self.pending).into_iter().for_each(|term| self.place(term));
         self.drafts.retain(|draft| !draft.is_empty());
         (self.drafts, self.frame)
@@ -194,25 +196,25 @@ impl<'a> Drafter<'a> {
                 }
             }
             let reads = (controls.mask | support.parity) & lane_qubits;
-            self.pending.push(Term { factors, lanes, opposed, reads, angle });
+            self.pending.push(PendingPhase { factors, lanes, opposed, reads, angle });
         }
     }
 
-    fn draft(&self, action: Action, controls: Condition) -> Draft {
+    fn draft(&self, action: LoopAction, controls: Condition) -> LoopDraft {
         let (conditions, lanes) = self.split(controls);
         let (axes, lane_targets, basis, terms) = Default::default();
-        Draft { stage: self.stage, action, axes, lane_targets, conditions, lanes, basis, terms }
+        LoopDraft { stage: self.stage, action, axes, lane_targets, conditions, lanes, basis, terms }
     }
 
     /// The targets across and within vectors, and the waiting phases that must come before them.
-    fn approach(&mut self, targets: &[u8]) -> (Axes, LaneTargets, SmallVec<[Term; 4]>) {
+    fn approach(&mut self, targets: &[u8]) -> (Axes, LaneTargets, SmallVec<[PendingPhase; 4]>) {
         let axes: Axes = targets.iter().filter_map(|target| self.frame.axis(*target)).collect();
         let lanes: LaneTargets = targets[axes.len()..].iter().map(|target| 1 << target).collect();
         let due = self.pending.extract_if(.., |term| !term.commutes(&axes, &lanes)).collect();
         (axes, lanes, due)
     }
 
-    fn alone(&mut self, action: Action, targets: &[u8], controls: Condition) {
+    fn alone(&mut self, action: LoopAction, targets: &[u8], controls: Condition) {
         let (axes, lane_targets, due) = self.approach(targets);
         self.drafts.push(self.draft(action, controls));
         due.into_iter().for_each(|term| self.place(term));
@@ -221,34 +223,38 @@ impl<'a> Drafter<'a> {
         }
     }
 
-    fn turn(&mut self, turn: &Turn) {
-        let (axes, lane_targets, due) = self.approach(&[turn.target]);
-        let joins = turn.controls == Condition::ALWAYS
+    fn rotation(&mut self, rotation: &Rotation) {
+        let (axes, lane_targets, due) = self.approach(&[rotation.target]);
+        let joins = rotation.controls == Condition::ALWAYS
             && self.drafts.last().is_some_and(|last| {
                 self.has_room(last, &axes, &lane_targets)
                     && due.iter().all(|term| term.commutes(&last.axes, &last.lane_targets))
             });
         if !joins {
-            self.drafts.push(self.draft(Action::Turns(SmallVec::new()), turn.controls));
+            self.drafts.push(self.draft(LoopAction::Rotations(SmallVec::new()), rotation.controls));
         }
         due.into_iter().for_each(|term| self.place(term));
-        if let Some(Draft { action: Action::Turns(angles), axes: across, lane_targets: within, .. }) =
-            self.drafts.last_mut()
+        if let Some(LoopDraft {
+            action: LoopAction::Rotations(angles),
+            axes: across,
+            lane_targets: within,
+            ..
+        }) = self.drafts.last_mut()
         {
-            angles.insert(if axes.is_empty() { angles.len() } else { across.len() }, turn.angle);
+            angles.insert(if axes.is_empty() { angles.len() } else { across.len() }, rotation.angle);
             across.extend(axes);
             within.extend(lane_targets);
         }
     }
 
-    /// Whether a sweep can take one more turn, which must commute with those that it has.
-    fn has_room(&self, draft: &Draft, axes: &[Axis], lane_targets: &[u8]) -> bool {
+    /// Whether a loop can take one more rotation, which must commute with those that it has.
+    fn has_room(&self, draft: &LoopDraft, axes: &[Axis], lane_targets: &[u8]) -> bool {
         let most = match draft.lane_targets.len() + lane_targets.len() {
-            0 => MOST_TURNS,
-            _ => MOST_TURNS_BESIDE_LANES,
+            0 => MOST_ROTATIONS,
+            _ => MOST_ROTATIONS_BESIDE_LANES,
         };
         let independent = |a: &Axis, b: &Axis| !a.value.sees(b.direction) && !b.value.sees(a.direction);
-        matches!(draft.action, Action::Turns(_))
+        matches!(draft.action, LoopAction::Rotations(_))
             && draft.stage == self.stage
             && (draft.conditions.is_empty() && draft.lanes == self.geometry.all_lanes())
             && draft.axes.len() + axes.len() <= most
@@ -256,8 +262,8 @@ impl<'a> Drafter<'a> {
             && lane_targets.iter().all(|target| !draft.lane_targets.contains(target))
     }
 
-    /// Applies a term no later than the start of the last sweep.
-    fn place(&mut self, term: Term) {
+    /// Applies a term no later than the start of the last loop.
+    fn place(&mut self, term: PendingPhase) {
         let reachable = (self.drafts.iter().enumerate().rev().take(LOOK_BACK))
             .take_while(|(_, draft)| term.commutes(&draft.axes, &draft.lane_targets));
         let offers = reachable.filter_map(|(at, draft)| {
@@ -269,7 +275,7 @@ impl<'a> Drafter<'a> {
             .filter(|((new, _), at, _)| !(rare && *new && self.drafts[*at].conditions.is_empty()))
             .min_by_key(|offer| offer.0);
         let (at, basis) = best.map(|(_, at, basis)| (at, basis)).unwrap_or_else(|| {
-            let mut draft = self.draft(Action::Turns(SmallVec::new()), Condition::ALWAYS);
+            let mut draft = self.draft(LoopAction::Rotations(SmallVec::new()), Condition::ALWAYS);
             if rare {
                 draft.conditions = term.plain_factors().into();
             }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::adapter::Kind;
 use super::clock::{self, Clock};
-use super::device::Device;
+use super::device::OpenDevice;
 use super::pipelines::Pipeline;
 use super::workspace::Workspace;
 use crate::backend::wgsl::{Buffer, Launch, PARAMETER_BYTES, SHARED_VALUE_BYTES};
@@ -25,7 +25,7 @@ const MOST_IN_FLIGHT: usize = 2;
 const TRANSFER_BYTES: u64 = 32 << 20;
 /// The staging buffer starts with the count of stamps, padded so that what follows stays aligned.
 const STAMP_BYTES: u64 = 16;
-/// How many times a session that ends early waits for what it has submitted.
+/// How many times a stream that ends early waits for what it has submitted.
 const LAST_WAITS: usize = 10;
 
 /// A part of a buffer, and where it goes in [`Buffer::Staging`].
@@ -37,8 +37,8 @@ struct Transfer {
     to: u64,
 }
 
-pub(super) struct Session<'a> {
-    device: &'static Device,
+pub(super) struct CommandStream<'a> {
+    device: &'static OpenDevice,
     monitor: &'a dyn Monitor,
     workspace: Workspace,
     /// Whether every submission has been seen to finish.
@@ -56,9 +56,9 @@ pub(super) struct Session<'a> {
     share_of_work: f64,
 }
 
-impl<'a> Session<'a> {
+impl<'a> CommandStream<'a> {
     /// Waits for the device's workspace. `job` tells whose buffers it leaves behind.
-    pub fn begin(device: &'static Device, job: u64, monitor: &'a dyn Monitor) -> Result<Self> {
+    pub fn begin(device: &'static OpenDevice, job: u64, monitor: &'a dyn Monitor) -> Result<Self> {
         let clock = monitor.is_profiling().then(|| Clock::new(device));
         let mut workspace = device.borrow_workspace(monitor)?;
         workspace.job = job;
@@ -79,11 +79,11 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn device(&self) -> &'static Device {
+    pub fn device(&self) -> &'static OpenDevice {
         self.device
     }
 
-    /// These buffers, and the session's own for reading up to `read` bytes at a time.
+    /// These buffers, and the stream's own for reading up to `read` bytes at a time.
     pub fn needs(sizes: &[(Buffer, u64)], read: u64) -> Vec<(Buffer, u64)> {
         let own = [
             (Buffer::SharedValues, SHARED_VALUE_BYTES),
@@ -210,7 +210,7 @@ impl<'a> Session<'a> {
 
     /// Hands the timings of the device's work to the monitor.
     pub fn report_timings(&mut self) -> Result<()> {
-        // Without its clock, the session does not time this read.
+        // Without its clock, the stream does not time this read.
         let Some(mut clock) = self.clock.take_if(|clock| clock.used_bytes() > 0) else { return Ok(()) };
         let pending = (std::mem::take(&mut self.pending), std::mem::take(&mut self.pending_work));
         let ticks = self.read(&[(Buffer::Timestamps, clock.used_bytes())]);
@@ -343,7 +343,7 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for CommandStream<'_> {
     fn drop(&mut self) {
         if !self.is_settled || self.device.is_lost() {
             self.release();

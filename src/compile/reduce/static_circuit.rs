@@ -19,7 +19,7 @@ pub(crate) enum BitSource {
     Measured(Qubit),
 }
 
-pub(crate) struct Straight<'c> {
+pub(crate) struct StaticCircuit<'c> {
     pub(super) circuit: &'c Circuit,
     pub(super) gates: Vec<Listed<'c>>,
     operands: Vec<Operand>,
@@ -46,10 +46,10 @@ enum Use {
     Measured,
 }
 
-impl<'c> Straight<'c> {
+impl<'c> StaticCircuit<'c> {
     /// The straight run, or what makes the circuit dynamic.
     pub fn of(circuit: &'c Circuit) -> Result<Self, String> {
-        let mut straight = Self {
+        let mut this = Self {
             circuit,
             gates: Vec::new(),
             operands: Vec::new(),
@@ -60,9 +60,9 @@ impl<'c> Straight<'c> {
             unrolled: 0,
         };
         for (origin, instruction) in circuit.body.iter().enumerate() {
-            straight.add(origin, instruction)?;
+            this.add(origin, instruction)?;
         }
-        Ok(straight)
+        Ok(this)
     }
 
     pub(super) fn operands(&self, gate: u32) -> &[Operand] {

@@ -5,25 +5,23 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rayon::ThreadPool;
-
 use crate::backend::Monitor;
 use crate::support::error::{Error, Result};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
 
 /// A pool of this many threads, or `None` if none can be had, in which case the caller works alone.
-pub(super) fn helpers(count: usize) -> Option<Arc<ThreadPool>> {
+pub(super) fn helpers(count: usize) -> Option<Arc<rayon::ThreadPool>> {
     // Pools are never dropped: a forked child inherits them without their threads, and makes its own.
-    static POOLS: Mutex<Vec<(u32, usize, Arc<ThreadPool>)>> = Mutex::new(Vec::new());
+    static POOLS: Mutex<Vec<(u32, usize, Arc<rayon::ThreadPool>)>> = Mutex::new(Vec::new());
     let process = std::process::id();
     let mut pools = POOLS.try_lock().ok()?;
-    if !pools.iter().any(|pool| (pool.0, pool.1) == (process, count)) {
+    if !pools.iter().any(|helpers| (helpers.0, helpers.1) == (process, count)) {
         let builder =
             rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|index| format!("qcc-{index}"));
         pools.push((process, count, Arc::new(builder.build().ok()?)));
     }
-    pools.iter().find(|pool| (pool.0, pool.1) == (process, count)).map(|pool| pool.2.clone())
+    pools.iter().find(|helpers| (helpers.0, helpers.1) == (process, count)).map(|helpers| helpers.2.clone())
 }
 
 /// How far one call has come.
@@ -40,16 +38,16 @@ impl Progress {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Crew<'a> {
-    pub helpers: Option<&'a ThreadPool>,
+pub(super) struct ThreadPool<'a> {
+    pub helpers: Option<&'a rayon::ThreadPool>,
     pub progress: &'a Progress,
     /// With the time of the last report. Only the calling thread has it.
     pub monitor: Option<(&'a dyn Monitor, &'a Cell<Instant>)>,
 }
 
-impl Crew<'_> {
+impl ThreadPool<'_> {
     pub fn size(&self) -> usize {
-        self.helpers.map_or(1, |pool| pool.current_num_threads() + 1)
+        self.helpers.map_or(1, |helpers| helpers.current_num_threads() + 1)
     }
 
     /// Counts finished work, and fails if the call has been stopped.
@@ -64,15 +62,15 @@ impl Crew<'_> {
         if self.progress.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    /// The result of each item, in order. Each thread makes one workspace, and gets a crew of itself alone.
+    /// The result of each item, in order. Each thread makes one workspace, and gets a thread pool of itself alone.
     pub fn map<W, R: Send>(
         &self,
         items: usize,
         workspace: impl Fn() -> Result<W> + Sync,
-        work: impl Fn(&mut W, usize, &Crew<'_>) -> Result<R> + Sync,
+        work: impl Fn(&mut W, usize, &ThreadPool<'_>) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items)));
-        self.each_member(items, &|crew| {
+        self.each_member(items, &|pool| {
             let mut own = None;
             for item in std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|item| *item < items)
             {
@@ -80,7 +78,7 @@ impl Crew<'_> {
                     Some(space) => space,
                     None => own.insert(workspace()?),
                 };
-                let result = work(space, item, crew)?;
+                let result = work(space, item, pool)?;
                 results.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push((item, result));
             }
             Ok(())
@@ -91,9 +89,9 @@ impl Crew<'_> {
     }
 
     /// Runs `task` on up to `most` threads. The first error stops them all.
-    fn each_member(&self, most: usize, task: &(dyn Fn(&Crew<'_>) -> Result<()> + Sync)) -> Result<()> {
-        let alone = Crew { helpers: None, ..*self };
-        let Some(pool) = self.helpers.filter(|_| most > 1) else { return task(&alone) };
+    fn each_member(&self, most: usize, task: &(dyn Fn(&ThreadPool<'_>) -> Result<()> + Sync)) -> Result<()> {
+        let alone = ThreadPool { helpers: None, ..*self };
+        let Some(helpers) = self.helpers.filter(|_| most > 1) else { return task(&alone) };
         let (progress, failure, busy) = (self.progress, std::sync::OnceLock::new(), AtomicUsize::new(0));
         let note = |outcome: Result<()>| {
             if let Err(error) = outcome {
@@ -102,12 +100,12 @@ impl Crew<'_> {
             }
         };
         let caller = std::thread::current();
-        pool.in_place_scope(|scope| {
+        helpers.in_place_scope(|scope| {
             for _ in 1..self.size().min(most) {
                 scope.spawn(|_| {
                     busy.fetch_add(1, Relaxed);
                     let _leaving = Leaving(&busy, &caller);
-                    note(task(&Crew { helpers: None, progress, monitor: None }));
+                    note(task(&ThreadPool { helpers: None, progress, monitor: None }));
                 });
             }
             note(task(&alone));

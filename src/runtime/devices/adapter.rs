@@ -44,7 +44,7 @@ pub(super) trait Tiered: Executable {
     fn tier(&self) -> Tier;
 }
 
-pub(super) struct Card {
+pub(super) struct Adapter {
     /// `gpu:N`.
     pub id: String,
     pub facts: Facts,
@@ -57,7 +57,7 @@ pub(super) struct Card {
     copy_rate: OnceLock<f64>,
 }
 
-impl Card {
+impl Adapter {
     pub fn new(index: usize, facts: Facts, driver: Box<dyn Driver>, cache: Option<PathBuf>) -> Self {
         let id = format!("gpu:{index}");
         Self {
@@ -157,64 +157,64 @@ impl Card {
 }
 
 /// This machine's adapters. The first call loads the drivers.
-pub(super) fn installed() -> Result<Vec<Arc<Card>>> {
-    static CARDS: OnceLock<Vec<Arc<Card>>> = OnceLock::new();
-    let adapters = gpu::adapters()?;
-    let card = |(index, adapter): (usize, &'static gpu::Adapter)| {
-        Arc::new(Card::new(index, Facts::of(adapter), Box::new(adapter), cache::folder()))
+pub(super) fn installed() -> Result<Vec<Arc<Adapter>>> {
+    static ADAPTERS: OnceLock<Vec<Arc<Adapter>>> = OnceLock::new();
+    let gpus = gpu::adapters()?;
+    let adapter = |(index, gpu): (usize, &'static gpu::Gpu)| {
+        Arc::new(Adapter::new(index, Facts::of(gpu), Box::new(gpu), cache::folder()))
     };
-    Ok(CARDS.get_or_init(|| adapters.iter().enumerate().map(card).collect()).clone())
+    Ok(ADAPTERS.get_or_init(|| gpus.iter().enumerate().map(adapter).collect()).clone())
 }
 
 impl Facts {
-    pub fn of(adapter: &gpu::Adapter) -> Self {
+    pub fn of(gpu: &gpu::Gpu) -> Self {
         Self {
-            name: adapter.name.clone(),
-            kind: adapter.kind,
-            backend: adapter.backend,
-            vendor: adapter.vendor,
-            model: adapter.device,
-            driver: adapter.driver.clone(),
-            pci_bus_id: adapter.pci_bus_id.clone(),
-            uuid: adapter.uuid,
-            limits: adapter.limits,
-            has_f64: adapter.has_f64,
+            name: gpu.name.clone(),
+            kind: gpu.kind,
+            backend: gpu.backend,
+            vendor: gpu.vendor,
+            model: gpu.device,
+            driver: gpu.driver.clone(),
+            pci_bus_id: gpu.pci_bus_id.clone(),
+            uuid: gpu.uuid,
+            limits: gpu.limits,
+            has_f64: gpu.has_f64,
         }
     }
 }
 
-impl Driver for &'static gpu::Adapter {
+impl Driver for &'static gpu::Gpu {
     fn memory(&self) -> u64 {
-        gpu::Adapter::memory(self)
+        gpu::Gpu::memory(self)
     }
 
     fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize {
-        gpu::Adapter::largest_circuit(self, precision, gradients)
+        gpu::Gpu::largest_circuit(self, precision, gradients)
     }
 
     fn open(&self, cache: Option<&Path>) -> Result<()> {
-        gpu::Adapter::open(self, cache)
+        gpu::Gpu::open(self, cache)
     }
 
     fn is_open(&self) -> bool {
-        gpu::Adapter::is_open(self)
+        gpu::Gpu::is_open(self)
     }
 
     fn copy_rate(&self) -> Result<f64> {
-        gpu::Adapter::copy_rate(self)
+        gpu::Gpu::copy_rate(self)
     }
 
     fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>> {
-        Ok(gpu::Adapter::compile(self, job, settings)?)
+        Ok(gpu::Gpu::compile(self, job, settings)?)
     }
 }
 
-impl Tiered for gpu::Compiled {
+impl Tiered for gpu::GpuExecutable {
     fn promote(&self) {
-        gpu::Compiled::promote(self);
+        gpu::GpuExecutable::promote(self);
     }
 
     fn tier(&self) -> Tier {
-        gpu::Compiled::tier(self)
+        gpu::GpuExecutable::tier(self)
     }
 }

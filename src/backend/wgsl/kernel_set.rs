@@ -9,21 +9,21 @@ use super::kernel::Kernel;
 use super::launch::{Buffer, Cost, Launch};
 use super::limits::{FIXED_STAGE, Geometry, Limits, Settings};
 use super::marginal::Marginal;
-use super::survey::{self, Survey};
-use super::sweep::Sweep;
-use super::table::{self, Code, Table};
+use super::measurement::{self, MeasurementGroup};
+use super::table::{self, Opcode, Table};
+use super::thread::ThreadCode;
 use super::tiled::{Access, Tiled};
 use super::tools::Tools;
-use super::values::{Block, Values};
+use super::values::{Coefficients, ValueRange};
 use super::{generated, plain};
 use crate::backend::Step;
 use crate::compile::schedule;
-use crate::ir::job::{Condition, Job, Probe};
+use crate::ir::job::{Condition, Job, ObservableTerm};
 use crate::ir::plan::{AngleId, Plan};
 use crate::support::bits::move_bits;
 use crate::support::error::Result;
 
-/// Marginals of up to this many qubits become projectors, which share their sweep with the other probes.
+/// Marginals of up to this many qubits become projectors, which share their sweep with the other terms.
 const PROJECTED_QUBITS: usize = 4;
 
 /// A plan, with the sizes that it was made for.
@@ -49,52 +49,55 @@ pub(super) enum Routine {
 }
 
 #[derive(Debug)]
-pub(crate) struct Blueprint {
+pub(crate) struct KernelSet {
     pub plan: Arc<Plan>,
     pub(super) geometry: Geometry,
     pub(super) table: Table,
-    pub(super) values: Values,
+    pub(super) values: Coefficients,
     pub(super) tools: Tools,
     pub(super) forward: Vec<Routine>,
     /// Their values, which tell the sign that the shears leave on the state.
-    pub(super) forward_values: Block,
+    pub(super) forward_values: ValueRange,
     pub(super) backward: Vec<Tiled>,
     /// Sums the norm alone, into slot 0.
     pub(super) norm: Tiled,
     pub(super) expect: Vec<Tiled>,
     pub(super) observe: Vec<Tiled>,
     pub(super) marginals: Vec<Marginal>,
-    /// For each slot of the sums after the norm's: the probe's place in the readout, and its sign.
-    pub(super) probes: Vec<(usize, f64)>,
+    /// For each slot of the sums after the norm's: the term's place in the readout, and its sign.
+    pub(super) terms: Vec<(usize, f64)>,
     /// For each slot after those: the angle, and the factor that makes the sum its gradient.
     pub(super) gradients: Vec<(AngleId, f64)>,
 }
 
-impl Blueprint {
+impl KernelSet {
     /// `varying` says of each column whether it may differ between samples.
     pub fn new(layout: &Layout, varying: Vec<bool>) -> Self {
         let Layout { plan, geometry } = layout;
-        let values = Values::new(varying, geometry.precision);
+        let values = Coefficients::new(varying, geometry.precision);
         // No table entry may be at 0, which stands for none.
         let mut builder =
-            Builder { plan, geometry, table: vec![[0; 4]], values, kernels: FxHashMap::default() };
+            KernelSetBuilder { plan, geometry, table: vec![[0; 4]], values, kernels: FxHashMap::default() };
 
-        let (probes, places, marginals) = readout(plan, geometry);
-        let (surveys, order) = survey::surveys(&probes, geometry, &mut builder.table);
-        let norm = builder.expect(&Survey { slots: 0..1, ..surveys[0].clone() });
-        let expect = surveys.iter().map(|survey| builder.expect(survey)).collect();
-        let observed = surveys.iter().filter(|_| plan.first_backward_pass.is_some());
-        let observe = observed.map(|survey| builder.observe(survey, order.len())).collect();
+        let (terms, places, marginals) = readout(plan, geometry);
+        let (measurement_groups, order) =
+            measurement::measurement_groups(&terms, geometry, &mut builder.table);
+        let norm = builder.expect(&MeasurementGroup { slots: 0..1, ..measurement_groups[0].clone() });
+        let expect =
+            measurement_groups.iter().map(|measurement_group| builder.expect(measurement_group)).collect();
+        let observed = measurement_groups.iter().filter(|_| plan.first_backward_pass.is_some());
+        let observe =
+            observed.map(|measurement_group| builder.observe(measurement_group, order.len())).collect();
 
         let forward: Vec<Routine> = (0..plan.passes.len()).flat_map(|index| builder.forward(index)).collect();
         let forward_values =
-            Block { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
+            ValueRange { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
         let mut gradients = Vec::new();
         let undo = |index| {
-            let sweep = Sweep::new(plan, index, true, geometry, &mut builder.values);
+            let pass_code = ThreadCode::new(plan, index, true, geometry, &mut builder.values);
             let first_slot = order.len() + gradients.len();
-            gradients.extend(&sweep.gradients);
-            builder.sweep(&sweep, Step::BackwardPass(index), first_slot)
+            gradients.extend(&pass_code.gradients);
+            builder.pass_code(&pass_code, Step::BackwardPass(index), first_slot)
         };
         let backward =
             (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev().map(undo).collect();
@@ -112,9 +115,9 @@ impl Blueprint {
             expect,
             observe,
             marginals,
-            probes: order[1..]
+            terms: order[1..]
                 .iter()
-                .map(|&number| (places[number - 1], survey::sign(&probes[number])))
+                .map(|&number| (places[number - 1], measurement::sign(&terms[number])))
                 .collect(),
             gradients,
         }
@@ -131,10 +134,10 @@ impl Blueprint {
     }
 }
 
-/// The identity and then the probes to sum, the readout's place for each after the first, and the large marginals.
-fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<Probe>, Vec<usize>, Vec<Marginal>) {
-    let mut probes = [&[Probe::default()], &plan.readout.probes[..]].concat();
-    let mut at = plan.readout.probes.len();
+/// The identity and then the terms to sum, the readout's place for each after the first, and the large marginals.
+fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<ObservableTerm>, Vec<usize>, Vec<Marginal>) {
+    let mut terms = [&[ObservableTerm::default()], &plan.readout.terms[..]].concat();
+    let mut at = plan.readout.terms.len();
     let (mut places, mut marginals): (Vec<usize>, _) = ((0..at).collect(), Vec::new());
     for positions in &plan.readout.marginals {
         let positions: Vec<u8> = positions.iter().map(|&position| position as u8).collect();
@@ -142,7 +145,7 @@ fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<Probe>, Vec<usize>, Vec<Mar
         if positions.len() <= PROJECTED_QUBITS {
             let projector =
                 |outcome| Condition { mask: mask_of(&positions), value: move_bits(outcome, &positions) };
-            probes.extend((0..outcomes as u64).map(|outcome| Probe {
+            terms.extend((0..outcomes as u64).map(|outcome| ObservableTerm {
                 projector: projector(outcome),
                 x: 0,
                 z: 0,
@@ -153,7 +156,7 @@ fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<Probe>, Vec<usize>, Vec<Mar
         }
         at += outcomes;
     }
-    (probes, places, marginals)
+    (terms, places, marginals)
 }
 
 /// What tells one job's fixed kernels apart. The numbers count the shards that a launch binds.
@@ -162,24 +165,24 @@ enum Fixed {
     Table { backward: bool, shards: usize },
     Expect(usize),
     Observe(usize),
-    Plain { code: Code, has_own: bool },
+    Plain { code: Opcode, has_own: bool },
 }
 
-struct Builder<'a> {
+struct KernelSetBuilder<'a> {
     plan: &'a Plan,
     geometry: &'a Geometry,
     table: Table,
-    values: Values,
+    values: Coefficients,
     kernels: FxHashMap<Fixed, Arc<Kernel>>,
 }
 
-impl Builder<'_> {
+impl KernelSetBuilder<'_> {
     fn fixed(&mut self, which: Fixed, make: impl FnOnce(&Geometry) -> Arc<Kernel>) -> Arc<Kernel> {
         self.kernels.entry(which).or_insert_with(|| make(self.geometry)).clone()
     }
 
     /// Points a launch at the values of its pass.
-    fn reading(&self, block: &Block, launch: Launch) -> Launch {
+    fn reading(&self, block: &ValueRange, launch: Launch) -> Launch {
         let shared_offset = (block.shared.start * self.geometry.precision.amplitude_bytes()) as u32;
         Launch { shared_offset, ..launch.set("own_at", block.own.start) }
     }
@@ -189,8 +192,8 @@ impl Builder<'_> {
         let is_plain = !geometry.target.optimize;
         let gates = is_plain.then(|| plain::gates(plan, &plan.passes[index], geometry, &mut self.values));
         let Some(gates) = gates.flatten() else {
-            let sweep = Sweep::new(plan, index, false, geometry, &mut self.values);
-            return vec![Routine::Tiled(self.sweep(&sweep, step, 0))];
+            let pass_code = ThreadCode::new(plan, index, false, geometry, &mut self.values);
+            return vec![Routine::Tiled(self.pass_code(&pass_code, step, 0))];
         };
         let block = self.values.end_block();
         let routine = |gate: &plain::PlainGate| {
@@ -208,22 +211,22 @@ impl Builder<'_> {
         gates.iter().map(routine).collect()
     }
 
-    fn sweep(&mut self, sweep: &Sweep, step: Step, first_slot: usize) -> Tiled {
+    fn pass_code(&mut self, pass_code: &ThreadCode, step: Step, first_slot: usize) -> Tiled {
         let block = self.values.end_block();
-        let amplitudes = ((sweep.states() * sweep.registers()) as u64) << sweep.tiling.team_bits;
-        let mut cost = Cost { traffic: 2 * amplitudes, arithmetic: amplitudes * sweep.arithmetic() };
+        let amplitudes = ((pass_code.states() * pass_code.registers()) as u64) << pass_code.tiling.team_bits;
+        let mut cost = Cost { traffic: 2 * amplitudes, arithmetic: amplitudes * pass_code.arithmetic() };
         let (kernel, others, parameters): (_, &[Buffer], _) = if self.geometry.generated {
-            (generated::kernel(sweep, self.geometry), &[Buffer::OwnValues], Vec::new())
+            (generated::kernel(pass_code, self.geometry), &[Buffer::OwnValues], Vec::new())
         } else {
             // Decoding the table costs more than the arithmetic does.
             cost.arithmetic *= 4;
-            let which = Fixed::Table { backward: sweep.backward, shards: sweep.tiling.bound.len() };
-            let kernel = self.fixed(which, |geometry| table::kernel(sweep, geometry));
-            (kernel, &[Buffer::OwnValues, Buffer::Table], table::describe(sweep, &mut self.table))
+            let which = Fixed::Table { backward: pass_code.backward, shards: pass_code.tiling.bound.len() };
+            let kernel = self.fixed(which, |geometry| table::kernel(pass_code, geometry));
+            (kernel, &[Buffer::OwnValues, Buffer::Table], table::describe(pass_code, &mut self.table))
         };
-        let sums = first_slot..first_slot + sweep.gradients.len();
-        let access = Access { states: sweep.states(), others, sums, cost };
-        Tiled::new(&kernel, &sweep.tiling, access, step, self.geometry).with(|launch| {
+        let sums = first_slot..first_slot + pass_code.gradients.len();
+        let access = Access { states: pass_code.states(), others, sums, cost };
+        Tiled::new(&kernel, &pass_code.tiling, access, step, self.geometry).with(|launch| {
             self.reading(
                 &block,
                 parameters.into_iter().fold(launch, |launch, (name, value)| launch.set(name, value)),
@@ -231,38 +234,50 @@ impl Builder<'_> {
         })
     }
 
-    fn survey(&self, kernel: &Arc<Kernel>, survey: &Survey, mut access: Access<'_>) -> Tiled {
-        let amplitudes = 1 << (survey.tiling.team_bits + FIXED_STAGE);
+    fn measurement_group(
+        &self,
+        kernel: &Arc<Kernel>,
+        measurement_group: &MeasurementGroup,
+        mut access: Access<'_>,
+    ) -> Tiled {
+        let amplitudes = 1 << (measurement_group.tiling.team_bits + FIXED_STAGE);
         let traffic = amplitudes * (2 * access.states as u64 - 1);
-        access.cost = Cost { traffic, arithmetic: amplitudes * 24 * survey.slots.len() as u64 };
-        Tiled::new(kernel, &survey.tiling, access, Step::Readout, self.geometry).with(|launch| {
+        access.cost = Cost { traffic, arithmetic: amplitudes * 24 * measurement_group.slots.len() as u64 };
+        Tiled::new(kernel, &measurement_group.tiling, access, Step::Readout, self.geometry).with(|launch| {
             launch
-                .set("columns_at", survey.columns_at)
-                .set("probes_at", survey.probes_at)
-                .set("probes", survey.slots.len())
+                .set("columns_at", measurement_group.columns_at)
+                .set("terms_at", measurement_group.terms_at)
+                .set("terms", measurement_group.slots.len())
         })
     }
 
-    fn expect(&mut self, survey: &Survey) -> Tiled {
-        let tiling = &survey.tiling;
-        let kernel =
-            self.fixed(Fixed::Expect(tiling.bound.len()), |geometry| survey::expect_kernel(tiling, geometry));
-        let access =
-            Access { states: 1, others: &[Buffer::Table], sums: survey.slots.clone(), cost: Cost::default() };
-        self.survey(&kernel, survey, access)
+    fn expect(&mut self, measurement_group: &MeasurementGroup) -> Tiled {
+        let tiling = &measurement_group.tiling;
+        let kernel = self.fixed(Fixed::Expect(tiling.bound.len()), |geometry| {
+            measurement::expect_kernel(tiling, geometry)
+        });
+        let access = Access {
+            states: 1,
+            others: &[Buffer::Table],
+            sums: measurement_group.slots.clone(),
+            cost: Cost::default(),
+        };
+        self.measurement_group(&kernel, measurement_group, access)
     }
 
-    fn observe(&mut self, survey: &Survey, slots: usize) -> Tiled {
-        let tiling = &survey.tiling;
-        let kernel = self
-            .fixed(Fixed::Observe(tiling.bound.len()), |geometry| survey::observe_kernel(tiling, geometry));
+    fn observe(&mut self, measurement_group: &MeasurementGroup, slots: usize) -> Tiled {
+        let tiling = &measurement_group.tiling;
+        let kernel = self.fixed(Fixed::Observe(tiling.bound.len()), |geometry| {
+            measurement::observe_kernel(tiling, geometry)
+        });
         let access = Access {
             states: 2,
             others: &[Buffer::Table, Buffer::Weights],
             sums: 0..0,
             cost: Cost::default(),
         };
-        self.survey(&kernel, survey, access)
-            .with(|launch| launch.set("weights_at", survey.slots.start).set("weights_stride", slots))
+        self.measurement_group(&kernel, measurement_group, access).with(|launch| {
+            launch.set("weights_at", measurement_group.slots.start).set("weights_stride", slots)
+        })
     }
 }

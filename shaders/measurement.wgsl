@@ -1,10 +1,10 @@
 // A tile that is closed under the bit flips of many Pauli strings, so that one sweep serves them all.
 // An index is a pair: its address among the bound buffers, and its buffer's number in the state.
 
-struct Probe {
+struct ObservableTerm {
     // XOR of a slot gives its partner's.
     partner: u32,
-    // Whether the partners differ from those of the probe before.
+    // Whether the partners differ from those of the term before.
     starts_group: bool,
     // Whether it has an odd number of Ys.
     is_imaginary: bool,
@@ -29,9 +29,9 @@ fn load_tile() {
     workgroupBarrier();
 }
 
-fn probe_at(number: u32) -> Probe {
-    let head = table[launch.probes_at + 2u * number];
-    let projector = table[launch.probes_at + 2u * number + 1u];
+fn term_at(number: u32) -> ObservableTerm {
+    let head = table[launch.terms_at + 2u * number];
+    let projector = table[launch.terms_at + 2u * number + 1u];
     let signs = indices[0] & head.xy;
     let negative = (head.w >> 2u) ^ select(0u, 255u, is_odd(signs.x ^ signs.y));
     var selected = 255u;
@@ -40,15 +40,15 @@ fn probe_at(number: u32) -> Probe {
             selected ^= select(1u << index, 0u, all((indices[index] & projector.xy) == projector.zw));
         }
     }
-    return Probe(head.z, (head.w & 1u) != 0u, (head.w & 2u) != 0u, negative, selected);
+    return ObservableTerm(head.z, (head.w & 1u) != 0u, (head.w & 2u) != 0u, negative, selected);
 }
 
-fn partner_of(probe: Probe, index: u32) -> complex {
-    let found = amplitudes[(index * THREADS + here.thread) ^ probe.partner];
-    return select(found, complex(found.y, -found.x), probe.is_imaginary);
+fn partner_of(term: ObservableTerm, index: u32) -> complex {
+    let found = amplitudes[(index * THREADS + here.thread) ^ term.partner];
+    return select(found, complex(found.y, -found.x), term.is_imaginary);
 }
 
-fn with_sign(probe: Probe, index: u32, number: real) -> real {
-    let turned = select(number, -number, ((probe.negative >> index) & 1u) == 1u);
-    return select(real(), turned, ((probe.selected >> index) & 1u) == 1u);
+fn with_sign(term: ObservableTerm, index: u32, number: real) -> real {
+    let rotated = select(number, -number, ((term.negative >> index) & 1u) == 1u);
+    return select(real(), rotated, ((term.selected >> index) & 1u) == 1u);
 }

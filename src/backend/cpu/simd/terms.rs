@@ -1,16 +1,16 @@
 //! Expectations of Pauli strings, and the state that a weighted sum of them makes, a chunk at a time.
 //!
-//! The probes of a family differ only in their signs, so a Walsh-Hadamard transform serves them all at once.
+//! The terms of a group differ only in their signs, so a Walsh-Hadamard transform serves them all at once.
 
 use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 use super::tile::add;
 use super::vector::{Complex, Exchange, Vector, lanes, splat};
-use crate::backend::cpu::readout::{CHUNK, Family};
+use crate::backend::cpu::readout::{CHUNK, TermGroup};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::{bits, odd};
 
-/// With more members than this, a family repays the transform.
+/// With more members than this, a group repays the transform.
 const MOST_DIRECT: usize = 4;
 
 /// Adds the squared norm of each lane to `total`.
@@ -28,11 +28,11 @@ pub(super) fn weigh<S: Simd, T: Real>(simd: S, chunk: &[T], total: &mut [f64]) {
     add::<S, T>((sums[0] + sums[1]) + (sums[2] + sums[3]), 1.0, total);
 }
 
-/// Adds chunk number `chunk`'s share of each probe to its lanes of `totals`.
+/// Adds chunk number `chunk`'s share of each term to its lanes of `totals`.
 #[inline(always)]
 pub(super) fn measure<S: Simd, T: Real>(
     simd: S,
-    families: &[Family],
+    groups: &[TermGroup],
     state: &[T],
     chunk: usize,
     totals: &mut [f64],
@@ -41,42 +41,42 @@ pub(super) fn measure<S: Simd, T: Real>(
     let size = CHUNK.min(state.len() / (2 * lanes));
     let own = &state[chunk * size * 2 * lanes..][..size * 2 * lanes];
     let mut products = [zero; CHUNK];
-    for family in families {
+    for group in groups {
         // A chunk and its partner give conjugate terms, so one of them counts twice.
-        let partner = chunk ^ (family.x / CHUNK);
+        let partner = chunk ^ (group.x / CHUNK);
         if partner < chunk {
             continue;
         }
         let (other, exchange) =
-            (&state[partner * own.len()..][..own.len()], Exchange::new(simd, family.lane_x));
+            (&state[partner * own.len()..][..own.len()], Exchange::new(simd, group.lane_x));
         for (at, product) in products[..size].iter_mut().enumerate() {
             let bra = Complex::<S, T>::read(simd, own, at);
-            let [ket] = exchange.apply([Complex::read(simd, other, at ^ (family.x % CHUNK))]);
-            *product = if family.imaginary { bra.cross(ket, zero) } else { bra.dot(ket, zero) };
+            let [ket] = exchange.apply([Complex::read(simd, other, at ^ (group.x % CHUNK))]);
+            *product = if group.imaginary { bra.cross(ket, zero) } else { bra.dot(ket, zero) };
         }
-        for at in bits(family.excluded) {
+        for at in bits(group.excluded) {
             products[usize::from(at)] = zero;
         }
-        let direct = family.members.len() <= MOST_DIRECT;
+        let direct = group.members.len() <= MOST_DIRECT;
         if !direct {
             transform::<S, T>(&mut products[..size]);
         }
-        for member in family.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
+        for member in group.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
             let sum = match direct {
                 true => signed_sum::<S, T>(zero, &products[..size], member.z % CHUNK),
                 false => products[member.z % CHUNK],
             };
             let factor = sign(chunk & (member.z / CHUNK)) * if partner == chunk { 1.0 } else { 2.0 };
-            add::<S, T>(sum, factor, &mut totals[member.probe * lanes..]);
+            add::<S, T>(sum, factor, &mut totals[member.term * lanes..]);
         }
     }
 }
 
-/// Sets `lambda`, which is chunk number `chunk`, to the sum of each probe times its lanes of `weights` on `state`.
+/// Sets `lambda`, which is chunk number `chunk`, to the sum of each term times its lanes of `weights` on `state`.
 #[inline(always)]
 pub(super) fn observe<S: Simd, T: Real>(
     simd: S,
-    families: &[Family],
+    groups: &[TermGroup],
     weights: &[T],
     state: &[T],
     chunk: usize,
@@ -86,11 +86,11 @@ pub(super) fn observe<S: Simd, T: Real>(
     let size = lambda.len() / (2 * lanes);
     let mut factors = [zero; CHUNK];
     lambda.fill(T::default());
-    for family in families {
-        let direct = family.members.len() <= MOST_DIRECT;
+    for group in groups {
+        let direct = group.members.len() <= MOST_DIRECT;
         factors[..size].fill(zero);
-        for member in family.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
-            let weight = Vector::<S, T>::from_slice(simd, &weights[member.probe * lanes..][..lanes]);
+        for member in group.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
+            let weight = Vector::<S, T>::from_slice(simd, &weights[member.term * lanes..][..lanes]);
             let signed =
                 if odd((chunk & (member.z / CHUNK)) as u64) { [-weight, weight] } else { [weight, -weight] };
             if direct {
@@ -104,14 +104,14 @@ pub(super) fn observe<S: Simd, T: Real>(
         if !direct {
             transform::<S, T>(&mut factors[..size]);
         }
-        for at in bits(family.excluded) {
+        for at in bits(group.excluded) {
             factors[usize::from(at)] = zero;
         }
-        let other = &state[(chunk ^ (family.x / CHUNK)) * lambda.len()..][..lambda.len()];
-        let exchange = Exchange::new(simd, family.lane_x);
+        let other = &state[(chunk ^ (group.x / CHUNK)) * lambda.len()..][..lambda.len()];
+        let exchange = Exchange::new(simd, group.lane_x);
         for (at, factor) in factors[..size].iter().enumerate() {
-            let [ket] = exchange.apply([Complex::<S, T>::read(simd, other, at ^ (family.x % CHUNK))]);
-            let ket = if family.imaginary { Complex { re: ket.im, im: -ket.re } } else { ket };
+            let [ket] = exchange.apply([Complex::<S, T>::read(simd, other, at ^ (group.x % CHUNK))]);
+            let ket = if group.imaginary { Complex { re: ket.im, im: -ket.re } } else { ket };
             Complex::read(simd, lambda, at).plus(ket, *factor).write(lambda, at);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! X and CX gates only change this map, so they move no data.
 
-use crate::ir::plan::Flip;
+use crate::ir::plan::ControlledX;
 use crate::support::bits::{bits, odd};
 
 /// One bit that is an affine function of a load index.
@@ -67,8 +67,8 @@ impl Frame {
         self.axes(positions).fold(Form::default(), |sum, axis| sum.plus(axis.value))
     }
 
-    /// Takes in a flip if it is affine and involves no lane.
-    pub fn fold(&mut self, Flip { target, controls }: Flip) -> bool {
+    /// Takes in a controlled X if it is affine and involves no lane.
+    pub fn fold(&mut self, ControlledX { target, controls }: ControlledX) -> bool {
         let involved = controls.mask | 1 << target;
         if controls.mask.count_ones() > 1 || (involved.trailing_zeros() as usize) < self.lane_qubits {
             return false;

@@ -1,8 +1,8 @@
 //! A pass, in one direction, as the addresses and register operations of one thread.
 //!
-//! A thread loads its amplitudes, and works on them in rounds. Between rounds the team exchanges them
+//! A thread loads its amplitudes, and works on them in stages. Between stages the team exchanges them
 //! through workgroup memory. Each thread writes back to the slots that it read, so one barrier is
-//! enough, and the flips of `Stage::moves` only change where the next round looks.
+//! enough, and the controlled X gates of `Stage::moves` only change where the next stage looks.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -11,8 +11,8 @@ use super::bitwise::{Basis, Frame, combine, mask_of, packed, spread};
 use super::limits::{FIXED_STAGE, Geometry};
 use super::ops::{Lowering, Placement, RegisterOp};
 use super::tiling::Tiling;
-use super::values::Values;
-use crate::ir::plan::{AngleId, Flip, Op, Pass, Plan};
+use super::values::Coefficients;
+use crate::ir::plan::{AngleId, ControlledX, Op, Pass, Plan};
 use crate::support::bits::{bits, low_bits, move_bits};
 
 /// How many layouts of workgroup memory are tried in search of one without bank conflicts.
@@ -44,14 +44,14 @@ impl Address {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Round {
-    /// In workgroup memory, less the team's seat.
+pub(super) struct ThreadStage {
+    /// In workgroup memory, less the team's local tile.
     pub slots: Address,
     pub ops: Vec<RegisterOp>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Sweep {
+pub(super) struct ThreadCode {
     pub backward: bool,
     pub tiling: Tiling,
     /// Within the sample's state. The bits above a shard's own pick one of the bound shards.
@@ -62,21 +62,21 @@ pub(super) struct Sweep {
     /// An amplitude whose address has one of these bits is not written.
     pub unwritten: u32,
     /// Never empty.
-    pub rounds: Vec<Round>,
+    pub stages: Vec<ThreadStage>,
     /// For each of its sums: the angle, and the factor that makes the sum its gradient.
     pub gradients: Vec<(AngleId, f64)>,
 }
 
-/// A round before its threads are placed.
+/// A stage before its threads are placed.
 #[derive(Default)]
-struct Sketch<'a> {
-    moves: Vec<Flip>,
+struct UnplacedStage<'a> {
+    moves: Vec<ControlledX>,
     ops: Vec<&'a Op>,
     /// The positions that neighbouring threads must differ in, to touch global memory in whole runs.
     lanes: Vec<u8>,
 }
 
-impl Sketch<'_> {
+impl UnplacedStage<'_> {
     fn targets(&self) -> u64 {
         self.ops.iter().fold(0, |targets, op| targets | op.targets())
     }
@@ -84,8 +84,8 @@ impl Sketch<'_> {
     /// The targets, and enough other positions to fill the registers. Controls are cheapest there.
     fn held(&self, tile: u64, count: usize) -> u64 {
         let controls = self.ops.iter().fold(0, |controls, op| match op {
-            Op::Flip(flip) => controls | flip.controls.mask,
-            Op::Turn(turn) => controls | turn.controls.mask,
+            Op::ControlledX(cx) => controls | cx.controls.mask,
+            Op::Rotation(rotation) => controls | rotation.controls.mask,
             _ => controls,
         });
         let targets = self.targets();
@@ -95,12 +95,12 @@ impl Sketch<'_> {
     }
 }
 
-/// The rounds of a pass in the order that they run, and the moves after the last.
-fn sketches(pass: &Pass, backward: bool) -> (Vec<Sketch<'_>>, Vec<Flip>) {
-    let (mut rounds, mut moves) = (Vec::new(), Vec::new());
-    let mut close = |moves: &mut Vec<Flip>, ops: Vec<_>| {
+/// The stages of a pass in the order that they run, and the moves after the last.
+fn sketches(pass: &Pass, backward: bool) -> (Vec<UnplacedStage<'_>>, Vec<ControlledX>) {
+    let (mut stages, mut moves) = (Vec::new(), Vec::new());
+    let mut close = |moves: &mut Vec<ControlledX>, ops: Vec<_>| {
         if !ops.is_empty() {
-            rounds.push(Sketch { moves: std::mem::take(moves), ops, lanes: Vec::new() });
+            stages.push(UnplacedStage { moves: std::mem::take(moves), ops, lanes: Vec::new() });
         }
     };
     if backward {
@@ -114,7 +114,7 @@ fn sketches(pass: &Pass, backward: bool) -> (Vec<Sketch<'_>>, Vec<Flip>) {
             close(&mut moves, stage.ops.iter().collect());
         }
     }
-    (rounds, moves)
+    (stages, moves)
 }
 
 /// A pass's tile, padded for the smallest states.
@@ -135,42 +135,47 @@ impl Tile<'_> {
         index & low_bits(shard_bits) | packed(index, self.mask & !low_bits(shard_bits)) << shard_bits
     }
 
-    /// The positions that move a round's accesses within one run, if none is a target and they fill it.
-    fn lanes(&self, addresses: &Frame, round: &Sketch<'_>) -> Option<Vec<u8>> {
+    /// The positions that move a stage's accesses within one run, if none is a target and they fill it.
+    fn lanes(&self, addresses: &Frame, stage: &UnplacedStage<'_>) -> Option<Vec<u8>> {
         let target = &self.geometry.target;
         let run = if self.size() >= target.run + target.stage { target.run } else { 0 };
         let column = |position: &u8| addresses.columns[usize::from(*position)];
         let mut lanes: Vec<u8> =
-            bits(self.mask & !round.targets()).filter(|at| column(at) >> run == 0).collect();
+            bits(self.mask & !stage.targets()).filter(|at| column(at) >> run == 0).collect();
         lanes.sort_by_key(column);
         (lanes.len() == run).then_some(lanes)
     }
 
-    /// Gives the first and the last round their lanes, adding rounds without operations where the ones
+    /// Gives the first and the last stage their lanes, adding stages without operations where the ones
     /// there cannot touch memory in runs. Returns where the first loads and where the last stores.
-    fn connect(&self, rounds: &mut Vec<Sketch<'_>>, trailing: Vec<Flip>, places: [&[u8]; 2]) -> [Frame; 2] {
+    fn connect(
+        &self,
+        stages: &mut Vec<UnplacedStage<'_>>,
+        trailing: Vec<ControlledX>,
+        places: [&[u8]; 2],
+    ) -> [Frame; 2] {
         let through =
             |frame: Frame, places: &[u8]| frame.then(|index| self.address(move_bits(index, places)));
         let identity = || Frame::identity(self.live);
-        let direct = rounds.first().map(|round| (through(identity().after(&round.moves), places[0]), round));
+        let direct = stages.first().map(|stage| (through(identity().after(&stage.moves), places[0]), stage));
         let load = match direct {
-            Some((frame, round)) if self.lanes(&frame, round).is_some() => frame,
+            Some((frame, stage)) if self.lanes(&frame, stage).is_some() => frame,
             _ => {
-                rounds.insert(0, Sketch::default());
+                stages.insert(0, UnplacedStage::default());
                 through(identity(), places[0])
             }
         };
-        rounds[0].lanes = self.lanes(&load, &rounds[0]).unwrap_or_default();
+        stages[0].lanes = self.lanes(&load, &stages[0]).unwrap_or_default();
 
         let mut store = through(identity().after(trailing.iter().rev()), places[1]);
-        let last = &rounds[rounds.len() - 1];
-        let suits = |lanes: &Vec<u8>| rounds.len() > 1 || mask_of(lanes) == mask_of(&last.lanes);
+        let last = &stages[stages.len() - 1];
+        let suits = |lanes: &Vec<u8>| stages.len() > 1 || mask_of(lanes) == mask_of(&last.lanes);
         if !self.lanes(&store, last).is_some_and(|lanes| suits(&lanes)) {
-            rounds.push(Sketch { moves: trailing, ..Sketch::default() });
+            stages.push(UnplacedStage { moves: trailing, ..UnplacedStage::default() });
             store = through(identity(), places[1]);
         }
-        let last = rounds.len() - 1;
-        rounds[last].lanes = self.lanes(&store, &rounds[last]).unwrap_or_default();
+        let last = stages.len() - 1;
+        stages[last].lanes = self.lanes(&store, &stages[last]).unwrap_or_default();
         [load, store]
     }
 }
@@ -193,23 +198,28 @@ fn members(free: u64, lanes: &[u8], slots: &Frame, bank_bits: usize) -> (Vec<u8>
 }
 
 /// Lays the tile out in workgroup memory with its high bits mixed into the bits that choose the bank.
-/// Returns each round's slots and the order of its threads.
-fn swizzle(tile: &Tile<'_>, rounds: &[Sketch<'_>], held: &[u64], bank_bits: usize) -> Vec<(Frame, Vec<u8>)> {
+/// Returns each stage's slots and the order of its threads.
+fn swizzle(
+    tile: &Tile<'_>,
+    stages: &[UnplacedStage<'_>],
+    held: &[u64],
+    bank_bits: usize,
+) -> Vec<(Frame, Vec<u8>)> {
     let mut frame = Frame::identity(tile.live);
-    let track = |round: &Sketch<'_>| {
-        frame = frame.clone().after(&round.moves);
+    let track = |stage: &UnplacedStage<'_>| {
+        frame = frame.clone().after(&stage.moves);
         frame.then(|index| packed(index, tile.mask))
     };
-    let frames: Vec<Frame> = rounds.iter().map(track).collect();
+    let frames: Vec<Frame> = stages.iter().map(track).collect();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let mut best = ((usize::MAX, usize::MAX), Vec::new());
     for _ in 0..SWIZZLES {
         let mut column = |bit| if bit < bank_bits { 0 } else { random.random::<u64>() & low_bits(bank_bits) };
         let columns: Vec<u64> = (0..tile.size()).map(|bit| 1 << bit | column(bit)).collect();
         let (mut conflicts, mut layout) = ((0, 0), Vec::new());
-        for ((frame, round), held) in frames.iter().zip(rounds).zip(held) {
+        for ((frame, stage), held) in frames.iter().zip(stages).zip(held) {
             let slots = frame.then(|index| combine(&columns, index));
-            let (order, found) = members(tile.mask & !held, &round.lanes, &slots, bank_bits);
+            let (order, found) = members(tile.mask & !held, &stage.lanes, &slots, bank_bits);
             conflicts = (conflicts.0.max(found), conflicts.1 + found);
             layout.push((slots, order));
         }
@@ -223,8 +233,14 @@ fn swizzle(tile: &Tile<'_>, rounds: &[Sketch<'_>], held: &[u64], bank_bits: usiz
     best.1
 }
 
-impl Sweep {
-    pub fn new(plan: &Plan, index: usize, backward: bool, geometry: &Geometry, values: &mut Values) -> Self {
+impl ThreadCode {
+    pub fn new(
+        plan: &Plan,
+        index: usize,
+        backward: bool,
+        geometry: &Geometry,
+        values: &mut Coefficients,
+    ) -> Self {
         let pass = &plan.passes[index];
         let live = pass.live.max(FIXED_STAGE);
         let padding = low_bits(live) & !low_bits(pass.live);
@@ -232,8 +248,8 @@ impl Sweep {
         let outer = low_bits(live) & !tile.mask;
         let crossed = tile.mask >> geometry.shard_bits();
         let bound = (0..1 << crossed.count_ones()).map(|binding| spread(binding, crossed)).collect();
-        let stage = geometry.target.stage;
-        let tiling = Tiling::new(geometry, tile.size() - stage, outer, bound);
+        let size = geometry.target.stage;
+        let tiling = Tiling::new(geometry, tile.size() - size, outer, bound);
 
         let unmoved: Vec<u8> = (0..live as u8).collect();
         let moved = [&pass.store[..pass.live], &unmoved[pass.live..]].concat();
@@ -241,24 +257,28 @@ impl Sweep {
         let places: [&[u8]; 2] = if backward { [&moved, &unmoved] } else { [&unmoved, &moved] };
         let [load, store] = tile.connect(&mut sketches, trailing, places);
 
-        let held: Vec<u64> = sketches.iter().map(|round| round.held(tile.mask, stage)).collect();
-        let layout = swizzle(&tile, &sketches, &held, geometry.bank_bits().saturating_sub(tiling.seat_bits));
-        let placement = |round: usize| Placement {
-            held: bits(held[round]).collect(),
-            who: layout[round].1.iter().copied().chain(bits(outer)).collect(),
+        let held: Vec<u64> = sketches.iter().map(|stage| stage.held(tile.mask, size)).collect();
+        let layout =
+            swizzle(&tile, &sketches, &held, geometry.bank_bits().saturating_sub(tiling.local_tile_bits));
+        let placement = |stage: usize| Placement {
+            held: bits(held[stage]).collect(),
+            who: layout[stage].1.iter().copied().chain(bits(outer)).collect(),
         };
         let mut lowering = Lowering::new(plan, values, backward, geometry.generated);
         let last = sketches.len() - 1;
-        let lower = |round: usize| Round {
-            slots: Address::new(&layout[round].0.then(|slot| slot << tiling.seat_bits), &placement(round)),
-            ops: lowering.stage(&sketches[round].ops, &placement(round), round == last),
+        let lower = |stage: usize| ThreadStage {
+            slots: Address::new(
+                &layout[stage].0.then(|slot| slot << tiling.local_tile_bits),
+                &placement(stage),
+            ),
+            ops: lowering.stage(&sketches[stage].ops, &placement(stage), stage == last),
         };
-        let rounds = (0..=last).map(lower).collect();
+        let stages = (0..=last).map(lower).collect();
 
         let fresh = tile.address(low_bits(live) & !low_bits(pass.live_before)) as u32;
         let (unread, unwritten) = if backward { (0, fresh) } else { (fresh, 0) };
         let (load, store) = (Address::new(&load, &placement(0)), Address::new(&store, &placement(last)));
-        Self { backward, tiling, load, store, unread, unwritten, rounds, gradients: lowering.gradients }
+        Self { backward, tiling, load, store, unread, unwritten, stages, gradients: lowering.gradients }
     }
 
     pub fn states(&self) -> usize {
@@ -272,6 +292,6 @@ impl Sweep {
 
     /// Multiply-adds for each amplitude of one state, roughly, counting an exchange as eight.
     pub fn arithmetic(&self) -> u64 {
-        self.rounds.iter().map(|round| 8 + round.ops.iter().map(RegisterOp::arithmetic).sum::<u64>()).sum()
+        self.stages.iter().map(|stage| 8 + stage.ops.iter().map(RegisterOp::arithmetic).sum::<u64>()).sum()
     }
 }

@@ -1,17 +1,17 @@
-//! A route: one pass of a plan, worked out for SIMD vectors but free of any instruction set or angle's value.
+//! A pass's code: one pass of a plan, worked out for SIMD vectors but free of any instruction set or angle's value.
 //!
 //! A *slot* holds one vector of real parts and one of imaginary parts. A tile is copied to slots of a
 //! scratch buffer, where each stage works through it a block at a time, and then copied back.
 
 mod draft;
 mod frame;
-mod sweep;
+mod loops;
 
 use std::ops::{BitXor, Range};
 
-pub(crate) use draft::Action;
 use draft::Drafter;
-pub(crate) use sweep::{Constraint, Sweep, Walk, entry_at};
+pub(crate) use draft::LoopAction;
+pub(crate) use loops::{BlockLoop, Constraint, Walk, entry_at};
 
 use crate::ir::plan::{AngleId, Pass, Plan};
 use crate::support::bits::{bits, low_bits};
@@ -26,7 +26,7 @@ const SWIZZLE: [u32; 10] =
     [0b001111, 0b110011, 0b010101, 0b101001, 0b111110, 0b100110, 0b011010, 0b101100, 0b110100, 0b011001];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Geometry {
+pub(crate) struct LaneLayout {
     /// The numbers in a vector.
     pub lanes: usize,
     /// The positions that select a lane: all that a vector has room for, or 0 when each lane is a sample.
@@ -34,7 +34,7 @@ pub(crate) struct Geometry {
     pub slot_bytes: usize,
 }
 
-impl Geometry {
+impl LaneLayout {
     pub fn all_lanes(&self) -> Lanes {
         low_bits(self.lanes) as Lanes
     }
@@ -75,22 +75,22 @@ impl BitXor for Point {
 
 /// Every combination of some steps, in the order of counting.
 #[derive(Debug, Clone)]
-pub(crate) struct Span {
+pub(crate) struct Lattice {
     /// The sum of the first steps, which is what changes when a carry runs that far. The last is 0.
     carries: Vec<Point>,
     /// From the first point to each of the first few.
     near: Vec<Point>,
 }
 
-impl Span {
+impl Lattice {
     fn new(steps: impl Iterator<Item = Point>) -> Self {
         let carries = steps.scan(Point::default(), |sum, step| {
             *sum = *sum ^ step;
             Some(*sum)
         });
-        let mut span = Self { carries: carries.chain([Point::default()]).collect(), near: Vec::new() };
-        span.near = span.from(Point::default()).take(32).collect();
-        span
+        let mut lattice = Self { carries: carries.chain([Point::default()]).collect(), near: Vec::new() };
+        lattice.near = lattice.from(Point::default()).take(32).collect();
+        lattice
     }
 
     #[inline(always)]
@@ -119,33 +119,33 @@ impl Span {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Stage {
+pub(crate) struct BlockStage {
     /// A point of each block.
-    pub blocks: Span,
-    pub sweeps: Range<usize>,
+    pub blocks: Lattice,
+    pub loops: Range<usize>,
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Route {
+pub(crate) struct PassCode {
     /// The bits of a vector's index that number the tiles.
     pub outer: Vec<u8>,
     pub slots: usize,
     /// The vectors that the pass loads. Any other slot starts as zeros.
-    pub entry: Span,
+    pub entry: Lattice,
     /// The slots in the order in which they are stored, with the indices that they go to.
-    pub exit: Span,
+    pub exit: Lattice,
     /// Leads from a tile's first vector to the one that is stored first.
     pub exit_origin: Vec<Constraint>,
-    pub stages: Vec<Stage>,
-    pub sweeps: Vec<Sweep>,
-    /// The complex vectors of coefficients that all sweeps take.
+    pub stages: Vec<BlockStage>,
+    pub loops: Vec<BlockLoop>,
+    /// The complex vectors of coefficients that all loops take.
     pub coefficients: usize,
-    /// The angle of each gradient that the sweeps gather, in their order: turns, then patches.
+    /// The angle of each gradient that the loops gather, in their order: rotations, then patches.
     pub gradients: Vec<AngleId>,
 }
 
-impl Route {
-    pub fn new(plan: &Plan, pass: &Pass, geometry: &Geometry) -> Self {
+impl PassCode {
+    pub fn new(plan: &Plan, pass: &Pass, geometry: &LaneLayout) -> Self {
         let lane_qubits = geometry.lane_qubits;
         let tile = pass.tile >> lane_qubits;
         let mut slot_steps = [0; 64];
@@ -160,10 +160,10 @@ impl Route {
         let (mut blocks, mut stages) = (Vec::new(), Vec::new());
         for (index, stage) in pass.stages.iter().enumerate() {
             drafter.stage = index;
-            stage.moves.iter().for_each(|flip| drafter.add(&crate::ir::plan::Op::Flip(*flip)));
+            stage.moves.iter().for_each(|cx| drafter.add(&crate::ir::plan::Op::ControlledX(*cx)));
             let steps = |positions| drafter.frame.axes(positions).map(|axis| point(axis.direction));
             blocks.push(steps(stage.held).collect::<Vec<_>>());
-            stages.push(Stage { blocks: Span::new(steps(pass.tile & !stage.held)), sweeps: 0..0 });
+            stages.push(BlockStage { blocks: Lattice::new(steps(pass.tile & !stage.held)), loops: 0..0 });
             stage.ops.iter().for_each(|op| drafter.add(op));
         }
         let (drafts, frame) = drafter.finish();
@@ -180,14 +180,14 @@ impl Route {
             form: axis.value.equals(false),
             remedy: Some(point(axis.direction)),
         };
-        let mut route = Self {
+        let mut code = Self {
             outer: bits(low_bits(pass.live) >> lane_qubits & !tile).collect(),
             slots: 1 << tile.count_ones(),
-            entry: Span::new(bits(tile & loaded).map(|bit| point(1 << bit))),
-            exit: Span::new(stored.into_iter()),
+            entry: Lattice::new(bits(tile & loaded).map(|bit| point(1 << bit))),
+            exit: Lattice::new(stored.into_iter()),
             exit_origin: frame.axes(pass.tile).map(origin).collect(),
             stages,
-            sweeps: Vec::with_capacity(drafts.len()),
+            loops: Vec::with_capacity(drafts.len()),
             coefficients: 0,
             gradients: Vec::new(),
         };
@@ -195,25 +195,26 @@ impl Route {
         for draft in drafts {
             zero &= !draft.axes.iter().fold(0, |touched, axis| touched | axis.direction);
             let stage = draft.stage;
-            route.push(Sweep::new(draft, &blocks[stage], zero, geometry, slot), stage, plan);
+            code.push(BlockLoop::new(draft, &blocks[stage], zero, geometry, slot), stage, plan);
         }
-        route.stages.retain(|stage| !stage.sweeps.is_empty());
-        route
+        code.stages.retain(|stage| !stage.loops.is_empty());
+        code
     }
 
-    fn push(&mut self, mut sweep: Sweep, stage: usize, plan: &Plan) {
+    fn push(&mut self, mut block_loop: BlockLoop, stage: usize, plan: &Plan) {
         let wanted = |angle: AngleId| plan.angles[angle as usize].wanted;
-        sweep.turn_gradients = sweep.turns().iter().any(|angle| wanted(*angle));
-        sweep.table_gradients = sweep.patches.iter().any(|patch| wanted(patch.angle));
-        self.gradients.extend(sweep.turns().iter().filter(|_| sweep.turn_gradients));
-        self.gradients
-            .extend(sweep.patches.iter().filter(|_| sweep.table_gradients).map(|patch| patch.angle));
-        sweep.first_coefficient = self.coefficients;
-        self.coefficients = sweep.coefficients().end;
-        let sweeps = &mut self.stages[stage].sweeps;
-        let first = if Range::is_empty(sweeps) { self.sweeps.len() } else { sweeps.start };
-        self.sweeps.push(sweep);
-        *sweeps = first..self.sweeps.len();
+        block_loop.rotation_gradients = block_loop.rotations().iter().any(|angle| wanted(*angle));
+        block_loop.table_gradients = block_loop.patches.iter().any(|patch| wanted(patch.angle));
+        self.gradients.extend(block_loop.rotations().iter().filter(|_| block_loop.rotation_gradients));
+        self.gradients.extend(
+            block_loop.patches.iter().filter(|_| block_loop.table_gradients).map(|patch| patch.angle),
+        );
+        block_loop.first_coefficient = self.coefficients;
+        self.coefficients = block_loop.coefficients().end;
+        let loops = &mut self.stages[stage].loops;
+        let first = if Range::is_empty(loops) { self.loops.len() } else { loops.start };
+        self.loops.push(block_loop);
+        *loops = first..self.loops.len();
     }
 
     pub fn tiles(&self) -> usize {

@@ -1,6 +1,6 @@
 //! The main kernel: a table of phases, then real rotations across and within vectors; and its adjoint.
 //!
-//! A visit takes `N` slots, which differ along `AXES` turned axes and then along idle ones. Stores
+//! A visit takes `N` slots, which differ along `AXES` rotated axes and then along idle ones. Stores
 //! limit the speed, so a visit does all that registers allow. A rotation is real, so where they run short
 //! it takes the real parts and the imaginary parts in turn.
 //! A coefficient holds a cosine and a sine, or with `FULL` off only a tangent in the sine's place, the
@@ -10,13 +10,13 @@ use fearless_simd::{Simd, SimdBase, SimdFloat};
 
 use super::vector::{Complex, Exchange, Sum, Vector, lanes, splat};
 use super::walker::{IMAGINARY, REAL, Slots, Walker};
+use crate::backend::cpu::code::BlockLoop;
 use crate::backend::cpu::real::Real;
-use crate::backend::cpu::route::Sweep;
 
-/// One sweep over one block.
+/// One loop over one block.
 #[derive(Clone, Copy)]
 pub(super) struct Visit<'a, T> {
-    pub sweep: &'a Sweep,
+    pub block_loop: &'a BlockLoop,
     pub coefficients: &'a [T],
     /// The offsets of the first vector and of its table entry.
     pub slot: u32,
@@ -29,21 +29,21 @@ impl<'a, T: Real> Visit<'a, T> {
     where
         'a: 'b,
     {
-        Walker::writing(tile, &self.sweep.vectors, self.slot)
+        Walker::writing(tile, &self.block_loop.vectors, self.slot)
     }
 
     /// Without a table, this walks over the first coefficient, and nothing reads it.
     #[inline(always)]
     fn table<S: Simd, const N: usize>(&self) -> Walker<'a, &'a [T], Complex<S, T>, N> {
-        let start = self.coefficients.len() - 2 * lanes::<S, T>() * self.sweep.table_size().max(1);
-        Walker::reading(&self.coefficients[start..], &self.sweep.entries, self.entry)
+        let start = self.coefficients.len() - 2 * lanes::<S, T>() * self.block_loop.table_size().max(1);
+        Walker::reading(&self.coefficients[start..], &self.block_loop.entries, self.entry)
     }
 }
 
 struct Rotations<S: Simd, T: Real, const AXES: usize, const FULL: bool> {
     across: [Complex<S, T>; AXES],
     within: [(Complex<S, T>, Exchange<S, T>); 4],
-    lane_turns: usize,
+    lane_rotations: usize,
 }
 
 impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES, FULL> {
@@ -51,13 +51,13 @@ impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES
     fn new<const WITHIN: bool>(simd: S, visit: &Visit<'_, T>) -> Self {
         let none = Complex::splat(simd, 0.0, 0.0);
         let mut this =
-            Self { across: [none; AXES], within: [(none, Exchange::new(simd, 0)); 4], lane_turns: 0 };
+            Self { across: [none; AXES], within: [(none, Exchange::new(simd, 0)); 4], lane_rotations: 0 };
         for axis in 0..AXES {
             this.across[axis] = Complex::read(simd, visit.coefficients, axis);
         }
         if WITHIN {
-            this.lane_turns = visit.sweep.lane_targets.len().min(4);
-            for (place, target) in visit.sweep.lane_targets.iter().enumerate() {
+            this.lane_rotations = visit.block_loop.lane_targets.len().min(4);
+            for (place, target) in visit.block_loop.lane_targets.iter().enumerate() {
                 let coefficient = Complex::read(simd, visit.coefficients, AXES + place);
                 this.within[place] = (coefficient, Exchange::new(simd, *target));
             }
@@ -85,7 +85,7 @@ impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES
                 }
             }
         }
-        for (coefficient, exchange) in &self.within[..self.lane_turns] {
+        for (coefficient, exchange) in &self.within[..self.lane_rotations] {
             exchange.pair(
                 parts.as_flattened_mut(),
                 #[inline(always)]
@@ -119,8 +119,8 @@ pub(super) fn forward<
         #[inline(always)]
         move || {
             let rotations = Rotations::<S, T, AXES, FULL>::new::<WITHIN>(simd, &visit);
-            let (mut slots, visits) = (visit.vectors::<S, N>(tile), visit.sweep.visits);
-            if visit.sweep.patches.is_empty() {
+            let (mut slots, visits) = (visit.vectors::<S, N>(tile), visit.block_loop.visits);
+            if visit.block_loop.patches.is_empty() {
                 for next in 1..visits + 1 {
                     if N > 4 {
                         rotations.apply_to(&mut slots, REAL);
@@ -151,8 +151,8 @@ pub(super) fn forward<
     );
 }
 
-/// Undoes a sweep's turns on both states, with coefficients that were bound for that. `sums` has a
-/// vector for each coefficient, which gathers the gradient of its turn or of its table entry's phase.
+/// Undoes a loop's rotations on both states, with coefficients that were bound for that. `sums` has a
+/// vector for each coefficient, which gathers the gradient of its rotation or of its table entry's phase.
 #[inline(never)]
 pub(super) fn backward<
     S: Simd,
@@ -169,15 +169,15 @@ pub(super) fn backward<
     simd.vectorize(
         #[inline(always)]
         move || {
-            let (sweep, lanes) = (visit.sweep, lanes::<S, T>());
+            let (block_loop, lanes) = (visit.block_loop, lanes::<S, T>());
             let rotations = Rotations::<S, T, AXES, FULL>::new::<WITHIN>(simd, &visit);
             let zero = splat::<S, T>(simd, 0.0);
             let (mut across, mut within) = ([zero; AXES], [zero; 4]);
             let (mut psi, mut lambda) = (visit.vectors::<S, N>(psi), visit.vectors::<S, N>(lambda));
-            for next in 1..sweep.visits + 1 {
+            for next in 1..block_loop.visits + 1 {
                 for part in [REAL, IMAGINARY] {
                     let mut kets = psi.parts(part);
-                    if sweep.turn_gradients {
+                    if block_loop.rotation_gradients {
                         let mut overlaps = [zero; AXES];
                         for partner in 0..N {
                             let bra = lambda.part(partner, part);
@@ -192,7 +192,7 @@ pub(super) fn backward<
                             *total += overlap;
                         }
                         for ((_, exchange), total) in
-                            rotations.within[..rotations.lane_turns].iter().zip(&mut within)
+                            rotations.within[..rotations.lane_rotations].iter().zip(&mut within)
                         {
                             let mut overlap = zero;
                             exchange.pair(
@@ -212,7 +212,7 @@ pub(super) fn backward<
                 psi.advance(next);
                 lambda.advance(next);
             }
-            let totals = across.iter().chain(&within[..rotations.lane_turns]);
+            let totals = across.iter().chain(&within[..rotations.lane_rotations]);
             for (total, sum) in totals.zip(sums.chunks_exact_mut(lanes)) {
                 (*total + Vector::<S, T>::from_slice(simd, sum)).store_slice(sum);
             }
@@ -220,7 +220,7 @@ pub(super) fn backward<
     );
 }
 
-/// Undoes a sweep's table on both states, after [`backward`] has undone its turns.
+/// Undoes a loop's table on both states, after [`backward`] has undone its rotations.
 #[inline(never)]
 pub(super) fn backward_table<S: Simd, T: Real, const N: usize>(
     simd: S,
@@ -230,19 +230,22 @@ pub(super) fn backward_table<S: Simd, T: Real, const N: usize>(
     simd.vectorize(
         #[inline(always)]
         move || {
-            let sweep = visit.sweep;
+            let block_loop = visit.block_loop;
             let (mut psi, mut lambda) = (visit.vectors::<S, N>(psi), visit.vectors::<S, N>(lambda));
             let mut table = visit.table::<S, N>();
-            let start = sums.len() - lanes::<S, T>() * sweep.table_size().max(1);
-            let mut entry_sums =
-                Walker::<_, Sum<S, T>, N, true>::writing(&mut sums[start..], &sweep.entries, visit.entry);
-            for next in 1..sweep.visits + 1 {
+            let start = sums.len() - lanes::<S, T>() * block_loop.table_size().max(1);
+            let mut entry_sums = Walker::<_, Sum<S, T>, N, true>::writing(
+                &mut sums[start..],
+                &block_loop.entries,
+                visit.entry,
+            );
+            for next in 1..block_loop.visits + 1 {
                 for partner in 0..N {
                     let factor = table.get(partner);
                     let (ket, bra) = (psi.get(partner).times(factor), lambda.get(partner).times(factor));
                     psi.set(partner, ket);
                     lambda.set(partner, bra);
-                    if sweep.table_gradients {
+                    if block_loop.table_gradients {
                         let overlap = bra.re.mul_sub(ket.im, bra.im * ket.re);
                         entry_sums.set(partner, Sum(entry_sums.get(partner).0 + overlap));
                     }

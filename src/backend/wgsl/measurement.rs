@@ -1,6 +1,6 @@
-//! Packs probes into surveys: sweeps whose tiles are closed under the bit flips of all their probes.
+//! Packs terms into measurement groups: sweeps whose tiles are closed under the bit flips of all their terms.
 //!
-//! A tile here is a subspace of the index's bits, spanned by the run and by the probes' own X masks,
+//! A tile here is a subspace of the index's bits, spanned by the run and by the terms' own X masks,
 //! so a Pauli string of any weight takes one dimension, and products of such strings take none.
 
 use std::collections::BTreeMap;
@@ -8,60 +8,69 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::bitwise::{Basis, combine, packed};
-use super::kernel::{Draft, Kernel, shader};
+use super::kernel::{Kernel, KernelSource, shader};
 use super::limits::{FIXED_STAGE, Geometry};
 use super::table::Table;
 use super::tiling::Tiling;
-use crate::ir::job::Probe;
+use crate::ir::job::ObservableTerm;
 use crate::support::bits::{bits, low_bits, odd};
 
 /// Keeps a thread's loops far below the 65535 iterations at which some drivers end them in silence.
-const MOST_PROBES: usize = 256;
+const MOST_TERMS: usize = 256;
 
 #[derive(Debug, Clone)]
-pub(super) struct Survey {
+pub(super) struct MeasurementGroup {
     pub tiling: Tiling,
     pub columns_at: u32,
-    pub probes_at: u32,
-    /// Its probes' places in a sample's sums and weights.
+    pub terms_at: u32,
+    /// Its terms' places in a sample's sums and weights.
     pub slots: Range<usize>,
 }
 
-/// The surveys of these probes, and the probe's number in each slot. The first probe, which must be the
+/// The measurement groups of these terms, and the term's number in each slot. The first term, which must be the
 /// identity, gets slot 0.
-pub(super) fn surveys(probes: &[Probe], geometry: &Geometry, table: &mut Table) -> (Vec<Survey>, Vec<usize>) {
+pub(super) fn measurement_groups(
+    terms: &[ObservableTerm],
+    geometry: &Geometry,
+    table: &mut Table,
+) -> (Vec<MeasurementGroup>, Vec<usize>) {
     let mut by_flips = BTreeMap::<u64, Vec<usize>>::new();
-    for (number, probe) in probes.iter().enumerate() {
-        by_flips.entry(probe.x).or_default().push(number);
+    for (number, term) in terms.iter().enumerate() {
+        by_flips.entry(term.x).or_default().push(number);
     }
     let mut waiting: Vec<(u64, Vec<usize>)> = by_flips.into_iter().collect();
-    let (mut surveys, mut order) = (Vec::new(), Vec::new());
+    let (mut measurement_groups, mut order) = (Vec::new(), Vec::new());
     while !waiting.is_empty() {
         let basis = subspace(waiting.iter().map(|group| group.0), geometry);
         let mut served = Vec::new();
         for (_, mut group) in waiting.extract_if(.., |group| basis.remainder(group.0) == 0) {
-            group.sort_by_key(|&number| is_imaginary(&probes[number]));
+            group.sort_by_key(|&number| is_imaginary(&terms[number]));
             served.extend(group);
         }
         let tile = Subspace::new(basis, geometry);
         let columns_at = tile.push_columns(table);
-        for numbers in served.chunks(MOST_PROBES) {
-            let probes_at = tile.push_probes(numbers.iter().map(|&number| &probes[number]), table);
+        for numbers in served.chunks(MOST_TERMS) {
+            let terms_at = tile.push_terms(numbers.iter().map(|&number| &terms[number]), table);
             let slots = order.len()..order.len() + numbers.len();
-            surveys.push(Survey { tiling: tile.tiling.clone(), columns_at, probes_at, slots });
+            measurement_groups.push(MeasurementGroup {
+                tiling: tile.tiling.clone(),
+                columns_at,
+                terms_at,
+                slots,
+            });
             order.extend(numbers);
         }
     }
-    (surveys, order)
+    (measurement_groups, order)
 }
 
-fn is_imaginary(probe: &Probe) -> bool {
-    odd(probe.x & probe.z)
+fn is_imaginary(term: &ObservableTerm) -> bool {
+    odd(term.x & term.z)
 }
 
 /// The kernels leave out a factor of -1 for every two Ys.
-pub(super) fn sign(probe: &Probe) -> f64 {
-    if (probe.x & probe.z).count_ones() & 2 == 0 { 1.0 } else { -1.0 }
+pub(super) fn sign(term: &ObservableTerm) -> f64 {
+    if (term.x & term.z).count_ones() & 2 == 0 { 1.0 } else { -1.0 }
 }
 
 /// A tile that holds the run and as many of these masks as fit, with at most one direction across buffers.
@@ -122,40 +131,46 @@ impl Subspace {
         at
     }
 
-    fn push_probes<'a>(&self, probes: impl Iterator<Item = &'a Probe>, table: &mut Table) -> u32 {
+    fn push_terms<'a>(&self, terms: impl Iterator<Item = &'a ObservableTerm>, table: &mut Table) -> u32 {
         let (at, mut group) = (table.len() as u32, None);
-        for probe in probes {
-            let starts_group = group.replace((probe.x, is_imaginary(probe))) != group;
+        for term in terms {
+            let starts_group = group.replace((term.x, is_imaginary(term))) != group;
             let signs = self
                 .registers()
                 .enumerate()
-                .map(|(register, offset)| u32::from(odd(offset & probe.z)) << register);
+                .map(|(register, offset)| u32::from(odd(offset & term.z)) << register);
             let flags =
-                signs.sum::<u32>() << 2 | u32::from(is_imaginary(probe)) << 1 | u32::from(starts_group);
-            let partner = (packed(probe.x, self.basis.pivots()) as u32) << self.tiling.seat_bits;
+                signs.sum::<u32>() << 2 | u32::from(is_imaginary(term)) << 1 | u32::from(starts_group);
+            let partner = (packed(term.x, self.basis.pivots()) as u32) << self.tiling.local_tile_bits;
             let [z, mask, value] =
-                [probe.z, probe.projector.mask, probe.projector.value].map(|mask| self.halves(mask));
+                [term.z, term.projector.mask, term.projector.value].map(|mask| self.halves(mask));
             table.extend([[z[0], z[1], partner, flags], [mask[0], mask[1], value[0], value[1]]]);
         }
         at
     }
 }
 
-fn draft(name: &'static str, tiling: &Tiling, geometry: &Geometry, writes: &[bool], tiles: usize) -> Draft {
+fn draft(
+    name: &'static str,
+    tiling: &Tiling,
+    geometry: &Geometry,
+    writes: &[bool],
+    tiles: usize,
+) -> KernelSource {
     tiling
         .draft(name, geometry, writes, tiles << FIXED_STAGE)
         .any_team()
-        .parameters(&["columns_at", "probes_at", "probes"])
+        .parameters(&["columns_at", "terms_at", "terms"])
         .reads("table", "vec4<u32>")
-        .code(shader!("survey"))
+        .code(shader!("measurement"))
 }
 
-/// The kernel that sums a survey's probes.
+/// The kernel that sums a measurement group's terms.
 pub(super) fn expect_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
     draft("expect", tiling, geometry, &[false], 2).sums(1 << FIXED_STAGE).code(shader!("expect")).finish()
 }
 
-/// The kernel that adds a survey's weighted probes, applied to psi, to lambda.
+/// The kernel that adds a measurement group's weighted terms, applied to psi, to lambda.
 pub(super) fn observe_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
     draft("observe", tiling, geometry, &[false, true], 1)
         .parameters(&["weights_at", "weights_stride"])

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::draft::{Action, Draft, Term, express};
+use super::draft::{LoopAction, LoopDraft, PendingPhase, express};
 use super::frame::Form;
-use super::{Geometry, Lanes, Point};
+use super::{LaneLayout, Lanes, Point};
 use crate::ir::plan::AngleId;
 use crate::support::bits::{bits, odd};
 
@@ -68,12 +68,12 @@ pub(crate) struct Patch {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Sweep {
-    pub action: Action,
+pub(crate) struct BlockLoop {
+    pub action: LoopAction,
     /// How many of its targets lie across vectors.
     pub axes: usize,
     /// The axes of one visit: those, then idle ones up to [`LEAST_WIDTH`] if the block has enough.
-    /// A flip's kernel always takes that many, and may meet a slot twice.
+    /// A controlled X's kernel always takes that many, and may meet a slot twice.
     pub width: usize,
     pub lane_targets: SmallVec<[u8; 4]>,
     /// The lanes in which its controls hold.
@@ -90,17 +90,17 @@ pub(crate) struct Sweep {
     pub patches: Vec<Patch>,
     /// Where its coefficients start, counted in complex vectors: those of the action, then the table.
     pub first_coefficient: usize,
-    pub turn_gradients: bool,
+    pub rotation_gradients: bool,
     pub table_gradients: bool,
 }
 
-impl Sweep {
+impl BlockLoop {
     /// `block` spans the vectors at hand. Those with a bit of `zero` set in their index hold only zeros.
     pub(super) fn new(
-        draft: Draft,
+        draft: LoopDraft,
         block: &[Point],
         zero: u64,
-        geometry: &Geometry,
+        geometry: &LaneLayout,
         slot: impl Fn(u64) -> u32,
     ) -> Self {
         let empty = bits(zero).map(|bit| Form { mask: 1 << bit, inverted: true });
@@ -123,7 +123,7 @@ impl Sweep {
             .map(|axis| Point { index: axis.direction, slot: slot(axis.direction) })
             .collect();
         let lacking = LEAST_WIDTH.saturating_sub(axes.len());
-        if lacking <= free.len() && !matches!(draft.action, Action::Dense(_)) {
+        if lacking <= free.len() && !matches!(draft.action, LoopAction::Dense(_)) {
             axes.extend(free.drain(..lacking));
         }
         for (place, step) in free.iter().enumerate() {
@@ -146,24 +146,24 @@ impl Sweep {
             basis: draft.basis,
             entries,
             first_coefficient: 0,
-            turn_gradients: false,
+            rotation_gradients: false,
             table_gradients: false,
         }
     }
 
-    pub fn turns(&self) -> &[AngleId] {
+    pub fn rotations(&self) -> &[AngleId] {
         match &self.action {
-            Action::Turns(angles) => angles,
-            Action::Flip | Action::Dense(_) => &[],
+            LoopAction::Rotations(angles) => angles,
+            LoopAction::ControlledX | LoopAction::Dense(_) => &[],
         }
     }
 
     /// The complex vectors of coefficients that the action takes.
     pub fn action_size(&self) -> usize {
         match &self.action {
-            Action::Turns(angles) => angles.len(),
-            Action::Flip => 1,
-            Action::Dense(_) => 24,
+            LoopAction::Rotations(angles) => angles.len(),
+            LoopAction::ControlledX => 1,
+            LoopAction::Dense(_) => 24,
         }
     }
 
@@ -181,7 +181,7 @@ pub(crate) fn entry_at(basis: &[u64], index: u64) -> u32 {
     basis.iter().rev().fold(0, |entry, mask| entry << 1 | u32::from(odd(mask & index)))
 }
 
-fn patches(term: &Term, draft: &Draft) -> impl Iterator<Item = Patch> + use<> {
+fn patches(term: &PendingPhase, draft: &LoopDraft) -> impl Iterator<Item = Patch> + use<> {
     let all = u64::MAX >> (64 - (1 << draft.basis.len()));
     let mut factors = term.open_factors(&draft.conditions).map(|factor| {
         let members = bits(express(factor.mask, &draft.basis).1);

@@ -4,17 +4,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
-use super::adapter::{Adapter, refuse_if_forked};
-use super::session::Session;
+use super::adapter::{Gpu, refuse_if_forked};
+use super::stream::CommandStream;
 use super::{background, chunks, lock};
-use crate::backend::wgsl::{Blueprint, Chunk, Layout, MOST_QUBITS, Settings, Tier};
+use crate::backend::wgsl::{Chunk, KernelSet, Layout, MOST_QUBITS, Settings, Tier};
 use crate::backend::{Answer, Ask, Call, Executable, Rows, Span, Step};
 use crate::ir::job::Job;
 use crate::ir::plan::Plan;
 use crate::support::error::{Error, Result};
 
-pub(crate) struct Compiled {
-    adapter: &'static Adapter,
+pub(crate) struct GpuExecutable {
+    adapter: &'static Gpu,
     job: Arc<Job>,
     settings: Settings,
     /// Tells its buffers from those of other jobs.
@@ -29,11 +29,11 @@ struct Version {
     tier: Tier,
     layout: Layout,
     /// Made by the first call, which shows which columns differ between samples.
-    blueprint: Option<Arc<Blueprint>>,
+    kernel_set: Option<Arc<KernelSet>>,
 }
 
-impl Compiled {
-    pub(super) fn new(adapter: &'static Adapter, job: Arc<Job>, settings: Settings) -> Result<Self> {
+impl GpuExecutable {
+    pub(super) fn new(adapter: &'static Gpu, job: Arc<Job>, settings: Settings) -> Result<Self> {
         static JOBS: AtomicU64 = AtomicU64::new(1);
         if job.qubits > MOST_QUBITS {
             let needed = (settings.precision.amplitude_bytes() as u128) << job.qubits;
@@ -43,7 +43,7 @@ impl Compiled {
             }
         }
         let layout = Layout::new(&job, &adapter.limits, &settings)?;
-        let current = Arc::new(Mutex::new(Version { tier: settings.tier, layout, blueprint: None }));
+        let current = Arc::new(Mutex::new(Version { tier: settings.tier, layout, kernel_set: None }));
         let number = JOBS.fetch_add(1, Ordering::Relaxed);
         Ok(Self { adapter, job, settings, number, current, is_promoted: AtomicBool::new(false) })
     }
@@ -64,41 +64,41 @@ impl Compiled {
         }
     }
 
-    fn blueprint(&self, call: &Call<'_>) -> Arc<Blueprint> {
+    fn kernel_set(&self, call: &Call<'_>) -> Arc<KernelSet> {
         let mut varying: Vec<bool> = call.columns.iter().map(|column| column.len() > 1).collect();
         let mut current = lock(&self.current);
-        if let Some(known) = &current.blueprint {
+        if let Some(known) = &current.kernel_set {
             varying.iter_mut().zip(known.varying()).for_each(|(needed, allowed)| *needed |= allowed);
             if varying == known.varying() {
                 return known.clone();
             }
         }
         let start = Instant::now();
-        let blueprint = Arc::new(Blueprint::new(&current.layout, varying));
-        current.blueprint = Some(blueprint.clone());
+        let kernel_set = Arc::new(KernelSet::new(&current.layout, varying));
+        current.kernel_set = Some(kernel_set.clone());
         drop(current);
         if call.monitor.is_profiling() {
             let seconds = start.elapsed().as_secs_f64();
             call.monitor.record(Span { step: Step::Compile, start, seconds, bytes: 0, device_clock: false });
         }
-        blueprint
+        kernel_set
     }
 }
 
 /// Gives up as soon as the job is dropped.
 fn build_generated(
-    adapter: &Adapter,
+    adapter: &Gpu,
     job: &Job,
     settings: &Settings,
     current: &Weak<Mutex<Version>>,
 ) -> Option<()> {
     let layout = Layout::new(job, &adapter.limits, settings).ok()?;
-    let known = lock(&*current.upgrade()?).blueprint.clone();
+    let known = lock(&*current.upgrade()?).kernel_set.clone();
     let varying = known.map_or_else(|| vec![false; job.columns.len()], |known| known.varying().to_vec());
-    let blueprint = Arc::new(Blueprint::new(&layout, varying));
+    let kernel_set = Arc::new(KernelSet::new(&layout, varying));
 
     let ask = Ask { readout: true, cotangent: job.wants_gradients().then_some(Rows::NONE), ..Ask::default() };
-    let chunk = Chunk { blueprint: &blueprint, samples: 1, ask, shares_given: true };
+    let chunk = Chunk { kernel_set: &kernel_set, samples: 1, ask, shares_initial: true };
     let launches = [chunk.forward(), chunk.backward()].concat();
     let device = background::in_driver(|| adapter.opened())?.ok()?;
     for kernel in device.pipelines.missing(launches.iter().map(|launch| &launch.kernel)) {
@@ -106,11 +106,11 @@ fn build_generated(
         background::in_driver(|| device.pipelines.get(device, kernel))?.ok()?;
     }
     background::in_driver(|| device.pipelines.save());
-    *lock(&*current.upgrade()?) = Version { tier: Tier::Generated, layout, blueprint: Some(blueprint) };
+    *lock(&*current.upgrade()?) = Version { tier: Tier::Generated, layout, kernel_set: Some(kernel_set) };
     Some(())
 }
 
-impl Executable for Compiled {
+impl Executable for GpuExecutable {
     fn plan(&self, _: usize) -> Result<Arc<Plan>> {
         refuse_if_forked()?;
         Ok(lock(&self.current).layout.plan.clone())
@@ -118,10 +118,10 @@ impl Executable for Compiled {
 
     fn run(&self, call: &Call<'_>) -> Result<Answer> {
         refuse_if_forked()?;
-        let blueprint = self.blueprint(call);
-        let mut session = Session::begin(self.adapter.opened()?, self.number, call.monitor)?;
-        let answer = chunks::run(self.adapter, &mut session, &blueprint, call)?;
-        session.report_timings().map_err(|error| match error {
+        let kernel_set = self.kernel_set(call);
+        let mut stream = CommandStream::begin(self.adapter.opened()?, self.number, call.monitor)?;
+        let answer = chunks::run(self.adapter, &mut stream, &kernel_set, call)?;
+        stream.report_timings().map_err(|error| match error {
             Error::Memory { .. } => {
                 Error::Device(format!("{} has no memory left for a profile", self.adapter.name))
             }
@@ -131,7 +131,7 @@ impl Executable for Compiled {
     }
 }
 
-impl Drop for Compiled {
+impl Drop for GpuExecutable {
     fn drop(&mut self) {
         self.adapter.forget_job(self.number);
     }
