@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use crate::support::diagnostic::Fault;
-use crate::support::linalg::{C64, Matrix};
+use crate::support::linalg::{Eigen, Matrix};
 
 /// How far from unitary a matrix may be: `0.7071` stands for the root of a half.
 const TYPED_ERROR: f64 = 1e-3;
@@ -52,53 +52,39 @@ pub(super) struct Spectrum {
     pub phases: Vec<f64>,
 }
 
-/// Jacobi's method for normal matrices, which keeps the eigenvectors of a repeated eigenvalue orthogonal.
-pub(super) fn spectrum(mut matrix: Matrix) -> Result<Spectrum, Fault> {
-    let size = matrix.size;
-    let mut vectors = Matrix::identity(size);
-    let pairs = || (0..size).flat_map(|p| (p + 1..size).map(move |q| (p, q)));
-    let coupling = |matrix: &Matrix, p, q| matrix[(p, q)].l1_norm() + matrix[(q, p)].l1_norm();
-    for _ in 0..60 {
-        let mut settled = true;
-        for (p, q) in pairs() {
-            if coupling(&matrix, p, q) > ROUNDING_ERROR {
-                settled = false;
-                rotate(&mut matrix, &mut vectors, p, q);
-            }
-        }
-        if settled {
-            break;
-        }
-    }
-    if pairs().any(|(p, q)| coupling(&matrix, p, q) > 1e-10) {
-        return Err(Fault::new("the eigenvectors that this power needs could not be found"));
-    }
-    Ok(Spectrum { vectors, phases: (0..size).map(|i| principal(matrix[(i, i)].arg())).collect() })
+pub(super) fn spectrum(matrix: &Matrix) -> Result<Spectrum, Fault> {
+    let Eigen { values, vectors } = matrix
+        .unitary_eigen()
+        .ok_or_else(|| Fault::new("the eigenvectors that this power needs could not be found"))?;
+    Ok(Spectrum { vectors, phases: values.into_iter().map(principal).collect() })
 }
 
 fn principal(phase: f64) -> f64 {
     if phase < CUT_TOLERANCE - PI { PI } else { phase }
 }
 
-/// Applies the plane rotation that makes rows and columns `p` and `q` as diagonal as they can be.
-fn rotate(matrix: &mut Matrix, vectors: &mut Matrix, p: usize, q: usize) {
-    // The block is a multiple of the identity plus `pauli` . (X, Y, Z). The best new Z axis is the
-    // real direction along which that complex vector is longest.
-    let (upper, lower) = (matrix[(p, q)], matrix[(q, p)]);
-    let pauli = [upper + lower, (upper - lower) * C64::I, matrix[(p, p)] - matrix[(q, q)]];
-    let turn = C64::cis(-pauli.iter().map(|part| part * part).sum::<C64>().arg() / 2.0);
-    let [x, y, z] = pauli.map(|part| (part * turn).re);
-    let length = (x * x + y * y + z * z).sqrt().copysign(z);
-    let cos = ((1.0 + z / length) / 2.0).sqrt();
-    let sin = C64::new(x, y) / (2.0 * length * cos);
-    for i in 0..matrix.size {
-        for target in [&mut *matrix, &mut *vectors] {
-            let (a, b) = (target[(i, p)], target[(i, q)]);
-            (target[(i, p)], target[(i, q)]) = (a * cos + b * sin, b * cos - a * sin.conj());
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::linalg::C64;
+    use crate::testing::Random;
+
+    #[test]
+    fn an_eigenvalue_of_minus_one_has_the_phase_plus_pi() {
+        for seed in 0..70 {
+            let mut random = Random::new(seed);
+            let (basis, mix) = (random.unitary(seed as usize % 7), random.pick(&[0, 1, 3]));
+            let choices = [(-PI, PI), (1e-12 - PI, PI), (1e-9 - PI, 1e-9 - PI), (0.0, 0.0)];
+            let (written, mut expected): (Vec<f64>, Vec<f64>) =
+                (0..basis.size).map(|_| random.pick(&choices[..=mix])).unzip();
+            let scaled = Matrix::from_fn(basis.size, |i, j| basis[(i, j)] * C64::cis(written[j]));
+            let mut found = spectrum(&times_adjoint(&scaled, &basis)).ok().unwrap().phases;
+            found.sort_by(f64::total_cmp);
+            expected.sort_by(f64::total_cmp);
+            assert!(
+                found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-14),
+                "seed {seed}: {found:?}"
+            );
         }
-    }
-    for j in 0..matrix.size {
-        let (a, b) = (matrix[(p, j)], matrix[(q, j)]);
-        (matrix[(p, j)], matrix[(q, j)]) = (a * cos + b * sin.conj(), b * cos - a * sin);
     }
 }

@@ -164,7 +164,7 @@ impl Draft {
             self.budget.work(100 + (size * size) as u64 * (1 + (1 << gate.targets.len()) / 2))?;
             matrix = elementary::apply(gate, qubits, &matrix);
         }
-        let Spectrum { vectors, phases } = spectrum(matrix)?;
+        let Spectrum { vectors, phases } = spectrum(&matrix)?;
         let unitary = |matrix| Gate::new(Operator::Unitary(Arc::new(matrix)), &[], qubits);
         self.budget.store((size * size / 2) as u64)?;
         match exponent {
