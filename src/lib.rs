@@ -21,6 +21,7 @@ pub use ir::circuit::Circuit;
 pub use ir::circuit::array::Array;
 pub use ir::circuit::inspect::ValueInfo;
 pub use ir::circuit::observable::Observable;
+pub use ir::draw::Drawing;
 pub use ir::job::Precision;
 pub use num_complex::{Complex32, Complex64};
 pub use runtime::bind::Values;

@@ -33,7 +33,7 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
             states.flat_map(|state| state.copies.iter().map(|copy| (&*state.plan, &copy.origins[..])));
         Drawing::of_plans(&circuit, &states.collect::<Vec<Planned<'_>>>())
     } else {
-        Drawing::of_circuit(&circuit)
+        circuit.draw()
     };
     let picture = if extension == "svg" {
         drawing.svg(args.width.unwrap_or(SVG_WIDTH))?

@@ -8,8 +8,8 @@ use console::style;
 use super::args::RunArgs;
 use super::run::Finished;
 use super::{table, terminal};
-use crate::ir::draw::label::{element_name, fitted, output_names};
 use crate::support::diagnostic::counted;
+use crate::support::labels::{element_name, fitted};
 use crate::support::units::{duration, passes};
 use crate::{Array, Gradients, Precision, Samples};
 
@@ -27,7 +27,7 @@ struct Page<'a> {
 pub(super) fn print_run(run: &Finished<'_>, args: &RunArgs, out: &mut dyn Write) -> io::Result<()> {
     let results = &run.results;
     let shown = if results.outputs.is_some() { usize::MAX } else { 0 };
-    let names = output_names(run.program.circuit()).take(shown).map(|name| fitted(&name, 60)).collect();
+    let names = run.program.circuit().output_labels().take(shown).map(|name| fitted(&name, 60)).collect();
     let mut page = Page { run, out, width: terminal::width(), names };
     results.outputs.iter().try_for_each(|outputs| page.outputs(outputs))?;
     for sample in 0..run.samples() {

@@ -1,8 +1,9 @@
 //! Each representation of a circuit, from what the user wrote to what a device runs.
 
 pub(crate) mod circuit;
-#[cfg(feature = "cli")]
 pub(crate) mod draw;
 pub(crate) mod gates;
 pub(crate) mod job;
 pub(crate) mod plan;
+mod print;
+pub(crate) mod spelling;

@@ -1,12 +1,11 @@
-//! What every layer needs: errors, limits, memory, bits and small matrices.
+//! What every layer needs: errors, limits, memory, bits, small matrices and text.
 
 pub(crate) mod bits;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
+pub(crate) mod labels;
 pub(crate) mod limits;
 pub(crate) mod linalg;
-#[cfg(feature = "cli")]
 pub(crate) mod markup;
 pub(crate) mod memory;
-#[cfg(feature = "cli")]
 pub(crate) mod units;

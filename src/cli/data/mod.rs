@@ -196,12 +196,3 @@ fn excerpt(text: &str) -> String {
 fn subscripts(index: &[usize]) -> String {
     index.iter().map(|place| format!("[{place}]")).collect()
 }
-
-/// The place along each axis of the element at a row-major index.
-pub(crate) fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
-    let mut index = vec![0; shape.len()];
-    for (place, axis) in index.iter_mut().zip(shape).rev() {
-        (flat, *place) = (flat / axis, flat % axis);
-    }
-    index
-}

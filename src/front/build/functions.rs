@@ -17,7 +17,6 @@ pub(crate) enum Function {
     Modulo,
 }
 
-/// The first name of each function is the one that is printed.
 pub(crate) static FUNCTIONS: &[(&str, Function)] = &[
     ("sin", Function::Unary(Unary::Sin)),
     ("cos", Function::Unary(Unary::Cos)),
@@ -52,10 +51,6 @@ pub(crate) static FUNCTIONS: &[(&str, Function)] = &[
 ];
 
 impl Function {
-    pub fn name(self) -> &'static str {
-        FUNCTIONS.iter().find(|(_, known)| *known == self).map_or("", |(name, _)| name)
-    }
-
     /// The function of this name, if it takes this many arguments.
     pub fn find(name: &str, arguments: usize) -> Result<Self, Fault> {
         let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) else {
@@ -108,6 +103,21 @@ impl Function {
                 let whole = draft.binary(Binary::Multiply, periods, period)?;
                 draft.binary(Binary::Subtract, arguments[0], whole)
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FUNCTIONS;
+    use crate::Circuit;
+
+    #[test]
+    fn every_function_is_printed_under_a_name_that_parses_back() {
+        for (name, _) in FUNCTIONS {
+            let parse = |arguments| Circuit::parse(&format!("qubits 1; input x; rx({name}({arguments})) 0"));
+            let printed = parse("x").or_else(|_| parse("x, 3")).unwrap().to_string();
+            assert_eq!(Circuit::parse(&printed).unwrap().to_string(), printed);
         }
     }
 }

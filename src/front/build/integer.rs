@@ -6,30 +6,10 @@ use num_bigint::BigInt;
 
 use crate::ir::circuit::Bit;
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
+use crate::ir::spelling::OPERATORS;
 use crate::support::diagnostic::Fault;
 use crate::support::error::{Error, Result};
 use crate::support::limits;
-
-pub(crate) static OPERATORS: &[(&str, ClassicalOp)] = &[
-    ("+", ClassicalOp::Add),
-    ("-", ClassicalOp::Subtract),
-    ("*", ClassicalOp::Multiply),
-    ("/", ClassicalOp::Divide),
-    ("%", ClassicalOp::Remainder),
-    ("&", ClassicalOp::BitAnd),
-    ("|", ClassicalOp::BitOr),
-    ("^", ClassicalOp::BitXor),
-    ("<<", ClassicalOp::ShiftLeft),
-    (">>", ClassicalOp::ShiftRight),
-    ("&&", ClassicalOp::And),
-    ("||", ClassicalOp::Or),
-    ("==", ClassicalOp::Equal),
-    ("!=", ClassicalOp::NotEqual),
-    ("<", ClassicalOp::Less),
-    ("<=", ClassicalOp::LessEqual),
-    (">", ClassicalOp::Greater),
-    (">=", ClassicalOp::GreaterEqual),
-];
 
 /// An integer of any width that a dynamic circuit computes from its bits. As a condition it holds unless it is 0.
 ///

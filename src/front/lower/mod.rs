@@ -11,7 +11,6 @@ mod functions;
 mod index;
 mod integers;
 mod operators;
-mod print;
 mod program;
 mod report;
 mod scope;

@@ -6,7 +6,6 @@ use super::Lowerer;
 use super::eval::ALLOCATION;
 use super::value::Value;
 use crate::front::build::functions::Function;
-use crate::front::build::integer::OPERATORS;
 use crate::front::syntax::Language;
 use crate::front::syntax::ast::{Infix, Prefix};
 use crate::ir::circuit::classical::ClassicalOp::*;
@@ -215,7 +214,7 @@ fn durations(op: Infix, right: &Value) -> Result<Value, Fault> {
 
 pub(super) fn inapplicable(op: Infix, operand: &str) -> Fault {
     let symbol = match op {
-        Infix::Basic(op) => OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol),
+        Infix::Basic(op) => op.symbol(),
         Infix::FloorDivide => "//",
         Infix::Power => "**",
         Infix::Concatenate => "++",

@@ -6,8 +6,8 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::token::is_plain_name;
 use super::{Language, Syntax};
+use crate::ir::spelling::is_plain_name;
 
 #[derive(Debug)]
 enum Rule {

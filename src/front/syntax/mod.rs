@@ -21,7 +21,6 @@ use std::cell::{Cell, RefCell};
 use ast::{Expr, Statement};
 pub(crate) use detect::detect;
 pub(crate) use recover::declared_names;
-pub(crate) use token::is_plain_name;
 use token::{Parsed, Problem};
 
 use crate::support::diagnostic::Fault;

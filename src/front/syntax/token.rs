@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::ast::{Body, Expr, ExprKind};
 use super::{Language, Syntax};
+pub(super) use crate::ir::spelling::{is_name_part, is_name_start};
 use crate::support::diagnostic::Fault;
 use crate::support::limits;
 
@@ -53,20 +54,6 @@ impl<'a> Problem<'a> {
 /// The part of `input` that lies before `rest`.
 pub(super) fn consumed<'a>(input: &'a str, rest: &str) -> &'a str {
     &input[..input.len() - rest.len()]
-}
-
-pub(super) fn is_name_start(c: char) -> bool {
-    c == '_' || c.is_alphabetic()
-}
-
-pub(super) fn is_name_part(c: char) -> bool {
-    // macOS and mathematicians write accents as marks of their own.
-    c == '_' || c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36f}')
-}
-
-/// Whether a name can be written without backquotes.
-pub(crate) fn is_plain_name(name: &str) -> bool {
-    matches!(word(name), Ok(("", _)))
 }
 
 #[inline]

@@ -2,10 +2,11 @@
 
 use std::f64::consts::PI;
 
-use crate::ir::circuit::classical::{Classical, ClassicalOp};
+use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit};
+use crate::support::labels::element_name;
 
 /// Expressions share nodes, so spelled out in full they can be exponentially long.
 const DEEPEST: usize = 5;
@@ -41,25 +42,21 @@ fn expression(circuit: &Circuit, angle: Angle, needed: Precedence, depth: usize)
             Node::Unary(Unary::Negate, a) => {
                 (format!("-{}", inner(a, Precedence::Product)), Precedence::Product)
             }
-            Node::Unary(function, a) => (
-                format!("{}({})", format!("{function:?}").to_lowercase(), inner(a, Precedence::Sum)),
-                Precedence::Atom,
-            ),
+            Node::Unary(function, a) => {
+                (format!("{}({})", function.name(), inner(a, Precedence::Sum)), Precedence::Atom)
+            }
             Node::Binary(op, a, b) => {
-                let infix =
-                    |sign: &str, left, right, binding| (inner(a, left) + sign + &inner(b, right), binding);
+                let infix = |left, right, binding| (inner(a, left) + op.symbol() + &inner(b, right), binding);
                 match op {
-                    Binary::Add => infix("+", Precedence::Sum, Precedence::Sum, Precedence::Sum),
-                    Binary::Subtract => infix("-", Precedence::Sum, Precedence::Power, Precedence::Sum),
-                    Binary::Multiply => {
-                        infix("*", Precedence::Product, Precedence::Power, Precedence::Product)
-                    }
-                    Binary::Divide => infix("/", Precedence::Product, Precedence::Power, Precedence::Product),
-                    Binary::Power => infix("**", Precedence::Atom, Precedence::Atom, Precedence::Power),
+                    Binary::Add => infix(Precedence::Sum, Precedence::Sum, Precedence::Sum),
+                    Binary::Subtract => infix(Precedence::Sum, Precedence::Power, Precedence::Sum),
+                    Binary::Multiply => infix(Precedence::Product, Precedence::Power, Precedence::Product),
+                    Binary::Divide => infix(Precedence::Product, Precedence::Power, Precedence::Product),
+                    Binary::Power => infix(Precedence::Atom, Precedence::Atom, Precedence::Power),
                     Binary::Atan2 | Binary::Least | Binary::Greatest => (
                         format!(
                             "{}({}, {})",
-                            crate::front::build::functions::Function::Binary(op).name(),
+                            op.symbol(),
                             inner(a, Precedence::Sum),
                             inner(b, Precedence::Sum)
                         ),
@@ -75,12 +72,6 @@ fn expression(circuit: &Circuit, angle: Angle, needed: Precedence, depth: usize)
 fn element(circuit: &Circuit, value: u32, flat: u32) -> String {
     let declared = &circuit.values[value as usize];
     element_name(&declared.name, &declared.shape, flat as usize)
-}
-
-/// The element at a row-major index, such as `w[2,0]`.
-pub(crate) fn element_name(name: &str, shape: &[usize], flat: usize) -> String {
-    let index: Vec<String> = crate::cli::data::unravel(flat, shape).iter().map(usize::to_string).collect();
-    if index.is_empty() { name.to_owned() } else { format!("{name}[{}]", index.join(",")) }
 }
 
 fn multiple_of_pi(value: f64) -> Option<String> {
@@ -136,47 +127,25 @@ fn nested_classical(circuit: &Circuit, value: &Classical, depth: usize) -> Strin
         Classical::Binary(..) if depth == DEEPEST => "…".to_owned(),
         Classical::Binary(op, left, right) => {
             let [left, right] = [left, right].map(|side| nested_classical(circuit, side, depth + 1));
-            let text = format!("{left}{}{right}", sign(*op));
+            let text = format!("{left}{}{right}", op.symbol());
             if depth == 0 { text } else { format!("({text})") }
         }
     }
 }
 
-fn sign(op: ClassicalOp) -> &'static str {
-    use ClassicalOp::*;
-    match op {
-        Add => "+",
-        Subtract => "-",
-        Multiply => "*",
-        Divide => "/",
-        Remainder => "%",
-        BitAnd => "&",
-        BitOr => "|",
-        BitXor => "^",
-        ShiftLeft => "<<",
-        ShiftRight => ">>",
-        And => "&&",
-        Or => "||",
-        Equal => "==",
-        NotEqual => "!=",
-        Less => "<",
-        LessEqual => "<=",
-        Greater => ">",
-        GreaterEqual => ">=",
-    }
-}
-
-/// The name of each number that the circuit's outputs hold, such as `<Z0 Z1>` or `P(q1 q0 = 10)`.
-pub(crate) fn output_names(circuit: &Circuit) -> impl Iterator<Item = String> {
-    circuit.outputs.iter().flat_map(|output| {
-        (0..output.width()).map(move |outcome| match output {
-            Output::Expect(terms) => format!("<{}>", observable(terms)),
-            Output::Probs(qubits) => {
-                let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
-                format!("P({} = {outcome:0width$b})", names.join(" "), width = qubits.len())
-            }
+impl Circuit {
+    /// A short label for each of the [`outputs`](Self::outputs), such as `<Z0 Z1>` or `P(q1 q0 = 10)`.
+    pub fn output_labels(&self) -> impl Iterator<Item = String> {
+        self.outputs.iter().flat_map(|output| {
+            (0..output.width()).map(move |outcome| match output {
+                Output::Expect(terms) => format!("<{}>", observable(terms)),
+                Output::Probs(qubits) => {
+                    let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
+                    format!("P({} = {outcome:0width$b})", names.join(" "), width = qubits.len())
+                }
+            })
         })
-    })
+    }
 }
 
 fn observable(terms: &[Term]) -> String {
@@ -201,13 +170,4 @@ fn observable(terms: &[Term]) -> String {
         1..=SHOWN => text,
         count => format!("{text} + {} more", count - SHOWN),
     }
-}
-
-/// The text cut to a width on screen, with characters that would act on a terminal or break XML replaced.
-pub(crate) fn fitted(text: &str, width: usize) -> String {
-    let is_unsafe = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    console::truncate_str(&text.replace(is_unsafe, "\u{fffd}"), width, "…").into_owned()
 }

@@ -6,9 +6,9 @@ use console::measure_text_width;
 use rustc_hash::FxHashMap;
 
 use super::item::{self, Item, Mark};
-use super::label;
 use crate::ir::circuit::{Bit, Qubit};
 use crate::support::error::{Error, Result};
+use crate::support::labels;
 
 const MOST_WIRES: usize = 1000;
 const MOST_IDLE_WIRES: usize = 8;
@@ -50,7 +50,7 @@ impl Grid {
         if shown.len() > MOST_WIRES {
             return Err(too_large(format!("it has {} wires, and the limit is {MOST_WIRES}", shown.len())));
         }
-        let wires: Vec<String> = shown.iter().map(|qubit| label::fitted(&name(*qubit), width / 4)).collect();
+        let wires: Vec<String> = shown.iter().map(|qubit| labels::fitted(&name(*qubit), width / 4)).collect();
         let mut layout = Self { wires, columns: Vec::new() };
         let longest = width.saturating_sub(layout.margin() + 10).clamp(1, LONGEST_LABEL);
         let rows: FxHashMap<Qubit, usize> =
@@ -61,7 +61,7 @@ impl Grid {
         for item in items {
             match item {
                 Item::Divider(caption, tint) => {
-                    layout.columns.push(Column::Divider(label::fitted(caption, longest), *tint));
+                    layout.columns.push(Column::Divider(labels::fitted(caption, longest), *tint));
                     free.fill(layout.columns.len());
                 }
                 Item::Marks { marks, bits } => {
@@ -137,8 +137,8 @@ impl Grid {
 
 fn fitted(mark: &Mark, width: usize) -> Mark {
     match mark {
-        Mark::Gate(text) => Mark::Gate(label::fitted(text, width)),
-        Mark::NonUnitary(text) => Mark::NonUnitary(label::fitted(text, width)),
+        Mark::Gate(text) => Mark::Gate(labels::fitted(text, width)),
+        Mark::NonUnitary(text) => Mark::NonUnitary(labels::fitted(text, width)),
         other => other.clone(),
     }
 }

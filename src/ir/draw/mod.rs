@@ -1,7 +1,7 @@
 //! Pictures of circuits and of their plans, as text and as SVG.
 
 mod item;
-pub(crate) mod label;
+mod label;
 mod layout;
 mod svg;
 #[cfg(test)]
@@ -12,25 +12,39 @@ use std::collections::BTreeSet;
 use std::slice;
 
 use crate::ir::circuit::gate::Operator;
-use crate::ir::circuit::{Circuit, Instruction, Qubit};
+use crate::ir::circuit::{Circuit, Instruction, Qubit, Register};
 use crate::ir::gates::Action;
 use crate::ir::plan::Plan;
 use crate::support::diagnostic::counted;
 use crate::support::error::Result;
+use crate::support::labels::fitted;
 use item::Item;
 use layout::Grid;
 
+const NARROWEST: usize = 20;
+const WIDEST: usize = 1_000_000;
 const MOST_ITEMS: usize = 10_000;
 const MOST_STATES: usize = 12;
 const MOST_OUTPUTS: usize = 16;
 
-pub(crate) struct Drawing<'a> {
-    circuit: &'a Circuit,
+/// A picture of a circuit, to be rendered as text or as SVG. Its look may change between releases.
+///
+/// ```
+/// let drawing = qcc::Circuit::parse("qubits 2; h 0; cx 0, 1")?.draw();
+/// assert!(drawing.text(80)?.contains("┤H├"));
+/// assert!(drawing.svg(80)?.starts_with("<svg "));
+/// # Ok::<(), qcc::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Drawing {
+    /// The names of the wires.
+    registers: Vec<Register>,
     panels: Vec<Panel>,
     notes: Vec<String>,
 }
 
 /// One set of wires.
+#[derive(Debug, Clone)]
 struct Panel {
     title: Option<String>,
     qubits: Vec<Qubit>,
@@ -40,16 +54,19 @@ struct Panel {
 /// One state that a run simulates: its plan, and the place in the circuit's body of each of the plan's gates.
 pub(crate) type Planned<'a> = (&'a Plan, &'a [u32]);
 
-impl<'a> Drawing<'a> {
-    pub fn of_circuit(circuit: &'a Circuit) -> Self {
+impl Circuit {
+    /// A picture of the first 10,000 operations, with definitions inlined and angles rounded.
+    pub fn draw(&self) -> Drawing {
         let mut items = Vec::new();
-        item::of_instructions(circuit, &circuit.body, 0, &mut items);
-        let panel = Panel { title: None, qubits: (0..circuit.qubits as Qubit).collect(), items };
-        Self::new(circuit, vec![panel], Vec::new())
+        item::of_instructions(self, &self.body, 0, &mut items);
+        let panel = Panel { title: None, qubits: (0..self.qubits as Qubit).collect(), items };
+        Drawing::new(self, vec![panel], Vec::new())
     }
+}
 
+impl Drawing {
     /// The gates in the order of their passes, with a panel for each state.
-    pub fn of_plans(circuit: &'a Circuit, states: &[Planned<'_>]) -> Self {
+    pub(crate) fn of_plans(circuit: &Circuit, states: &[Planned<'_>]) -> Self {
         let panels = states.iter().take(MOST_STATES).enumerate().map(|(index, (plan, origins))| {
             let mut items = Vec::new();
             for (gates, number) in by_pass(circuit, (plan, origins)).into_iter().zip(1..) {
@@ -81,23 +98,25 @@ impl<'a> Drawing<'a> {
         Self::new(circuit, panels.collect(), notes)
     }
 
-    fn new(circuit: &'a Circuit, mut panels: Vec<Panel>, mut notes: Vec<String>) -> Self {
+    fn new(circuit: &Circuit, mut panels: Vec<Panel>, mut notes: Vec<String>) -> Self {
         if panels.iter().any(|panel| panel.items.len() > MOST_ITEMS) {
             panels.iter_mut().for_each(|panel| panel.items.truncate(MOST_ITEMS));
             notes.push(format!("Only the first {MOST_ITEMS} operations are drawn."));
         }
-        let mut outputs: Vec<String> = label::output_names(circuit).take(MOST_OUTPUTS).collect();
+        let mut outputs: Vec<String> = circuit.output_labels().take(MOST_OUTPUTS).collect();
         if circuit.outputs() > MOST_OUTPUTS {
             outputs.push(format!("and {} more", circuit.outputs() - MOST_OUTPUTS));
         }
         if !outputs.is_empty() {
             notes.push(format!("Outputs: {}", outputs.join(", ")));
         }
-        Self { circuit, panels, notes }
+        Self { registers: circuit.qubit_registers.clone(), panels, notes }
     }
 
-    /// Folded at `width` characters.
+    /// Box-drawing characters, folded at `width` of them, or at 20 if that is more. It fails for a
+    /// picture that is too large to read, such as one of more than 1,000 wires.
     pub fn text(&self, width: usize) -> Result<String> {
+        let width = width.clamp(NARROWEST, WIDEST);
         let (layouts, notes) = self.lay_out(width)?;
         let panels = layouts.iter().map(|(title, layout)| {
             title.iter().map(|title| format!("{title}\n")).collect::<String>() + &text::render(layout, width)
@@ -106,8 +125,10 @@ impl<'a> Drawing<'a> {
         Ok(panels.chain(notes).collect::<Vec<_>>().join("\n"))
     }
 
-    /// Folded at the pixels that `width` characters take.
+    /// One self-contained `<svg>` element, folded at the pixels that `width` characters take. It fails
+    /// where [`text`](Self::text) does.
     pub fn svg(&self, width: usize) -> Result<String> {
+        let width = width.clamp(NARROWEST, WIDEST);
         let (layouts, notes) = self.lay_out(width)?;
         Ok(svg::render(&layouts, &notes, width * svg::CHARACTER))
     }
@@ -124,14 +145,13 @@ impl<'a> Drawing<'a> {
                     counted(panel.qubits.len() - layout.wires.len(), "idle qubit")
                 ));
             }
-            layouts.push((panel.title.as_ref().map(|title| label::fitted(title, width)), layout));
+            layouts.push((panel.title.as_ref().map(|title| fitted(title, width)), layout));
         }
         Ok((layouts, notes.iter().flat_map(|note| wrapped(note, width)).collect()))
     }
 
     fn wire_name(&self, qubit: Qubit) -> String {
-        match self.circuit.qubit_registers.iter().find(|it| (it.first..it.first + it.width).contains(&qubit))
-        {
+        match self.registers.iter().find(|it| (it.first..it.first + it.width).contains(&qubit)) {
             Some(register) if register.width == 1 => register.name.clone(),
             Some(register) => format!("{}[{}]", register.name, qubit - register.first),
             None => format!("q{qubit}"),
@@ -175,7 +195,7 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
     for word in text.split(' ') {
         match lines.last_mut().filter(|line| line.chars().count() + word.chars().count() < width) {
             Some(line) => *line += &format!(" {word}"),
-            None => lines.push(label::fitted(word, width)),
+            None => lines.push(fitted(word, width)),
         }
     }
     lines

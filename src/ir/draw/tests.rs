@@ -4,7 +4,7 @@ use super::*;
 use crate::{Builder, Expr};
 
 fn drawn(source: &str, width: usize) -> String {
-    Drawing::of_circuit(&Circuit::parse(source).unwrap()).text(width).unwrap()
+    Circuit::parse(source).unwrap().draw().text(width).unwrap()
 }
 
 #[test]
@@ -39,6 +39,13 @@ fn folding_keeps_every_gate_within_the_width() {
 }
 
 #[test]
+fn any_width_is_taken() {
+    let drawing = Circuit::parse("qubits 2; for k in 0..9 { h 0; cx 0, 1 }").unwrap().draw();
+    assert_eq!(drawing.text(0).unwrap(), drawing.text(20).unwrap());
+    assert_eq!(drawing.svg(usize::MAX).unwrap(), drawing.svg(1000).unwrap());
+}
+
+#[test]
 fn many_idle_wires_are_left_out() {
     let text = drawn("qubits 156; h 120; cx 120, 155", 80);
     assert_eq!(text, "q120: ─┤H├─●─\n           │\nq155: ─────⊕─\n\nNot drawn: 154 idle qubits.\n");
@@ -51,7 +58,7 @@ fn names_stay_text() {
     builder.gate("rx", &angle, &[0]).unwrap();
     let mut circuit = builder.finish().unwrap();
     circuit.values[0].name = "<script>&\"\u{1b}".to_owned();
-    let drawing = Drawing::of_circuit(&circuit);
+    let drawing = circuit.draw();
     assert!(drawing.svg(100).unwrap().contains(">RX(&lt;script&gt;&amp;&quot;\u{fffd})</text>"));
     assert!(!drawing.text(100).unwrap().contains('\u{1b}'));
 }
@@ -63,5 +70,5 @@ fn huge_circuits_are_cut_short_or_refused() {
             .ends_with("Only the first 10000 operations are drawn.\n")
     );
     let wide = Circuit::parse("qubits 2000; h 0..2000").unwrap();
-    assert!(Drawing::of_circuit(&wide).text(80).unwrap_err().to_string().contains("2000 wires"));
+    assert!(wide.draw().text(80).unwrap_err().to_string().contains("2000 wires"));
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::adapter::Adapter;
 use super::compiled::{CompiledJob, Offer};
-use super::cost::{CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SHORTEST_CALL_SECONDS, Work, time_text};
+use super::cost::{CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SHORTEST_CALL_SECONDS, Work};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 use crate::ir::job::Precision;
 use crate::support::error::Result;
+use crate::support::units::duration;
 
 pub(super) const NO_GPU: &str = "no hardware GPU found";
 const TOO_SMALL: &str = "the job is too small to repay using a GPU";
@@ -96,7 +97,7 @@ impl Engine {
             offer.map_err(|error| format!("{} cannot run the job: {error}", adapter.label()))?;
         let cpu_seconds = self.cpu_seconds(compiled, work, cpu_rates);
         let start = if adapter.driver.is_open() { 0.0 } else { OPEN_SECONDS };
-        let [there, here] = [offer.call_seconds, cpu_seconds].map(time_text);
+        let [there, here] = [offer.call_seconds, cpu_seconds].map(|seconds| duration(1e3 * seconds));
         // Asking for the free memory takes time, so it is asked last, and only until the job has run there.
         let qubits = compiled.job().qubits;
         let fits = || {
@@ -114,7 +115,7 @@ impl Engine {
             _ => Err(format!(
                 "a call should take {here}, against {there} on {}, too little gain so far to repay its start of {}",
                 adapter.label(),
-                time_text(start + offer.build_seconds)
+                duration(1e3 * (start + offer.build_seconds))
             )
             .into()),
         }

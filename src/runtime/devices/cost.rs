@@ -140,13 +140,3 @@ impl Work {
         kernels as f64 * if kind == Kind::Software { 0.7 } else { 0.05 }
     }
 }
-
-/// A time with two or three digits and its unit.
-pub(crate) fn time_text(seconds: f64) -> String {
-    let (number, unit) = match seconds {
-        ..1e-3 => (seconds * 1e6, "µs"),
-        ..1.0 => (seconds * 1e3, "ms"),
-        _ => (seconds, "s"),
-    };
-    format!("{number:.*} {unit}", usize::from(number < 10.0))
-}

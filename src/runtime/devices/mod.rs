@@ -23,7 +23,6 @@ mod visible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use compiled::CompiledJob;
-pub(crate) use cost::time_text;
 #[cfg(feature = "cli")]
 pub(crate) use device::copy_rate;
 pub use device::{Device, DeviceKind, DeviceLimits, devices};

@@ -1,7 +1,8 @@
 //! What a profile's figures suggest.
 
 use super::{DeviceLoad, Profile};
-use crate::runtime::devices::{DeviceKind, Kernels, time_text};
+use crate::runtime::devices::{DeviceKind, Kernels};
+use crate::support::units::duration;
 
 /// A device is taken to be full when it is busy for this share of a run.
 const FULL: f64 = 0.9;
@@ -19,8 +20,8 @@ pub(super) fn advise(profile: &Profile, once_ms: f64) -> Vec<String> {
     if once_ms > run_ms {
         advice.push(format!(
             "Compiling and starting took {}, and is paid once. Keep the program: a later call should take about {}.",
-            time_text(once_ms / 1e3),
-            time_text(run_ms / 1e3)
+            duration(once_ms),
+            duration(run_ms)
         ));
     }
     for load in &profile.devices {
@@ -72,8 +73,8 @@ fn filling(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String> 
     Some(format!(
         "{} computed for {} of a run of {}: a batch of {} is too little work. One of about {batch} would fill it{}.",
         load.device.id,
-        time_text(load.busy_ms / 1e3),
-        time_text(run_ms / 1e3),
+        duration(load.busy_ms),
+        duration(run_ms),
         profile.batch,
         if is_gpu { "; below that, `cpu` may be faster" } else { "" }
     ))

@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{HOST, Profile, ProfileStep};
-use crate::runtime::devices::{DeviceKind, time_text};
+use crate::runtime::devices::DeviceKind;
+use crate::support::units::duration;
 
 /// A longer table shows only its slowest steps.
 const MOST_ROWS: usize = 60;
@@ -53,7 +54,7 @@ impl Profile {
             step.name.clone()
         };
         let percent = |share: f64| format!("{:.0}%", 100.0 * share);
-        let (time, share) = (time_text(step.ms / 1e3), percent(step.ms / self.total_ms));
+        let (time, share) = (duration(step.ms), percent(step.ms / self.total_ms));
         let rate = step.gb_per_s.map_or(String::new(), |rate| format!("{rate:.1}"));
         let of_copy = step.copy_share.map_or(String::new(), percent);
         let line = format!("{name:<20} {:<7} {time:>9} {share:>6} {rate:>8} {of_copy:>8}", step.device);

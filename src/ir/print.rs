@@ -4,14 +4,13 @@ use std::fmt::{self, Formatter, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::front::build::functions::Function;
-use crate::front::build::integer::OPERATORS;
-use crate::front::syntax::is_plain_name;
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Register};
+use crate::ir::spelling::is_plain_name;
+use crate::support::labels::unravel;
 use crate::support::linalg::Matrix;
 
 /// An expression that is longer than this, or that others share, gets a name.
@@ -150,35 +149,16 @@ impl Printer<'_> {
                 let Some(name) = values.get(&(value, None)) else {
                     return (values[&(value, Some(index))].clone(), false);
                 };
-                let mut rest = index as usize;
-                let shape = self.circuit.values[value as usize].shape.iter().rev();
-                let mut indices: Vec<usize> = shape
-                    .map(|axis| {
-                        let place = rest % axis;
-                        rest /= axis;
-                        place
-                    })
-                    .collect();
-                indices.reverse();
+                let indices = unravel(index as usize, &self.circuit.values[value as usize].shape);
                 (if indices.is_empty() { name.clone() } else { format!("{name}{indices:?}") }, false)
             }
             Node::Unary(Unary::Negate, a) => (format!("-{}", self.operand(a)), true),
-            Node::Unary(op, a) => (format!("{}({})", Function::Unary(op).name(), self.angle(a)), false),
+            Node::Unary(op, a) => (format!("{}({})", op.name(), self.angle(a)), false),
+            Node::Binary(op @ (Binary::Atan2 | Binary::Least | Binary::Greatest), a, b) => {
+                (format!("{}({})", op.symbol(), self.angles(&[a, b])), false)
+            }
             Node::Binary(op, a, b) => {
-                let symbol = match op {
-                    Binary::Add => "+",
-                    Binary::Subtract => "-",
-                    Binary::Multiply => "*",
-                    Binary::Divide => "/",
-                    Binary::Power => "**",
-                    Binary::Atan2 | Binary::Least | Binary::Greatest => {
-                        return (
-                            format!("{}({}, {})", Function::Binary(op).name(), self.angle(a), self.angle(b)),
-                            false,
-                        );
-                    }
-                };
-                (format!("{} {symbol} {}", self.operand(a), self.operand(b)), true)
+                (format!("{} {} {}", self.operand(a), op.symbol(), self.operand(b)), true)
             }
         }
     }
@@ -326,8 +306,7 @@ impl Printer<'_> {
                 Divide => format!("quotient({text}, {operand})"),
                 Remainder => format!("remainder({text}, {operand})"),
                 _ => {
-                    let symbol =
-                        OPERATORS.iter().find(|(_, known)| *known == op).map_or("", |(symbol, _)| symbol);
+                    let symbol = op.symbol();
                     let nested = matches!(**right, Classical::Binary(..));
                     format!("{} {symbol} {}", bracketed(text, !chains), bracketed(operand, nested))
                 }
