@@ -13,6 +13,7 @@ mod support;
 mod testing;
 
 pub use backend::Amplitudes;
+pub use backend::wgsl::{EmittedFile, ShaderLanguage};
 pub use front::build::builder::{Block, Builder};
 pub use front::build::expr::Expr;
 pub use front::build::integer::Integer;
@@ -29,9 +30,23 @@ pub use runtime::devices::{
     Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Options, devices, doctor,
 };
 pub use runtime::profile::{DeviceLoad, Profile, ProfileStep};
+pub use runtime::program::inspect::InspectOptions;
+pub use runtime::program::inspection::Inspection;
 pub use runtime::program::{Gradients, Program, Request, Results, Samples, State, Stats};
 pub use support::diagnostic::{Diagnostic, Diagnostics};
 pub use support::error::{Error, Result};
+
+/// Helpers that let the command read and word text as the library does. They know nothing of circuits, and
+/// may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod text {
+    pub use crate::support::decode::decode;
+    pub use crate::support::diagnostic::counted;
+    pub use crate::support::labels::{element_name, fitted, unravel};
+    pub use crate::support::markup::Escaped;
+    pub use crate::support::units::{duration, passes, rounded_bytes};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]

@@ -138,7 +138,7 @@ pub(super) struct Tuning {
     /// The GPU's kernel tier
     #[arg(long, value_name = "TIER", default_value = "auto", value_parser = one_of::<Kernels>(&["auto", "generated", "table"]))]
     pub kernels: Kernels,
-    /// -O0 turns the optimiser off: one sweep over memory for each gate
+    /// -O0 turns the optimiser off: one pass over memory for each gate
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=1))]
     pub level: u8,
     /// Split a GPU state over buffers of at most this size, such as 64MiB

@@ -6,10 +6,8 @@ use serde::Serialize;
 
 use super::args::CheckArgs;
 use super::{Outcome, json, load, table};
-use crate::ir::circuit::Instruction;
-use crate::support::diagnostic::counted;
-use crate::support::error::rounded_bytes;
-use crate::{Circuit, Precision};
+use crate::text::{counted, rounded_bytes};
+use crate::{Circuit, Complex32};
 
 #[derive(Serialize)]
 struct Summary<'a> {
@@ -52,7 +50,7 @@ pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> Outcome {
 
 impl<'a> Summary<'a> {
     fn of(circuit: &'a Circuit) -> Self {
-        let used_qubits = used_qubits(circuit);
+        let used_qubits = circuit.used_qubits();
         let values = circuit.values().map(|value| Value {
             name: value.name(),
             kind: if value.is_param() { "param" } else { "input" },
@@ -68,8 +66,7 @@ impl<'a> Summary<'a> {
             outputs: circuit.outputs(),
             values: values.collect(),
             registers: circuit.registers().map(|(name, bits)| Register { name, bits }).collect(),
-            state_bytes: (used_qubits <= 60)
-                .then(|| (Precision::F32.amplitude_bytes() as u64) << used_qubits),
+            state_bytes: (used_qubits <= 60).then(|| (size_of::<Complex32>() as u64) << used_qubits),
         }
     }
 
@@ -107,24 +104,4 @@ impl<'a> Summary<'a> {
         }
         fields
     }
-}
-
-/// The qubits that a gate or a `prepare` acts on. The others stay 0, and take no memory.
-fn used_qubits(circuit: &Circuit) -> usize {
-    let mut used = vec![false; circuit.qubits()];
-    let mut bodies = vec![&circuit.body];
-    while let Some(body) = bodies.pop() {
-        for instruction in body {
-            match instruction {
-                Instruction::Gate(gate) => gate.qubits().for_each(|qubit| used[qubit as usize] = true),
-                Instruction::Prepare(prepare) => {
-                    prepare.qubits.iter().for_each(|qubit| used[*qubit as usize] = true)
-                }
-                Instruction::If { then, otherwise, .. } => bodies.extend([then, otherwise]),
-                Instruction::While { body, .. } => bodies.push(body),
-                _ => {}
-            }
-        }
-    }
-    used.into_iter().filter(|used| *used).count()
 }

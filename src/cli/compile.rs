@@ -7,13 +7,10 @@ use serde::Serialize;
 
 use super::args::{CompileArgs, Emit, Workgroup};
 use super::load::{self, Bound};
-use super::{Outcome, Stop, json, plan};
-use crate::Program;
-use crate::backend::wgsl::{File, Language, Limits};
+use super::{Outcome, Stop, json};
 use crate::cli::data::write_whole;
-use crate::runtime::program::inspect::Target;
-use crate::support::diagnostic::counted;
-use crate::support::error::{Error, Result};
+use crate::text::counted;
+use crate::{Error, InspectOptions, Inspection, Program, Request, Result, ShaderLanguage};
 
 const MANIFEST: &str = "manifest.json";
 
@@ -41,70 +38,76 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> Outcome {
         let text = circuit.to_string();
         return match folder {
             None if run.format.json => json::print(&serde_json::json!({ "ir": text }), out),
-            _ => deliver(&[File { name: "circuit.qcc".to_owned(), bytes: text.into_bytes() }], args, out),
+            _ => deliver(&[("circuit.qcc", text.as_bytes())], args, out),
         };
     }
     let program = Program::new(circuit, &run.device.options())?;
-    let target = target(&program, args.emit != Emit::Plan, args.workgroup)?;
-    let inspection = program.inspect(&run.outputs.request(program.circuit()), batch, target)?;
+    let request = run.outputs.request(program.circuit());
     let language = match args.emit {
-        Emit::Wgsl => Language::Wgsl,
-        Emit::Spirv => Language::Spirv,
-        Emit::Msl => Language::Msl,
-        Emit::Hlsl => Language::Hlsl,
+        Emit::Wgsl => ShaderLanguage::Wgsl,
+        Emit::Spirv => ShaderLanguage::Spirv,
+        Emit::Msl => ShaderLanguage::Msl,
+        Emit::Hlsl => ShaderLanguage::Hlsl,
         Emit::Ir | Emit::Plan => {
-            let print = if run.format.json { plan::print_json } else { plan::print_text };
-            if folder.is_none() {
-                return print(&inspection, out);
+            let (plan, mut bytes) = (args.workgroup.inspect(&program, &request, batch)?, Vec::new());
+            if run.format.json {
+                json::print(&plan, &mut bytes)?
+            } else {
+                write!(bytes, "{plan}")?
             }
-            let mut bytes = Vec::new();
-            print(&inspection, &mut bytes)?;
-            let name = if run.format.json { "plan.json" } else { "plan.txt" }.to_owned();
-            return deliver(&[File { name, bytes }], args, out);
+            return match folder {
+                None => Ok(out.write_all(&bytes)?),
+                Some(_) => {
+                    deliver(&[(if run.format.json { "plan.json" } else { "plan.txt" }, &bytes)], args, out)
+                }
+            };
         }
     };
-    deliver(&inspection.kernels(language)?, args, out)
+    let files = program.emit(&request, &args.workgroup.options(batch), language)?;
+    deliver(&files.iter().map(|file| (&*file.name, &*file.bytes)).collect::<Vec<_>>(), args, out)
 }
 
-/// The program's target, with the workgroup memory that was asked for.
-pub(super) fn target(program: &Program, for_kernels: bool, workgroup: Workgroup) -> Result<Target, Stop> {
-    match (program.target(for_kernels), workgroup.bytes) {
-        (target, None) => Ok(target),
-        (Target::Gpu(limits, settings), Some(workgroup_bytes)) => {
-            Ok(Target::Gpu(Limits { workgroup_bytes, ..limits }, settings))
+impl Workgroup {
+    fn options(self, batch: usize) -> InspectOptions {
+        self.bytes.into_iter().fold(InspectOptions::new().batch(batch), InspectOptions::workgroup_memory)
+    }
+
+    /// The request's plan, with this much workgroup memory.
+    pub fn inspect(self, program: &Program, request: &Request<'_>, batch: usize) -> Result<Inspection, Stop> {
+        let plan = program.inspect(request, &self.options(batch))?;
+        if self.bytes.is_some() && !plan.is_for_gpu() {
+            return Err(Stop::Usage("--workgroup-memory is for a GPU, not the CPU".to_owned()));
         }
-        (Target::Cpu(_), Some(_)) => {
-            Err(Stop::Usage("--workgroup-memory is for a GPU, not the CPU".to_owned()))
-        }
+        Ok(plan)
     }
 }
 
-/// Writes the files into the folder of `-o`, or else prints them.
-fn deliver(files: &[File], args: &CompileArgs, out: &mut dyn Write) -> Outcome {
+/// Writes the files, each a name and its content, into the folder of `-o`, or else prints them.
+fn deliver(files: &[(&str, &[u8])], args: &CompileArgs, out: &mut dyn Write) -> Outcome {
     let folder = args.output.as_deref();
     folder.map(|folder| write_folder(folder, files)).transpose()?;
     if args.run.format.json {
-        let listed = files.iter().map(|file| Listed {
-            name: &file.name,
-            text: folder.is_none().then(|| str::from_utf8(&file.bytes).ok()).flatten(),
+        let listed = files.iter().map(|(name, bytes)| Listed {
+            name,
+            text: folder.is_none().then(|| str::from_utf8(bytes).ok()).flatten(),
         });
         return json::print(&Listing { files: listed.collect() }, out);
     }
     match (folder, files) {
-        (Some(folder), [file]) => writeln!(out, "Wrote {}", folder.join(&file.name).display())?,
+        (Some(folder), [(name, _)]) => writeln!(out, "Wrote {}", folder.join(name).display())?,
         (Some(folder), _) => writeln!(out, "Wrote {} in {}", counted(files.len(), "file"), folder.display())?,
-        (None, [file]) => out.write_all(&file.bytes)?,
+        (None, [(_, bytes)]) => out.write_all(bytes)?,
         (None, _) => {
-            for file in files.iter().filter(|file| !file.name.ends_with(MANIFEST)) {
-                writeln!(out, "// {}\n{}", file.name, String::from_utf8_lossy(&file.bytes))?;
+            for (name, bytes) in files.iter().filter(|(name, _)| !name.ends_with(MANIFEST)) {
+                writeln!(out, "// {name}\n{}", String::from_utf8_lossy(bytes))?;
             }
         }
     }
     Ok(())
 }
 
-fn write_folder(folder: &Path, files: &[File]) -> Result<()> {
+fn write_folder(folder: &Path, files: &[(&str, &[u8])]) -> Result<()> {
     std::fs::create_dir_all(folder)
         .map_err(|error| Error::Io(format!("cannot make the folder {}: {error}", folder.display())))?;
-    files.iter().try_for_each(|file| write_whole(&folder.join(&file.name), &file.bytes))
+    files.iter().try_for_each(|(name, bytes)| write_whole(&folder.join(name), bytes))
 }

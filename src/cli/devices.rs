@@ -6,8 +6,8 @@ use console::style;
 
 use super::args::Format;
 use super::{Outcome, json, table};
-use crate::support::error::{Error, rounded_bytes};
-use crate::{Device, DeviceKind};
+use crate::text::rounded_bytes;
+use crate::{Device, DeviceKind, Error};
 
 pub(super) fn list(format: Format, out: &mut dyn Write) -> Outcome {
     let devices = crate::devices();

@@ -4,10 +4,9 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::args::{DrawArgs, OutputArgs};
-use super::{Outcome, Stop, compile, load, terminal};
+use super::{Outcome, Stop, load, terminal};
+use crate::Program;
 use crate::cli::data::write_whole;
-use crate::ir::draw::{Drawing, Planned};
-use crate::{Error, Program};
 
 const SVG_WIDTH: usize = 150;
 
@@ -20,18 +19,7 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
     let circuit = Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines)?);
     let drawing = if args.plan {
         let program = Program::new(circuit.clone(), &args.device.options())?;
-        let target = compile::target(&program, false, args.workgroup)?;
-        let inspection = program.inspect(&OutputArgs::default().request(&circuit), 1, target)?;
-        if let Some(cause) = inspection.dynamic {
-            let message = format!(
-                "the circuit is dynamic ({cause}), so its passes depend on what it measures; draw it without --plan"
-            );
-            return Err(Error::Circuit(message).into());
-        }
-        let states = inspection.states.iter();
-        let states =
-            states.flat_map(|state| state.copies.iter().map(|copy| (&*state.plan, &copy.origins[..])));
-        Drawing::of_plans(&circuit, &states.collect::<Vec<Planned<'_>>>())
+        args.workgroup.inspect(&program, &OutputArgs::default().request(&circuit), 1)?.draw()?
     } else {
         circuit.draw()
     };

@@ -1,6 +1,6 @@
 //! From arguments to a circuit, its values and a request.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use rustc_hash::FxHashSet;
@@ -8,9 +8,7 @@ use rustc_hash::FxHashSet;
 use super::args::{Defines, OutputArgs, Sets};
 use super::terminal;
 use crate::cli::data::{self, Wanted};
-use crate::support::error::{Error, Result};
-use crate::support::limits;
-use crate::{Array, Circuit, Observable, Request, Source, ValueInfo, Values};
+use crate::{Array, Circuit, Error, Observable, Request, Result, Source, ValueInfo, Values};
 
 const DEFAULT_SHOTS: u64 = 1024;
 
@@ -19,7 +17,8 @@ pub(super) fn circuit(file: &Path, defines: &Defines) -> Result<Circuit> {
 }
 
 pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {
-    let mut source = if file == Path::new("-") { standard_input()? } else { Source::file(file)? };
+    let mut source =
+        if file == Path::new("-") { Source::read("<stdin>", io::stdin())? } else { Source::file(file)? };
     for define in &defines.list {
         let value = read_argument(&define.value, Wanted { name: &define.name, shape: None })?;
         source = source.define(&define.name, value);
@@ -31,18 +30,6 @@ fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<Array> {
     let (array, warnings) = data::read_argument(text, wanted)?;
     terminal::warn(warnings);
     Ok(array)
-}
-
-fn standard_input() -> Result<Source> {
-    let mut bytes = Vec::new();
-    let read = io::stdin().take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(|error| Error::Io(format!("cannot read standard input: {error}")))?;
-    // Decoding could shrink a text that was cut short to less than the limit.
-    if bytes.len() > limits::SOURCE_BYTES {
-        let limit = limits::SOURCE_BYTES >> 20;
-        return Err(Error::Io(format!("standard input is too large: the limit is {limit} MiB")));
-    }
-    Ok(Source::bytes(bytes)?.named("<stdin>"))
 }
 
 /// The arrays that `--set` binds, each of its declared shape after at most one batch axis.

@@ -4,12 +4,11 @@ mod args;
 mod bench;
 mod check;
 mod compile;
-pub(crate) mod data;
+mod data;
 mod devices;
 mod draw;
 mod json;
 mod load;
-mod plan;
 mod run;
 mod show;
 mod table;
@@ -22,7 +21,7 @@ use std::path::Path;
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 
-use crate::support::error::Error;
+use crate::Error;
 use args::{Cli, Command};
 
 const FAILED: u8 = 1;

@@ -8,8 +8,7 @@ use super::load::{self, Bound};
 use super::terminal::{self, Progress};
 use super::{Outcome, json, show};
 use crate::cli::data::{PendingFile, write_npy};
-use crate::support::error::Result;
-use crate::{Amplitudes, Program, Results, State, Values};
+use crate::{Amplitudes, Program, Result, Results, State, Values};
 
 /// What a run gave, for printing.
 pub(super) struct Finished<'a> {
@@ -90,5 +89,7 @@ fn write_state(file: &mut dyn Write, state: &State) -> io::Result<()> {
     match &state.amplitudes {
         Amplitudes::F32(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
         Amplitudes::F64(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
+        #[allow(unreachable_patterns, reason = "outside the library the enum is open")]
+        _ => Err(io::Error::other("NumPy has no type for this precision")),
     }
 }

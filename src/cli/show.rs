@@ -8,9 +8,7 @@ use console::style;
 use super::args::RunArgs;
 use super::run::Finished;
 use super::{table, terminal};
-use crate::support::diagnostic::counted;
-use crate::support::labels::{element_name, fitted};
-use crate::support::units::{duration, passes};
+use crate::text::{counted, duration, element_name, fitted, passes};
 use crate::{Array, Gradients, Precision, Samples};
 
 const MOST_OUTCOMES: usize = 32;

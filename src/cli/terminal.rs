@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
-use crate::support::error::{Error, Result};
+use crate::{Error, Result};
 
 static INTERRUPT: AtomicBool = AtomicBool::new(false);
 

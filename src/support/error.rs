@@ -1,6 +1,7 @@
 //! The one error type of the library.
 
 use crate::support::diagnostic::Diagnostics;
+use crate::support::units::rounded_bytes;
 
 /// The result of anything in qcc that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -52,11 +53,4 @@ pub(crate) fn bytes(count: u128) -> String {
         0..1024 => format!("{count} bytes"),
         _ => format!("{} ({count} bytes)", rounded_bytes(count)),
     }
-}
-
-/// A size in binary units, to one decimal.
-pub(crate) fn rounded_bytes(count: u128) -> String {
-    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let unit = (count.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
-    format!("{:.*} {}", unit.min(1), count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
 }

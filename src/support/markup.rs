@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Write};
 
 /// Displays as character data, safe in an element and in a quoted attribute.
-pub(crate) struct Escaped<'a>(pub &'a str);
+pub struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

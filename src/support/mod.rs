@@ -1,6 +1,7 @@
 //! What every layer needs: errors, limits, memory, bits, small matrices and text.
 
 pub(crate) mod bits;
+pub(crate) mod decode;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
 pub(crate) mod labels;

@@ -1,7 +1,7 @@
 //! Quantities as people read them.
 
 /// Milliseconds to three digits, in the unit that suits them.
-pub(crate) fn duration(ms: f64) -> String {
+pub fn duration(ms: f64) -> String {
     let (value, unit) = match ms {
         999.5.. => (ms / 1e3, "s"),
         0.9995.. => (ms, "ms"),
@@ -11,6 +11,14 @@ pub(crate) fn duration(ms: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
-pub(crate) fn passes(count: usize) -> String {
+/// "1 pass", "2 passes".
+pub fn passes(count: usize) -> String {
     format!("{count} pass{}", if count == 1 { "" } else { "es" })
+}
+
+/// A size in binary units, to one decimal.
+pub fn rounded_bytes(count: u128) -> String {
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let unit = (count.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+    format!("{:.*} {}", unit.min(1), count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
 }

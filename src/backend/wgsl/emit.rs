@@ -15,23 +15,38 @@ use crate::backend::{Ask, Rows};
 use crate::ir::job::{Job, Precision};
 use crate::support::error::{Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Language {
+/// A language that kernels can be written in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ShaderLanguage {
+    /// WebGPU's.
     Wgsl,
+    /// Vulkan's, which is binary.
     Spirv,
+    /// Metal's, which has no f64.
     Msl,
+    /// Direct3D's.
     Hlsl,
 }
 
-#[derive(Debug, Clone)]
-pub(crate) struct File {
+/// A kernel or a manifest, from [`Program::emit`](crate::Program::emit).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EmittedFile {
+    /// A file name, with no folder.
     pub name: String,
+    /// The content, which is UTF-8 unless it is SPIR-V.
     pub bytes: Vec<u8>,
 }
 
 /// A file for each kernel that runs one sample, then `manifest.json`. A job with no readout is sampled.
-pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: Language) -> Result<Vec<File>> {
-    if language == Language::Msl && settings.precision == Precision::F64 {
+pub(crate) fn emit(
+    job: &Job,
+    limits: &Limits,
+    settings: &Settings,
+    language: ShaderLanguage,
+) -> Result<Vec<EmittedFile>> {
+    if language == ShaderLanguage::Msl && settings.precision == Precision::F64 {
         return Err(Error::Value("Metal has no f64; emit MSL in f32".to_owned()));
     }
     let kernel_set = KernelSet::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
@@ -43,13 +58,13 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
     let launches = [chunk.forward(), chunk.lookups(), chunk.backward()].concat();
 
     let (mut kernels, mut files, mut dispatches) =
-        (Vec::<&Arc<Kernel>>::new(), Vec::<File>::new(), Vec::new());
+        (Vec::<&Arc<Kernel>>::new(), Vec::<EmittedFile>::new(), Vec::new());
     for launch in &launches {
         let kernel = &launch.kernel;
         let known = kernels.iter().position(|known| known.key == kernel.key);
         if known.is_none() {
             let name = format!("{:03}_{}.{}", files.len(), kernel.name, language.extension());
-            files.push(File { name, bytes: language.translate(kernel)? });
+            files.push(EmittedFile { name, bytes: language.translate(kernel)? });
             kernels.push(kernel);
         }
         dispatches.push(describe_launch(launch, &files[known.unwrap_or(files.len() - 1)].name));
@@ -67,7 +82,10 @@ pub(crate) fn emit(job: &Job, limits: &Limits, settings: &Settings, language: La
         "kernels": kernels.iter().zip(&files).map(|(kernel, file)| describe_kernel(kernel, &file.name)).collect::<Json>(),
         "dispatches": dispatches,
     });
-    files.push(File { name: "manifest.json".to_owned(), bytes: format!("{manifest:#}\n").into_bytes() });
+    files.push(EmittedFile {
+        name: "manifest.json".to_owned(),
+        bytes: format!("{manifest:#}\n").into_bytes(),
+    });
     Ok(files)
 }
 
@@ -118,7 +136,7 @@ pub(crate) fn validate(kernel: &Kernel) -> Result<(naga::Module, ModuleInfo)> {
     Ok((module, info.map_err(|error| Error::Internal(error.emit_to_string(source)))?))
 }
 
-impl Language {
+impl ShaderLanguage {
     fn extension(self) -> &'static str {
         match self {
             Self::Wgsl => "wgsl",

@@ -29,7 +29,8 @@ mod values;
 
 use std::sync::Arc;
 
-pub(crate) use emit::{File, Language, emit, validate};
+pub use emit::{EmittedFile, ShaderLanguage};
+pub(crate) use emit::{emit, validate};
 pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 pub(crate) use kernel_set::{KernelSet, Layout};
 pub(crate) use launch::{Buffer, Launch};

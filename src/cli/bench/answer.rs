@@ -1,7 +1,6 @@
 //! What a workload is asked, and whether two answers agree.
 
 use super::workloads::Workload;
-use crate::ir::circuit::output::Output;
 use crate::{Array, Precision, Request, Results, Samples};
 
 /// A random circuit's expectations are all near zero, so they would hide a fault. Its likeliest states do not.
@@ -25,11 +24,7 @@ pub(super) fn agrees(
     precision: Precision,
 ) -> bool {
     let unit = if precision == Precision::F32 { 1e-4 } else { 1e-9 };
-    let weight = |output: &Output| match output {
-        Output::Expect(terms) => terms.iter().map(|term| term.weight.abs()).sum(),
-        Output::Probs(_) => 1.0,
-    };
-    let heaviest = workload.circuit.outputs.iter().map(weight).fold(0.0, f64::max);
+    let heaviest = workload.circuit.output_bound();
     let gradients = |results: &Results| -> Vec<Array> {
         results.vjp.iter().flat_map(|gradients| gradients.iter().map(|(_, array)| array.clone())).collect()
     };

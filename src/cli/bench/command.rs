@@ -15,9 +15,8 @@ use crate::cli::data::{PendingFile, write_whole};
 use crate::cli::load::{self, Bound};
 use crate::cli::terminal::{self, Progress};
 use crate::cli::{Outcome, Stop, json, table};
-use crate::support::diagnostic::counted;
-use crate::support::error::{Error, Result};
-use crate::{Circuit, Device, Options, Program};
+use crate::text::counted;
+use crate::{Circuit, Device, Error, Options, Program, Result};
 
 pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> Outcome {
     if let Some(BenchCommand::Report { files, output }) = &args.command {

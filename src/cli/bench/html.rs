@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::plot::{Curve, Pen, Plot};
 use super::record::{Check, DeviceRecord, Measurement, Record};
-use crate::support::markup::Escaped;
+use crate::text::Escaped;
 
 pub(crate) fn report(records: &[Record]) -> String {
     let devices = records.iter().flat_map(|record| record.devices.iter().map(move |device| (record, device)));

@@ -7,8 +7,10 @@ use rustc_hash::FxHashMap;
 use super::answer;
 use super::record::{Case, Check, DeviceRecord, Measurement, Missing, Record, SCHEMA};
 use super::workloads::Workload;
-use crate::support::error::{Error, Result};
-use crate::{Circuit, Device, DeviceKind, Kernels, Options, Precision, Program, Results, Values};
+use crate::{
+    Circuit, Device, DeviceKind, Error, InspectOptions, Kernels, Options, Precision, Program, Result,
+    Results, Values,
+};
 
 /// Up to this much work the reference runs without the optimiser, so that it checks the optimiser too.
 const PLAIN_REFERENCE_SIZE: f64 = 65_536.0;
@@ -81,7 +83,7 @@ fn weight(device: &Device) -> f64 {
 fn start_device(device: &Device, options: &Options) -> Result<f64> {
     let circuit = Circuit::parse("qubits 1; param t; rx(t) 0; expect Z(0)")?;
     Program::new(circuit, options)?.vjp(&Values::new().with("t", 1.0), &[1.0].into())?;
-    crate::runtime::devices::copy_rate(&device.id)
+    device.copy_rate()
 }
 
 /// What a workload's latest case took, to foresee the next.
@@ -222,8 +224,9 @@ impl Benchmark<'_> {
             (true, false) => Check::Passed,
         };
         // A dynamic circuit's passes depend on what it measures.
-        let inspection = (!workload.circuit.is_dynamic())
-            .then(|| program.inspect(&answer::request(workload), workload.batch, program.target(false)));
+        let inspection = (!workload.circuit.is_dynamic()).then(|| {
+            program.inspect(&answer::request(workload), &InspectOptions::new().batch(workload.batch))
+        });
         Ok(Measurement {
             case: self.case(workload),
             gates: last.stats.gates,

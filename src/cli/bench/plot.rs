@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::support::markup::Escaped;
-use crate::support::units::duration;
+use crate::text::{Escaped, duration};
 
 const WIDTH: f64 = 380.0;
 const HEIGHT: f64 = 270.0;

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::front::syntax::decode::decode;
-use crate::support::error::{Error, Result};
+use crate::text::{decode, duration};
+use crate::{Error, Result};
 
 pub(crate) const SCHEMA: u64 = 1;
 
@@ -60,7 +60,7 @@ pub(crate) struct Measurement {
     pub cold_ms: f64,
     /// The shortest later run.
     pub warm_ms: f64,
-    /// The bytes that the passes move in `warm_ms`, over the device's copy rate.
+    /// The bytes that the passes and the readout sweeps move in `warm_ms`, over the device's copy rate.
     pub copy_share: Option<f64>,
     pub check: Check,
 }
@@ -155,8 +155,8 @@ impl Measurement {
             self.case.series(),
             self.case.qubits.to_string(),
             self.passes.to_string(),
-            crate::support::units::duration(self.cold_ms),
-            crate::support::units::duration(self.warm_ms),
+            duration(self.cold_ms),
+            duration(self.warm_ms),
             self.copy_share.map_or("-".to_owned(), |share| format!("{:.0}%", 100.0 * share)),
             check.to_owned(),
         ]

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
-use crate::support::error::Result;
-use crate::{Array, Circuit, Values};
+use crate::{Array, Circuit, Error, Result, Values};
 
 const TRAINING_BATCH: usize = 32;
 
@@ -123,8 +122,8 @@ impl Workload {
 
     /// A rough measure of the work, to order workloads and to guess a time from that of a smaller size.
     pub(super) fn size(&self) -> f64 {
-        let sweeps = if self.cotangent.is_some() { 4.0 } else { 1.0 };
-        sweeps * self.batch as f64 * (self.circuit.qubits() as f64).exp2()
+        let runs = if self.cotangent.is_some() { 4.0 } else { 1.0 };
+        runs * self.batch as f64 * (self.circuit.qubits() as f64).exp2()
     }
 }
 
@@ -141,10 +140,12 @@ impl Random {
     }
 
     fn array(&mut self, shape: Vec<usize>) -> Result<Array> {
-        let count = crate::ir::circuit::array::element_count(&shape).filter(|count| *count <= 1 << 27);
-        let count = count.ok_or_else(|| {
-            crate::Error::Value(format!("random values of the shape {shape:?} are too many; lower --batch"))
-        })?;
+        let count = shape.iter().fold(1usize, |count, axis| count.saturating_mul(*axis));
+        if count > 1 << 27 {
+            return Err(Error::Value(format!(
+                "random values of the shape {shape:?} are too many; lower --batch"
+            )));
+        }
         Array::new(shape, self.angles(count))
     }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Problem, excerpt, new_array, subscripts};
-use crate::ir::circuit::array::Array;
+use crate::Array;
 
 pub(super) fn parse(text: &str, name: &str) -> Result<Array, Problem> {
     let document: Value = serde_json::from_str(text).map_err(|error| invalid(text, &error))?;

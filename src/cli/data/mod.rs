@@ -18,10 +18,8 @@ use std::path::{Path, PathBuf};
 pub(crate) use npy::write_npy;
 pub(crate) use output::{PendingFile, pause_writing, write_whole};
 
-use crate::front::lower::source::Source;
-use crate::front::syntax::decode::decode;
-use crate::ir::circuit::array::Array;
-use crate::support::error::{Error, Result, rounded_bytes};
+use crate::text::{decode, rounded_bytes};
+use crate::{Array, Error, Result, Source};
 
 const LARGEST_FILE: u64 = 1 << 30;
 

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use super::{Problem, new_array, subscripts};
-use crate::ir::circuit::array::Array;
-use crate::support::labels::unravel;
+use crate::Array;
+use crate::text::unravel;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 

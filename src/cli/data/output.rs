@@ -7,7 +7,7 @@ use std::sync::{PoisonError, RwLock};
 
 use tempfile::NamedTempFile;
 
-use crate::support::error::{Error, Result};
+use crate::{Error, Result};
 
 /// Held for reading while a temporary file exists.
 static WRITING: RwLock<()> = RwLock::new(());

@@ -5,7 +5,7 @@ use csv::StringRecord;
 use super::columns::{clear_labels, sort_numbered};
 use super::number::{Mark, Readings, is_missing_marker, is_number, is_numeric_looking};
 use super::{Problem, excerpt, new_array};
-use crate::ir::circuit::array::Array;
+use crate::Array;
 
 pub(super) struct Row {
     /// The line of the file where it starts, from 1.

@@ -90,7 +90,6 @@ impl DynamicCode {
     }
 
     /// The job of each run of gates, on the qubits that it touches.
-    #[cfg(feature = "cli")]
     pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
         let mut initial = !self.prepares.is_empty();
         self.ops.iter().filter_map(move |op| {

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use crate::front::syntax::decode::{decode, normalize};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::observable::Observable;
+use crate::support::decode::{decode, normalize};
 use crate::support::error::{Error, Result};
 use crate::support::limits;
 
@@ -47,6 +47,13 @@ impl Source {
         let path = path.as_ref();
         let text = read(path).map_err(|why| Error::Io(format!("cannot read {}: {why}", path.display())))?;
         Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), defines: Vec::new() })
+    }
+
+    /// The text of a stream, in any encoding that [`bytes`](Self::bytes) takes, with the name that errors show.
+    /// Reading stops at the limit on a source's size.
+    pub fn read(name: &str, stream: impl Read) -> Result<Self> {
+        let text = read_limited(stream, 0).map_err(|why| Error::Io(format!("cannot read {name}: {why}")))?;
+        Ok(Self::text(text).named(name))
     }
 
     /// Sets the file name that errors show.
@@ -101,9 +108,16 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
     if size > limits::SOURCE_BYTES as u64 {
         return Err(too_large());
     }
-    // A pipe does not tell its size.
-    let mut bytes = Vec::with_capacity(size as usize);
-    file.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    read_limited(file, size as usize)
+}
+
+/// A pipe does not tell its size, so the limit is kept while reading.
+fn read_limited(stream: impl Read, expected: usize) -> Result<String, String> {
+    let mut bytes = Vec::with_capacity(expected);
+    stream
+        .take(limits::SOURCE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| error.to_string())?;
     if bytes.len() > limits::SOURCE_BYTES { Err(too_large()) } else { decode(bytes) }
 }
 

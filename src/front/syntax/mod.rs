@@ -1,9 +1,8 @@
-//! From bytes to syntax trees. The parsers are written with nom, and `grammar/` holds their EBNF.
+//! From text to syntax trees. The parsers are written with nom, and `grammar/` holds their EBNF.
 //!
 //! A program is parsed one top-level statement at a time, so that a long file never has a whole tree.
 
 pub(crate) mod ast;
-pub(crate) mod decode;
 mod detect;
 mod expr;
 #[cfg(test)]

@@ -64,6 +64,12 @@ pub struct DeviceLimits {
 }
 
 impl Device {
+    /// Measures the bytes a second, read plus written, at which it copies within its own memory.
+    pub fn copy_rate(&self) -> crate::Result<f64> {
+        let engine = super::Engine::new(&super::Options::new().device(&self.id))?;
+        engine.first_named().map_or(Ok(0.0), |named| engine.copy_rate(named))
+    }
+
     pub(super) fn cpu(name: String, reason: &str) -> Self {
         Self {
             id: "cpu".to_owned(),
@@ -144,11 +150,4 @@ pub(super) fn list(system: &System) -> Vec<Device> {
         devices.push(Device { limits: Some(limits), ..Device::of_adapter(&adapter, reason) });
     }
     devices
-}
-
-/// Measures the bytes a second, read plus written, at which the device with this id copies within its memory.
-#[cfg(feature = "cli")]
-pub(crate) fn copy_rate(id: &str) -> crate::Result<f64> {
-    let engine = super::Engine::new(&super::Options::new().device(id))?;
-    engine.first_named().map_or(Ok(0.0), |named| engine.copy_rate(named))
 }

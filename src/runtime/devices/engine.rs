@@ -344,7 +344,6 @@ impl Engine {
 
     /// The limits and settings that kernels are emitted for: the named adapter's, or WebGPU's defaults.
     /// `None` if the CPU is named, unless `always`.
-    #[cfg(feature = "cli")]
     pub fn gpu_target(
         &self,
         always: bool,
@@ -358,7 +357,6 @@ impl Engine {
     }
 
     /// A job's plan on the named device, or else on the CPU.
-    #[cfg(feature = "cli")]
     pub fn plan(&self, compiled: &CompiledJob, batch: usize) -> Result<Arc<Plan>> {
         match self.gpu_target(false).filter(|_| !self.named.is_empty()) {
             Some((limits, settings)) => {

@@ -23,8 +23,6 @@ mod visible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use compiled::CompiledJob;
-#[cfg(feature = "cli")]
-pub(crate) use device::copy_rate;
 pub use device::{Device, DeviceKind, DeviceLimits, devices};
 pub use doctor::{Checkup, DeviceCheck, doctor};
 pub(crate) use engine::Engine;

@@ -54,7 +54,7 @@ fn transfers(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String
     (bytes >= 1 << 20 && ms > run_ms / 2.0).then(|| {
         format!(
             "Trainable {} to and from {} took {:.0}% of the run. Expectations and samples stay on the device; states do not.",
-            crate::support::error::rounded_bytes(bytes.into()),
+            crate::support::units::rounded_bytes(bytes.into()),
             load.device.id,
             100.0 * ms / run_ms
         )

@@ -1,102 +1,166 @@
-//! What a request would simulate, and how, found without running it.
+//! Plans a request, and emits its kernels, without running it.
 
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
-use serde::Serialize;
-
+use super::inspection::Inspection;
 use super::{Method, Program, Request};
-use crate::backend::wgsl::{self, File, Language, Limits, Settings, Tier};
-use crate::compile::reduce::Summary;
+use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
 use crate::ir::circuit::Qubit;
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::Plan;
 use crate::runtime::devices::CompiledJob;
-use crate::support::error::{Error, Result, rounded_bytes};
+use crate::support::error::{Error, Result};
+use crate::support::units::rounded_bytes;
+
+/// No plan changes beyond this many samples.
+const LARGEST_BATCH: usize = 1 << 30;
+
+/// What [`Program::inspect`] and [`Program::emit`] plan for, beyond the program's own options.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct InspectOptions {
+    batch: usize,
+    workgroup_memory: Option<u32>,
+}
+
+impl InspectOptions {
+    /// One sample, and the device's own limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The samples in a call, on which the CPU's plan depends.
+    pub fn batch(self, samples: usize) -> Self {
+        Self { batch: samples, ..self }
+    }
+
+    /// The bytes of workgroup memory, from 1 KiB to 1 MiB, on which a GPU's plan depends.
+    pub fn workgroup_memory(self, bytes: u32) -> Self {
+        Self { workgroup_memory: Some(bytes), ..self }
+    }
+}
 
 /// What plans are made for.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Target {
+pub(super) enum Hardware {
     Cpu(Precision),
     Gpu(Limits, Settings),
 }
 
-pub(crate) struct Inspection {
-    pub target: Target,
-    /// What a static circuit's request does without.
-    pub reduction: Option<Summary>,
-    /// What makes the circuit dynamic. Each run of gates then counts as a state.
-    pub dynamic: Option<String>,
-    pub states: Vec<Simulated>,
-}
-
-/// One job. Its copies share a batch, and so its passes.
-pub(crate) struct Simulated {
+/// The copies of a job share a batch, and so its passes.
+pub(super) struct PlannedJob {
     job: Arc<Job>,
     pub plan: Arc<Plan>,
-    pub sweeps: Sweeps,
-    pub copies: Vec<Placed>,
+    pub readout_sweeps: usize,
+    pub copies: Vec<Placement>,
 }
 
-pub(crate) struct Placed {
+/// Where one copy of a job lies in the circuit.
+pub(super) struct Placement {
     /// The circuit's qubit for each of the job's.
     pub qubits: Vec<Qubit>,
     /// The place in the circuit's body of each of the job's gates. Empty in a dynamic circuit.
     pub origins: Vec<u32>,
 }
 
-/// The sweeps over a state.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
-pub(crate) struct Sweeps {
-    pub forward_passes: usize,
-    pub backward_passes: usize,
-    pub readout_passes: usize,
-}
-
 impl Program {
-    /// The named device, or else WebGPU's default limits. `for_kernels` passes over a named CPU.
-    pub(crate) fn target(&self, for_kernels: bool) -> Target {
-        let gpu = self.engine.gpu_target(for_kernels);
-        gpu.map_or(Target::Cpu(self.precision()), |(limits, settings)| Target::Gpu(limits, settings))
+    /// Plans a request without running it, so it needs no values and opens no GPU. The plan is for the
+    /// first device that the program's options name, or else for a GPU with WebGPU's default limits.
+    pub fn inspect(&self, request: &Request<'_>, options: &InspectOptions) -> Result<Inspection> {
+        self.plan_for(self.hardware(options, false)?, request, options.batch)
     }
 
-    pub(crate) fn inspect(&self, request: &Request<'_>, batch: usize, target: Target) -> Result<Inspection> {
-        let simulate = |job: &Arc<Job>, copies: Vec<Placed>, sampled: bool| {
-            let plan = match &target {
-                Target::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch * copies.len())?,
-                Target::Gpu(limits, settings) => Arc::new(wgsl::plan(job, limits, settings)?),
-            };
-            let sweeps = Sweeps {
-                forward_passes: plan.passes.len(),
-                backward_passes: plan.first_backward_pass.map_or(0, |first| plan.passes.len() - first),
-                readout_passes: target.readout_sweeps(job, sampled)?,
-            };
-            Ok(Simulated { job: job.clone(), plan, sweeps, copies })
+    /// The GPU kernels of a request, each state's followed by its `manifest.json`. With several states, a
+    /// file's name starts with `state1-`, `state2-` and so on. Unless an adapter is named, they are for
+    /// WebGPU's default limits. Their text may change between releases.
+    pub fn emit(
+        &self,
+        request: &Request<'_>,
+        options: &InspectOptions,
+        language: ShaderLanguage,
+    ) -> Result<Vec<EmittedFile>> {
+        let Inspection { hardware: Hardware::Gpu(limits, settings), jobs, .. } =
+            self.plan_for(self.hardware(options, true)?, request, options.batch)?
+        else {
+            return Err(Error::Internal("kernels were asked of a plan for the CPU".to_owned()));
         };
+        let mut files = Vec::new();
+        for (planned, number) in jobs.iter().zip(1..) {
+            let prefix = if jobs.len() > 1 { format!("state{number}-") } else { String::new() };
+            let own = wgsl::emit(&planned.job, &limits, &settings, language)?;
+            files.extend(
+                own.into_iter().map(|file| EmittedFile { name: prefix.clone() + &file.name, ..file }),
+            );
+        }
+        Ok(files)
+    }
+
+    /// `for_kernels` takes a GPU even if the CPU is named.
+    fn hardware(&self, options: &InspectOptions, for_kernels: bool) -> Result<Hardware> {
+        if let Some(bytes) = options.workgroup_memory.filter(|bytes| !(1 << 10..=1 << 20).contains(bytes)) {
+            return Err(Error::Value(format!("workgroup memory is from 1 KiB to 1 MiB, not {bytes} bytes")));
+        }
+        Ok(self.engine.gpu_target(for_kernels).map_or(
+            Hardware::Cpu(self.precision()),
+            |(limits, settings)| {
+                let workgroup_bytes = options.workgroup_memory.unwrap_or(limits.workgroup_bytes);
+                Hardware::Gpu(Limits { workgroup_bytes, ..limits }, settings)
+            },
+        ))
+    }
+
+    fn plan_for(&self, hardware: Hardware, request: &Request<'_>, batch: usize) -> Result<Inspection> {
+        let plan = |job: &Arc<Job>, copies: Vec<Placement>, sampled: bool| {
+            let batch = batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len());
+            let plan = match &hardware {
+                Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
+                Hardware::Gpu(limits, settings) => Arc::new(wgsl::plan(job, limits, settings)?),
+            };
+            Ok(PlannedJob {
+                job: job.clone(),
+                plan,
+                readout_sweeps: hardware.readout_sweeps(job, sampled)?,
+                copies,
+            })
+        };
+        let circuit = self.circuit.clone();
         match &*self.method(&request.key(&self.circuit)?)? {
             Method::Static(staged) => {
-                let states = staged.reduction.parts.iter().map(|part| {
+                let jobs = staged.reduction.parts.iter().map(|part| {
                     let copies = part.copies.iter();
                     let copies =
-                        copies.map(|it| Placed { qubits: it.qubits.clone(), origins: it.origins.clone() });
-                    simulate(&part.job, copies.collect(), part.sampled)
+                        copies.map(|it| Placement { qubits: it.qubits.clone(), origins: it.origins.clone() });
+                    plan(&part.job, copies.collect(), part.sampled)
                 });
                 let reduction = Some(staged.reduction.summary.clone());
-                Ok(Inspection { target, reduction, dynamic: None, states: states.collect::<Result<_>>()? })
+                Ok(Inspection {
+                    circuit,
+                    hardware,
+                    reduction,
+                    dynamic: None,
+                    jobs: jobs.collect::<Result<_>>()?,
+                })
             }
             Method::Dynamic(branching) => {
                 let codes = branching.for_outputs.iter().map(|(code, _)| code).chain(&branching.for_shots);
-                let states = codes.flat_map(|code| code.jobs());
-                let states = states
-                    .map(|(qubits, job)| simulate(&job, vec![Placed { qubits, origins: Vec::new() }], true));
+                let jobs = codes.flat_map(|code| code.jobs());
+                let jobs = jobs
+                    .map(|(qubits, job)| plan(&job, vec![Placement { qubits, origins: Vec::new() }], true));
                 let dynamic = Some(branching.cause.clone());
-                Ok(Inspection { target, reduction: None, dynamic, states: states.collect::<Result<_>>()? })
+                Ok(Inspection {
+                    circuit,
+                    hardware,
+                    reduction: None,
+                    dynamic,
+                    jobs: jobs.collect::<Result<_>>()?,
+                })
             }
         }
     }
 }
 
-impl Target {
+impl Hardware {
     pub fn precision(&self) -> Precision {
         match self {
             Self::Cpu(precision) => *precision,
@@ -119,7 +183,7 @@ impl Target {
     }
 }
 
-impl Display for Target {
+impl Display for Hardware {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self::Gpu(limits, settings) = self else { return write!(f, "this CPU, {}", self.precision()) };
         let kernels = match settings.tier {
@@ -132,47 +196,8 @@ impl Display for Target {
     }
 }
 
-impl Sweeps {
-    pub fn total(self) -> usize {
-        self.forward_passes + self.backward_passes + self.readout_passes
-    }
-}
-
-impl Inspection {
-    pub fn sweeps(&self) -> Sweeps {
-        let sum = |count: fn(&Sweeps) -> usize| self.states.iter().map(|state| count(&state.sweeps)).sum();
-        Sweeps {
-            forward_passes: sum(|sweeps| sweeps.forward_passes),
-            backward_passes: sum(|sweeps| sweeps.backward_passes),
-            readout_passes: sum(|sweeps| sweeps.readout_passes),
-        }
-    }
-
-    /// The bytes that one sample's sweeps read and write.
-    pub fn bytes_moved(&self) -> f64 {
-        let amplitudes = self.states.iter().map(|Simulated { plan, sweeps, copies, .. }| {
-            let size = |qubits: usize| (qubits as f64).exp2();
-            let moved = |first: usize| -> f64 {
-                plan.passes[first..].iter().map(|pass| size(pass.live_before) + size(pass.live)).sum()
-            };
-            // The adjoint sweep carries two states.
-            let backward = plan.first_backward_pass.map_or(0.0, |first| 2.0 * moved(first));
-            copies.len() as f64 * (moved(0) + backward + sweeps.readout_passes as f64 * size(plan.qubits))
-        });
-        amplitudes.sum::<f64>() * self.target.precision().amplitude_bytes() as f64
-    }
-
-    /// Each state's kernels and manifest. With several states, a file's name starts with its state's number.
-    pub fn kernels(&self, language: Language) -> Result<Vec<File>> {
-        let Target::Gpu(limits, settings) = &self.target else {
-            return Err(Error::Internal("kernels were asked of a plan for the CPU".to_owned()));
-        };
-        let mut files = Vec::new();
-        for (state, number) in self.states.iter().zip(1..) {
-            let prefix = if self.states.len() > 1 { format!("state{number}-") } else { String::new() };
-            let own = wgsl::emit(&state.job, limits, settings, language)?;
-            files.extend(own.into_iter().map(|file| File { name: prefix.clone() + &file.name, ..file }));
-        }
-        Ok(files)
+impl PlannedJob {
+    pub fn backward_passes(&self) -> usize {
+        self.plan.first_backward_pass.map_or(0, |first| self.plan.passes.len() - first)
     }
 }

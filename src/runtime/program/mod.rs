@@ -4,8 +4,8 @@ mod backward;
 mod basis;
 mod branching;
 mod forward;
-#[cfg(feature = "cli")]
 pub(crate) mod inspect;
+pub(crate) mod inspection;
 mod meter;
 mod request;
 mod results;

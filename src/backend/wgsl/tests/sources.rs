@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::*;
 use crate::backend::wgsl::thread::ThreadCode;
 use crate::backend::wgsl::values::Coefficients;
-use crate::backend::wgsl::{Chunk, KernelSet, Language, Layout, emit, generated};
+use crate::backend::wgsl::{Chunk, KernelSet, Layout, ShaderLanguage, emit, generated};
 use crate::ir::job::{Condition, Job, Readout};
 use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support};
 use crate::support::error::Error;
@@ -27,13 +27,13 @@ fn every_kernel_is_valid_and_is_written_in_every_language() {
             job.readout = Readout::default();
         }
         for (language, mark) in [
-            (Language::Wgsl, &b"@compute"[..]),
-            (Language::Spirv, &0x0723_0203u32.to_le_bytes()),
-            (Language::Msl, b"kernel void"),
-            (Language::Hlsl, b"[numthreads("),
+            (ShaderLanguage::Wgsl, &b"@compute"[..]),
+            (ShaderLanguage::Spirv, &0x0723_0203u32.to_le_bytes()),
+            (ShaderLanguage::Msl, b"kernel void"),
+            (ShaderLanguage::Hlsl, b"[numthreads("),
         ] {
             let files = emit(&job, &Limits::WEBGPU, &settings, language);
-            if language == Language::Msl && settings.precision == Precision::F64 {
+            if language == ShaderLanguage::Msl && settings.precision == Precision::F64 {
                 assert!(matches!(files, Err(Error::Value(_))));
                 continue;
             }

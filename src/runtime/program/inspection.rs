@@ -1,0 +1,195 @@
+//! What a request would simulate, and how, as numbers, text, JSON and a picture.
+
+use std::fmt::{self, Debug, Display, Formatter};
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::inspect::{Hardware, Placement, PlannedJob};
+use crate::compile::reduce::Summary;
+use crate::ir::circuit::Circuit;
+use crate::ir::draw::{Drawing, Planned};
+use crate::support::bits::bits;
+use crate::support::diagnostic::counted;
+use crate::support::error::{Error, Result};
+use crate::support::units::{passes, rounded_bytes};
+
+const MOST_COPIES_LISTED: usize = 4;
+
+/// The plan of a request, from [`Program::inspect`](crate::Program::inspect).
+///
+/// A *pass* is a sweep over a state that applies or undoes gates, and a *readout sweep* is one that takes
+/// results from it. States that share a batch share their sweeps, which are counted once.
+///
+/// It displays as the text of `qcc compile --emit plan`, which may change between releases, and it
+/// serialises as that command's JSON.
+pub struct Inspection {
+    pub(super) circuit: Arc<Circuit>,
+    pub(super) hardware: Hardware,
+    /// What a static circuit's request does without.
+    pub(super) reduction: Option<Summary>,
+    /// What makes the circuit dynamic. Each run of gates then counts as a state.
+    pub(super) dynamic: Option<String>,
+    pub(super) jobs: Vec<PlannedJob>,
+}
+
+impl Inspection {
+    /// Whether this is a GPU's plan rather than the CPU's.
+    pub fn is_for_gpu(&self) -> bool {
+        matches!(self.hardware, Hardware::Gpu(..))
+    }
+
+    /// The circuit's qubits in each state that is simulated. A dynamic circuit has an entry for each run of gates.
+    pub fn states(&self) -> impl Iterator<Item = Vec<usize>> {
+        self.placements().map(|(_, copy)| copy.qubits.iter().map(|qubit| *qubit as usize).collect())
+    }
+
+    /// The gates that no state needs: they cannot affect the answer, or act on the observables or the shots instead.
+    pub fn gates_left_out(&self) -> usize {
+        self.reduction.as_ref().map_or(0, |it| {
+            it.gates_outside_light_cones + it.gates_moved_into_observables + it.gates_applied_to_samples
+        })
+    }
+
+    /// The passes that apply gates.
+    pub fn forward_passes(&self) -> usize {
+        self.jobs.iter().map(|job| job.plan.passes.len()).sum()
+    }
+
+    /// The passes that undo gates, to find gradients.
+    pub fn backward_passes(&self) -> usize {
+        self.jobs.iter().map(PlannedJob::backward_passes).sum()
+    }
+
+    /// The sweeps that take results from a state.
+    pub fn readout_sweeps(&self) -> usize {
+        self.jobs.iter().map(|job| job.readout_sweeps).sum()
+    }
+
+    /// An estimate of the bytes that the passes and the readout sweeps read and write for one sample.
+    pub fn bytes_moved(&self) -> f64 {
+        let amplitudes = self.placements().map(|(PlannedJob { plan, readout_sweeps, .. }, _)| {
+            let size = |qubits: usize| (qubits as f64).exp2();
+            let moved = |first: usize| -> f64 {
+                plan.passes[first..].iter().map(|pass| size(pass.live_before) + size(pass.live)).sum()
+            };
+            // A backward pass carries two states.
+            let backward = plan.first_backward_pass.map_or(0.0, |first| 2.0 * moved(first));
+            moved(0) + backward + *readout_sweeps as f64 * size(plan.qubits)
+        });
+        amplitudes.sum::<f64>() * self.hardware.precision().amplitude_bytes() as f64
+    }
+
+    /// The gates grouped by the pass that applies them, with a panel for each state. It fails for a dynamic circuit.
+    pub fn draw(&self) -> Result<Drawing> {
+        if let Some(cause) = &self.dynamic {
+            return Err(Error::Circuit(format!(
+                "the circuit is dynamic ({cause}), so its passes depend on what it measures; draw it without its plan"
+            )));
+        }
+        let states: Vec<Planned<'_>> =
+            self.placements().map(|(job, copy)| (&*job.plan, &copy.origins[..])).collect();
+        Ok(Drawing::of_plans(&self.circuit, &states))
+    }
+
+    fn placements(&self) -> impl Iterator<Item = (&PlannedJob, &Placement)> {
+        self.jobs.iter().flat_map(|job| job.copies.iter().map(move |copy| (job, copy)))
+    }
+}
+
+impl Debug for Inspection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inspection").field("forward_passes", &self.forward_passes()).finish_non_exhaustive()
+    }
+}
+
+impl Display for Inspection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut field = |name: &str, text: String| writeln!(f, "{name:9}  {text}");
+        field("target", self.hardware.to_string())?;
+        if let Some(cause) = &self.dynamic {
+            field("dynamic", format!("{cause}; each run of gates is planned here on its own qubits"))?;
+        }
+        if let Some(summary) = &self.reduction {
+            let savings = [
+                (summary.idle_qubits, "qubit", "idle"),
+                (summary.gates_outside_light_cones, "gate", "outside the light cones of what is asked"),
+                (summary.gates_moved_into_observables, "gate", "moved into the observables"),
+                (summary.gates_applied_to_samples, "gate", "applied to the sampled bits"),
+            ];
+            for (count, noun, how) in savings.into_iter().filter(|(count, ..)| *count > 0) {
+                field("left out", format!("{}, {how}", counted(count, noun)))?;
+            }
+        }
+        let largest = self.jobs.iter().map(|job| job.plan.qubits).max().unwrap_or(0);
+        let size = rounded_bytes((self.hardware.precision().amplitude_bytes() as u128) << largest);
+        let states = self.placements().count();
+        let of = if states > 1 { ", the largest" } else { "" };
+        field(
+            "simulated",
+            format!("{}{of} of {} ({size})", counted(states, "state"), counted(largest, "qubit")),
+        )?;
+        let undo = match self.backward_passes() {
+            0 => String::new(),
+            count => format!(", {} to undo them", passes(count)),
+        };
+        let (apply, read) = (passes(self.forward_passes()), counted(self.readout_sweeps(), "readout sweep"));
+        field("sweeps", format!("{apply} to apply gates{undo}, {read}"))?;
+        for (job, number) in self.jobs.iter().zip(1..) {
+            write!(f, "\nstate {number}: {}\n{}", copies_text(&job.copies), job.plan)?;
+        }
+        Ok(())
+    }
+}
+
+/// The circuit's qubits in each copy of a state.
+fn copies_text(copies: &[Placement]) -> String {
+    let lists = copies.iter().take(MOST_COPIES_LISTED).map(|copy| format!("{:?}", copy.qubits));
+    let lists = lists.collect::<Vec<_>>().join(", ");
+    match copies.len() {
+        1 => format!("qubits {lists}"),
+        count @ ..=MOST_COPIES_LISTED => format!("{count} copies in one batch, on qubits {lists}"),
+        count => format!("{count} copies in one batch, on qubits {lists}, …"),
+    }
+}
+
+/// The keys `passes` and `readout_passes` count readout sweeps too, as they have since they were released.
+impl Serialize for Inspection {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut document = json!({
+            "passes": self.forward_passes() + self.backward_passes() + self.readout_sweeps(),
+            "forward_passes": self.forward_passes(),
+            "backward_passes": self.backward_passes(),
+            "readout_passes": self.readout_sweeps(),
+            "target": self.hardware.to_string(),
+        });
+        if let Some(summary) = &self.reduction {
+            document["reduction"] = json!(summary);
+        }
+        if let Some(cause) = &self.dynamic {
+            document["dynamic"] = json!(cause);
+        }
+        document["states"] = self.jobs.iter().map(job_json).collect();
+        document.serialize(serializer)
+    }
+}
+
+fn job_json(job: &PlannedJob) -> Value {
+    let schedule = job.plan.passes.iter().map(|pass| {
+        json!({
+            "live_qubits": pass.live,
+            "tile": bits(pass.tile).collect::<Value>(),
+            "gates": pass.gates.len(),
+            "stages": pass.stages.len(),
+        })
+    });
+    json!({
+        "qubits": job.plan.qubits,
+        "copies": job.copies.iter().map(|copy| &copy.qubits[..]).collect::<Value>(),
+        "forward_passes": job.plan.passes.len(),
+        "backward_passes": job.backward_passes(),
+        "readout_passes": job.readout_sweeps,
+        "schedule": schedule.collect::<Value>(),
+    })
+}
