@@ -5,26 +5,26 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::args::CheckArgs;
-use super::{Outcome, json, load, table};
+use super::{CommandResult, json, load, table};
 use crate::text::{counted, rounded_bytes};
 use crate::{Circuit, Complex32};
 
 #[derive(Serialize)]
-struct Summary<'a> {
+struct CircuitSummary<'a> {
     qubits: usize,
     used_qubits: usize,
     gates: usize,
     depth: usize,
     dynamic: bool,
     outputs: usize,
-    values: Vec<Value<'a>>,
-    registers: Vec<Register<'a>>,
+    values: Vec<ValueSummary<'a>>,
+    registers: Vec<RegisterSummary<'a>>,
     /// Of the whole state in f32; none if that is more than 64 bits count.
     state_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
-struct Value<'a> {
+struct ValueSummary<'a> {
     name: &'a str,
     kind: &'static str,
     shape: &'a [usize],
@@ -33,14 +33,14 @@ struct Value<'a> {
 }
 
 #[derive(Serialize)]
-struct Register<'a> {
+struct RegisterSummary<'a> {
     name: &'a str,
     bits: usize,
 }
 
-pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> Outcome {
+pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> CommandResult {
     let circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
-    let summary = Summary::of(&circuit);
+    let summary = CircuitSummary::of(&circuit);
     if args.format.json {
         json::print(&summary, out)
     } else {
@@ -48,10 +48,10 @@ pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> Outcome {
     }
 }
 
-impl<'a> Summary<'a> {
+impl<'a> CircuitSummary<'a> {
     fn of(circuit: &'a Circuit) -> Self {
         let used_qubits = circuit.used_qubits();
-        let values = circuit.values().map(|value| Value {
+        let values = circuit.values().map(|value| ValueSummary {
             name: value.name(),
             kind: if value.is_param() { "param" } else { "input" },
             shape: value.shape(),
@@ -65,7 +65,7 @@ impl<'a> Summary<'a> {
             dynamic: circuit.is_dynamic(),
             outputs: circuit.outputs(),
             values: values.collect(),
-            registers: circuit.registers().map(|(name, bits)| Register { name, bits }).collect(),
+            registers: circuit.registers().map(|(name, bits)| RegisterSummary { name, bits }).collect(),
             state_bytes: (used_qubits <= 60).then(|| (size_of::<Complex32>() as u64) << used_qubits),
         }
     }

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::args::{CompileArgs, Emit, Workgroup};
-use super::load::{self, Bound};
-use super::{Outcome, Stop, json};
+use super::load::{self, SetValues};
+use super::{CommandResult, Stop, json};
 use crate::cli::data::write_whole;
 use crate::text::counted;
 use crate::{Error, InspectOptions, Inspection, Program, Request, Result, ShaderLanguage};
@@ -16,24 +16,24 @@ const MANIFEST: &str = "manifest.json";
 
 #[derive(Serialize)]
 struct Listing<'a> {
-    files: Vec<Listed<'a>>,
+    files: Vec<ListedFile<'a>>,
 }
 
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedFile<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<&'a str>,
 }
 
-pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> Outcome {
+pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult {
     let (run, folder) = (&args.run, args.output.as_deref());
     if args.emit == Emit::Spirv && folder.is_none() {
         return Err(Stop::Usage("SPIR-V is binary: name a folder for it with -o DIR".to_owned()));
     }
     let mut circuit = load::circuit(&run.circuit.file, &run.circuit.defines)?;
     run.outputs.extend(&mut circuit)?;
-    let batch = Bound::read(&circuit, &run.sets)?.batch;
+    let batch = SetValues::read(&circuit, &run.sets)?.batch;
     if args.emit == Emit::Ir {
         let text = circuit.to_string();
         return match folder {
@@ -83,11 +83,11 @@ impl Workgroup {
 }
 
 /// Writes the files, each a name and its content, into the folder of `-o`, or else prints them.
-fn deliver(files: &[(&str, &[u8])], args: &CompileArgs, out: &mut dyn Write) -> Outcome {
+fn deliver(files: &[(&str, &[u8])], args: &CompileArgs, out: &mut dyn Write) -> CommandResult {
     let folder = args.output.as_deref();
     folder.map(|folder| write_folder(folder, files)).transpose()?;
     if args.run.format.json {
-        let listed = files.iter().map(|(name, bytes)| Listed {
+        let listed = files.iter().map(|(name, bytes)| ListedFile {
             name,
             text: folder.is_none().then(|| str::from_utf8(bytes).ok()).flatten(),
         });

@@ -5,11 +5,11 @@ use std::io::Write;
 use console::style;
 
 use super::args::Format;
-use super::{Outcome, json, table};
+use super::{CommandResult, json, table};
 use crate::text::rounded_bytes;
 use crate::{Device, DeviceKind, Error};
 
-pub(super) fn list(format: Format, out: &mut dyn Write) -> Outcome {
+pub(super) fn list(format: Format, out: &mut dyn Write) -> CommandResult {
     let devices = crate::devices();
     if format.json {
         return json::print(&devices, out);
@@ -41,7 +41,7 @@ fn fields(device: &Device) -> Vec<(&'static str, String)> {
     fields
 }
 
-pub(super) fn doctor(format: Format, out: &mut dyn Write) -> Outcome {
+pub(super) fn doctor(format: Format, out: &mut dyn Write) -> CommandResult {
     let checkup = crate::doctor();
     if format.json {
         json::print(&checkup, out)?;

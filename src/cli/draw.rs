@@ -4,13 +4,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::args::{DrawArgs, OutputArgs};
-use super::{Outcome, Stop, load, terminal};
+use super::{CommandResult, Stop, load, terminal};
 use crate::Program;
 use crate::cli::data::write_whole;
 
 const SVG_WIDTH: usize = 150;
 
-pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> Outcome {
+pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> CommandResult {
     let extension = args.output.as_ref().and_then(|path| path.extension()).unwrap_or_default();
     let extension = extension.to_string_lossy().to_lowercase();
     if ["png", "jpg", "jpeg", "gif", "pdf", "eps", "tex", "html"].contains(&extension.as_str()) {

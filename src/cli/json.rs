@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use super::Outcome;
+use super::CommandResult;
 use super::run::Finished;
 use crate::{Array, Device, Profile, Stats};
 
-pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> Outcome {
+pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> CommandResult {
     serde_json::to_writer(&mut *out, document).map_err(io::Error::from)?;
     Ok(writeln!(out)?)
 }
@@ -19,7 +19,7 @@ struct Run<'a> {
     qubits: usize,
     precision: String,
     devices: &'a [Device],
-    rows: Rows<'a>,
+    rows: SampleRows<'a>,
     stats: Times<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<&'a Profile>,
@@ -33,10 +33,10 @@ struct Times<'a> {
     first_run_ms: f64,
 }
 
-struct Rows<'a>(&'a Finished<'a>);
+struct SampleRows<'a>(&'a Finished<'a>);
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct SampleRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     expectations: Option<Nested<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,13 +56,13 @@ struct Nested<'a> {
     data: &'a [f64],
 }
 
-pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> Outcome {
+pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> CommandResult {
     let results = &run.results;
     let document = Run {
         qubits: run.program.circuit().qubits(),
         precision: run.program.precision().to_string(),
         devices: &results.devices,
-        rows: Rows(run),
+        rows: SampleRows(run),
         stats: Times {
             stats: &results.stats,
             parse_ms: run.parse.as_secs_f64() * 1e3,
@@ -73,11 +73,11 @@ pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> Outcome {
     print(&document, out)
 }
 
-impl Serialize for Rows<'_> {
+impl Serialize for SampleRows<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let results = &self.0.results;
         let axes = results.batch.len();
-        serializer.collect_seq((0..self.0.samples()).map(|sample| Row {
+        serializer.collect_seq((0..self.0.samples()).map(|sample| SampleRow {
             expectations: results.outputs.as_ref().map(|array| Nested::sample(array, axes, sample)),
             probabilities: (results.top.get(sample)).map(|top| {
                 Object(top.iter().map(|(bits, probability)| (bits.as_str(), *probability)).collect())

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::args::{Defines, OutputArgs, Sets};
 use super::terminal;
-use crate::cli::data::{self, Wanted};
+use crate::cli::data::{self, Destination};
 use crate::{Array, Circuit, Error, Observable, Request, Result, Source, ValueInfo, Values};
 
 const DEFAULT_SHOTS: u64 = 1024;
@@ -20,29 +20,29 @@ pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {
     let mut source =
         if file == Path::new("-") { Source::read("<stdin>", io::stdin())? } else { Source::file(file)? };
     for define in &defines.list {
-        let value = read_argument(&define.value, Wanted { name: &define.name, shape: None })?;
+        let value = read_argument(&define.value, Destination { name: &define.name, shape: None })?;
         source = source.define(&define.name, value);
     }
     Ok(source)
 }
 
-fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<Array> {
+fn read_argument(text: &str, wanted: Destination<'_>) -> Result<Array> {
     let (array, warnings) = data::read_argument(text, wanted)?;
     terminal::warn(warnings);
     Ok(array)
 }
 
 /// The arrays that `--set` binds, each of its declared shape after at most one batch axis.
-pub(super) struct Bound {
+pub(super) struct SetValues {
     pub arrays: Vec<(String, Array)>,
     /// The longest batch axis, or 1.
     pub batch: usize,
     has_unknown_name: bool,
 }
 
-impl Bound {
+impl SetValues {
     pub fn read(circuit: &Circuit, sets: &Sets) -> Result<Self> {
-        let mut bound = Self { arrays: Vec::new(), batch: 1, has_unknown_name: false };
+        let mut set_values = Self { arrays: Vec::new(), batch: 1, has_unknown_name: false };
         for set in &sets.list {
             let name = set.name.as_str();
             let is_element =
@@ -50,17 +50,17 @@ impl Bound {
             let whole = circuit.values().find(|value| value.name() == name).map(|value| value.shape());
             // The program explains a name that the circuit lacks.
             let shape = whole.or_else(|| is_element().then_some(&[]));
-            bound.has_unknown_name |= shape.is_none();
-            let array = read_argument(&set.value, Wanted { name, shape })?;
-            if bound.arrays.iter().any(|(earlier, _)| earlier == name) {
+            set_values.has_unknown_name |= shape.is_none();
+            let array = read_argument(&set.value, Destination { name, shape })?;
+            if set_values.arrays.iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::Value(format!("`{name}` is set twice; give a batch as one list or file")));
             }
             if shape.is_some_and(|shape| shape.len() < array.shape().len()) {
-                bound.batch = bound.batch.max(array.shape()[0]);
+                set_values.batch = set_values.batch.max(array.shape()[0]);
             }
-            bound.arrays.push((set.name.clone(), array));
+            set_values.arrays.push((set.name.clone(), array));
         }
-        Ok(bound)
+        Ok(set_values)
     }
 
     /// Refuses to go on while a declared value has nothing bound to it or to its elements.

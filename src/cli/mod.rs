@@ -40,7 +40,7 @@ enum Stop {
     Usage(String),
 }
 
-type Outcome = Result<(), Stop>;
+type CommandResult = Result<(), Stop>;
 
 /// Runs a command line, whose first word is the program's name, and returns the exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use super::args::RunArgs;
-use super::load::{self, Bound};
-use super::terminal::{self, Progress};
-use super::{Outcome, json, show};
+use super::load::{self, SetValues};
+use super::terminal::{self, ProgressLine};
+use super::{CommandResult, json, show};
 use crate::cli::data::{PendingFile, write_npy};
 use crate::{Amplitudes, Program, Result, Results, State, Values};
 
@@ -25,14 +25,14 @@ impl Finished<'_> {
     }
 }
 
-pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> Outcome {
+pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
     let start = Instant::now();
     let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
     args.outputs.extend(&mut circuit)?;
     let parse = start.elapsed();
-    let bound = Bound::read(&circuit, &args.sets)?;
-    bound.check_complete(&circuit)?;
-    let values = bound.into_values();
+    let set_values = SetValues::read(&circuit, &args.sets)?;
+    set_values.check_complete(&circuit)?;
+    let values = set_values.into_values();
     let state_file = args.outputs.state.as_deref().map(PendingFile::new).transpose()?;
     let trace_file = args.trace.as_deref().map(PendingFile::new).transpose()?;
 
@@ -63,7 +63,7 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> Outcome {
 
 /// The results, and the milliseconds of the first run.
 fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Results, f64)> {
-    let progress = Progress::new();
+    let progress = ProgressLine::new();
     let once = |round: usize| {
         terminal::check_interrupt()?;
         let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);

@@ -51,9 +51,9 @@ pub(super) fn width() -> usize {
 }
 
 /// A bar on standard error, if that is a terminal, which appears once the work has proved long.
-pub(super) struct Progress(ProgressBar);
+pub(super) struct ProgressLine(ProgressBar);
 
-impl Progress {
+impl ProgressLine {
     const STEPS: u64 = 1000;
 
     pub fn new() -> Self {
@@ -86,7 +86,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.0.finish_and_clear();
     }

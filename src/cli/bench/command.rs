@@ -8,19 +8,19 @@ use std::time::Duration;
 use console::style;
 
 use crate::cli::args::{BenchArgs, BenchCommand};
-use crate::cli::bench::record::{Check, DeviceRecord, Measurement, Record};
+use crate::cli::bench::record::{BenchRecord, Check, DeviceRecord, Measurement};
 use crate::cli::bench::workloads::{self, Workload};
-use crate::cli::bench::{Event, Setup, measure, report};
+use crate::cli::bench::{BenchEvent, Setup, measure, report};
 use crate::cli::data::{PendingFile, write_whole};
-use crate::cli::load::{self, Bound};
-use crate::cli::terminal::{self, Progress};
-use crate::cli::{Outcome, Stop, json, table};
+use crate::cli::load::{self, SetValues};
+use crate::cli::terminal::{self, ProgressLine};
+use crate::cli::{CommandResult, Stop, json, table};
 use crate::text::counted;
 use crate::{Circuit, Device, Error, Options, Program, Result};
 
-pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> Outcome {
+pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> CommandResult {
     if let Some(BenchCommand::Report { files, output }) = &args.command {
-        let records = files.iter().map(|file| Record::load(file)).collect::<Result<Vec<_>>>()?;
+        let records = files.iter().map(|file| BenchRecord::load(file)).collect::<Result<Vec<_>>>()?;
         write_whole(output, report(&records).as_bytes())?;
         return Ok(writeln!(out, "Wrote {}", output.display())?);
     }
@@ -35,18 +35,18 @@ pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> Outcome {
     let file = PendingFile::new(&path)?;
     let all = crate::devices();
 
-    let (progress, out) = (Progress::new(), RefCell::new(out));
-    let listen = |event: Event<'_>| {
+    let (progress, out) = (ProgressLine::new(), RefCell::new(out));
+    let listen = |event: BenchEvent<'_>| {
         match event {
-            Event::Starting(device, case) => {
+            BenchEvent::Starting(device, case) => {
                 progress.describe(format!("{}: {}, {} qubits", device.id, case.series(), case.qubits))
             }
-            Event::Progress(done) => drop(progress.advance(done)),
+            BenchEvent::Progress(done) => drop(progress.advance(done)),
             // The results are still worth writing when nobody reads the table.
-            Event::Finished(device) if !args.format.json => {
+            BenchEvent::Finished(device) if !args.format.json => {
                 drop(progress.aside(|| print_device(device, *out.borrow_mut())))
             }
-            Event::Finished(_) => {}
+            BenchEvent::Finished(_) => {}
         }
         terminal::check_interrupt()
     };
@@ -83,9 +83,11 @@ pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> Outcome {
 fn own_workload(file: &Path, args: &BenchArgs) -> Result<Workload> {
     let source = load::source(file, &args.defines)?;
     let circuit = source.parse()?;
-    let bound = Bound::read(&circuit, &args.sets)?;
-    let batch = args.batch.unwrap_or(bound.batch);
-    if batch != bound.batch && (bound.batch > 1 || circuit.values().len() <= bound.arrays.len()) {
+    let set_values = SetValues::read(&circuit, &args.sets)?;
+    let batch = args.batch.unwrap_or(set_values.batch);
+    if batch != set_values.batch
+        && (set_values.batch > 1 || circuit.values().len() <= set_values.arrays.len())
+    {
         let why = "each sample needs values of its own, so leave an input unset or set a batch of that size";
         return Err(Error::Value(format!("cannot make a batch of {batch}: {why}")));
     }
@@ -95,7 +97,7 @@ fn own_workload(file: &Path, args: &BenchArgs) -> Result<Workload> {
         ));
     }
     let name = file.file_name().unwrap_or_default().to_string_lossy();
-    workloads::own(&name, source.as_str(), circuit, bound.arrays, batch, args.grad)
+    workloads::own(&name, source.as_str(), circuit, set_values.arrays, batch, args.grad)
 }
 
 /// The listed devices that these names select, by the rules of `qcc run --device`.
@@ -136,7 +138,7 @@ fn print_device(device: &DeviceRecord, out: &mut dyn Write) -> io::Result<()> {
     out.flush()
 }
 
-fn verdict(record: &Record) -> Result<()> {
+fn verdict(record: &BenchRecord) -> Result<()> {
     let wrong = record.measurements().filter(|it| it.check == Check::Failed).count();
     let mut missing = record.devices.iter().flat_map(|device| &device.missing);
     if wrong > 0 {

@@ -3,12 +3,12 @@
 use std::fmt::{self, Display};
 
 use super::plot::{Curve, Pen, Plot};
-use super::record::{Check, DeviceRecord, Measurement, Record};
+use super::record::{BenchRecord, Check, DeviceRecord, Measurement};
 use crate::text::Escaped;
 
-pub(crate) fn report(records: &[Record]) -> String {
+pub(crate) fn report(records: &[BenchRecord]) -> String {
     let devices = records.iter().flat_map(|record| record.devices.iter().map(move |device| (record, device)));
-    let entries = devices.enumerate().map(|(index, (record, device))| Entry {
+    let entries = devices.enumerate().map(|(index, (record, device))| DeviceEntry {
         record,
         device,
         pen: Pen { index, dashed: device.is_software() },
@@ -19,22 +19,22 @@ pub(crate) fn report(records: &[Record]) -> String {
         },
     });
     let mut series = Vec::new();
-    for name in records.iter().flat_map(Record::measurements).map(|it| it.case.series()) {
+    for name in records.iter().flat_map(BenchRecord::measurements).map(|it| it.case.series()) {
         if !series.contains(&name) {
             series.push(name);
         }
     }
-    Page { entries: entries.collect(), series }.to_string()
+    ReportPage { entries: entries.collect(), series }.to_string()
 }
 
-struct Page<'a> {
-    entries: Vec<Entry<'a>>,
+struct ReportPage<'a> {
+    entries: Vec<DeviceEntry<'a>>,
     series: Vec<String>,
 }
 
 /// One device of one machine.
-struct Entry<'a> {
-    record: &'a Record,
+struct DeviceEntry<'a> {
+    record: &'a BenchRecord,
     device: &'a DeviceRecord,
     pen: Pen,
     name: String,
@@ -58,7 +58,7 @@ fn points<'a>(device: &'a DeviceRecord, series: &str) -> Vec<&'a Measurement> {
     found
 }
 
-pub(super) fn crossing(record: &Record, adapter: &DeviceRecord, series: &str) -> Crossing {
+pub(super) fn crossing(record: &BenchRecord, adapter: &DeviceRecord, series: &str) -> Crossing {
     let cpu = record
         .devices
         .iter()
@@ -75,13 +75,13 @@ pub(super) fn crossing(record: &Record, adapter: &DeviceRecord, series: &str) ->
     }
 }
 
-impl Entry<'_> {
+impl DeviceEntry<'_> {
     fn label(&self) -> String {
         format!("{}{}", self.pen.swatch(), Escaped(&self.name))
     }
 }
 
-impl Display for Page<'_> {
+impl Display for ReportPage<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">")?;
         writeln!(out, r#"<meta name="viewport" content="width=device-width, initial-scale=1">"#)?;
@@ -104,7 +104,7 @@ impl Display for Page<'_> {
     }
 }
 
-impl Page<'_> {
+impl ReportPage<'_> {
     fn devices(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.entries.iter().map(|entry| {
             let (record, device) = (entry.record, entry.device);
@@ -169,7 +169,7 @@ impl Page<'_> {
 
     fn crossings(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "<h2>Where the GPU overtakes the CPU</h2>")?;
-        let adapters: Vec<&Entry<'_>> =
+        let adapters: Vec<&DeviceEntry<'_>> =
             self.entries.iter().filter(|entry| entry.device.kind != "cpu").collect();
         if adapters.is_empty() {
             return writeln!(out, "<p>No adapter was measured.</p>");
@@ -204,8 +204,8 @@ impl Page<'_> {
     fn by_series(
         &self,
         out: &mut fmt::Formatter<'_>,
-        entries: &[&Entry<'_>],
-        cell: impl Fn(&Entry<'_>, &str) -> String,
+        entries: &[&DeviceEntry<'_>],
+        cell: impl Fn(&DeviceEntry<'_>, &str) -> String,
     ) -> fmt::Result {
         let header: Vec<String> =
             ["workload".to_owned()].into_iter().chain(entries.iter().map(|entry| entry.label())).collect();

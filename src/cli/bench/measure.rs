@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustc_hash::FxHashMap;
 
 use super::answer;
-use super::record::{Case, Check, DeviceRecord, Measurement, Missing, Record, SCHEMA};
+use super::record::{BenchRecord, Case, Check, DeviceRecord, Measurement, Missing, SCHEMA};
 use super::workloads::Workload;
 use crate::{
     Circuit, Device, DeviceKind, Error, InspectOptions, Kernels, Options, Precision, Program, Result,
@@ -34,17 +34,17 @@ pub(crate) struct Setup<'a> {
     pub budget: Duration,
     pub label: String,
     /// Hears of each step. An error stops the benchmark.
-    pub listen: &'a dyn Fn(Event<'_>) -> Result<()>,
+    pub listen: &'a dyn Fn(BenchEvent<'_>) -> Result<()>,
 }
 
-pub(crate) enum Event<'a> {
+pub(crate) enum BenchEvent<'a> {
     Starting(&'a DeviceRecord, &'a Case),
     /// The share of the budget that is spent.
     Progress(f64),
     Finished(&'a DeviceRecord),
 }
 
-pub(crate) fn measure(setup: &Setup<'_>) -> Result<Record> {
+pub(crate) fn measure(setup: &Setup<'_>) -> Result<BenchRecord> {
     let tiers = |device: &Device| match (device.kind, setup.kernels) {
         (DeviceKind::Cpu, _) => vec![None],
         (_, Kernels::Auto) => vec![Some(Kernels::Table), Some(Kernels::Generated)],
@@ -61,10 +61,10 @@ pub(crate) fn measure(setup: &Setup<'_>) -> Result<Record> {
         let left = setup.budget.saturating_sub(start.elapsed());
         benchmark.deadline = Instant::now() + left.mul_f64(weight(device) / weights);
         let record = benchmark.device(device, *tier)?;
-        (setup.listen)(Event::Finished(&record))?;
+        (setup.listen)(BenchEvent::Finished(&record))?;
         devices.push(record);
     }
-    Ok(Record {
+    Ok(BenchRecord {
         schema: SCHEMA,
         qcc_version: env!("CARGO_PKG_VERSION").to_owned(),
         label: setup.label.clone(),
@@ -88,7 +88,7 @@ fn start_device(device: &Device, options: &Options) -> Result<f64> {
 
 /// What a workload's latest case took, to foresee the next.
 #[derive(Clone, Copy, Default)]
-struct Pace {
+struct WorkloadCost {
     /// Compilation and shader builds, which hardly grow with the size.
     fixed_seconds: f64,
     /// The seconds of one run and of the reference, for each unit of size.
@@ -123,7 +123,7 @@ impl Benchmark<'_> {
         };
         let lacks_f64 =
             setup.precision == Precision::F64 && device.limits.as_ref().is_some_and(|limits| !limits.f64);
-        let mut paces: FxHashMap<&str, Pace> = FxHashMap::default();
+        let mut paces: FxHashMap<&str, WorkloadCost> = FxHashMap::default();
         for (index, workload) in setup.workloads.iter().enumerate() {
             let case = self.case(workload);
             let pace = paces.get(workload.name.as_str()).copied().unwrap_or_default();
@@ -135,7 +135,7 @@ impl Benchmark<'_> {
                 Err(error) => Err((error.to_string(), true)),
                 Ok(_) if foreseen >= left => Err((OUT_OF_TIME.to_owned(), false)),
                 Ok(copy_rate) => {
-                    (setup.listen)(Event::Starting(&record, &case))?;
+                    (setup.listen)(BenchEvent::Starting(&record, &case))?;
                     match self.time(index, device, &options, *copy_rate) {
                         Ok(measurement) => Ok(measurement),
                         Err(error) => Err(self.excuse(error)?),
@@ -144,7 +144,7 @@ impl Benchmark<'_> {
             };
             match measured {
                 Ok(measurement) => {
-                    let pace = Pace {
+                    let pace = WorkloadCost {
                         fixed_seconds: (measurement.cold_ms - measurement.warm_ms).max(0.0) / 1e3,
                         run: measurement.warm_ms / 1e3 / workload.size(),
                         reference: self.references[&index].1 / workload.size(),
@@ -246,7 +246,7 @@ impl Benchmark<'_> {
     }
 
     fn report_progress(&self) -> Result<()> {
-        (self.setup.listen)(Event::Progress(
+        (self.setup.listen)(BenchEvent::Progress(
             self.start.elapsed().div_duration_f64(self.setup.budget).min(1.0),
         ))
     }

@@ -12,4 +12,4 @@ pub(crate) mod workloads;
 
 pub(super) use command::bench;
 pub(crate) use html::report;
-pub(crate) use measure::{Event, Setup, measure};
+pub(crate) use measure::{BenchEvent, Setup, measure};

@@ -12,7 +12,7 @@ pub(crate) const SCHEMA: u64 = 1;
 
 /// One run of `qcc bench`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct BenchRecord {
     pub schema: u64,
     pub qcc_version: String,
     pub label: String,
@@ -84,7 +84,7 @@ pub(crate) struct Missing {
     pub fault: bool,
 }
 
-impl Record {
+impl BenchRecord {
     pub fn load(path: &Path) -> Result<Self> {
         let record = decode(crate::cli::data::read_bytes(path)?).and_then(|text| Self::parse(&text));
         record.map_err(|problem| Error::Value(format!("{}: {problem}", path.display())))
@@ -92,11 +92,11 @@ impl Record {
 
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
-        struct Version {
+        struct SchemaVersion {
             schema: u64,
         }
         let foreign = |error| format!("this is not a result of `qcc bench`: {error}");
-        let Version { schema } = serde_json::from_str(text).map_err(foreign)?;
+        let SchemaVersion { schema } = serde_json::from_str(text).map_err(foreign)?;
         if schema > SCHEMA {
             return Err(format!("it has schema {schema}, and this qcc reads up to {SCHEMA}; update qcc"));
         }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::html::{Crossing, crossing};
-use super::record::{Check, Record};
+use super::record::{BenchRecord, Check};
 use super::*;
 use crate::{Circuit, Kernels, Options, Precision, Program};
 
@@ -10,7 +10,7 @@ const SCHEMA_1: &str = include_str!("../../../tests/fixtures/bench-schema-1.json
 
 #[test]
 fn results_of_schema_1_still_open_and_lose_nothing() {
-    let record = Record::parse(SCHEMA_1).unwrap();
+    let record = BenchRecord::parse(SCHEMA_1).unwrap();
     assert_eq!(serde_json::to_value(&record).unwrap(), SCHEMA_1.parse::<serde_json::Value>().unwrap());
     assert_eq!(record.devices[1].results[2].warm_ms, 10.0);
 }
@@ -23,14 +23,14 @@ fn other_files_are_refused_with_the_cause() {
         (SCHEMA_1[..200].to_owned(), "not a result"),
         ("{\"rows\": []}".to_owned(), "missing field `schema`"),
     ] {
-        assert!(Record::parse(&text).is_err_and(|problem| problem.contains(part)), "{part}");
+        assert!(BenchRecord::parse(&text).is_err_and(|problem| problem.contains(part)), "{part}");
     }
 }
 
 #[test]
 fn an_adapter_overtakes_where_it_stays_faster() {
-    let mut record = Record::parse(SCHEMA_1).unwrap();
-    let of = |record: &Record, device: usize| crossing(record, &record.devices[device], "qft-v1");
+    let mut record = BenchRecord::parse(SCHEMA_1).unwrap();
+    let of = |record: &BenchRecord, device: usize| crossing(record, &record.devices[device], "qft-v1");
     assert_eq!(of(&record, 1), Crossing::From(20, 10.0));
     assert_eq!(of(&record, 2), Crossing::NotBy(16));
     record.devices[1].results[2].warm_ms = 1000.0;
@@ -58,7 +58,8 @@ fn the_report_labels_software_and_escapes_every_text() {
     }
     let mut document = SCHEMA_1.parse().unwrap();
     poison(&mut document);
-    let page = report(&[Record::parse(&document.to_string()).unwrap(), Record::parse(SCHEMA_1).unwrap()]);
+    let page =
+        report(&[BenchRecord::parse(&document.to_string()).unwrap(), BenchRecord::parse(SCHEMA_1).unwrap()]);
     assert!(!page.contains("<script") && page.contains("&quot;&gt;&lt;script&gt;"));
     assert!(page.contains("[software adapter]") && page.contains("<b>from 20 qubits</b>"));
     assert!(!page.contains("NaN") && !page.contains("src=") && !page.contains("href="));

@@ -2,10 +2,10 @@
 
 use super::excerpt;
 use super::number::{is_number, is_numeric_looking};
-use super::table::Row;
+use super::table::TableRow;
 
 /// Empties the named columns that hold only labels, remarks or dates, and tells which they were.
-pub(super) fn clear_labels(rows: &mut [Row]) -> Vec<String> {
+pub(super) fn clear_labels(rows: &mut [TableRow]) -> Vec<String> {
     let Some(header) = rows.iter().rposition(|row| !row.filled().any(is_number)) else { return Vec::new() };
     let (above, rows) = rows.split_at_mut(header);
     let names = rows[0].filled().count();
@@ -50,7 +50,7 @@ fn is_date(cell: &str) -> bool {
 }
 
 /// Sorts columns whose names differ only in a number, as in `x0, x1, x10, x2`, and tells if any moved.
-pub(super) fn sort_numbered(header: &Row, columns: &mut [usize]) -> Option<String> {
+pub(super) fn sort_numbered(header: &TableRow, columns: &mut [usize]) -> Option<String> {
     let numbered = |column: usize| {
         let name = header.cell(column).trim_end_matches([']', ')', '_']);
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Problem, excerpt, new_array, subscripts};
+use super::{DataProblem, excerpt, new_array, subscripts};
 use crate::Array;
 
-pub(super) fn parse(text: &str, name: &str) -> Result<Array, Problem> {
+pub(super) fn parse(text: &str, name: &str) -> Result<Array, DataProblem> {
     let document: Value = serde_json::from_str(text).map_err(|error| invalid(text, &error))?;
     let value = match &document {
         Value::Object(fields) => fields.get(name).ok_or_else(|| {
@@ -21,7 +21,7 @@ pub(super) fn parse(text: &str, name: &str) -> Result<Array, Problem> {
     if data.is_empty() { Err("the list holds no numbers".into()) } else { new_array(shape, data) }
 }
 
-fn invalid(text: &str, error: &serde_json::Error) -> Problem {
+fn invalid(text: &str, error: &serde_json::Error) -> DataProblem {
     let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default().as_bytes();
     let hint = match line.get(error.column().saturating_sub(1)..).unwrap_or_default() {
         [b'N', b'a', b'N', ..] | [b'I', b'n', b'f', ..] => "; NaN and infinity are not values",
@@ -37,7 +37,7 @@ fn flatten(
     shape: &[usize],
     index: &mut Vec<usize>,
     data: &mut Vec<f64>,
-) -> Result<(), Problem> {
+) -> Result<(), DataProblem> {
     match (value, value.as_f64(), shape) {
         (_, Some(number), []) => data.push(number),
         (Value::Array(items), _, [length, rest @ ..]) if items.len() == *length => {

@@ -24,18 +24,18 @@ use crate::{Array, Error, Result, Source};
 const LARGEST_FILE: u64 = 1 << 30;
 
 /// What is wrong with some data, without the name of its file.
-type Problem = String;
+type DataProblem = String;
 
 /// The `const`, `input` or `param` that data is read for.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Wanted<'a> {
+pub(crate) struct Destination<'a> {
     pub name: &'a str,
     /// The declared shape. A `const` has none.
     pub shape: Option<&'a [usize]>,
 }
 
 /// Reads a comma-separated or bracketed list, or the file that follows an `@`. Warnings come with it.
-pub(crate) fn read_argument(text: &str, wanted: Wanted<'_>) -> Result<(Array, Vec<String>)> {
+pub(crate) fn read_argument(text: &str, wanted: Destination<'_>) -> Result<(Array, Vec<String>)> {
     let mut warnings = Vec::new();
     let (origin, array) = match text.strip_prefix('@') {
         Some(path) => {
@@ -71,9 +71,9 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 fn parse_file(
     bytes: Vec<u8>,
     extension: &str,
-    wanted: Wanted<'_>,
+    wanted: Destination<'_>,
     warnings: &mut Vec<String>,
-) -> Result<Array, Problem> {
+) -> Result<Array, DataProblem> {
     if bytes.starts_with(npy::MAGIC) {
         return fit(npy::parse(&bytes)?, wanted);
     }
@@ -106,7 +106,7 @@ fn without_code_fence(text: String) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn parse_inline(text: &str, wanted: Wanted<'_>) -> Result<Array, Problem> {
+fn parse_inline(text: &str, wanted: Destination<'_>) -> Result<Array, DataProblem> {
     let text = text.trim();
     if text.is_empty() {
         return Err("no number follows the `=`".into());
@@ -121,7 +121,7 @@ fn parse_inline(text: &str, wanted: Wanted<'_>) -> Result<Array, Problem> {
 }
 
 /// Evaluates text such as `pi/2`, `0, pi` or `[[0, 1], [1, 2]]`.
-fn expression(text: &str) -> Result<Array, Problem> {
+fn expression(text: &str) -> Result<Array, DataProblem> {
     if Path::new(text).is_file() {
         return Err(format!("to read the file, put an `@` before its name: `@{text}`"));
     }
@@ -133,7 +133,7 @@ fn expression(text: &str) -> Result<Array, Problem> {
 }
 
 /// Gives an array its declared shape, after at most one batch axis. One sample may come flattened.
-fn fit(array: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
+fn fit(array: Array, wanted: Destination<'_>) -> Result<Array, DataProblem> {
     let Some(declared) = wanted.shape else { return Ok(array) };
     let size: usize = declared.iter().product();
     match *array.shape() {
@@ -148,7 +148,7 @@ fn fit(array: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
 }
 
 /// A table holds one sample, with any trailing axes along its rows, or one sample in each row.
-fn fit_table(table: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
+fn fit_table(table: Array, wanted: Destination<'_>) -> Result<Array, DataProblem> {
     let (Some(declared), &[rows, columns]) = (wanted.shape, table.shape()) else { return Ok(table) };
     let size: usize = declared.iter().product();
     let splits_an_axis =
@@ -164,16 +164,16 @@ fn fit_table(table: Array, wanted: Wanted<'_>) -> Result<Array, Problem> {
     }
 }
 
-fn reshaped(array: Array, samples: Option<usize>, declared: &[usize]) -> Result<Array, Problem> {
+fn reshaped(array: Array, samples: Option<usize>, declared: &[usize]) -> Result<Array, DataProblem> {
     let shape: Vec<usize> = samples.into_iter().chain(declared.iter().copied()).collect();
     new_array(shape, array.into_data())
 }
 
-fn new_array(shape: Vec<usize>, data: Vec<f64>) -> Result<Array, Problem> {
+fn new_array(shape: Vec<usize>, data: Vec<f64>) -> Result<Array, DataProblem> {
     Array::new(shape, data).map_err(|error| error.to_string())
 }
 
-fn misfit(name: &str, declared: &[usize], found: &str) -> Problem {
+fn misfit(name: &str, declared: &[usize], found: &str) -> DataProblem {
     match declared.iter().product::<usize>() {
         1 => format!("`{name}` takes one number, or a list with one for each sample; found {found}"),
         size => format!(

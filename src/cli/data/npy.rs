@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::{Problem, new_array, subscripts};
+use super::{DataProblem, new_array, subscripts};
 use crate::Array;
 use crate::text::unravel;
 
@@ -12,7 +12,7 @@ pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 
 const RECORDS: &str = "the array holds records; save its numbers as a plain array";
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Array, Problem> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Array, DataProblem> {
     screen_header(bytes)?;
     let mut body = bytes;
     let header = NpyHeader::from_reader(&mut body).map_err(|_| "the .npy header is damaged")?;
@@ -57,7 +57,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Array, Problem> {
 }
 
 /// Refuses the headers that the parser would trust too far: huge, deeply nested, or with a shape that overflows.
-fn screen_header(bytes: &[u8]) -> Result<(), Problem> {
+fn screen_header(bytes: &[u8]) -> Result<(), DataProblem> {
     let damaged = || "the .npy header is damaged".to_owned();
     let (length, rest) = match *bytes.get(MAGIC.len()..).unwrap_or_default() {
         [1, _, a, b, ref rest @ ..] => (usize::from(u16::from_le_bytes([a, b])), rest),

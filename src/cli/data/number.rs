@@ -2,7 +2,7 @@
 
 /// The character before a number's decimals. The other one may group thousands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mark {
+pub(super) enum DecimalMark {
     Point,
     Comma,
 }
@@ -30,18 +30,18 @@ impl Readings {
         }
     }
 
-    pub fn with(self, mark: Mark) -> Option<f64> {
+    pub fn with(self, mark: DecimalMark) -> Option<f64> {
         match mark {
-            Mark::Point => self.point,
-            Mark::Comma => self.comma,
+            DecimalMark::Point => self.point,
+            DecimalMark::Comma => self.comma,
         }
     }
 
     /// The mark that the cell must use, if it is a number with only one of them.
-    pub fn evidence(self) -> Option<Mark> {
+    pub fn evidence(self) -> Option<DecimalMark> {
         match (self.point, self.comma) {
-            (Some(_), None) => Some(Mark::Point),
-            (None, Some(_)) => Some(Mark::Comma),
+            (Some(_), None) => Some(DecimalMark::Point),
+            (None, Some(_)) => Some(DecimalMark::Comma),
             _ => None,
         }
     }

@@ -3,17 +3,17 @@
 use csv::StringRecord;
 
 use super::columns::{clear_labels, sort_numbered};
-use super::number::{Mark, Readings, is_missing_marker, is_number, is_numeric_looking};
-use super::{Problem, excerpt, new_array};
+use super::number::{DecimalMark, Readings, is_missing_marker, is_number, is_numeric_looking};
+use super::{DataProblem, excerpt, new_array};
 use crate::Array;
 
-pub(super) struct Row {
+pub(super) struct TableRow {
     /// The line of the file where it starts, from 1.
     line: usize,
     pub cells: StringRecord,
 }
 
-impl Row {
+impl TableRow {
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).unwrap_or_default()
     }
@@ -22,11 +22,11 @@ impl Row {
         self.cells.iter().filter(|cell| !cell.is_empty())
     }
 
-    fn problem(&self, column: usize, what: &str) -> Problem {
+    fn problem(&self, column: usize, what: &str) -> DataProblem {
         format!("row {}, column {}: {what}", self.line, column + 1)
     }
 
-    fn not_a_number(&self, column: usize) -> Problem {
+    fn not_a_number(&self, column: usize) -> DataProblem {
         let what = match self.cell(column) {
             "" => "the cell is empty, but its column holds numbers".to_owned(),
             cell if is_missing_marker(cell) => format!("`{}` is not a finite number", excerpt(cell)),
@@ -43,7 +43,7 @@ impl Row {
         self.problem(column, &what)
     }
 
-    fn first_fault(&self) -> Problem {
+    fn first_fault(&self) -> DataProblem {
         self.not_a_number(
             self.cells.iter().position(|cell| !cell.is_empty() && !is_number(cell)).unwrap_or(0),
         )
@@ -55,13 +55,13 @@ pub(super) fn parse(
     text: &str,
     declared: Option<&[usize]>,
     warnings: &mut Vec<String>,
-) -> Result<Array, Problem> {
+) -> Result<Array, DataProblem> {
     let (text, stated) = without_directives(text);
     let mut separator = stated.unwrap_or_else(|| guess_separator(&text));
     let mut rows = split(&text, separator)?;
     let mut mark = None;
     if stated.is_none() && separator == b',' && is_column_of_decimals(&rows, declared)? {
-        (separator, mark) = (b';', Some(Mark::Comma));
+        (separator, mark) = (b';', Some(DecimalMark::Comma));
         rows = split(&text, separator)?;
     }
     warnings.extend(clear_labels(&mut rows));
@@ -125,7 +125,7 @@ fn guess_separator(text: &str) -> u8 {
 }
 
 /// The rows that hold anything.
-fn split(text: &str, separator: u8) -> Result<Vec<Row>, Problem> {
+fn split(text: &str, separator: u8) -> Result<Vec<TableRow>, DataProblem> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
@@ -145,7 +145,8 @@ fn split(text: &str, separator: u8) -> Result<Vec<Row>, Problem> {
             let cell = cell.trim();
             cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell)
         });
-        let row = Row { line, cells: cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect() };
+        let row =
+            TableRow { line, cells: cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect() };
         if row.filled().next().is_some() {
             rows.push(row);
         }
@@ -154,11 +155,11 @@ fn split(text: &str, separator: u8) -> Result<Vec<Row>, Problem> {
 }
 
 /// Splits off the titles and headers, and returns the row just above the numbers with them.
-fn divide(rows: &[Row]) -> Result<(Option<&Row>, &[Row]), Problem> {
+fn divide(rows: &[TableRow]) -> Result<(Option<&TableRow>, &[TableRow]), DataProblem> {
     let Some(start) = rows.iter().position(|row| row.filled().all(is_number)) else {
         let partly_numeric = rows.iter().find(|row| row.filled().any(is_number));
         let spoiled = partly_numeric.or(rows.last().filter(|row| row.filled().any(is_numeric_looking)));
-        return Err(spoiled.map_or("the file holds no numbers".to_owned(), Row::first_fault));
+        return Err(spoiled.map_or("the file holds no numbers".to_owned(), TableRow::first_fault));
     };
     let (above, body) = rows.split_at(start);
     let width = body[0].filled().count();
@@ -176,7 +177,7 @@ fn divide(rows: &[Row]) -> Result<(Option<&Row>, &[Row]), Problem> {
 }
 
 /// A data frame names its columns 0, 1, 2, … by default, which reads like a first row of numbers.
-fn numbered_header(rows: &[Row]) -> Result<(Option<&Row>, &[Row]), Problem> {
+fn numbered_header(rows: &[TableRow]) -> Result<(Option<&TableRow>, &[TableRow]), DataProblem> {
     let (first, others) = (&rows[0], &rows[1..]);
     let is_whole = |cell: &str| cell.parse::<i64>().is_ok();
     if others.is_empty() || !first.filled().enumerate().all(|(place, cell)| cell == place.to_string()) {
@@ -194,7 +195,11 @@ fn numbered_header(rows: &[Row]) -> Result<(Option<&Row>, &[Row]), Problem> {
 }
 
 /// The columns that hold data: neither wholly empty nor a data frame's unnamed index.
-fn data_columns(header: Option<&Row>, body: &[Row], separator: u8) -> Result<Vec<usize>, Problem> {
+fn data_columns(
+    header: Option<&TableRow>,
+    body: &[TableRow],
+    separator: u8,
+) -> Result<Vec<usize>, DataProblem> {
     let width = body.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let mut used = vec![false; width];
     for (column, cell) in body.iter().flat_map(|row| row.cells.iter().enumerate()) {
@@ -221,9 +226,9 @@ fn data_columns(header: Option<&Row>, body: &[Row], separator: u8) -> Result<Vec
 }
 
 /// Whether lines such as `0,5` are one column of decimals rather than two of whole numbers.
-fn is_column_of_decimals(rows: &[Row], declared: Option<&[usize]>) -> Result<bool, Problem> {
+fn is_column_of_decimals(rows: &[TableRow], declared: Option<&[usize]>) -> Result<bool, DataProblem> {
     let is_digits = |cell: &str| !cell.is_empty() && cell.bytes().all(|byte| byte.is_ascii_digit());
-    let could_be = |row: &Row| {
+    let could_be = |row: &TableRow| {
         is_digits(row.cell(0).trim_start_matches('-'))
             && row.cells.len() <= 2
             && row.cells.iter().skip(1).all(is_digits)
@@ -259,12 +264,13 @@ fn is_column_of_decimals(rows: &[Row], declared: Option<&[usize]>) -> Result<boo
 fn decimal_mark<'a>(
     readings: &[Readings],
     separator: u8,
-    place: impl Fn(usize) -> (&'a Row, usize),
-) -> Result<Mark, Problem> {
+    place: impl Fn(usize) -> (&'a TableRow, usize),
+) -> Result<DecimalMark, DataProblem> {
     if let Some(mark) = readings.iter().find_map(|cell| cell.evidence()) {
         return Ok(mark);
     }
-    let (usual, unusual) = if separator == b';' { (Mark::Comma, '.') } else { (Mark::Point, ',') };
+    let (usual, unusual) =
+        if separator == b';' { (DecimalMark::Comma, '.') } else { (DecimalMark::Point, ',') };
     match (0..readings.len()).map(place).find(|(row, column)| row.cell(*column).contains(unusual)) {
         None => Ok(usual),
         Some((row, column)) => {

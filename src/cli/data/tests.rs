@@ -5,8 +5,8 @@ use super::*;
 
 const EDGES: [[f64; 3]; 3] = [[0.0, 1.0, 0.5], [1.0, 2.0, 1234.25], [2.0, 0.0, -3.0]];
 
-fn read(bytes: impl AsRef<[u8]>, shape: Option<&[usize]>) -> Result<Array, Problem> {
-    parse_file(bytes.as_ref().to_vec(), "", Wanted { name: "w", shape }, &mut Vec::new())
+fn read(bytes: impl AsRef<[u8]>, shape: Option<&[usize]>) -> Result<Array, DataProblem> {
+    parse_file(bytes.as_ref().to_vec(), "", Destination { name: "w", shape }, &mut Vec::new())
 }
 
 fn npy(descr: &str, fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -95,7 +95,7 @@ fn labels_are_left_out_and_numbered_columns_sorted_with_a_warning() {
     ] {
         let mut warnings = Vec::new();
         assert_eq!(
-            parse_file(text.into(), "", Wanted { name: "w", shape: None }, &mut warnings),
+            parse_file(text.into(), "", Destination { name: "w", shape: None }, &mut warnings),
             Ok(EDGES.into()),
             "{text:?}"
         );
@@ -131,7 +131,9 @@ fn a_table_is_one_sample_or_one_sample_a_row() {
 #[test]
 fn inline_values_are_numbers_lists_or_expressions() {
     let inline = |text, shape| {
-        read_argument(text, Wanted { name: "w", shape }).map(|it| it.0).map_err(|error| error.to_string())
+        read_argument(text, Destination { name: "w", shape })
+            .map(|it| it.0)
+            .map_err(|error| error.to_string())
     };
     assert_eq!(inline("-1e-3", None), Ok((-1e-3).into()));
     assert_eq!(inline("1, 2,3,4", Some(&[2, 2])), Ok([[1.0, 2.0], [3.0, 4.0]].into()));

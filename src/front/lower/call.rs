@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 use super::Lowerer;
 use super::define::{Callable, Defined};
 use super::report::{At, Failure, Lowered};
-use super::scope::Access;
+use super::scope::Mutability;
 use super::statements::Qubits;
 use super::value::Value;
-use crate::front::syntax::ast::{self, Call, Callee, Expr, ExprKind, Infix, Statement};
+use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
 use crate::ir::circuit::expr::{Angle, Binary};
@@ -20,14 +20,14 @@ use crate::ir::circuit::output::Factor;
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
 
-enum Modifier {
+enum ResolvedModifier {
     Control { value: bool, count: usize },
     Inverse,
     Power(Angle),
 }
 
 /// What a call does to the operands that follow its controls.
-enum Action<'s, 'a> {
+enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
     Reversed(Operator),
@@ -37,47 +37,49 @@ enum Action<'s, 'a> {
 }
 
 /// A call with everything but its operands evaluated.
-struct Ready<'s, 'a> {
+struct ResolvedCall<'s, 'a> {
     span: &'a str,
     name: &'a str,
-    modifiers: Vec<Modifier>,
+    modifiers: Vec<ResolvedModifier>,
     controls: usize,
-    action: Action<'s, 'a>,
+    action: CallEffect<'s, 'a>,
     targets: usize,
 }
 
 impl<'a> Lowerer<'a> {
-    pub(super) fn call(&mut self, span: &'a str, call: &Call<'a>) -> Lowered<'a, ()> {
+    pub(super) fn call(&mut self, span: &'a str, call: &GateCall<'a>) -> Lowered<'a, ()> {
         let mut modifiers = Vec::new();
         let mut controls = 0usize;
         for modifier in &call.modifiers {
             self.draft.budget.work(4).at(span)?;
             modifiers.push(self.modifier(modifier)?);
-            if let Some(Modifier::Control { count, .. }) = modifiers.last() {
+            if let Some(ResolvedModifier::Control { count, .. }) = modifiers.last() {
                 controls += count;
             }
         }
         let mut operands = &call.operands[..];
         let (name, (action, targets)) = match &call.callee {
-            Callee::Body(body) => ("{...}", (Action::Body(body), 0)),
+            Callee::Body(body) => ("{...}", (CallEffect::Body(body), 0)),
             Callee::BraketUnitary(name) => {
                 let (operator, targets) = self.unitary(&call.arguments[0])?;
-                (*name, (Action::Reversed(operator), targets))
+                (*name, (CallEffect::Reversed(operator), targets))
             }
             Callee::Gate(name) => (*name, self.action(name, &call.arguments, &mut operands)?),
         };
-        let ready = Ready { span, name, modifiers, controls, action, targets };
+        let ready = ResolvedCall { span, name, modifiers, controls, action, targets };
         if self.is_qcc() { self.spread(&ready, operands) } else { self.broadcast(&ready, operands) }
     }
 
-    fn modifier(&mut self, modifier: &ast::Modifier<'a>) -> Lowered<'a, Modifier> {
+    fn modifier(&mut self, modifier: &ast::Modifier<'a>) -> Lowered<'a, ResolvedModifier> {
         Ok(match modifier {
-            ast::Modifier::Control { value, count: None } => Modifier::Control { value: *value, count: 1 },
+            ast::Modifier::Control { value, count: None } => {
+                ResolvedModifier::Control { value: *value, count: 1 }
+            }
             ast::Modifier::Control { value, count: Some(expr) } => match self.eval_count(expr)? {
-                count if count <= limits::QUBITS => Modifier::Control { value: *value, count },
+                count if count <= limits::QUBITS => ResolvedModifier::Control { value: *value, count },
                 _ => return Err(Fault::limit("too many qubits", limits::QUBITS)).at(expr.span),
             },
-            ast::Modifier::Inverse => Modifier::Inverse,
+            ast::Modifier::Inverse => ResolvedModifier::Inverse,
             ast::Modifier::Power(expr) => {
                 let exponent = match fraction(expr) {
                     Some((a, b)) => {
@@ -85,7 +87,7 @@ impl<'a> Lowerer<'a> {
                     }
                     None => self.eval(expr)?,
                 };
-                Modifier::Power(exponent.angle().at(expr.span)?)
+                ResolvedModifier::Power(exponent.angle().at(expr.span)?)
             }
         })
     }
@@ -94,16 +96,16 @@ impl<'a> Lowerer<'a> {
     fn action<'s>(
         &mut self,
         name: &'a str,
-        arguments: &[Expr<'a>],
-        operands: &mut &[Expr<'a>],
-    ) -> Lowered<'a, (Action<'s, 'a>, usize)> {
+        arguments: &[Expression<'a>],
+        operands: &mut &[Expression<'a>],
+    ) -> Lowered<'a, (CallEffect<'s, 'a>, usize)> {
         match self.target(name, arguments.len())? {
             Callable::Standard(definition) => {
                 let mut angles = SmallVec::new();
                 for argument in arguments {
                     angles.push(self.eval(argument)?.angle().at(argument.span)?);
                 }
-                Ok((Action::Gate(Operator::Standard(definition), angles), definition.qubits))
+                Ok((CallEffect::Gate(Operator::Standard(definition), angles), definition.qubits))
             }
             Callable::Defined(gate) => {
                 let mut values = self.eval_all(arguments)?;
@@ -113,11 +115,11 @@ impl<'a> Lowerer<'a> {
                     }
                 }
                 let targets = gate.definition.qubits.len();
-                Ok((Action::Defined(gate, values), targets))
+                Ok((CallEffect::Defined(gate, values), targets))
             }
             Callable::Unitary => {
                 let (operator, targets) = self.unitary(&arguments[0])?;
-                Ok((Action::Gate(operator, SmallVec::new()), targets))
+                Ok((CallEffect::Gate(operator, SmallVec::new()), targets))
             }
             Callable::Evolve => {
                 let angle = self.eval(&arguments[0])?.angle().at(arguments[0].span)?;
@@ -133,16 +135,16 @@ impl<'a> Lowerer<'a> {
         }
     }
 
-    fn evolution<'s>(&mut self, angle: Angle, string: Value) -> Result<Action<'s, 'a>, Fault> {
+    fn evolution<'s>(&mut self, angle: Angle, string: Value) -> Result<CallEffect<'s, 'a>, Fault> {
         let Ok([term]) = <[_; 1]>::try_from(self.polynomial(string)?.into_terms()?) else {
             let fault = Fault::new("`evolve` takes one Pauli string, not a sum");
             return Err(fault.hint("give each term its own `evolve`, which makes a Trotter step"));
         };
         let angle = self.draft.binary(Binary::Multiply, angle, Angle::Constant(term.weight))?;
-        Ok(Action::Evolve(angle, term.factors))
+        Ok(CallEffect::Evolve(angle, term.factors))
     }
 
-    fn unitary(&mut self, matrix: &Expr<'a>) -> Lowered<'a, (Operator, usize)> {
+    fn unitary(&mut self, matrix: &Expression<'a>) -> Lowered<'a, (Operator, usize)> {
         let value = self.eval(matrix)?;
         let (shape, elements) = self.rectangular(&value).at(matrix.span)?;
         if !matches!(shape[..], [rows, columns] if rows == columns) {
@@ -156,7 +158,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// In the qcc language, ranges and arrays fill several operands, or repeat a one-qubit gate.
-    fn spread(&mut self, ready: &Ready<'_, 'a>, operands: &[Expr<'a>]) -> Lowered<'a, ()> {
+    fn spread(&mut self, ready: &ResolvedCall<'_, 'a>, operands: &[Expression<'a>]) -> Lowered<'a, ()> {
         let qubits = self.qubits(operands)?;
         if (ready.controls, ready.targets) == (0, 1) && !operands.is_empty() {
             return qubits.iter().try_for_each(|qubit| self.apply(ready, &[*qubit]));
@@ -166,9 +168,13 @@ impl<'a> Lowerer<'a> {
     }
 
     /// In OpenQASM, registers of one size repeat the gate for each of their places.
-    fn broadcast(&mut self, ready: &Ready<'_, 'a>, mut operands: &[Expr<'a>]) -> Lowered<'a, ()> {
+    fn broadcast(
+        &mut self,
+        ready: &ResolvedCall<'_, 'a>,
+        mut operands: &[Expression<'a>],
+    ) -> Lowered<'a, ()> {
         // A global phase may name the qubits that it is thought to act on.
-        let is_phase = matches!(ready.action, Action::Gate(..)) && ready.targets == 0;
+        let is_phase = matches!(ready.action, CallEffect::Gate(..)) && ready.targets == 0;
         if is_phase && let Some(idle) = operands.split_off(ready.controls..) {
             self.qubits(idle)?;
         }
@@ -200,7 +206,7 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn apply(&mut self, ready: &Ready<'_, 'a>, qubits: &[Qubit]) -> Lowered<'a, ()> {
+    fn apply(&mut self, ready: &ResolvedCall<'_, 'a>, qubits: &[Qubit]) -> Lowered<'a, ()> {
         self.draft.budget.work(1 + qubits.len() as u64 + ready.modifiers.len() as u64).at(ready.span)?;
         check_distinct(qubits).at(ready.span)?;
         let (mut controls, targets) = qubits.split_at(ready.controls);
@@ -214,9 +220,9 @@ impl<'a> Lowerer<'a> {
         acted?;
         for modifier in ready.modifiers.iter().rev() {
             match *modifier {
-                Modifier::Inverse => self.draft.invert(mark),
-                Modifier::Power(exponent) => self.draft.power(mark, exponent),
-                Modifier::Control { value, count } => {
+                ResolvedModifier::Inverse => self.draft.invert(mark),
+                ResolvedModifier::Power(exponent) => self.draft.power(mark, exponent),
+                ResolvedModifier::Control { value, count } => {
                     let own;
                     (controls, own) = controls.split_at(controls.len() - count);
                     let own: SmallVec<[Control; 4]> =
@@ -229,18 +235,18 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn act(&mut self, ready: &Ready<'_, 'a>, targets: &[Qubit]) -> Lowered<'a, ()> {
+    fn act(&mut self, ready: &ResolvedCall<'_, 'a>, targets: &[Qubit]) -> Lowered<'a, ()> {
         match &ready.action {
-            Action::Gate(operator, angles) => {
+            CallEffect::Gate(operator, angles) => {
                 self.draft.gate(Gate::new(operator.clone(), angles, targets)).at(ready.span)
             }
-            Action::Reversed(operator) => {
+            CallEffect::Reversed(operator) => {
                 let reversed: Qubits = targets.iter().rev().copied().collect();
                 self.draft.gate(Gate::new(operator.clone(), &[], &reversed)).at(ready.span)
             }
-            Action::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
-            Action::Body(body) => self.outside_loops(body),
-            Action::Defined(gate, arguments) => {
+            CallEffect::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
+            CallEffect::Body(body) => self.outside_loops(body),
+            CallEffect::Defined(gate, arguments) => {
                 let definition = &gate.definition;
                 let Some(body) = &definition.body else {
                     let fault = Fault::unsupported(&format!("the opaque gate `{}`", ready.name));
@@ -256,7 +262,7 @@ impl<'a> Lowerer<'a> {
                 self.inside(gate, |this| {
                     for (name, value) in names.zip(arguments.iter().cloned().chain(targets.iter().map(qubit)))
                     {
-                        this.scope.declare(name, value, Access::Fixed)?;
+                        this.scope.declare(name, value, Mutability::Fixed)?;
                     }
                     this.outside_loops(body)
                 })
@@ -274,7 +280,7 @@ impl<'a> Lowerer<'a> {
     }
 }
 
-impl<'a> Ready<'_, 'a> {
+impl<'a> ResolvedCall<'_, 'a> {
     fn check_operands(&self, given: usize) -> Lowered<'a, ()> {
         let wanted = self.controls + self.targets;
         if given == wanted {
@@ -294,22 +300,23 @@ impl<'a> Ready<'_, 'a> {
             },
         );
         match &self.action {
-            Action::Defined(gate, _) => Err(failure.note("it is defined here", gate.definition.name)),
+            CallEffect::Defined(gate, _) => Err(failure.note("it is defined here", gate.definition.name)),
             _ => Err(failure),
         }
     }
 }
 
 /// The two integers of `pow(1/2)`, which asks for a root even where `/` divides integers.
-fn fraction(expr: &Expr) -> Option<(i64, i64)> {
-    let ExprKind::Chain(first, links) = &expr.kind else { return None };
-    let [(Infix::Basic(Divide), Expr { kind: ExprKind::Integer(divisor), .. })] = links[..] else {
+fn fraction(expr: &Expression) -> Option<(i64, i64)> {
+    let ExpressionKind::Chain(first, links) = &expr.kind else { return None };
+    let [(Infix::Basic(Divide), Expression { kind: ExpressionKind::Integer(divisor), .. })] = links[..]
+    else {
         return None;
     };
     match &first.kind {
-        ExprKind::Integer(dividend) => Some((*dividend, divisor)),
-        ExprKind::Prefix(ast::Prefix::Negate, inner) => match inner.kind {
-            ExprKind::Integer(dividend) => Some((-dividend, divisor)),
+        ExpressionKind::Integer(dividend) => Some((*dividend, divisor)),
+        ExpressionKind::Prefix(ast::Prefix::Negate, inner) => match inner.kind {
+            ExpressionKind::Integer(dividend) => Some((-dividend, divisor)),
             _ => None,
         },
         _ => None,

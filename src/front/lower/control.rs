@@ -7,10 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::Lowerer;
 use super::report::{At, Failure, Lowered};
-use super::scope::Access;
+use super::scope::Mutability;
 use super::value::Value;
 use crate::front::build::draft::too_many_steps;
-use crate::front::syntax::ast::{Body, Expr, Exprs, Loop, Statement, StatementKind};
+use crate::front::syntax::ast::{Expression, Expressions, Loop, Statement, StatementKind, Statements};
 use crate::ir::circuit::classical::ClassicalOp::{And, Equal, Or};
 use crate::ir::circuit::{Bit, Instruction};
 use crate::support::diagnostic::Fault;
@@ -43,7 +43,7 @@ struct Flags {
 }
 
 /// The labels of a `case`, or none for the default, and its body.
-type Case<'s, 'a> = (Vec<Value>, &'s [Statement<'a>]);
+type SwitchCase<'s, 'a> = (Vec<Value>, &'s [Statement<'a>]);
 
 impl<'a> Lowerer<'a> {
     pub(super) fn block(&mut self, mut rest: &[Statement<'a>]) -> Lowered<'a, Flow> {
@@ -126,9 +126,9 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn branch(
         &mut self,
-        condition: &Expr<'a>,
-        then: &Body<'a>,
-        otherwise: &Body<'a>,
+        condition: &Expression<'a>,
+        then: &Statements<'a>,
+        otherwise: &Statements<'a>,
     ) -> Lowered<'a, Flow> {
         let value = self.eval(condition)?;
         if !value.is_measured() {
@@ -141,11 +141,11 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn switch(
         &mut self,
-        subject: &Expr<'a>,
-        written: &[(Exprs<'a>, Body<'a>)],
+        subject: &Expression<'a>,
+        written: &[(Expressions<'a>, Statements<'a>)],
     ) -> Lowered<'a, Flow> {
         let value = self.eval(subject)?;
-        let (mut cases, mut seen) = (Vec::<Case>::new(), FxHashSet::default());
+        let (mut cases, mut seen) = (Vec::<SwitchCase>::new(), FxHashSet::default());
         for (labels, body) in written {
             let values = self.eval_all(labels)?;
             for (label, expr) in values.iter().zip(labels) {
@@ -174,7 +174,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Branches to one of the cases, the last of which takes what is left. Halving them keeps the nesting low.
-    fn choose(&mut self, span: &'a str, subject: &Value, cases: &[Case<'_, 'a>]) -> Lowered<'a, Flow> {
+    fn choose(&mut self, span: &'a str, subject: &Value, cases: &[SwitchCase<'_, 'a>]) -> Lowered<'a, Flow> {
         if let [(_, body)] = cases {
             return self.block(body);
         }
@@ -256,7 +256,7 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn for_loop(
         &mut self,
-        Loop { name, kind, over, body }: &Loop<'a, Body<'a>>,
+        Loop { name, kind, over, body }: &Loop<'a, Statements<'a>>,
     ) -> Lowered<'a, ()> {
         let (span, items) = (over.span, self.eval(over)?);
         let kind = kind.as_ref().map(|kind| self.scalar_type(kind)).transpose()?;
@@ -270,7 +270,7 @@ impl<'a> Lowerer<'a> {
                 let flow = this.scoped(|this| {
                     match kind {
                         Some(kind) => this.loop_variable(name, kind, item)?,
-                        None => this.scope.declare(name, item, Access::Fixed)?,
+                        None => this.scope.declare(name, item, Mutability::Fixed)?,
                     }
                     if !this.may_break() {
                         return this.round(span, body);
@@ -286,7 +286,11 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    pub(super) fn while_loop(&mut self, condition: &Expr<'a>, body: &Body<'a>) -> Lowered<'a, ()> {
+    pub(super) fn while_loop(
+        &mut self,
+        condition: &Expression<'a>,
+        body: &Statements<'a>,
+    ) -> Lowered<'a, ()> {
         let span = condition.span;
         self.in_loop(span, |this| {
             loop {
@@ -305,7 +309,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// The rounds of the innermost loop that measurements decide.
-    fn measured_loop(&mut self, condition: &Expr<'a>, body: &Body<'a>) -> Lowered<'a, ()> {
+    fn measured_loop(&mut self, condition: &Expression<'a>, body: &Statements<'a>) -> Lowered<'a, ()> {
         let span = condition.span;
         if let Some(open) = self.loops.last_mut() {
             open.unrolled_at = None;

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 use super::Lowerer;
 use super::eval::ITEM;
 use super::report::{At, Lowered};
-use super::scope::Access;
+use super::scope::Mutability;
 use super::value::Value;
-use crate::front::syntax::ast::{Base, Declaration, Expr, Role, Type};
+use crate::front::syntax::ast::{Base, Declaration, Expression, Role, Type};
 use crate::ir::circuit::expr::{Angle, Node};
 use crate::ir::circuit::{Qubit, Register};
 use crate::support::diagnostic::Fault;
@@ -52,7 +52,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// `qubits n`.
-    pub(super) fn qubit_count(&mut self, span: &'a str, count: &Expr<'a>) -> Lowered<'a, ()> {
+    pub(super) fn qubit_count(&mut self, span: &'a str, count: &Expression<'a>) -> Lowered<'a, ()> {
         self.require_top_level("qubits are declared").at(span)?;
         if self.numbering != Numbering::Undeclared {
             return Err(Fault::new("`qubits` is given twice").hint("give the whole count once")).at(span);
@@ -63,7 +63,7 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn qubit_register(&mut self, name: &'a str, width: Option<&Expr<'a>>) -> Lowered<'a, ()> {
+    fn qubit_register(&mut self, name: &'a str, width: Option<&Expression<'a>>) -> Lowered<'a, ()> {
         self.require_top_level("qubits are declared").at(name)?;
         let count = width.map_or(Ok(1), |width| self.eval_count(width))?;
         self.number_by(Numbering::Declared).at(name)?;
@@ -72,7 +72,7 @@ impl<'a> Lowerer<'a> {
         self.draft.circuit.qubit_registers.extend((count > 0).then_some(register));
         let value =
             if width.is_some() { Value::Qubits(qubits.collect()) } else { Value::Qubit(qubits.start) };
-        self.scope.declare(name, value, Access::Fixed)
+        self.scope.declare(name, value, Mutability::Fixed)
     }
 
     pub(super) fn physical_qubit(&mut self, number: usize) -> Result<Qubit, Fault> {
@@ -121,7 +121,7 @@ impl<'a> Lowerer<'a> {
             None if self.draft.branches > 0 => self.store(bits.clone(), Value::Int(0)).at(name)?,
             None => {}
         }
-        self.scope.declare(name, Value::bits(bits), Access::Fixed)
+        self.scope.declare(name, Value::bits(bits), Mutability::Fixed)
     }
 
     /// A `const`, a `let`, or one of OpenQASM's arrays, which cannot be assigned to.
@@ -168,7 +168,11 @@ impl<'a> Lowerer<'a> {
             }),
         }
         .at(expr.span)?;
-        self.scope.declare(name, value, if *role == Role::Const { Access::Const } else { Access::Fixed })
+        self.scope.declare(
+            name,
+            value,
+            if *role == Role::Const { Mutability::Const } else { Mutability::Fixed },
+        )
     }
 
     fn input(&mut self, declaration: &Declaration<'a>) -> Lowered<'a, ()> {
@@ -203,7 +207,7 @@ impl<'a> Lowerer<'a> {
             true => Value::Real(self.draft.node(Node::Element { value, index }).at(name)?),
             false => Value::Input { value, axis: 0, offset: 0 },
         };
-        self.scope.declare(name, value, Access::Fixed)
+        self.scope.declare(name, value, Mutability::Fixed)
     }
 
     /// Makes the input `name` an element of the array that its name points to, and returns that array.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Lowerer;
 use super::report::{At, Failure, Lowered};
-use super::scope::Access;
+use super::scope::Mutability;
 use super::value::Value;
 use crate::front::build::draft::{check_count, miscounted};
 use crate::front::syntax::ast::*;
@@ -175,7 +175,7 @@ impl<'a> Lowerer<'a> {
         self.gates.defining = Some(name);
         let checked = self.inside(&gate, |this| {
             let mut names = definition.angles.iter().chain(&definition.qubits);
-            names.try_for_each(|name| this.scope.declare(name, Value::Int(0), Access::Fixed))?;
+            names.try_for_each(|name| this.scope.declare(name, Value::Int(0), Mutability::Fixed))?;
             this.check_block(definition.body.as_deref().unwrap_or_default())
         });
         self.gates.defining = None;
@@ -213,13 +213,13 @@ impl<'a> Lowerer<'a> {
             StatementKind::For(repeated) => {
                 self.check_names(&repeated.over)?;
                 return self.scoped(|this| {
-                    this.scope.declare(repeated.name, Value::Int(0), Access::Fixed)?;
+                    this.scope.declare(repeated.name, Value::Int(0), Mutability::Fixed)?;
                     this.check_block(&repeated.body)
                 });
             }
             StatementKind::Declare(declaration) if matches!(declaration.role, Role::Const | Role::Let) => {
                 let checked = declaration.value.iter().try_for_each(|value| self.check_names(value));
-                return checked.and(self.scope.declare(declaration.name, Value::Int(0), Access::Fixed));
+                return checked.and(self.scope.declare(declaration.name, Value::Int(0), Mutability::Fixed));
             }
             StatementKind::Body(_)
             | StatementKind::Nothing
@@ -234,7 +234,7 @@ impl<'a> Lowerer<'a> {
         statement.blocks().into_iter().try_for_each(|block| self.check_block(block))
     }
 
-    fn check_call(&mut self, span: &'a str, call: &Call<'a>) -> Lowered<'a, ()> {
+    fn check_call(&mut self, span: &'a str, call: &GateCall<'a>) -> Lowered<'a, ()> {
         if let Callee::Gate(name) = call.callee {
             let qubits = self.target(name, call.arguments.len())?.qubits();
             if !self.is_qcc() && call.modifiers.is_empty() && qubits > 0 {
@@ -251,7 +251,7 @@ impl<'a> Lowerer<'a> {
         self.check_operands(&call.operands)
     }
 
-    fn check_operands(&mut self, operands: &[Expr<'a>]) -> Lowered<'a, ()> {
+    fn check_operands(&mut self, operands: &[Expression<'a>]) -> Lowered<'a, ()> {
         for operand in operands {
             self.check_names(operand)?;
             if let Some(name) =
@@ -264,16 +264,16 @@ impl<'a> Lowerer<'a> {
         Ok(())
     }
 
-    fn check_names(&mut self, expr: &Expr<'a>) -> Lowered<'a, ()> {
+    fn check_names(&mut self, expr: &Expression<'a>) -> Lowered<'a, ()> {
         match &expr.kind {
-            ExprKind::Name(name) | ExprKind::Element(name, _) => drop(self.lookup(name)?),
-            ExprKind::Call(name, arguments) => {
+            ExpressionKind::Name(name) | ExpressionKind::Element(name, _) => drop(self.lookup(name)?),
+            ExpressionKind::Call(name, arguments) => {
                 self.find_function(name, arguments.len()).map(|_| ()).at(expr.span)?
             }
-            ExprKind::Sum(sum) => {
+            ExpressionKind::Sum(sum) => {
                 self.check_names(&sum.over)?;
                 return self.scoped(|this| {
-                    this.scope.declare(sum.name, Value::Int(0), Access::Fixed)?;
+                    this.scope.declare(sum.name, Value::Int(0), Mutability::Fixed)?;
                     this.check_names(&sum.body)
                 });
             }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::Lowerer;
 use super::report::{At, Failure, Lowered};
-use super::scope::Access;
-use super::value::{Range, Value};
+use super::scope::Mutability;
+use super::value::{Progression, Value};
 use crate::front::syntax::Language;
-use crate::front::syntax::ast::{self, Expr, ExprKind, Infix, Loop, Prefix};
+use crate::front::syntax::ast::{self, Expression, ExpressionKind, Infix, Loop, Prefix};
 use crate::ir::circuit::classical::ClassicalOp::{Add, And, Or};
 use crate::ir::circuit::observable::Polynomial;
 use crate::support::diagnostic::Fault;
@@ -23,63 +23,68 @@ pub(super) const ALLOCATION: u64 = 8;
 pub(super) const ITEM: u64 = 4;
 
 impl<'a> Lowerer<'a> {
-    pub(super) fn eval(&mut self, expr: &Expr<'a>) -> Lowered<'a, Value> {
+    pub(super) fn eval(&mut self, expr: &Expression<'a>) -> Lowered<'a, Value> {
         let span = expr.span;
         self.draft.budget.work(1).at(span)?;
         match &expr.kind {
-            ExprKind::Integer(value) => Ok(Value::Int(*value)),
-            ExprKind::Real(value) => Ok(Value::real(*value)),
-            ExprKind::Name(name) => self.lookup(name),
-            ExprKind::Index(base, indices) => {
+            ExpressionKind::Integer(value) => Ok(Value::Int(*value)),
+            ExpressionKind::Real(value) => Ok(Value::real(*value)),
+            ExpressionKind::Name(name) => self.lookup(name),
+            ExpressionKind::Index(base, indices) => {
                 let base = self.eval(base)?;
                 self.indexed(&base, indices)
             }
-            ExprKind::Element(name, index) => {
+            ExpressionKind::Element(name, index) => {
                 let base = self.lookup(name)?;
                 self.indexed(
                     &base,
-                    &[Expr { span: &span[name.len() + 1..span.len() - 1], kind: ExprKind::Integer(*index) }],
+                    &[Expression {
+                        span: &span[name.len() + 1..span.len() - 1],
+                        kind: ExpressionKind::Integer(*index),
+                    }],
                 )
             }
-            ExprKind::Chain(first, links) => self.chain(span, first, links),
-            ExprKind::Prefix(prefix, inner) => {
+            ExpressionKind::Chain(first, links) => self.chain(span, first, links),
+            ExpressionKind::Prefix(prefix, inner) => {
                 let prefix =
                     if *prefix == Prefix::Complement && is_truth(inner) { Prefix::Not } else { *prefix };
                 let inner = self.eval(inner)?;
                 self.prefix(prefix, inner).at(span)
             }
-            ExprKind::Call(name, arguments) => {
+            ExpressionKind::Call(name, arguments) => {
                 let arguments = self.eval_all(arguments)?;
                 self.function(name, arguments).at(span)
             }
-            ExprKind::List(items) => {
+            ExpressionKind::List(items) => {
                 let items = self.eval_all(items)?;
                 self.gather(items).at(span)
             }
-            ExprKind::Wide(wide) => {
+            ExpressionKind::Wide(wide) => {
                 self.draft.budget.work(ALLOCATION + wide.0.bits() / 64).at(span)?;
                 Ok(Value::word(wide.0.clone(), wide.1))
             }
-            ExprKind::Imaginary(value) => Ok(Value::Complex(C64::new(0.0, *value))),
-            ExprKind::Duration => Ok(Value::Duration),
-            ExprKind::Physical(number) => self.physical_qubit(*number).map(Value::Qubit).at(span),
-            ExprKind::Factor(_, qubit) if *qubit >= limits::QUBITS => {
+            ExpressionKind::Imaginary(value) => Ok(Value::Complex(C64::new(0.0, *value))),
+            ExpressionKind::Duration => Ok(Value::Duration),
+            ExpressionKind::Physical(number) => self.physical_qubit(*number).map(Value::Qubit).at(span),
+            ExpressionKind::Factor(_, qubit) if *qubit >= limits::QUBITS => {
                 Err(Fault::limit("too many qubits", limits::QUBITS)).at(span)
             }
-            ExprKind::Factor(factor, qubit) => {
+            ExpressionKind::Factor(factor, qubit) => {
                 Ok(Value::Observable(Rc::new(Polynomial::factor(*qubit as u32, *factor))))
             }
-            ExprKind::Range(range) => self.range(span, range),
-            ExprKind::Sum(sum) => self.sum(span, sum),
-            ExprKind::Cast(cast) => {
+            ExpressionKind::Range(range) => self.range(span, range),
+            ExpressionKind::Sum(sum) => self.sum(span, sum),
+            ExpressionKind::Cast(cast) => {
                 let (kind, value) = (self.scalar_type(&cast.0)?, self.eval(&cast.1)?);
                 self.convert(value, kind).at(span)
             }
-            ExprKind::Measure(_) => Err(Fault::new("a measurement can only be stored in bits")).at(span),
+            ExpressionKind::Measure(_) => {
+                Err(Fault::new("a measurement can only be stored in bits")).at(span)
+            }
         }
     }
 
-    pub(super) fn eval_all(&mut self, exprs: &[Expr<'a>]) -> Lowered<'a, Vec<Value>> {
+    pub(super) fn eval_all(&mut self, exprs: &[Expression<'a>]) -> Lowered<'a, Vec<Value>> {
         let mut values = Vec::with_capacity(exprs.len());
         for expr in exprs {
             self.draft.budget.work(2).at(expr.span)?;
@@ -88,11 +93,11 @@ impl<'a> Lowerer<'a> {
         Ok(values)
     }
 
-    pub(super) fn eval_whole(&mut self, expr: &Expr<'a>) -> Lowered<'a, i64> {
+    pub(super) fn eval_whole(&mut self, expr: &Expression<'a>) -> Lowered<'a, i64> {
         self.eval(expr)?.whole().at(expr.span)
     }
 
-    pub(super) fn eval_count(&mut self, expr: &Expr<'a>) -> Lowered<'a, usize> {
+    pub(super) fn eval_count(&mut self, expr: &Expression<'a>) -> Lowered<'a, usize> {
         self.eval(expr)?.count().at(expr.span)
     }
 
@@ -124,7 +129,12 @@ impl<'a> Lowerer<'a> {
         Failure::new(name, fault.suggest(name, self.scope.names().chain(["pi", "tau"])))
     }
 
-    fn chain(&mut self, span: &'a str, first: &Expr<'a>, links: &[(Infix, Expr<'a>)]) -> Lowered<'a, Value> {
+    fn chain(
+        &mut self,
+        span: &'a str,
+        first: &Expression<'a>,
+        links: &[(Infix, Expression<'a>)],
+    ) -> Lowered<'a, Value> {
         let mut left = self.eval(first)?;
         for (op, right) in links {
             self.draft.budget.work(1).at(span)?;
@@ -136,7 +146,7 @@ impl<'a> Lowerer<'a> {
                 }
             }
             let value = self.eval(right).map_err(|failure| match (op, &right.kind) {
-                (Infix::FloorDivide, ExprKind::Name(_)) => {
+                (Infix::FloorDivide, ExpressionKind::Name(_)) => {
                     failure.hint("`//` divides; comments start with `#`")
                 }
                 _ => failure,
@@ -154,10 +164,10 @@ impl<'a> Lowerer<'a> {
         let (start, end) = (self.eval_whole(start)?, self.eval_whole(end)?);
         let step = range.step.as_ref().map_or(Ok(1), |step| self.eval_whole(step))?;
         let included = if self.language == Language::Qcc { 0 } else { step.signum() };
-        Range::new(start, i128::from(end) + i128::from(included), step).map(Value::Range).at(span)
+        Progression::new(start, i128::from(end) + i128::from(included), step).map(Value::Range).at(span)
     }
 
-    fn sum(&mut self, span: &'a str, sum: &Loop<'a, Expr<'a>>) -> Lowered<'a, Value> {
+    fn sum(&mut self, span: &'a str, sum: &Loop<'a, Expression<'a>>) -> Lowered<'a, Value> {
         let over = self.eval(&sum.over)?;
         let count = self.length(&over).at(sum.over.span)?;
         self.draft.budget.work(count.saturating_mul(ITEM)).at(sum.over.span)?;
@@ -165,7 +175,7 @@ impl<'a> Lowerer<'a> {
         for place in 0..count {
             let item = self.item(&over, place).at(sum.over.span)?;
             let term = self.scoped(|this| {
-                this.scope.declare(sum.name, item, Access::Fixed)?;
+                this.scope.declare(sum.name, item, Mutability::Fixed)?;
                 this.eval(&sum.body)
             })?;
             total = Some(match total {
@@ -178,13 +188,15 @@ impl<'a> Lowerer<'a> {
 }
 
 /// Whether the expression is a truth value, which is one bit wide.
-fn is_truth(expr: &Expr) -> bool {
+fn is_truth(expr: &Expression) -> bool {
     match &expr.kind {
-        ExprKind::Chain(_, links) => matches!(links.last(), Some((Infix::Basic(op), _)) if op.gives_truth()),
-        ExprKind::Prefix(prefix, inner) => {
+        ExpressionKind::Chain(_, links) => {
+            matches!(links.last(), Some((Infix::Basic(op), _)) if op.gives_truth())
+        }
+        ExpressionKind::Prefix(prefix, inner) => {
             *prefix == Prefix::Not || (*prefix == Prefix::Complement && is_truth(inner))
         }
-        ExprKind::Name(name) => matches!(*name, "true" | "false"),
+        ExpressionKind::Name(name) => matches!(*name, "true" | "false"),
         _ => false,
     }
 }

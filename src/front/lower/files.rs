@@ -20,7 +20,7 @@ impl Shelf {
     }
 }
 
-struct File<'a> {
+struct SourceFile<'a> {
     name: String,
     text: &'a str,
     path: Option<PathBuf>,
@@ -28,14 +28,14 @@ struct File<'a> {
 
 pub(super) struct Files<'a> {
     shelf: &'a Shelf,
-    read: Vec<File<'a>>,
+    read: Vec<SourceFile<'a>>,
     /// The files that are being lowered, outermost first.
     open: Vec<usize>,
 }
 
 impl<'a> Files<'a> {
     pub fn new(source: &'a Source, shelf: &'a Shelf) -> Self {
-        let main = File { name: source.name.clone(), text: &source.text, path: source.path.clone() };
+        let main = SourceFile { name: source.name.clone(), text: &source.text, path: source.path.clone() };
         Self { shelf, read: vec![main], open: vec![0] }
     }
 
@@ -69,7 +69,7 @@ impl<'a> Files<'a> {
         }
         let text = place.get_or_init(|| text);
         self.open.push(self.read.len());
-        self.read.push(File { name: path.display().to_string(), text, path: Some(path) });
+        self.read.push(SourceFile { name: path.display().to_string(), text, path: Some(path) });
         Ok(Some(text))
     }
 

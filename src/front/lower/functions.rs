@@ -56,17 +56,17 @@ static QASM_FUNCTIONS: &[(&str, usize, Special)] = &[
     ("rotr", 2, Special::Rotate { left: false }),
 ];
 
-pub(super) enum Found {
+pub(super) enum Builtin {
     Real(Function),
     Special(Special),
 }
 
 impl Lowerer<'_> {
-    pub(super) fn find_function(&self, name: &str, arguments: usize) -> Result<Found, Fault> {
+    pub(super) fn find_function(&self, name: &str, arguments: usize) -> Result<Builtin, Fault> {
         let own = if self.is_qcc() { QCC_FUNCTIONS } else { QASM_FUNCTIONS };
         let mut named = own.iter().filter(|(known, ..)| *known == name);
         if let Some((.., special)) = named.clone().find(|(_, wanted, _)| *wanted == arguments) {
-            return Ok(Found::Special(*special));
+            return Ok(Builtin::Special(*special));
         }
         match (named.next(), name) {
             (Some((_, wanted, _)), _) => {
@@ -75,7 +75,7 @@ impl Lowerer<'_> {
             (None, "real" | "imag") if !self.is_qcc() => {
                 Err(Fault::unsupported(&format!("the function `{name}`")))
             }
-            _ => Function::find(name, arguments).map(Found::Real).map_err(|fault| match fault.hint {
+            _ => Function::find(name, arguments).map(Builtin::Real).map_err(|fault| match fault.hint {
                 Some(_) => fault,
                 None if fault.message.starts_with("unknown") => fault
                     .hint("the usual ones are `sin`, `cos`, `exp`, `ln` and `sqrt`")
@@ -88,8 +88,8 @@ impl Lowerer<'_> {
     pub(super) fn function(&mut self, name: &str, arguments: Vec<Value>) -> Result<Value, Fault> {
         self.draft.budget.work(ALLOCATION)?;
         let function = match self.find_function(name, arguments.len())? {
-            Found::Real(function) => function,
-            Found::Special(special) => return self.special(special, &arguments),
+            Builtin::Real(function) => function,
+            Builtin::Special(special) => return self.special(special, &arguments),
         };
         match (name, &arguments[..]) {
             ("exp", [Value::Complex(number)]) => finite_complex(number.exp()),

@@ -5,9 +5,9 @@ use num_bigint::BigInt;
 use super::Lowerer;
 use super::eval::{ALLOCATION, ITEM};
 use super::report::{At, Lowered};
-use super::value::{Range, Value};
+use super::value::{Progression, Value};
 use crate::front::syntax::Language;
-use crate::front::syntax::ast::{self, Expr, ExprKind};
+use crate::front::syntax::ast::{self, Expression, ExpressionKind};
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::classical::ClassicalOp::{BitAnd, ShiftRight};
 use crate::ir::circuit::expr::Node;
@@ -123,9 +123,9 @@ impl<'a> Lowerer<'a> {
     }
 
     /// `base[indices]`, with one index for each of its first axes.
-    pub(super) fn indexed(&mut self, base: &Value, indices: &[Expr<'a>]) -> Lowered<'a, Value> {
+    pub(super) fn indexed(&mut self, base: &Value, indices: &[Expression<'a>]) -> Lowered<'a, Value> {
         let [expr, deeper @ ..] = indices else { return Ok(base.clone()) };
-        if let (Value::Qubits(qubits), ExprKind::Integer(index), []) = (base, &expr.kind, deeper)
+        if let (Value::Qubits(qubits), ExpressionKind::Integer(index), []) = (base, &expr.kind, deeper)
             && let Some(qubit) = usize::try_from(*index).ok().and_then(|index| qubits.get(index))
         {
             return Ok(Value::Qubit(*qubit));
@@ -138,7 +138,7 @@ impl<'a> Lowerer<'a> {
             _ => self.length(base).map_err(|_| not_indexable(base)).at(expr.span)?,
         };
         let index = match &expr.kind {
-            ExprKind::Range(range) if !self.is_qcc() => self.slice(expr.span, range, length)?,
+            ExpressionKind::Range(range) if !self.is_qcc() => self.slice(expr.span, range, length)?,
             _ => self.eval(expr)?,
         };
         let pick = |this: &mut Self, index: &Value| {
@@ -182,7 +182,7 @@ impl<'a> Lowerer<'a> {
     fn slice(&mut self, span: &'a str, range: &ast::Range<'a>, length: u64) -> Lowered<'a, Value> {
         let step = range.step.as_ref().map_or(Ok(1), |step| self.eval_whole(step))?;
         let length = length as i64;
-        let mut bound = |bound: &Option<Expr<'a>>, default| {
+        let mut bound = |bound: &Option<Expression<'a>>, default| {
             let Some(expr) = bound else { return Ok(default) };
             match self.eval_whole(expr)? {
                 index if index < -length => {
@@ -193,7 +193,7 @@ impl<'a> Lowerer<'a> {
         };
         let (first, last) = if step < 0 { (length - 1, 0) } else { (0, length - 1) };
         let (start, end) = (bound(&range.start, first)?, bound(&range.end, last)?);
-        Range::new(start, i128::from(end) + i128::from(step.signum()), step).map(Value::Range).at(span)
+        Progression::new(start, i128::from(end) + i128::from(step.signum()), step).map(Value::Range).at(span)
     }
 
     /// Nested lists of known real numbers as an array.

@@ -6,7 +6,7 @@ use super::files::{Files, Shelf};
 use super::report::{At, Failure, Lowered};
 use super::source::Source;
 use super::value::Value;
-use crate::front::syntax::ast::{Expr, Statement, StatementKind};
+use crate::front::syntax::ast::{Expression, Statement, StatementKind};
 use crate::front::syntax::{Language, Syntax, SyntaxError, declared_names, detect};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
@@ -43,7 +43,7 @@ pub(super) fn constant(source: &Source) -> Result<Array> {
 
 fn expression<T: Send>(
     source: &Source,
-    parse: impl for<'a> FnOnce(&Syntax<'a>, &'a str) -> Result<Expr<'a>, SyntaxError<'a>> + Send,
+    parse: impl for<'a> FnOnce(&Syntax<'a>, &'a str) -> Result<Expression<'a>, SyntaxError<'a>> + Send,
     convert: impl FnOnce(&mut Lowerer, Value) -> Result<T, Fault> + Send,
 ) -> Result<T> {
     on_own_stack(|| {

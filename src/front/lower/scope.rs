@@ -12,12 +12,12 @@ pub(super) struct Symbol<'a> {
     /// As it stands in its declaration.
     pub name: &'a str,
     pub value: Value,
-    pub access: Access,
+    pub mutability: Mutability,
     shadowed: Option<usize>,
 }
 
 #[derive(Clone)]
-pub(super) enum Access {
+pub(super) enum Mutability {
     Const,
     /// The name keeps its meaning, though bits that it stands for may change.
     Fixed,
@@ -77,13 +77,14 @@ impl<'a> Scope<'a> {
     }
 
     pub fn constants(&self) -> Vec<&'a str> {
-        let constants = self.bindings.iter().filter(|binding| matches!(binding.access, Access::Const));
+        let constants =
+            self.bindings.iter().filter(|binding| matches!(binding.mutability, Mutability::Const));
         constants.map(|binding| binding.name).collect()
     }
 
-    pub fn declare(&mut self, name: &'a str, value: Value, access: Access) -> Lowered<'a, ()> {
+    pub fn declare(&mut self, name: &'a str, value: Value, mutability: Mutability) -> Lowered<'a, ()> {
         let shadowed = self.latest.insert(name, self.bindings.len());
-        self.bindings.push(Symbol { name, value, access, shadowed });
+        self.bindings.push(Symbol { name, value, mutability, shadowed });
         let Some(earlier) = shadowed.filter(|index| *index >= self.block) else { return Ok(()) };
         self.truncate(self.len() - 1);
         let fault = Fault::new(format!("`{name}` is declared twice")).hint("rename one of them");

@@ -7,7 +7,7 @@ use super::control::Flow;
 use super::declare::Numbering;
 use super::report::{At, Failure, Lowered};
 use super::value::Value;
-use crate::front::syntax::ast::{Expr, Statement, StatementKind};
+use crate::front::syntax::ast::{Expression, Statement, StatementKind};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Prepare, Qubit};
@@ -99,7 +99,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Every qubit that the operands name, in order.
-    pub(super) fn qubits(&mut self, operands: &[Expr<'a>]) -> Lowered<'a, Qubits> {
+    pub(super) fn qubits(&mut self, operands: &[Expression<'a>]) -> Lowered<'a, Qubits> {
         let mut qubits = Qubits::new();
         for operand in operands {
             let value = self.eval(operand)?;
@@ -126,7 +126,7 @@ impl<'a> Lowerer<'a> {
     pub(super) fn measure(
         &mut self,
         span: &'a str,
-        qubits: &[Expr<'a>],
+        qubits: &[Expression<'a>],
         bits: Option<Vec<Bit>>,
     ) -> Lowered<'a, ()> {
         let qubits = self.qubits(qubits)?;
@@ -143,7 +143,12 @@ impl<'a> Lowerer<'a> {
         qubits.into_iter().zip(bits).try_for_each(|(qubit, bit)| self.draft.measure(qubit, bit)).at(span)
     }
 
-    fn prepare(&mut self, span: &'a str, parts: &[Expr<'a>], qubits: &[Expr<'a>]) -> Lowered<'a, ()> {
+    fn prepare(
+        &mut self,
+        span: &'a str,
+        parts: &[Expression<'a>],
+        qubits: &[Expression<'a>],
+    ) -> Lowered<'a, ()> {
         let ((real, mut imaginary), second) = match parts {
             [only] => (self.amplitudes(only)?, None),
             [first, second] => (self.amplitudes(first)?, Some(self.amplitudes(second)?)),
@@ -164,7 +169,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// The real parts of an array's elements, and the imaginary parts unless all are 0.
-    fn amplitudes(&mut self, expr: &Expr<'a>) -> Lowered<'a, (Vec<Angle>, Vec<Angle>)> {
+    fn amplitudes(&mut self, expr: &Expression<'a>) -> Lowered<'a, (Vec<Angle>, Vec<Angle>)> {
         let value = self.eval(expr)?;
         let (mut real, mut imaginary) = (Vec::new(), Vec::new());
         self.flatten(&value, &mut |this, element| {

@@ -20,8 +20,8 @@ pub(super) enum Value {
     Complex(C64),
     /// Its length is not kept, since time changes no state.
     Duration,
-    Range(Range),
-    List(Rc<List>),
+    Range(Progression),
+    List(Rc<ListValue>),
     /// The part of an `input` or `param` that starts at a flat offset and has the axes from `axis` on.
     Input {
         value: u32,
@@ -45,14 +45,14 @@ pub(super) struct Word {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Range {
+pub(super) struct Progression {
     pub start: i64,
     pub step: i64,
     pub count: u64,
 }
 
 #[derive(Debug)]
-pub(super) struct List {
+pub(super) struct ListValue {
     pub items: Vec<Value>,
     axes: usize,
 }
@@ -72,7 +72,7 @@ pub(super) struct Measured {
     pub width: Option<u32>,
 }
 
-impl Range {
+impl Progression {
     /// `end` is excluded.
     pub fn new(start: i64, end: i128, step: i64) -> Result<Self, Fault> {
         if step == 0 {
@@ -114,7 +114,7 @@ impl Value {
         if axes > limits::AXES {
             return Err(Fault::limit("too many axes", limits::AXES));
         }
-        Ok(Self::List(Rc::new(List { items, axes })))
+        Ok(Self::List(Rc::new(ListValue { items, axes })))
     }
 
     pub fn is_array(&self) -> bool {

@@ -8,9 +8,11 @@ use std::rc::Rc;
 
 use super::Lowerer;
 use super::report::{At, Lowered};
-use super::scope::Access;
+use super::scope::Mutability;
 use super::value::{Bits, Value};
-use crate::front::syntax::ast::{Base, Declaration, Expr, ExprKind, Infix, Statement, StatementKind, Type};
+use crate::front::syntax::ast::{
+    Base, Declaration, Expression, ExpressionKind, Infix, Statement, StatementKind, Type,
+};
 use crate::ir::circuit::Bit;
 use crate::ir::circuit::classical::ClassicalOp::NotEqual;
 use crate::ir::circuit::expr::Angle;
@@ -105,38 +107,49 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn variable(&mut self, declaration: &Declaration<'a>, kind: &Type<'a>) -> Lowered<'a, ()> {
         let (name, kind) = (declaration.name, self.scalar_type(kind)?);
-        let measurement = declaration.value.as_ref().filter(|expr| matches!(expr.kind, ExprKind::Measure(_)));
+        let measurement =
+            declaration.value.as_ref().filter(|expr| matches!(expr.kind, ExpressionKind::Measure(_)));
         let value = match &declaration.value {
             Some(expr) if measurement.is_none() => self.eval(expr)?,
             _ if kind.base == Base::Duration => Value::Duration,
             _ => Value::Int(0),
         };
-        let variable = Variable { kind, branches: self.draft.branches, storage: None };
-        self.scope.declare(name, Value::Int(0), Access::Variable(Box::new(variable)))?;
-        self.set(name, value).at(declaration.value.as_ref().map_or(name, |expr| expr.span))?;
-        measurement
-            .map_or(Ok(()), |expr| self.assign(&Expr { span: name, kind: ExprKind::Name(name) }, None, expr))
+        self.declare_variable(name, kind, value, declaration.value.as_ref().map_or(name, |expr| expr.span))?;
+        measurement.map_or(Ok(()), |expr| {
+            self.assign(&Expression { span: name, kind: ExpressionKind::Name(name) }, None, expr)
+        })
     }
 
     /// Holds a copy of the item, in the loop's type.
     pub(super) fn loop_variable(&mut self, name: &'a str, kind: Scalar, item: Value) -> Lowered<'a, ()> {
         if !item.is_measured() {
             let item = self.convert(item, kind).at(name)?;
-            return self.scope.declare(name, item, Access::Fixed);
+            return self.scope.declare(name, item, Mutability::Fixed);
         }
         // Declared bits are registers, which samples would show.
         let kind = match kind.base {
             Base::Bit => Scalar { base: Base::Uint, width: kind.width.or(Some(1)) },
             _ => kind,
         };
+        self.declare_variable(name, kind, item, name)
+    }
+
+    /// `span` is where a value that does not suit the type is reported.
+    fn declare_variable(
+        &mut self,
+        name: &'a str,
+        kind: Scalar,
+        value: Value,
+        span: &'a str,
+    ) -> Lowered<'a, ()> {
         let variable = Variable { kind, branches: self.draft.branches, storage: None };
-        self.scope.declare(name, Value::Int(0), Access::Variable(Box::new(variable)))?;
-        self.set(name, item).at(name)
+        self.scope.declare(name, Value::Int(0), Mutability::Variable(Box::new(variable)))?;
+        self.set(name, value).at(span)
     }
 
     fn find_variable(&self, name: &str) -> Option<(Variable, bool)> {
         let binding = self.scope.find(name)?;
-        let Access::Variable(variable) = &binding.access else { return None };
+        let Mutability::Variable(variable) = &binding.mutability else { return None };
         Some((Variable::clone(variable), binding.value.is_measured()))
     }
 
@@ -171,7 +184,8 @@ impl<'a> Lowerer<'a> {
         self.store(storage.bits.clone(), value)?;
         if let Some(binding) = self.scope.find_mut(name) {
             binding.value = Value::Bits(storage.clone());
-            binding.access = Access::Variable(Box::new(Variable { storage: Some(storage), ..variable }));
+            binding.mutability =
+                Mutability::Variable(Box::new(Variable { storage: Some(storage), ..variable }));
         }
         Ok(())
     }
@@ -195,7 +209,10 @@ impl<'a> Lowerer<'a> {
                 StatementKind::Measure { bits: Some(bits), .. } => bits,
                 _ => &[],
             };
-            targets.iter().filter_map(Expr::root_name).try_for_each(|name| self.spill(name).at(name))?;
+            targets
+                .iter()
+                .filter_map(Expression::root_name)
+                .try_for_each(|name| self.spill(name).at(name))?;
             statement.blocks().into_iter().try_for_each(|block| self.spill_changed(block))?;
         }
         Ok(())
@@ -203,11 +220,11 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn assign(
         &mut self,
-        target: &Expr<'a>,
+        target: &Expression<'a>,
         op: Option<Infix>,
-        expr: &Expr<'a>,
+        expr: &Expression<'a>,
     ) -> Lowered<'a, ()> {
-        if let ExprKind::Measure(qubits) = &expr.kind {
+        if let ExpressionKind::Measure(qubits) = &expr.kind {
             let bits = self.writable(std::slice::from_ref(target))?;
             return self.measure(expr.span, qubits, Some(bits));
         }
@@ -217,7 +234,9 @@ impl<'a> Lowerer<'a> {
             value = self.binary(op, before, value).at(expr.span)?;
         }
         match target.kind {
-            ExprKind::Name(name) if self.find_variable(name).is_some() => self.set(name, value).at(expr.span),
+            ExpressionKind::Name(name) if self.find_variable(name).is_some() => {
+                self.set(name, value).at(expr.span)
+            }
             _ => {
                 let bits = self.writable(std::slice::from_ref(target))?;
                 self.store(bits, value).at(expr.span)
@@ -226,8 +245,8 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Gives new bits their first value. They are 0 already, unless a loop comes by again.
-    pub(super) fn initialize(&mut self, bits: &[Bit], expr: &Expr<'a>) -> Lowered<'a, ()> {
-        if let ExprKind::Measure(qubits) = &expr.kind {
+    pub(super) fn initialize(&mut self, bits: &[Bit], expr: &Expression<'a>) -> Lowered<'a, ()> {
+        if let ExpressionKind::Measure(qubits) = &expr.kind {
             return self.measure(expr.span, qubits, Some(bits.to_vec()));
         }
         match self.eval(expr)? {
@@ -242,7 +261,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// The bits that expressions name as the target of a measurement or an assignment.
-    pub(super) fn writable(&mut self, targets: &[Expr<'a>]) -> Lowered<'a, Vec<Bit>> {
+    pub(super) fn writable(&mut self, targets: &[Expression<'a>]) -> Lowered<'a, Vec<Bit>> {
         let mut bits = Vec::new();
         for target in targets {
             target.root_name().map_or(Ok(()), |name| self.spill(name).at(name))?;

@@ -3,8 +3,8 @@
 use crate::ir::circuit::classical::ClassicalOp;
 use crate::ir::circuit::output::Factor;
 
-pub(crate) type Body<'a> = Box<[Statement<'a>]>;
-pub(crate) type Exprs<'a> = Box<[Expr<'a>]>;
+pub(crate) type Statements<'a> = Box<[Statement<'a>]>;
+pub(crate) type Expressions<'a> = Box<[Expression<'a>]>;
 
 #[derive(Debug)]
 pub(crate) struct Statement<'a> {
@@ -18,45 +18,45 @@ pub(crate) enum StatementKind<'a> {
     Nothing,
     Include(&'a str),
     /// `qubits n`.
-    Qubits(Expr<'a>),
+    Qubits(Expression<'a>),
     Declare(Box<Declaration<'a>>),
     Define(std::rc::Rc<Definition<'a>>),
-    Call(Call<'a>),
+    Call(GateCall<'a>),
     Prepare {
-        amplitudes: Exprs<'a>,
-        qubits: Exprs<'a>,
+        amplitudes: Expressions<'a>,
+        qubits: Expressions<'a>,
     },
     Measure {
-        qubits: Exprs<'a>,
-        bits: Option<Exprs<'a>>,
+        qubits: Expressions<'a>,
+        bits: Option<Expressions<'a>>,
     },
-    Reset(Exprs<'a>),
+    Reset(Expressions<'a>),
     /// `barrier` or `delay`: its operands are checked, and it does nothing.
-    Idle(Exprs<'a>),
+    Idle(Expressions<'a>),
     /// `target = value`, or `target op= value`.
-    Assign(Box<(Expr<'a>, Option<Infix>, Expr<'a>)>),
-    Expect(Expr<'a>),
-    Probs(Exprs<'a>),
-    Body(Body<'a>),
+    Assign(Box<(Expression<'a>, Option<Infix>, Expression<'a>)>),
+    Expect(Expression<'a>),
+    Probs(Expressions<'a>),
+    Body(Statements<'a>),
     If {
-        condition: Box<Expr<'a>>,
-        then: Body<'a>,
-        otherwise: Body<'a>,
+        condition: Box<Expression<'a>>,
+        then: Statements<'a>,
+        otherwise: Statements<'a>,
     },
-    For(Box<Loop<'a, Body<'a>>>),
-    While(Box<Expr<'a>>, Body<'a>),
+    For(Box<Loop<'a, Statements<'a>>>),
+    While(Box<Expression<'a>>, Statements<'a>),
     /// A case with no labels is the default.
-    Switch(Box<Expr<'a>>, Box<[(Exprs<'a>, Body<'a>)]>),
+    Switch(Box<Expression<'a>>, Box<[(Expressions<'a>, Statements<'a>)]>),
     Break,
     Continue,
 }
 
 #[derive(Debug)]
-pub(crate) struct Loop<'a, Body> {
+pub(crate) struct Loop<'a, Statements> {
     pub name: &'a str,
     pub kind: Option<Type<'a>>,
-    pub over: Expr<'a>,
-    pub body: Body,
+    pub over: Expression<'a>,
+    pub body: Statements,
 }
 
 #[derive(Debug)]
@@ -65,8 +65,8 @@ pub(crate) struct Declaration<'a> {
     pub role: Role,
     pub kind: Option<Type<'a>>,
     /// The axes of an array.
-    pub shape: Exprs<'a>,
-    pub value: Option<Expr<'a>>,
+    pub shape: Expressions<'a>,
+    pub value: Option<Expression<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,7 +84,7 @@ pub(crate) enum Role {
 #[derive(Debug)]
 pub(crate) struct Type<'a> {
     pub base: Base,
-    pub width: Option<Expr<'a>>,
+    pub width: Option<Expression<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -105,41 +105,41 @@ pub(crate) struct Definition<'a> {
     pub angles: Vec<&'a str>,
     pub qubits: Vec<&'a str>,
     /// An `opaque` gate has none.
-    pub body: Option<Body<'a>>,
+    pub body: Option<Statements<'a>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Call<'a> {
+pub(crate) struct GateCall<'a> {
     /// Outermost first.
     pub modifiers: Box<[Modifier<'a>]>,
     pub callee: Callee<'a>,
-    pub arguments: Exprs<'a>,
-    pub operands: Exprs<'a>,
+    pub arguments: Expressions<'a>,
+    pub operands: Expressions<'a>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Callee<'a> {
     Gate(&'a str),
-    Body(Body<'a>),
+    Body(Statements<'a>),
     /// Braket's `unitary` pragma, whose first qubit is the most significant.
     BraketUnitary(&'a str),
 }
 
 #[derive(Debug)]
 pub(crate) enum Modifier<'a> {
-    Control { value: bool, count: Option<Expr<'a>> },
+    Control { value: bool, count: Option<Expression<'a>> },
     Inverse,
-    Power(Expr<'a>),
+    Power(Expression<'a>),
 }
 
 #[derive(Debug)]
-pub(crate) struct Expr<'a> {
+pub(crate) struct Expression<'a> {
     pub span: &'a str,
-    pub kind: ExprKind<'a>,
+    pub kind: ExpressionKind<'a>,
 }
 
 #[derive(Debug)]
-pub(crate) enum ExprKind<'a> {
+pub(crate) enum ExpressionKind<'a> {
     Integer(i64),
     /// An integer beyond 64 bits, or a bit string with its width.
     Wide(Box<(num_bigint::BigInt, Option<u32>)>),
@@ -153,25 +153,25 @@ pub(crate) enum ExprKind<'a> {
     Physical(usize),
     /// `Z3` in the text of an observable.
     Factor(Factor, usize),
-    Prefix(Prefix, Box<Expr<'a>>),
+    Prefix(Prefix, Box<Expression<'a>>),
     /// Operators that apply from left to right, kept flat so that a long sum is not a deep tree.
-    Chain(Box<Expr<'a>>, Box<[(Infix, Expr<'a>)]>),
-    Call(&'a str, Exprs<'a>),
-    Index(Box<Expr<'a>>, Exprs<'a>),
-    List(Exprs<'a>),
+    Chain(Box<Expression<'a>>, Box<[(Infix, Expression<'a>)]>),
+    Call(&'a str, Expressions<'a>),
+    Index(Box<Expression<'a>>, Expressions<'a>),
+    List(Expressions<'a>),
     Range(Box<Range<'a>>),
-    Sum(Box<Loop<'a, Expr<'a>>>),
-    Cast(Box<(Type<'a>, Expr<'a>)>),
+    Sum(Box<Loop<'a, Expression<'a>>>),
+    Cast(Box<(Type<'a>, Expression<'a>)>),
     /// Only as the whole right side of an assignment.
-    Measure(Exprs<'a>),
+    Measure(Expressions<'a>),
 }
 
 /// The end is excluded in the qcc language and included in OpenQASM. Only a slice may leave out a bound.
 #[derive(Debug)]
 pub(crate) struct Range<'a> {
-    pub start: Option<Expr<'a>>,
-    pub step: Option<Expr<'a>>,
-    pub end: Option<Expr<'a>>,
+    pub start: Option<Expression<'a>>,
+    pub step: Option<Expression<'a>>,
+    pub end: Option<Expression<'a>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -196,7 +196,7 @@ impl<'a> Statement<'a> {
         match &self.kind {
             StatementKind::Body(body)
             | StatementKind::While(_, body)
-            | StatementKind::Call(Call { callee: Callee::Body(body), .. }) => vec![body],
+            | StatementKind::Call(GateCall { callee: Callee::Body(body), .. }) => vec![body],
             StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
             StatementKind::For(repeated) => vec![&repeated.body],
             StatementKind::Switch(_, cases) => cases.iter().map(|(_, body)| &**body).collect(),
@@ -205,21 +205,23 @@ impl<'a> Statement<'a> {
     }
 }
 
-impl<'a> Expr<'a> {
+impl<'a> Expression<'a> {
     /// The expressions directly inside this one.
     pub fn children(&self) -> Vec<&Self> {
         match &self.kind {
-            ExprKind::Prefix(_, inner) => vec![inner],
-            ExprKind::Chain(first, rest) => {
+            ExpressionKind::Prefix(_, inner) => vec![inner],
+            ExpressionKind::Chain(first, rest) => {
                 [&**first].into_iter().chain(rest.iter().map(|it| &it.1)).collect()
             }
-            ExprKind::Index(base, indices) => [&**base].into_iter().chain(indices).collect(),
-            ExprKind::Call(_, items) | ExprKind::List(items) | ExprKind::Measure(items) => {
+            ExpressionKind::Index(base, indices) => [&**base].into_iter().chain(indices).collect(),
+            ExpressionKind::Call(_, items) | ExpressionKind::List(items) | ExpressionKind::Measure(items) => {
                 items.iter().collect()
             }
-            ExprKind::Range(range) => [&range.start, &range.step, &range.end].into_iter().flatten().collect(),
-            ExprKind::Sum(sum) => vec![&sum.over, &sum.body],
-            ExprKind::Cast(cast) => cast.0.width.iter().chain([&cast.1]).collect(),
+            ExpressionKind::Range(range) => {
+                [&range.start, &range.step, &range.end].into_iter().flatten().collect()
+            }
+            ExpressionKind::Sum(sum) => vec![&sum.over, &sum.body],
+            ExpressionKind::Cast(cast) => cast.0.width.iter().chain([&cast.1]).collect(),
             _ => Vec::new(),
         }
     }
@@ -227,8 +229,8 @@ impl<'a> Expr<'a> {
     /// The name that an assignment to this expression changes.
     pub fn root_name(&self) -> Option<&'a str> {
         match &self.kind {
-            ExprKind::Name(name) | ExprKind::Element(name, _) => Some(name),
-            ExprKind::Index(base, _) => base.root_name(),
+            ExpressionKind::Name(name) | ExpressionKind::Element(name, _) => Some(name),
+            ExpressionKind::Index(base, _) => base.root_name(),
             _ => None,
         }
     }

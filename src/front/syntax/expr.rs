@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::character::complete::{char, usize};
 use nom::sequence::preceded;
 
-use super::ast::{Expr, ExprKind, Exprs, Infix, Loop, Prefix, Range};
+use super::ast::{Expression, ExpressionKind, Expressions, Infix, Loop, Prefix, Range};
 use super::number::bit_string;
 use super::token::{Parsed, Problem, consumed, is_name_start};
 use super::{Language, Syntax, qasm3};
@@ -16,22 +16,22 @@ use crate::support::limits;
 const PREFIX: u8 = 12;
 
 impl<'a> Syntax<'a> {
-    pub(super) fn expressions(&self, input: &'a str) -> Parsed<'a, Exprs<'a>> {
+    pub(super) fn expressions(&self, input: &'a str) -> Parsed<'a, Expressions<'a>> {
         self.list(input, |input| self.expression(input)).map(|(rest, items)| (rest, items.into()))
     }
 
     /// Expressions between the bracket that starts `open` and its partner.
-    pub(super) fn arguments(&self, open: &'a str) -> Parsed<'a, Exprs<'a>> {
+    pub(super) fn arguments(&self, open: &'a str) -> Parsed<'a, Expressions<'a>> {
         self.enclosed_list(open, |input| self.expression(input)).map(|(rest, items)| (rest, items.into()))
     }
 
     /// An expression in these brackets, which must come next.
-    pub(super) fn wrapped(&self, input: &'a str, quoted: &'static str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn wrapped(&self, input: &'a str, quoted: &'static str) -> Parsed<'a, Expression<'a>> {
         self.require(quoted)(input)?;
         self.enclosed(self.skip(input), |input| self.expression(input))
     }
 
-    pub(super) fn expression(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn expression(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let (rest, start) = self.operators(input, 0)?;
         let Some(rest) = self.after_operator(rest, "..").filter(|_| self.language == Language::Qcc) else {
             return Ok((rest, start));
@@ -42,11 +42,15 @@ impl<'a> Syntax<'a> {
             (rest, step) = self.operators(after, 0).map(|(rest, step)| (rest, Some(step)))?;
         }
         self.count(input, 2)?;
-        self.node(input, rest, ExprKind::Range(Box::new(Range { start: Some(start), step, end: Some(end) })))
+        self.node(
+            input,
+            rest,
+            ExpressionKind::Range(Box::new(Range { start: Some(start), step, end: Some(end) })),
+        )
     }
 
     /// An expression whose operators all bind at least as tightly as `loosest`.
-    fn operators(&self, input: &'a str, loosest: u8) -> Parsed<'a, Expr<'a>> {
+    fn operators(&self, input: &'a str, loosest: u8) -> Parsed<'a, Expression<'a>> {
         let (mut rest, first) = self.nested(input, || self.prefixed(input))?;
         let mut links = Vec::new();
         let mut compared = false;
@@ -66,7 +70,7 @@ impl<'a> Syntax<'a> {
         if links.is_empty() {
             return Ok((rest, first));
         }
-        self.node(input, rest, ExprKind::Chain(Box::new(first), links.into()))
+        self.node(input, rest, ExpressionKind::Chain(Box::new(first), links.into()))
     }
 
     /// The binary operator that starts the input: its text, its meaning and how tightly it binds.
@@ -105,7 +109,7 @@ impl<'a> Syntax<'a> {
         Some((&input[..length], Infix::Basic(op), level))
     }
 
-    fn prefixed(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn prefixed(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let start = self.skip(input);
         let prefix = match start.as_bytes().first() {
             Some(b'-') => Prefix::Negate,
@@ -117,27 +121,27 @@ impl<'a> Syntax<'a> {
             _ => return self.indexed(input, |input| self.atom(input)),
         };
         let (rest, inner) = self.operators(self.skip_lines(&start[1..]), PREFIX)?;
-        self.node(start, rest, ExprKind::Prefix(prefix, Box::new(inner)))
+        self.node(start, rest, ExpressionKind::Prefix(prefix, Box::new(inner)))
     }
 
     /// What `base` parses, and the indices that follow it.
     pub(super) fn indexed(
         &self,
         input: &'a str,
-        base: impl FnOnce(&'a str) -> Parsed<'a, Expr<'a>>,
-    ) -> Parsed<'a, Expr<'a>> {
+        base: impl FnOnce(&'a str) -> Parsed<'a, Expression<'a>>,
+    ) -> Parsed<'a, Expression<'a>> {
         let (mut rest, mut expr) = base(input)?;
         for _ in 0..=limits::AXES {
             let Some(open) = self.at(rest, '[') else { return Ok((rest, expr)) };
             let (after, indices) =
                 self.enclosed(open, |input| self.list(input, |input| self.index(input)))?;
-            (rest, expr) = self.node(input, after, ExprKind::Index(Box::new(expr), indices.into()))?;
+            (rest, expr) = self.node(input, after, ExpressionKind::Index(Box::new(expr), indices.into()))?;
         }
         Err(Problem::wrong(expr.span, Fault::limit("too many axes", limits::AXES)))
     }
 
     /// An index, or in OpenQASM 3 a range with colons.
-    pub(super) fn index(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn index(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         if self.language != Language::Qasm3 {
             return self.expression(input);
         }
@@ -155,24 +159,24 @@ impl<'a> Syntax<'a> {
             None => (rest, Range { start, step: None, end: second }),
         };
         self.count(input, 2)?;
-        self.node(input, rest, ExprKind::Range(Box::new(range)))
+        self.node(input, rest, ExpressionKind::Range(Box::new(range)))
     }
 
-    fn atom(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn atom(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let start = self.skip(input);
         let (rest, kind) = match (start.chars().next(), self.language) {
             (Some('('), _) => {
                 let (rest, inner) = self.wrapped(start, "`(`")?;
-                return Ok((rest, Expr { span: consumed(start, rest), ..inner }));
+                return Ok((rest, Expression { span: consumed(start, rest), ..inner }));
             }
             (Some('0'..='9' | '.'), _) => self.number(start)?,
             (Some('['), Language::Qcc) | (Some('{'), Language::Qasm3) => {
-                self.arguments(start).map(|(rest, items)| (rest, ExprKind::List(items)))?
+                self.arguments(start).map(|(rest, items)| (rest, ExpressionKind::List(items)))?
             }
             (Some('"'), Language::Qasm3) => bit_string(start)?,
             (Some('$'), Language::Qasm3) => physical(start)?,
             (Some('`'), Language::Qcc) => {
-                self.name(start).map(|(rest, name)| (rest, ExprKind::Name(name)))?
+                self.name(start).map(|(rest, name)| (rest, ExpressionKind::Name(name)))?
             }
             (Some(letter), _) if is_name_start(letter) => self.named(start)?,
             _ => return Err(Problem::expected(input, "a value")),
@@ -181,19 +185,19 @@ impl<'a> Syntax<'a> {
     }
 
     /// What starts with a word: a name, a call, a sum or a cast.
-    fn named(&self, input: &'a str) -> Parsed<'a, ExprKind<'a>> {
+    fn named(&self, input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
         let (rest, name) = self.name(input)?;
         match self.language {
             Language::Qcc if name == "sum" && self.loop_head(rest).is_ok() => {
                 let (rest, (name, over)) =
                     (|input| self.loop_head(input), |input| self.expression(input)).parse(rest)?;
                 let (rest, body) = self.wrapped(self.skip_lines(rest), "`{`")?;
-                return Ok((rest, ExprKind::Sum(Box::new(Loop { name, kind: None, over, body }))));
+                return Ok((rest, ExpressionKind::Sum(Box::new(Loop { name, kind: None, over, body }))));
             }
             Language::Qasm3 if qasm3::is_type(name) && self.skip(rest).starts_with(['(', '[']) => {
                 let (rest, cast) =
                     (|input| self.kind(input), |input| self.wrapped(input, "`(`")).parse(input)?;
-                return Ok((rest, ExprKind::Cast(Box::new(cast))));
+                return Ok((rest, ExpressionKind::Cast(Box::new(cast))));
             }
             Language::Qasm3 if name == "durationof" && self.at(rest, '(').is_some() => {
                 // A statement's head may be parsed twice, which nesting would make exponential.
@@ -202,15 +206,15 @@ impl<'a> Syntax<'a> {
                 }
                 let parsed = self.enclosed(self.skip(rest), |input| self.block(input));
                 self.timing.set(false);
-                return parsed.map(|(rest, _)| (rest, ExprKind::Duration));
+                return parsed.map(|(rest, _)| (rest, ExpressionKind::Duration));
             }
             _ => {}
         }
         match self.at(rest, '(') {
             Some(open) => {
-                self.arguments(open).map(|(rest, arguments)| (rest, ExprKind::Call(name, arguments)))
+                self.arguments(open).map(|(rest, arguments)| (rest, ExpressionKind::Call(name, arguments)))
             }
-            None => Ok((rest, ExprKind::Name(name))),
+            None => Ok((rest, ExpressionKind::Name(name))),
         }
     }
 
@@ -220,7 +224,8 @@ impl<'a> Syntax<'a> {
     }
 }
 
-pub(super) fn physical<'a>(input: &'a str) -> Parsed<'a, ExprKind<'a>> {
-    let parsed: Parsed<'a, _> = preceded(char('$'), usize).map(ExprKind::Physical).parse_complete(input);
+pub(super) fn physical<'a>(input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
+    let parsed: Parsed<'a, _> =
+        preceded(char('$'), usize).map(ExpressionKind::Physical).parse_complete(input);
     parsed.map_err(|_| Problem::expected(input, "the number of a physical qubit, such as `$0`"))
 }

@@ -21,7 +21,7 @@ enum Rule {
 }
 
 /// A token's text, and whether it touches the one before it.
-type Word = (&'static str, bool);
+type Lexeme = (&'static str, bool);
 
 struct Grammar {
     start: &'static str,
@@ -112,7 +112,7 @@ impl Grammar {
     }
 
     /// Adds a random sentence of the rule. Depth and length make each further part less likely.
-    fn generate(&self, rule: &Rule, room: f64, random: &mut SmallRng, words: &mut Vec<Word>) {
+    fn generate(&self, rule: &Rule, room: f64, random: &mut SmallRng, words: &mut Vec<Lexeme>) {
         match rule {
             Rule::Token(token, touches) => {
                 words.push((self.spellings(token).choose(random).unwrap(), *touches))
@@ -135,10 +135,10 @@ impl Grammar {
     }
 
     /// Where a match of the rule that starts at `start` can end.
-    fn ends(&self, rule: &Rule, words: &[Word], start: usize, known: &mut Memo) -> BTreeSet<usize> {
+    fn ends(&self, rule: &Rule, words: &[Lexeme], start: usize, known: &mut Memo) -> BTreeSet<usize> {
         match rule {
             Rule::Token(token, touches) => {
-                let matches = |(text, touching): &&Word| {
+                let matches = |(text, touching): &&Lexeme| {
                     let spelt =
                         self.spellings(token).contains(text) || (*token == "NAME" && is_plain_name(text));
                     spelt && (*touching || !touches)
@@ -171,7 +171,7 @@ impl Grammar {
         }
     }
 
-    fn derives(&self, words: &[Word]) -> bool {
+    fn derives(&self, words: &[Lexeme]) -> bool {
         self.ends(&Rule::Named(self.start), words, 0, &mut Memo::new()).contains(&words.len())
     }
 
@@ -216,7 +216,7 @@ impl Grammar {
 
 type Memo = BTreeMap<(&'static str, usize), BTreeSet<usize>>;
 
-fn text(words: &[Word]) -> String {
+fn text(words: &[Lexeme]) -> String {
     words.iter().flat_map(|(text, touches)| [if *touches { "" } else { " " }, text]).collect()
 }
 

@@ -17,7 +17,7 @@ mod token;
 
 use std::cell::{Cell, RefCell};
 
-use ast::{Expr, Statement};
+use ast::{Expression, Statement};
 pub(crate) use detect::detect;
 pub(crate) use recover::declared_names;
 use token::{Parsed, Problem};
@@ -99,26 +99,26 @@ impl<'a> Syntax<'a> {
     }
 
     /// The whole text as a constant. Several, with commas between them, form a list.
-    pub fn whole_constant(&self, text: &'a str) -> Result<Expr<'a>, SyntaxError<'a>> {
+    pub fn whole_constant(&self, text: &'a str) -> Result<Expression<'a>, SyntaxError<'a>> {
         self.whole(text, |input| {
             let (rest, items) = self.expressions(input)?;
-            match <[Expr; 1]>::try_from(items.into_vec()) {
+            match <[Expression; 1]>::try_from(items.into_vec()) {
                 Ok([only]) => Ok((rest, only)),
-                Err(items) => self.node(input, rest, ast::ExprKind::List(items.into())),
+                Err(items) => self.node(input, rest, ast::ExpressionKind::List(items.into())),
             }
         })
     }
 
     /// The whole text as an observable.
-    pub fn whole_observable(&self, text: &'a str) -> Result<Expr<'a>, SyntaxError<'a>> {
+    pub fn whole_observable(&self, text: &'a str) -> Result<Expression<'a>, SyntaxError<'a>> {
         self.whole(text, |input| self.observable(input))
     }
 
     fn whole(
         &self,
         text: &'a str,
-        parser: impl FnOnce(&'a str) -> Parsed<'a, Expr<'a>>,
-    ) -> Result<Expr<'a>, SyntaxError<'a>> {
+        parser: impl FnOnce(&'a str) -> Parsed<'a, Expression<'a>>,
+    ) -> Result<Expression<'a>, SyntaxError<'a>> {
         self.bracketed.set(true);
         let parsed = parser(text).and_then(|(rest, expr)| match self.skip(rest) {
             "" => Ok(expr),

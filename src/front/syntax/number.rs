@@ -10,7 +10,7 @@ use nom::combinator::{not, opt, recognize};
 use nom::sequence::{delimited, preceded};
 use num_bigint::BigInt;
 
-use super::ast::ExprKind;
+use super::ast::ExpressionKind;
 use super::token::{Parsed, Problem, consumed, is_name_part, word};
 use super::{Language, Syntax};
 use crate::support::diagnostic::Fault;
@@ -28,30 +28,31 @@ fn digits(input: &str) -> Parsed<'_, &str> {
 }
 
 /// A decimal number with no sign. The `..` of a range is not its point.
-pub(super) fn decimal<'a>(input: &'a str) -> Parsed<'a, ExprKind<'a>> {
+pub(super) fn decimal<'a>(input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
     let fraction = (char('.'), not(char('.')), opt(digits));
     let mantissa = alt((recognize((digits, opt(fraction))), recognize((char('.'), digits))));
     let exponent = (one_of("eE"), opt(one_of("+-")), digits);
     let (rest, span) = recognize((mantissa, opt(exponent))).parse_complete(input)?;
     if let Ok(small) = span.parse() {
-        return Ok((rest, ExprKind::Integer(small)));
+        return Ok((rest, ExpressionKind::Integer(small)));
     }
     let text = if span.contains('_') { Cow::Owned(span.replace('_', "")) } else { Cow::Borrowed(span) };
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok((rest, integer(span, &text, 10)?));
     }
     match text.parse::<f64>() {
-        Ok(value) if value.is_finite() => Ok((rest, ExprKind::Real(value))),
+        Ok(value) if value.is_finite() => Ok((rest, ExpressionKind::Real(value))),
         _ => Err(Problem::wrong(span, Fault::new("the number is too large"))),
     }
 }
 
-fn integer<'a>(span: &'a str, digits: &str, radix: u32) -> Result<ExprKind<'a>, nom::Err<Problem<'a>>> {
+fn integer<'a>(span: &'a str, digits: &str, radix: u32) -> Result<ExpressionKind<'a>, nom::Err<Problem<'a>>> {
     if digits.len() > limits::DIGITS {
         return Err(Problem::wrong(span, Fault::limit("the number has too many digits", limits::DIGITS)));
     }
     let value = BigInt::parse_bytes(digits.as_bytes(), radix).ok_or_else(|| malformed(span))?;
-    Ok(i64::try_from(&value).map_or_else(|_| ExprKind::Wide(Box::new((value, None))), ExprKind::Integer))
+    Ok(i64::try_from(&value)
+        .map_or_else(|_| ExpressionKind::Wide(Box::new((value, None))), ExpressionKind::Integer))
 }
 
 fn malformed(span: &str) -> nom::Err<Problem<'_>> {
@@ -62,17 +63,17 @@ fn malformed(span: &str) -> nom::Err<Problem<'_>> {
 /// The number times i.
 pub(super) fn imaginary<'a>(
     span: &'a str,
-    number: &ExprKind<'a>,
-) -> Result<ExprKind<'a>, nom::Err<Problem<'a>>> {
+    number: &ExpressionKind<'a>,
+) -> Result<ExpressionKind<'a>, nom::Err<Problem<'a>>> {
     match number {
-        ExprKind::Integer(value) => Ok(ExprKind::Imaginary(*value as f64)),
-        ExprKind::Real(value) => Ok(ExprKind::Imaginary(*value)),
+        ExpressionKind::Integer(value) => Ok(ExpressionKind::Imaginary(*value as f64)),
+        ExpressionKind::Real(value) => Ok(ExpressionKind::Imaginary(*value)),
         _ => Err(malformed(span)),
     }
 }
 
 /// `"0101"`, whose last digit is bit 0.
-pub(super) fn bit_string<'a>(input: &'a str) -> Parsed<'a, ExprKind<'a>> {
+pub(super) fn bit_string<'a>(input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
     let parsed: Parsed<'a, &str> =
         delimited(char('"'), take_while1(|c| "01_".contains(c)), char('"')).parse(input);
     let (rest, span) = parsed.map_err(|_| Problem::expected(input, "a string of 0 and 1"))?;
@@ -81,12 +82,12 @@ pub(super) fn bit_string<'a>(input: &'a str) -> Parsed<'a, ExprKind<'a>> {
         return Err(Problem::wrong(span, Fault::limit("too many classical bits", limits::BITS)));
     }
     let value = BigInt::parse_bytes(digits.as_bytes(), 2).ok_or_else(|| malformed(span))?;
-    Ok((rest, ExprKind::Wide(Box::new((value, Some(digits.len() as u32))))))
+    Ok((rest, ExpressionKind::Wide(Box::new((value, Some(digits.len() as u32))))))
 }
 
 impl<'a> Syntax<'a> {
     /// A number, with its unit or imaginary mark.
-    pub(super) fn number(&self, input: &'a str) -> Parsed<'a, ExprKind<'a>> {
+    pub(super) fn number(&self, input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
         let mut prefixed = preceded(char::<_, ()>('0'), (one_of("xXoObB"), take_while(is_name_part)));
         if let Ok((rest, (mark, digits))) = prefixed.parse_complete(input) {
             let radix = match mark.to_ascii_lowercase() {
@@ -109,7 +110,7 @@ impl<'a> Syntax<'a> {
         match suffix {
             "im" => Ok((after, imaginary(span, &number)?)),
             "j" if self.language == Language::Qcc => Ok((after, imaginary(span, &number)?)),
-            _ if spaced && TIME_UNITS.contains(&suffix) => Ok((after, ExprKind::Duration)),
+            _ if spaced && TIME_UNITS.contains(&suffix) => Ok((after, ExpressionKind::Duration)),
             _ if rest.starts_with(suffix) => Err(malformed(span)),
             _ => Ok((rest, number)),
         }

@@ -10,7 +10,7 @@ use nom::combinator::{opt, recognize};
 use nom::sequence::preceded;
 
 use super::Syntax;
-use super::ast::{Expr, ExprKind, Infix, Prefix};
+use super::ast::{Expression, ExpressionKind, Infix, Prefix};
 use super::number::{decimal, imaginary};
 use super::token::{Parsed, Problem, consumed};
 use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Multiply, Subtract};
@@ -20,11 +20,11 @@ use crate::support::diagnostic::Fault;
 const FORM: &str = "write terms such as `0.5 Z0 Z1 - X2 + P1(3)`";
 
 impl<'a> Syntax<'a> {
-    pub(super) fn observable(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn observable(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         self.terms(self.after(input, "QubitOperator:").unwrap_or(input))
     }
 
-    fn terms(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn terms(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         self.nested(input, || {
             self.chain(input, Self::product, |rest, next| match next.chars().next() {
                 Some('+') => Some((&next[1..], Add)),
@@ -36,7 +36,7 @@ impl<'a> Syntax<'a> {
         })
     }
 
-    fn product(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn product(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         self.chain(input, Self::signed, |rest, next| match next.chars().next() {
             Some('*' | '@') => Some((&next[1..], Multiply)),
             Some('/') => Some((&next[1..], Divide)),
@@ -51,9 +51,9 @@ impl<'a> Syntax<'a> {
     fn chain(
         &self,
         input: &'a str,
-        item: fn(&Self, &'a str) -> Parsed<'a, Expr<'a>>,
+        item: fn(&Self, &'a str) -> Parsed<'a, Expression<'a>>,
         link: impl Fn(&'a str, &'a str) -> Option<(&'a str, crate::ir::circuit::classical::ClassicalOp)>,
-    ) -> Parsed<'a, Expr<'a>> {
+    ) -> Parsed<'a, Expression<'a>> {
         let (mut rest, first) = item(self, input)?;
         let mut links = Vec::new();
         while let Some((after, op)) = link(rest, self.skip(rest)) {
@@ -64,28 +64,28 @@ impl<'a> Syntax<'a> {
         if links.is_empty() {
             return Ok((rest, first));
         }
-        self.node(input, rest, ExprKind::Chain(Box::new(first), links.into()))
+        self.node(input, rest, ExpressionKind::Chain(Box::new(first), links.into()))
     }
 
-    fn signed(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn signed(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         if let Ok((rest, sign)) = one_of::<_, _, ()>("+-−").parse_complete(self.skip(input)) {
             let (rest, inner) = self.nested(rest, || self.signed(rest))?;
             return match sign {
                 '+' => Ok((rest, inner)),
-                _ => self.node(input, rest, ExprKind::Prefix(Prefix::Negate, Box::new(inner))),
+                _ => self.node(input, rest, ExpressionKind::Prefix(Prefix::Negate, Box::new(inner))),
             };
         }
         let (rest, base) = self.factor(input)?;
         let Some(rest) = self.after(rest, "**") else { return Ok((rest, base)) };
         let (rest, exponent) = self.factor(rest)?;
-        self.node(input, rest, ExprKind::Chain(Box::new(base), [(Infix::Power, exponent)].into()))
+        self.node(input, rest, ExpressionKind::Chain(Box::new(base), [(Infix::Power, exponent)].into()))
     }
 
-    fn factor(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    fn factor(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let start = self.skip(input);
         let (rest, kind) = match start.chars().next() {
             Some('[') if self.after(&start[1..], "]").is_some() => {
-                self.enclosed(start, |it| Ok((it, ExprKind::Integer(1))))?
+                self.enclosed(start, |it| Ok((it, ExpressionKind::Integer(1))))?
             }
             Some('(' | '[') => {
                 self.enclosed(start, |input| self.terms(input)).map(|(rest, it)| (rest, it.kind))?
@@ -104,7 +104,7 @@ impl<'a> Syntax<'a> {
         self.node(start, rest, kind)
     }
 
-    fn named_factor(&self, input: &'a str) -> Parsed<'a, ExprKind<'a>> {
+    fn named_factor(&self, input: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
         let module = opt(alt((tag("qml."), tag("np."))));
         let numpy = alt((tag("float64"), tag("float32"), tag("complex128")));
         let names = alt((recognize((char('P'), one_of("01"))), numpy, alpha1));
@@ -116,7 +116,7 @@ impl<'a> Syntax<'a> {
             "Z" | "z" | "PauliZ" => Factor::Z,
             "P0" => Factor::P0,
             "P1" => Factor::P1,
-            "I" | "Identity" => return self.wires(rest).map(|(rest, _)| (rest, ExprKind::Integer(1))),
+            "I" | "Identity" => return self.wires(rest).map(|(rest, _)| (rest, ExpressionKind::Integer(1))),
             "H" | "Hadamard" if rest.starts_with('(') => return self.hadamard(name, rest),
             "Projector" if rest.starts_with('(') => return self.projector(name, rest),
             "float64" | "float32" | "complex128" | "array" | "tensor" if rest.starts_with('(') => {
@@ -136,7 +136,7 @@ impl<'a> Syntax<'a> {
         let ambiguous = name.starts_with("P0") || name.starts_with("P1");
         match self.wires(rest)? {
             (after, qubits) if qubits.len() == 1 && (!ambiguous || rest.starts_with(['(', '_'])) => {
-                Ok((after, ExprKind::Factor(factor, qubits[0])))
+                Ok((after, ExpressionKind::Factor(factor, qubits[0])))
             }
             _ => Err(Problem::wrong(
                 name,
@@ -146,15 +146,18 @@ impl<'a> Syntax<'a> {
     }
 
     /// (X + Z) / sqrt(2).
-    fn hadamard(&self, span: &'a str, open: &'a str) -> Parsed<'a, ExprKind<'a>> {
+    fn hadamard(&self, span: &'a str, open: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
         let (rest, qubits) = self.wires(open)?;
         let [qubit] = qubits[..] else { return Err(Problem::expected(open, "the number of one qubit")) };
-        let part = |kind| Expr { span, kind };
+        let part = |kind| Expression { span, kind };
         let links = [
-            (Infix::Basic(Add), part(ExprKind::Factor(Factor::Z, qubit))),
-            (Infix::Basic(Multiply), part(ExprKind::Real(FRAC_1_SQRT_2))),
+            (Infix::Basic(Add), part(ExpressionKind::Factor(Factor::Z, qubit))),
+            (Infix::Basic(Multiply), part(ExpressionKind::Real(FRAC_1_SQRT_2))),
         ];
-        Ok((rest, ExprKind::Chain(Box::new(part(ExprKind::Factor(Factor::X, qubit))), links.into())))
+        Ok((
+            rest,
+            ExpressionKind::Chain(Box::new(part(ExpressionKind::Factor(Factor::X, qubit))), links.into()),
+        ))
     }
 
     /// `3`, `_3`, `(3)`, `([0, 1])`, `(wires=[3])`, `()` or nothing.
@@ -185,7 +188,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// `(array([0, 1]), wires=[2, 3])`.
-    fn projector(&self, name: &'a str, open: &'a str) -> Parsed<'a, ExprKind<'a>> {
+    fn projector(&self, name: &'a str, open: &'a str) -> Parsed<'a, ExpressionKind<'a>> {
         let state = |input| match self.after(input, "array").and_then(|rest| self.at(rest, '(')) {
             Some(open) => self.enclosed(open, |input| self.numbers(input)),
             None => self.numbers(input),
@@ -198,12 +201,18 @@ impl<'a> Syntax<'a> {
         let factors = state.iter().zip(qubits).map(|(bit, qubit)| {
             (
                 Infix::Basic(Multiply),
-                Expr { span: name, kind: ExprKind::Factor([Factor::P0, Factor::P1][*bit], qubit) },
+                Expression {
+                    span: name,
+                    kind: ExpressionKind::Factor([Factor::P0, Factor::P1][*bit], qubit),
+                },
             )
         });
         Ok((
             rest,
-            ExprKind::Chain(Box::new(Expr { span: name, kind: ExprKind::Integer(1) }), factors.collect()),
+            ExpressionKind::Chain(
+                Box::new(Expression { span: name, kind: ExpressionKind::Integer(1) }),
+                factors.collect(),
+            ),
         ))
     }
 }

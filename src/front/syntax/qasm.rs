@@ -115,7 +115,7 @@ impl<'a> Syntax<'a> {
     fn qasm_if(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
         let (mut rest, (condition, then)) =
             (|it| self.wrapped(it, "`(`"), |it| self.body(it)).parse(input)?;
-        let mut otherwise = Body::default();
+        let mut otherwise = Statements::default();
         if let Some(after) = self.after_keyword(rest, "else").filter(|_| self.language == Language::Qasm3) {
             (rest, otherwise) = self.body(after)?;
         }
@@ -123,7 +123,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// A block, or one statement in its place.
-    pub(super) fn body(&self, input: &'a str) -> Parsed<'a, Body<'a>> {
+    pub(super) fn body(&self, input: &'a str) -> Parsed<'a, Statements<'a>> {
         match self.at(input, '{') {
             Some(open) if self.language == Language::Qasm2 => {
                 Err(needs_version_3(&open[..1], "a block after `if`"))
@@ -134,11 +134,11 @@ impl<'a> Syntax<'a> {
     }
 
     /// A register, a part of one, or a physical qubit.
-    pub(super) fn operand(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn operand(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let input = self.skip(input);
         if let Some((rest, name, index)) = element(input).filter(|(rest, ..)| self.at(rest, '[').is_none()) {
             self.count(input, 2)?;
-            return self.node(input, rest, ExprKind::Element(name, index));
+            return self.node(input, rest, ExpressionKind::Element(name, index));
         }
         self.indexed(input, |input| {
             let (rest, kind) = match self.at(input, '$') {
@@ -146,21 +146,21 @@ impl<'a> Syntax<'a> {
                     return Err(needs_version_3(&start[..1], "a physical qubit"));
                 }
                 Some(start) => physical(start)?,
-                None => self.name(input).map(|(rest, name)| (rest, ExprKind::Name(name)))?,
+                None => self.name(input).map(|(rest, name)| (rest, ExpressionKind::Name(name)))?,
             };
             self.node(input, rest, kind)
         })
     }
 
     /// The right side of `=`.
-    pub(super) fn initializer(&self, input: &'a str) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn initializer(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         match self.after_keyword(input, "measure").filter(|_| self.language != Language::Qcc) {
             Some(_) if self.language == Language::Qasm2 => {
                 Err(needs_version_3(&self.skip(input)[.."measure".len()], "`= measure`"))
             }
             Some(rest) => {
                 let (rest, qubits) = self.operand(rest)?;
-                self.node(input, rest, ExprKind::Measure([qubits].into()))
+                self.node(input, rest, ExpressionKind::Measure([qubits].into()))
             }
             None => self.expression(input),
         }
@@ -194,10 +194,10 @@ impl<'a> Syntax<'a> {
 
     /// `([[0, 1], [1, 0]]) q[0]`, which is all of `line`.
     fn braket_unitary(&self, name: &'a str, line: &'a str) -> Parsed<'a, StatementKind<'a>> {
-        let rows = |input, row: &dyn Fn(&'a str) -> Parsed<'a, Expr<'a>>| {
+        let rows = |input, row: &dyn Fn(&'a str) -> Parsed<'a, Expression<'a>>| {
             self.require("`[`")(input)?;
             let (rest, items) = self.enclosed_list(self.skip(input), row)?;
-            self.node(input, rest, ExprKind::List(items.into()))
+            self.node(input, rest, ExpressionKind::List(items.into()))
         };
         self.require("`(`")(line)?;
         let matrix = |input| rows(input, &|input| rows(input, &|input| self.expression(input)));
@@ -209,7 +209,7 @@ impl<'a> Syntax<'a> {
         let callee = Callee::BraketUnitary(name);
         Ok((
             rest,
-            StatementKind::Call(Call {
+            StatementKind::Call(GateCall {
                 modifiers: Box::default(),
                 callee,
                 arguments: [matrix].into(),

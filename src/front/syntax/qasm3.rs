@@ -139,7 +139,7 @@ impl<'a> Syntax<'a> {
                 let (rest, (kind, (), shape)) = self.enclosed(self.skip(rest), |input| parts.parse(input))?;
                 (rest, (kind, shape))
             }
-            None => self.kind(input).map(|(rest, kind)| (rest, (kind, Exprs::default())))?,
+            None => self.kind(input).map(|(rest, kind)| (rest, (kind, Expressions::default())))?,
         };
         let (mut rest, name) = self.name(rest)?;
         let mut value = None;
@@ -170,7 +170,7 @@ impl<'a> Syntax<'a> {
         let (mut rest, (subject, ())) = (|it| self.wrapped(it, "`(`"), self.require("`{`")).parse(input)?;
         let mut cases = Vec::new();
         loop {
-            let defaulted = cases.last().is_some_and(|(labels, _): &(Exprs, _)| labels.is_empty());
+            let defaulted = cases.last().is_some_and(|(labels, _): &(Expressions, _)| labels.is_empty());
             let (after, labels) = if let Some(rest) = self.after(rest, "}") {
                 return Ok((rest, StatementKind::Switch(Box::new(subject), cases.into())));
             } else if defaulted {
@@ -181,7 +181,7 @@ impl<'a> Syntax<'a> {
                 let rest = self
                     .after_keyword(rest, "default")
                     .ok_or_else(|| Problem::expected(rest, "`case` or `default`"));
-                (rest?, Exprs::default())
+                (rest?, Expressions::default())
             };
             let (after, body) = self.block(after)?;
             cases.push((labels, body));

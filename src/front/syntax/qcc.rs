@@ -58,7 +58,7 @@ impl<'a> Syntax<'a> {
         match word {
             "qubits" => expression.map(StatementKind::Qubits).parse(rest),
             "version" => match self.number(self.skip(rest))? {
-                (after, ExprKind::Integer(1)) => Ok((after, StatementKind::Nothing)),
+                (after, ExpressionKind::Integer(1)) => Ok((after, StatementKind::Nothing)),
                 (after, _) => {
                     let number = consumed(self.skip(rest), after);
                     let fault = Fault::unsupported(&format!("version {number} of the qcc language"));
@@ -116,7 +116,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// `[WIDTH]`, if it is there.
-    pub(super) fn width(&self, input: &'a str) -> Parsed<'a, Option<Expr<'a>>> {
+    pub(super) fn width(&self, input: &'a str) -> Parsed<'a, Option<Expression<'a>>> {
         match self.at(input, '[') {
             Some(open) => self.wrapped(open, "`[`").map(|(rest, width)| (rest, Some(width))),
             None => Ok((input, None)),
@@ -125,7 +125,7 @@ impl<'a> Syntax<'a> {
 
     fn qcc_if(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
         let (mut rest, (condition, then)) = (|it| self.expression(it), |it| self.block(it)).parse(input)?;
-        let mut otherwise = Body::default();
+        let mut otherwise = Statements::default();
         if let Some(after) = self.after_keyword(self.skip_lines(rest), "else") {
             if self.after_keyword(after, "if").is_some() {
                 (rest, otherwise) = self.statement(after).map(|(rest, chained)| (rest, [chained].into()))?;
@@ -178,7 +178,7 @@ impl<'a> Syntax<'a> {
         let (rest, callee, arguments) = loop {
             if self.language == Language::Qcc && input.starts_with('{') {
                 let (rest, body) = self.block(input)?;
-                break (rest, Callee::Body(body), Exprs::default());
+                break (rest, Callee::Body(body), Expressions::default());
             }
             let (rest, name) = self.name(input).map_err(|problem| restate(problem, input, "a gate"))?;
             let (rest, arguments) = self.call_arguments(rest)?;
@@ -202,13 +202,13 @@ impl<'a> Syntax<'a> {
             }
             Ok((after, operands))
         })?;
-        Ok((rest, StatementKind::Call(Call { modifiers: modifiers.into(), callee, arguments, operands })))
+        Ok((rest, StatementKind::Call(GateCall { modifiers: modifiers.into(), callee, arguments, operands })))
     }
 
-    fn call_arguments(&self, input: &'a str) -> Parsed<'a, Exprs<'a>> {
+    fn call_arguments(&self, input: &'a str) -> Parsed<'a, Expressions<'a>> {
         let open = if self.language == Language::Qcc { input } else { self.skip(input) };
         if !open.starts_with('(') {
-            return Ok((input, Exprs::default()));
+            return Ok((input, Expressions::default()));
         }
         self.caret_is_power.set(self.language == Language::Qasm2);
         let parsed = self.arguments(open);
@@ -217,9 +217,9 @@ impl<'a> Syntax<'a> {
     }
 
     /// The qubits that a statement acts on, which may be none.
-    pub(super) fn operands(&self, input: &'a str) -> Parsed<'a, Exprs<'a>> {
+    pub(super) fn operands(&self, input: &'a str) -> Parsed<'a, Expressions<'a>> {
         if self.at_end(input) {
-            return Ok((input, Exprs::default()));
+            return Ok((input, Expressions::default()));
         }
         if self.language == Language::Qcc {
             return self.expressions(input);
@@ -232,7 +232,7 @@ impl<'a> Syntax<'a> {
         let next = self.skip(input);
         if next.starts_with('[') {
             let nodes = self.nodes.get();
-            let indexed = self.indexed(next, |input| self.node(input, input, ExprKind::Duration));
+            let indexed = self.indexed(next, |input| self.node(input, input, ExpressionKind::Duration));
             self.nodes.set(nodes);
             return indexed.is_ok_and(|(rest, _)| self.assigner(rest).is_some());
         }
@@ -257,7 +257,7 @@ impl<'a> Syntax<'a> {
     }
 }
 
-fn modifier<'a>(name: &'a str, arguments: Exprs<'a>) -> Result<Modifier<'a>, Failed<'a>> {
+fn modifier<'a>(name: &'a str, arguments: Expressions<'a>) -> Result<Modifier<'a>, Failed<'a>> {
     const NAMES: [&str; 4] = ["ctrl", "negctrl", "inv", "pow"];
     let mut arguments = arguments.into_iter();
     match (name, arguments.next(), arguments.next()) {

@@ -8,7 +8,7 @@ use nom::sequence::delimited;
 use nom::{Err, IResult, Parser};
 use smallvec::SmallVec;
 
-use super::ast::{Body, Expr, ExprKind};
+use super::ast::{Expression, ExpressionKind, Statements};
 use super::{Language, Syntax};
 pub(super) use crate::ir::spelling::{is_name_part, is_name_start};
 use crate::support::diagnostic::Fault;
@@ -228,7 +228,7 @@ impl<'a> Syntax<'a> {
     }
 
     /// Statements between braces.
-    pub(super) fn block(&self, input: &'a str) -> Parsed<'a, Body<'a>> {
+    pub(super) fn block(&self, input: &'a str) -> Parsed<'a, Statements<'a>> {
         let open = self.skip_lines(input);
         let mut rest = open.strip_prefix('{').ok_or_else(|| Problem::expected(input, "`{`"))?;
         let mut statements = Vec::new();
@@ -275,9 +275,14 @@ impl<'a> Syntax<'a> {
 
     /// The expression that spans from `input` to `rest`.
     #[inline]
-    pub(super) fn node(&self, input: &'a str, rest: &'a str, kind: ExprKind<'a>) -> Parsed<'a, Expr<'a>> {
+    pub(super) fn node(
+        &self,
+        input: &'a str,
+        rest: &'a str,
+        kind: ExpressionKind<'a>,
+    ) -> Parsed<'a, Expression<'a>> {
         self.count(input, 1)?;
-        Ok((rest, Expr { span: consumed(self.skip(input), rest), kind }))
+        Ok((rest, Expression { span: consumed(self.skip(input), rest), kind }))
     }
 
     /// Notes a gate's name, which from here on is no keyword.

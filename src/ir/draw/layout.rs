@@ -16,9 +16,9 @@ const MOST_CELLS: usize = 1_000_000;
 const LONGEST_LABEL: usize = 44;
 
 /// One item's marks, each with its row, from the top down.
-pub(super) struct Placed(pub Vec<(usize, Mark)>);
+pub(super) struct PlacedItem(pub Vec<(usize, Mark)>);
 
-impl Placed {
+impl PlacedItem {
     pub fn rows(&self) -> RangeInclusive<usize> {
         self.0[0].0..=self.0[self.0.len() - 1].0
     }
@@ -26,7 +26,7 @@ impl Placed {
 
 pub(super) enum Column {
     /// No two share a row.
-    Items(Vec<Placed>),
+    Items(Vec<PlacedItem>),
     Divider(String, usize),
 }
 
@@ -65,7 +65,7 @@ impl Grid {
                     free.fill(layout.columns.len());
                 }
                 Item::Marks { marks, bits } => {
-                    let mut placed = Placed(
+                    let mut placed = PlacedItem(
                         marks.iter().map(|(qubit, mark)| (rows[qubit], fitted(mark, longest))).collect(),
                     );
                     placed.0.sort_by_key(|(row, _)| *row);
