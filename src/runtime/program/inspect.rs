@@ -53,11 +53,11 @@ pub(super) struct PlannedJob {
     job: Arc<Job>,
     pub plan: Arc<Plan>,
     pub readout_sweeps: usize,
-    pub copies: Vec<Placement>,
+    pub copies: Vec<JobCopy>,
 }
 
 /// Where one copy of a job lies in the circuit.
-pub(super) struct Placement {
+pub(super) struct JobCopy {
     /// The circuit's qubit for each of the job's.
     pub qubits: Vec<Qubit>,
     /// The place in the circuit's body of each of the job's gates. Empty in a dynamic circuit.
@@ -111,7 +111,7 @@ impl Program {
     }
 
     fn plan_for(&self, hardware: Hardware, request: &Request<'_>, batch: usize) -> Result<Inspection> {
-        let plan = |job: &Arc<Job>, copies: Vec<Placement>, sampled: bool| {
+        let plan = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| {
             let batch = batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len());
             let plan = match &hardware {
                 Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
@@ -130,7 +130,7 @@ impl Program {
                 let jobs = staged.reduction.parts.iter().map(|part| {
                     let copies = part.copies.iter();
                     let copies =
-                        copies.map(|it| Placement { qubits: it.qubits.clone(), origins: it.origins.clone() });
+                        copies.map(|it| JobCopy { qubits: it.qubits.clone(), origins: it.origins.clone() });
                     plan(&part.job, copies.collect(), part.sampled)
                 });
                 let reduction = Some(staged.reduction.summary.clone());
@@ -145,8 +145,8 @@ impl Program {
             Method::Dynamic(branching) => {
                 let codes = branching.for_outputs.iter().map(|(code, _)| code).chain(&branching.for_shots);
                 let jobs = codes.flat_map(|code| code.jobs());
-                let jobs = jobs
-                    .map(|(qubits, job)| plan(&job, vec![Placement { qubits, origins: Vec::new() }], true));
+                let jobs =
+                    jobs.map(|(qubits, job)| plan(&job, vec![JobCopy { qubits, origins: Vec::new() }], true));
                 let dynamic = Some(branching.cause.clone());
                 Ok(Inspection {
                     circuit,

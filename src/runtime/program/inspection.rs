@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::inspect::{Hardware, Placement, PlannedJob};
+use super::inspect::{Hardware, JobCopy, PlannedJob};
 use crate::compile::reduce::Summary;
 use crate::ir::circuit::Circuit;
 use crate::ir::draw::{Drawing, Planned};
@@ -42,7 +42,7 @@ impl Inspection {
 
     /// The circuit's qubits in each state that is simulated. A dynamic circuit has an entry for each run of gates.
     pub fn states(&self) -> impl Iterator<Item = Vec<usize>> {
-        self.placements().map(|(_, copy)| copy.qubits.iter().map(|qubit| *qubit as usize).collect())
+        self.copies().map(|(_, copy)| copy.qubits.iter().map(|qubit| *qubit as usize).collect())
     }
 
     /// The gates that no state needs: they cannot affect the answer, or act on the observables or the shots instead.
@@ -69,7 +69,7 @@ impl Inspection {
 
     /// An estimate of the bytes that the passes and the readout sweeps read and write for one sample.
     pub fn bytes_moved(&self) -> f64 {
-        let amplitudes = self.placements().map(|(PlannedJob { plan, readout_sweeps, .. }, _)| {
+        let amplitudes = self.copies().map(|(PlannedJob { plan, readout_sweeps, .. }, _)| {
             let size = |qubits: usize| (qubits as f64).exp2();
             let moved = |first: usize| -> f64 {
                 plan.passes[first..].iter().map(|pass| size(pass.live_before) + size(pass.live)).sum()
@@ -89,11 +89,11 @@ impl Inspection {
             )));
         }
         let states: Vec<Planned<'_>> =
-            self.placements().map(|(job, copy)| (&*job.plan, &copy.origins[..])).collect();
+            self.copies().map(|(job, copy)| (&*job.plan, &copy.origins[..])).collect();
         Ok(Drawing::of_plans(&self.circuit, &states))
     }
 
-    fn placements(&self) -> impl Iterator<Item = (&PlannedJob, &Placement)> {
+    fn copies(&self) -> impl Iterator<Item = (&PlannedJob, &JobCopy)> {
         self.jobs.iter().flat_map(|job| job.copies.iter().map(move |copy| (job, copy)))
     }
 }
@@ -124,7 +124,7 @@ impl Display for Inspection {
         }
         let largest = self.jobs.iter().map(|job| job.plan.qubits).max().unwrap_or(0);
         let size = rounded_bytes((self.hardware.precision().amplitude_bytes() as u128) << largest);
-        let states = self.placements().count();
+        let states = self.copies().count();
         let of = if states > 1 { ", the largest" } else { "" };
         field(
             "simulated",
@@ -144,7 +144,7 @@ impl Display for Inspection {
 }
 
 /// The circuit's qubits in each copy of a state.
-fn copies_text(copies: &[Placement]) -> String {
+fn copies_text(copies: &[JobCopy]) -> String {
     let lists = copies.iter().take(MOST_COPIES_LISTED).map(|copy| format!("{:?}", copy.qubits));
     let lists = lists.collect::<Vec<_>>().join(", ");
     match copies.len() {
