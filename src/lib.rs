@@ -32,7 +32,10 @@ pub use runtime::devices::{
 pub use runtime::profile::{DeviceLoad, Profile, ProfileStep};
 pub use runtime::program::inspect::InspectOptions;
 pub use runtime::program::inspection::Inspection;
-pub use runtime::program::{Gradients, Program, Request, Results, Samples, State, Stats};
+
+pub use runtime::program::{
+    Gradients, Method, Program, Request, Results, Samples, SavedStates, State, Stats,
+};
 pub use support::diagnostic::{Diagnostic, Diagnostics};
 pub use support::error::{Error, Result};
 

@@ -1,8 +1,11 @@
 //! A job: one static circuit on one state, with what to read from it. It is the input of the optimiser.
 
+use rustc_hash::FxHashSet;
+
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::Gate;
-use crate::support::bits::move_bits;
+use crate::support::bits::{low_bits, move_bits};
+use crate::support::cost;
 
 /// The most qubits in one state: qubit sets are `u64` masks from here on.
 pub(crate) const MAX_STATE_QUBITS: usize = 60;
@@ -27,7 +30,7 @@ impl Precision {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Job {
     /// From 1 to [`MAX_STATE_QUBITS`].
     pub qubits: usize,
@@ -40,17 +43,46 @@ pub(crate) struct Job {
     /// Whether the gradient of the initial amplitudes is wanted.
     pub initial_gradient: bool,
     pub readout: Readout,
+    pub invariant: Invariant,
+}
+
+/// What is known of a job's states whatever its angles are.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Invariant {
+    /// Their norm is 1. Results are divided by the norm that rounding leaves, and a GPU that leaves a very
+    /// different one has failed.
+    #[default]
+    Norm,
+    /// They are any vectors, such as differences of states. Results are returned as they are summed.
+    None,
+}
+
+impl Invariant {
+    /// What the sums over a state with this squared norm are divided by.
+    pub fn divisor(self, norm: f64) -> f64 {
+        match self {
+            Self::Norm => norm,
+            Self::None => 1.0,
+        }
+    }
 }
 
 impl Job {
     pub fn wants_gradients(&self) -> bool {
         self.initial_gradient || self.columns.contains(&true)
     }
+
+    /// The cost of a forward run, for each amplitude.
+    pub fn cost(&self) -> f64 {
+        let Readout { terms, marginals } = &self.readout;
+        let groups: FxHashSet<u64> =
+            terms.iter().map(|term| term.x).chain(marginals.first().map(|_| 0)).collect();
+        cost::per_amplitude(self.gates.len(), groups.len(), terms.len() + marginals.len())
+    }
 }
 
 /// The differentiable numbers read from the final state: one for each term, then 2^n for each marginal.
-/// All are divided by the state's squared norm.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Readout {
     pub terms: Vec<ObservableTerm>,
     /// Distinct qubits, the first least significant.
@@ -77,6 +109,18 @@ pub(crate) struct Condition {
     pub mask: u64,
     /// A subset of `mask`.
     pub value: u64,
+}
+
+impl ObservableTerm {
+    /// The projector on each outcome of these bits. The first is the least significant.
+    pub fn projectors(bits: &[u8]) -> impl Iterator<Item = Self> {
+        let mask = move_bits(low_bits(bits.len()), bits);
+        (0..1 << bits.len()).map(move |outcome| Self {
+            projector: Condition { mask, value: move_bits(outcome, bits) },
+            x: 0,
+            z: 0,
+        })
+    }
 }
 
 impl Condition {

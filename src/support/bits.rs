@@ -26,8 +26,8 @@ pub(crate) fn odd(mask: u64) -> bool {
     mask.count_ones() & 1 == 1
 }
 
-/// A set of qubits or bits.
-#[derive(Debug, Clone, Default)]
+/// A set of qubits or bits. Its last word is never 0, so equal sets compare equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct BitSet(SmallVec<[u64; 2]>);
 
 impl BitSet {
@@ -40,6 +40,9 @@ impl BitSet {
             let word = index as usize / 64;
             self.0.resize(self.0.len().max(word + 1), 0);
             self.0[word] ^= 1 << (index % 64);
+            while self.0.last() == Some(&0) {
+                self.0.pop();
+            }
         }
     }
 
@@ -51,9 +54,12 @@ impl BitSet {
     pub fn ones(&self) -> impl Iterator<Item = u32> + '_ {
         (0..).zip(&self.0).flat_map(|(at, word)| bits(*word).map(move |bit| 64 * at + u32::from(bit)))
     }
+}
 
-    /// How many members lie below `index`.
-    pub fn rank(&self, index: u32) -> u32 {
-        self.ones().take_while(|member| *member < index).count() as u32
+impl FromIterator<u32> for BitSet {
+    fn from_iter<I: IntoIterator<Item = u32>>(members: I) -> Self {
+        let mut set = Self::default();
+        members.into_iter().for_each(|member| set.set(member, true));
+        set
     }
 }

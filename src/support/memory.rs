@@ -1,8 +1,12 @@
-//! How much of the host's memory a run may take.
+//! The gate for allocations whose size the user controls: they are refused rather than attempted.
+
+use std::fmt::Display;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::support::error::{Error, Result};
+
+pub(crate) const CPU: &str = "the CPU";
 
 /// The bytes that can be allocated without swapping or passing a container's limit.
 pub(crate) fn available() -> u64 {
@@ -19,7 +23,7 @@ pub(crate) fn available() -> u64 {
 
 /// The refusal of something that does not fit in the host's memory.
 pub(crate) fn refusal(what: &str, needed: u128, available: u64) -> Error {
-    Error::Memory { what: what.to_owned(), device: "the CPU".to_owned(), needed, available }
+    Error::Memory { what: what.to_owned(), device: CPU.to_owned(), needed, available }
 }
 
 /// A vector of zeros whose pages are not yet touched, or an error where `vec!` would abort.
@@ -28,18 +32,24 @@ pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize, what: &str) -> Result<Vec
         .map_err(|()| refusal(what, len as u128 * size_of::<T>() as u128, available()))
 }
 
-/// Asking the system takes longer than a small call, so smaller allocations are taken on trust.
-const UNCHECKED_BYTES: u128 = 64 << 20;
+/// Whether this many bytes are allocated without asking how many are free, which takes longer than a
+/// small call does.
+pub(crate) fn is_small(bytes: u128) -> bool {
+    bytes <= 32 << 20
+}
 
-pub(crate) fn check(needed: u128, what: &str) -> Result<()> {
-    if needed <= UNCHECKED_BYTES {
-        return Ok(());
-    }
-    let available = available();
+/// Refuses `needed` bytes unless the device has them.
+pub(crate) fn admit(needed: u128, what: impl Display, device: &str, available: u64) -> Result<()> {
+    let available = available.min(isize::MAX as u64);
     if needed <= available.into() {
         return Ok(());
     }
-    Err(Error::Memory { what: what.to_owned(), device: "the host".to_owned(), needed, available })
+    Err(Error::Memory { what: what.to_string(), device: device.to_owned(), needed, available })
+}
+
+/// Refuses `needed` bytes unless the host has them.
+pub(crate) fn check(needed: u128, what: impl Display) -> Result<()> {
+    if is_small(needed) { Ok(()) } else { admit(needed, what, CPU, available()) }
 }
 
 /// The bytes of `rows` states, saturating.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Case, reference};
-use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Rows};
+use crate::backend::{Amplitudes, Answer, Executable, Reads, Rows};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Operator;
 use crate::ir::job::Precision;
@@ -19,26 +19,31 @@ pub(crate) fn check(executable: &dyn Executable, case: &Case, precision: Precisi
     // Evenly spaced, so that each state's count is known to within one in any order of states.
     let mut draws: Vec<f64> = (0..DRAWS).map(|i| i as f64 / DRAWS as f64).collect();
     draws[DRAWS - 1] = 1.0 - f64::EPSILON / 2.0;
-    let all = Ask {
+    let all = Reads {
         readout: true,
         cotangent: case.job.wants_gradients().then(|| case.cotangent_rows()),
         draws: Some(Rows { data: &draws, width: DRAWS }),
         top: [1, 3, 20][case.seed as usize % 3],
         state: true,
     };
-    let none = Ask::default();
+    let none = Reads::default();
     let single = match case.seed % 5 {
-        0 => Ask { state: true, ..none },
-        1 => Ask { draws: all.draws, ..none },
-        2 => Ask { top: all.top, ..none },
-        3 if all.cotangent.is_some() => Ask { cotangent: all.cotangent, ..none },
-        _ => Ask { readout: true, ..none },
+        0 => Reads { state: true, ..none },
+        1 => Reads { draws: all.draws, ..none },
+        2 => Reads { top: all.top, ..none },
+        3 if all.cotangent.is_some() => Reads { cotangent: all.cotangent, ..none },
+        _ => Reads { readout: true, ..none },
     };
-    check_asks(executable, case, precision, &[all, single]);
+    check_reads(executable, case, precision, &[all, single]);
 }
 
 /// Like [`check`], with one call for each of these asks. Draws must be evenly spaced.
-pub(crate) fn check_asks(executable: &dyn Executable, case: &Case, precision: Precision, asks: &[Ask<'_>]) {
+pub(crate) fn check_reads(
+    executable: &dyn Executable,
+    case: &Case,
+    precision: Precision,
+    calls: &[Reads<'_>],
+) {
     let tolerance = if precision == Precision::F32 { 1e-4 } else { 1e-9 };
     let sample = |index| {
         let (columns, initial) = (case.column_values(index), case.initial_rows().row(index));
@@ -46,15 +51,16 @@ pub(crate) fn check_asks(executable: &dyn Executable, case: &Case, precision: Pr
         Sample { case, index, columns, initial, state, tolerance }
     };
     let samples: Vec<Sample<'_>> = (0..case.batch).map(sample).collect();
-    let columns = case.column_slices();
-    for &ask in asks {
-        let call =
-            Call { batch: case.batch, columns: &columns, initial: case.initial_rows(), ask, monitor: &() };
-        let verdict = executable.run(&call).map_err(|error| error.to_string()).and_then(|answer| {
-            samples.iter().try_for_each(|sample| {
-                sample.compare(&ask, &answer).map_err(|fault| format!("sample {}: {fault}", sample.index))
-            })
-        });
+
+    for &reads in calls {
+        let verdict =
+            case.run(executable, reads, &()).map_err(|error| error.to_string()).and_then(|answer| {
+                samples.iter().try_for_each(|sample| {
+                    sample
+                        .compare(&reads, &answer)
+                        .map_err(|fault| format!("sample {}: {fault}", sample.index))
+                })
+            });
         if let Err(fault) = verdict {
             panic!("{}\nseed {}, {precision:?}, {fault}", describe(case), case.seed);
         }
@@ -73,24 +79,24 @@ struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    fn compare(&self, ask: &Ask<'_>, answer: &Answer) -> Verdict {
-        if ask.state {
-            self.compare_state(&answer.states)?;
+    fn compare(&self, reads: &Reads<'_>, answer: &Answer) -> Verdict {
+        if reads.state {
+            self.compare_state(&answer.amplitudes)?;
         }
-        if ask.readout {
+        if reads.readout {
             let expected = reference::readout(&self.case.job.readout, &self.state);
             let found = self.row("readout", &answer.readout, expected.len())?;
             for (place, (found, expected)) in found.iter().zip(expected).enumerate() {
                 close(&format!("readout {place}"), *found, expected, self.tolerance)?;
             }
         }
-        if let Some(cotangent) = ask.cotangent {
+        if let Some(cotangent) = reads.cotangent {
             self.compare_gradients(cotangent.row(self.index), answer)?;
         }
-        if let Some(draws) = ask.draws {
+        if let Some(draws) = reads.draws {
             self.compare_draws(self.row("draws", &answer.draws, draws.width)?)?;
         }
-        self.compare_top(self.row("top", &answer.top, ask.top.min(self.state.len()))?)
+        self.compare_top(self.row("top", &answer.top, reads.top.min(self.state.len()))?)
     }
 
     fn row<'a, T>(&self, what: &str, all: &'a [T], width: usize) -> Result<&'a [T], String> {

@@ -3,11 +3,13 @@
 
 mod check;
 mod circuits;
+mod handles;
 mod matrices;
 pub(crate) mod oracle;
 mod random;
 pub(crate) mod reference;
 
-pub(crate) use check::{check, check_asks};
+pub(crate) use check::{check, check_reads};
 pub(crate) use circuits::{CLIFFORDS, Sketch, Trial};
+pub(crate) use handles::check_handles;
 pub(crate) use random::{Case, Random, Shape};

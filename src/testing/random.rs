@@ -7,12 +7,13 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::backend::Rows;
+use crate::backend::{Answer, Call, Executable, Monitor, Reads, Rows, Start};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::gates::{self, GATES};
 use crate::ir::job::{Job, ObservableTerm, Readout};
+use crate::support::error::Result;
 use crate::support::linalg::{C64, Matrix};
 
 /// The size of a random job.
@@ -60,6 +61,7 @@ impl Case {
             columns: (0..shape.columns).map(|_| random.chance(0.75)).collect(),
             initial_gradient: shape.initial > 0 && random.chance(0.7),
             readout: random.readout(shape.qubits),
+            ..Job::default()
         };
         Self::of_job(seed, job, shape.batch)
     }
@@ -95,6 +97,17 @@ impl Case {
         } else {
             Rows { data: &self.initial, width: 1 << self.job.initial }
         }
+    }
+
+    /// One call from its initial amplitudes.
+    pub fn run(
+        &self,
+        executable: &dyn Executable,
+        reads: Reads<'_>,
+        monitor: &dyn Monitor,
+    ) -> Result<Answer> {
+        let call = Call { batch: self.batch, columns: &self.column_slices(), reads, keeps: false, monitor };
+        executable.run(Start::Upload(self.initial_rows()), &call)
     }
 
     pub fn cotangent_rows(&self) -> Rows<'_, f64> {

@@ -9,10 +9,8 @@ use std::path::Path;
 const LAYERS: [&str; 7] = ["support", "ir", "front", "compile", "backend", "runtime", "cli"];
 
 /// A module, or another crate after `::`, and the only modules that may name it.
-const CONFINED: &[(&str, &[&str])] = &[("::wgpu", &["backend::gpu"])];
-
-/// A module, and what it may name in spite of the rules.
-const EXCEPTIONS: &[(&str, &str)] = &[("compile::dynamic", "runtime::devices")];
+const CONFINED: &[(&str, &[&str])] =
+    &[("::wgpu", &["backend::gpu"]), ("compile", &["compile", "runtime"]), ("front", &["front", "cli"])];
 
 fn is_within(path: &str, module: &str) -> bool {
     path.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
@@ -32,9 +30,8 @@ fn violations(module: &str, source: &str) -> Vec<String> {
         let escapes = |(confined, users): &(&str, &[&str])| {
             is_within(path, confined) && !users.iter().any(|user| is_within(module, user))
         };
-        let is_excepted = EXCEPTIONS.iter().any(|(user, used)| module == *user && is_within(path, used));
         // `crate::*` would bring in every layer at once.
-        (path == "*" || layer(path) > layer(module) || CONFINED.iter().any(escapes)) && !is_excepted
+        path == "*" || layer(path) > layer(module) || CONFINED.iter().any(escapes)
     };
     let mut broken: Vec<_> =
         paths::named_in(module, source).into_iter().map(origin).filter(is_forbidden).collect();

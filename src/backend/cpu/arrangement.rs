@@ -7,7 +7,6 @@ use super::code::{LaneLayout, PassCode};
 use super::readout::GroupedTerms;
 use crate::ir::job::Job;
 use crate::ir::plan::{Plan, Target};
-use crate::support::error::Result;
 
 /// Code is kept for plans with at most this many angles and passes. Longer ones are encoded as they run.
 const LONGEST_KEPT: usize = 1 << 16;
@@ -32,54 +31,44 @@ impl Default for Caches {
 }
 
 /// It does not depend on the number of threads, so neither does any result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Arrangement {
-    pub geometry: LaneLayout,
-    target: Target,
-}
+pub(super) fn target(
+    job: &Job,
+    batch: usize,
+    (lanes, slot_bytes): (usize, usize),
+    caches: Caches,
+    optimize: bool,
+) -> Target {
+    let lane_bits = lanes.ilog2() as usize;
+    let slots = |bytes: usize| (bytes / slot_bytes).max(1).ilog2() as usize;
+    let fills_lanes = 4 * batch >= 3 * batch.next_multiple_of(lanes);
+    let samples_in_lanes =
+        job.qubits < lane_bits + 2 || fills_lanes && job.qubits <= slots(MOST_BYTES_OF_SAMPLES);
+    let lane_qubits = if samples_in_lanes { 0 } else { lane_bits };
+    let states = usize::from(job.wants_gradients());
 
-impl Arrangement {
-    pub fn new(
-        job: &Job,
-        batch: usize,
-        lanes: usize,
-        number_bytes: usize,
-        caches: Caches,
-        optimize: bool,
-    ) -> Self {
-        let (lane_bits, slot_bytes) = (lanes.ilog2() as usize, 2 * lanes * number_bytes);
-        let slots = |bytes: usize| (bytes / slot_bytes).max(1).ilog2() as usize;
-        let fills_lanes = 4 * batch >= 3 * batch.next_multiple_of(lanes);
-        let samples_in_lanes =
-            job.qubits < lane_bits + 2 || fills_lanes && job.qubits <= slots(MOST_BYTES_OF_SAMPLES);
-        let lane_qubits = if samples_in_lanes { 0 } else { lane_bits };
-        let states = usize::from(job.wants_gradients());
-        let geometry = LaneLayout { lanes, lane_qubits, slot_bytes };
-        let run = slots(caches.run);
-        let mut tile = slots(caches.tile >> states);
-        if batch <= geometry.samples() {
-            // Threads have to share this state, so it is cut in at least four tiles unless they get tiny.
-            tile = tile.min((job.qubits - lane_qubits).saturating_sub(2).max(tile.saturating_sub(1)));
-        }
-        let target = Target {
-            tile: lane_qubits + tile.max(run + 2),
-            run: lane_qubits + run,
-            lanes: lane_qubits,
-            stage: slots(caches.block >> states).max(2),
-            buffer: usize::MAX,
-            crossing: usize::MAX,
-            pass_length: 768,
-            grow_slowly: true,
-            spare_run: false,
-            optimize,
-        };
-        Self { geometry, target }
+    let run = slots(caches.run);
+    let mut tile = slots(caches.tile >> states);
+    if batch <= lanes >> lane_qubits {
+        // Threads have to share this state, so it is cut in at least four tiles unless they get tiny.
+        tile = tile.min((job.qubits - lane_qubits).saturating_sub(2).max(tile.saturating_sub(1)));
+    }
+    Target {
+        tile: lane_qubits + tile.max(run + 2),
+        run: lane_qubits + run,
+        lanes: lane_qubits,
+        stage: slots(caches.block >> states).max(2),
+        buffer: usize::MAX,
+        crossing: usize::MAX,
+        pass_length: 768,
+        grow_slowly: true,
+        spare_run: false,
+        optimize,
     }
 }
 
 /// A plan with everything that does not depend on values worked out.
 pub(super) struct Prepared {
-    pub arrangement: Arrangement,
+    pub geometry: LaneLayout,
     pub plan: Arc<Plan>,
     pub terms: GroupedTerms,
     /// Empty for a very long plan.
@@ -87,24 +76,16 @@ pub(super) struct Prepared {
 }
 
 impl Prepared {
-    pub fn new(job: &Job, arrangement: Arrangement) -> Result<Self> {
-        let plan = crate::compile::schedule::plan(job, &arrangement.target)?;
-        let geometry = &arrangement.geometry;
-        let kept = plan.passes.iter().filter(|_| {
-            plan.angles.len() + plan.passes.len() <= LONGEST_KEPT && job.gates.len() <= 4 * LONGEST_KEPT
-        });
-        let codes = kept.map(|pass| PassCode::new(&plan, pass, geometry)).collect();
-        Ok(Self {
-            arrangement,
-            terms: GroupedTerms::new(&plan.readout.terms, geometry),
-            codes,
-            plan: Arc::new(plan),
-        })
+    pub fn new(plan: Arc<Plan>, geometry: LaneLayout) -> Self {
+        let gates: usize = plan.passes.iter().map(|pass| pass.gates.len()).sum();
+        let is_short = plan.angles.len() + plan.passes.len() <= LONGEST_KEPT && gates <= 4 * LONGEST_KEPT;
+        let kept = plan.passes.iter().filter(|_| is_short);
+        let codes = kept.map(|pass| PassCode::new(&plan, pass, &geometry)).collect();
+        Self { geometry, terms: GroupedTerms::new(&plan.readout.terms, &geometry), codes, plan }
     }
 
     pub fn code(&self, pass: usize) -> Cow<'_, PassCode> {
-        let fresh =
-            || Cow::Owned(PassCode::new(&self.plan, &self.plan.passes[pass], &self.arrangement.geometry));
+        let fresh = || Cow::Owned(PassCode::new(&self.plan, &self.plan.passes[pass], &self.geometry));
         self.codes.get(pass).map_or_else(fresh, Cow::Borrowed)
     }
 
@@ -112,6 +93,6 @@ impl Prepared {
     pub fn work(&self, pass: usize) -> u64 {
         let pass = &self.plan.passes[pass];
         let ops: usize = pass.stages.iter().map(|stage| stage.ops.len()).sum();
-        (ops as u64 + 4).saturating_mul(1 << (pass.live - self.arrangement.geometry.lane_qubits))
+        (ops as u64 + 4).saturating_mul(1 << (pass.live - self.geometry.lane_qubits))
     }
 }

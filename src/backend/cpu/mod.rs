@@ -5,10 +5,11 @@ mod arrangement;
 mod buffer;
 mod code;
 mod executable;
-mod kept;
+
 mod passes;
 mod readout;
 mod real;
+mod select;
 mod simd;
 #[cfg(test)]
 mod tests;
@@ -20,12 +21,14 @@ use std::time::Instant;
 
 use arrangement::Caches;
 use buffer::{Buffer, Shared};
+use code::LaneLayout;
 use executable::CpuExecutable;
 use simd::InstructionSet;
 use threads::{Progress, ThreadPool};
 
-use crate::backend::Executable;
+use crate::backend::{Call, Executable};
 use crate::ir::job::{Job, Precision};
+use crate::ir::plan::{Plan, Target};
 use crate::support::error::Result;
 
 #[derive(Debug, Clone, Copy)]
@@ -34,8 +37,6 @@ pub(crate) struct CpuOptions {
     /// `None` takes every core that this process may use.
     pub threads: Option<usize>,
     pub optimize: bool,
-    /// The bytes that a call may take. `None` asks the system at each large call.
-    pub memory: Option<u64>,
 }
 
 /// Cheap to make and to clone: threads start with the first call that needs them.
@@ -64,16 +65,41 @@ impl Cpu {
         self.options.threads.unwrap_or_else(cores).max(1)
     }
 
-    /// Scheduling waits for the first call, since the plan depends on the batch.
-    pub fn compile(&self, job: Arc<Job>) -> Arc<dyn Executable> {
+    /// What a plan for this job should be made for. A batch has one of four targets, by what its lanes are
+    /// and whether it has several states.
+    pub fn target(&self, job: &Job, batch: usize) -> Target {
+        arrangement::target(job, batch, self.slot(), self.caches, self.options.optimize)
+    }
+
+    pub fn load(&self, plan: Arc<Plan>) -> Arc<dyn Executable> {
         match self.options.precision {
             Precision::F32 => {
-                Arc::new(CpuExecutable::new(self.clone(), job, self.instructions.single.clone()))
+                Arc::new(CpuExecutable::new(self.clone(), plan, self.instructions.single.clone()))
             }
             Precision::F64 => {
-                Arc::new(CpuExecutable::new(self.clone(), job, self.instructions.double.clone()))
+                Arc::new(CpuExecutable::new(self.clone(), plan, self.instructions.double.clone()))
             }
         }
+    }
+
+    /// Refuses a call that cannot fit, so that no time is spent on its plan.
+    pub fn admit(&self, job: &Job, call: &Call<'_>) -> Result<()> {
+        let geometry = self.lane_layout(&self.target(job, call.batch));
+        executable::room(self, geometry, (job.qubits, &job.readout), call, false).map(drop)
+    }
+
+    /// The numbers in a vector, and the bytes in a slot.
+    fn slot(&self) -> (usize, usize) {
+        let lanes = match self.options.precision {
+            Precision::F32 => self.instructions.single.lanes(),
+            Precision::F64 => self.instructions.double.lanes(),
+        };
+        (lanes, lanes * self.options.precision.amplitude_bytes())
+    }
+
+    fn lane_layout(&self, target: &Target) -> LaneLayout {
+        let (lanes, slot_bytes) = self.slot();
+        LaneLayout { lanes, lane_qubits: target.lanes, slot_bytes }
     }
 
     /// Measures the bytes a second, read plus written, of copying within main memory on all threads.

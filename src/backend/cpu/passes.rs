@@ -11,12 +11,11 @@ use super::simd::{BoundPass, Scratch, Setting, SimdKernels, Tile};
 use super::threads::ThreadPool;
 use crate::backend::{Monitor, Span, Step};
 use crate::support::bits::move_bits;
+use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
 
 /// Coefficients that all samples share are bound once for a call if they take no more than this.
-const MOST_KEPT_BYTES: usize = 4 << 20;
-/// How many times longer a pass takes to undo than to do.
-pub(super) const BACKWARD_WORK: u64 = 3;
+const MOST_COEFFICIENT_BYTES: usize = 4 << 20;
 
 /// One thread's coefficients for one direction.
 struct Coefficients<T> {
@@ -75,7 +74,7 @@ impl<'a, T: Real> Passes<'a, T> {
             let (start, code) = (Instant::now(), prepared.code(pass));
             let bound = self.bind(pass, &code, angles, true)?;
             let (tile_len, work) =
-                (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_WORK));
+                (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64));
             let scratch = || Buffer::new(2 * tile_len + code.coefficients * lanes);
             let width = code.gradients.len() * lanes;
             let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
@@ -113,7 +112,7 @@ impl<'a, T: Real> Passes<'a, T> {
                     kept.push((total, Vec::new()));
                     total += size(code);
                 }
-                if kept.is_empty() || total * size_of::<T>() > MOST_KEPT_BYTES {
+                if kept.is_empty() || total * size_of::<T>() > MOST_COEFFICIENT_BYTES {
                     (kept, total) = (Vec::new(), size(code).next_power_of_two().max(4096));
                 }
                 Coefficients { numbers: Buffer::new(total)?, kept, settings: Vec::new() }
@@ -130,17 +129,11 @@ impl<'a, T: Real> Passes<'a, T> {
     }
 
     fn record(&self, timer: Option<&dyn Monitor>, step: Step, start: Instant, pass: usize, states: u64) {
-        let (pass, geometry) = (&self.prepared.plan.passes[pass], self.prepared.arrangement.geometry);
+        let (pass, geometry) = (&self.prepared.plan.passes[pass], self.prepared.geometry);
         let bytes = (states * geometry.slot_bytes as u64 * ((1 << pass.live_before) + (1 << pass.live)))
             >> geometry.lane_qubits;
         if let Some(monitor) = timer {
-            monitor.record(Span {
-                step,
-                start,
-                seconds: start.elapsed().as_secs_f64(),
-                bytes,
-                device_clock: false,
-            });
+            monitor.record(Span::until_now(step, start, bytes));
         }
     }
 }

@@ -3,12 +3,17 @@
 use std::cell::Cell;
 
 use super::*;
-use crate::backend::{Answer, Ask, Call, Monitor};
+use crate::backend::{Answer, Monitor, Reads};
 use crate::support::error::Error;
-use crate::testing::{Case, Random, Shape, check, check_asks};
+use crate::testing::{Case, Random, Shape, check, check_handles, check_reads};
 
-const OPTIONS: CpuOptions =
-    CpuOptions { precision: Precision::F32, threads: Some(2), optimize: true, memory: None };
+const OPTIONS: CpuOptions = CpuOptions { precision: Precision::F32, threads: Some(2), optimize: true };
+
+impl Cpu {
+    pub fn compile(&self, job: &Job, batch: usize) -> Arc<dyn Executable> {
+        self.load(Arc::new(crate::compile::schedule::plan(job, &self.target(job, batch)).unwrap()))
+    }
+}
 
 /// Every instruction set in both precisions.
 fn variants(caches: Caches) -> Vec<Cpu> {
@@ -32,18 +37,11 @@ fn tiny_caches(random: &mut Random) -> Caches {
 }
 
 fn verify(cpu: &Cpu, case: &Case) {
-    check(&*cpu.compile(case.job.clone()), case, cpu.options.precision);
+    check(&*cpu.compile(&case.job, case.batch), case, cpu.options.precision);
 }
 
-fn run(cpu: &Cpu, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
-    let columns = case.column_slices();
-    cpu.compile(case.job.clone()).run(&Call {
-        batch: case.batch,
-        columns: &columns,
-        initial: case.initial_rows(),
-        ask,
-        monitor,
-    })
+fn run(cpu: &Cpu, case: &Case, reads: Reads<'_>, monitor: &dyn Monitor) -> Result<Answer> {
+    case.run(&*cpu.compile(&case.job, case.batch), reads, monitor)
 }
 
 #[test]
@@ -102,8 +100,8 @@ fn layered_circuits_match_the_reference() {
 fn ten_thousand_gates_hold_the_stated_accuracy() {
     let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, initial: 0 });
     for cpu in variants(Caches::default()) {
-        let ask = Ask { readout: true, state: true, ..Ask::default() };
-        check_asks(&*cpu.compile(case.job.clone()), &case, cpu.options.precision, &[ask]);
+        let reads = Reads { readout: true, state: true, ..Reads::default() };
+        check_reads(&*cpu.compile(&case.job, case.batch), &case, cpu.options.precision, &[reads]);
     }
 }
 
@@ -111,11 +109,11 @@ fn ten_thousand_gates_hold_the_stated_accuracy() {
 fn results_do_not_depend_on_the_threads() {
     for batch in [1, 3, 40] {
         let case = Case::shaped(3, Shape { qubits: 13, gates: 80, batch, columns: 5, initial: 0 });
-        let ask = Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() };
+        let reads = Reads { readout: true, cotangent: Some(case.cotangent_rows()), ..Reads::default() };
         let answers = [1, 2, 5].map(|threads| {
             let mut cpu = Cpu::new(CpuOptions { threads: Some(threads), ..OPTIONS });
             cpu.caches.tile = 8 << 10;
-            let answer = run(&cpu, &case, ask, &()).unwrap();
+            let answer = run(&cpu, &case, reads, &()).unwrap();
             (answer.readout, answer.column_gradients)
         });
         assert!(answers[0].1.iter().any(|gradient| *gradient != 0.0));
@@ -126,7 +124,7 @@ fn results_do_not_depend_on_the_threads() {
 #[test]
 fn a_state_that_cannot_fit_is_refused_with_its_size() {
     let case = Case::shaped(1, Shape { qubits: 50, gates: 5, batch: 1, columns: 0, initial: 0 });
-    let refusal = run(&Cpu::new(OPTIONS), &case, Ask::default(), &()).unwrap_err();
+    let refusal = run(&Cpu::new(OPTIONS), &case, Reads::default(), &()).unwrap_err();
     assert!(matches!(refusal, Error::Memory { needed, .. } if needed == 8 << 50), "{refusal}");
 }
 
@@ -141,45 +139,24 @@ fn a_monitor_stops_a_long_run() {
     }
     let case = Case::shaped(2, Shape { qubits: 22, gates: 5000, batch: 1, columns: 0, initial: 0 });
     let monitor = Impatient(Cell::new(false));
-    assert!(matches!(run(&Cpu::new(OPTIONS), &case, Ask::default(), &monitor), Err(Error::Interrupted)));
+    assert!(matches!(run(&Cpu::new(OPTIONS), &case, Reads::default(), &monitor), Err(Error::Interrupted)));
     assert!(monitor.0.get());
 }
 
 #[test]
-fn gradients_reuse_the_states_of_the_same_forward_call_only() {
-    struct Forward(Cell<bool>);
-    impl Monitor for Forward {
-        fn is_profiling(&self) -> bool {
-            true
-        }
-        fn record(&self, span: crate::backend::Span) {
-            self.0.set(self.0.get() || matches!(span.step, crate::backend::Step::Pass(_)));
-        }
-    }
-    for (seed, batch, initial) in [(1, 1, 0), (2, 3, 7), (3, 40, 0), (4, 16, 2)] {
-        let case = Case::shaped(seed, Shape { qubits: 7, gates: 60, batch, columns: 4, initial });
-        let other = Case::of_job(seed + 100, (*case.job).clone(), batch);
-        let cpu = Cpu::new(OPTIONS);
-        let executable = cpu.compile(case.job.clone());
-        let call = |case: &Case, ask: Ask<'_>| {
-            let (columns, monitor) = (case.column_slices(), Forward(Cell::new(false)));
-            let call =
-                Call { batch, columns: &columns, initial: case.initial_rows(), ask, monitor: &monitor };
-            let answer = executable.run(&call).unwrap();
-            ((answer.column_gradients, answer.initial_gradients), monitor.0.get())
-        };
-        let forward = Ask { readout: true, ..Ask::default() };
-        let backward = Ask { cotangent: Some(case.cotangent_rows()), ..Ask::default() };
-        let (expected, _) = call(&case, backward);
-        assert!(expected.0.iter().any(|gradient| *gradient != 0.0));
-        for (earlier, reuses) in [(Some(&case), true), (None, false), (Some(&other), false)] {
-            if let Some(earlier) = earlier {
-                call(earlier, forward);
-            }
-            let (found, ran_forward) = call(&case, backward);
-            assert_eq!(found, expected);
-            // Only a lone state has its passes timed.
-            assert!(batch > 1 || ran_forward != reuses);
+fn handles_of_states_match_the_reference() {
+    for seed in 0..60 {
+        for mut cpu in variants(tiny_caches(&mut Random::new(seed))) {
+            cpu.options.optimize = seed % 7 != 0;
+            check_handles(
+                &|job, batch| cpu.compile(&job, batch),
+                seed,
+                1 + seed as usize % 10,
+                cpu.options.precision,
+            );
         }
     }
+    // Large enough for threads to share one row.
+    let cpu = Cpu::new(OPTIONS);
+    check_handles(&|job, batch| cpu.compile(&job, batch), 5, 18, Precision::F32);
 }

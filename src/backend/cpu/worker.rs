@@ -11,9 +11,11 @@ use super::buffer::{Buffer, Shared};
 use super::passes::Passes;
 use super::readout::Final;
 use super::real::Real;
+use super::select::{self, Selector};
 use super::simd::SimdKernels;
 use super::threads::ThreadPool;
-use crate::backend::{Answer, Ask, Monitor, Rows, Span, Step};
+use crate::backend::{Answer, Monitor, Reads, Rows, Span, Step};
+use crate::ir::job::Condition;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
@@ -23,12 +25,22 @@ pub(super) struct Task<'a, T> {
     pub kernels: &'a dyn SimdKernels<T>,
     pub batch: usize,
     pub columns: &'a [&'a [f64]],
-    pub initial: Rows<'a, C64>,
-    pub ask: Ask<'a>,
+    pub fill: Fill<'a, T>,
+    /// Whether a state needs no passes once it is filled.
+    pub is_final: bool,
+    pub reads: Reads<'a>,
     /// Room for every sample's state vector, if they are asked for.
-    pub states: Shared<'a, Complex<T>>,
-    /// Every state of the batch: for a forward call to fill, or, with a cotangent, already final.
-    pub kept: Option<Shared<'a, T>>,
+    pub amplitudes: Shared<'a, Complex<T>>,
+    /// Every state of the batch, if they lie in a handle. Otherwise each worker reuses a state of its own.
+    pub states: Option<Shared<'a, T>>,
+}
+
+/// How a state gets its first amplitudes.
+pub(super) enum Fill<'a, T> {
+    Upload(Rows<'a, C64>),
+    Select(Selector<'a, T>),
+    Project(Condition, f64),
+    Nothing,
 }
 
 pub(super) struct Worker<'a, T> {
@@ -36,19 +48,19 @@ pub(super) struct Worker<'a, T> {
     passes: Passes<'a, T>,
     /// The numbers in a state.
     len: usize,
-    /// `None` if the states are kept.
+    /// `None` if the states lie in a handle.
     psi: Option<Buffer<T>>,
     lambda: Option<Buffer<T>>,
 }
 
 impl<'a, T: Real> Worker<'a, T> {
     pub fn new(task: &'a Task<'a, T>) -> Result<Self> {
-        let geometry = task.prepared.arrangement.geometry;
-        let len = (2 * geometry.lanes) << (task.prepared.plan.qubits - geometry.lane_qubits);
+        let geometry = task.prepared.geometry;
+        let len = geometry.state_len(task.prepared.plan.qubits);
         let reuses = geometry.lane_qubits == 0 && task.batch > geometry.lanes;
         let passes = Passes::new(task.prepared, task.kernels, reuses);
-        let lambda = task.ask.cotangent.map(|_| Buffer::new(len)).transpose()?;
-        let psi = task.kept.is_none().then(|| Buffer::new(len)).transpose()?;
+        let lambda = task.reads.cotangent.map(|_| Buffer::new(len)).transpose()?;
+        let psi = task.states.is_none().then(|| Buffer::new(len)).transpose()?;
         Ok(Self { task, passes, len, psi, lambda })
     }
 
@@ -63,47 +75,47 @@ impl<'a, T: Real> Worker<'a, T> {
         timer: Option<&dyn Monitor>,
     ) -> Result<Answer> {
         let (task, mut answer) = (self.task, Answer::default());
-        let (plan, geometry) = (&*task.prepared.plan, task.prepared.arrangement.geometry);
+        let (plan, geometry) = (&*task.prepared.plan, task.prepared.geometry);
         let mut own = self.psi.take();
         for state in states {
-            let psi = match task.kept {
+            let psi = match task.states {
                 // SAFETY: this state belongs to this worker alone.
-                Some(kept) => unsafe { kept.part(state, self.len) },
+                Some(all) => unsafe { all.part(state, self.len) },
                 None => own.as_deref_mut().unwrap_or_default(),
             };
             let first_sample = state * geometry.samples();
             let samples = first_sample..task.batch.min(first_sample + geometry.samples());
             let angles =
                 Angles { plan, columns: task.columns, first_sample, per_lane: geometry.lane_qubits == 0 };
-            if task.kept.is_none() || task.ask.cotangent.is_none() {
-                self.start(first_sample, psi);
+            self.fill(first_sample, psi, pool)?;
+            if !task.is_final {
                 self.passes.forward(&angles, psi, pool, timer)?;
             }
 
             let start = Instant::now();
             let last = Final::new(plan, geometry, task.kernels, psi, pool)?;
-            if task.ask.readout {
+            answer.norms.extend(&last.norms[..samples.len()]);
+            if task.reads.readout {
                 last.readout(&task.prepared.terms, samples.len(), pool, &mut answer.readout)?;
             }
             for (lane, sample) in samples.clone().enumerate() {
-                if let Some(points) = task.ask.draws {
+                if let Some(points) = task.reads.draws {
                     last.draw(lane, points.row(sample), &mut answer.draws);
                 }
-                if task.ask.top > 0 {
-                    last.top(lane, task.ask.top, &mut answer.top);
+                if task.reads.top > 0 {
+                    last.top(lane, task.reads.top, &mut answer.top);
                 }
-                if task.ask.state {
+                if task.reads.state {
                     // SAFETY: this sample belongs to this worker alone.
-                    let output = unsafe { task.states.part(sample, 1 << plan.qubits) };
+                    let output = unsafe { task.amplitudes.part(sample, 1 << plan.qubits) };
                     last.amplitudes(lane, angles.global_phase(lane), pool, output)?;
                 }
             }
-            let adjoint = task.ask.cotangent.zip(self.lambda.as_mut());
+            let adjoint = task.reads.cotangent.zip(self.lambda.as_mut());
             let factors = adjoint
                 .map(|(weights, lambda)| last.observe(&task.prepared.terms, weights, samples, pool, lambda));
             if let Some(monitor) = timer {
-                let (seconds, bytes) = (start.elapsed().as_secs_f64(), size_of_val(&*psi) as u64);
-                monitor.record(Span { step: Step::Readout, start, seconds, bytes, device_clock: false });
+                monitor.record(Span::until_now(Step::Readout, start, size_of_val(&*psi) as u64));
             }
             if let Some(factors) = factors.transpose()? {
                 self.differentiate(psi, &angles, &factors, pool, timer, &mut answer)?;
@@ -113,23 +125,32 @@ impl<'a, T: Real> Worker<'a, T> {
         Ok(answer)
     }
 
-    fn start(&self, first_sample: usize, psi: &mut [T]) {
-        let Task { prepared, initial, batch, .. } = *self.task;
-        let geometry = prepared.arrangement.geometry;
-        let live = prepared.plan.passes[0].live_before.saturating_sub(geometry.lane_qubits);
-        let psi = &mut psi[..(2 * geometry.lanes) << live];
-        psi.fill(T::default());
-        for lane in 0..geometry.samples() {
-            let row = if prepared.plan.initial == 0 {
-                &[C64::ONE]
-            } else {
-                initial.row((first_sample + lane).min(batch - 1))
-            };
-            for (index, amplitude) in row.iter().enumerate() {
-                let at = geometry.offset(index, lane);
-                (psi[at], psi[at + geometry.lanes]) = (T::narrow(amplitude.re), T::narrow(amplitude.im));
+    fn fill(&self, first_sample: usize, psi: &mut [T], pool: &ThreadPool<'_>) -> Result<()> {
+        let Task { prepared: Prepared { plan, geometry, .. }, fill, batch, is_final, .. } = self.task;
+        let live = geometry.state_len(if *is_final { plan.qubits } else { plan.passes[0].live_before });
+        let lanes = (first_sample..*batch).take(geometry.samples()).enumerate();
+        match fill {
+            Fill::Upload(rows) => {
+                psi[..live].fill(T::default());
+                for (lane, sample) in lanes {
+                    let row = if plan.initial == 0 { &[C64::ONE] } else { rows.row(sample) };
+                    for (index, amplitude) in row.iter().enumerate() {
+                        let at = geometry.offset(index, lane);
+                        (psi[at], psi[at + geometry.lanes]) =
+                            (T::narrow(amplitude.re), T::narrow(amplitude.im));
+                    }
+                }
             }
+            Fill::Select(selector) => {
+                psi[..live].fill(T::default());
+                for (lane, row) in lanes {
+                    selector.add_row(row, lane, psi, pool)?;
+                }
+            }
+            Fill::Project(condition, factor) => select::project(psi, *geometry, (*condition, *factor), pool)?,
+            Fill::Nothing => {}
         }
+        Ok(())
     }
 
     /// `factors` has what each sample's gradients must be multiplied by.
@@ -142,7 +163,7 @@ impl<'a, T: Real> Worker<'a, T> {
         timer: Option<&dyn Monitor>,
         answer: &mut Answer,
     ) -> Result<()> {
-        let (plan, geometry) = (angles.plan, self.task.prepared.arrangement.geometry);
+        let (plan, geometry) = (angles.plan, self.task.prepared.geometry);
         let Some(lambda) = &mut self.lambda else { return Ok(()) };
         let mut columns = vec![0.0; plan.columns * geometry.lanes];
         self.passes.backward(angles, [psi, lambda], pool, timer, &mut columns)?;

@@ -11,6 +11,7 @@ use super::stream::CommandStream;
 use super::{lock, native};
 use crate::backend::wgsl::{self, Buffer, Limits, MOST_QUBITS, Settings};
 use crate::ir::job::{Job, Precision};
+use crate::ir::plan::{Plan, Target};
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -267,12 +268,25 @@ impl Gpu {
         Ok(best)
     }
 
-    /// Plans a job for this adapter. It neither opens the device nor allocates.
-    pub fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<GpuExecutable>> {
+    /// What a plan for this job should be made for. It neither opens the device nor allocates.
+    pub fn target(&self, job: &Job, settings: &Settings) -> Result<Target> {
         refuse_if_forked()?;
         if settings.precision == Precision::F64 && !self.has_f64 {
             return Err(Error::Device(format!("{} has no f64; use f32, or the CPU", self.name)));
         }
-        GpuExecutable::new(self, job, settings).map(Arc::new)
+        if job.qubits > MOST_QUBITS {
+            let needed = memory::state_bytes(1, job.qubits, settings.precision.amplitude_bytes());
+            memory::admit(
+                needed,
+                format_args!("a state of {} qubits", job.qubits),
+                &self.name,
+                self.memory(),
+            )?;
+        }
+        wgsl::target(job, &self.limits, settings)
+    }
+
+    pub fn load(&'static self, plan: Arc<Plan>, settings: Settings) -> Arc<GpuExecutable> {
+        Arc::new(GpuExecutable::new(self, plan, settings))
     }
 }

@@ -7,7 +7,7 @@ static AT_WORK: AtomicUsize = AtomicUsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 /// Starts `work`, unless the system has no thread to spare.
-pub(super) fn spawn(work: impl FnOnce() + Send + 'static) {
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) {
     #[cfg(unix)]
     wait_at_exit();
     drop(std::thread::Builder::new().name("qcc-kernels".to_owned()).spawn(work));

@@ -18,7 +18,7 @@ use crate::support::error::{Error, Result};
 /// How long a thread waits before it asks its monitor whether to go on.
 pub(super) const PATIENCE: Duration = Duration::from_millis(50);
 /// Buffers larger than this together do not outlive the job that used them last.
-const KEPT_BYTES: u64 = 64 << 20;
+pub(super) const KEPT_BYTES: u64 = 64 << 20;
 
 pub(super) struct OpenDevice {
     pub name: String,
@@ -37,6 +37,8 @@ pub(super) struct OpenDevice {
     /// Empty while a stream has it: calls take turns, as the device would make them anyway.
     workspace: Mutex<Option<Workspace>>,
     returned: Condvar,
+    /// The pool: buffers for states that nothing holds.
+    pub spare: Mutex<Vec<wgpu::Buffer>>,
     held_bytes: AtomicU64,
 }
 
@@ -86,6 +88,7 @@ impl OpenDevice {
             loss,
             workspace: Mutex::new(Some(Workspace::default())),
             returned: Condvar::new(),
+            spare: Mutex::default(),
             held_bytes: AtomicU64::new(0),
         })
     }
@@ -169,9 +172,9 @@ impl OpenDevice {
         self.returned.notify_one();
     }
 
-    /// The size of the workspace's buffers.
+    /// The size of the buffers that a call may reuse: the workspace's and the pool's.
     pub fn held_bytes(&self) -> u64 {
-        self.held_bytes.load(Ordering::Relaxed)
+        self.held_bytes.load(Ordering::Relaxed) + super::pool::total(&lock(&self.spare))
     }
 
     pub fn set_held_bytes(&self, bytes: u64) {
@@ -180,7 +183,9 @@ impl OpenDevice {
 
     pub fn forget_job(&self, job: u64) {
         let mut kept = lock(&self.workspace);
-        if let Some(workspace) = kept.as_mut().filter(|kept| kept.job == job && kept.bytes() > KEPT_BYTES) {
+        if let Some(workspace) =
+            kept.as_mut().filter(|kept| kept.job == job && self.held_bytes() > KEPT_BYTES)
+        {
             workspace.empty(self);
         }
     }

@@ -1,9 +1,11 @@
 //! Runs compiled kernels through wgpu. No other module imports wgpu.
 //!
-//! An [`Gpu`] opens one `OpenDevice` for the whole process, which keeps the pipelines and one `Workspace`
-//! of buffers. A call borrows that workspace for a `CommandStream`, which turns launches into short submissions.
+//! A [`Gpu`] opens one `OpenDevice` for the whole process. That keeps the pipelines, a pool of buffers for
+//! states, and one `Workspace` of all other buffers. A call borrows the workspace for a `CommandStream`, which
+//! turns launches into short submissions. States that the call keeps stay in their buffers, outside the pool.
 
 mod adapter;
+mod amplitudes;
 mod background;
 mod chunks;
 mod clock;
@@ -13,6 +15,7 @@ mod executable;
 mod faults;
 mod native;
 mod pipelines;
+mod pool;
 mod search;
 mod stream;
 #[cfg(test)]
@@ -20,13 +23,9 @@ mod tests;
 mod workspace;
 
 pub(crate) use adapter::{Gpu, Kind, adapters, is_forked};
+pub(crate) use background::spawn as in_background;
 pub(crate) use executable::GpuExecutable;
 #[cfg(test)]
 pub(crate) use faults::{Fault, test_adapter};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// What these mutexes guard stays consistent through a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::support::lock;

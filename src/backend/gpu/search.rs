@@ -1,7 +1,7 @@
 //! Draws and the likeliest states. The device sums blocks of amplitudes, the host picks among the
 //! blocks in double precision, and the device looks inside the chosen ones.
 
-use super::chunks::check_norms;
+use super::amplitudes::check_norms;
 use super::stream::CommandStream;
 use crate::backend::Rows;
 use crate::backend::wgsl::{Buffer, Chunk, MOST_LOOKUPS, decode, encode};
@@ -46,8 +46,8 @@ pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usiz
     check_norms(stream, kernel_set, &norms)?;
 
     let mut search = Search { stream, chunk, blocks, per_sample, norms };
-    let draws = chunk.ask.draws.map(|draws| search.draws(draws, first)).transpose()?.unwrap_or_default();
-    let top = (chunk.ask.top > 0).then(|| search.top()).transpose()?.unwrap_or_default();
+    let draws = chunk.reads.draws.map(|draws| search.draws(draws, first)).transpose()?.unwrap_or_default();
+    let top = (chunk.reads.top > 0).then(|| search.top()).transpose()?.unwrap_or_default();
     Ok(Found { draws, top, norms: search.norms })
 }
 
@@ -104,7 +104,7 @@ impl Search<'_, '_> {
     fn top(&mut self) -> Result<Vec<(u64, f64)>> {
         let (chunk, kernel_set) = (self.chunk, self.chunk.kernel_set);
         let (plan, bits) = (&kernel_set.plan, kernel_set.block_bits());
-        let count = chunk.ask.top.min(1 << plan.qubits);
+        let count = chunk.reads.top.min(1 << plan.qubits);
         let mut chosen = Vec::new();
         for start in (0..self.blocks.len()).step_by(self.per_sample) {
             let mut row: Vec<(u64, f64)> = (start..start + self.per_sample)
@@ -135,7 +135,9 @@ impl Search<'_, '_> {
         }
         let ranked = rows.into_iter().zip(&self.norms).flat_map(|(mut row, norm)| {
             keep_likeliest(&mut row, count);
-            row.iter_mut().for_each(|state| *state = (qubit_index(plan, state.0), state.1 / norm));
+            row.iter_mut().for_each(|state| {
+                *state = (qubit_index(plan, state.0), state.1 / plan.invariant.divisor(*norm))
+            });
             row.sort_unstable_by(likelier);
             row
         });

@@ -11,9 +11,10 @@ use super::adapter::Kind;
 use super::clock::{self, Clock};
 use super::device::OpenDevice;
 use super::pipelines::Pipeline;
+use super::pool::Lease;
 use super::workspace::Workspace;
 use crate::backend::wgsl::{Buffer, Launch, PARAMETER_BYTES, SHARED_VALUE_BYTES};
-use crate::backend::{Monitor, Span, Step};
+use crate::backend::{Monitor, Span, Step, Traffic};
 use crate::support::error::Result;
 
 /// Launches in one submission, besides its stamp. Metal loses the device at 4096 command buffers, and
@@ -50,6 +51,7 @@ pub(super) struct CommandStream<'a> {
     /// With the progress that the end of each stands for.
     in_flight: VecDeque<(wgpu::SubmissionIndex, f64)>,
     clock: Option<Clock>,
+    pub traffic: Traffic,
     /// The share of the call that is done, the share that is submitted, and the share of a unit of work.
     done: f64,
     submitted: f64,
@@ -73,6 +75,7 @@ impl<'a> CommandStream<'a> {
             unsent_bytes: 0,
             in_flight: VecDeque::new(),
             clock,
+            traffic: Traffic::default(),
             done: 0.0,
             submitted: 0.0,
             share_of_work: 0.0,
@@ -104,6 +107,16 @@ impl<'a> CommandStream<'a> {
         self.workspace.reserve(self.device, &Self::needs(sizes, read))
     }
 
+    pub fn lease(&mut self, bytes: u64, stays: bool) -> Result<Lease> {
+        self.workspace.lease(self.device, bytes, stays)
+    }
+
+    /// Says which buffers of states the next launches mean. All earlier launches must have been submitted.
+    pub fn bind<'b>(&mut self, states: impl Iterator<Item = (Buffer, &'b Lease)>) {
+        self.workspace.states.clear();
+        self.workspace.states.extend(states.map(|(role, lease)| (role, lease.buffer().clone())));
+    }
+
     /// Abandons the work so far, and frees every buffer.
     pub fn release(&mut self) {
         // A process that exits while a driver is at work can crash.
@@ -130,8 +143,7 @@ impl<'a> CommandStream<'a> {
     /// Tells a profiling monitor of a step that the host has just finished.
     pub fn record(&self, step: Step, start: Instant, bytes: u64) {
         if self.clock.is_some() {
-            let seconds = start.elapsed().as_secs_f64();
-            self.monitor.record(Span { step, start, seconds, bytes, device_clock: false });
+            self.monitor.record(Span::until_now(step, start, bytes));
         }
     }
 
@@ -153,6 +165,7 @@ impl<'a> CommandStream<'a> {
         }
         self.is_settled = false;
         self.unsent_bytes += bytes.len() as u64;
+        self.traffic.uploaded_bytes += bytes.len() as u64;
         self.device.guarded(|| self.device.queue.write_buffer(self.workspace.get(buffer), offset, bytes))
     }
 
@@ -252,6 +265,7 @@ impl<'a> CommandStream<'a> {
         drop(view);
         device.guarded(|| staging.unmap())?;
         self.is_settled = true;
+        self.traffic.downloaded_bytes += length;
         self.record(Step::ReadBack, start, length - STAMP_BYTES);
         Ok(())
     }
@@ -285,6 +299,8 @@ impl<'a> CommandStream<'a> {
             let commands = device.faults.submission(device, commands, count, !transfers.is_empty());
             device.queue.submit([commands])
         })?;
+        self.traffic.submissions += 1;
+        self.traffic.uploaded_bytes += launches.len() as u64 * PARAMETER_BYTES;
         self.workspace.stamps = self.workspace.stamps.wrapping_add(1);
         self.submitted += std::mem::take(&mut self.pending_work) as f64 * self.share_of_work;
         self.unsent_bytes = 0;
@@ -348,6 +364,7 @@ impl Drop for CommandStream<'_> {
         if !self.is_settled || self.device.is_lost() {
             self.release();
         }
+        self.workspace.states.clear();
         self.device.return_workspace(std::mem::take(&mut self.workspace));
     }
 }

@@ -6,18 +6,24 @@ use rustc_hash::FxHashMap;
 use wgpu::BufferUsages as Usages;
 
 use super::device::OpenDevice;
+use super::lock;
 use super::pipelines::Pipeline;
+use super::pool::Lease;
 use crate::backend::wgsl::{Buffer, FIRST_STORAGE_BINDING, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 use crate::support::error::Result;
 
 /// A state that is split over many buffers can bind them in very many ways.
 const MOST_BIND_GROUPS: usize = 4096;
 
+pub(super) const STORAGE: Usages = Usages::STORAGE.union(Usages::COPY_SRC).union(Usages::COPY_DST);
+
 #[derive(Default)]
 pub(super) struct Workspace {
     buffers: FxHashMap<Buffer, wgpu::Buffer>,
+    /// The buffers of states, which it binds during one chunk and does not own.
+    pub states: FxHashMap<Buffer, wgpu::Buffer>,
     /// By the signature of a pipeline's layout, then by the storage buffers.
-    bind_groups: FxHashMap<u32, FxHashMap<Vec<Buffer>, wgpu::BindGroup>>,
+    bind_groups: FxHashMap<u32, FxHashMap<Vec<wgpu::Buffer>, wgpu::BindGroup>>,
     /// What [`Buffer::Stamps`] holds once every submission has ended.
     pub stamps: u32,
     /// The job that used it last.
@@ -29,17 +35,22 @@ fn usage(buffer: Buffer) -> Usages {
         Buffer::Parameters | Buffer::SharedValues => Usages::UNIFORM | Usages::COPY_DST,
         Buffer::Staging => Usages::MAP_READ | Usages::COPY_DST,
         Buffer::Timestamps => Usages::QUERY_RESOLVE | Usages::COPY_SRC,
-        _ => Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST,
+        _ => STORAGE,
     }
 }
 
 impl Workspace {
-    pub fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.buffers.values().map(wgpu::Buffer::size).sum()
     }
 
     pub fn get(&self, buffer: Buffer) -> &wgpu::Buffer {
-        &self.buffers[&buffer]
+        self.states.get(&buffer).unwrap_or_else(|| &self.buffers[&buffer])
+    }
+
+    /// A buffer for states from the device's pool.
+    pub fn lease(&mut self, device: &'static OpenDevice, bytes: u64, stays: bool) -> Result<Lease> {
+        Lease::new(device, bytes, stays, || self.bind_groups.clear())
     }
 
     /// How many bytes it would have to allocate to have these buffers.
@@ -64,12 +75,13 @@ impl Workspace {
         Ok(())
     }
 
-    /// Gives all its memory back.
+    /// Gives all its memory back, and that of the pool.
     pub fn empty(&mut self, device: &OpenDevice) {
         let old = std::mem::replace(self, Self { job: self.job, ..Self::default() });
         // A device that fails here has freed them already.
         drop(device.guarded(|| {
             old.buffers.values().for_each(wgpu::Buffer::destroy);
+            lock(&device.spare).drain(..).for_each(|spare| spare.destroy());
             drop(old);
             device.raw.poll(wgpu::PollType::Poll)
         }));
@@ -83,27 +95,25 @@ impl Workspace {
         pipeline: &Pipeline,
         storage: &[Buffer],
     ) -> &wgpu::BindGroup {
+        let storage: Vec<wgpu::Buffer> = storage.iter().map(|buffer| self.get(*buffer).clone()).collect();
         let groups = self.bind_groups.entry(pipeline.signature).or_default();
-        if !groups.contains_key(storage) {
+        if !groups.contains_key(&storage) {
             if groups.len() >= MOST_BIND_GROUPS {
                 groups.clear();
             }
-            let entry = |(binding, (buffer, bytes)): (u32, (Buffer, u64))| {
-                let range = wgpu::BufferBinding {
-                    buffer: &self.buffers[&buffer],
-                    offset: 0,
-                    size: NonZeroU64::new(bytes),
-                };
-                wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
-            };
             let uniforms: [_; FIRST_STORAGE_BINDING as usize] =
                 [(Buffer::Parameters, PARAMETER_BYTES), (Buffer::SharedValues, SHARED_VALUE_BYTES)];
-            let buffers = uniforms.into_iter().chain(storage.iter().map(|&buffer| (buffer, 0)));
+            let uniforms = uniforms.map(|(buffer, bytes)| (&self.buffers[&buffer], bytes));
+            let entry = |(binding, (buffer, bytes))| {
+                let range = wgpu::BufferBinding { buffer, offset: 0, size: NonZeroU64::new(bytes) };
+                wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
+            };
+            let buffers = uniforms.into_iter().chain(storage.iter().map(|buffer| (buffer, 0)));
             let entries: Vec<_> = (0..).zip(buffers).map(entry).collect();
             let descriptor =
                 wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
-            groups.insert(storage.to_vec(), device.raw.create_bind_group(&descriptor));
+            groups.insert(storage.clone(), device.raw.create_bind_group(&descriptor));
         }
-        &groups[storage]
+        &groups[&storage]
     }
 }

@@ -39,11 +39,12 @@ impl Chunk<'_> {
     pub fn upload(
         &self,
         call: &Call<'_>,
+        initial: Option<Rows<'_, C64>>,
         first: usize,
         mut write: impl FnMut(Buffer, u64, &[u8]) -> Result<()>,
     ) -> Result<()> {
         let (kernel_set, precision) = (self.kernel_set, self.kernel_set.precision());
-        let Call { columns, initial, .. } = *call;
+        let columns = call.columns;
         let evaluate = |value: &Coefficient, sample: usize| {
             parts(
                 value
@@ -73,8 +74,10 @@ impl Chunk<'_> {
         }
 
         let (bits, shards) = kernel_set.initial_shards();
+        let shards = shards.filter(|_| initial.is_some());
+        let initial = initial.unwrap_or(Rows::NONE);
         let initial = if initial.width == 0 { Rows { data: &[C64::ONE][..], width: 1 } } else { initial };
-        let (start, rows) = if self.shares_initial { (0, 1) } else { (first * initial.width, self.samples) };
+        let (start, rows) = if initial.is_shared() { (0, 1) } else { (first * initial.width, self.samples) };
         for shard in shards {
             // Rows lie side by side, and a row of several shards is the only one of its chunk.
             let amplitudes = &initial.data[start + ((shard as usize) << bits)..];
@@ -89,7 +92,7 @@ impl Chunk<'_> {
             }
         }
 
-        let Some(cotangent) = self.ask.cotangent.filter(|_| self.differentiates()) else { return Ok(()) };
+        let Some(cotangent) = self.reads.cotangent.filter(|_| self.differentiates()) else { return Ok(()) };
         let weights = self.range(first).flat_map(|sample| {
             let terms =
                 kernel_set.terms.iter().map(move |&(place, sign)| sign * cotangent.row(sample)[place]);
@@ -131,7 +134,8 @@ impl Chunk<'_> {
             sums.extend(row(Buffer::Sums, sample));
             let (norm, (terms, gradients)) = (sums[0], sums[1..].split_at(kernel_set.terms.len()));
             norms.push(norm);
-            if self.ask.readout {
+            let norm = plan.invariant.divisor(norm);
+            if self.reads.readout {
                 let readout = grow(&mut answer.readout, plan.readout.width());
                 for (&(place, sign), sum) in kernel_set.terms.iter().zip(terms) {
                     readout[place] = sign * sum / norm;
@@ -146,7 +150,7 @@ impl Chunk<'_> {
                     }
                 }
             }
-            if self.ask.cotangent.is_some() {
+            if self.reads.cotangent.is_some() {
                 for (&(angle, factor), sum) in kernel_set.gradients.iter().zip(gradients) {
                     angles[angle as usize] = factor * sum / norm;
                 }

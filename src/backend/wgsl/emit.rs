@@ -7,12 +7,13 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use serde_json::{Value as Json, json};
 
 use super::kernel::{FIRST_STORAGE_BINDING, Kernel};
-use super::kernel_set::{KernelSet, Layout};
+use super::kernel_set::KernelSet;
 use super::launch::Launch;
 use super::limits::{Limits, Settings};
-use super::script::Chunk;
-use crate::backend::{Ask, Rows};
-use crate::ir::job::{Job, Precision};
+use super::script::{Chunk, Origin};
+use crate::backend::{Reads, Rows};
+use crate::ir::job::Precision;
+use crate::ir::plan::Plan;
 use crate::support::error::{Error, Result};
 
 /// A language that kernels can be written in.
@@ -41,7 +42,7 @@ pub struct EmittedFile {
 
 /// A file for each kernel that runs one sample, then `manifest.json`. A job with no readout is sampled.
 pub(crate) fn emit(
-    job: &Job,
+    plan: &Arc<Plan>,
     limits: &Limits,
     settings: &Settings,
     language: ShaderLanguage,
@@ -49,12 +50,12 @@ pub(crate) fn emit(
     if language == ShaderLanguage::Msl && settings.precision == Precision::F64 {
         return Err(Error::Value("Metal has no f64; emit MSL in f32".to_owned()));
     }
-    let kernel_set = KernelSet::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
-    let readout = job.readout.width() > 0;
+    let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
+    let readout = plan.readout.width() > 0;
     let draws = (!readout).then_some(Rows { data: &[0.0], width: 1 });
-    let ask =
-        Ask { readout, cotangent: job.wants_gradients().then_some(Rows::NONE), draws, ..Ask::default() };
-    let chunk = Chunk { kernel_set: &kernel_set, samples: 1, ask, shares_initial: true };
+    let reads =
+        Reads { readout, cotangent: plan.first_backward_pass.map(|_| Rows::NONE), draws, ..Reads::default() };
+    let chunk = Chunk { kernel_set: &kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
     let launches = [chunk.forward(), chunk.lookups(), chunk.backward()].concat();
 
     let (mut kernels, mut files, mut dispatches) =
@@ -75,7 +76,7 @@ pub(crate) fn emit(
     );
     let manifest = json!({
         "schema": 1,
-        "qubits": job.qubits,
+        "qubits": plan.qubits,
         "precision": if settings.precision == Precision::F32 { "f32" } else { "f64" },
         "passes": kernel_set.plan.passes.len(),
         "buffers": buffers.collect::<Json>(),

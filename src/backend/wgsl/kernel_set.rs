@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::bitwise::mask_of;
 use super::kernel::Kernel;
 use super::launch::{Buffer, Cost, Launch};
 use super::limits::{FIXED_STAGE, Geometry, Limits, Settings};
@@ -17,28 +16,14 @@ use super::tools::Tools;
 use super::values::{Coefficients, ValueRange};
 use super::{generated, plain};
 use crate::backend::Step;
-use crate::compile::schedule;
-use crate::ir::job::{Condition, Job, ObservableTerm};
+
+use crate::ir::job::ObservableTerm;
 use crate::ir::plan::{AngleId, Plan};
-use crate::support::bits::move_bits;
-use crate::support::error::Result;
+
+use crate::support::error::{Error, Result};
 
 /// Marginals of up to this many qubits become projectors, which share their sweep with the other terms.
 const PROJECTED_QUBITS: usize = 4;
-
-/// A plan, with the sizes that it was made for.
-#[derive(Debug, Clone)]
-pub(crate) struct Layout {
-    pub plan: Arc<Plan>,
-    pub(super) geometry: Geometry,
-}
-
-impl Layout {
-    pub fn new(job: &Job, limits: &Limits, settings: &Settings) -> Result<Self> {
-        let geometry = Geometry::new(job, limits, settings)?;
-        Ok(Self { plan: Arc::new(schedule::plan(job, &geometry.target)?), geometry })
-    }
-}
 
 /// A pass in one direction.
 #[derive(Debug)]
@@ -72,8 +57,11 @@ pub(crate) struct KernelSet {
 
 impl KernelSet {
     /// `varying` says of each column whether it may differ between samples.
-    pub fn new(layout: &Layout, varying: Vec<bool>) -> Self {
-        let Layout { plan, geometry } = layout;
+    pub fn new(plan: &Arc<Plan>, limits: &Limits, settings: &Settings, varying: Vec<bool>) -> Result<Self> {
+        let geometry = &Geometry::new(plan.qubits, plan.first_backward_pass.is_some(), limits, settings)?;
+        if geometry.target != plan.target {
+            return Err(Error::Internal("a GPU was handed a plan that was made for other sizes".to_owned()));
+        }
         let values = Coefficients::new(varying, geometry.precision);
         // No table entry may be at 0, which stands for none.
         let mut builder =
@@ -102,7 +90,7 @@ impl KernelSet {
         let backward =
             (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev().map(undo).collect();
 
-        Self {
+        Ok(Self {
             plan: plan.clone(),
             geometry: *geometry,
             table: builder.table,
@@ -120,7 +108,7 @@ impl KernelSet {
                 .map(|&number| (places[number - 1], measurement::sign(&terms[number])))
                 .collect(),
             gradients,
-        }
+        })
     }
 
     /// For each column, whether it may differ between the samples of a call.
@@ -143,13 +131,7 @@ fn readout(plan: &Plan, geometry: &Geometry) -> (Vec<ObservableTerm>, Vec<usize>
         let positions: Vec<u8> = positions.iter().map(|&position| position as u8).collect();
         let outcomes = 1 << positions.len();
         if positions.len() <= PROJECTED_QUBITS {
-            let projector =
-                |outcome| Condition { mask: mask_of(&positions), value: move_bits(outcome, &positions) };
-            terms.extend((0..outcomes as u64).map(|outcome| ObservableTerm {
-                projector: projector(outcome),
-                x: 0,
-                z: 0,
-            }));
+            terms.extend(ObservableTerm::projectors(&positions));
             places.extend(at..at + outcomes);
         } else {
             marginals.push(Marginal::new(marginals.len(), at, &positions, geometry));

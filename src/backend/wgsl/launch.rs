@@ -21,6 +21,11 @@ pub(crate) enum Buffer {
     Lambda(u32),
     /// A shard of the initial amplitudes, and at the end of their gradient.
     Initial(u32),
+    /// A buffer of older states that the call selects rows from.
+    Source(u32),
+    /// Where a selection reads and writes, and what it multiplies by.
+    Addresses,
+    Factors,
     /// A marginal's number, and a piece of its probabilities.
     Marginal(u32, u32),
     /// The cotangent of such a piece.

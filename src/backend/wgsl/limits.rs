@@ -1,6 +1,6 @@
 //! What a GPU can hold, and the tiles that follow from it.
 
-use crate::ir::job::{Job, Precision};
+use crate::ir::job::Precision;
 use crate::ir::plan::Target;
 use crate::support::error::{Error, Result};
 
@@ -76,7 +76,7 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(job: &Job, limits: &Limits, settings: &Settings) -> Result<Self> {
+    pub fn new(qubits: usize, gradients: bool, limits: &Limits, settings: &Settings) -> Result<Self> {
         if limits.storage_buffers < Limits::WEBGPU.storage_buffers {
             let found = limits.storage_buffers;
             return Err(Error::Device(format!(
@@ -86,21 +86,18 @@ impl Geometry {
         let amplitude = settings.precision.amplitude_bytes() as u64;
         let fitting = |bytes: u64| (bytes / amplitude).max(1).ilog2() as usize;
         let generated = settings.tier == Tier::Generated && settings.optimize;
-        let gradients = job.wants_gradients();
 
         let buffer_bytes =
             settings.max_buffer.map_or(limits.binding_bytes, |max| max.min(limits.binding_bytes));
         // Two more bits of a 32-bit address select the binding.
         let buffer = fitting(buffer_bytes).min(30);
-        let least_buffer = job.qubits.saturating_sub(MOST_BUFFERS.ilog2() as usize).max(FIXED_STAGE);
-        if job.qubits > MOST_QUBITS {
-            let qubits = job.qubits;
+        let least_buffer = qubits.saturating_sub(MOST_BUFFERS.ilog2() as usize).max(FIXED_STAGE);
+        if qubits > MOST_QUBITS {
             return Err(Error::Device(format!("a GPU state has at most {MOST_QUBITS} qubits, not {qubits}")));
         }
         if buffer < least_buffer {
             return Err(Error::Value(format!(
-                "a state of {} qubits needs GPU buffers of at least {} bytes, but the largest allowed is {buffer_bytes}",
-                job.qubits,
+                "a state of {qubits} qubits needs GPU buffers of at least {} bytes, but the largest allowed is {buffer_bytes}",
                 amplitude << least_buffer
             )));
         }
@@ -109,7 +106,7 @@ impl Geometry {
         let threads = limits.invocations.max(1).ilog2() as usize;
         // Sixteen amplitudes to a thread leave no registers for a second state or for double precision.
         let roomy = generated && !gradients && settings.precision == Precision::F32;
-        let stage = if roomy && job.qubits.min(buffer) > FIXED_STAGE { 4 } else { FIXED_STAGE };
+        let stage = if roomy && qubits.min(buffer) > FIXED_STAGE { 4 } else { FIXED_STAGE };
         if shared <= stage {
             return Err(Error::Value(format!(
                 "{} bytes of workgroup memory hold no tile",
@@ -139,7 +136,7 @@ impl Geometry {
             target,
             precision: settings.precision,
             generated,
-            width: job.qubits.max(FIXED_STAGE),
+            width: qubits.max(FIXED_STAGE),
             double_tile,
             full_workgroup: (FULL_WORKGROUP.ilog2() as usize).min(threads).min(shared - 1 - stage),
             submission_work: limits.submission_work,

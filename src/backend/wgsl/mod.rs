@@ -16,6 +16,7 @@ mod marginal;
 mod measurement;
 mod ops;
 mod plain;
+mod prologue;
 mod registers;
 mod script;
 mod table;
@@ -32,27 +33,29 @@ use std::sync::Arc;
 pub use emit::{EmittedFile, ShaderLanguage};
 pub(crate) use emit::{emit, validate};
 pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
-pub(crate) use kernel_set::{KernelSet, Layout};
+pub(crate) use kernel_set::KernelSet;
 pub(crate) use launch::{Buffer, Launch};
 pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};
-pub(crate) use script::{Chunk, MOST_LOOKUPS};
+pub(crate) use prologue::{Prologue, SourceBuffers};
+pub(crate) use script::{Chunk, MOST_LOOKUPS, Origin};
 pub(crate) use tools::{copy, stamp};
 pub(crate) use values::{decode, encode};
 
 use crate::ir::job::Job;
-use crate::ir::plan::Plan;
+use crate::ir::plan::{Plan, Target};
 use crate::support::error::Result;
 
-/// The plan that a GPU with these limits runs.
-pub(crate) fn plan(job: &Job, limits: &Limits, settings: &Settings) -> Result<Plan> {
-    Ok(Arc::unwrap_or_clone(Layout::new(job, limits, settings)?.plan))
+/// What the plan of this job should be made for, on a GPU with these limits.
+pub(crate) fn target(job: &Job, limits: &Limits, settings: &Settings) -> Result<Target> {
+    Ok(limits::Geometry::new(job.qubits, job.wants_gradients(), limits, settings)?.target)
 }
 
-/// The sweeps over the state besides the plan's passes. A job with no readout is sampled.
-pub(crate) fn readout_sweeps(job: &Job, limits: &Limits, settings: &Settings) -> Result<usize> {
-    if job.readout.width() == 0 {
+/// The sweeps over the state besides the plan's passes. A plan with no readout is sampled.
+pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Settings) -> Result<usize> {
+    if plan.readout.width() == 0 {
         return Ok(1);
     }
-    let kernel_set = KernelSet::new(&Layout::new(job, limits, settings)?, vec![false; job.columns.len()]);
-    Ok((kernel_set.expect.len() + kernel_set.marginals.len()) << u32::from(job.wants_gradients()))
+    let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
+    Ok((kernel_set.expect.len() + kernel_set.marginals.len())
+        << u32::from(plan.first_backward_pass.is_some()))
 }

@@ -6,7 +6,7 @@ use super::kernel::SHARED_VALUE_BYTES;
 use super::kernel_set::{KernelSet, Routine};
 use super::launch::{Buffer, Cost, Launch};
 use super::tiled::Tiled;
-use crate::backend::{Ask, Step};
+use crate::backend::{Reads, Step};
 use crate::ir::job::Precision;
 use crate::support::bits::low_bits;
 
@@ -18,9 +18,19 @@ pub(crate) const MOST_LOOKUPS: usize = 1 << 20;
 pub(crate) struct Chunk<'a> {
     pub kernel_set: &'a KernelSet,
     pub samples: u64,
-    pub ask: Ask<'a>,
-    /// Whether all samples start from the same initial amplitudes.
-    pub shares_initial: bool,
+    pub reads: Reads<'a>,
+    pub origin: Origin,
+}
+
+/// How a chunk's states come into [`Buffer::Psi`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// From the host's initial amplitudes, which all samples may share.
+    Host { shared: bool },
+    /// A prologue selects them. Final ones need no passes.
+    Selected { is_final: bool },
+    /// They are there already.
+    InPlace { is_final: bool },
 }
 
 impl KernelSet {
@@ -70,15 +80,20 @@ impl KernelSet {
 
 impl Chunk<'_> {
     pub fn differentiates(&self) -> bool {
-        self.ask.cotangent.is_some() && self.kernel_set.plan.first_backward_pass.is_some()
+        self.reads.cotangent.is_some() && self.kernel_set.plan.first_backward_pass.is_some()
     }
 
     pub fn sums_terms(&self) -> bool {
-        self.ask.readout || self.ask.cotangent.is_some()
+        // Every call finds the norm, and only a search and the host's copy of a state give it without these sums.
+        self.reads.readout || self.reads.cotangent.is_some() || !(self.searches() || self.reads.state)
+    }
+
+    pub fn is_final(&self) -> bool {
+        matches!(self.origin, Origin::Selected { is_final: true } | Origin::InPlace { is_final: true })
     }
 
     pub fn searches(&self) -> bool {
-        self.ask.draws.is_some() || self.ask.top > 0
+        self.reads.draws.is_some() || self.reads.top > 0
     }
 
     pub fn returns_initial(&self) -> bool {
@@ -98,11 +113,19 @@ impl Chunk<'_> {
         let shard = (amplitude * samples) << kernel_set.shard_bits();
         sizes.extend(kernel_set.shards().map(|number| (Buffer::Psi(number), shard)));
         let (initial_bits, initial_shards) = kernel_set.initial_shards();
-        let initial_rows = if self.shares_initial && !self.returns_initial() { 1 } else { samples };
-        sizes.extend(
-            initial_shards
-                .map(|number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits)),
-        );
+        let initial_rows = match self.origin {
+            _ if self.returns_initial() => samples,
+            Origin::Host { shared } => {
+                if shared {
+                    1
+                } else {
+                    samples
+                }
+            }
+            Origin::Selected { .. } | Origin::InPlace { .. } => 0,
+        };
+        let initial = |number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits);
+        sizes.extend(initial_shards.filter(|_| initial_rows > 0).map(initial));
 
         if self.sums_terms() {
             let tiled = kernel_set.expect.iter().chain(&kernel_set.backward);
@@ -112,7 +135,7 @@ impl Chunk<'_> {
             sizes.push((Buffer::Partials, real * partials.fold(1, u64::max)));
             sizes.push((Buffer::Sums, real * samples * count(kernel_set.sums_stride())));
         }
-        if self.ask.readout {
+        if self.reads.readout {
             sizes.extend(self.marginal_pieces(Buffer::Marginal));
         }
         if self.differentiates() {
@@ -122,8 +145,8 @@ impl Chunk<'_> {
         }
         if self.searches() {
             let blocks = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
-            let draws = self.ask.draws.map_or(0, |draws| count(draws.width));
-            let likely = count(self.ask.top).min(blocks) << kernel_set.block_bits();
+            let draws = self.reads.draws.map_or(0, |draws| count(draws.width));
+            let likely = count(self.reads.top).min(blocks) << kernel_set.block_bits();
             let lookups = (samples * draws.max(likely)).clamp(1, MOST_LOOKUPS as u64);
             sizes.push((Buffer::Blocks, amplitude * samples * blocks));
             sizes.extend([
@@ -145,10 +168,14 @@ impl Chunk<'_> {
     /// The buffers that must hold zeros before [`Self::forward`].
     pub fn cleared(&self) -> Vec<(Buffer, u64)> {
         let plan = &self.kernel_set.plan;
-        let starts_whole = plan.passes[0].live_before > plan.initial;
+        let clears_states = match self.origin {
+            Origin::Host { .. } => plan.passes[0].live_before > plan.initial,
+            Origin::Selected { .. } => true,
+            Origin::InPlace { .. } => false,
+        };
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
-            Buffer::Psi(_) => starts_whole,
+            Buffer::Psi(_) => clears_states,
             other => matches!(other, Buffer::Sums | Buffer::Marginal(..)),
         });
         buffers
@@ -158,8 +185,9 @@ impl Chunk<'_> {
     pub fn forward(&self) -> Vec<Launch> {
         let (kernel_set, samples) = (self.kernel_set, self.samples);
         let KernelSet { geometry, tools, .. } = kernel_set;
-        let mut launches = self.copy_initial(true);
-        for routine in &kernel_set.forward {
+        let mut launches =
+            if matches!(self.origin, Origin::Host { .. }) { self.copy_initial(true) } else { Vec::new() };
+        for routine in kernel_set.forward.iter().filter(|_| !self.is_final()) {
             launches.extend(match routine {
                 Routine::Tiled(tiled) => self.pass(tiled),
                 Routine::Plain(launch, amplitudes) => {
@@ -172,7 +200,7 @@ impl Chunk<'_> {
                 }
             });
         }
-        if self.ask.readout {
+        if self.reads.readout {
             launches
                 .extend(kernel_set.expect.iter().flat_map(|measurement_group| self.tiled(measurement_group)));
             for marginal in &kernel_set.marginals {
@@ -212,8 +240,8 @@ impl Chunk<'_> {
 
     /// One launch of each kernel that a search may need after [`Self::forward`].
     pub fn lookups(&self) -> Vec<Launch> {
-        let picks = self.ask.draws.map(|_| self.pick(&[0]));
-        picks.into_iter().chain((self.ask.top > 0).then(|| self.gather(&[0]))).flatten().collect()
+        let picks = self.reads.draws.map(|_| self.pick(&[0]));
+        picks.into_iter().chain((self.reads.top > 0).then(|| self.gather(&[0]))).flatten().collect()
     }
 
     /// Finishes the draws in [`Buffer::Rests`]. `blocks` rise, and count through the whole chunk.
@@ -281,7 +309,7 @@ impl Chunk<'_> {
         let ((bits, shards), state) = (kernel_set.initial_shards(), 1u64 << kernel_set.shard_bits());
         let launches = shards.flat_map(|shard| {
             let (original, copy, step) = if inward {
-                let stride = u64::from(!self.shares_initial) << bits;
+                let stride = u64::from(self.origin == Origin::Host { shared: false }) << bits;
                 ((Buffer::Initial(shard), stride), (Buffer::Psi(shard), state), Step::Upload)
             } else {
                 ((Buffer::Lambda(shard), state), (Buffer::Initial(shard), 1 << bits), Step::ReadBack)

@@ -33,6 +33,8 @@ pub(super) struct Tools {
     pub gather: Arc<Kernel>,
     pub marginal: Arc<Kernel>,
     pub weigh: Arc<Kernel>,
+    pub select: Arc<Kernel>,
+    pub project: Arc<Kernel>,
 }
 
 impl Tools {
@@ -66,6 +68,20 @@ impl Tools {
                 .reads("weights", "real")
                 .code(shader!("bits"))
                 .code(shader!("weigh"))
+                .finish(),
+            select: item_kernel("select", precision)
+                .parameters(&["pieces_at", "steps_at", "steps", "adds"])
+                .reads("originals", "complex")
+                .writes("psi", "complex")
+                .reads("addresses", "vec2<u32>")
+                .reads("factors", "complex")
+                .code(shader!("select"))
+                .finish(),
+            project: item_kernel("project", precision)
+                .parameters(&["mask", "expected"])
+                .writes("psi", "complex")
+                .reads("factors", "complex")
+                .code(shader!("project"))
                 .finish(),
         }
     }

@@ -1,29 +1,32 @@
-//! A dynamic circuit as a flat list of operations with jumps, so that branches can meet again at an index.
+//! A dynamic circuit as a flat list of statements with jumps, so that branches can meet again at an index.
 
 mod liveness;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use self::liveness::without_unused_measurements;
-use crate::compile::reduce::{renumber, shows_registers};
+use crate::compile::reduce::{Tail, renumber, shows_registers};
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
-use crate::ir::job::{Job, Readout};
-use crate::runtime::devices::{CompiledJob, lock};
+use crate::ir::job::Job;
+
 use crate::support::bits::BitSet;
+
+/// How many statements are searched for the measurements to come.
+const LOOKAHEAD: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct DynamicCode {
-    pub ops: Vec<Statement>,
+    pub statements: Vec<Statement>,
     /// The `prepare`s, as indices of the circuit's body. Their qubits are fresh, so they can all act first.
     pub prepares: Vec<usize>,
     pub prepared: Vec<Qubit>,
     /// The bits of a shot, least significant first.
     pub shown: Vec<Bit>,
-    /// Whether the last operation may take in more gates: no jump leads past it.
+    /// Whether the last statement may take in more gates: no jump leads past it.
     open: bool,
 }
 
@@ -58,16 +61,8 @@ pub(crate) enum Statement {
 pub(crate) struct Segment {
     pub gates: Vec<Gate>,
     pub touched: BitSet,
-    jobs: Mutex<FxHashMap<Start, Arc<SegmentJob>>>,
-}
-
-/// The qubits in a state, and whether their amplitudes are given.
-type Start = (Vec<Qubit>, bool);
-
-pub(crate) struct SegmentJob {
-    pub compiled: CompiledJob,
-    /// The expression node behind each column.
-    pub nodes: Vec<u32>,
+    /// What the gates do to qubits that are outside the state, if they can stay outside it.
+    pub permutation: Option<Tail>,
 }
 
 impl DynamicCode {
@@ -77,7 +72,7 @@ impl DynamicCode {
             code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
         } else {
             code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
-            code.ops.extend(
+            code.statements.extend(
                 (0..).zip(&code.shown).map(|(qubit, bit)| Statement::Measure { qubit, bit: Some(*bit) }),
             );
         }
@@ -92,11 +87,23 @@ impl DynamicCode {
     /// The job of each run of gates, on the qubits that it touches.
     pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
         let mut initial = !self.prepares.is_empty();
-        self.ops.iter().filter_map(move |op| {
+        self.statements.iter().filter_map(move |op| {
             let Statement::Gates(segment) = op else { return None };
             let qubits: Vec<Qubit> = segment.touched.ones().collect();
-            let job = segment.job(&qubits, std::mem::replace(&mut initial, true)).compiled.job().clone();
-            Some((qubits, job))
+            let prepared = if std::mem::replace(&mut initial, true) { qubits.len() } else { 0 };
+            Some((qubits.clone(), Arc::new(Job { initial: prepared, ..segment.job(&qubits).0 })))
+        })
+    }
+
+    /// The qubits that are likely to be measured from statement `at` on, before any gates mix amplitudes again.
+    pub fn measured_from(&self, at: usize) -> impl Iterator<Item = Qubit> {
+        let mixes =
+            |statement: &Statement| matches!(statement, Statement::Gates(Segment { permutation: None, .. }));
+        let ahead =
+            self.statements[at..].iter().take(LOOKAHEAD).take_while(move |statement| !mixes(statement));
+        ahead.filter_map(|statement| match statement {
+            Statement::Measure { qubit, .. } => Some(*qubit),
+            _ => None,
         })
     }
 
@@ -109,6 +116,11 @@ impl DynamicCode {
             }
         }
         body.iter().for_each(|instruction| code.add(instruction));
+        for statement in &mut code.statements {
+            if let Statement::Gates(segment) = statement {
+                segment.permutation = Tail::of(&segment.gates);
+            }
+        }
         code
     }
 
@@ -117,11 +129,13 @@ impl DynamicCode {
             Instruction::Gate(gate) => self.add_gate(gate),
             Instruction::Prepare(_) => {}
             Instruction::Measure { qubit, bit } => {
-                self.ops.push(Statement::Measure { qubit: *qubit, bit: Some(*bit) })
+                self.statements.push(Statement::Measure { qubit: *qubit, bit: Some(*bit) })
             }
-            Instruction::Reset { qubit } => self.ops.push(Statement::Measure { qubit: *qubit, bit: None }),
+            Instruction::Reset { qubit } => {
+                self.statements.push(Statement::Measure { qubit: *qubit, bit: None })
+            }
             Instruction::Assign { bits, value } => {
-                self.ops.push(Statement::Assign { bits: bits.clone(), value: value.clone() })
+                self.statements.push(Statement::Assign { bits: bits.clone(), value: value.clone() })
             }
             Instruction::If { condition, then, otherwise } => {
                 let mut jump =
@@ -131,17 +145,17 @@ impl DynamicCode {
                     self.aim(jump, past_then + 1);
                     jump = past_then;
                 }
-                self.aim(jump, self.ops.len());
+                self.aim(jump, self.statements.len());
             }
             Instruction::While { condition, body } if !can_change(condition, body) => {
                 let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
-                self.ops.push(Statement::Endless);
-                self.aim(head, self.ops.len());
+                self.statements.push(Statement::Endless);
+                self.aim(head, self.statements.len());
             }
             Instruction::While { condition, body } => {
                 let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, body);
-                self.ops.push(Statement::Repeat { to: head });
-                self.aim(head, self.ops.len());
+                self.statements.push(Statement::Repeat { to: head });
+                self.aim(head, self.statements.len());
             }
         }
     }
@@ -151,11 +165,11 @@ impl DynamicCode {
         if gate.qubits().next().is_none() {
             return;
         }
-        if !(self.open && matches!(self.ops.last(), Some(Statement::Gates(_)))) {
-            self.ops.push(Statement::Gates(Segment::default()));
+        if !(self.open && matches!(self.statements.last(), Some(Statement::Gates(_)))) {
+            self.statements.push(Statement::Gates(Segment::default()));
             self.open = true;
         }
-        if let Some(Statement::Gates(segment)) = self.ops.last_mut() {
+        if let Some(Statement::Gates(segment)) = self.statements.last_mut() {
             gate.qubits().for_each(|qubit| segment.touched.set(qubit, true));
             segment.gates.push(gate.clone());
         }
@@ -163,39 +177,26 @@ impl DynamicCode {
 
     /// Adds a jump that is still to be aimed and the instructions that it skips, and returns its index.
     fn block(&mut self, jump: Statement, body: &[Instruction]) -> usize {
-        let index = self.ops.len();
-        self.ops.push(jump);
+        let index = self.statements.len();
+        self.statements.push(jump);
         body.iter().for_each(|instruction| self.add(instruction));
         self.open = false;
         index
     }
 
     fn aim(&mut self, jump: usize, target: usize) {
-        if let Statement::JumpUnless { to, .. } | Statement::Jump { to } = &mut self.ops[jump] {
+        if let Statement::JumpUnless { to, .. } | Statement::Jump { to } = &mut self.statements[jump] {
             *to = target;
         }
     }
 }
 
 impl Segment {
-    /// The job on these rising qubits, which include the touched ones.
-    pub fn job(&self, qubits: &[Qubit], initial: bool) -> Arc<SegmentJob> {
-        let key = (qubits.to_vec(), initial);
-        if let Some(job) = lock(&self.jobs).get(&key) {
-            return job.clone();
-        }
-        let (gates, nodes) =
-            renumber(self.gates.iter(), |qubit| qubits.partition_point(|own| *own < qubit) as Qubit);
-        let job = Job {
-            qubits: qubits.len(),
-            initial: if initial { qubits.len() } else { 0 },
-            gates,
-            columns: vec![false; nodes.len()],
-            initial_gradient: false,
-            readout: Readout::default(),
-        };
-        let job = Arc::new(SegmentJob { compiled: CompiledJob::new(Arc::new(job)), nodes });
-        lock(&self.jobs).entry(key).or_insert(job).clone()
+    /// Its gates as a job on these qubits, which include the touched ones, and the node behind each column.
+    pub fn job(&self, qubits: &[Qubit]) -> (Job, Vec<u32>) {
+        let local: FxHashMap<Qubit, Qubit> = qubits.iter().copied().zip(0..).collect();
+        let (gates, nodes) = renumber(self.gates.iter(), |qubit| local[&qubit]);
+        (Job { qubits: qubits.len(), gates, columns: vec![false; nodes.len()], ..Job::default() }, nodes)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Factor;
-use crate::ir::job::{Job, ObservableTerm, Readout};
+use crate::ir::job::{Invariant, Job, ObservableTerm, Readout};
 
 /// A job, and the places in the circuit that it stands for.
 #[derive(Debug)]
@@ -75,6 +75,7 @@ impl Parts {
             initial_gradient: differentiable
                 && prepares().any(|(_, p)| p.real.iter().chain(&p.imaginary).any(moves)),
             readout,
+            invariant: Invariant::Norm,
         };
         let slots = builder.reserve(job.readout.width());
         let first = slots.start;
@@ -173,7 +174,8 @@ fn fingerprint(job: &Job) -> u64 {
 }
 
 fn same(a: &Job, b: &Job) -> bool {
-    let Job { qubits, initial, gates, columns, initial_gradient, readout: Readout { terms, marginals } } = a;
-    (*qubits, *initial, *initial_gradient, columns) == (b.qubits, b.initial, b.initial_gradient, &b.columns)
-        && (terms, marginals, gates) == (&b.readout.terms, &b.readout.marginals, &b.gates)
+    let Job { qubits, initial, gates, columns, initial_gradient, readout, invariant } = a;
+    (*qubits, *initial, *initial_gradient, *invariant)
+        == (b.qubits, b.initial, b.initial_gradient, b.invariant)
+        && (columns, readout, gates) == (&b.columns, &b.readout, &b.gates)
 }

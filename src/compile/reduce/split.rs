@@ -6,14 +6,8 @@ use super::cone::{Query, Reach, Wires};
 use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::Factor;
+use crate::support::cost;
 
-// Costs count one gate on one amplitude, about a fifth of a nanosecond on a CPU.
-/// One more call to a back end, shared by a small batch.
-const CALL_COST: f64 = 256.0;
-/// Drawing a shot of one more piece and pairing it with the others.
-const SHOT_COST: f64 = 50.0;
-/// A sweep that reads all Pauli strings with the same X and Y places, per amplitude.
-const SWEEP_COST: f64 = 4.0;
 /// Below this many qubits, separate light cones cannot repay their calls.
 const FEWEST_QUBITS_FOR_CONES: usize = 7;
 /// How many of the latest groups are searched for a cone that contains another.
@@ -97,7 +91,7 @@ impl Split {
 
     pub fn cost(&self, shots: f64) -> f64 {
         let sampled = self.pieces.iter().filter(|piece| piece.sampled).count();
-        let pairing = if sampled > 1 { sampled as f64 * shots * SHOT_COST } else { 0.0 };
+        let pairing = if sampled > 1 { sampled as f64 * shots * cost::SHOT } else { 0.0 };
         pairing + self.pieces.iter().map(Piece::cost).sum::<f64>()
     }
 
@@ -140,9 +134,9 @@ impl Piece {
                 .map(|(qubit, _)| *qubit)
                 .collect(),
         };
-        let sweeps = self.queries.iter().map(flipped).collect::<FxHashSet<_>>().len() + 1;
-        let work = self.gates.len() as f64 + SWEEP_COST * sweeps as f64 + self.queries.len() as f64 / 2.0;
-        CALL_COST + work * amplitudes(self.qubits.len())
+        let groups = self.queries.iter().map(flipped).collect::<FxHashSet<_>>().len();
+        let work = cost::per_amplitude(self.gates.len(), groups, self.queries.len());
+        cost::STATE + work * amplitudes(self.qubits.len())
     }
 }
 

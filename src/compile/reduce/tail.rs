@@ -7,6 +7,7 @@ use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::gates::{Action, Step};
+use crate::support::bits::BitSet;
 
 type Controls = SmallVec<[Control; 2]>;
 
@@ -39,6 +40,21 @@ impl Tail {
         });
         tail.flips.reverse();
         (tail, rest)
+    }
+
+    /// The tail that these gates make, if each takes a basis state to one other.
+    pub fn of(gates: &[Gate]) -> Option<Self> {
+        let each = gates.iter().map(flips).collect::<Option<Vec<_>>>()?;
+        Some(Self { flips: each.concat(), gates: gates.len() })
+    }
+
+    /// Applies the tail to the basis state in which these qubits are 1.
+    pub fn apply_to(&self, ones: &mut BitSet) {
+        for BitFlip { target, controls } in &self.flips {
+            if controls.iter().all(|control| ones.get(control.qubit) == control.value) {
+                ones.set(*target, !ones.get(*target));
+            }
+        }
     }
 
     pub(super) fn qubits(&self) -> impl Iterator<Item = Qubit> + '_ {

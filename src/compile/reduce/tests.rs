@@ -147,8 +147,8 @@ fn independent_groups_run_apart_and_idle_qubits_not_at_all() {
 #[test]
 fn trailing_permutations_act_on_the_shots_of_separate_groups() {
     let trial = |seed| {
-        let mut sketch = grouped(seed, 15);
-        let all = sketch.random.qubits(15, 15);
+        let mut sketch = grouped(seed, 17);
+        let all = sketch.random.qubits(17, 17);
         sketch.add_named(&["x", "y", "cx", "ccx", "swap", "cswap", "iswap", "rz", "cp", "rccx"], &all, 15);
         if seed % 4 > 0 {
             sketch.add_register(6);

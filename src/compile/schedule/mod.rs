@@ -35,6 +35,8 @@ pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
     });
     let layout: Vec<u8> = optimized.wires.iter().map(|wire| positions[usize::from(*wire)]).collect();
     let plan = Plan {
+        target: *target,
+        invariant: job.invariant,
         qubits: job.qubits,
         initial: job.initial,
         passes,

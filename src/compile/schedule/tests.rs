@@ -108,6 +108,7 @@ fn job(qubits: usize, initial: usize, gates: Vec<Gate>) -> Job {
         initial,
         gates,
         columns: vec![true; 3],
+        invariant: Default::default(),
         initial_gradient: false,
         readout: Readout::default(),
     }

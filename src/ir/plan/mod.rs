@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use linear::Linear;
 
-use crate::ir::job::{Condition, Readout};
+use crate::ir::job::{Condition, Invariant, Readout};
 use crate::support::bits::odd;
 use crate::support::linalg::C64;
 
@@ -60,6 +60,9 @@ pub(crate) struct Target {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Plan {
+    /// What it was made for.
+    pub target: Target,
+    pub invariant: Invariant,
     pub qubits: usize,
     /// The initial amplitudes fill positions `0..initial`. With none, the state starts as the number 1.
     /// Zeros follow, up to the first pass's `live_before`, which exceeds `initial` only under `-O0`.
@@ -211,6 +214,16 @@ impl Pass {
 }
 
 impl Plan {
+    /// The position of each qubit before the first pass or, if `is_final`, after the last.
+    pub fn layout_at(&self, is_final: bool) -> Vec<u8> {
+        if is_final { self.layout.clone() } else { (0..self.initial as u8).collect() }
+    }
+
+    /// How many passes the adjoint method undoes.
+    pub fn backward_passes(&self) -> usize {
+        self.first_backward_pass.map_or(0, |first| self.passes.len() - first)
+    }
+
     /// Adds the gradients of one sample's angles to those of its columns.
     pub fn add_column_gradients(&self, angle_gradient: impl Fn(usize) -> f64, columns: &mut [f64]) {
         for (index, angle) in self.angles.iter().enumerate().filter(|(_, angle)| angle.wanted) {

@@ -63,6 +63,32 @@ impl<'a> Bound<'a> {
         self.sources.batch
     }
 
+    /// A copy of its values.
+    pub fn values(&self) -> Result<Values<'static>> {
+        let mut values = Values::new();
+        for Source { name, shape, data, .. } in &self.sources.list {
+            memory::check(size_of_val(*data) as u128, "a copy of the values")?;
+            values.set(name, Array::new(shape.to_vec(), data.to_vec())?);
+        }
+        Ok(values)
+    }
+
+    /// Whether these values give the same batch, however they are broadcast to it.
+    pub fn has_values(&self, values: &Values<'_>) -> bool {
+        let same = |(own, other): (&Source<'_>, &Source<'_>)| {
+            own.name == other.name
+                && match own.shape == other.shape {
+                    true => own.data == other.data,
+                    false => (0..self.batch()).all(|sample| own.row(sample) == other.row(sample)),
+                }
+        };
+        Sources::new(self.circuit, values, None).is_ok_and(|other| {
+            let own = &self.sources;
+            (&own.shape, own.list.len()) == (&other.shape, other.list.len())
+                && own.list.iter().zip(&other.list).all(same)
+        })
+    }
+
     /// The weights of one sample's outputs. Empty if no cotangent was bound.
     pub fn cotangent(&self, sample: usize) -> &[f64] {
         self.sources.cotangent.as_ref().map_or(&[], |source| source.row(sample))

@@ -72,7 +72,7 @@ pub(crate) struct Source<'a> {
     /// The index of the declaration that it gives, in whole or in part.
     pub value: usize,
     pub shape: &'a [usize],
-    data: &'a [f64],
+    pub data: &'a [f64],
     batch_axes: &'a [usize],
     /// Numbers in one row.
     size: usize,

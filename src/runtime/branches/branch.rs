@@ -1,117 +1,136 @@
-//! One history of measurement results, with the state that it leaves.
+//! One history of measurement results, and where its state lies on the device.
+
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use crate::compile::reduce::{observable_term, spread};
+use crate::backend::States;
 use crate::ir::circuit::Qubit;
-use crate::ir::circuit::output::{Factor, Output, Term};
-use crate::support::bits::{BitSet, odd};
-use crate::support::linalg::C64;
+use crate::runtime::devices::Used;
+use crate::support::bits::{BitSet, bits, low_bits};
 
-/// A measured qubit leaves the state, which halves it, and comes back when a gate next needs it.
-#[derive(Debug, Clone)]
+/// A measured qubit leaves the state, and comes back when a gate next needs it.
+#[derive(Clone)]
 pub(super) struct Branch {
     pub sample: usize,
     /// A whole number of shots, or a probability.
     pub weight: f64,
     pub bits: BitSet,
-    /// The qubits in `amplitudes`; the lowest is the least significant.
-    pub live: BitSet,
-    /// Those of the other qubits that are at 1.
+    /// Those of the qubits outside the state that are at 1.
     pub ones: BitSet,
-    /// Normalised.
-    pub amplitudes: Vec<C64>,
+    /// `None` while no qubit is in the state.
+    pub view: Option<View>,
     /// The loop iterations so far.
-    pub rounds: u32,
+    pub iterations: u32,
+}
+
+/// The states that one call has left, which are freed with the last branch that needs one.
+pub(super) struct Batch {
+    pub states: States,
+    pub device: Used,
+    /// The circuit's qubit for each of the job's.
+    pub qubits: Vec<Qubit>,
+}
+
+/// The part of a row in which some qubits have the values that were measured. A measurement only narrows the
+/// view; the device projects the row when gates next need it. Masks count the batch's qubits.
+#[derive(Clone)]
+pub(super) struct View {
+    pub batch: Rc<Batch>,
+    pub row: usize,
+    /// The qubits that are still in the state.
+    pub live: u64,
+    /// Those of the others that were found at 1.
+    pub found: u64,
+    /// The qubits whose outcomes are in `odds`.
+    pub tabled: u64,
+    /// The squared norm of each outcome's part of the view.
+    pub odds: SmallVec<[f64; 4]>,
+    /// Known once it has been compared with others.
+    pub fingerprint: Option<f64>,
+}
+
+impl View {
+    pub fn squared_norm(&self) -> f64 {
+        self.odds.iter().sum()
+    }
+
+    /// The bit of a qubit that is in the state.
+    fn bit(&self, qubit: Qubit) -> Option<u64> {
+        let place = self.batch.qubits.iter().position(|own| *own == qubit)?;
+        Some(1 << place).filter(|bit| self.live & bit != 0)
+    }
+
+    /// The runs of `odds` in which a tabled qubit has this value.
+    fn half(&self, bit: u64, value: bool) -> impl Iterator<Item = &f64> {
+        self.odds.chunks(1 << (self.tabled & (bit - 1)).count_ones()).skip(value.into()).step_by(2).flatten()
+    }
 }
 
 impl Branch {
-    /// The probabilities of 0 and 1 on a live qubit.
-    pub fn odds(&self, qubit: Qubit) -> [f64; 2] {
-        let mut odds = [0.0; 2];
-        for (at, run) in self.amplitudes.chunks(1 << self.live.rank(qubit)).enumerate() {
-            odds[at % 2] += run.iter().map(C64::norm_sqr).sum::<f64>();
-        }
-        odds
+    pub fn new(sample: usize, weight: f64) -> Self {
+        Self { sample, weight, bits: BitSet::default(), ones: BitSet::default(), view: None, iterations: 0 }
     }
 
-    /// The branch in which a live qubit was found at `value`, which had this probability.
-    pub fn collapsed(&self, qubit: Qubit, value: bool, probability: f64, weight: f64) -> Self {
-        let (scale, mut amplitudes) =
-            (probability.sqrt().recip(), Vec::with_capacity(self.amplitudes.len() / 2));
-        for run in self.amplitudes.chunks(1 << self.live.rank(qubit)).skip(value.into()).step_by(2) {
-            amplitudes.extend(run.iter().map(|amplitude| amplitude * scale));
-        }
-        let (bits, mut live, mut ones) = (self.bits.clone(), self.live.clone(), self.ones.clone());
-        live.set(qubit, false);
+    /// The qubits in its state.
+    pub fn live(&self) -> impl Iterator<Item = Qubit> {
+        self.view.iter().flat_map(|view| bits(view.live).map(|place| view.batch.qubits[usize::from(place)]))
+    }
+
+    /// Whether a measurement of the qubit has to wait for the device to find its probabilities.
+    pub fn lacks_odds(&self, qubit: Qubit) -> bool {
+        self.view.as_ref().is_some_and(|view| view.bit(qubit).is_some_and(|bit| view.tabled & bit == 0))
+    }
+
+    /// The odds of 0 and 1, if the qubit is in the state.
+    pub fn odds(&self, qubit: Qubit) -> Option<[f64; 2]> {
+        let view = self.view.as_ref()?;
+        let bit = view.bit(qubit)?;
+        Some([false, true].map(|value| view.half(bit, value).sum()))
+    }
+
+    /// The branch in which a qubit of the state was found at `value`.
+    pub fn collapsed(&self, qubit: Qubit, value: bool, weight: f64) -> Self {
+        let view = self.view.as_ref().and_then(|view| {
+            let bit = view.bit(qubit).filter(|bit| view.live != *bit)?;
+            Some(View {
+                batch: view.batch.clone(),
+                row: view.row,
+                live: view.live & !bit,
+                found: view.found | if value { bit } else { 0 },
+                tabled: view.tabled & !bit,
+                odds: view.half(bit, value).copied().collect(),
+                fingerprint: None,
+            })
+        });
+        let (bits, mut ones) = (self.bits.clone(), self.ones.clone());
         ones.set(qubit, value);
-        Self { weight, bits, live, ones, amplitudes, ..*self }
+        Self { weight, bits, ones, view, ..*self }
     }
 
-    /// Moves the state into `row`: zeros over these rising qubits, which include the live ones.
-    pub fn move_into(&mut self, qubits: &[Qubit], row: &mut [C64]) {
-        let (mut places, mut base) = (SmallVec::<[u8; 32]>::new(), 0);
-        for (place, qubit) in (0..).zip(qubits) {
-            places.extend(self.live.get(*qubit).then_some(place));
-            base |= usize::from(self.ones.get(*qubit)) << place;
-            self.ones.set(*qubit, false);
-        }
-        let unmoved = (0..).zip(&places).take_while(|(own, place)| own == *place).count();
-        let amplitudes = std::mem::take(&mut self.amplitudes);
-        for (at, run) in spread(&places[unmoved..]).zip(amplitudes.chunks(1 << unmoved)) {
-            row[base | at..][..run.len()].copy_from_slice(run);
-        }
+    /// Takes a row as its state. Its `idle` qubits only keep their places, and stay outside the state.
+    pub fn attach(
+        &mut self,
+        (batch, row): (&Rc<Batch>, usize),
+        idle: u64,
+        (tabled, odds): (u64, SmallVec<[f64; 4]>),
+    ) {
+        let (live, qubit) =
+            (low_bits(batch.qubits.len()) & !idle, |place: u8| batch.qubits[usize::from(place)]);
+        bits(live).for_each(|place| self.ones.set(qubit(place), false));
+        let found = bits(idle).map(|place| u64::from(self.ones.get(qubit(place))) << place).sum();
+        self.view = Some(View { batch: batch.clone(), row, live, found, tabled, odds, fingerprint: None });
     }
+}
 
-    /// Adds the branch's outputs, times its weight, to `sums`.
-    pub fn add_outputs(&self, outputs: &[Output], mut sums: &mut [f64]) {
-        let weight = self.weight / self.amplitudes.iter().map(C64::norm_sqr).sum::<f64>();
-        for output in outputs {
-            let own;
-            (own, sums) = sums.split_at_mut(output.width());
-            match output {
-                Output::Expect(terms) => {
-                    own[0] += weight * terms.iter().map(|term| self.expectation(term)).sum::<f64>()
-                }
-                Output::Probs(qubits) => {
-                    let places = qubits.iter().enumerate();
-                    let base: usize = places
-                        .clone()
-                        .map(|(place, qubit)| usize::from(self.ones.get(*qubit)) << place)
-                        .sum();
-                    let moves: Vec<(u32, usize)> = places
-                        .filter(|(_, qubit)| self.live.get(**qubit))
-                        .map(|(to, qubit)| (self.live.rank(*qubit), to))
-                        .collect();
-                    for (index, amplitude) in self.amplitudes.iter().enumerate() {
-                        let outcome = moves
-                            .iter()
-                            .fold(base, |outcome, (from, to)| outcome | (index >> from & 1) << to);
-                        own[outcome] += weight * amplitude.norm_sqr();
-                    }
-                }
-            }
+/// The qubits that are in the state of any of these branches.
+pub(super) fn live_qubits<'a>(branches: impl IntoIterator<Item = &'a Branch>) -> BitSet {
+    let (mut live, mut seen) = (BitSet::default(), None);
+    for branch in branches {
+        let shape = branch.view.as_ref().map(|view| (Rc::as_ptr(&view.batch), view.live));
+        if std::mem::replace(&mut seen, shape) != shape {
+            branch.live().for_each(|qubit| live.set(qubit, true));
         }
     }
-
-    fn expectation(&self, term: &Term) -> f64 {
-        let factors =
-            |live: bool| term.factors.iter().filter(move |(qubit, _)| self.live.get(*qubit) == live);
-        let settled = |&(qubit, factor): &(Qubit, Factor)| match (factor, self.ones.get(qubit)) {
-            (Factor::Z | Factor::P0, false) | (Factor::P1, true) => 1.0,
-            (Factor::Z, true) => -1.0,
-            _ => 0.0,
-        };
-        let masks = observable_term(factors(true).map(|&(qubit, factor)| (self.live.rank(qubit), factor)));
-        let mut sum = C64::ZERO;
-        for (index, amplitude) in
-            (0..).zip(&self.amplitudes).filter(|(index, _)| masks.projector.holds(*index))
-        {
-            let product = self.amplitudes[(index ^ masks.x) as usize].conj() * amplitude;
-            sum += if odd(index & masks.z) { -product } else { product };
-        }
-        term.weight
-            * factors(false).map(settled).product::<f64>()
-            * (sum * C64::I.powu((masks.x & masks.z).count_ones())).re
-    }
+    live
 }

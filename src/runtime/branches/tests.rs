@@ -99,6 +99,62 @@ fn random_dynamic_circuits_match_the_oracle_on_a_gpu() {
     }
 }
 
+/// With room for one small state, every branch runs alone and in its own memory, as large ones do.
+#[test]
+fn branches_that_run_in_place_match_the_oracle() {
+    super::waves::AT_ONCE.set(Some(16));
+    for seed in 0..80 {
+        let precision = if seed % 4 < 2 { Precision::F64 } else { Precision::F32 };
+        check(
+            &random(seed, 2 + seed as usize % 7),
+            &Options::new().device("cpu").precision(precision).optimize(seed % 7 > 0),
+        );
+    }
+    for seed in (1..8).step_by(2).filter(|_| gpu::test_adapter().is_some()) {
+        check(&random(seed, 5), &Options::new().device("gpu").kernels(Kernels::Table).max_buffer(128));
+    }
+}
+
+#[test]
+fn branches_match_the_oracle_in_generated_kernels() {
+    if gpu::test_adapter().is_some() {
+        check(&random(1, 3), &Options::new().device("gpu").kernels(Kernels::Generated));
+    }
+}
+
+#[test]
+fn only_probabilities_and_decisions_cross_the_bus() {
+    let source = "qubits 18; bits m[6]; bits c[18]
+        for r in 0..6 { ry(0.4 + r) 0..18; for i in 0..17 { cx i, i + 1 }; measure 3 * r -> m[r]; if m[r] == 1 { x 3 * r } }
+        h 0..18; measure 0..18 -> c";
+    for device in std::iter::once("cpu").chain(gpu::test_adapter().map(|_| "gpu")) {
+        let options = Options::new().device(device).kernels(Kernels::Table);
+        let program = Program::new(Circuit::parse(source).unwrap(), &options).unwrap();
+        let results = program.run(&Values::new(), &crate::Request::new().shots(4).seed(1)).unwrap();
+        assert_eq!((results.samples[0].shots(), results.method), (4, crate::Method::Branches));
+        let crate::Stats { uploaded_bytes, downloaded_bytes, submissions, .. } = results.stats;
+        assert!(uploaded_bytes + downloaded_bytes < 1 << 20, "{:?}", results.stats);
+        assert_eq!(
+            [uploaded_bytes, downloaded_bytes, submissions].map(|count| count > 0),
+            [device == "gpu"; 3]
+        );
+    }
+}
+
+#[test]
+fn a_long_loop_takes_its_small_state_to_the_cpu_and_back() {
+    let source = "OPENQASM 3; qubit[13] q; bit[2] c; int n = 0; U(1, 0, 0) q[0]; c[0] = measure q[1];
+        while (n < 300) { U(0.002, 0, 0) q[0]; U(pi, 0, pi) q[1]; c[0] = measure q[1]; n += 1 + c[1]; c[1] = measure q[2]; }
+        for int i in [1:12] { U(0.5, 0, 0) q[i]; }";
+    if gpu::test_adapter().is_some() {
+        let options = Options::new().device("gpu").kernels(Kernels::Table);
+        let program = Program::new(Circuit::parse(source).unwrap(), &options).unwrap();
+        let one = program.probabilities(&Values::new(), &[0]).unwrap().data()[1];
+        assert!((one - 0.8f64.sin().powi(2)).abs() < 1e-4, "{one}");
+        assert!(program.devices()[1].reason.contains("long `while` loop"));
+    }
+}
+
 #[test]
 fn branches_that_do_not_fit_together_take_turns() {
     let mut sketch = Sketch::new(5, 17);
@@ -229,11 +285,24 @@ fn an_unused_measurement_is_ignored_wherever_it_stands() {
 fn branches_that_come_to_the_same_state_merge() {
     let retry = "qubits 3; bits c[2]; ry(1) 2; while c != 3 { reset 0..2; h 0..2; measure 0..2 -> c }; expect Z(0) * Z(2)";
     let resets = "qubits 2; ry(1) 1; for i in 0..40 { h 0; reset 0 }; expect -1 * Z(1)";
+    let phases = "qubits 9; ry(1) 1; for i in 2..9 { h i; cz 1, i }; for i in 0..40 { ry(0.3 + i) 0; rz(i) 0; reset 0 }; expect -1 * Z(1)";
     for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::F64, 1e-9)] {
-        for source in [retry, resets] {
+        for source in [retry, resets, phases] {
             assert!((first_output(source, precision) + 1f64.cos()).abs() < tolerance, "{source}");
         }
     }
+    if gpu::test_adapter().is_some() {
+        let options = Options::new().device("gpu").kernels(Kernels::Table);
+        let found = Program::new(Circuit::parse(phases).unwrap(), &options).unwrap().expect(&Values::new());
+        assert!((found.unwrap().data()[0] + 1f64.cos()).abs() < 1e-4);
+    }
+}
+
+#[test]
+fn branches_that_differ_only_slightly_stay_apart() {
+    let source = "qubits 2; h 0; ry(1) 1; cry(1e-7) 0, 1; reset 0; expect Z(1)";
+    let expected = (1f64.cos() + (1.0 + 1e-7f64).cos()) / 2.0;
+    assert!((first_output(source, Precision::F64) - expected).abs() < 1e-12);
 }
 
 #[test]

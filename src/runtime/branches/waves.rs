@@ -1,18 +1,39 @@
 //! The order in which branches advance: together while memory allows, and otherwise a few at a time.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::branch::Branch;
 
-/// The amplitudes that advance together. It is fixed, not taken from the free memory, so that a seed
-/// gives the same shots everywhere.
-pub(super) const AMPLITUDES_AT_ONCE: usize = 1 << 20;
-/// A branch's own fields weigh about as much as a state of this many qubits.
-const OVERHEAD_QUBITS: usize = 4;
+/// A branch's own fields weigh about as much as a state of this many qubits, and a batch's as one of this many.
+const BRANCH_QUBITS: usize = 4;
+const BATCH_QUBITS: usize = 12;
 
-/// Branches, by the index of the operation that they wait at.
+#[cfg(test)]
+thread_local! {
+    /// Lets tests treat small states as large ones.
+    pub(super) static AT_ONCE: std::cell::Cell<Option<usize>> = const { std::cell::Cell::new(None) };
+}
+
+/// The amplitudes that advance together. They are fixed, not taken from the free memory, so that a seed
+/// gives the same shots everywhere.
+fn amplitudes_at_once() -> usize {
+    #[cfg(test)]
+    if let Some(amplitudes) = AT_ONCE.get() {
+        return amplitudes;
+    }
+    1 << 20
+}
+
+/// How many branches with this many qubits advance together.
+pub(super) fn rows_at_once(qubits: usize) -> usize {
+    amplitudes_at_once().checked_shr(qubits.max(BRANCH_QUBITS) as u32).unwrap_or(0).max(1)
+}
+
+/// Branches, by the index of the statement that they wait at.
 pub(super) struct Waves {
-    current: BTreeMap<usize, Vec<Branch>>,
+    /// With the amplitudes that they keep from being freed.
+    current: BTreeMap<usize, (Vec<Branch>, usize)>,
     /// Taken up, last first, when `current` has ended.
     postponed: Vec<(usize, Vec<Branch>)>,
 }
@@ -24,23 +45,28 @@ impl Waves {
 
     /// The branches furthest behind, so that those which an `if` has parted meet again.
     pub fn next(&mut self) -> Option<(usize, Vec<Branch>)> {
-        self.current.pop_first().or_else(|| self.postponed.pop())
+        self.current.pop_first().map(|(at, (branches, _))| (at, branches)).or_else(|| self.postponed.pop())
     }
 
     pub fn add(&mut self, at: usize, branches: Vec<Branch>) {
         if branches.is_empty() {
             return;
         }
-        match self.current.get_mut(&at) {
-            Some(waiting) => waiting.extend(branches),
-            None => drop(self.current.insert(at, branches)),
-        }
+        let batches = branches.iter().filter_map(|branch| Some(&branch.view.as_ref()?.batch));
+        let mut previous = std::ptr::null();
+        let held = batches
+            .filter(|batch| std::mem::replace(&mut previous, Rc::as_ptr(batch)) != Rc::as_ptr(batch))
+            .map(|batch| (batch.states.rows << batch.qubits.len()).max(1 << BATCH_QUBITS))
+            .fold(branches.len() << BRANCH_QUBITS, usize::saturating_add);
+        let (waiting, total) = self.current.entry(at).or_default();
+        *total = total.saturating_add(held);
+        if waiting.is_empty() { *waiting = branches } else { waiting.extend(branches) }
     }
 
     /// Postpones branches until the rest fit with this many qubits each. The lighter half goes on, so the
     /// postponed groups are never more than the logarithm of the shots.
     pub fn fit(&mut self, at: usize, branches: &mut Vec<Branch>, qubits: usize) {
-        let room = AMPLITUDES_AT_ONCE.checked_shr(qubits.max(OVERHEAD_QUBITS) as u32).unwrap_or(0).max(1);
+        let room = rows_at_once(qubits);
         if branches.len() > room {
             branches.sort_by(|a, b| a.weight.total_cmp(&b.weight));
         }
@@ -52,16 +78,15 @@ impl Waves {
     /// Sends branches round a loop again.
     pub fn repeat(&mut self, head: usize, mut branches: Vec<Branch>) {
         // Now and then one branch goes ahead alone, so that an endless loop is found in the time of one shot.
-        let is_due = |branch: &Branch| branch.rounds >= 16 && branch.rounds.is_power_of_two();
+        let is_due = |branch: &Branch| branch.iterations >= 16 && branch.iterations.is_power_of_two();
         if let Some(scout) = branches.iter().position(is_due).filter(|_| branches.len() > 1) {
             let scout = vec![branches.swap_remove(scout)];
             self.postponed.push((head, std::mem::replace(&mut branches, scout)));
         }
         // Those that have left the loop pile up behind it, so in time they go first.
-        let size = |group: &Vec<Branch>| {
-            group.len() * group[group.len() - 1].amplitudes.len().max(1 << OVERHEAD_QUBITS)
-        };
-        if self.current.values().map(size).sum::<usize>() > AMPLITUDES_AT_ONCE {
+        if self.current.values().map(|waiting| waiting.1).fold(0, usize::saturating_add)
+            > amplitudes_at_once()
+        {
             self.postponed.push((head, branches));
         } else {
             self.add(head, branches);

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::{self, Record};
 use super::cost::{CpuRates, Rates};
+use super::tiers::{GpuJob, Tiered};
 use super::{calibrate, lock, self_test};
+use crate::backend::Monitor;
 use crate::backend::gpu::{self, Kind};
-use crate::backend::wgsl::{Limits, Settings, Tier};
-use crate::backend::{Executable, Monitor};
+use crate::backend::wgsl::{Limits, Settings};
 use crate::ir::job::{Job, Precision};
 use crate::support::error::{Error, Result};
 
@@ -35,13 +36,6 @@ pub(super) trait Driver: Send + Sync {
     fn is_open(&self) -> bool;
     fn copy_rate(&self) -> Result<f64>;
     fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>>;
-}
-
-/// A job on a GPU.
-pub(super) trait Tiered: Executable {
-    /// Starts to build generated kernels in the background.
-    fn promote(&self);
-    fn tier(&self) -> Tier;
 }
 
 pub(super) struct Adapter {
@@ -116,7 +110,7 @@ impl Adapter {
     /// Runs the self-test on the open adapter.
     pub fn deviation(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<f64> {
         let settings = Settings { max_buffer: None, ..settings };
-        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?), gradients, monitor)
+        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?.current().0), gradients, monitor)
     }
 
     /// Makes every kind of kernel pass its test again before its next use.
@@ -205,16 +199,6 @@ impl Driver for &'static gpu::Gpu {
     }
 
     fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>> {
-        Ok(gpu::Gpu::compile(self, job, settings)?)
-    }
-}
-
-impl Tiered for gpu::GpuExecutable {
-    fn promote(&self) {
-        gpu::GpuExecutable::promote(self);
-    }
-
-    fn tier(&self) -> Tier {
-        gpu::GpuExecutable::tier(self)
+        Ok(Arc::new(GpuJob::new(self, job, settings)?))
     }
 }

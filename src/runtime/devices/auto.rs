@@ -13,7 +13,7 @@ use crate::support::error::Result;
 use crate::support::units::duration;
 
 pub(super) const NO_GPU: &str = "no hardware GPU found";
-const TOO_SMALL: &str = "the job is too small to repay using a GPU";
+pub(super) const TOO_SMALL: &str = "the job is too small to repay using a GPU";
 
 /// The adapters that `auto` may take, best first, or why there are none.
 pub(super) type Candidates = Result<Vec<Arc<Adapter>>, Cow<'static, str>>;
@@ -102,7 +102,7 @@ impl Engine {
         let qubits = compiled.job().qubits;
         let fits = || {
             compiled.standing(adapter, |it| it.started.is_some())
-                || qubits <= adapter.driver.largest_circuit(self.options.precision, work.backward)
+                || qubits <= adapter.driver.largest_circuit(self.options.precision, work.backward > 0.0)
         };
         match start + offer.total(calls) {
             total if total < calls * cpu_seconds && !fits() => {

@@ -2,19 +2,25 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::adapter::{Adapter, Tiered};
+use super::adapter::Adapter;
 use super::cost::Work;
 use super::lock;
 use super::options::Options;
+use super::tiers::Tiered;
 use crate::backend::Executable;
 use crate::backend::cpu::Cpu;
-use crate::backend::wgsl::Tier;
+use crate::backend::wgsl::{self, Limits, Settings, Tier};
+use crate::compile::schedule;
 use crate::ir::job::Job;
+use crate::ir::plan::Plan;
 use crate::support::error::Result;
 
 pub(crate) struct CompiledJob {
     job: Arc<Job>,
-    on_cpu: OnceLock<Arc<dyn Executable>>,
+    /// The cost of a forward run, for each amplitude.
+    cost: f64,
+    /// One for each target that a batch can have.
+    on_cpu: [OnceLock<Arc<dyn Executable>>; 4],
     history: Mutex<History>,
 }
 
@@ -57,15 +63,35 @@ impl Pace {
 
 impl CompiledJob {
     pub fn new(job: Arc<Job>) -> Self {
-        Self { job, on_cpu: OnceLock::new(), history: Mutex::default() }
+        Self { cost: job.cost(), job, on_cpu: Default::default(), history: Mutex::default() }
     }
 
     pub fn job(&self) -> &Arc<Job> {
         &self.job
     }
 
-    pub(super) fn on_cpu(&self, cpu: &Cpu) -> &Arc<dyn Executable> {
-        self.on_cpu.get_or_init(|| cpu.compile(self.job.clone()))
+    pub fn cost(&self) -> f64 {
+        self.cost
+    }
+
+    /// The job planned for a batch on the CPU. `admit` is asked before any time is spent on a new plan.
+    pub(super) fn on_cpu(
+        &self,
+        cpu: &Cpu,
+        batch: usize,
+        admit: impl FnOnce() -> Result<()>,
+    ) -> Result<Arc<dyn Executable>> {
+        let target = cpu.target(&self.job, batch);
+        let find =
+            || self.on_cpu.iter().filter_map(OnceLock::get).find(|it| it.plan().target == target).cloned();
+        if let Some(known) = find() {
+            return Ok(known);
+        }
+        admit()?;
+        let fresh = cpu.load(Arc::new(schedule::plan(&self.job, &target)?));
+        // Another thread may have been quicker.
+        let mut places = self.on_cpu.iter().map(|place| place.get_or_init(|| fresh.clone()));
+        Ok(places.find(|it| it.plan().target == target).unwrap_or(&fresh).clone())
     }
 
     /// Counts a call, and returns how many are still expected, itself included. A job that has run n times
@@ -106,7 +132,8 @@ impl CompiledJob {
         (work, calls): (&Work, f64),
         options: &Options,
     ) -> Result<Offer> {
-        let (rates, passes) = (adapter.rates(), self.on_adapter(adapter, options)?.plan(1)?.passes.len());
+        let (rates, passes) =
+            (adapter.rates(), self.on_adapter(adapter, options)?.current().0.plan().passes.len());
         let standing = self.standing(adapter, |standing| standing.clone());
         let built = standing.started == Some(Tier::Generated);
         let offer = |tier| Offer {
@@ -136,4 +163,9 @@ impl Offer {
     pub fn total(&self, calls: f64) -> f64 {
         self.build_seconds + calls * self.call_seconds
     }
+}
+
+/// The plan that a GPU with these limits would run.
+pub(crate) fn plan_for_gpu(job: &Job, limits: &Limits, settings: &Settings) -> Result<Arc<Plan>> {
+    schedule::plan(job, &wgsl::target(job, limits, settings)?).map(Arc::new)
 }

@@ -1,12 +1,14 @@
-//! The cost model: how long a call takes on each device, and what starting one costs.
+//! Turns the cost of a call into its time on each device, and says what starting one takes.
 //! `docs/devices.md` says which figures are measured and which assumed.
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Call;
+use super::compiled::CompiledJob;
 use crate::backend::gpu::Kind;
 use crate::backend::wgsl::Tier;
-use crate::ir::job::{Job, Precision};
+use crate::backend::{Call, Start};
+use crate::ir::job::Precision;
+use crate::support::cost::{BACKWARD_RUNS, GATE_SECONDS};
 
 /// Loading the drivers, opening an adapter and building the fixed kernels.
 pub(super) const OPEN_SECONDS: f64 = 0.3;
@@ -16,10 +18,6 @@ pub(super) const SHORTEST_CALL_SECONDS: f64 = 1e-4;
 pub(super) const CALIBRATION_SECONDS: f64 = 1.0;
 /// How much faster generated kernels compute than the table-driven one.
 const GENERATED_SPEED_UP: f64 = 4.0;
-/// A call with gradients, in forward runs.
-const BACKWARD_RUNS: f64 = 4.0;
-/// One sweep of the readout, in gates.
-const SWEEP_GATES: f64 = 4.0;
 const TRANSFER_BYTES_PER_SECOND: f64 = 8e9;
 const GPU_F64_SLOWDOWN: f64 = 32.0;
 const CPU_F64_SLOWDOWN: f64 = 2.0;
@@ -65,7 +63,7 @@ impl Rates {
 }
 
 impl CpuRates {
-    pub const ASSUMED: Self = Self { gate_seconds: 4e-11 };
+    pub const ASSUMED: Self = Self { gate_seconds: GATE_SECONDS };
 
     pub fn is_plausible(&self) -> bool {
         (1e-13..1e-6).contains(&self.gate_seconds)
@@ -77,26 +75,32 @@ impl CpuRates {
 pub(super) struct Work {
     /// Of the whole batch.
     pub amplitudes: f64,
-    pub gates: f64,
-    /// The sweeps that read the result.
-    pub sweeps: f64,
-    pub backward: bool,
+    /// Of a forward run, for each amplitude.
+    pub cost: f64,
+    /// How often each state is taken forwards, and backwards.
+    pub forward: f64,
+    pub backward: f64,
     /// The amplitudes that travel to or from the host.
     pub transferred: f64,
     pub precision: Precision,
 }
 
 impl Work {
-    pub fn of(job: &Job, call: &Call<'_>, precision: Precision) -> Self {
-        let amplitudes = call.batch as f64 * (job.qubits as f64).exp2();
-        let initial = call.batch as f64 * (job.initial as f64).exp2();
+    /// One forward run of some states, with nothing sent or fetched.
+    pub fn forward(compiled: &CompiledJob, rows: f64, precision: Precision) -> Self {
+        let amplitudes = rows * (compiled.job().qubits as f64).exp2();
+        Self { amplitudes, cost: compiled.cost(), forward: 1.0, backward: 0.0, transferred: 0.0, precision }
+    }
+
+    pub fn of(compiled: &CompiledJob, start: &Start<'_>, call: &Call<'_>, precision: Precision) -> Self {
+        let plain = Self::forward(compiled, call.batch as f64, precision);
+        let uploaded = call.batch as f64 * (compiled.job().initial as f64).exp2();
         Self {
-            amplitudes,
-            gates: job.gates.len() as f64,
-            sweeps: 1.0 + job.readout.terms.len() as f64 / 8.0,
-            backward: call.ask.cotangent.is_some(),
-            transferred: initial + f64::from(call.ask.state) * amplitudes,
-            precision,
+            forward: f64::from(!start.is_final()),
+            backward: f64::from(call.reads.cotangent.is_some()),
+            transferred: f64::from(matches!(start, Start::Upload(_))) * uploaded
+                + f64::from(call.reads.state) * plain.amplitudes,
+            ..plain
         }
     }
 
@@ -106,12 +110,12 @@ impl Work {
     }
 
     fn runs(&self) -> f64 {
-        if self.backward { BACKWARD_RUNS } else { 1.0 }
+        self.forward + BACKWARD_RUNS * self.backward
     }
 
-    /// Gates times amplitudes.
+    /// Its whole cost.
     pub fn volume(&self) -> f64 {
-        self.runs() * self.amplitudes * (self.gates + SWEEP_GATES * self.sweeps)
+        self.runs() * self.amplitudes * self.cost
     }
 
     pub fn cpu_seconds(&self, rates: CpuRates, threads: usize, optimize: bool) -> f64 {
@@ -136,7 +140,7 @@ impl Work {
 
     /// The driver's time to compile generated kernels.
     pub fn build_seconds(&self, kind: Kind, passes: usize) -> f64 {
-        let kernels = passes * if self.backward { 2 } else { 1 };
+        let kernels = passes * if self.backward > 0.0 { 2 } else { 1 };
         kernels as f64 * if kind == Kind::Software { 0.7 } else { 0.05 }
     }
 }

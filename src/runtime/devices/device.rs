@@ -110,12 +110,7 @@ pub fn devices() -> Vec<Device> {
 }
 
 pub(super) fn list(system: &System) -> Vec<Device> {
-    let cpu = Cpu::new(CpuOptions {
-        precision: Precision::F32,
-        threads: system.threads(),
-        optimize: true,
-        memory: None,
-    });
+    let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: system.threads(), optimize: true });
     let memory_bytes = crate::support::memory::available();
     let limits = DeviceLimits {
         backend: "cpu".to_owned(),

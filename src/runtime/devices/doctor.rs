@@ -96,8 +96,8 @@ fn judged(deviation: crate::Result<f64>, precision: Precision) -> Result<f64, St
 }
 
 fn test_cpu() -> Outcome {
-    let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true, memory: None });
-    let deviation = self_test::deviation(|job| Ok(cpu.compile(job)), true, &());
+    let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true });
+    let deviation = self_test::deviation(|job| self_test::on_cpu(&cpu, job), true, &());
     ("f32 against unoptimised f64, gradients".to_owned(), judged(deviation, Precision::F32))
 }
 

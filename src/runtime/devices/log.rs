@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::adapter::Adapter;
 use super::options::Kernels;
-use crate::backend::{Monitor, Span, Step};
+use crate::backend::{Monitor, Span, Step, Traffic};
 use crate::support::error::Result;
 
 /// The CPU, or an adapter.
@@ -42,12 +42,25 @@ impl Used {
     pub(super) fn new(unit: Unit, reason: impl Into<Cow<'static, str>>) -> Self {
         Self { unit, reason: reason.into(), kernels: None, spans: Vec::new(), amplitudes: 0.0 }
     }
+
+    pub fn cpu(reason: &'static str) -> Self {
+        Self::new(Unit::Cpu, reason)
+    }
+
+    pub fn is_same_device(&self, other: &Self) -> bool {
+        self.unit.id() == other.unit.id()
+    }
 }
 
+#[derive(Default)]
 pub(crate) struct Log {
     pub(super) profiling: bool,
     pub compile_seconds: f64,
     pub passes: usize,
+    /// The states that were taken forwards, and backwards.
+    pub forward_runs: u64,
+    pub backward_runs: u64,
+    pub traffic: Traffic,
     pub used: Vec<Used>,
     /// The spans of compilation, for a profile.
     pub spans: Vec<Span>,
@@ -55,7 +68,7 @@ pub(crate) struct Log {
 
 impl Log {
     pub fn new(profiling: bool) -> Self {
-        Self { profiling, compile_seconds: 0.0, passes: 0, used: Vec::new(), spans: Vec::new() }
+        Self { profiling, ..Self::default() }
     }
 
     /// Counts the time of `work` as compilation.
@@ -71,17 +84,17 @@ impl Log {
     fn timed<T>(&mut self, step: Step, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
-        let seconds = start.elapsed().as_secs_f64();
-        self.compile_seconds += seconds;
+        let span = Span::until_now(step, start, 0);
+        self.compile_seconds += span.seconds;
         if self.profiling {
-            self.spans.push(Span { step, start, seconds, bytes: 0, device_clock: false });
+            self.spans.push(span);
         }
         result
     }
 
     /// Each device is listed once, with the reason for its largest call.
     pub(super) fn add(&mut self, mut used: Used) {
-        match self.used.iter_mut().find(|known| known.unit.id() == used.unit.id()) {
+        match self.used.iter_mut().find(|known| known.is_same_device(&used)) {
             None => self.used.push(used),
             Some(known) => {
                 known.spans.append(&mut used.spans);

@@ -7,29 +7,30 @@ mod calibrate;
 mod compiled;
 mod cost;
 mod device;
+mod dispatch;
 mod doctor;
 mod engine;
 mod explain;
 mod log;
 mod options;
+mod prepare;
+mod saved;
 mod select;
 mod self_test;
 mod share;
 mod system;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod visible;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub(crate) use compiled::CompiledJob;
+pub(crate) use compiled::{CompiledJob, plan_for_gpu};
 pub use device::{Device, DeviceKind, DeviceLimits, devices};
+pub(crate) use dispatch::Outlook;
 pub use doctor::{Checkup, DeviceCheck, doctor};
 pub(crate) use engine::Engine;
-pub(crate) use log::Log;
+pub(crate) use log::{Log, Used};
 pub use options::{Kernels, Options};
+pub(crate) use saved::Ticket;
 
-/// These locks guard caches, which are whole after every step, so another thread's panic does not matter.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::support::lock;

@@ -25,6 +25,7 @@ pub struct Options {
     pub(super) kernels: Kernels,
     pub(super) optimize: bool,
     max_buffer: Option<u64>,
+    pub(super) max_saved: Option<u64>,
     pub(super) repeats: usize,
 }
 
@@ -37,6 +38,7 @@ impl Default for Options {
             kernels: Kernels::Auto,
             optimize: true,
             max_buffer: None,
+            max_saved: None,
             repeats: 1,
         }
     }
@@ -76,6 +78,12 @@ impl Options {
     /// Lowers the size in bytes at which a GPU's state is split over buffers.
     pub fn max_buffer(self, bytes: u64) -> Self {
         Self { max_buffer: Some(bytes), ..self }
+    }
+
+    /// Limits the final states that the program holds for its gradients. Those beyond the limit are computed
+    /// again. Without it, all programs together may fill a quarter of a device's memory, and 1 GiB on the CPU.
+    pub fn max_saved(self, bytes: u64) -> Self {
+        Self { max_saved: Some(bytes), ..self }
     }
 
     /// How many calls to expect, so that `auto` can pay for a GPU's start at once instead of waiting to see.

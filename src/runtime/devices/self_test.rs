@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::compiled::CompiledJob;
 use super::log::Recorder;
 use super::options::Kernels;
+use crate::backend::Start;
 use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::backend::wgsl::Settings;
-use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor, Rows};
+use crate::backend::{Amplitudes, Answer, Call, Executable, Monitor, Reads, Rows};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
@@ -16,6 +18,7 @@ use crate::support::error::Result;
 
 /// More than any tile holds, so that workgroups, barriers and several passes all take part.
 const QUBITS: Qubit = 13;
+const BATCH: usize = 2;
 
 pub(super) fn name(settings: Settings, gradients: bool) -> String {
     let kernels = if settings.optimize { Kernels::of(settings.tier).to_string() } else { "plain".to_owned() };
@@ -42,14 +45,7 @@ pub(super) fn layered_job(qubits: Qubit, layers: u32, gradients: bool) -> Arc<Jo
         ObservableTerm { x: last, z: 2, ..ObservableTerm::default() },
     ];
     let readout = Readout { terms, marginals: Vec::new() };
-    Arc::new(Job {
-        qubits: qubits as usize,
-        initial: 0,
-        gates,
-        columns: vec![gradients],
-        initial_gradient: false,
-        readout,
-    })
+    Arc::new(Job { qubits: qubits as usize, gates, columns: vec![gradients], readout, ..Job::default() })
 }
 
 /// The largest difference from the CPU in f64, over amplitudes, expectations and gradients.
@@ -60,20 +56,23 @@ pub(super) fn deviation(
 ) -> Result<f64> {
     let job = layered_job(QUBITS, 1, gradients);
     let cotangent = gradients.then_some(Rows { data: &[0.75, -0.25], width: 2 });
-    let ask = Ask { readout: true, state: true, cotangent, ..Ask::default() };
+    let reads = Reads { readout: true, state: true, cotangent, ..Reads::default() };
     // The caller may stop the test, but it is no part of the caller's progress.
     let progress = |_| monitor.progress(0.0);
     let monitor = &Recorder::new(&progress, false);
-    let call = Call { batch: 2, columns: &[&[0.4, -2.3]], initial: Rows::NONE, ask, monitor };
-    let run = |executable: &dyn Executable| executable.run(&call).map(numbers);
-    let cpu =
-        Cpu::new(CpuOptions { precision: Precision::F64, threads: Some(1), optimize: false, memory: None });
-    let expected = run(&*cpu.compile(job.clone()))?;
+    let call = Call { batch: BATCH, columns: &[&[0.4, -2.3]], reads, keeps: false, monitor };
+    let run = |executable: &dyn Executable| executable.run(Start::Upload(Rows::NONE), &call).map(numbers);
+    let cpu = Cpu::new(CpuOptions { precision: Precision::F64, threads: Some(1), optimize: false });
+    let expected = run(&*on_cpu(&cpu, job.clone())?)?;
     let found = run(&*compile(job)?)?;
     if found.len() != expected.len() || found.iter().any(|number| !number.is_finite()) {
         return Ok(f64::INFINITY);
     }
     Ok(found.iter().zip(expected).map(|(found, expected)| (found - expected).abs()).fold(0.0, f64::max))
+}
+
+pub(super) fn on_cpu(cpu: &Cpu, job: Arc<Job>) -> Result<Arc<dyn Executable>> {
+    CompiledJob::new(job).on_cpu(cpu, BATCH, || Ok(()))
 }
 
 /// What is wrong with a deviation, if anything.
@@ -86,7 +85,7 @@ pub(super) fn judge(deviation: f64, precision: Precision) -> Result<(), String> 
 }
 
 fn numbers(answer: Answer) -> Vec<f64> {
-    let amplitudes: Vec<f64> = match answer.states {
+    let amplitudes: Vec<f64> = match answer.amplitudes {
         Amplitudes::F32(all) => all.iter().flat_map(|a| [a.re.into(), a.im.into()]).collect(),
         Amplitudes::F64(all) => all.iter().flat_map(|a| [a.re, a.im]).collect(),
     };

@@ -171,6 +171,7 @@ fn step_name(step: Step) -> String {
         Step::DeviceStart => "device start".to_owned(),
         Step::ShaderBuild => "shader build".to_owned(),
         Step::Upload => "upload".to_owned(),
+        Step::Select => "select".to_owned(),
         Step::Pass(index) => format!("pass {}", index + 1),
         Step::BackwardPass(index) => format!("backward pass {}", index + 1),
         Step::WholeSamples => "all passes".to_owned(),

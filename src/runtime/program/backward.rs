@@ -1,17 +1,17 @@
-//! Gradients of a static circuit. A Jacobian puts its outputs on the batch axis, so it takes no more
-//! back-end calls than a vector-Jacobian product.
+//! Gradients of a static circuit. A Jacobian puts its outputs on the batch axis, where each starts from a copy
+//! of its sample's final state.
 
-use super::staged::{Pick, Session, gather_gradients, work};
-use crate::backend::{Ask, Rows};
+use super::statevector::{JobRow, StateVectorRun, gather_gradients};
+use crate::backend::{Reads, Rows};
 use crate::compile::reduce::Part;
 use crate::runtime::bind::{Adjoints, GradientSink};
+use crate::runtime::devices::Ticket;
+use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
 use crate::support::memory;
 
 /// The most numbers that a run of rows holds on the host.
 pub(super) const CHUNK_NUMBERS: usize = 1 << 24;
-/// A backward run with its forward run, in forward runs.
-pub(super) const BACKWARD_COST: f64 = 4.0;
 
 /// The cotangents of the slots, for a run of rows.
 pub(super) struct Weights {
@@ -21,31 +21,31 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    fn of(&self, part: &Part, pick: Pick) -> &[f64] {
+    fn of(&self, part: &Part, pick: JobRow) -> &[f64] {
         &self.numbers[(pick.row - self.first_row) * self.slots..][part.copies[pick.copy].slots.clone()]
     }
 
     /// The cotangent of a part's readout, a row for each pick.
-    pub fn gather(&self, part: &Part, picks: &[Pick]) -> Vec<f64> {
+    pub fn gather(&self, part: &Part, picks: &[JobRow]) -> Vec<f64> {
         let mut rows = Vec::with_capacity(picks.len() * part.job.readout.width());
         picks.iter().for_each(|pick| rows.extend(self.of(part, *pick)));
         rows
     }
 }
 
-impl Session<'_> {
+impl StateVectorRun<'_> {
     /// How many rows are differentiated together.
     pub fn chunk_rows(&self) -> usize {
         let numbers = |part: &Part| part.copies.len() * (part.job.columns.len() + (2 << part.job.initial));
-        let largest = self.staged.reduction.parts.iter().map(numbers).max().unwrap_or(0);
+        let largest = self.method.reduction.parts.iter().map(numbers).max().unwrap_or(0);
         (CHUNK_NUMBERS
-            / (2 * largest + self.staged.trainable.len() + self.staged.reduction.combination.slots))
+            / (2 * largest + self.method.trainable.len() + self.method.reduction.combination.slots))
             .max(1)
     }
 
     /// `slots` are those of a forward run, and may be empty if the combination is linear.
     pub fn weights(&self, adjoints: &Adjoints<'_, '_>, slots: &[f64]) -> Result<Weights> {
-        let combination = &self.staged.reduction.combination;
+        let combination = &self.method.reduction.combination;
         let mut numbers = memory::filled(adjoints.rows.len(), combination.slots, 0.0, "the cotangent")?;
         let mut unit = Vec::new();
         for (row, weights) in adjoints.rows.clone().zip(numbers.chunks_mut(combination.slots)) {
@@ -64,20 +64,26 @@ impl Session<'_> {
         Ok(Weights { numbers, first_row: adjoints.rows.start, slots: combination.slots })
     }
 
-    pub fn backward(&mut self, sink: &mut GradientSink<'_>, slots: &[f64]) -> Result<()> {
-        let (staged, total, chunk) = (self.staged, sink.rows(), self.chunk_rows());
+    /// `tickets` has the saved states of each part, or is empty.
+    pub fn backward(
+        &mut self,
+        sink: &mut GradientSink<'_>,
+        slots: &[f64],
+        tickets: &[Option<Ticket>],
+    ) -> Result<()> {
+        let (method, total, chunk) = (self.method, sink.rows(), self.chunk_rows());
         for first in (0..total).step_by(chunk) {
             let rows = first..total.min(first + chunk);
-            let mut adjoints = Adjoints::new(sink, &staged.trainable, rows.clone());
+            let mut adjoints = Adjoints::new(sink, &method.trainable, rows.clone());
             let weights = self.weights(&adjoints, slots)?;
-            for (index, part) in staged.reduction.parts.iter().enumerate() {
-                self.meter.begin(BACKWARD_COST * work(part) * rows.len() as f64)?;
+            for (index, part) in method.reduction.parts.iter().enumerate() {
+                self.meter.begin(BACKWARD_RUNS * self.work(index) * rows.len() as f64)?;
                 if !part.job.wants_gradients() {
                     continue;
                 }
                 let mut picks = Vec::with_capacity(part.copies.len() * rows.len());
                 for copy in 0..part.copies.len() {
-                    let all = rows.clone().map(|row| Pick { copy, sample: adjoints.sink.sample(row), row });
+                    let all = rows.clone().map(|row| JobRow { copy, sample: adjoints.sink.sample(row), row });
                     // After a split, most outputs do not depend on most parts.
                     picks.extend(
                         all.filter(|pick| weights.of(part, *pick).iter().any(|weight| *weight != 0.0)),
@@ -86,7 +92,12 @@ impl Session<'_> {
                 if !picks.is_empty() {
                     let cotangent = weights.gather(part, &picks);
                     let cotangent = Some(Rows { data: &cotangent, width: part.job.readout.width() });
-                    let answer = self.call(index, &picks, Ask { cotangent, ..Ask::default() })?;
+                    let answer = self.resume(
+                        index,
+                        &picks,
+                        Reads { cotangent, ..Reads::default() },
+                        tickets.get(index).and_then(Option::as_ref),
+                    )?;
                     gather_gradients(part, &picks, &answer, &mut adjoints);
                 }
             }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
-use super::backward::{BACKWARD_COST, CHUNK_NUMBERS, Weights};
+use super::backward::{CHUNK_NUMBERS, Weights};
 use super::basis::{self, Finish, Found, Generator};
 use super::request::{Request, RequestKey};
 use super::results::{Gradients, Results, State};
 use super::samples::{BitLayout, Samples};
-use super::staged::{Pick, Session, gather_gradients, work};
+use super::saved::ForwardRun;
+use super::statevector::{JobRow, StateVectorRun, gather_gradients};
 use super::{generator, store_outputs};
-use crate::backend::{Amplitudes, Answer, Ask, Rows};
+use crate::backend::{Amplitudes, Answer, Reads, Rows};
 use crate::compile::reduce::{Part, spread};
 use crate::ir::circuit::{Circuit, Qubit};
 use crate::ir::job::Precision;
 use crate::runtime::bind::{Adjoints, GradientSink};
+use crate::runtime::devices::Ticket;
+use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
 use crate::support::memory;
 
@@ -24,13 +27,15 @@ use crate::support::memory;
 const SHOTS_PER_AMPLITUDE: u64 = 16;
 
 /// What the forward runs of all parts gave.
-struct Harvest<'a> {
+struct Collected<'a> {
     /// Sample after sample.
     slots: Vec<f64>,
     /// For each sample, what each independent group of qubits gave.
     drawn: Vec<Vec<Found<'a, u64>>>,
     likeliest: Vec<Vec<Found<'a, f64>>>,
     states: Amplitudes,
+    /// For each part, its final states if they were saved.
+    tickets: Vec<Option<Ticket>>,
 }
 
 /// The basis states that a request asks for.
@@ -40,7 +45,7 @@ struct Basis {
     state: bool,
 }
 
-impl<'a> Session<'a> {
+impl<'a> StateVectorRun<'a> {
     pub fn answer(
         &mut self,
         circuit: &Circuit,
@@ -48,45 +53,72 @@ impl<'a> Session<'a> {
         key: &RequestKey,
         results: &mut Results,
     ) -> Result<()> {
-        let (staged, bound) = (self.staged, self.bound);
-        let (combination, batch) = (&staged.reduction.combination, bound.batch());
-        bound.check_prepares(&staged.prepares)?;
+        let (method, bound) = (self.method, self.bound);
+        let (combination, batch) = (&method.reduction.combination, bound.batch());
+        bound.check_prepares(&method.prepares)?;
         let mut basis = self.basis(circuit, request)?;
         let wanted = key.gradients.as_deref().unwrap_or_default();
         let mut vjp = request.cotangent.map(|_| GradientSink::vjp(bound, wanted));
         let mut jacobian = request.jacobian.then(|| GradientSink::jacobian(bound, wanted)).transpose()?;
-        let reads = request.outputs || request.probabilities.is_some() || !combination.is_linear();
-        let runs_forward = reads || basis.shots.is_some() || basis.top > 0 || basis.state;
+        let returns_outputs = request.outputs || request.probabilities.is_some();
+        let reads = returns_outputs || !combination.is_linear();
+        let reads_basis = basis.shots.is_some() || basis.top > 0 || basis.state;
+        let earlier =
+            (request.wants_gradients() && !reads_basis).then(|| method.waiting.take(bound)).flatten();
+        let runs_forward = earlier.is_none() && (reads || reads_basis);
+        let is_announced = key.gradients.is_some() && !request.wants_gradients();
         let backward_rows: usize = vjp.iter().chain(&jacobian).map(GradientSink::rows).sum();
-        let runs = f64::from(runs_forward) * batch as f64 + BACKWARD_COST * backward_rows as f64;
-        self.meter.expect(runs * staged.reduction.parts.iter().map(work).sum::<f64>());
+        let runs = f64::from(earlier.is_none()) * batch as f64 + BACKWARD_RUNS * backward_rows as f64;
+        self.meter.expect(runs * (0..method.compiled.len()).map(|part| self.work(part)).sum::<f64>());
 
-        // Where the cotangent does not depend on the readout, one run gives both.
-        let fused = runs_forward && combination.is_linear() && batch <= self.chunk_rows();
+        // Where the cotangent does not depend on the readout, one call gives both.
+        let fused =
+            runs_forward && jacobian.is_none() && combination.is_linear() && batch <= self.chunk_rows();
         let mut adjoints =
-            vjp.as_mut().filter(|_| fused).map(|sink| Adjoints::new(sink, &staged.trainable, 0..batch));
+            vjp.as_mut().filter(|_| fused).map(|sink| Adjoints::new(sink, &method.trainable, 0..batch));
         let weights = adjoints.as_ref().map(|adjoints| self.weights(adjoints, &[])).transpose()?;
-        let mut harvest = self.forward(reads, &mut basis, weights.as_ref().zip(adjoints.as_mut()))?;
+        let later_runs = match backward_rows as f64 / batch.max(1) as f64 {
+            _ if is_announced => 1.0,
+            // A lone backward run makes its own states.
+            runs if earlier.is_some() || fused || !runs_forward && runs <= 1.0 => 0.0,
+            runs => runs,
+        };
+        if is_announced {
+            method.waiting.release_latest();
+        }
+        let fused_part = weights.as_ref().zip(adjoints.as_mut());
+        let mut collected = self.forward(reads && earlier.is_none(), &mut basis, fused_part, later_runs)?;
         if let Some(adjoints) = adjoints {
             adjoints.flush();
         }
+        if let Some(earlier) = &earlier {
+            collected.slots.clone_from(&earlier.slots);
+        }
         if reads {
             let mut outputs = memory::filled(batch, combination.width, 0.0, "the outputs")?;
-            let rows = harvest.slots.chunks_mut(combination.slots).zip(outputs.chunks_mut(combination.width));
+            let rows =
+                collected.slots.chunks_mut(combination.slots).zip(outputs.chunks_mut(combination.width));
             rows.for_each(|(slots, outputs)| combination.forward(slots, outputs));
             store_outputs(outputs, combination.width, request, results)?;
         }
-        for sink in vjp.iter_mut().filter(|_| !fused).chain(&mut jacobian) {
-            self.backward(sink, &harvest.slots)?;
+        // The VJP uses the states up, so it comes last.
+        let tickets = earlier.as_ref().map_or(&collected.tickets, |earlier| &earlier.tickets);
+        for sink in jacobian.iter_mut().chain(vjp.iter_mut().filter(|_| !fused)) {
+            self.backward(sink, &collected.slots, tickets)?;
+        }
+        earlier.iter().flat_map(|earlier| &earlier.tickets).flatten().for_each(Ticket::free);
+        let (slots, tickets) = (std::mem::take(&mut collected.slots), std::mem::take(&mut collected.tickets));
+        if is_announced && (tickets.iter().any(Option::is_some) || !combination.is_linear()) {
+            results.saved = Some(method.waiting.add(ForwardRun { values: bound.values()?, slots, tickets }));
         }
         results.vjp = vjp.map(GradientSink::finish).transpose()?.map(Gradients);
         results.jacobian = jacobian.map(GradientSink::finish).transpose()?.map(Gradients);
-        self.store_basis(circuit, basis, harvest, results)
+        self.store_basis(circuit, basis, collected, results)
     }
 
     /// Refuses results that would not fit, before anything runs.
     fn basis(&self, circuit: &Circuit, request: &Request<'_>) -> Result<Basis> {
-        let (batch, reduction) = (self.bound.batch(), &self.staged.reduction);
+        let (batch, reduction) = (self.bound.batch(), &self.method.reduction);
         let top = request.top.min(1usize.checked_shl(circuit.qubits as u32).unwrap_or(usize::MAX));
         let listed = (batch as u128 * top as u128).saturating_mul(circuit.qubits as u128 + 128);
         memory::check(listed, "the list of the likeliest states")?;
@@ -107,10 +139,11 @@ impl<'a> Session<'a> {
         reads: bool,
         basis: &mut Basis,
         mut fused: Option<(&Weights, &mut Adjoints<'_, '_>)>,
-    ) -> Result<Harvest<'a>> {
-        let (reduction, batch) = (&self.staged.reduction, self.bound.batch());
+        later_runs: f64,
+    ) -> Result<Collected<'a>> {
+        let (reduction, batch) = (&self.method.reduction, self.bound.batch());
         let slots = reduction.combination.slots;
-        let mut harvest = Harvest {
+        let mut collected = Collected {
             slots: memory::filled(if reads { batch } else { 0 }, slots, 0.0, "the outputs")?,
             drawn: for_each_sample(batch, basis.shots.is_some())?,
             likeliest: for_each_sample(batch, basis.top > 0)?,
@@ -118,11 +151,13 @@ impl<'a> Session<'a> {
                 Precision::F32 => Amplitudes::F32(Vec::new()),
                 Precision::F64 => Amplitudes::F64(Vec::new()),
             },
+            tickets: reduction.parts.iter().map(|_| None).collect(),
         };
         for (index, part) in reduction.parts.iter().enumerate() {
             let width = part.job.readout.width();
             let readout = reads && width > 0;
-            if batch == 0 || !(readout || part.sampled || basis.state || fused.is_some()) {
+            let is_differentiated = part.job.wants_gradients() && (fused.is_some() || later_runs > 0.0);
+            if batch == 0 || !(readout || part.sampled || basis.state || is_differentiated) {
                 continue;
             }
             let mut shots = basis.shots.as_mut().filter(|(shots, _)| part.sampled && *shots > 0);
@@ -130,46 +165,48 @@ impl<'a> Session<'a> {
             // States are returned whole, so only the back end can chunk them.
             let chunk =
                 if basis.state { rows } else { rows_at_once(part, shots.as_ref().map_or(0, |it| it.0)) };
+            let later_runs = if part.job.wants_gradients() && rows <= chunk { later_runs } else { 0.0 };
             for first in (0..rows).step_by(chunk) {
                 let picks = picks(first..rows.min(first + chunk), batch)?;
                 let backward = fused.as_mut().filter(|_| part.job.wants_gradients());
                 let cotangent = backward.as_ref().map(|(weights, _)| weights.gather(part, &picks));
-                let runs = if cotangent.is_some() { 1.0 + BACKWARD_COST } else { 1.0 };
-                self.meter.begin(runs * work(part) * picks.len() as f64 / part.copies.len() as f64)?;
+                let runs = if cotangent.is_some() { 1.0 + BACKWARD_RUNS } else { 1.0 };
+                self.meter.begin(runs * self.work(index) * picks.len() as f64 / part.copies.len() as f64)?;
 
                 let draws =
                     shots.as_mut().map(|(shots, generator)| draws(part, picks.len(), *shots, generator));
                 let draws = draws.transpose()?.flatten();
-                let ask = Ask {
+                let reads = Reads {
                     readout,
                     cotangent: cotangent.as_ref().map(|data| Rows { data, width }),
                     draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
                     top: if part.sampled { basis.top } else { 0 },
                     state: basis.state || (shots.is_some() && draws.is_none()),
                 };
-                let answer = self.call(index, &picks, ask)?;
+                let answer;
+                (answer, collected.tickets[index]) = self.call(index, &picks, reads, later_runs)?;
                 drop(draws);
                 if let Some((_, adjoints)) = backward {
                     gather_gradients(part, &picks, &answer, adjoints);
                 }
-                harvest.add(part, &picks, &answer, slots, shots.as_deref_mut());
+                collected.add(part, &picks, &answer, slots, shots.as_deref_mut());
                 if basis.state {
-                    harvest.states = answer.states;
+                    collected.states = answer.amplitudes;
                 }
             }
         }
-        Ok(harvest)
+        Ok(collected)
     }
 
     fn store_basis(
         &self,
         circuit: &Circuit,
         basis: Basis,
-        harvest: Harvest<'_>,
+        collected: Collected<'_>,
         results: &mut Results,
     ) -> Result<()> {
-        let (reduction, qubits) = (&self.staged.reduction, circuit.qubits);
-        results.top = harvest
+        let (reduction, qubits) = (&self.method.reduction, circuit.qubits);
+        results.top = collected
             .likeliest
             .iter()
             .map(|groups| basis::top(groups, basis.top, &reduction.tail, qubits))
@@ -177,7 +214,7 @@ impl<'a> Session<'a> {
         if let Some((shots, mut generator)) = basis.shots {
             let layout = Arc::new(BitLayout::of(circuit));
             let finish = Finish { tail: &reduction.tail, shown: &reduction.shown, qubits };
-            for groups in &harvest.drawn {
+            for groups in &collected.drawn {
                 self.meter.begin(0.0)?;
                 let varied = groups
                     .iter()
@@ -191,7 +228,7 @@ impl<'a> Session<'a> {
         }
         if basis.state {
             let simulated = &reduction.parts[0].copies[0].qubits;
-            let amplitudes = match harvest.states {
+            let amplitudes = match collected.states {
                 states if in_order(simulated, qubits) => states,
                 Amplitudes::F32(states) => Amplitudes::F32(widen(&states, simulated, qubits)),
                 Amplitudes::F64(states) => Amplitudes::F64(widen(&states, simulated, qubits)),
@@ -202,11 +239,11 @@ impl<'a> Session<'a> {
     }
 }
 
-impl<'a> Harvest<'a> {
+impl<'a> Collected<'a> {
     fn add(
         &mut self,
         part: &'a Part,
-        picks: &[Pick],
+        picks: &[JobRow],
         answer: &Answer,
         slots: usize,
         mut shots: Option<&mut (u64, Generator)>,
@@ -226,7 +263,7 @@ impl<'a> Harvest<'a> {
             if let Some((shots, generator)) = &mut shots {
                 let states = match draws {
                     0 => basis::multinomial(
-                        &answer.states,
+                        &answer.amplitudes,
                         row << part.job.qubits..(row + 1) << part.job.qubits,
                         *shots,
                         generator,
@@ -248,12 +285,12 @@ fn rows_at_once(part: &Part, shots: u64) -> usize {
 }
 
 /// These rows of a part, which has `batch` of them for each copy.
-fn picks(rows: Range<usize>, batch: usize) -> Result<Vec<Pick>> {
+fn picks(rows: Range<usize>, batch: usize) -> Result<Vec<JobRow>> {
     let mut picks = Vec::new();
     memory::reserve(&mut picks, rows.len(), "the batch")?;
     for copy in rows.start / batch..rows.end.div_ceil(batch) {
         let samples = rows.start.saturating_sub(copy * batch)..batch.min(rows.end - copy * batch);
-        picks.extend(samples.map(|sample| Pick { copy, sample, row: sample }));
+        picks.extend(samples.map(|sample| JobRow { copy, sample, row: sample }));
     }
     Ok(picks)
 }

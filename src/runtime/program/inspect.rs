@@ -4,12 +4,12 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use super::inspection::Inspection;
-use super::{Method, Program, Request};
+use super::{CompiledRequest, Program, Request};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
 use crate::ir::circuit::Qubit;
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::Plan;
-use crate::runtime::devices::CompiledJob;
+use crate::runtime::devices::{CompiledJob, plan_for_gpu};
 use crate::support::error::{Error, Result};
 use crate::support::units::rounded_bytes;
 
@@ -50,7 +50,6 @@ pub(super) enum Hardware {
 
 /// The copies of a job share a batch, and so its passes.
 pub(super) struct PlannedJob {
-    job: Arc<Job>,
     pub plan: Arc<Plan>,
     pub readout_sweeps: usize,
     pub copies: Vec<JobCopy>,
@@ -88,7 +87,7 @@ impl Program {
         let mut files = Vec::new();
         for (planned, number) in jobs.iter().zip(1..) {
             let prefix = if jobs.len() > 1 { format!("state{number}-") } else { String::new() };
-            let own = wgsl::emit(&planned.job, &limits, &settings, language)?;
+            let own = wgsl::emit(&planned.plan, &limits, &settings, language)?;
             files.extend(
                 own.into_iter().map(|file| EmittedFile { name: prefix.clone() + &file.name, ..file }),
             );
@@ -115,25 +114,20 @@ impl Program {
             let batch = batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len());
             let plan = match &hardware {
                 Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
-                Hardware::Gpu(limits, settings) => Arc::new(wgsl::plan(job, limits, settings)?),
+                Hardware::Gpu(limits, settings) => plan_for_gpu(job, limits, settings)?,
             };
-            Ok(PlannedJob {
-                job: job.clone(),
-                plan,
-                readout_sweeps: hardware.readout_sweeps(job, sampled)?,
-                copies,
-            })
+            Ok(PlannedJob { readout_sweeps: hardware.readout_sweeps(&plan, sampled)?, plan, copies })
         };
         let circuit = self.circuit.clone();
-        match &*self.method(&request.key(&self.circuit)?)? {
-            Method::Static(staged) => {
-                let jobs = staged.reduction.parts.iter().map(|part| {
+        match &*self.compiled(request)?.1 {
+            CompiledRequest::Static(method) => {
+                let jobs = method.reduction.parts.iter().map(|part| {
                     let copies = part.copies.iter();
                     let copies =
                         copies.map(|it| JobCopy { qubits: it.qubits.clone(), origins: it.origins.clone() });
                     plan(&part.job, copies.collect(), part.sampled)
                 });
-                let reduction = Some(staged.reduction.summary.clone());
+                let reduction = Some(method.reduction.summary.clone());
                 Ok(Inspection {
                     circuit,
                     hardware,
@@ -142,9 +136,9 @@ impl Program {
                     jobs: jobs.collect::<Result<_>>()?,
                 })
             }
-            Method::Dynamic(branching) => {
-                let codes = branching.for_outputs.iter().map(|(code, _)| code).chain(&branching.for_shots);
-                let jobs = codes.flat_map(|code| code.jobs());
+            CompiledRequest::Dynamic(branching) => {
+                let codes = branching.for_outputs.iter().map(|(jobs, _)| jobs).chain(&branching.for_shots);
+                let jobs = codes.flat_map(|jobs| jobs.code.jobs());
                 let jobs =
                     jobs.map(|(qubits, job)| plan(&job, vec![JobCopy { qubits, origins: Vec::new() }], true));
                 let dynamic = Some(branching.cause.clone());
@@ -168,16 +162,18 @@ impl Hardware {
         }
     }
 
-    fn readout_sweeps(&self, job: &Job, sampled: bool) -> Result<usize> {
-        let readout = &job.readout;
+    fn readout_sweeps(&self, plan: &Arc<Plan>, sampled: bool) -> Result<usize> {
+        let readout = &plan.readout;
         Ok(match self {
             Self::Gpu(..) if readout.width() == 0 => 1,
             Self::Gpu(limits, settings) => {
-                wgsl::readout_sweeps(job, limits, settings)? + usize::from(sampled)
+                wgsl::readout_sweeps(plan, limits, settings)? + usize::from(sampled)
             }
             // The norm, all the terms, each marginal, and the start of the adjoint sweep.
             Self::Cpu(_) => {
-                1 + readout.terms.len().min(1) + readout.marginals.len() + usize::from(job.wants_gradients())
+                1 + readout.terms.len().min(1)
+                    + readout.marginals.len()
+                    + usize::from(plan.first_backward_pass.is_some())
             }
         })
     }
@@ -193,11 +189,5 @@ impl Display for Hardware {
         };
         let memory = rounded_bytes(limits.workgroup_bytes.into());
         write!(f, "a GPU with {memory} of workgroup memory, {}, {kernels} kernels", settings.precision)
-    }
-}
-
-impl PlannedJob {
-    pub fn backward_passes(&self) -> usize {
-        self.plan.first_backward_pass.map_or(0, |first| self.plan.passes.len() - first)
     }
 }

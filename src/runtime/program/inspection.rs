@@ -59,7 +59,7 @@ impl Inspection {
 
     /// The passes that undo gates, to find gradients.
     pub fn backward_passes(&self) -> usize {
-        self.jobs.iter().map(PlannedJob::backward_passes).sum()
+        self.jobs.iter().map(|job| job.plan.backward_passes()).sum()
     }
 
     /// The sweeps that take results from a state.
@@ -188,7 +188,7 @@ fn job_json(job: &PlannedJob) -> Value {
         "qubits": job.plan.qubits,
         "copies": job.copies.iter().map(|copy| &copy.qubits[..]).collect::<Value>(),
         "forward_passes": job.plan.passes.len(),
-        "backward_passes": job.backward_passes(),
+        "backward_passes": job.plan.backward_passes(),
         "readout_passes": job.readout_sweeps,
         "schedule": schedule.collect::<Value>(),
     })

@@ -10,7 +10,8 @@ mod meter;
 mod request;
 mod results;
 mod samples;
-mod staged;
+mod saved;
+mod statevector;
 #[cfg(test)]
 mod tests;
 
@@ -19,26 +20,28 @@ use std::time::Instant;
 
 use rand::SeedableRng;
 pub use request::Request;
-pub use results::{Gradients, Results, State, Stats};
+pub use results::{Gradients, Method, Results, State, Stats};
 pub use samples::Samples;
+pub use saved::SavedStates;
 
 use self::branching::Branching;
 use self::meter::Meter;
 use self::request::RequestKey;
-use self::staged::{Session, Staged};
+use self::statevector::{StateVector, StateVectorRun};
 use crate::compile::reduce::{StaticCircuit, TooWide};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::job::Precision;
 use crate::runtime::bind::{Bound, Values};
-use crate::runtime::branches::Machine;
-use crate::runtime::devices::{Device, Engine, Log, Options, lock};
+
+use crate::runtime::devices::{Device, Engine, Log, Options};
 use crate::runtime::profile::Profile;
 use crate::support::error::{Error, Result};
+use crate::support::lock;
 use crate::support::memory;
 
 /// How many kinds of request keep their compiled jobs.
-const CACHED_METHODS: usize = 32;
+const CACHED_REQUESTS: usize = 32;
 
 /// A circuit that is ready to run, any number of times and from any thread.
 ///
@@ -60,11 +63,11 @@ pub struct Program {
     gates: usize,
     engine: Engine,
     /// The latest used is last.
-    methods: Mutex<Vec<(RequestKey, Arc<Method>)>>,
+    requests: Mutex<Vec<(RequestKey, Arc<CompiledRequest>)>>,
 }
 
-enum Method {
-    Static(Staged),
+enum CompiledRequest {
+    Static(StateVector),
     Dynamic(Branching),
 }
 
@@ -75,7 +78,7 @@ impl Program {
     }
 
     pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
-        Self { gates: circuit.gates(), circuit, engine, methods: Mutex::default() }
+        Self { gates: circuit.gates(), circuit, engine, requests: Mutex::default() }
     }
 
     /// The circuit that it runs.
@@ -138,63 +141,78 @@ impl Program {
     pub fn run(&self, values: &Values<'_>, request: &Request<'_>) -> Result<Results> {
         let started = Instant::now();
         let (circuit, engine) = (&*self.circuit, &self.engine);
-        let key = request.key(circuit)?;
+
         let mut log = Log::new(request.profile);
-        let method = log.compiling(|| match self.method(&key) {
-            // Gradients that were only announced are no reason to refuse a dynamic circuit's outputs.
-            Err(Error::Circuit(_)) if key.gradients.is_some() && !request.wants_gradients() => {
-                self.method(&RequestKey { gradients: None, ..key.clone() })
-            }
-            method => method,
-        })?;
+        let (key, compiled) = log.compiling(|| self.compiled(request))?;
         let bound = &Bound::new(circuit, values, request.cotangent)?;
         let meter = &Meter::new(request.progress, started);
         let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };
-        match &*method {
-            Method::Static(staged) => {
-                Session { engine, staged, bound, meter, log: &mut log }.answer(
+        match &*compiled {
+            CompiledRequest::Static(method) => {
+                StateVectorRun { engine, method, bound, meter, log: &mut log }.answer(
                     circuit,
                     request,
                     &key,
                     &mut results,
                 )?;
             }
-            Method::Dynamic(branching) => {
-                let mut machine = Machine { engine, bound, monitor: meter, log: &mut log };
-                branching.answer(circuit, &mut machine, meter, request, &mut results)?;
+            CompiledRequest::Dynamic(branching) => {
+                results.method = Method::Branches;
+                branching.answer(circuit, (engine, bound, &mut log), meter, request, &mut results)?;
             }
         }
         let seconds = started.elapsed().as_secs_f64();
         let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
-        results.stats = Stats { gates: self.gates, passes: log.passes, compile_ms, run_ms };
+        results.stats = Stats {
+            gates: self.gates,
+            passes: log.passes,
+            compile_ms,
+            run_ms,
+            forward_runs: log.forward_runs,
+            backward_runs: log.backward_runs,
+            uploaded_bytes: log.traffic.uploaded_bytes,
+            downloaded_bytes: log.traffic.downloaded_bytes,
+            submissions: log.traffic.submissions,
+            exchanges: 0,
+            exchanged_bytes: 0,
+        };
         results.devices = engine.devices_used(&log);
         results.profile =
             request.profile.then(|| Profile::new(engine, &log, started, seconds, bound.batch()));
         Ok(results)
     }
 
-    fn method(&self, key: &RequestKey) -> Result<Arc<Method>> {
+    fn compiled(&self, request: &Request<'_>) -> Result<(RequestKey, Arc<CompiledRequest>)> {
+        let key = request.key(&self.circuit)?;
+        let compiled = self.cached(&key)?;
+        if let CompiledRequest::Dynamic(branching) = &*compiled {
+            branching.check(request)?;
+        }
+        Ok((key, compiled))
+    }
+
+    fn cached(&self, key: &RequestKey) -> Result<Arc<CompiledRequest>> {
         {
-            let mut methods = lock(&self.methods);
-            if let Some(at) = methods.iter().rposition(|(known, _)| known == key) {
-                methods[at..].rotate_left(1);
-                return Ok(methods[methods.len() - 1].1.clone());
+            let mut requests = lock(&self.requests);
+            if let Some(at) = requests.iter().rposition(|(known, _)| known == key) {
+                requests[at..].rotate_left(1);
+                return Ok(requests[requests.len() - 1].1.clone());
             }
         }
         // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
-        let method = Arc::new(match StaticCircuit::of(&self.circuit) {
-            Ok(unrolled) => Method::Static(
-                Staged::new(&self.circuit, &unrolled, key, self.engine.optimizes())
+        let compiled = Arc::new(match StaticCircuit::of(&self.circuit) {
+            Ok(unrolled) => CompiledRequest::Static(
+                StateVector::new(&self.circuit, &unrolled, key, self.engine.optimizes())
                     .map_err(|TooWide(qubits)| self.engine.too_wide(qubits))?,
             ),
-            Err(cause) => Method::Dynamic(Branching::new(&self.circuit, cause, key)?),
+            Err(cause) => CompiledRequest::Dynamic(Branching::new(&self.circuit, cause, key)?),
         });
-        let mut methods = lock(&self.methods);
-        if methods.len() == CACHED_METHODS {
-            methods.remove(0);
+        let mut requests = lock(&self.requests);
+        if requests.len() == CACHED_REQUESTS {
+            requests.remove(0);
         }
-        methods.push((key.clone(), method.clone()));
-        Ok(method)
+        requests.push((key.clone(), compiled.clone()));
+        Ok(compiled)
     }
 }
 

@@ -59,8 +59,8 @@ impl<'a> Request<'a> {
 
     /// Limits gradients to these inputs and params, which saves the work for the others.
     ///
-    /// In a request for outputs alone it announces a VJP of the same names and values. The CPU then keeps
-    /// the final states, up to 128 MiB of them, and that VJP skips its forward run.
+    /// In a request for outputs alone it announces a VJP or a Jacobian of the same names and values. The final
+    /// states then [stay on their device](crate::SavedStates), and that call needs no forward run.
     pub fn gradients_of(self, names: &'a [&'a str]) -> Self {
         Self { gradients_of: Some(names), ..self }
     }

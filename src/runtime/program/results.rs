@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::samples::Samples;
+use super::saved::SavedStates;
 use crate::backend::Amplitudes;
 use crate::ir::circuit::array::Array;
 use crate::runtime::devices::Device;
@@ -28,12 +29,28 @@ pub struct Results {
     pub state: Option<State>,
     /// The shots.
     pub samples: Vec<Samples>,
+    /// The final states, if the request [announced](crate::Request::gradients_of) gradients and they fit the budget.
+    pub saved: Option<SavedStates>,
+    /// How the circuit was simulated.
+    pub method: Method,
     /// The size and the time of the work.
     pub stats: Stats,
     /// The devices that ran it, each with the reason.
     pub devices: Vec<Device>,
     /// Where the time went.
     pub profile: Option<Profile>,
+}
+
+/// A way to simulate a circuit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// One state vector for each sample, or a few smaller ones. It answers every static circuit.
+    #[default]
+    Statevector,
+    /// One state vector for each history of measurement results. It answers dynamic circuits.
+    Branches,
 }
 
 /// The size and the time of one call.
@@ -48,6 +65,21 @@ pub struct Stats {
     pub compile_ms: f64,
     /// The rest of the call's time.
     pub run_ms: f64,
+    /// The states that were taken forwards through a plan: one for each sample, independent group of qubits and
+    /// step of a branch. Gradients that start from saved states add none.
+    pub forward_runs: u64,
+    /// The states that the adjoint method took backwards.
+    pub backward_runs: u64,
+    /// The bytes sent to GPUs.
+    pub uploaded_bytes: u64,
+    /// The bytes fetched from GPUs.
+    pub downloaded_bytes: u64,
+    /// The lists of commands that GPUs were given.
+    pub submissions: u64,
+    /// How often devices swapped parts of one state. It is 0 while each state lies on one device.
+    pub exchanges: u64,
+    /// The bytes of those exchanges.
+    pub exchanged_bytes: u64,
 }
 
 /// The state vector of each sample, global phase included.

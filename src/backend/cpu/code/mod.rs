@@ -44,6 +44,11 @@ impl LaneLayout {
         self.lanes >> self.lane_qubits
     }
 
+    /// The numbers in one state of this many qubits.
+    pub fn state_len(&self, qubits: usize) -> usize {
+        (2 * self.lanes) << qubits.saturating_sub(self.lane_qubits)
+    }
+
     /// Where the real part of one sample's amplitude lies. The imaginary part is `lanes` further on.
     #[inline]
     pub fn offset(&self, index: usize, sample: usize) -> usize {

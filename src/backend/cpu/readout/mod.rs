@@ -28,7 +28,7 @@ pub(super) struct Final<'a, T> {
     /// The squared norm of each chunk of each sample, with the sample varying fastest.
     weights: Vec<f64>,
     /// The squared norm of each sample.
-    norms: Vec<f64>,
+    pub norms: Vec<f64>,
 }
 
 impl<'a, T: Real> Final<'a, T> {
@@ -52,6 +52,11 @@ impl<'a, T: Real> Final<'a, T> {
         this.weights = parts.concat();
         this.norms = (0..geometry.samples()).map(|sample| this.chunk_weights(sample).sum()).collect();
         Ok(this)
+    }
+
+    /// What a sample's sums are divided by.
+    fn divisor(&self, sample: usize) -> f64 {
+        self.plan.invariant.divisor(self.norms[sample])
     }
 
     /// The numbers in a chunk.

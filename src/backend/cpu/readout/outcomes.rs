@@ -74,7 +74,7 @@ impl<T: Real> Final<'_, T> {
         top.extend(
             named
                 .into_iter()
-                .map(|(Reverse(bits), index)| (index, f64::from_bits(bits) / self.norms[sample])),
+                .map(|(Reverse(bits), index)| (index, f64::from_bits(bits) / self.divisor(sample))),
         );
     }
 
@@ -87,7 +87,7 @@ impl<T: Real> Final<'_, T> {
         output: &mut [Complex<T>],
     ) -> Result<()> {
         let output = Shared::new(output);
-        let factor = C64::cis(global_phase) / self.norms[sample].sqrt();
+        let factor = C64::cis(global_phase) / self.divisor(sample).sqrt();
         let blocks = Blocks::new(&self.plan.layout);
         let shares = (blocks.count() / 16).clamp(1, 256);
         let write = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {

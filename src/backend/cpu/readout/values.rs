@@ -39,7 +39,7 @@ impl<T: Real> Final<'_, T> {
             for qubits in &self.plan.readout.marginals {
                 readout.append(&mut self.marginal(qubits, sample, pool)?);
             }
-            let unit = self.norms[sample].recip();
+            let unit = self.divisor(sample).recip();
             readout[start..].iter_mut().for_each(|value| *value *= unit);
         }
         Ok(())
@@ -111,7 +111,7 @@ impl<T: Real> Final<'_, T> {
             }
             Ok(())
         })?;
-        Ok(scales.iter().zip(&self.norms).map(|(scale, norm)| scale / norm).collect())
+        Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())
     }
 }
 

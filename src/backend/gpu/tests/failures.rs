@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering;
 use super::*;
 use crate::backend::Rows;
 use crate::backend::gpu::Fault;
-use crate::testing::check_asks;
+use crate::testing::check_reads;
 
 const DRAWS: [f64; 4] = [0.125, 0.375, 0.625, 0.875];
 
-fn everything(case: &Case) -> Ask<'_> {
-    Ask { draws: Some(Rows { data: &DRAWS, width: DRAWS.len() }), top: 2, state: true, ..step(case) }
+fn everything(case: &Case) -> Reads<'_> {
+    Reads { draws: Some(Rows { data: &DRAWS, width: DRAWS.len() }), top: 2, state: true, ..step(case) }
 }
 
 #[test]
@@ -20,23 +20,23 @@ fn each_allocation_can_fail() {
     let device = adapter.opened().unwrap();
     for batch in [1, 5] {
         let case = training(7, batch);
-        let (compiled, ask) = (adapter.compile(case.job.clone(), TABLE).unwrap(), everything(&case));
+        let (compiled, reads) = (adapter.compile(case.job.clone(), TABLE).unwrap(), everything(&case));
         let start = |fault| {
             crate::backend::gpu::stream::CommandStream::begin(device, 0, &()).unwrap().release();
             adapter.order_fault(fault);
         };
         start(None);
-        check_asks(&*compiled, &case, Precision::F32, &[ask]);
+        check_reads(&*compiled, &case, Precision::F32, &[reads]);
         let allocations = device.faults.allocations.load(Ordering::Relaxed);
         assert!(allocations > 10);
         for failing in 0..allocations {
             start(Some(Fault::Allocation(failing)));
             if batch == 1 {
-                let error = run(&*compiled, &case, ask, &()).unwrap_err();
+                let error = run(&*compiled, &case, reads, &()).unwrap_err();
                 assert!(matches!(error, Error::Memory { needed, .. } if needed > 16 << 7), "{error}");
             }
             // A larger batch goes on in smaller chunks.
-            check_asks(&*compiled, &case, Precision::F32, &[ask]);
+            check_reads(&*compiled, &case, Precision::F32, &[reads]);
             assert!(device.faults.allocations.load(Ordering::Relaxed) > allocations);
         }
     }
@@ -46,20 +46,20 @@ fn each_allocation_can_fail() {
 fn a_device_that_is_destroyed_or_skips_work_gives_an_error_and_is_replaced() {
     let Some(adapter) = test_adapter() else { return };
     let (adapter, case) = (with_tiles(adapter, 512), training(7, 2));
-    let (compiled, ask) = (adapter.compile(case.job.clone(), TABLE).unwrap(), everything(&case));
-    check_asks(&*compiled, &case, Precision::F32, &[ask]);
+    let (compiled, reads) = (adapter.compile(case.job.clone(), TABLE).unwrap(), everything(&case));
+    check_reads(&*compiled, &case, Precision::F32, &[reads]);
     adapter.order_fault(None);
-    check_asks(&*compiled, &case, Precision::F32, &[ask]);
+    check_reads(&*compiled, &case, Precision::F32, &[reads]);
     let submissions = adapter.opened().unwrap().faults.submissions.load(Ordering::Relaxed);
     assert!(submissions > 2);
     for fault in
         [Fault::Loss(0), Fault::Loss(submissions - 1), Fault::Silence(1), Fault::Silence(submissions - 1)]
     {
         adapter.order_fault(Some(fault));
-        let error = run(&*compiled, &case, ask, &()).unwrap_err();
+        let error = run(&*compiled, &case, reads, &()).unwrap_err();
         assert!(matches!(&error, Error::Device(text) if text.contains("was lost")), "{fault:?}: {error}");
         assert!(!adapter.is_open());
-        check_asks(&*compiled, &case, Precision::F32, &[ask]);
+        check_reads(&*compiled, &case, Precision::F32, &[reads]);
     }
 }
 
@@ -70,9 +70,9 @@ fn a_state_of_the_wrong_length_is_never_returned() {
     // To the host this looks the same as a kernel that loses amplitudes.
     case.initial[..16].fill(crate::support::linalg::C64::ZERO);
     let (compiled, none) =
-        (with_tiles(adapter, 512).compile(case.job.clone(), TABLE).unwrap(), Ask::default());
-    for ask in [Ask { readout: true, ..none }, Ask { top: 1, ..none }, Ask { state: true, ..none }] {
-        let error = run(&*compiled, &case, ask, &()).unwrap_err();
+        (with_tiles(adapter, 512).compile(case.job.clone(), TABLE).unwrap(), Reads::default());
+    for reads in [Reads { readout: true, ..none }, Reads { top: 1, ..none }, Reads { state: true, ..none }] {
+        let error = run(&*compiled, &case, reads, &()).unwrap_err();
         assert!(matches!(&error, Error::Device(text) if text.contains("squared norm")), "{error}");
     }
 }
@@ -96,10 +96,10 @@ fn a_state_that_cannot_fit_is_refused_before_any_allocation() {
     adapter.order_fault(None);
     for qubits in [adapter.largest_circuit(Precision::F32, false) + 2, 50] {
         let case = Case::shaped(1, Shape { qubits, gates: 5, batch: 1, columns: 0, initial: 0 });
-        let ask = Ask { readout: true, ..Ask::default() };
+        let reads = Reads { readout: true, ..Reads::default() };
         let refusal = adapter
             .compile(case.job.clone(), TABLE)
-            .and_then(|compiled| run(&*compiled, &case, ask, &()))
+            .and_then(|compiled| run(&*compiled, &case, reads, &()))
             .unwrap_err();
         assert!(matches!(refusal, Error::Memory { needed, .. } if needed >> qubits == 8), "{refusal}");
     }

@@ -6,7 +6,7 @@ use super::*;
 use crate::backend::Rows;
 use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::ir::job::{Job, ObservableTerm, Readout};
-use crate::testing::{Random, check_asks};
+use crate::testing::{Random, check_handles, check_reads};
 
 fn random_jobs(
     adapter: &'static Gpu,
@@ -108,7 +108,7 @@ fn a_batch_of_thousands_matches_the_reference() {
     case.columns =
         (1..=4).map(|column| (0..5000).map(|sample| f64::from(sample * column)).collect()).collect();
     let compiled = with_tiles(adapter, 512).compile(case.job.clone(), TABLE).unwrap();
-    check_asks(&*compiled, &case, Precision::F32, &[Ask { state: true, ..step(&case) }]);
+    check_reads(&*compiled, &case, Precision::F32, &[Reads { state: true, ..step(&case) }]);
 }
 
 #[test]
@@ -123,10 +123,11 @@ fn thousands_of_terms_and_wide_marginals_share_few_sweeps() {
     let mut job =
         (*Case::shaped(5, Shape { qubits, gates: 40, batch: 1, columns: 1, initial: 0 }).job).clone();
     (job.readout, job.columns) = (Readout { terms, marginals }, vec![true]);
-    assert!(crate::backend::wgsl::readout_sweeps(&job, &adapter.limits, &TABLE).unwrap() <= 32);
+    let plan = adapter.compile(job.clone().into(), TABLE).unwrap().plan().clone();
+    assert!(crate::backend::wgsl::readout_sweeps(&plan, &adapter.limits, &TABLE).unwrap() <= 32);
     let case = Case::of_job(5, job, 1);
-    let ask = Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() };
-    check_asks(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[ask]);
+    let reads = Reads { readout: true, cotangent: Some(case.cotangent_rows()), ..Reads::default() };
+    check_reads(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[reads]);
 }
 
 /// Some drivers end a thread's loops in silence, and checks keep them from being unrolled.
@@ -139,7 +140,7 @@ fn the_longest_passes_run_to_their_end_with_checks_and_without() {
     let case = Case::of_job(8, job, 1);
     for checked in [false, true] {
         let compiled = adapter.twin(Limits::WEBGPU, checked).compile(case.job.clone(), TABLE).unwrap();
-        check_asks(&*compiled, &case, Precision::F32, &[step(&case)]);
+        check_reads(&*compiled, &case, Precision::F32, &[step(&case)]);
     }
 }
 
@@ -147,8 +148,8 @@ fn the_longest_passes_run_to_their_end_with_checks_and_without() {
 fn ten_thousand_gates_hold_the_stated_accuracy() {
     let Some(adapter) = test_adapter() else { return };
     let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, initial: 0 });
-    let ask = Ask { readout: true, state: true, ..Ask::default() };
-    check_asks(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[ask]);
+    let reads = Reads { readout: true, state: true, ..Reads::default() };
+    check_reads(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[reads]);
 }
 
 /// The same layer again and again needs few kernels, and lets their rounding add up the most.
@@ -159,10 +160,10 @@ fn ten_thousand_gates_hold_the_stated_accuracy_in_generated_kernels() {
     let mut layer: Vec<_> = (0..4).map(|qubit| random.named("u3", &[qubit], 6)).collect();
     layer.extend((0..4).map(|qubit| random.named("cz", &[qubit, (qubit + 1) % 4], 0)));
     let (gates, readout) = (layer.iter().cycle().take(10_000).cloned().collect(), random.readout(4));
-    let job = Job { qubits: 4, initial: 0, gates, columns: vec![false; 6], initial_gradient: false, readout };
+    let job = Job { qubits: 4, initial: 0, gates, columns: vec![false; 6], readout, ..Job::default() };
     let case = Case::of_job(3, job, 1);
     let compiled = with_tiles(adapter, 512).compile(case.job.clone(), GENERATED).unwrap();
-    check_asks(&*compiled, &case, Precision::F32, &[Ask { readout: true, ..Ask::default() }]);
+    check_reads(&*compiled, &case, Precision::F32, &[Reads { readout: true, ..Reads::default() }]);
 }
 
 #[test]
@@ -171,8 +172,8 @@ fn more_draws_than_one_lookup_holds_match_the_reference() {
     let case = Case::shaped(2, Shape { qubits: 10, gates: 30, batch: 3, columns: 2, initial: 0 });
     let width = crate::backend::wgsl::MOST_LOOKUPS / 2;
     let draws: Vec<f64> = (0..width).map(|draw| (draw as f64 + 0.5) / width as f64).collect();
-    let ask = Ask { draws: Some(Rows { data: &draws, width }), ..Ask::default() };
-    check_asks(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[ask]);
+    let reads = Reads { draws: Some(Rows { data: &draws, width }), ..Reads::default() };
+    check_reads(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[reads]);
 }
 
 #[test]
@@ -187,22 +188,40 @@ fn an_entangled_state_of_25_qubits_in_two_buffers_matches_the_cpu() {
     let terms = [(0, 1 << 24), (1 << 24 | 1, 0), (3 << 23, 1 << 22), (1, 1 | 1 << 12)];
     let terms = terms.map(|(x, z)| ObservableTerm { x, z, ..ObservableTerm::default() }).to_vec();
     let readout = Readout { terms, marginals: vec![vec![24, 0]] };
-    let job =
-        Job { qubits: 25, initial: 0, gates, columns: vec![false; 25], initial_gradient: false, readout };
-    let (case, ask) = (Case::of_job(25, job, 1), Ask { readout: true, state: true, ..Ask::default() });
+    let job = Job { qubits: 25, initial: 0, gates, columns: vec![false; 25], readout, ..Job::default() };
+    let (case, reads) = (Case::of_job(25, job, 1), Reads { readout: true, state: true, ..Reads::default() });
 
     let gpu = adapter.compile(case.job.clone(), Settings { max_buffer: Some(128 << 20), ..TABLE }).unwrap();
-    let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true, memory: None });
+    let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true });
     let (found, expected) = (
-        run(&*gpu, &case, ask, &()).unwrap(),
-        run(&*cpu.compile(case.job.clone()), &case, ask, &()).unwrap(),
+        run(&*gpu, &case, reads, &()).unwrap(),
+        run(&*cpu.compile(&case.job, 1), &case, reads, &()).unwrap(),
     );
     assert!(found.readout.iter().zip(&expected.readout).all(|(a, b)| (a - b).abs() < 1e-5));
-    let (Amplitudes::F32(found), Amplitudes::F32(expected)) = (found.states, expected.states) else {
+    let (Amplitudes::F32(found), Amplitudes::F32(expected)) = (found.amplitudes, expected.amplitudes) else {
         panic!("not f32")
     };
     assert_eq!((found.len(), expected.len()), (1 << 25, 1 << 25));
     assert!(
         found.iter().zip(&expected).map(|(a, b)| f64::from((a - b).norm_sqr())).sum::<f64>().sqrt() < 1e-5
     );
+}
+
+#[test]
+fn handles_of_states_match_the_reference_on_both_tiers_and_over_many_buffers() {
+    let Some(adapter) = test_adapter() else { return };
+    let adapter = with_tiles(adapter, 512);
+    let double =
+        Settings { precision: if adapter.has_f64 { Precision::F64 } else { Precision::F32 }, ..TABLE };
+    let split = Settings { max_buffer: Some(8 << 4), ..TABLE };
+    let plain = Settings { optimize: false, ..TABLE };
+    for (settings, seeds) in
+        [(TABLE, 0..24), (split, 24..48), (plain, 48..54), (double, 54..58), (GENERATED, 58..62)]
+    {
+        for seed in seeds {
+            let compile =
+                |job, _| -> std::sync::Arc<dyn Executable> { adapter.compile(job, settings).unwrap() };
+            check_handles(&compile, seed, 1 + seed as usize % 8, settings.precision);
+        }
+    }
 }

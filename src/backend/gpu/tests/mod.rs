@@ -6,7 +6,7 @@ mod runtime;
 
 use super::{Gpu, test_adapter};
 use crate::backend::wgsl::{Limits, Settings, Tier};
-use crate::backend::{Amplitudes, Answer, Ask, Call, Executable, Monitor};
+use crate::backend::{Amplitudes, Answer, Executable, Monitor, Reads};
 use crate::ir::job::Precision;
 use crate::support::error::{Error, Result};
 use crate::testing::{Case, Shape, check};
@@ -27,9 +27,8 @@ fn verify(adapter: &'static Gpu, case: &Case, settings: Settings) {
     check(&*compiled, case, settings.precision);
 }
 
-fn run(compiled: &dyn Executable, case: &Case, ask: Ask<'_>, monitor: &dyn Monitor) -> Result<Answer> {
-    let columns = case.column_slices();
-    compiled.run(&Call { batch: case.batch, columns: &columns, initial: case.initial_rows(), ask, monitor })
+fn run(compiled: &dyn Executable, case: &Case, reads: Reads<'_>, monitor: &dyn Monitor) -> Result<Answer> {
+    case.run(compiled, reads, monitor)
 }
 
 /// A job with gradients, one of whose columns differs between samples.
@@ -43,6 +42,6 @@ fn training(qubits: usize, batch: usize) -> Case {
 }
 
 /// What a step of training asks for.
-fn step(case: &Case) -> Ask<'_> {
-    Ask { readout: true, cotangent: Some(case.cotangent_rows()), ..Ask::default() }
+fn step(case: &Case) -> Reads<'_> {
+    Reads { readout: true, cotangent: Some(case.cotangent_rows()), ..Reads::default() }
 }

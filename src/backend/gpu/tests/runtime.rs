@@ -2,11 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
 
 use super::*;
 use crate::backend::gpu::adapter::Identity;
-use crate::backend::{Span, Step};
+use crate::backend::{Call, Rows, Span, Start, Step};
 
 #[test]
 fn a_larger_batch_takes_no_more_launches_or_reads_and_a_second_step_allocates_nothing() {
@@ -53,19 +52,27 @@ fn eight_threads_share_one_job() {
 }
 
 #[test]
-fn a_promoted_job_moves_to_generated_kernels_and_stays_right() {
+fn two_jobs_hold_their_states_at_once_and_their_next_step_allocates_nothing() {
     let Some(adapter) = test_adapter() else { return };
-    let case = training(4, 3);
-    let compiled = with_tiles(adapter, 512).compile(case.job.clone(), TABLE).unwrap();
-    check(&*compiled, &case, Precision::F32);
-    assert_eq!(compiled.tier(), Tier::Table);
-    compiled.promote();
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while compiled.tier() == Tier::Table {
-        assert!(Instant::now() < deadline, "the kernels were never built");
-        check(&*compiled, &case, Precision::F32);
+    let (adapter, cases) = (with_tiles(adapter, 512), [training(6, 3), training(8, 2)]);
+    let compiled = cases.each_ref().map(|case| adapter.compile(case.job.clone(), TABLE).unwrap());
+    let call = |at: usize, start: Start<'_>, reads: Reads<'_>| {
+        let (columns, keeps) = (&cases[at].column_slices(), reads.cotangent.is_none());
+        compiled[at]
+            .run(start, &Call { batch: cases[at].batch, columns, reads, keeps, monitor: &() })
+            .unwrap()
+    };
+    let expected =
+        [0, 1].map(|at| run(&*compiled[at], &cases[at], step(&cases[at]), &()).unwrap().column_gradients);
+    for _ in 0..2 {
+        adapter.order_fault(None);
+        let held =
+            [0, 1].map(|at| (at, call(at, Start::Upload(Rows::NONE), Reads::default()).states.unwrap()));
+        for (at, states) in held.into_iter().rev() {
+            assert_eq!(call(at, Start::Resume(states), step(&cases[at])).column_gradients, expected[at]);
+        }
     }
-    check(&*compiled, &case, Precision::F32);
+    assert_eq!(adapter.opened().unwrap().faults.allocations.load(Ordering::Relaxed), 0);
 }
 
 #[test]
@@ -118,7 +125,7 @@ fn a_profile_times_every_pass_with_timestamps_or_without() {
             let answer = run(&*compiled, &case, step(&case), &profile).unwrap();
             assert_eq!(answer.readout, run(&*compiled, &case, step(&case), &()).unwrap().readout);
 
-            let (spans, plan) = (profile.0.into_inner(), compiled.plan(case.batch).unwrap());
+            let (spans, plan) = (profile.0.into_inner(), compiled.plan());
             let backward =
                 (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).map(Step::BackwardPass);
             for step in (0..plan.passes.len()).map(Step::Pass).chain(backward).chain([Step::Readout]) {

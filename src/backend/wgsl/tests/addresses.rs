@@ -7,8 +7,8 @@ use crate::backend::wgsl::bitwise::{Basis, combine};
 use crate::backend::wgsl::limits::Geometry;
 use crate::backend::wgsl::thread::{Address, ThreadCode};
 use crate::backend::wgsl::values::Coefficients;
-use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Launch, Layout};
-use crate::backend::{Ask, Rows, Step};
+use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Launch, Origin};
+use crate::backend::{Reads, Rows, Step};
 use crate::ir::job::Job;
 use crate::support::bits::low_bits;
 use crate::testing::{Case, Random, Shape};
@@ -33,8 +33,7 @@ fn jobs(qubits: usize, columns: usize) -> Vec<Job> {
     (0..3).map(job).collect()
 }
 
-fn sweeps(layout: &Layout) -> Vec<(Step, ThreadCode)> {
-    let Layout { plan, geometry } = layout;
+fn sweeps((plan, geometry): &(Arc<Plan>, Geometry)) -> Vec<(Step, ThreadCode)> {
     let mut values = Coefficients::new(vec![false; plan.columns], geometry.precision);
     let undone = plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len();
     let passes = (0..plan.passes.len()).map(|index| (index, false)).chain(undone.map(|index| (index, true)));
@@ -92,8 +91,8 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
         .flat_map(|columns| jobs(17, columns))
         .flat_map(|job| variants.map(|variant| (job.clone(), variant)))
     {
-        let layout = Layout::new(&job, &limits, &settings).unwrap();
-        let (geometry, amplitude_bytes) = (&layout.geometry, settings.precision.amplitude_bytes() as u64);
+        let layout = planned(&job, &limits, &settings);
+        let (geometry, amplitude_bytes) = (&layout.1, settings.precision.amplitude_bytes() as u64);
         for (step, pass_code) in sweeps(&layout) {
             let warps = |address| accesses(address, pass_code.tiling.team_bits, geometry);
             for warp in [&pass_code.load, &pass_code.store].into_iter().flat_map(warps) {
@@ -105,12 +104,13 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
         }
 
         // A measurement group's table has the offsets of eight registers, then the columns of `who`.
-        let kernel_set = KernelSet::new(&layout, vec![false; job.columns.len()]);
+        let kernel_set =
+            KernelSet::new(&layout.0, &limits, &settings, vec![false; job.columns.len()]).unwrap();
         let chunk = Chunk {
             kernel_set: &kernel_set,
             samples: 1,
-            ask: Ask { readout: true, ..Ask::default() },
-            shares_initial: true,
+            reads: Reads { readout: true, ..Reads::default() },
+            origin: Origin::Host { shared: true },
         };
         for launch in chunk.forward().iter().filter(|launch| launch.kernel.name == "expect") {
             let columns = &kernel_set.table[parameter(launch, "columns_at") as usize + 8..];
@@ -145,10 +145,11 @@ fn reached(launches: &[&Launch], address: &Address, tile: u32, member: u32, regi
 fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
     for (columns, settings) in [(0, GENERATED), (0, TABLE), (3, TABLE)] {
         let job = jobs(33, columns).swap_remove(1);
-        let layout = Layout::new(&job, &LARGE, &settings).unwrap();
-        let kernel_set = KernelSet::new(&layout, vec![false; columns]);
-        let ask = Ask { readout: true, cotangent: Some(Rows::NONE), top: 5, ..Ask::default() };
-        let chunk = Chunk { kernel_set: &kernel_set, samples: 1, ask, shares_initial: true };
+        let layout = planned(&job, &LARGE, &settings);
+        let kernel_set = KernelSet::new(&layout.0, &LARGE, &settings, vec![false; columns]).unwrap();
+        let reads = Reads { readout: true, cotangent: Some(Rows::NONE), top: 5, ..Reads::default() };
+        let chunk =
+            Chunk { kernel_set: &kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
         let buffers: BTreeMap<Buffer, u64> = chunk.buffers().into_iter().collect();
         assert!(buffers.values().all(|bytes| *bytes <= LARGE.binding_bytes));
         assert_eq!(buffers.values().sum::<u64>() >> 30, if columns == 0 { 64 } else { 128 });
@@ -181,7 +182,7 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
 
             // The map is affine, so it is one to one if its columns are independent.
             let (Step::Pass(index) | Step::BackwardPass(index)) = step else { unreachable!() };
-            let live = layout.plan.passes[index].live;
+            let live = layout.0.passes[index].live;
             for address in [&pass_code.load, &pass_code.store] {
                 let tiles = (0..pass_code.tiling.outer_bits).map(|bit| (1 << bit, 0, 0));
                 let members = (0..pass_code.tiling.team_bits).map(|bit| (0, 1 << bit, 0));

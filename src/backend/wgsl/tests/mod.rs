@@ -3,8 +3,12 @@
 mod addresses;
 mod sources;
 
+use std::sync::Arc;
+
+use super::limits::Geometry;
 use super::{Limits, Settings, Tier};
-use crate::ir::job::Precision;
+use crate::ir::job::{Job, Precision};
+use crate::ir::plan::Plan;
 
 const GENERATED: Settings =
     Settings { precision: Precision::F32, tier: Tier::Generated, max_buffer: None, optimize: true };
@@ -18,3 +22,8 @@ const LARGE: Limits = Limits {
     storage_buffers: 64,
     submission_work: 1 << 35,
 };
+
+fn planned(job: &Job, limits: &Limits, settings: &Settings) -> (Arc<Plan>, Geometry) {
+    let geometry = Geometry::new(job.qubits, job.wants_gradients(), limits, settings).unwrap();
+    (Arc::new(crate::compile::schedule::plan(job, &geometry.target).unwrap()), geometry)
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::*;
 use crate::backend::wgsl::thread::ThreadCode;
 use crate::backend::wgsl::values::Coefficients;
-use crate::backend::wgsl::{Chunk, KernelSet, Layout, ShaderLanguage, emit, generated};
+use crate::backend::wgsl::{Chunk, KernelSet, Origin, ShaderLanguage, emit, generated};
 use crate::ir::job::{Condition, Job, Readout};
 use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support};
 use crate::support::error::Error;
@@ -32,7 +32,8 @@ fn every_kernel_is_valid_and_is_written_in_every_language() {
             (ShaderLanguage::Msl, b"kernel void"),
             (ShaderLanguage::Hlsl, b"[numthreads("),
         ] {
-            let files = emit(&job, &Limits::WEBGPU, &settings, language);
+            let files =
+                emit(&planned(&job, &Limits::WEBGPU, &settings).0, &Limits::WEBGPU, &settings, language);
             if language == ShaderLanguage::Msl && settings.precision == Precision::F64 {
                 assert!(matches!(files, Err(Error::Value(_))));
                 continue;
@@ -58,8 +59,14 @@ fn every_kernel_is_valid_and_is_written_in_every_language() {
 fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
     let job = Case::shaped(4, Shape { qubits: 13, gates: 40, batch: 1, columns: 3, initial: 0 }).job;
     let keys = |samples| {
-        let kernel_set = KernelSet::new(&Layout::new(&job, &LARGE, &GENERATED).unwrap(), vec![true; 3]);
-        let chunk = Chunk { kernel_set: &kernel_set, samples, ask: Default::default(), shares_initial: true };
+        let kernel_set =
+            KernelSet::new(&planned(&job, &LARGE, &GENERATED).0, &LARGE, &GENERATED, vec![true; 3]).unwrap();
+        let chunk = Chunk {
+            kernel_set: &kernel_set,
+            samples,
+            reads: Default::default(),
+            origin: Origin::Host { shared: true },
+        };
         chunk.forward().iter().map(|launch| launch.kernel.key).collect::<Vec<_>>()
     };
     assert_eq!(keys(1), keys(100));
@@ -67,16 +74,8 @@ fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
 
 /// A pass written out by hand, so that the snapshots do not follow the scheduler's choices.
 fn sample_kernel(backward: bool) -> String {
-    let job = Job {
-        qubits: 10,
-        initial: 0,
-        gates: Vec::new(),
-        columns: vec![true; 2],
-        initial_gradient: false,
-        readout: Readout::default(),
-    };
-    let Layout { plan, geometry } =
-        Layout::new(&job, &Limits { workgroup_bytes: 8 << 10, ..Limits::WEBGPU }, &GENERATED).unwrap();
+    let job = Job { qubits: 10, columns: vec![true; 2], ..Job::default() };
+    let (plan, geometry) = planned(&job, &Limits { workgroup_bytes: 8 << 10, ..Limits::WEBGPU }, &GENERATED);
     let mut plan = Arc::unwrap_or_clone(plan);
     let angles = [Linear::column(0), Linear::column(1), Linear::constant(std::f64::consts::PI)];
     plan.angles = angles.map(|value| PlanAngle { wanted: value.as_constant().is_none(), value }).to_vec();

@@ -17,12 +17,7 @@ fn decide(
     let options = options.clone().threads(8);
     let (engine, compiled) =
         (Engine::on(system, &options).unwrap(), CompiledJob::new(layered_job(qubits, 10, false)));
-    let (initial, ask) = (crate::backend::Rows::NONE, Default::default());
-    let work = Work::of(
-        compiled.job(),
-        &Call { batch, columns: &[], initial, ask, monitor: &() },
-        options.precision,
-    );
+    let work = Work::forward(&compiled, batch as f64, options.precision);
     let chosen = engine.choose(&compiled, &work, calls, &mut Log::new(false));
     let tier = match &chosen.unit {
         super::super::log::Unit::Cpu => None,
@@ -105,19 +100,13 @@ fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
     let described = [Described::new("card", Kind::Discrete, 12, DISCRETE)];
     let (options, compiled) = (Options::new().threads(8), CompiledJob::new(layered_job(16, 10, false)));
     let (engine, mut log) = (Engine::on(system(&described), &options).unwrap(), Log::new(false));
-    let work = Work {
-        amplitudes: (32 << 16) as f64,
-        gates: 310.0,
-        sweeps: 1.0,
-        backward: false,
-        transferred: 0.0,
-        precision: Precision::F32,
-    };
+    let work = Work::forward(&compiled, 32.0, Precision::F32);
+    let call = Call { batch: 32, columns: &[], reads: Default::default(), keeps: false, monitor: &() };
     let mut stages = Vec::new();
     for _ in 0..5000 {
         let calls = compiled.begin_call(1);
         let chosen = engine.choose(&compiled, &work, calls, &mut log);
-        stages.push(engine.prepare(&chosen.unit, &compiled, (&work, calls), &(), &mut log).unwrap().kernels);
+        stages.push(engine.prepare(&chosen.unit, &compiled, (&work, calls), &call, &mut log).unwrap().1);
     }
     stages.dedup();
     assert_eq!(stages, [None, Some(Kernels::Table), Some(Kernels::Generated)]);
@@ -125,7 +114,7 @@ fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
 }
 
 #[test]
-fn a_adapter_that_proves_slower_than_its_rates_loses_the_job() {
+fn an_adapter_that_proves_slower_than_its_rates_loses_the_job() {
     let (adapter, compiled) = (
         Described::new("card", Kind::Discrete, 12, DISCRETE).adapter(0),
         CompiledJob::new(layered_job(24, 10, false)),
@@ -133,14 +122,7 @@ fn a_adapter_that_proves_slower_than_its_rates_loses_the_job() {
     let engine =
         Engine::on(system_of(vec![adapter.clone()], Variables::default()), &Options::new().threads(1))
             .unwrap();
-    let work = Work {
-        amplitudes: (1 << 24) as f64,
-        gates: 470.0,
-        sweeps: 1.0,
-        backward: false,
-        transferred: 0.0,
-        precision: Precision::F32,
-    };
+    let work = Work::forward(&compiled, 1.0, Precision::F32);
     let mut chosen = Vec::new();
     for _ in 0..3 {
         chosen.push(engine.choose(&compiled, &work, 100.0, &mut Log::new(false)).unit.id().to_owned());

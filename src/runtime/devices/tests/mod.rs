@@ -4,22 +4,24 @@ mod choice;
 mod doctor;
 mod faults;
 mod processes;
+mod saved;
 mod several;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::adapter::{Adapter, Driver, Facts, Tiered};
+use super::adapter::{Adapter, Driver, Facts};
 use super::cost::{CpuRates, Rates};
 use super::system::{System, Variables};
+use super::tiers::Tiered;
 use super::visible::NVIDIA;
 use super::{Engine, Options};
 use crate::Program;
 use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::backend::gpu::{self, Kind};
 use crate::backend::wgsl::{Limits, Settings, Tier};
-use crate::backend::{Answer, Call, Executable};
+use crate::backend::{Answer, Call, Executable, Start};
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::Plan;
 use crate::support::error::{Error, Result};
@@ -152,15 +154,15 @@ impl Driver for Arc<Behaviour> {
     }
 
     fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>> {
-        let plan = Arc::new(crate::backend::wgsl::plan(&job, &Limits::WEBGPU, &settings)?);
-        let cpu = Cpu::new(CpuOptions {
-            precision: settings.precision,
-            threads: Some(1),
-            optimize: true,
-            memory: None,
-        });
+        let plan = super::plan_for_gpu(&job, &Limits::WEBGPU, &settings)?;
+        let cpu = Cpu::new(CpuOptions { precision: settings.precision, threads: Some(1), optimize: true });
         let generated = AtomicBool::new(settings.tier == Tier::Generated);
-        Ok(Arc::new(Imitation { plan, on_cpu: cpu.compile(job), behaviour: self.clone(), generated }))
+        Ok(Arc::new(Arc::new(Imitation {
+            plan,
+            on_cpu: cpu.compile(&job, 1),
+            behaviour: self.clone(),
+            generated,
+        })))
     }
 }
 
@@ -172,17 +174,17 @@ struct Imitation {
 }
 
 impl Executable for Imitation {
-    fn plan(&self, _: usize) -> Result<Arc<Plan>> {
-        Ok(self.plan.clone())
+    fn plan(&self) -> &Arc<Plan> {
+        &self.plan
     }
 
-    fn run(&self, call: &Call<'_>) -> Result<Answer> {
+    fn run(&self, start: Start<'_>, call: &Call<'_>) -> Result<Answer> {
         self.behaviour.runs.fetch_add(1, Relaxed);
         self.behaviour.samples.store(call.batch, Relaxed);
         if self.behaviour.lost.load(Relaxed) {
             return Err(Error::Device("the device was lost".to_owned()));
         }
-        let mut answer = self.on_cpu.run(call)?;
+        let mut answer = self.on_cpu.run(start, call)?;
         answer
             .readout
             .iter_mut()
@@ -191,13 +193,13 @@ impl Executable for Imitation {
     }
 }
 
-impl Tiered for Imitation {
+impl Tiered for Arc<Imitation> {
     fn promote(&self) {
         self.behaviour.promotions.fetch_add(1, Relaxed);
         self.generated.store(true, Relaxed);
     }
 
-    fn tier(&self) -> Tier {
-        if self.generated.load(Relaxed) { Tier::Generated } else { Tier::Table }
+    fn current(&self) -> (Arc<dyn Executable>, Tier) {
+        (self.clone(), if self.generated.load(Relaxed) { Tier::Generated } else { Tier::Table })
     }
 }

@@ -1,6 +1,7 @@
 //! Whole programs, through the public API.
 
 mod profile;
+mod saved;
 mod values;
 
 use std::cell::Cell;

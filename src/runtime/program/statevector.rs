@@ -1,19 +1,20 @@
-//! The jobs of one kind of request on a static circuit, and the calls that feed them.
+//! The state-vector method: the jobs of one kind of request on a static circuit, and the calls that feed them.
 
 use super::meter::Meter;
 use super::request::RequestKey;
-use crate::backend::{Answer, Ask, Call, Rows};
+use super::saved::Waiting;
+use crate::backend::{Answer, Call, Reads, Rows};
 use crate::compile::reduce::{Part, Reduction, StaticCircuit, TooWide, reduce};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::ir::gates::modest_angle;
 use crate::runtime::bind::{Adjoints, Bound, trainable_nodes};
-use crate::runtime::devices::{CompiledJob, Engine, Log};
+use crate::runtime::devices::{CompiledJob, Engine, Log, Ticket};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 use crate::support::memory;
 
-pub(super) struct Staged {
+pub(super) struct StateVector {
     pub reduction: Reduction,
     /// One for each part.
     pub compiled: Vec<CompiledJob>,
@@ -21,9 +22,10 @@ pub(super) struct Staged {
     pub trainable: Vec<bool>,
     /// Every `prepare` of the circuit's body, also those that no part needs.
     pub prepares: Vec<usize>,
+    pub waiting: Waiting,
 }
 
-impl Staged {
+impl StateVector {
     pub fn new(
         circuit: &Circuit,
         unrolled: &StaticCircuit<'_>,
@@ -36,13 +38,13 @@ impl Staged {
         let compiled = reduction.parts.iter().map(|part| CompiledJob::new(part.job.clone())).collect();
         let prepares =
             (0..circuit.body.len()).filter(|at| matches!(circuit.body[*at], Instruction::Prepare(_)));
-        Ok(Self { reduction, compiled, trainable, prepares: prepares.collect() })
+        Ok(Self { reduction, compiled, trainable, prepares: prepares.collect(), waiting: Waiting::default() })
     }
 }
 
 /// One row of a back end's batch: a copy of the part, for one sample.
 #[derive(Clone, Copy)]
-pub(super) struct Pick {
+pub(super) struct JobRow {
     pub copy: usize,
     pub sample: usize,
     /// The row of the gradient that it serves. In a forward run, the sample.
@@ -50,18 +52,66 @@ pub(super) struct Pick {
 }
 
 /// What the calls of one request share.
-pub(super) struct Session<'a> {
+pub(super) struct StateVectorRun<'a> {
     pub engine: &'a Engine,
-    pub staged: &'a Staged,
+    pub method: &'a StateVector,
     pub bound: &'a Bound<'a>,
     pub meter: &'a Meter<'a>,
     pub log: &'a mut Log,
 }
 
-impl Session<'_> {
-    /// Runs one part. `picks` is not empty, and holds each copy's rows together.
-    pub fn call(&mut self, index: usize, picks: &[Pick], ask: Ask<'_>) -> Result<Answer> {
-        let (part, bound) = (&self.staged.reduction.parts[index], self.bound);
+impl StateVectorRun<'_> {
+    /// Runs one part from its start, and saves its states if `later_runs` backward runs are to follow each.
+    pub fn call(
+        &mut self,
+        index: usize,
+        picks: &[JobRow],
+        reads: Reads<'_>,
+        later_runs: f64,
+    ) -> Result<(Answer, Option<Ticket>)> {
+        let (engine, method) = (self.engine, self.method);
+        let initial = self.initial(&method.reduction.parts[index], picks)?;
+        let width = if initial.is_empty() { 0 } else { 1 << method.compiled[index].job().initial };
+        let initial = Rows { data: &initial, width };
+        self.with_call(index, picks, reads, |call, log| {
+            engine.run(&method.compiled[index], (initial, call), later_runs, log)
+        })
+    }
+
+    /// Runs one part from the states that its forward call saved, or from its start if they are gone.
+    pub fn resume(
+        &mut self,
+        index: usize,
+        picks: &[JobRow],
+        reads: Reads<'_>,
+        ticket: Option<&Ticket>,
+    ) -> Result<Answer> {
+        let (engine, compiled, batch) = (self.engine, &self.method.compiled[index], self.bound.batch());
+        if let Some(ticket) = ticket {
+            let rows: Vec<usize> = picks.iter().map(|pick| pick.copy * batch + pick.sample).collect();
+            let resume = |call: &Call<'_>, log: &mut Log| engine.resume(compiled, (ticket, &rows), call, log);
+            if let Some(answer) = self.with_call(index, picks, reads, resume)? {
+                return Ok(answer);
+            }
+        }
+        Ok(self.call(index, picks, reads, 0.0)?.0)
+    }
+
+    /// The relative time of one sample's forward run of all copies of a part.
+    pub fn work(&self, index: usize) -> f64 {
+        let part = &self.method.reduction.parts[index];
+        part.copies.len() as f64 * self.method.compiled[index].cost() * (part.job.qubits as f64).exp2()
+    }
+
+    /// `picks` is not empty, and holds each copy's rows together.
+    fn with_call<T>(
+        &mut self,
+        index: usize,
+        picks: &[JobRow],
+        reads: Reads<'_>,
+        run: impl FnOnce(&Call<'_>, &mut Log) -> Result<T>,
+    ) -> Result<T> {
+        let (part, bound) = (&self.method.reduction.parts[index], self.bound);
         bound.check_finite(part.copies.iter().flat_map(|copy| copy.nodes.iter().copied()))?;
         let shared = |column: usize| {
             let number =
@@ -84,17 +134,13 @@ impl Session<'_> {
             }
             *column = numbers;
         }
-        let initial = self.initial(part, picks)?;
-        let initial = if initial.is_empty() {
-            Rows::NONE
-        } else {
-            Rows { data: &initial, width: 1 << part.job.initial }
-        };
-        let call = Call { batch: picks.len(), columns: &columns, initial, ask, monitor: self.meter };
-        self.engine.run(&self.staged.compiled[index], &call, self.log)
+        run(
+            &Call { batch: picks.len(), columns: &columns, reads, keeps: false, monitor: self.meter },
+            self.log,
+        )
     }
 
-    fn initial(&self, part: &Part, picks: &[Pick]) -> Result<Vec<C64>> {
+    fn initial(&self, part: &Part, picks: &[JobRow]) -> Result<Vec<C64>> {
         if part.job.initial == 0 {
             return Ok(Vec::new());
         }
@@ -112,15 +158,10 @@ impl Session<'_> {
     }
 }
 
-/// The relative time of one forward run of all the part's copies.
-pub(super) fn work(part: &Part) -> f64 {
-    (part.copies.len() * (part.job.gates.len() + 1)) as f64 * (part.job.qubits as f64).exp2()
-}
-
 /// Hands the gradients of a part's columns and initial amplitudes on to the expressions.
 pub(super) fn gather_gradients(
     part: &Part,
-    picks: &[Pick],
+    picks: &[JobRow],
     answer: &Answer,
     adjoints: &mut Adjoints<'_, '_>,
 ) {

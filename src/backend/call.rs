@@ -1,0 +1,159 @@
+//! What one call hands to a back end, and what it gets back.
+
+use std::ops::Range;
+
+use super::{Monitor, States};
+use crate::support::linalg::C64;
+
+/// Data for each sample, or one row that all samples share.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Rows<'a, T> {
+    pub data: &'a [T],
+    pub width: usize,
+}
+
+impl<'a, T> Rows<'a, T> {
+    pub const NONE: Self = Self { data: &[], width: 0 };
+
+    pub fn is_shared(&self) -> bool {
+        self.data.len() == self.width
+    }
+
+    pub fn row(&self, sample: usize) -> &'a [T] {
+        let start = if self.is_shared() { 0 } else { sample * self.width };
+        &self.data[start..start + self.width]
+    }
+
+    pub fn slice(self, samples: &Range<usize>) -> Self {
+        match self.is_shared() {
+            true => self,
+            false => Self { data: &self.data[samples.start * self.width..samples.end * self.width], ..self },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    /// At least 1.
+    pub batch: usize,
+    /// Each of the job's columns, finite: one number for all samples, or one for each.
+    pub columns: &'a [&'a [f64]],
+    pub reads: Reads<'a>,
+    /// Whether the final states stay on the device. The adjoint method would use them up, so such a call
+    /// has no cotangent.
+    pub keeps: bool,
+    pub monitor: &'a dyn Monitor,
+}
+
+impl Call<'_> {
+    pub fn column(&self, index: u32, sample: usize) -> f64 {
+        let column = self.columns[index as usize];
+        column[if column.len() == 1 { 0 } else { sample }]
+    }
+}
+
+/// What to take from the final states. Any combination shares one forward run.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Reads<'a> {
+    pub readout: bool,
+    /// The weight of each number of the readout. The observable that they make is applied to the states,
+    /// and the adjoint method gives the gradients of the weighted sum, with the norm taken as constant.
+    pub cotangent: Option<Rows<'a, f64>>,
+    /// Rising numbers in [0, 1), each of which picks the basis state at that point of the cumulative
+    /// distribution. The order of states in it is the back end's own. A state of probability 0 is never picked.
+    pub draws: Option<Rows<'a, f64>>,
+    /// How many of the likeliest basis states to find.
+    pub top: usize,
+    pub state: bool,
+}
+
+impl Reads<'_> {
+    pub fn is_empty(&self) -> bool {
+        !self.readout && self.cotangent.is_none() && self.draws.is_none() && self.top == 0 && !self.state
+    }
+
+    /// The host's memory that one sample's answer takes, but for its small parts.
+    pub fn answer_bytes(&self, qubits: usize, readout_width: usize, amplitude_bytes: usize) -> u128 {
+        let state = u128::from(self.state) * ((amplitude_bytes as u128) << qubits);
+        let readout = u128::from(self.readout) * 16 * readout_width as u128;
+        state + readout + 48 * (self.top as u128).min(1 << qubits)
+    }
+}
+
+/// Sample after sample, holding only what was asked for. Indices count the job's qubits, not positions.
+#[derive(Default, Debug)]
+pub(crate) struct Answer {
+    /// The squared norm of each final state.
+    pub norms: Vec<f64>,
+    /// `readout.width()` to a sample.
+    pub readout: Vec<f64>,
+    /// One for each column to a sample. Those that were not wanted are meaningless.
+    pub column_gradients: Vec<f64>,
+    /// `2^initial` to a sample, if wanted.
+    pub initial_gradients: Vec<C64>,
+    /// One index for each draw.
+    pub draws: Vec<u64>,
+    /// `min(top, 2^qubits)` to a sample: an index and its probability, likeliest first.
+    pub top: Vec<(u64, f64)>,
+    /// `2^qubits` to a sample, global phase included.
+    pub amplitudes: Amplitudes,
+    /// The final states, if the call keeps them.
+    pub states: Option<States>,
+    pub traffic: Traffic,
+}
+
+impl Answer {
+    /// The answer for consecutive runs of samples. Their `states` must have been taken.
+    pub fn join(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().reduce(Self::followed_by).unwrap_or_default()
+    }
+
+    fn followed_by(mut self, next: Self) -> Self {
+        self.norms.extend(next.norms);
+        self.readout.extend(next.readout);
+        self.column_gradients.extend(next.column_gradients);
+        self.initial_gradients.extend(next.initial_gradients);
+        self.draws.extend(next.draws);
+        self.top.extend(next.top);
+        self.traffic += next.traffic;
+        // Devices share one precision, so the variants differ only where no amplitudes were asked for.
+        match (&mut self.amplitudes, next.amplitudes) {
+            (Amplitudes::F32(all), Amplitudes::F32(next)) => all.extend(next),
+            (Amplitudes::F64(all), Amplitudes::F64(next)) => all.extend(next),
+            _ => {}
+        }
+        self
+    }
+}
+
+/// What crossed between the host and a GPU.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub uploaded_bytes: u64,
+    pub downloaded_bytes: u64,
+    pub submissions: u64,
+}
+
+impl std::ops::AddAssign for Traffic {
+    fn add_assign(&mut self, more: Self) {
+        self.uploaded_bytes += more.uploaded_bytes;
+        self.downloaded_bytes += more.downloaded_bytes;
+        self.submissions += more.submissions;
+    }
+}
+
+/// Amplitudes in the precision that computed them.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Amplitudes {
+    /// From a program in f32.
+    F32(Vec<num_complex::Complex32>),
+    /// From a program in f64.
+    F64(Vec<C64>),
+}
+
+impl Default for Amplitudes {
+    fn default() -> Self {
+        Self::F32(Vec::new())
+    }
+}

@@ -1,0 +1,115 @@
+//! The launches that make a chunk's states from states that the device holds.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::kernel_set::KernelSet;
+use super::launch::{Buffer, Cost, Launch};
+use super::values::{encode, parts};
+use crate::backend::{Selection, Step};
+use crate::ir::job::Condition;
+use crate::support::bits::{low_bits, move_bits};
+use crate::support::linalg::C64;
+
+/// Where the rows of a selection's source lie.
+pub(crate) struct SourceBuffers {
+    /// The positions within one buffer of one state.
+    pub shard_bits: usize,
+    /// For each chunk, its first row and the number of its first [`Buffer::Source`]. Its shards follow.
+    pub chunks: Vec<(usize, u32)>,
+}
+
+impl SourceBuffers {
+    fn locate(&self, row: usize, index: u64) -> (Buffer, u32) {
+        let (first_row, buffer) = self.chunks[self.chunks.partition_point(|chunk| chunk.0 <= row) - 1];
+        let address = ((row - first_row) as u64) << self.shard_bits | index & low_bits(self.shard_bits);
+        (Buffer::Source(buffer + (index >> self.shard_bits) as u32), address as u32)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Prologue {
+    pub launches: Vec<Launch>,
+    /// The contents of the buffers that they read.
+    pub contents: Vec<(Buffer, Vec<u8>)>,
+}
+
+/// An address in a source and one in the new states, with a factor.
+type Entry = ([u32; 2], C64);
+
+impl Prologue {
+    /// Writes these rows of a selection into states that have been cleared. `layout` has the position of each
+    /// new qubit, and `sources` has `None` for the number 1.
+    pub fn select(
+        kernel_set: &KernelSet,
+        (selection, rows): (&Selection<'_>, Range<usize>),
+        sources: &[Option<SourceBuffers>],
+        layout: &[u8],
+    ) -> Self {
+        let shard_bits = kernel_set.shard_bits();
+        // The number 1 is read from the first factor.
+        let mut entries: Vec<Entry> = vec![([0, 0], C64::ONE)];
+        // A qubit that chooses a buffer on either side is no step of the kernel: it doubles the pieces instead.
+        let (mut steps, mut across) = (Vec::new(), Vec::new());
+        for (source, buffers) in selection.sources.iter().zip(sources) {
+            let old_bits = buffers.as_ref().map_or(0, |buffers| buffers.shard_bits);
+            let is_step =
+                |(from, to): &(u8, u8)| usize::from(*from) < old_bits && usize::from(*to) < shard_bits;
+            let (own, others): (Vec<_>, Vec<_>) = source.moves(layout).into_iter().partition(is_step);
+            steps.push(entries.len()..entries.len() + own.len());
+            entries.extend(own.iter().map(|(from, to)| ([1 << from, 1 << to], C64::ZERO)));
+            across.push(others.into_iter().unzip::<_, _, Vec<u8>, Vec<u8>>());
+        }
+
+        // The summands of one row write to the same amplitudes, so they go to different launches.
+        let mut groups: BTreeMap<(usize, usize, Buffer, Buffer), Vec<Entry>> = BTreeMap::new();
+        for (sample, row) in (0u64..).zip(rows) {
+            for (place, summand) in selection.row(row).iter().enumerate() {
+                let (source, (old, new)) = (summand.source, &across[summand.source]);
+                for piece in 0..1 << old.len() {
+                    let from = selection.sources[source].positions(summand.from) | move_bits(piece, old);
+                    let to = move_bits(summand.to, layout) | move_bits(piece, new);
+                    let (buffer, from) = sources[source]
+                        .as_ref()
+                        .map_or((Buffer::Factors, 0), |it| it.locate(summand.row, from));
+                    let (shard, to) = (to >> shard_bits, sample << shard_bits | to & low_bits(shard_bits));
+                    let group = groups.entry((place, source, buffer, Buffer::Psi(shard as u32))).or_default();
+                    group.push(([from, to as u32], summand.factor));
+                }
+            }
+        }
+        let mut launches = Vec::new();
+        for ((place, source, from, to), pieces) in groups {
+            let (steps, buffers) = (&steps[source], vec![from, to, Buffer::Addresses, Buffer::Factors]);
+            let cost = Cost { traffic: 2, arithmetic: 6 * steps.len() as u64 };
+            launches.extend(
+                Launch::new(&kernel_set.tools.select, buffers, Step::Select)
+                    .set("pieces_at", entries.len())
+                    .set("steps_at", steps.start)
+                    .set("steps", steps.len())
+                    .set("adds", place)
+                    .for_items(0..(pieces.len() as u64) << steps.len(), cost, &kernel_set.geometry),
+            );
+            entries.extend(pieces);
+        }
+        let addresses = entries.iter().flat_map(|entry| entry.0).flat_map(u32::to_le_bytes).collect();
+        let factors = encode(kernel_set.precision(), entries.iter().flat_map(|entry| parts(entry.1)));
+        Self { launches, contents: vec![(Buffer::Addresses, addresses), (Buffer::Factors, factors)] }
+    }
+
+    /// Multiplies the amplitudes that meet the condition by `factor`, and clears the others.
+    pub fn project(kernel_set: &KernelSet, samples: u64, condition: Condition, factor: f64) -> Self {
+        let (bits, within) = (kernel_set.shard_bits(), low_bits(kernel_set.shard_bits()));
+        let launches = kernel_set.shards().flat_map(|shard| {
+            let never = Condition { mask: 0, value: 1 };
+            let is_kept = condition.within(!within).holds(u64::from(shard) << bits);
+            let Condition { mask, value } = if is_kept { condition.within(within) } else { never };
+            Launch::new(&kernel_set.tools.project, vec![Buffer::Psi(shard), Buffer::Factors], Step::Select)
+                .set("mask", mask)
+                .set("expected", value)
+                .for_items(0..samples << bits, Cost::traffic(2), &kernel_set.geometry)
+        });
+        let factors = encode(kernel_set.precision(), [factor, 0.0].into_iter());
+        Self { launches: launches.collect(), contents: vec![(Buffer::Factors, factors)] }
+    }
+}

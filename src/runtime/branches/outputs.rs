@@ -1,0 +1,92 @@
+//! A circuit's outputs in finished branches. The device reads the qubits in a state, and the others are known.
+
+use super::Machine;
+use super::branch::Branch;
+use crate::compile::reduce::{observable_term, spread};
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::output::{Factor, Output, Term};
+use crate::ir::job::Readout;
+use crate::support::error::Result;
+
+impl Machine<'_> {
+    /// Adds each branch's outputs, times its weight, to its sample's `width` sums.
+    pub(super) fn add_outputs(
+        &mut self,
+        outputs: &[Output],
+        branches: &mut [Branch],
+        sums: &mut [f64],
+        width: usize,
+    ) -> Result<()> {
+        let (qubits, numbers) = if branches.iter().any(|branch| branch.view.is_some()) {
+            let called = self.call(None, branches, |qubits| readout(outputs, qubits), false)?;
+            (called.qubits, called.answer.readout)
+        } else {
+            (Vec::new(), vec![1.0; branches.len() * readout(outputs, &[]).width()])
+        };
+        let (terms, each) = (terms(outputs).count(), numbers.len() / branches.len());
+        for (row, branch) in branches.iter().enumerate() {
+            let (mut terms, mut marginals) = numbers[row * each..][..each].split_at(terms);
+            let mut sums = &mut sums[branch.sample * width..][..width];
+            for output in outputs {
+                let sums = sums.split_off_mut(..output.width()).unwrap_or_default();
+                match output {
+                    Output::Expect(own) => {
+                        for (term, inside) in own.iter().zip(terms.split_off(..own.len()).unwrap_or_default())
+                        {
+                            sums[0] += branch.weight * term.weight * inside * outside(term, branch, &qubits);
+                        }
+                    }
+                    Output::Probs(own) => {
+                        let (inside, outside): (Vec<u8>, Vec<u8>) = (0..own.len() as u8)
+                            .partition(|place| qubits.contains(&own[usize::from(*place)]));
+                        let is_one = |place: &&u8| branch.ones.get(own[usize::from(**place)]);
+                        let known: usize = outside.iter().filter(is_one).map(|place| 1 << place).sum();
+                        let shares = marginals.split_off(..1 << inside.len()).unwrap_or_default();
+                        spread(&inside)
+                            .zip(shares)
+                            .for_each(|(at, share)| sums[known | at] += branch.weight * share);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The numbers in one branch's readout, but for large marginals, which its state outweighs.
+pub(super) fn readout_width(outputs: &[Output]) -> usize {
+    terms(outputs).count() + outputs.len()
+}
+
+fn terms(outputs: &[Output]) -> impl Iterator<Item = &Term> {
+    outputs.iter().flat_map(|output| match output {
+        Output::Expect(terms) => &terms[..],
+        Output::Probs(_) => &[],
+    })
+}
+
+/// The part of each term and each marginal that concerns these qubits.
+fn readout(outputs: &[Output], qubits: &[Qubit]) -> Readout {
+    let place = |qubit: &Qubit| qubits.iter().position(|own| own == qubit).map(|place| place as Qubit);
+    let term = |term: &Term| {
+        observable_term(term.factors.iter().filter_map(|(qubit, factor)| Some((place(qubit)?, *factor))))
+    };
+    let marginal = |output: &Output| match output {
+        Output::Expect(_) => None,
+        Output::Probs(own) => Some(own.iter().filter_map(place).collect()),
+    };
+    Readout {
+        terms: terms(outputs).map(term).collect(),
+        marginals: outputs.iter().filter_map(marginal).collect(),
+    }
+}
+
+/// The product of the term's factors on other qubits than these.
+fn outside(term: &Term, branch: &Branch, qubits: &[Qubit]) -> f64 {
+    let value = |&(qubit, factor): &(Qubit, Factor)| match (factor, branch.ones.get(qubit)) {
+        (Factor::Z | Factor::P0, false) | (Factor::P1, true) => 1.0,
+        (Factor::Z, true) => -1.0,
+        _ => 0.0,
+    };
+    term.factors.iter().filter(|(qubit, _)| !qubits.contains(qubit)).map(value).product()
+}

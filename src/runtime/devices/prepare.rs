@@ -1,0 +1,109 @@
+//! Makes a job ready on one device, and learns how fast it runs there.
+
+use std::sync::Arc;
+
+use super::adapter::Adapter;
+use super::compiled::CompiledJob;
+use super::cost::{CpuRates, Work};
+use super::engine::Engine;
+use super::log::{Log, Unit, Used};
+use super::options::Kernels;
+use crate::backend::wgsl::Tier;
+use crate::backend::{Call, Executable};
+use crate::support::error::{Error, Result};
+
+impl Engine {
+    /// Plans the job, proves the device and picks its kernels, for this many calls with this work.
+    pub(super) fn prepare(
+        &self,
+        unit: &Unit,
+        compiled: &CompiledJob,
+        (work, calls): (&Work, f64),
+        call: &Call<'_>,
+        log: &mut Log,
+    ) -> Result<(Arc<dyn Executable>, Option<Kernels>)> {
+        let Unit::Adapter(adapter) = unit else {
+            let admit = || self.cpu.admit(compiled.job(), call);
+            return Ok((log.compiling(|| compiled.on_cpu(&self.cpu, call.batch, admit))?, None));
+        };
+        self.check_process(adapter)?;
+        let (job, options) = (compiled.job(), &self.options);
+        let tier = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), options))?.tier;
+        let mut executable = compiled.on_adapter(adapter, options)?;
+        let started = compiled.standing(adapter, |standing| standing.started);
+        if started.is_none_or(|started| (started, tier) == (Tier::Table, Tier::Generated)) {
+            match log.starting(|| adapter.prove(options.settings(tier), job.wants_gradients(), call.monitor))
+            {
+                Ok(()) if started.is_some() => executable.promote(),
+                Ok(()) if executable.current().1 != tier => {
+                    executable =
+                        log.compiling(|| adapter.driver.compile(job.clone(), options.settings(tier)))?;
+                    compiled.standing(adapter, |standing| standing.executable = Some(executable.clone()));
+                }
+                Err(error @ Error::Device(_)) if started.is_some() => {
+                    self.warn(format!("{error}; it keeps to the table-driven kernel"));
+                }
+                outcome => outcome?,
+            }
+            compiled.standing(adapter, |standing| standing.started = Some(tier));
+        }
+        let (executable, tier) = executable.current();
+        Ok((executable, options.optimize.then(|| Kernels::of(tier))))
+    }
+
+    fn check_process(&self, adapter: &Adapter) -> Result<()> {
+        if !(self.system.is_forked)() {
+            return Ok(());
+        }
+        Err(Error::Device(format!(
+            "{} cannot be used in a process that was forked after its parent had used a GPU; use `auto` or `cpu`, \
+             or spawn the process instead",
+            adapter.label()
+        )))
+    }
+
+    /// Compares the time of a call, whose plan has this many passes, with what the rates say of it.
+    pub(super) fn note_time(
+        &self,
+        used: &Used,
+        compiled: &CompiledJob,
+        (work, passes): (&Work, usize),
+        seconds: f64,
+    ) {
+        match &used.unit {
+            Unit::Cpu => {
+                compiled.cpu_pace(|pace| pace.add(seconds, self.cpu_estimate(work, CpuRates::ASSUMED)))
+            }
+            Unit::Adapter(adapter) => {
+                let tier = used.kernels.and_then(Kernels::tier).unwrap_or(Tier::Table);
+                let estimate = work.gpu_seconds(adapter.rates(), tier, passes);
+                compiled.standing(adapter, |standing| standing.pace.add(seconds, estimate));
+            }
+        }
+    }
+
+    /// The calls a second of each named device.
+    pub(super) fn speeds(&self, compiled: &CompiledJob, work: &Work) -> Result<Vec<f64>> {
+        let mut cpu_rates = CpuRates::ASSUMED;
+        let mut speeds = vec![None; self.named.len()];
+        for (named, speed) in self.named.iter().zip(&mut speeds) {
+            let Unit::Adapter(adapter) = &named.unit else { continue };
+            self.check_process(adapter)?;
+            let rates;
+            (rates, cpu_rates) = adapter.calibrate()?;
+            let tier = self.options.kernels.tier().unwrap_or(Tier::Table);
+            *speed = Some(
+                work.gpu_seconds(
+                    rates,
+                    tier,
+                    compiled.on_adapter(adapter, &self.options)?.current().0.plan().passes.len(),
+                )
+                .recip(),
+            );
+        }
+        Ok(speeds
+            .into_iter()
+            .map(|speed| speed.unwrap_or(self.cpu_estimate(work, cpu_rates).recip()))
+            .collect())
+    }
+}

@@ -1,0 +1,18 @@
+//! The one cost model. Its unit is one gate on one f32 amplitude, on one thread of a CPU.
+
+/// The unit's time, unless a calibration has measured it.
+pub(crate) const GATE_SECONDS: f64 = 4e-11;
+/// One more state in a batch, however small.
+pub(crate) const STATE: f64 = 50e-9 / GATE_SECONDS;
+/// Drawing a shot of one more group of qubits, and pairing it with those of the others.
+pub(crate) const SHOT: f64 = 10e-9 / GATE_SECONDS;
+/// Undoing a run's passes on two states, in forward runs.
+pub(crate) const BACKWARD_RUNS: f64 = 3.0;
+/// One sweep of the readout, for each amplitude.
+const READOUT_SWEEP: f64 = 4.0;
+
+/// A forward run with its readout, for each amplitude. One sweep finds the norm, and one more serves
+/// each group of terms that have X or Y on the same qubits.
+pub(crate) fn per_amplitude(gates: usize, term_groups: usize, terms: usize) -> f64 {
+    gates as f64 + READOUT_SWEEP * (term_groups + 1) as f64 + terms as f64 / 2.0
+}
