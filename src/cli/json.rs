@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::CommandResult;
 use super::run::Finished;
-use crate::{Array, Device, Profile, Stats};
+use crate::{Array, Device, Method, Profile, Stats};
 
 pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> CommandResult {
     serde_json::to_writer(&mut *out, document).map_err(io::Error::from)?;
@@ -18,6 +18,7 @@ pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> CommandRe
 struct Run<'a> {
     qubits: usize,
     precision: String,
+    method: Method,
     devices: &'a [Device],
     rows: SampleRows<'a>,
     stats: Times<'a>,
@@ -61,6 +62,7 @@ pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> CommandResul
     let document = Run {
         qubits: run.program.circuit().qubits(),
         precision: run.program.precision().to_string(),
+        method: results.method,
         devices: &results.devices,
         rows: SampleRows(run),
         stats: Times {

@@ -96,6 +96,7 @@ impl Workspace {
         storage: &[Buffer],
     ) -> &wgpu::BindGroup {
         let storage: Vec<wgpu::Buffer> = storage.iter().map(|buffer| self.get(*buffer).clone()).collect();
+        #[expect(clippy::mutable_key_type, reason = "a buffer is hashed by its identity")]
         let groups = self.bind_groups.entry(pipeline.signature).or_default();
         if !groups.contains_key(&storage) {
             if groups.len() >= MOST_BIND_GROUPS {

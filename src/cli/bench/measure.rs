@@ -8,8 +8,8 @@ use super::answer;
 use super::record::{BenchRecord, Case, Check, DeviceRecord, Measurement, Missing, SCHEMA};
 use super::workloads::Workload;
 use crate::{
-    Circuit, Device, DeviceKind, Error, InspectOptions, Kernels, Options, Precision, Program, Result,
-    Results, Values,
+    Circuit, Device, DeviceKind, Error, InspectOptions, Kernels, Options, Precision, Program, Request,
+    Result, Results, Values,
 };
 
 /// Up to this much work the reference runs without the optimiser, so that it checks the optimiser too.
@@ -242,7 +242,16 @@ impl Benchmark<'_> {
 
     fn run(&self, program: &Program, workload: &Workload) -> Result<Results> {
         let proceed = |_| self.report_progress().is_ok() && Instant::now() < self.deadline;
-        program.run(&workload.values, &answer::request(workload).progress(&proceed))
+        let run = |request: Request<'_>| program.run(&workload.values, &request.progress(&proceed));
+        let Some(cotangent) = &workload.cotangent else { return run(answer::request(workload)) };
+        // A framework learns the cotangent only from the outputs, so its step takes two calls.
+        let names: Vec<&str> = workload.circuit.values().map(|value| value.name()).collect();
+        let forward = run(Request::new().outputs().gradients_of(&names))?;
+        let mut step = run(Request::new().vjp(cotangent))?;
+        step.outputs = forward.outputs;
+        step.stats.passes += forward.stats.passes;
+        step.stats.run_ms += forward.stats.run_ms;
+        Ok(step)
     }
 
     fn report_progress(&self) -> Result<()> {

@@ -125,7 +125,7 @@ impl<'a> StateVectorRun<'a> {
         if request.state && (batch == 0 || !in_order(&reduction.parts[0].copies[0].qubits, circuit.qubits)) {
             let bytes =
                 memory::state_bytes(batch.max(1), circuit.qubits, self.engine.precision().amplitude_bytes());
-            memory::check(bytes, &format!("a state of {} qubits", circuit.qubits))?;
+            memory::check(bytes, format_args!("a state of {} qubits", circuit.qubits))?;
         }
         let shots = request
             .shots
