@@ -2,6 +2,7 @@
 
 pub(crate) mod circuit;
 pub(crate) mod draw;
+pub(crate) mod elements;
 mod extent;
 pub(crate) mod gates;
 pub(crate) mod job;

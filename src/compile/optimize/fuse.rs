@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use super::element::{Element, Node, Sink};
+use super::sink::Sink;
+use crate::ir::elements::{Element, Sourced};
 use crate::ir::plan::Dense;
 use crate::support::bits::bits;
+use crate::support::error::Result;
 use crate::support::linalg::C64;
 
 /// Costs in multiply-adds for each amplitude, with a share for loads and stores.
@@ -15,11 +17,11 @@ const CONTROLLED_X_COST: u32 = 1;
 
 pub(super) struct Fusion<S> {
     /// For each wire, the one-qubit elements since its last two-qubit element.
-    loose: Vec<Vec<Node>>,
+    loose: Vec<Vec<Sourced>>,
     /// For each wire, the other wire of its open block.
     partners: Vec<Option<u8>>,
     /// The open blocks, each under its lower wire.
-    blocks: Vec<Vec<Node>>,
+    blocks: Vec<Vec<Sourced>>,
     enabled: bool,
     next: S,
 }
@@ -36,7 +38,7 @@ impl<S: Sink> Sink for Fusion<S> {
         }
         let (low, high) = (wires.trailing_zeros() as usize, wires.ilog2() as usize);
         if low == high {
-            return self.loose[low].push(Node { element, gate });
+            return self.loose[low].push(Sourced { element, gate });
         }
         if self.partners[low] != Some(high as u8) {
             self.close(low as u8);
@@ -44,12 +46,12 @@ impl<S: Sink> Sink for Fusion<S> {
             (self.partners[low], self.partners[high]) = (Some(high as u8), Some(low as u8));
         }
         self.absorb_loose(low, high);
-        self.blocks[low].push(Node { element, gate });
+        self.blocks[low].push(Sourced { element, gate });
     }
 
-    fn finish(&mut self) {
+    fn finish(&mut self) -> Result<()> {
         (0..self.loose.len() as u8).for_each(|wire| self.release(wire));
-        self.next.finish();
+        self.next.finish()
     }
 }
 
@@ -66,7 +68,7 @@ impl<S: Sink> Fusion<S> {
 
     fn release(&mut self, wire: u8) {
         self.close(wire);
-        self.loose[usize::from(wire)].drain(..).for_each(|node| self.next.push(node.element, node.gate));
+        self.loose[usize::from(wire)].drain(..).for_each(|held| self.next.push(held.element, held.gate));
     }
 
     /// A dense block takes the loose elements after it for nothing; otherwise they wait for the next block.
@@ -75,14 +77,14 @@ impl<S: Sink> Fusion<S> {
         let targets = [wire.min(partner), wire.max(partner)];
         let [low, high] = targets.map(usize::from);
         (self.partners[low], self.partners[high]) = (None, None);
-        if self.blocks[low].iter().map(|node| cost(&node.element)).sum::<u32>() <= DENSE_COST {
-            return self.blocks[low].drain(..).for_each(|node| self.next.push(node.element, node.gate));
+        if self.blocks[low].iter().map(|held| cost(&held.element)).sum::<u32>() <= DENSE_COST {
+            return self.blocks[low].drain(..).for_each(|held| self.next.push(held.element, held.gate));
         }
         self.absorb_loose(low, high);
-        let gate = self.blocks[low].iter().map(|node| node.gate).min().unwrap_or_default();
+        let gate = self.blocks[low].iter().map(|held| held.gate).min().unwrap_or_default();
         let mut matrix =
             std::array::from_fn(|row| std::array::from_fn(|column| f64::from(row == column).into()));
-        self.blocks[low].drain(..).for_each(|node| apply(&node.element, targets, &mut matrix));
+        self.blocks[low].drain(..).for_each(|held| apply(&held.element, targets, &mut matrix));
         self.next.push(Element::Dense(Dense { targets, matrix: Arc::new(matrix) }), gate);
     }
 }

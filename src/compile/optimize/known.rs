@@ -5,16 +5,19 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use super::element::{Element, Selection, Sink};
+use super::sink::Sink;
+use super::subspace::Subspace;
+use crate::ir::elements::Element;
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Dense, Linear};
 use crate::support::bits::{bits, odd};
+use crate::support::error::Result;
 
 pub(super) struct KnownBits<S> {
     /// Wires that are 0 in everything passed on so far.
     zero: u64,
     /// Wires that are owed an X.
-    flipped: u64,
+    owed: u64,
     /// The gate that last changed each wire's debt.
     debtors: [u32; 64],
     next: S,
@@ -22,25 +25,25 @@ pub(super) struct KnownBits<S> {
 
 impl<S: Sink> KnownBits<S> {
     pub fn new(zero: u64, next: S) -> Self {
-        Self { zero, flipped: 0, debtors: [0; 64], next }
+        Self { zero, owed: 0, debtors: [0; 64], next }
     }
 
     /// The condition on the wires as they really are, or `None` if it cannot hold.
     fn actual(&self, controls: Condition) -> Option<Condition> {
-        let value = controls.value ^ (self.flipped & controls.mask);
+        let value = controls.value ^ (self.owed & controls.mask);
         (value & self.zero == 0).then_some(Condition { mask: controls.mask & !self.zero, value })
     }
 
     fn rotation(&mut self, target: u8, mut angle: Linear, controls: Condition, gate: u32) {
         let bit = 1 << target;
-        if self.flipped & bit != 0 && controls == Condition::ALWAYS {
+        if self.owed & bit != 0 && controls == Condition::ALWAYS {
             // X is Z and then RY(pi), so the rotation pays the debt for nothing.
             if self.zero & bit == 0 {
                 self.next.push(Element::phase_on(target, Linear::constant(PI)), gate);
             }
             angle.constant += PI;
-            self.flipped ^= bit;
-        } else if self.flipped & bit != 0 {
+            self.owed ^= bit;
+        } else if self.owed & bit != 0 {
             angle = angle.scaled(-1.0);
         }
         self.zero &= !bit;
@@ -49,11 +52,12 @@ impl<S: Sink> KnownBits<S> {
 
     fn dense(&mut self, mut dense: Dense, gate: u32) {
         let [a, b] = dense.targets;
-        let owed = (self.flipped >> a & 1 | (self.flipped >> b & 1) << 1) as usize;
-        if owed != 0 {
-            dense.matrix = Arc::new(dense.matrix.map(|row| std::array::from_fn(|column| row[column ^ owed])));
+        let debts = (self.owed >> a & 1 | (self.owed >> b & 1) << 1) as usize;
+        if debts != 0 {
+            dense.matrix =
+                Arc::new(dense.matrix.map(|row| std::array::from_fn(|column| row[column ^ debts])));
         }
-        self.flipped &= !(1 << a | 1 << b);
+        self.owed &= !(1 << a | 1 << b);
         self.zero &= !(1 << a | 1 << b);
         self.next.push(Element::Dense(dense), gate);
     }
@@ -70,7 +74,7 @@ impl<S: Sink> Sink for KnownBits<S> {
             Element::ControlledX(ControlledX { target, controls }) => match self.actual(controls) {
                 None => {}
                 Some(Condition::ALWAYS) => {
-                    self.flipped ^= 1 << target;
+                    self.owed ^= 1 << target;
                     self.debtors[usize::from(target)] = gate;
                 }
                 Some(controls) => {
@@ -80,20 +84,20 @@ impl<S: Sink> Sink for KnownBits<S> {
             },
             Element::Phase { support, angle } => {
                 if let Some(controls) = self.actual(support.controls) {
-                    let odd = (support.parity != 0) ^ odd(support.parity & self.flipped);
-                    let selection = Selection { controls, parity: support.parity & !self.zero, odd };
-                    selection.phase(angle, |element| self.next.push(element, gate));
+                    let odd = (support.parity != 0) ^ odd(support.parity & self.owed);
+                    let subspace = Subspace { controls, parity: support.parity & !self.zero, odd };
+                    subspace.phase(angle, |element| self.next.push(element, gate));
                 }
             }
             Element::Dense(dense) => self.dense(dense, gate),
         }
     }
 
-    fn finish(&mut self) {
-        for target in bits(std::mem::take(&mut self.flipped)) {
+    fn finish(&mut self) -> Result<()> {
+        for target in bits(std::mem::take(&mut self.owed)) {
             let cx = ControlledX { target, controls: Condition::ALWAYS };
             self.next.push(Element::ControlledX(cx), self.debtors[usize::from(target)]);
         }
-        self.next.finish();
+        self.next.finish()
     }
 }

@@ -1,9 +1,11 @@
 //! Rewrites each two-qubit phase with products of bits, because those ride along with a rotation.
 
-use super::element::{Element, Sink};
+use super::sink::Sink;
+use crate::ir::elements::Element;
 use crate::ir::job::Condition;
 use crate::ir::plan::Support;
 use crate::support::bits::bits;
+use crate::support::error::Result;
 
 pub(super) struct Monomials<S>(pub S);
 
@@ -26,7 +28,7 @@ impl<S: Sink> Sink for Monomials<S> {
         term(mask, at(mask) + at(0) - bits(mask).map(|bit| at(1 << bit)).sum::<f32>());
     }
 
-    fn finish(&mut self) {
-        self.0.finish();
+    fn finish(&mut self) -> Result<()> {
+        self.0.finish()
     }
 }

@@ -5,10 +5,13 @@ use std::f64::consts::{FRAC_PI_2, PI, TAU};
 use smallvec::SmallVec;
 
 use super::NEGLIGIBLE;
-use super::element::{Element, Node, Selection, Sink};
+use super::sink::Sink;
+use super::subspace::Subspace;
+use crate::ir::elements::{Element, Sourced};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Linear, Support};
 use crate::support::bits::bits;
+use crate::support::error::Result;
 use crate::support::linalg::C64;
 
 /// How far back a search looks on one wire, which keeps the time linear.
@@ -17,35 +20,40 @@ const LOOK_BACK: usize = 48;
 const SEGMENT: usize = 1 << 14;
 
 pub(super) struct Peephole<S> {
-    nodes: Vec<Option<Node>>,
-    /// For each wire, the surviving nodes that target it, in order.
+    window: Vec<Option<Sourced>>,
+    /// For each wire, the surviving elements that target it, in order.
     writers: Vec<Vec<usize>>,
-    /// For each wire, the surviving nodes that are diagonal on it, in order.
+    /// For each wire, the surviving elements that are diagonal on it, in order.
     readers: Vec<Vec<usize>>,
     next: S,
 }
 
 impl<S: Sink> Sink for Peephole<S> {
     fn push(&mut self, element: Element, gate: u32) {
-        if self.nodes.len() >= SEGMENT {
+        if self.window.len() >= SEGMENT {
             self.pass_on();
         }
         self.add(element, gate);
     }
 
-    fn finish(&mut self) {
+    fn finish(&mut self) -> Result<()> {
         self.pass_on();
-        self.next.finish();
+        self.next.finish()
     }
 }
 
 impl<S: Sink> Peephole<S> {
     pub fn new(qubits: usize, next: S) -> Self {
-        Self { nodes: Vec::new(), writers: vec![Vec::new(); qubits], readers: vec![Vec::new(); qubits], next }
+        Self {
+            window: Vec::new(),
+            writers: vec![Vec::new(); qubits],
+            readers: vec![Vec::new(); qubits],
+            next,
+        }
     }
 
     fn pass_on(&mut self) {
-        self.nodes.drain(..).flatten().for_each(|node| self.next.push(node.element, node.gate));
+        self.window.drain(..).flatten().for_each(|held| self.next.push(held.element, held.gate));
         self.writers.iter_mut().chain(&mut self.readers).for_each(Vec::clear);
     }
 
@@ -60,16 +68,16 @@ impl<S: Sink> Peephole<S> {
     }
 
     fn append(&mut self, element: Element, gate: u32) {
-        let index = self.nodes.len();
+        let index = self.window.len();
         bits(element.targets()).for_each(|wire| self.writers[usize::from(wire)].push(index));
         bits(element.reads()).for_each(|wire| self.readers[usize::from(wire)].push(index));
-        self.nodes.push(Some(Node { element, gate }));
+        self.window.push(Some(Sourced { element, gate }));
     }
 
-    fn remove(&mut self, index: usize) -> Option<Node> {
-        let node = self.nodes[index].take()?;
+    fn remove(&mut self, index: usize) -> Option<Sourced> {
+        let held = self.window[index].take()?;
         for (lists, wires) in
-            [(&mut self.writers, node.element.targets()), (&mut self.readers, node.element.reads())]
+            [(&mut self.writers, held.element.targets()), (&mut self.readers, held.element.reads())]
         {
             for wire in bits(wires) {
                 let list = &mut lists[usize::from(wire)];
@@ -78,14 +86,14 @@ impl<S: Sink> Peephole<S> {
                 }
             }
         }
-        Some(node)
+        Some(held)
     }
 
     fn element(&self, index: usize) -> Option<&Element> {
-        self.nodes[index].as_ref().map(|node| &node.element)
+        self.window[index].as_ref().map(|held| &held.element)
     }
 
-    /// The first index after every node that targets one of these wires.
+    /// The first index after every element that targets one of these wires.
     fn settled_from(&self, wires: u64) -> usize {
         bits(wires).filter_map(|wire| self.writers[usize::from(wire)].last()).max().map_or(0, |last| last + 1)
     }
@@ -100,7 +108,7 @@ impl<S: Sink> Peephole<S> {
             |index| matches!(self.element(*index), Some(Element::Phase { support: other, .. }) if *other == support),
         );
         if let Some(index) = twin
-            && let Some(Node { element: Element::Phase { angle: sum, .. }, .. }) = &mut self.nodes[index]
+            && let Some(Sourced { element: Element::Phase { angle: sum, .. }, .. }) = &mut self.window[index]
         {
             sum.add(&angle);
             if wrap_to_zero(sum, TAU) {
@@ -116,17 +124,17 @@ impl<S: Sink> Peephole<S> {
             return;
         }
         if angle.as_constant().is_some_and(|value| TAU - value.abs() < NEGLIGIBLE) {
-            let selection = Selection::from(Support { controls, parity: 0 });
-            return selection.phase(Linear::constant(PI), |element| self.add(element, gate));
+            let subspace = Subspace::from(Support { controls, parity: 0 });
+            return subspace.phase(Linear::constant(PI), |element| self.add(element, gate));
         }
         let Some((replaced, elements)) = self.merged_rotation(target, &angle, controls) else {
             return self.append(Element::Rotation { target, angle, controls }, gate);
         };
-        let first = replaced.into_iter().filter_map(|index| self.remove(index)).map(|node| node.gate).min();
+        let first = replaced.into_iter().filter_map(|index| self.remove(index)).map(|held| held.gate).min();
         elements.into_iter().for_each(|element| self.add(element, first.unwrap_or(gate)));
     }
 
-    /// The earlier nodes that a new rotation absorbs, and what stands for them all.
+    /// The earlier elements that a new rotation absorbs, and what stands for them all.
     fn merged_rotation(&self, target: u8, angle: &Linear, controls: Condition) -> Option<Merge> {
         let earlier = *self.writers[usize::from(target)].last()?;
         let Element::Rotation { angle: first, controls: same, .. } = self.element(earlier)? else {
@@ -165,15 +173,15 @@ impl<S: Sink> Peephole<S> {
         let Some((twin, phases)) = self.cancellation(cx) else { return false };
         self.remove(twin);
         let removed: Vec<_> = phases.into_iter().map(|(index, to)| (self.remove(index), to)).collect();
-        for (node, selection) in removed.into_iter().rev() {
-            if let Some(Node { element: Element::Phase { angle, .. }, gate }) = node {
-                selection.phase(angle, |element| self.add(element, gate));
+        for (held, subspace) in removed.into_iter().rev() {
+            if let Some(Sourced { element: Element::Phase { angle, .. }, gate }) = held {
+                subspace.phase(angle, |element| self.add(element, gate));
             }
         }
         true
     }
 
-    fn cancellation(&self, cx: ControlledX) -> Option<(usize, Vec<(usize, Selection)>)> {
+    fn cancellation(&self, cx: ControlledX) -> Option<(usize, Vec<(usize, Subspace)>)> {
         let settled = self.settled_from(cx.controls.mask);
         let (twin, _) = (self.writers[usize::from(cx.target)].iter().rev().take(LOOK_BACK))
             .map_while(|&index| match self.element(index) {
@@ -184,7 +192,7 @@ impl<S: Sink> Peephole<S> {
         let phases = self.readers_from(cx.target, twin).enumerate().map(|(count, index)| {
             let Element::Phase { support, .. } = self.element(index)? else { return None };
             let movable = count < LOOK_BACK && self.settled_from(support.mask()) <= index;
-            Some((index, between_cx_gates(*support, cx).filter(|_| movable)?))
+            Some((index, conjugated(*support, cx).filter(|_| movable)?))
         });
         Some((twin, phases.collect::<Option<_>>()?))
     }
@@ -200,18 +208,18 @@ fn wrap_to_zero(angle: &mut Linear, period: f64) -> bool {
     angle.as_constant().is_some_and(|value| value.abs() < NEGLIGIBLE)
 }
 
-/// What a phase that reads a controlled X's target selects when the controlled X stands on both sides of it.
-fn between_cx_gates(support: Support, cx: ControlledX) -> Option<Selection> {
+/// Where a phase that reads the target of `cx` applies, once `cx` stands on both sides of it.
+fn conjugated(support: Support, cx: ControlledX) -> Option<Subspace> {
     let (bit, control) = (1 << cx.target, cx.controls.mask);
     let inverted = cx.controls.value == 0;
     if control.count_ones() > 1 {
         None
     } else if support.parity & bit != 0 {
-        Some(Selection { controls: support.controls, parity: support.parity ^ control, odd: !inverted })
+        Some(Subspace { controls: support.controls, parity: support.parity ^ control, odd: !inverted })
     } else {
         let odd = (support.controls.value & bit != 0) ^ inverted;
         let controls = support.controls.within(!bit);
-        (support.parity == 0).then_some(Selection { controls, parity: bit | control, odd })
+        (support.parity == 0).then_some(Subspace { controls, parity: bit | control, odd })
     }
 }
 

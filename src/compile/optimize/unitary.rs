@@ -6,7 +6,7 @@ use crate::support::bits::low_bits;
 use crate::support::linalg::{C64, Matrix};
 
 /// RY on `target` where the controls hold, or a phase there if it has no target.
-pub(super) struct Elementary {
+pub(super) struct TwoLevel {
     pub target: Option<usize>,
     pub controls: Condition,
     pub angle: f64,
@@ -15,10 +15,10 @@ pub(super) struct Elementary {
 /// The factors of `matrix` in the order that they act.
 ///
 /// Givens rotations clear each column. Rows go in Gray-code order, so that neighbours differ in one qubit.
-pub(super) fn two_level_factors(matrix: &Matrix) -> Vec<Elementary> {
+pub(super) fn two_level_factors(matrix: &Matrix) -> Vec<TwoLevel> {
     let (size, all) = (matrix.size, low_bits(matrix.size.ilog2() as usize));
     let gray = |index: usize| index ^ index >> 1;
-    let phase = |state: usize, angle| Elementary {
+    let phase = |state: usize, angle| TwoLevel {
         target: None,
         controls: Condition { mask: all, value: state as u64 },
         angle,
@@ -44,7 +44,7 @@ pub(super) fn two_level_factors(matrix: &Matrix) -> Vec<Elementary> {
             let bit = (zero ^ one) as u64;
             let controls = Condition { mask: all & !bit, value: zero as u64 };
             last_first.push(phase(one, shift));
-            last_first.push(Elementary { target: Some(bit.ilog2() as usize), controls, angle: 2.0 * half });
+            last_first.push(TwoLevel { target: Some(bit.ilog2() as usize), controls, angle: 2.0 * half });
         }
     }
     last_first.extend((0..size).map(|state| phase(state, rest[(state, state)].arg())));

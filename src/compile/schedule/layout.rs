@@ -1,13 +1,13 @@
 //! Where each wire lies in memory, and which tiles that allows.
 
-use super::queue::Use;
+use super::queue::Footprint;
 use crate::ir::plan::{Pass, Target};
 use crate::support::bits::{bits, low_bits, move_bits};
 
 /// The position of a wire that is not yet part of the state.
 const ABSENT: u8 = u8::MAX;
 
-pub(super) struct Layout<'a> {
+pub(super) struct WireLayout<'a> {
     target: &'a Target,
     /// The wire at each live position.
     wires: Vec<u8>,
@@ -17,7 +17,7 @@ pub(super) struct Layout<'a> {
     movable: u64,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> WireLayout<'a> {
     /// The first `live` wires start at their own positions.
     pub fn new(target: &'a Target, qubits: usize, live: usize) -> Self {
         let positions = (0..qubits).map(|wire| if wire < live { wire as u8 } else { ABSENT }).collect();
@@ -57,7 +57,7 @@ impl<'a> Layout<'a> {
 
     /// Has the previous pass store the wires of the next tile in the run, and away from the positions
     /// that select a buffer. Those go to the wires that `waiting` needs last.
-    pub fn rearrange(&mut self, previous: &mut Pass, next: u64, waiting: &[Use]) {
+    pub fn rearrange(&mut self, previous: &mut Pass, next: u64, waiting: &[Footprint]) {
         let before = self.wires.clone();
         let free = self.movable & !low_bits(self.target.lanes);
         let (run, in_buffer) = (low_bits(self.target.run), low_bits(self.target.buffer.min(63)));
@@ -96,7 +96,7 @@ impl<'a> Layout<'a> {
 
     /// Starts a pass whose tile holds the wires that `elements` target. New wires join the state in the
     /// order of their first use, followed by those of `later` if the state is still smaller than a tile.
-    pub fn open_pass(&mut self, elements: &[Use], later: &[Use]) -> Pass {
+    pub fn open_pass(&mut self, elements: &[Footprint], later: &[Footprint]) -> Pass {
         let (live_before, qubits) = (self.live(), self.positions.len());
         let size = self.target.tile.min(qubits);
         let mut tile = low_bits(self.target.run.min(qubits));

@@ -20,8 +20,8 @@ use crate::support::error::{Error, Result};
 /// Optimises and schedules a job. The plan is verified, so back ends can trust its indices.
 pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
     let allow_dense = target.crossing >= 2 || job.qubits <= target.buffer.saturating_add(1);
-    let optimized = optimize(job, target.optimize, allow_dense);
-    let mut emitter = ops::Emitter { nodes: &optimized.nodes, wanted: &job.columns, angles: Vec::new() };
+    let optimized = optimize(job, target.optimize, allow_dense)?;
+    let mut emitter = ops::Emitter { sourced: &optimized.elements, wanted: &job.columns, angles: Vec::new() };
     let (mut passes, positions) = match target.optimize {
         true => tiles::passes(job, target, &mut emitter),
         false => (plain::passes(job.qubits, target, &mut emitter), (0..job.qubits as u8).collect()),

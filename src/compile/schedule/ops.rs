@@ -1,22 +1,22 @@
 //! Writes elements as a plan's operations, letting each phase ride along with a rotation where it can.
 
-use super::queue::Use;
-use crate::compile::optimize::{Element, Node};
+use super::queue::Footprint;
+use crate::ir::elements::{Element, Sourced};
 use crate::ir::job::Condition;
 use crate::ir::plan::{AngleId, ControlledX, Dense, Linear, Op, PhaseTerm, PlanAngle, Rotation, Support};
 use crate::support::bits::{bits, move_bits};
 
 pub(super) struct Emitter<'a> {
-    pub nodes: &'a [Node],
+    pub sourced: &'a [Sourced],
     /// For each column, whether its gradient is wanted.
     pub wanted: &'a [bool],
     pub angles: Vec<PlanAngle>,
 }
 
 impl<'a> Emitter<'a> {
-    fn elements<'u>(&self, uses: &'u [Use]) -> impl Iterator<Item = &'a Element> + use<'a, 'u> {
-        let nodes = self.nodes;
-        uses.iter().filter_map(move |element| Some(&nodes[element.node? as usize].element))
+    fn elements<'u>(&self, footprints: &'u [Footprint]) -> impl Iterator<Item = &'a Element> + use<'a, 'u> {
+        let sourced = self.sourced;
+        footprints.iter().filter_map(move |element| Some(&sourced[element.index? as usize].element))
     }
 
     fn angle(&mut self, value: &Linear) -> AngleId {
@@ -25,18 +25,18 @@ impl<'a> Emitter<'a> {
         self.angles.len() as AngleId - 1
     }
 
-    pub fn moves(&self, uses: &[Use], positions: &[u8]) -> Vec<ControlledX> {
+    pub fn moves(&self, footprints: &[Footprint], positions: &[u8]) -> Vec<ControlledX> {
         let cx = |element: &Element| match element {
             Element::ControlledX(cx) => Some(placed(*cx, positions)),
             _ => None,
         };
-        self.elements(uses).filter_map(cx).collect()
+        self.elements(footprints).filter_map(cx).collect()
     }
 
-    pub fn ops(&mut self, uses: &[Use], positions: &[u8]) -> Vec<Op> {
+    pub fn ops(&mut self, footprints: &[Footprint], positions: &[u8]) -> Vec<Op> {
         let mut list = OpList { ops: Vec::new(), pending: Vec::new(), written: [0; 64], last_phase: None };
         let place = |wire: u8| positions[usize::from(wire)];
-        for element in self.elements(uses) {
+        for element in self.elements(footprints) {
             match element {
                 Element::Phase { support, angle } => {
                     let (controls, parity) =

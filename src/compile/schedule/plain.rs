@@ -1,12 +1,12 @@
 //! The unoptimised schedule: gate after gate, one operation to a pass, and no qubit ever moves.
 
 use super::ops::Emitter;
-use super::queue::Use;
+use super::queue::Footprint;
 use crate::ir::plan::{Op, Pass, Stage, Target};
 use crate::support::bits::low_bits;
 
 pub(super) fn passes(qubits: usize, target: &Target, emitter: &mut Emitter<'_>) -> Vec<Pass> {
-    let (nodes, unmoved): (_, Vec<u8>) = (emitter.nodes, (0..qubits as u8).collect());
+    let (sourced, unmoved): (_, Vec<u8>) = (emitter.sourced, (0..qubits as u8).collect());
     let pass = |op: Option<Op>, gate: Option<u32>| {
         let targets = op.as_ref().map_or(0, Op::targets);
         let tile = filled(targets | low_bits(target.run.min(qubits)), low_bits(qubits), target.tile);
@@ -15,9 +15,9 @@ pub(super) fn passes(qubits: usize, target: &Target, emitter: &mut Emitter<'_>) 
         let gates = gate.into_iter().collect();
         Pass { live_before: qubits, live: qubits, tile, stages, store: unmoved.clone(), gates }
     };
-    let gate = |element: &Use| element.node.map(|node| nodes[node as usize].gate);
+    let gate = |element: &Footprint| element.index.map(|index| sourced[index as usize].gate);
     let mut passes = Vec::new();
-    for elements in Use::all(nodes).chunk_by(|a, b| gate(a) == gate(b)) {
+    for elements in Footprint::all(sourced).chunk_by(|a, b| gate(a) == gate(b)) {
         passes
             .extend(emitter.ops(elements, &unmoved).into_iter().map(|op| pass(Some(op), gate(&elements[0]))));
     }

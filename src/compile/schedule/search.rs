@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::queue::{Barrier, Use};
+use super::queue::{Barrier, Footprint};
 use crate::support::bits::bits;
 
 /// How hard to search. It rises with the state, since a saved pass must repay the search.
@@ -25,8 +25,8 @@ pub(super) struct Choice {
     pub worth: u32,
 }
 
-pub(super) struct Search<'a, F> {
-    pub waiting: &'a [Use],
+pub(super) struct QubitSearch<'a, F> {
+    pub waiting: &'a [Footprint],
     /// Wires that are in every set.
     pub required: u64,
     /// Nothing more is released once the elements' length reaches this.
@@ -37,7 +37,7 @@ pub(super) struct Search<'a, F> {
 /// The wires that each ready but unreleased element lacks.
 type Wishes = SmallVec<[u64; 32]>;
 
-impl<F: Fn(u64) -> bool> Search<'_, F> {
+impl<F: Fn(u64) -> bool> QubitSearch<'_, F> {
     pub fn best(&self, effort: Effort) -> Choice {
         let mut best = self.first_fit();
         if effort == Effort::FirstFit {

@@ -1,14 +1,14 @@
 //! Splits the elements of one pass into stages.
 
 use super::ops::Emitter;
-use super::queue::{self, Use};
-use super::search::{Effort, Search};
+use super::queue::{self, Footprint};
+use super::search::{Effort, QubitSearch};
 use crate::ir::plan::{Pass, Stage, Target};
 use crate::support::bits::{bits, low_bits, move_bits};
 
 /// `elements` speak of wires, which lie at `positions` during this pass.
 pub(super) fn split(
-    mut elements: Vec<Use>,
+    mut elements: Vec<Footprint>,
     pass: &Pass,
     positions: &[u8],
     target: &Target,
@@ -16,8 +16,8 @@ pub(super) fn split(
     emitter: &mut Emitter<'_>,
 ) -> Vec<Stage> {
     let lanes = low_bits(target.lanes) & pass.tile;
-    let is_move = |element: &Use| element.is_affine() && (element.x | element.z) & lanes == 0;
-    elements.retain(|element| element.node.is_some());
+    let is_move = |element: &Footprint| element.is_affine() && (element.x | element.z) & lanes == 0;
+    elements.retain(|element| element.index.is_some());
     for element in &mut elements {
         [element.z, element.x, element.y] =
             [element.z, element.x, element.y].map(|mask| move_bits(mask, positions));
@@ -32,9 +32,9 @@ pub(super) fn split(
         let mut moves = queue::take(&mut elements, usize::MAX, |element| {
             is_move(element) && (element.z & spared == 0 || element.x & spared != 0)
         });
-        let best = |elements: &[Use], spared: u64| {
+        let best = |elements: &[Footprint], spared: u64| {
             let fits = |held: u64| held.count_ones() as usize <= size && held & spared == 0;
-            Search { waiting: elements, required: lanes, limit: usize::MAX, fits }.best(effort)
+            QubitSearch { waiting: elements, required: lanes, limit: usize::MAX, fits }.best(effort)
         };
         let whole = pass.tile.count_ones() as usize <= size;
         let sparing =
@@ -61,9 +61,9 @@ pub(super) fn split(
 
 /// Sorts elements into layers of independent rotations, which back ends can apply together. What needs
 /// no further fresh position comes first, because it acts on fewer amplitudes.
-fn layer(elements: &mut Vec<Use>, live_before: usize) {
+fn layer(elements: &mut Vec<Footprint>, live_before: usize) {
     let (mut written, mut read) = ([(0, 0); 64], [(0, 0); 64]);
-    let mut keyed: Vec<((u32, u32), Use)> = Vec::with_capacity(elements.len());
+    let mut keyed: Vec<((u32, u32), Footprint)> = Vec::with_capacity(elements.len());
     for element in elements.iter() {
         let targets = element.targets();
         let earlier = bits(targets | element.z).map(|at| written[usize::from(at)]);

@@ -1,9 +1,9 @@
 //! Chooses the tile of each pass.
 
-use super::layout::Layout;
+use super::layout::WireLayout;
 use super::ops::Emitter;
-use super::queue::{self, Use};
-use super::search::{Effort, Search};
+use super::queue::{self, Footprint};
+use super::search::{Effort, QubitSearch};
 use super::stages;
 use crate::ir::job::Job;
 use crate::ir::plan::{Pass, Target};
@@ -11,18 +11,19 @@ use crate::support::bits::{bits, low_bits};
 
 /// How many waiting elements a pass may choose from, which keeps scheduling linear in the gates.
 const WINDOW: usize = 2048;
-/// About how much work, in [`Use::worth`], costs as much time as one sweep over memory.
-const SWEEP_WORTH: u32 = 12;
+/// About how much work, in [`Footprint::worth`], costs as much time as one pass over memory.
+const PASS_WORTH: u32 = 12;
 
 /// The passes, and the final position of each wire.
 pub(super) fn passes(job: &Job, target: &Target, emitter: &mut Emitter<'_>) -> (Vec<Pass>, Vec<u8>) {
-    let nodes = emitter.nodes;
-    let uses = Use::all(nodes);
-    let touched = uses.iter().fold(low_bits(job.initial), |wires, element| wires | element.targets());
-    let mut stream = uses.into_iter().chain(bits(low_bits(job.qubits) & !touched).map(Use::touch));
+    let sourced = emitter.sourced;
+    let footprints = Footprint::all(sourced);
+    let touched = footprints.iter().fold(low_bits(job.initial), |wires, element| wires | element.targets());
+    let mut stream =
+        footprints.into_iter().chain(bits(low_bits(job.qubits) & !touched).map(Footprint::touch));
     let window = if job.qubits <= target.tile { 0 } else { WINDOW }.max(target.pass_length.saturating_add(1));
-    let mut layout = Layout::new(target, job.qubits, job.initial);
-    let (mut waiting, mut passes): (Vec<Use>, Vec<Pass>) = Default::default();
+    let mut layout = WireLayout::new(target, job.qubits, job.initial);
+    let (mut waiting, mut passes): (Vec<Footprint>, Vec<Pass>) = Default::default();
     loop {
         waiting.extend(stream.by_ref().take(window - waiting.len()));
         if waiting.is_empty() && !passes.is_empty() {
@@ -37,7 +38,7 @@ pub(super) fn passes(job: &Job, target: &Target, emitter: &mut Emitter<'_>) -> (
             layout.rearrange(previous, wires, &waiting);
         }
         let mut pass = layout.open_pass(&taken, &waiting);
-        pass.gates = taken.iter().filter_map(|element| Some(nodes[element.node? as usize].gate)).collect();
+        pass.gates = taken.iter().filter_map(|element| Some(sourced[element.index? as usize].gate)).collect();
         pass.stages =
             stages::split(taken, &pass, &layout.positions, target, effort.min(Effort::Refined), emitter);
         passes.push(pass);
@@ -57,17 +58,17 @@ fn effort(job: &Job, target: &Target) -> Effort {
 
 /// The wires of the next tile. Where passes are cheap to start, the last few qubits stay out of the
 /// state for as long as there is work worth a pass without them: each halves the cost of that work.
-fn choose(waiting: &[Use], layout: &Layout<'_>, target: &Target, effort: Effort) -> u64 {
+fn choose(waiting: &[Footprint], layout: &WireLayout<'_>, target: &Target, effort: Effort) -> u64 {
     let qubits = layout.positions.len();
     if qubits <= target.tile {
         return low_bits(qubits);
     }
     let best = |most_live| {
         let fits = layout.fits(most_live);
-        Search { waiting, required: layout.required(), limit: target.pass_length, fits }.best(effort)
+        QubitSearch { waiting, required: layout.required(), limit: target.pass_length, fits }.best(effort)
     };
     let most_spared = if target.grow_slowly { (qubits - layout.live().max(target.tile)).min(3) } else { 0 };
     let mut frugal = (1..=most_spared).rev().map(|spared| (best(qubits - spared), spared));
-    let worthwhile = frugal.find(|(choice, spared)| choice.worth * ((1 << spared) - 1) >= SWEEP_WORTH);
+    let worthwhile = frugal.find(|(choice, spared)| choice.worth * ((1 << spared) - 1) >= PASS_WORTH);
     worthwhile.map_or_else(|| best(qubits), |(choice, _)| choice).wires
 }

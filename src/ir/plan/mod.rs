@@ -20,8 +20,8 @@
 
 mod linear;
 pub(crate) mod order;
-mod text;
-mod verify;
+pub(super) mod text;
+pub(super) mod verify;
 
 use std::sync::Arc;
 
@@ -180,7 +180,7 @@ impl Support {
 }
 
 /// A constant two-qubit unitary. `targets[0]` is the least significant bit of a row or column.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Dense {
     pub targets: [u8; 2],
     pub matrix: Arc<[[C64; 4]; 4]>,

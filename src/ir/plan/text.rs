@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{AngleId, ControlledX, Linear, Op, PhaseTerm, Plan};
+use super::{AngleId, ControlledX, Linear, Op, PhaseTerm, Plan, Support};
 use crate::ir::job::Condition;
 use crate::support::bits::bits;
 use crate::support::diagnostic::counted;
@@ -38,37 +38,53 @@ impl Plan {
                     0 => String::new(),
                     count => format!(", {} {name}", counted(count, "phase")),
                 };
-                let (angle, controls) = (self.angle_text(rotation.angle), condition_text(rotation.controls));
                 let phases = side("before", &rotation.before) + &side("after", &rotation.after);
-                format!("rotation({angle}) {}{controls}{phases}", rotation.target)
+                rotation_text(&self.angle_text(rotation.angle), rotation.target, rotation.controls) + &phases
             }
             Op::ControlledX(cx) => cx_text(cx),
-            Op::Phase(terms) => list(terms.iter().map(|term| self.term_text(term)), "; "),
+            Op::Phase(terms) => {
+                list(terms.iter().map(|term| phase_text(&self.angle_text(term.angle), term.support)), "; ")
+            }
             Op::Dense(dense) => format!("dense {}", list(dense.targets.iter(), " ")),
         }
     }
 
-    fn term_text(&self, term: &PhaseTerm) -> String {
-        let parity = match term.support.parity {
-            0 => String::new(),
-            parity => format!(" on odd {}", list(bits(parity), "^")),
-        };
-        format!("phase({}){parity}{}", self.angle_text(term.angle), condition_text(term.support.controls))
-    }
-
     fn angle_text(&self, angle: AngleId) -> String {
-        let Linear { constant, terms } = &self.angles[angle as usize].value;
-        let symbols = terms.iter().map(|&(column, weight)| match weight {
-            1.0 => format!("a{column}"),
-            _ => format!("{weight} a{column}"),
-        });
-        let constant = (*constant != 0.0 || terms.is_empty()).then(|| format!("{constant:.4}"));
-        list(symbols.chain(constant), " + ")
+        linear_text(&self.angles[angle as usize].value, Some(4))
     }
 }
 
-fn cx_text(cx: &ControlledX) -> String {
-    format!("cx {}{}", cx.target, condition_text(cx.controls))
+/// Rounded to `decimals`, or else with the digits that read back exactly. Zero has no sign.
+pub(crate) fn number_text(value: f64, decimals: Option<usize>) -> String {
+    let scale = decimals.map(|decimals| 10f64.powi(decimals as i32));
+    (scale.map_or(value, |scale| (value * scale).round() / scale) + 0.0).to_string()
+}
+
+/// Column `i` is `a{i}`.
+pub(crate) fn linear_text(Linear { constant, terms }: &Linear, decimals: Option<usize>) -> String {
+    let symbols = terms.iter().map(|&(column, weight)| match weight {
+        1.0 => format!("a{column}"),
+        -1.0 => format!("-a{column}"),
+        _ => format!("{weight} a{column}"),
+    });
+    let constant = (*constant != 0.0 || terms.is_empty()).then(|| number_text(*constant, decimals));
+    list(symbols.chain(constant), " + ").replace("+ -", "- ")
+}
+
+pub(crate) fn rotation_text(angle: &str, target: u8, controls: Condition) -> String {
+    format!("rotation({angle}) {target}{}", condition_text(controls))
+}
+
+pub(crate) fn phase_text(angle: &str, support: Support) -> String {
+    let parity = match support.parity {
+        0 => String::new(),
+        parity => format!(" on odd {}", list(bits(parity), "^")),
+    };
+    format!("phase({angle}){parity}{}", condition_text(support.controls))
+}
+
+pub(crate) fn cx_text(cx: &ControlledX) -> String {
+    format!("x {}{}", cx.target, condition_text(cx.controls))
 }
 
 fn condition_text(condition: Condition) -> String {
@@ -80,6 +96,6 @@ fn condition_text(condition: Condition) -> String {
     }
 }
 
-fn list(items: impl Iterator<Item = impl Display>, separator: &str) -> String {
+pub(crate) fn list(items: impl Iterator<Item = impl Display>, separator: &str) -> String {
     items.map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }

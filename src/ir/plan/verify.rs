@@ -4,13 +4,13 @@ use super::{ControlledX, Op, Pass, PhaseTerm, Plan, Stage, Target};
 use crate::ir::job::Condition;
 use crate::support::bits::{low_bits, move_bits};
 
-type Verdict = Result<(), String>;
+pub(crate) type Verdict = Result<(), String>;
 
-fn require(holds: bool, fault: &str) -> Verdict {
+pub(crate) fn require(holds: bool, fault: &str) -> Verdict {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
 }
 
-fn is_permutation(places: &[u8]) -> bool {
+pub(crate) fn is_permutation(places: &[u8]) -> bool {
     let all = low_bits(places.len());
     places.iter().all(|place| *place < 64) && move_bits(all, places) == all
 }
@@ -25,7 +25,7 @@ impl Plan {
                 "the state's size jumps",
             )
             .and_then(|()| self.verify_pass(pass, target))
-            .map_err(|fault| format!("pass {index}: {fault}"))?;
+            .map_err(|fault| format!("pass {}: {fault}", index + 1))?;
             live = pass.live;
         }
         require(!self.passes.is_empty() && live == self.qubits, "the state is never complete")?;

@@ -1,21 +1,23 @@
-//! Turns gates into elements. A plain swap only renames two wires.
+//! Decomposes gates into elements. A plain swap only renames two wires.
 
 use std::f64::consts::{FRAC_PI_2, PI};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::element::{Element, Selection, Sink};
+use super::sink::Sink;
+use super::subspace::Subspace;
 use super::unitary;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::elements::Element;
 use crate::ir::gates::{Action, Step, StepAngle, modest_angle};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Dense, Linear, Support};
 use crate::support::bits::bits;
 use crate::support::linalg::Matrix;
 
-pub(super) struct Lowering<'a> {
+pub(super) struct Decomposer<'a> {
     /// The wire that carries each of the job's qubits.
     pub wires: Vec<u8>,
     allow_dense: bool,
@@ -23,12 +25,12 @@ pub(super) struct Lowering<'a> {
     gate: u32,
 }
 
-impl<'a> Lowering<'a> {
+impl<'a> Decomposer<'a> {
     pub fn new(qubits: usize, allow_dense: bool, next: &'a mut dyn Sink) -> Self {
         Self { wires: (0..qubits as u8).collect(), allow_dense, next, gate: 0 }
     }
 
-    pub fn lower(&mut self, index: u32, gate: &Gate) {
+    pub fn decompose(&mut self, index: u32, gate: &Gate) {
         self.gate = index;
         let controls = gate.controls.iter().fold(Condition::ALWAYS, |all, control| {
             let bit = 1 << self.wires[control.qubit as usize];
@@ -56,7 +58,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn phase(&mut self, controls: Condition, parity: u64, angle: Linear) {
-        Selection::from(Support { controls, parity }).phase(angle, |element| self.emit(element));
+        Subspace::from(Support { controls, parity }).phase(angle, |element| self.emit(element));
     }
 
     fn cx(&mut self, target: u8, controls: Condition) {
