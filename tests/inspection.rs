@@ -54,3 +54,16 @@ fn a_circuit_read_from_a_stream_describes_its_outputs() {
     let endless = Source::read("pipe", std::io::repeat(b' ')).unwrap_err();
     assert!(endless.to_string().starts_with("cannot read pipe: the source is too large"));
 }
+
+#[test]
+fn the_walk_through_of_the_architecture_shows_the_real_plan_and_kernel() {
+    let page = std::fs::read_to_string("ARCHITECTURE.md").unwrap().replace("\r\n", "\n");
+    let block =
+        |language: &str| page.split_once(&format!("```{language}\n")).unwrap().1.split("```").next().unwrap();
+    let program = Program::new(Circuit::parse(block("qcc")).unwrap(), &Options::new()).unwrap();
+    let (request, options) = (Request::new().outputs(), InspectOptions::new());
+    assert!(program.inspect(&request, &options).unwrap().to_string().contains(block("text")));
+    let files = program.emit(&request, &options, ShaderLanguage::Wgsl).unwrap();
+    let has_all = |bytes| block("wgsl").lines().all(|line| String::from_utf8_lossy(bytes).contains(line));
+    assert!(files.iter().any(|file| has_all(&file.bytes)));
+}
