@@ -124,9 +124,9 @@ def gpu(bench: Bench) -> None:
 
 
 def passes(bench: Bench) -> None:
-    """GPU passes over the state at 24 qubits, with 16 and 32 KiB of workgroup memory"""
+    """GPU sweeps over the state, readout included, at 24 qubits, with 16 and 32 KiB of workgroup memory"""
     for qubits in bench.qubits(24):
-        table(f"GPU passes, {qubits} qubits", "circuit", "16 KiB", "32 KiB")
+        table(f"GPU sweeps, {qubits} qubits", "circuit", "16 KiB", "32 KiB")
         counts = []
         for family in bench.families():
             plan = partial(bench.qcc_json, "compile", bench.circuit(family, qubits), "--emit=plan")
@@ -215,6 +215,24 @@ def shots(bench: Bench) -> None:
     row(count, ms(seconds))
 
 
+def monitored(bench: Bench) -> None:
+    """200 shots of a 16-qubit circuit with mid-circuit measurements against Aer, and a branch's memory"""
+    count, engines = bench.options.count or 200, ["qcc", "aer", "aer-branching"]
+    columns = (f"{engine} ms" for engine in engines)
+    table(f"Mid-circuit measurements, {count} shots", "qubits", *columns, "best Aer / qcc")
+    run = partial(bench.work, "monitored", "measure", seed=bench.options.seed)
+    for n in bench.qubits(16):
+        ours, *theirs = (run(engine=e, n=n, shots=count, repeats=bench.options.repeats)[0] for e in engines)
+        for other in theirs:
+            # Five standard deviations of the difference between two frequencies.
+            check_close("the frequency of a bit", ours["ones"], other["ones"], 5 * (0.5 / count) ** 0.5)
+        best = min(other["seconds"] for other in theirs)
+        row(n, *(ms(result["seconds"]) for result in (ours, *theirs)), times(best / ours["seconds"]))
+    table("One shot of that circuit", "qubits", "state MB", "process MB", "beyond a 4-qubit run, in states")
+    (_, least), (_, peak) = (run(engine="qcc", n=n, shots=1, repeats=1) for n in (4, 26))
+    row(26, f"{8 * 2**26 / MB:.0f}", f"{peak / MB:.0f}", f"{(peak - least) / (8 * 2**26):.2f}")
+
+
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
     function.__name__.replace("_", "-"): function
     for function in (
@@ -229,5 +247,6 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         sweep,
         compiler,
         shots,
+        monitored,
     )
 }
