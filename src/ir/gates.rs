@@ -11,7 +11,7 @@ pub(crate) struct GateDef {
     pub angles: usize,
     pub qubits: usize,
     /// In the order that they act.
-    pub steps: &'static [Step],
+    pub steps: &'static [GateStep],
 }
 
 /// One elementary operation of a gate.
@@ -19,7 +19,7 @@ pub(crate) struct GateDef {
 /// `roles` has a byte for each operand of the gate: `1` and `0` are controls, `.` takes no part,
 /// and the others are the targets that `action` describes.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Step {
+pub(crate) struct GateStep {
     pub action: Action,
     pub roles: &'static [u8],
 }
@@ -45,23 +45,23 @@ pub(crate) enum StepAngle {
 
 use StepAngle::{Argument, Fixed};
 
-const fn rotate(roles: &'static str, angle: StepAngle) -> Step {
-    Step { action: Action::Rotate(angle), roles: roles.as_bytes() }
+const fn rotate(roles: &'static str, angle: StepAngle) -> GateStep {
+    GateStep { action: Action::Rotate(angle), roles: roles.as_bytes() }
 }
 
-const fn phase(roles: &'static str, angle: StepAngle) -> Step {
-    Step { action: Action::Phase(angle), roles: roles.as_bytes() }
+const fn phase(roles: &'static str, angle: StepAngle) -> GateStep {
+    GateStep { action: Action::Phase(angle), roles: roles.as_bytes() }
 }
 
-const fn controlled_x(roles: &'static str) -> Step {
-    Step { action: Action::ControlledX, roles: roles.as_bytes() }
+const fn controlled_x(roles: &'static str) -> GateStep {
+    GateStep { action: Action::ControlledX, roles: roles.as_bytes() }
 }
 
-const fn swap(roles: &'static str) -> Step {
-    Step { action: Action::Swap, roles: roles.as_bytes() }
+const fn swap(roles: &'static str) -> GateStep {
+    GateStep { action: Action::Swap, roles: roles.as_bytes() }
 }
 
-const fn gate(name: &'static str, angles: usize, qubits: usize, steps: &'static [Step]) -> GateDef {
+const fn gate(name: &'static str, angles: usize, qubits: usize, steps: &'static [GateStep]) -> GateDef {
     GateDef { name, angles, qubits, steps }
 }
 
@@ -168,7 +168,7 @@ impl GateDef {
     }
 }
 
-impl Step {
+impl GateStep {
     /// The operands that have one of these roles, as a bit mask.
     pub fn operands(&self, roles: &[u8]) -> usize {
         self.roles.iter().enumerate().map(|(i, role)| usize::from(roles.contains(role)) << i).sum()

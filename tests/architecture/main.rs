@@ -2,6 +2,7 @@
 
 mod paths;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -103,4 +104,21 @@ fn lower_layers_comments_and_tests_break_no_rule() {
         #[cfg(test)] mod tests { use crate::Program; }";
     assert_eq!(violations("ir::plan", source), [""; 0]);
     assert_eq!(violations("backend::gpu::device", "use wgpu::Device;"), [""; 0]);
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    let mut homes = BTreeMap::<String, Vec<String>>::new();
+    for (module, source) in LAYERS.iter().flat_map(|layer| modules(&Path::new("src").join(layer), layer)) {
+        for line in source.lines().filter(|line| !line.starts_with([' ', '/'])) {
+            let mut words = line.split([' ', '<', '(', ')', ';', ':']);
+            let is_defined = words.any(|word| ["struct", "enum", "trait", "type"].contains(&word));
+            if let Some(name) = words.next().filter(|_| is_defined) {
+                homes.entry(name.to_owned()).or_default().push(module.clone());
+            }
+        }
+    }
+    assert!(homes.contains_key("Plan"));
+    homes.retain(|_, modules| modules.len() > 1);
+    assert!(homes.is_empty(), "{homes:#?}");
 }

@@ -20,13 +20,13 @@ const KEPT_BYTES: usize = 160 << 20;
 static KEPT: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
 /// Its numbers start out arbitrary.
-pub(crate) struct Buffer<T> {
+pub(crate) struct AlignedBuffer<T> {
     map: Option<MmapMut>,
     bytes: std::ops::Range<usize>,
     numbers: PhantomData<T>,
 }
 
-impl<T: Real> Buffer<T> {
+impl<T: Real> AlignedBuffer<T> {
     pub fn new(len: usize) -> Result<Self> {
         let bytes = len * size_of::<T>();
         let huge = bytes >= HUGE_FROM;
@@ -52,7 +52,7 @@ fn allocate(size: usize, huge: bool) -> Result<MmapMut> {
     Ok(map)
 }
 
-impl<T> Drop for Buffer<T> {
+impl<T> Drop for AlignedBuffer<T> {
     fn drop(&mut self) {
         if let Some(map) = self.map.take().filter(|map| map.len() <= KEPT_BYTES)
             && let Ok(mut kept) = KEPT.try_lock()
@@ -65,7 +65,7 @@ impl<T> Drop for Buffer<T> {
     }
 }
 
-impl<T: Real> Deref for Buffer<T> {
+impl<T: Real> Deref for AlignedBuffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
@@ -73,7 +73,7 @@ impl<T: Real> Deref for Buffer<T> {
     }
 }
 
-impl<T: Real> DerefMut for Buffer<T> {
+impl<T: Real> DerefMut for AlignedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         self.map.as_mut().map_or(&mut [], |map| bytemuck::cast_slice_mut(&mut map[self.bytes.clone()]))
     }
@@ -81,16 +81,16 @@ impl<T: Real> DerefMut for Buffer<T> {
 
 /// A slice whose disjoint parts several threads use at once.
 #[derive(Clone, Copy)]
-pub(crate) struct Shared<'a, T> {
+pub(crate) struct SharedSlice<'a, T> {
     start: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
 }
 
 // SAFETY: the only access is `part`, whose callers promise that no two threads touch one element.
-unsafe impl<T: Send> Sync for Shared<'_, T> {}
+unsafe impl<T: Send> Sync for SharedSlice<'_, T> {}
 
-impl<'a, T> Shared<'a, T> {
+impl<'a, T> SharedSlice<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrow: PhantomData }
     }

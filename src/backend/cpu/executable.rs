@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use super::Cpu;
 use super::arrangement::Prepared;
-use super::buffer::{Buffer, Shared};
+use super::buffer::{AlignedBuffer, SharedSlice};
 use super::code::LaneLayout;
 use super::real::Real;
-use super::select::{Selector, Storage};
+use super::select::{AddressedSelection, CpuStorage};
 use super::simd::SimdKernels;
 use super::threads::{self, Progress, ThreadPool};
 use super::worker::{Fill, Task, Worker};
@@ -43,21 +43,21 @@ impl<T: Real> CpuExecutable<T> {
         start: Start<'a>,
         call: &Call<'_>,
         len: usize,
-    ) -> Result<(Fill<'a, T>, Option<Buffer<T>>)> {
+    ) -> Result<(Fill<'a, T>, Option<AlignedBuffer<T>>)> {
         let Prepared { plan, geometry, .. } = &self.prepared;
         let layout = plan.layout_at(start.is_final());
         let (fill, states) = match start {
             Start::Upload(rows) => (Fill::Upload(rows), None),
             Start::Select(selection) | Start::ResumeCopies(selection) => {
-                (Fill::Select(Selector::new(selection, layout, *geometry)?), None)
+                (Fill::Select(AddressedSelection::new(selection, layout, *geometry)?), None)
             }
             Start::Project { states, condition, factor } => (Fill::Project(condition, factor), Some(states)),
             Start::Resume(states) => (Fill::Nothing, Some(states)),
         };
-        let numbers = match states.map(States::into_storage::<Storage<T>>).transpose()? {
+        let numbers = match states.map(States::into_storage::<CpuStorage<T>>).transpose()? {
             Some(storage) if storage.geometry == *geometry => Some(storage.numbers),
             Some(_) => return Err(Error::Internal("states were to change their lanes in place".to_owned())),
-            None => call.keeps.then(|| Buffer::new(len)).transpose()?,
+            None => call.keeps.then(|| AlignedBuffer::new(len)).transpose()?,
         };
         Ok((fill, numbers))
     }
@@ -140,8 +140,8 @@ impl<T: Real> Executable for CpuExecutable<T> {
             fill,
             is_final,
             reads,
-            amplitudes: Shared::new(&mut amplitudes),
-            states: numbers.as_deref_mut().map(Shared::new),
+            amplitudes: SharedSlice::new(&mut amplitudes),
+            states: numbers.as_deref_mut().map(SharedSlice::new),
         };
         let tiles = 1 << (plan.qubits - plan.passes[0].tile.count_ones() as usize);
         let worker_bytes = (len * size_of::<T>()) << u32::from(reads.cotangent.is_some());
@@ -168,7 +168,7 @@ impl<T: Real> Executable for CpuExecutable<T> {
         answer.states = numbers.filter(|_| call.keeps).map(|numbers| States {
             plan: plan.clone(),
             rows: batch,
-            storage: Box::new(Storage { numbers, geometry: *geometry }),
+            storage: Box::new(CpuStorage { numbers, geometry: *geometry }),
         });
         Ok(answer)
     }

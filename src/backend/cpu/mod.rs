@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use arrangement::Caches;
-use buffer::{Buffer, Shared};
+use buffer::{AlignedBuffer, SharedSlice};
 use code::LaneLayout;
 use executable::CpuExecutable;
 use simd::InstructionSet;
@@ -111,13 +111,14 @@ impl Cpu {
     fn timed_copy(&self) -> Result<f64> {
         const PART: usize = 1 << 18;
         const PARTS: usize = 64;
-        let (mut source, mut copy) = (Buffer::<f32>::new(PART * PARTS)?, Buffer::<f32>::new(PART * PARTS)?);
+        let (mut source, mut copy) =
+            (AlignedBuffer::<f32>::new(PART * PARTS)?, AlignedBuffer::<f32>::new(PART * PARTS)?);
         source.fill(1.0);
         let (helpers, progress) =
             ((self.threads() > 1).then(|| threads::helpers(self.threads() - 1)).flatten(), Progress::new(0));
         let (pool, copy) = (
             ThreadPool { helpers: helpers.as_deref(), progress: &progress, monitor: None },
-            Shared::new(&mut copy),
+            SharedSlice::new(&mut copy),
         );
         let mut shortest = f64::INFINITY;
         for _ in 0..4 {

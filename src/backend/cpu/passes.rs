@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::angles::Angles;
 use super::arrangement::Prepared;
-use super::buffer::{Buffer, Shared};
+use super::buffer::{AlignedBuffer, SharedSlice};
 use super::code::PassCode;
 use super::real::Real;
 use super::simd::{BoundPass, Scratch, Setting, SimdKernels, Tile};
@@ -18,8 +18,8 @@ use crate::support::error::Result;
 const MOST_COEFFICIENT_BYTES: usize = 4 << 20;
 
 /// One thread's coefficients for one direction.
-struct Coefficients<T> {
-    numbers: Buffer<T>,
+struct BoundCoefficients<T> {
+    numbers: AlignedBuffer<T>,
     /// Where each pass's start, and its settings. Empty if the passes take turns in one place.
     kept: Vec<(usize, Vec<Setting>)>,
     settings: Vec<Setting>,
@@ -30,7 +30,7 @@ pub(super) struct Passes<'a, T> {
     kernels: &'a dyn SimdKernels<T>,
     /// Whether later states of this call can reuse coefficients.
     reuses: bool,
-    directions: [Option<Coefficients<T>>; 2],
+    directions: [Option<BoundCoefficients<T>>; 2],
 }
 
 impl<'a, T: Real> Passes<'a, T> {
@@ -45,11 +45,11 @@ impl<'a, T: Real> Passes<'a, T> {
         pool: &ThreadPool<'_>,
         timer: Option<&dyn Monitor>,
     ) -> Result<()> {
-        let (prepared, kernels, state) = (self.prepared, self.kernels, Shared::new(state));
+        let (prepared, kernels, state) = (self.prepared, self.kernels, SharedSlice::new(state));
         for pass in 0..prepared.plan.passes.len() {
             let (start, code) = (Instant::now(), prepared.code(pass));
             let bound = self.bind(pass, &code, angles, false)?;
-            let scratch = || Buffer::new(code.slots * 2 * kernels.lanes());
+            let scratch = || AlignedBuffer::new(code.slots * 2 * kernels.lanes());
             each_tile(&code, &bound, prepared.work(pass), pool, scratch, 0, |tile, scratch, _| {
                 // SAFETY: tiles are disjoint, and each goes to one thread.
                 unsafe { kernels.forward(tile, state, scratch) };
@@ -68,14 +68,14 @@ impl<'a, T: Real> Passes<'a, T> {
         timer: Option<&dyn Monitor>,
         columns: &mut [f64],
     ) -> Result<()> {
-        let (prepared, kernels, states) = (self.prepared, self.kernels, states.map(Shared::new));
+        let (prepared, kernels, states) = (self.prepared, self.kernels, states.map(SharedSlice::new));
         let (plan, lanes) = (&*prepared.plan, kernels.lanes());
         for pass in (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev() {
             let (start, code) = (Instant::now(), prepared.code(pass));
             let bound = self.bind(pass, &code, angles, true)?;
             let (tile_len, work) =
                 (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64));
-            let scratch = || Buffer::new(2 * tile_len + code.coefficients * lanes);
+            let scratch = || AlignedBuffer::new(2 * tile_len + code.coefficients * lanes);
             let width = code.gradients.len() * lanes;
             let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
                 let (psi, rest) = scratch.split_at_mut(tile_len);
@@ -115,7 +115,7 @@ impl<'a, T: Real> Passes<'a, T> {
                 if kept.is_empty() || total * size_of::<T>() > MOST_COEFFICIENT_BYTES {
                     (kept, total) = (Vec::new(), size(code).next_power_of_two().max(4096));
                 }
-                Coefficients { numbers: Buffer::new(total)?, kept, settings: Vec::new() }
+                BoundCoefficients { numbers: AlignedBuffer::new(total)?, kept, settings: Vec::new() }
             }
         };
         let length = size(code);
@@ -145,7 +145,7 @@ fn each_tile<T: Real>(
     bound: &BoundPass<'_, T>,
     work: u64,
     pool: &ThreadPool<'_>,
-    scratch: impl Fn() -> Result<Buffer<T>> + Sync,
+    scratch: impl Fn() -> Result<AlignedBuffer<T>> + Sync,
     width: usize,
     run: impl Fn(&Tile<'_, T>, &mut [T], &mut [f64]) + Sync,
 ) -> Result<Vec<Vec<f64>>> {

@@ -1,6 +1,6 @@
 //! The memory behind a handle of states, and the making of new states from it.
 
-use super::buffer::{Buffer, Shared};
+use super::buffer::{AlignedBuffer, SharedSlice};
 use super::code::LaneLayout;
 use super::real::Real;
 use super::threads::ThreadPool;
@@ -16,13 +16,13 @@ const NEAR_BITS: usize = 8;
 const SHARE_BITS: usize = 16;
 
 /// State after state, each with one row or with a row in each lane.
-pub(super) struct Storage<T> {
-    pub numbers: Buffer<T>,
+pub(super) struct CpuStorage<T> {
+    pub numbers: AlignedBuffer<T>,
     pub geometry: LaneLayout,
 }
 
 /// A selection with its addresses worked out.
-pub(super) struct Selector<'a, T> {
+pub(super) struct AddressedSelection<'a, T> {
     selection: &'a Selection<'a>,
     /// The position of each new qubit.
     layout: Vec<u8>,
@@ -32,17 +32,17 @@ pub(super) struct Selector<'a, T> {
 
 /// Offsets come in pairs: in the source, and in the new state.
 struct Addresses<'a, T> {
-    storage: Option<&'a Storage<T>>,
+    storage: Option<&'a CpuStorage<T>>,
     /// Those of each value of the first carried qubits.
     near: Vec<(usize, usize)>,
     /// What each of the other carried qubits adds.
     far: Vec<(usize, usize)>,
 }
 
-impl<'a, T: Real> Selector<'a, T> {
+impl<'a, T: Real> AddressedSelection<'a, T> {
     pub fn new(selection: &'a Selection<'a>, layout: Vec<u8>, geometry: LaneLayout) -> Result<Self> {
         let addresses = |source: &RowSource<'a>| {
-            let storage = source.states.map(|states| states.storage::<Storage<T>>()).transpose()?;
+            let storage = source.states.map(|states| states.storage::<CpuStorage<T>>()).transpose()?;
             let old = storage.map_or(geometry, |storage| storage.geometry);
             let step = |(from, to): (u8, u8)| (old.offset(1 << from, 0), geometry.offset(1 << to, 0));
             let (mut near, mut far) =
@@ -61,16 +61,22 @@ impl<'a, T: Real> Selector<'a, T> {
         self.selection
             .row(row)
             .iter()
-            .try_for_each(|summand| self.add(summand, lane, Shared::new(state), pool))
+            .try_for_each(|summand| self.add(summand, lane, SharedSlice::new(state), pool))
     }
 
-    fn add(&self, summand: &Summand, lane: usize, state: Shared<'_, T>, pool: &ThreadPool<'_>) -> Result<()> {
+    fn add(
+        &self,
+        summand: &Summand,
+        lane: usize,
+        state: SharedSlice<'_, T>,
+        pool: &ThreadPool<'_>,
+    ) -> Result<()> {
         let (source, Addresses { storage, near, far }) =
             (&self.selection.sources[summand.source], &self.sources[summand.source]);
         let one = [T::narrow(1.0), T::default()];
         let (numbers, old_lanes) = match storage.zip(source.states) {
             None => (&one[..], 1),
-            Some((Storage { numbers, geometry }, states)) => {
+            Some((CpuStorage { numbers, geometry }, states)) => {
                 let first = summand.row / geometry.samples() * geometry.state_len(states.plan.qubits);
                 let within = geometry
                     .offset(source.positions(summand.from) as usize, summand.row % geometry.samples());
@@ -117,7 +123,7 @@ pub(super) fn project<T: Real>(
     let of_lane = |at: usize| T::narrow(factor * f64::from(condition.within(in_lanes).holds(at as u64)));
     let factors: Vec<T> = (0..size).map(of_lane).collect();
     let len = state.len().min(2 << SHARE_BITS);
-    let (shares, state) = (state.len() / len, Shared::new(state));
+    let (shares, state) = (state.len() / len, SharedSlice::new(state));
     let project_share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
         // SAFETY: each share goes to one thread.
         let slots = unsafe { state.part(share, len) }.chunks_exact_mut(size);

@@ -7,11 +7,11 @@ use num_complex::Complex;
 
 use super::angles::Angles;
 use super::arrangement::Prepared;
-use super::buffer::{Buffer, Shared};
+use super::buffer::{AlignedBuffer, SharedSlice};
 use super::passes::Passes;
 use super::readout::Final;
 use super::real::Real;
-use super::select::{self, Selector};
+use super::select::{self, AddressedSelection};
 use super::simd::SimdKernels;
 use super::threads::ThreadPool;
 use crate::backend::{Answer, Monitor, Reads, Rows, Span, Step};
@@ -30,15 +30,15 @@ pub(super) struct Task<'a, T> {
     pub is_final: bool,
     pub reads: Reads<'a>,
     /// Room for every sample's state vector, if they are asked for.
-    pub amplitudes: Shared<'a, Complex<T>>,
+    pub amplitudes: SharedSlice<'a, Complex<T>>,
     /// Every state of the batch, if they lie in a handle. Otherwise each worker reuses a state of its own.
-    pub states: Option<Shared<'a, T>>,
+    pub states: Option<SharedSlice<'a, T>>,
 }
 
 /// How a state gets its first amplitudes.
 pub(super) enum Fill<'a, T> {
     Upload(Rows<'a, C64>),
-    Select(Selector<'a, T>),
+    Select(AddressedSelection<'a, T>),
     Project(Condition, f64),
     Nothing,
 }
@@ -49,8 +49,8 @@ pub(super) struct Worker<'a, T> {
     /// The numbers in a state.
     len: usize,
     /// `None` if the states lie in a handle.
-    psi: Option<Buffer<T>>,
-    lambda: Option<Buffer<T>>,
+    psi: Option<AlignedBuffer<T>>,
+    lambda: Option<AlignedBuffer<T>>,
 }
 
 impl<'a, T: Real> Worker<'a, T> {
@@ -59,8 +59,8 @@ impl<'a, T: Real> Worker<'a, T> {
         let len = geometry.state_len(task.prepared.plan.qubits);
         let reuses = geometry.lane_qubits == 0 && task.batch > geometry.lanes;
         let passes = Passes::new(task.prepared, task.kernels, reuses);
-        let lambda = task.reads.cotangent.map(|_| Buffer::new(len)).transpose()?;
-        let psi = task.states.is_none().then(|| Buffer::new(len)).transpose()?;
+        let lambda = task.reads.cotangent.map(|_| AlignedBuffer::new(len)).transpose()?;
+        let psi = task.states.is_none().then(|| AlignedBuffer::new(len)).transpose()?;
         Ok(Self { task, passes, len, psi, lambda })
     }
 

@@ -27,7 +27,7 @@ static CREATION: Mutex<()> = Mutex::new(());
 
 /// From the most to the least preferred.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
+pub(crate) enum GpuKind {
     Discrete,
     Integrated,
     Other,
@@ -36,7 +36,7 @@ pub(crate) enum Kind {
 
 pub(crate) struct Gpu {
     pub name: String,
-    pub kind: Kind,
+    pub kind: GpuKind,
     pub backend: &'static str,
     pub vendor: u32,
     pub device: u32,
@@ -134,10 +134,10 @@ impl Gpu {
     pub(super) fn new(raw: wgpu::Adapter, checked: bool) -> Self {
         let (info, limits, features) = (raw.get_info(), raw.limits(), raw.features());
         let kind = match info.device_type {
-            wgpu::DeviceType::DiscreteGpu => Kind::Discrete,
-            wgpu::DeviceType::IntegratedGpu => Kind::Integrated,
-            wgpu::DeviceType::Cpu => Kind::Software,
-            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => Kind::Other,
+            wgpu::DeviceType::DiscreteGpu => GpuKind::Discrete,
+            wgpu::DeviceType::IntegratedGpu => GpuKind::Integrated,
+            wgpu::DeviceType::Cpu => GpuKind::Software,
+            wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => GpuKind::Other,
         };
         let limits = Limits {
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
@@ -147,9 +147,9 @@ impl Gpu {
             binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
             storage_buffers: limits.max_storage_buffers_per_shader_stage,
             submission_work: match kind {
-                Kind::Discrete => 1 << 35,
-                Kind::Integrated | Kind::Other => Limits::WEBGPU.submission_work,
-                Kind::Software => 1 << 30,
+                GpuKind::Discrete => 1 << 35,
+                GpuKind::Integrated | GpuKind::Other => Limits::WEBGPU.submission_work,
+                GpuKind::Software => 1 << 30,
             },
         };
         Self {
@@ -187,8 +187,8 @@ impl Gpu {
         }
         let held = lock(&self.opened).map_or(0, OpenDevice::held_bytes);
         let free = match (self.kind, native::free_memory(&self.raw, held)) {
-            (Kind::Software, _) | (_, None) => memory::available(),
-            (Kind::Integrated, Some(free)) => free.min(memory::available()),
+            (GpuKind::Software, _) | (_, None) => memory::available(),
+            (GpuKind::Integrated, Some(free)) => free.min(memory::available()),
             (_, Some(free)) => free,
         };
         free.saturating_add(held)
@@ -240,9 +240,9 @@ impl Gpu {
     pub fn copy_rate(&self) -> Result<f64> {
         const LONG_ENOUGH: f64 = 0.02;
         // Together the buffers are larger than a GPU's caches, where its memory allows.
-        let count = if self.kind == Kind::Discrete && self.memory() > 1 << 30 { 8 } else { 2 };
+        let count = if self.kind == GpuKind::Discrete && self.memory() > 1 << 30 { 8 } else { 2 };
         let bits =
-            (self.limits.binding_bytes / 8).ilog2().min(if self.kind == Kind::Software { 21 } else { 23 });
+            (self.limits.binding_bytes / 8).ilog2().min(if self.kind == GpuKind::Software { 21 } else { 23 });
         let copy = |at| wgsl::copy(Buffer::Psi(at), Buffer::Psi((at + 1) % count), bits as usize);
         let round: Vec<_> = (0..count).step_by(2).map(copy).collect();
         let mut stream = CommandStream::begin(self.opened()?, 0, &())?;

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::adapter::{Gpu, Kind};
+use super::adapter::{Gpu, GpuKind};
 use super::amplitudes::{check_norms, read_states, shards};
-use super::pool::{self, Lease, Storage, StoredChunk};
+use super::pool::{self, GpuStorage, Lease, StoredChunk};
 use super::search;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Origin, Prologue, SourceBuffers};
@@ -16,7 +16,7 @@ use crate::support::linalg::C64;
 use crate::support::memory;
 
 /// A call's start, without the states that it takes in place.
-enum Entry<'a> {
+enum ChunkStart<'a> {
     Upload(Rows<'a, C64>),
     Select { selection: &'a Selection<'a>, sources: Vec<Option<SourceBuffers>>, buffers: Vec<&'a Lease> },
     Project(Condition, f64),
@@ -33,9 +33,9 @@ pub(super) fn run(
     let (batch, is_final) = (call.batch as u64, start.is_final());
     let (entry, mut in_place) = enter(start, stream, kernel_set)?;
     let origin = match entry {
-        Entry::Upload(rows) => Origin::Host { shared: rows.is_shared() },
-        Entry::Select { .. } => Origin::Selected { is_final },
-        Entry::Project(..) | Entry::Resume => Origin::InPlace { is_final },
+        ChunkStart::Upload(rows) => Origin::Host { shared: rows.is_shared() },
+        ChunkStart::Select { .. } => Origin::Selected { is_final },
+        ChunkStart::Project(..) | ChunkStart::Resume => Origin::InPlace { is_final },
     };
     let samples = in_place.front().map_or(batch.min(kernel_set.most_samples()), |chunk| chunk.samples);
     let mut chunk = Chunk { kernel_set, samples, reads: call.reads, origin };
@@ -75,7 +75,7 @@ pub(super) fn run(
     answer.states = call.keeps.then(|| States {
         plan: kernel_set.plan.clone(),
         rows: call.batch,
-        storage: Box::new(Storage { shard_bits: kernel_set.shard_bits(), chunks: kept }),
+        storage: Box::new(GpuStorage { shard_bits: kernel_set.shard_bits(), chunks: kept }),
     });
     Ok(answer)
 }
@@ -84,13 +84,14 @@ fn enter<'a>(
     start: Start<'a>,
     stream: &CommandStream<'_>,
     kernel_set: &KernelSet,
-) -> Result<(Entry<'a>, VecDeque<StoredChunk>)> {
+) -> Result<(ChunkStart<'a>, VecDeque<StoredChunk>)> {
     let (entry, states) = match start {
-        Start::Upload(rows) => return Ok((Entry::Upload(rows), VecDeque::new())),
+        Start::Upload(rows) => return Ok((ChunkStart::Upload(rows), VecDeque::new())),
         Start::Select(selection) | Start::ResumeCopies(selection) => {
             let (mut sources, mut buffers) = (Vec::new(), Vec::new());
             for source in &selection.sources {
-                let storage = source.states.map(|states| Storage::of(states, stream.device())).transpose()?;
+                let storage =
+                    source.states.map(|states| GpuStorage::of(states, stream.device())).transpose()?;
                 sources.push(storage.map(|storage| {
                     let (mut chunks, mut first) = (Vec::new(), 0);
                     for chunk in &storage.chunks {
@@ -101,15 +102,15 @@ fn enter<'a>(
                     SourceBuffers { shard_bits: storage.shard_bits, chunks }
                 }));
             }
-            return Ok((Entry::Select { selection, sources, buffers }, VecDeque::new()));
+            return Ok((ChunkStart::Select { selection, sources, buffers }, VecDeque::new()));
         }
-        Start::Project { states, condition, factor } => (Entry::Project(condition, factor), states),
-        Start::Resume(states) => (Entry::Resume, states),
+        Start::Project { states, condition, factor } => (ChunkStart::Project(condition, factor), states),
+        Start::Resume(states) => (ChunkStart::Resume, states),
     };
-    if Storage::of(&states, stream.device())?.shard_bits != kernel_set.shard_bits() {
+    if GpuStorage::of(&states, stream.device())?.shard_bits != kernel_set.shard_bits() {
         return Err(Error::Internal("states were to change their buffers in place".to_owned()));
     }
-    Ok((entry, states.into_storage::<Storage>()?.chunks.into()))
+    Ok((entry, states.into_storage::<GpuStorage>()?.chunks.into()))
 }
 
 fn admit(gpu: &Gpu, chunk: &Chunk<'_>, needed: u128, available: u64) -> Result<()> {
@@ -182,7 +183,7 @@ fn shrink_to_fit(
         } else if memory::is_small(missing.into()) {
             Ok(())
         } else {
-            let shares_memory = matches!(gpu.kind, Kind::Software | Kind::Integrated);
+            let shares_memory = matches!(gpu.kind, GpuKind::Software | GpuKind::Integrated);
             let results = if shares_memory { answer_bytes(chunk.kernel_set, call) } else { 0 };
             let available = *budget.get_or_insert_with(|| gpu.memory());
             admit(gpu, chunk, results.saturating_add(bytes_of(chunk).into()), available).inspect(|()| {
@@ -213,15 +214,15 @@ fn room_for_amplitudes(kernel_set: &KernelSet, call: &Call<'_>) -> Result<Amplit
 fn run_chunk(
     stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
-    (entry, shards): (&Entry<'_>, &[Lease]),
+    (entry, shards): (&ChunkStart<'_>, &[Lease]),
     call: &Call<'_>,
     first: usize,
     answer: &mut Answer,
 ) -> Result<()> {
     let (kernel_set, samples) = (chunk.kernel_set, chunk.samples as usize);
     let (prologue, initial, sources) = match entry {
-        Entry::Upload(rows) => (Prologue::default(), Some(*rows), &[][..]),
-        Entry::Select { selection, sources, buffers } => {
+        ChunkStart::Upload(rows) => (Prologue::default(), Some(*rows), &[][..]),
+        ChunkStart::Select { selection, sources, buffers } => {
             let layout = kernel_set.plan.layout_at(chunk.is_final());
             (
                 Prologue::select(kernel_set, (selection, first..first + samples), sources, &layout),
@@ -229,10 +230,10 @@ fn run_chunk(
                 &buffers[..],
             )
         }
-        Entry::Project(condition, factor) => {
+        ChunkStart::Project(condition, factor) => {
             (Prologue::project(kernel_set, chunk.samples, *condition, *factor), None, &[][..])
         }
-        Entry::Resume => (Prologue::default(), None, &[][..]),
+        ChunkStart::Resume => (Prologue::default(), None, &[][..]),
     };
     let (mut forward, backward) = (prologue.launches, chunk.backward());
     forward.extend(chunk.forward());

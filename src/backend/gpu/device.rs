@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::adapter::{Gpu, Kind};
+use super::adapter::{Gpu, GpuKind};
 use super::lock;
 use super::pipelines::Pipelines;
 use super::workspace::Workspace;
@@ -25,7 +25,7 @@ pub(super) struct OpenDevice {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub pipelines: Pipelines,
-    pub kind: Kind,
+    pub kind: GpuKind,
     pub submission_work: u64,
     /// Cleared once its timestamps have made no sense.
     pub has_timestamps: AtomicBool,

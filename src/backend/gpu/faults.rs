@@ -26,7 +26,7 @@ pub(crate) fn test_adapter() -> Option<&'static Gpu> {
 
 /// The numbers count from 0, from when the fault is ordered. Each strikes once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum InjectedFault {
     /// This allocation finds no memory.
     Allocation(usize),
     /// The device is destroyed just before this submission.
@@ -37,7 +37,7 @@ pub(crate) enum Fault {
 
 #[derive(Default)]
 pub(super) struct Faults {
-    ordered: Mutex<Option<Fault>>,
+    ordered: Mutex<Option<InjectedFault>>,
     pub allocations: AtomicUsize,
     pub submissions: AtomicUsize,
     pub launches: AtomicUsize,
@@ -45,13 +45,13 @@ pub(super) struct Faults {
 }
 
 impl Faults {
-    fn strikes(&self, fault: Fault) -> bool {
+    fn strikes(&self, fault: InjectedFault) -> bool {
         lock(&self.ordered).take_if(|ordered| *ordered == fault).is_some()
     }
 
     pub fn allocation(&self, device: &OpenDevice) -> Result<()> {
         let number = self.allocations.fetch_add(1, Ordering::Relaxed);
-        if self.strikes(Fault::Allocation(number)) { Err(device.exhausted()) } else { Ok(()) }
+        if self.strikes(InjectedFault::Allocation(number)) { Err(device.exhausted()) } else { Ok(()) }
     }
 
     pub fn submission(
@@ -64,10 +64,10 @@ impl Faults {
         let number = self.submissions.fetch_add(1, Ordering::Relaxed);
         self.launches.fetch_add(launches, Ordering::Relaxed);
         self.reads.fetch_add(reads.into(), Ordering::Relaxed);
-        if self.strikes(Fault::Loss(number)) {
+        if self.strikes(InjectedFault::Loss(number)) {
             device.raw.destroy();
         }
-        if self.strikes(Fault::Silence(number)) {
+        if self.strikes(InjectedFault::Silence(number)) {
             return device.raw.create_command_encoder(&Default::default()).finish();
         }
         commands
@@ -88,7 +88,7 @@ impl Gpu {
     }
 
     /// Also starts the counts of allocations, submissions, launches and reads again.
-    pub fn order_fault(&self, fault: Option<Fault>) {
+    pub fn order_fault(&self, fault: Option<InjectedFault>) {
         let faults = &self.opened().expect("opening the device").faults;
         *lock(&faults.ordered) = fault;
         for count in [&faults.allocations, &faults.submissions, &faults.launches, &faults.reads] {

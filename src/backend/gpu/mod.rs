@@ -22,10 +22,10 @@ mod stream;
 mod tests;
 mod workspace;
 
-pub(crate) use adapter::{Gpu, Kind, adapters, is_forked};
+pub(crate) use adapter::{Gpu, GpuKind, adapters, is_forked};
 pub(crate) use background::spawn as in_background;
 pub(crate) use executable::GpuExecutable;
 #[cfg(test)]
-pub(crate) use faults::{Fault, test_adapter};
+pub(crate) use faults::{InjectedFault, test_adapter};
 
 use crate::support::lock;

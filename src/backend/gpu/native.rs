@@ -16,10 +16,10 @@ pub(super) fn free_memory(adapter: &wgpu::Adapter, held: u64) -> Option<u64> {
     {
         budget = budget.or_else(|| metal_budget(adapter));
     }
-    budget.map(|Budget { total, used }| total.saturating_sub(used.unwrap_or(held)))
+    budget.map(|HeapBudget { total, used }| total.saturating_sub(used.unwrap_or(held)))
 }
 
-struct Budget {
+struct HeapBudget {
     total: u64,
     used: Option<u64>,
 }
@@ -37,7 +37,7 @@ mod vulkan {
     use ash::vk;
     use wgpu::hal::{api::Vulkan, vulkan::Adapter};
 
-    use super::Budget;
+    use super::HeapBudget;
 
     fn has_extended_queries(adapter: &Adapter) -> bool {
         let device = adapter.physical_device_capabilities().properties().api_version;
@@ -58,7 +58,7 @@ mod vulkan {
     }
 
     /// Of the largest heap on the device.
-    pub(super) fn budget(adapter: &wgpu::Adapter) -> Option<Budget> {
+    pub(super) fn budget(adapter: &wgpu::Adapter) -> Option<HeapBudget> {
         // SAFETY: the adapter is only queried.
         let adapter = unsafe { adapter.as_hal::<Vulkan>() }?;
         let (instance, card) = (adapter.shared_instance().raw_instance(), adapter.raw_physical_device());
@@ -70,33 +70,33 @@ mod vulkan {
         let has_budgets =
             adapter.physical_device_capabilities().supports_extension(ash::ext::memory_budget::NAME);
         if !has_budgets || !has_extended_queries(&adapter) {
-            return Some(Budget { total: heap.size, used: None });
+            return Some(HeapBudget { total: heap.size, used: None });
         }
         let mut budgets = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
         let mut memory = vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budgets);
         // SAFETY: the card belongs to the instance, both have Vulkan 1.1, and it has the extension.
         unsafe { instance.get_physical_device_memory_properties2(card, &mut memory) };
-        Some(Budget { total: budgets.heap_budget[index], used: Some(budgets.heap_usage[index]) })
+        Some(HeapBudget { total: budgets.heap_budget[index], used: Some(budgets.heap_usage[index]) })
     }
 }
 
 #[cfg(windows)]
-fn dx12_budget(adapter: &wgpu::Adapter) -> Option<Budget> {
+fn dx12_budget(adapter: &wgpu::Adapter) -> Option<HeapBudget> {
     // SAFETY: the adapter is only queried.
     let adapter = unsafe { adapter.as_hal::<wgpu::hal::api::Dx12>() }?;
     // The default segment group is the device's own memory.
     let memory = adapter.raw_adapter().query_video_memory_info(Default::default()).ok()?;
-    Some(Budget { total: memory.Budget, used: Some(memory.CurrentUsage) })
+    Some(HeapBudget { total: memory.HeapBudget, used: Some(memory.CurrentUsage) })
 }
 
 #[cfg(target_vendor = "apple")]
-fn metal_budget(adapter: &wgpu::Adapter) -> Option<Budget> {
+fn metal_budget(adapter: &wgpu::Adapter) -> Option<HeapBudget> {
     use objc2_metal::MTLDevice;
 
     // SAFETY: the adapter is only queried.
     let adapter = unsafe { adapter.as_hal::<wgpu::hal::api::Metal>() }?;
     let device = adapter.raw_device();
-    Some(Budget {
+    Some(HeapBudget {
         total: device.recommendedMaxWorkingSetSize(),
         used: Some(device.currentAllocatedSize() as u64),
     })

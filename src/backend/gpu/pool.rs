@@ -10,7 +10,7 @@ use crate::support::error::{Error, Result};
 const MOST_SPARE: usize = 256;
 
 /// What is behind a handle of states.
-pub(super) struct Storage {
+pub(super) struct GpuStorage {
     /// The positions within one buffer of one state.
     pub shard_bits: usize,
     pub chunks: Vec<StoredChunk>,
@@ -22,7 +22,7 @@ pub(super) struct StoredChunk {
     pub shards: Vec<Lease>,
 }
 
-impl Storage {
+impl GpuStorage {
     /// Refuses states whose device has been lost, and replaced by this one.
     pub fn of<'a>(states: &'a States, device: &OpenDevice) -> Result<&'a Self> {
         let storage: &Self = states.storage()?;

@@ -10,7 +10,7 @@ use crate::support::bits::low_bits;
 use crate::support::error::Result;
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct SearchResults {
     pub draws: Vec<u64>,
     pub top: Vec<(u64, f64)>,
     /// The squared norm of each state.
@@ -33,7 +33,7 @@ struct Search<'a, 'b> {
 }
 
 /// `first` is the chunk's first sample in the call.
-pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usize) -> Result<Found> {
+pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usize) -> Result<SearchResults> {
     let kernel_set = chunk.kernel_set;
     let per_sample = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
     let bytes =
@@ -48,7 +48,7 @@ pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usiz
     let mut search = Search { stream, chunk, blocks, per_sample, norms };
     let draws = chunk.reads.draws.map(|draws| search.draws(draws, first)).transpose()?.unwrap_or_default();
     let top = (chunk.reads.top > 0).then(|| search.top()).transpose()?.unwrap_or_default();
-    Ok(Found { draws, top, norms: search.norms })
+    Ok(SearchResults { draws, top, norms: search.norms })
 }
 
 impl Search<'_, '_> {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::adapter::Kind;
+use super::adapter::GpuKind;
 use super::clock::{self, Clock};
 use super::device::OpenDevice;
 use super::pipelines::Pipeline;
@@ -179,7 +179,7 @@ impl<'a> CommandStream<'a> {
         for launch in launches {
             let pipeline = device.pipelines.get(device, &launch.kernel)?;
             // Software drivers compile a kernel when it first runs, which can take a second.
-            let is_slow = device.kind == Kind::Software && !pipeline.has_run.swap(true, Ordering::Relaxed);
+            let is_slow = device.kind == GpuKind::Software && !pipeline.has_run.swap(true, Ordering::Relaxed);
             let is_timed_apart = self.clock.as_ref().is_some_and(|clock| {
                 !clock.is_on_device() && self.pending.last().is_some_and(|last| last.0.step != launch.step)
             });

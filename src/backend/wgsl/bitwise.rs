@@ -24,12 +24,12 @@ pub(super) fn combine<T: Copy + Default + std::ops::BitXor<Output = T>>(columns:
 
 /// An affine map of indices: `constant`, XOR the column of each position that is 1.
 #[derive(Debug, Clone)]
-pub(super) struct Frame {
+pub(super) struct AffineMap {
     pub constant: u64,
     pub columns: Vec<u64>,
 }
 
-impl Frame {
+impl AffineMap {
     pub fn identity(positions: usize) -> Self {
         Self { constant: 0, columns: (0..positions).map(|position| 1 << position).collect() }
     }

@@ -1,11 +1,11 @@
-//! The straight-line kernel of one sweep. Angles stay in buffers, so it depends on structure alone.
+//! The straight-line kernel of one pass. Angles stay in buffers, so it depends on structure alone.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::kernel::Kernel;
 use super::limits::Geometry;
-use super::registers::{Body, Complex, Name, define, statement};
+use super::registers::{Body, ComplexVariable, Name, define, statement};
 use super::thread::{Address, ThreadCode};
 use super::tiling::STATE_NAMES;
 
@@ -116,7 +116,7 @@ impl Writer<'_> {
     fn load(&mut self) {
         let places = self.places(&self.pass_code.load, "here.origin");
         for (state, name) in STATE_NAMES.iter().enumerate().take(self.pass_code.states()) {
-            let mut amplitudes: Vec<Complex> = Vec::new();
+            let mut amplitudes: Vec<ComplexVariable> = Vec::new();
             for register in 0..self.pass_code.registers() {
                 let at = places.of(register, 0);
                 let found =

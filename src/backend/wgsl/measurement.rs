@@ -47,7 +47,7 @@ pub(super) fn measurement_groups(
             group.sort_by_key(|&number| is_imaginary(&terms[number]));
             served.extend(group);
         }
-        let tile = Subspace::new(basis, geometry);
+        let tile = GroupTile::new(basis, geometry);
         let columns_at = tile.push_columns(table);
         for numbers in served.chunks(MOST_TERMS) {
             let terms_at = tile.push_terms(numbers.iter().map(|&number| &terms[number]), table);
@@ -91,7 +91,7 @@ fn subspace(masks: impl Iterator<Item = u64>, geometry: &Geometry) -> Basis {
     basis
 }
 
-struct Subspace {
+struct GroupTile {
     tiling: Tiling,
     /// The vectors of the thread's bits, then of the register's.
     basis: Basis,
@@ -99,7 +99,7 @@ struct Subspace {
     shard_bits: usize,
 }
 
-impl Subspace {
+impl GroupTile {
     fn new(basis: Basis, geometry: &Geometry) -> Self {
         let (outer, shard_bits) = (low_bits(geometry.width) & !basis.pivots(), geometry.shard_bits());
         let crossing = basis.vectors.iter().map(|vector| vector >> shard_bits).filter(|&shard| shard != 0);

@@ -28,7 +28,7 @@ impl Test {
 
 /// Some registers, in the threads that pass a test.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Selection {
+pub(super) struct RegisterSet {
     /// A bit for each register.
     pub registers: u32,
     pub test: Test,
@@ -52,11 +52,11 @@ pub(super) enum RegisterOp {
     Rotation {
         bit: u32,
         slot: Slot,
-        on: Selection,
+        on: RegisterSet,
     },
     ControlledX {
         bit: u32,
-        on: Selection,
+        on: RegisterSet,
     },
     /// Sixteen values, row by row. `bits[0]` is the least significant bit of a row or column.
     Dense {
@@ -67,10 +67,10 @@ pub(super) enum RegisterOp {
     /// Keeps the gradient of a rotation.
     RotationOverlap {
         bit: u32,
-        on: Selection,
+        on: RegisterSet,
     },
     /// Keeps the sum of Im(conj(lambda) psi) over these.
-    PhaseOverlap(Vec<Selection>),
+    PhaseOverlap(Vec<RegisterSet>),
     /// Sums the newest `count` kept numbers over the team, into the slots from `first` on.
     Flush {
         first: u32,
@@ -90,31 +90,31 @@ impl RegisterOp {
 }
 
 /// Which positions a thread holds in registers, and which make up `who`, each from its lowest bit up.
-pub(super) struct Placement {
+pub(super) struct RegisterMap {
     pub held: Vec<u8>,
     pub who: Vec<u8>,
 }
 
-impl Placement {
+impl RegisterMap {
     fn bit(&self, position: u8) -> u32 {
         picked(1 << position, &self.held)
     }
 
-    fn selection(&self, controls: Condition) -> Selection {
+    fn selection(&self, controls: Condition) -> RegisterSet {
         self.with_parity(controls, (0, false), (0, false))
     }
 
-    fn with_parity(&self, controls: Condition, held: (u32, bool), who: (u32, bool)) -> Selection {
+    fn with_parity(&self, controls: Condition, held: (u32, bool), who: (u32, bool)) -> RegisterSet {
         let (mask, value) = (picked(controls.mask, &self.held), picked(controls.value, &self.held));
         let selected = |register: &u32| register & mask == value && odd((register & held.0).into()) == held.1;
         let registers =
             (0..1 << self.held.len()).filter(selected).fold(0, |set, register| set | 1 << register);
         let (mask, value) = (picked(controls.mask, &self.who), picked(controls.value, &self.who));
-        Selection { registers, test: Test { mask, value, parity: who.0, odd: who.1 } }
+        RegisterSet { registers, test: Test { mask, value, parity: who.0, odd: who.1 } }
     }
 
     /// Disjoint selections that together make the part of `support` where `within` holds.
-    fn selections(&self, support: Support, within: Condition) -> Vec<Selection> {
+    fn selections(&self, support: Support, within: Condition) -> Vec<RegisterSet> {
         let Some(Support { controls, parity }) = narrowed(support, within) else { return Vec::new() };
         let (held, who) = (picked(parity, &self.held), picked(parity, &self.who));
         let parities: &[(bool, bool)] = match (held != 0, who != 0) {
@@ -158,7 +158,7 @@ impl<'a> Lowering<'a> {
         Self { plan, values, backward, generated, ops: Vec::new(), gradients: Vec::new(), flushed: 0 }
     }
 
-    pub fn stage(&mut self, ops: &[&Op], placement: &Placement, is_last: bool) -> Vec<RegisterOp> {
+    pub fn stage(&mut self, ops: &[&Op], placement: &RegisterMap, is_last: bool) -> Vec<RegisterOp> {
         for op in ops {
             match op {
                 Op::Rotation(rotation) => self.rotation(rotation, placement),
@@ -201,7 +201,7 @@ impl<'a> Lowering<'a> {
         self.flushed = self.gradients.len();
     }
 
-    fn rotation(&mut self, rotation: &Rotation, placement: &Placement) {
+    fn rotation(&mut self, rotation: &Rotation, placement: &RegisterMap) {
         let half = rotation.controls.and(Condition::ones(1 << rotation.target));
         let (first, last) = if self.backward {
             (&rotation.after, &rotation.before)
@@ -223,7 +223,7 @@ impl<'a> Lowering<'a> {
         self.phase(last, half, placement);
     }
 
-    fn dense(&mut self, dense: &Dense, placement: &Placement) {
+    fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
         let mut bits = dense.targets.map(|target| placement.bit(target));
         // The table kernel moves bit 2 to the place that the other bit leaves free.
         let swapped = matches!(bits, [2, 1] | [4, 1] | [2, 4]);
@@ -234,7 +234,7 @@ impl<'a> Lowering<'a> {
         self.ops.push(RegisterOp::Dense { bits, slot });
     }
 
-    fn phase(&mut self, terms: &[PhaseTerm], within: Condition, placement: &Placement) {
+    fn phase(&mut self, terms: &[PhaseTerm], within: Condition, placement: &RegisterMap) {
         let selected: Vec<_> =
             terms.iter().map(|term| (term.angle, placement.selections(term.support, within))).collect();
         self.phase_gradients(&selected);
@@ -244,7 +244,7 @@ impl<'a> Lowering<'a> {
         let mut groups: Vec<(u32, Vec<(Test, Linear)>)> = Vec::new();
         for (id, selections) in &selected {
             let angle = self.angle(*id);
-            for &Selection { registers, test } in selections {
+            for &RegisterSet { registers, test } in selections {
                 if test.always() {
                     bits(registers.into()).for_each(|register| totals[usize::from(register)].add(&angle));
                 } else {
@@ -282,9 +282,9 @@ impl<'a> Lowering<'a> {
     }
 
     /// Terms whose angles depend on the columns in the same way share one sum.
-    fn phase_gradients(&mut self, terms: &[(AngleId, Vec<Selection>)]) {
+    fn phase_gradients(&mut self, terms: &[(AngleId, Vec<RegisterSet>)]) {
         let plan = self.plan;
-        let mut sums: Vec<(_, (AngleId, Vec<Selection>))> = Vec::new();
+        let mut sums: Vec<(_, (AngleId, Vec<RegisterSet>))> = Vec::new();
         for (id, selections) in terms.iter().filter(|term| self.is_wanted(term.0) && !term.1.is_empty()) {
             let sum = entry(&mut sums, &plan.angles[*id as usize].value.terms);
             sum.0 = *id;

@@ -35,7 +35,7 @@ pub(crate) struct Prologue {
 }
 
 /// An address in a source and one in the new states, with a factor.
-type Entry = ([u32; 2], C64);
+type AddressPair = ([u32; 2], C64);
 
 impl Prologue {
     /// Writes these rows of a selection into states that have been cleared. `layout` has the position of each
@@ -48,7 +48,7 @@ impl Prologue {
     ) -> Self {
         let shard_bits = kernel_set.shard_bits();
         // The number 1 is read from the first factor.
-        let mut entries: Vec<Entry> = vec![([0, 0], C64::ONE)];
+        let mut entries: Vec<AddressPair> = vec![([0, 0], C64::ONE)];
         // A qubit that chooses a buffer on either side is no step of the kernel: it doubles the pieces instead.
         let (mut steps, mut across) = (Vec::new(), Vec::new());
         for (source, buffers) in selection.sources.iter().zip(sources) {
@@ -62,7 +62,7 @@ impl Prologue {
         }
 
         // The summands of one row write to the same amplitudes, so they go to different launches.
-        let mut groups: BTreeMap<(usize, usize, Buffer, Buffer), Vec<Entry>> = BTreeMap::new();
+        let mut groups: BTreeMap<(usize, usize, Buffer, Buffer), Vec<AddressPair>> = BTreeMap::new();
         for (sample, row) in (0u64..).zip(rows) {
             for (place, summand) in selection.row(row).iter().enumerate() {
                 let (source, (old, new)) = (summand.source, &across[summand.source]);

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::ops::{PhaseFactor, RegisterOp, Selection, Test};
+use super::ops::{PhaseFactor, RegisterOp, RegisterSet, Test};
 use super::values::Slot;
 use crate::support::bits::bits;
 
@@ -32,12 +32,12 @@ impl Display for Name {
 }
 
 /// The names of a real and an imaginary part.
-pub(super) type Complex = [Name; 2];
+pub(super) type ComplexVariable = [Name; 2];
 
 #[derive(Clone, Copy)]
 enum Multiplier {
     Real(Name),
-    Complex(Complex),
+    ComplexVariable(ComplexVariable),
 }
 
 /// The body of `main`, and what the thread's registers hold at its end.
@@ -45,7 +45,7 @@ enum Multiplier {
 pub(super) struct Body {
     pub text: String,
     /// Psi, then in a backward pass lambda.
-    pub states: Vec<Vec<Complex>>,
+    pub states: Vec<Vec<ComplexVariable>>,
     names: u32,
     tests: FxHashMap<Test, Name>,
     /// Im(conj(lambda) psi) summed over sets of registers, until the next change that could alter it.
@@ -66,7 +66,7 @@ impl Body {
     }
 
     /// Names the parts of a vector.
-    pub fn parts(&mut self, vector: Name) -> Complex {
+    pub fn parts(&mut self, vector: Name) -> ComplexVariable {
         [define!(self, "{vector}.x"), define!(self, "{vector}.y")]
     }
 
@@ -106,7 +106,7 @@ impl Body {
     }
 
     /// The value in a slot where the test holds, and 1 elsewhere.
-    fn value(&mut self, slot: Slot, test: Test) -> Complex {
+    fn value(&mut self, slot: Slot, test: Test) -> ComplexVariable {
         let mut vector = match slot {
             Slot { index, is_own: true } => define!(self, "own_values[own + {index}u]"),
             Slot { index, .. } => {
@@ -149,14 +149,14 @@ impl Body {
         });
     }
 
-    fn rotation(&mut self, bit: u32, slot: Slot, on: Selection) {
+    fn rotation(&mut self, bit: u32, slot: Slot, on: RegisterSet) {
         let [cosine, sine] = self.value(slot, on.test);
         self.mix(bit, on.registers, |body, a, b| {
             (define!(body, "{cosine} * {a} - {sine} * {b}"), define!(body, "{sine} * {a} + {cosine} * {b}"))
         });
     }
 
-    fn cx(&mut self, bit: u32, on: Selection) {
+    fn cx(&mut self, bit: u32, on: RegisterSet) {
         let holds = (!on.test.always()).then(|| self.test(on.test));
         self.mix(bit, on.registers, |body, a, b| match holds {
             None => (b, a),
@@ -189,14 +189,14 @@ impl Body {
         }
     }
 
-    fn times(&mut self, [c, s]: Complex, [x, y]: Complex) -> Complex {
+    fn times(&mut self, [c, s]: ComplexVariable, [x, y]: ComplexVariable) -> ComplexVariable {
         [define!(self, "{c} * {x} - {s} * {y}"), define!(self, "{c} * {y} + {s} * {x}")]
     }
 
-    fn scaled(&mut self, by: Multiplier, number: Complex) -> Complex {
+    fn scaled(&mut self, by: Multiplier, number: ComplexVariable) -> ComplexVariable {
         match by {
             Multiplier::Real(by) => number.map(|part| define!(self, "{by} * {part}")),
-            Multiplier::Complex(by) => self.times(by, number),
+            Multiplier::ComplexVariable(by) => self.times(by, number),
         }
     }
 
@@ -204,8 +204,9 @@ impl Body {
         match (left, right) {
             (None, right) => right,
             (Some(Multiplier::Real(a)), Multiplier::Real(b)) => Multiplier::Real(define!(self, "{a} * {b}")),
-            (Some(Multiplier::Complex(number)), by) | (Some(by), Multiplier::Complex(number)) => {
-                Multiplier::Complex(self.scaled(by, number))
+            (Some(Multiplier::ComplexVariable(number)), by)
+            | (Some(by), Multiplier::ComplexVariable(number)) => {
+                Multiplier::ComplexVariable(self.scaled(by, number))
             }
         }
     }
@@ -214,7 +215,7 @@ impl Body {
         let (mut product, mut negative) = (None, None);
         for &(test, slot) in &factor.parts {
             if let Some(slot) = slot {
-                let value = Multiplier::Complex(self.value(slot, test));
+                let value = Multiplier::ComplexVariable(self.value(slot, test));
                 product = Some(self.product(product, value));
             } else {
                 let holds = self.test(test);
@@ -260,7 +261,7 @@ impl Body {
         Some(sum.map_or(term, |sum| define!(self, "{sum} + {term}")))
     }
 
-    fn rotation_overlap(&mut self, bit: u32, on: Selection) {
+    fn rotation_overlap(&mut self, bit: u32, on: RegisterSet) {
         let mut sum = define!(self, "real()");
         for (low, high) in self.pairs(bit, on.registers) {
             for part in 0..2 {
@@ -288,7 +289,7 @@ impl Body {
         name
     }
 
-    fn phase_overlap(&mut self, selections: &[Selection]) {
+    fn phase_overlap(&mut self, selections: &[RegisterSet]) {
         let mut sum = None;
         for on in selections {
             let term = self.overlap(on.registers);

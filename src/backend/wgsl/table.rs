@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::kernel::{Kernel, shader};
 use super::limits::Geometry;
-use super::ops::{RegisterOp, Selection, Test};
+use super::ops::{RegisterOp, RegisterSet, Test};
 use super::thread::{Address, ThreadCode};
 use super::values::Slot;
 
@@ -47,7 +47,7 @@ impl Opcode {
     }
 }
 
-/// The kernel for every sweep with this direction and number of bindings.
+/// The kernel for every pass with this direction and number of bindings.
 pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
     let name = if pass_code.backward { "table_backward" } else { "table" };
     let draft = (pass_code.tiling)
@@ -74,7 +74,7 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
     draft.code(shader!("table")).finish()
 }
 
-/// Adds a sweep to the table, and returns the parameters that point the kernel at it.
+/// Adds a pass to the table, and returns the parameters that point the kernel at it.
 pub(super) fn describe(pass_code: &ThreadCode, table: &mut Table) -> Vec<(&'static str, u32)> {
     let (load_at, store_at) = (push_address(table, &pass_code.load), push_address(table, &pass_code.store));
     let slots: Vec<u32> = pass_code.stages.iter().map(|stage| push_address(table, &stage.slots)).collect();
@@ -122,14 +122,14 @@ fn push_address(table: &mut Table, address: &Address) -> u32 {
 }
 
 fn push_op(table: &mut Table, op: &RegisterOp) {
-    let mut push = |code: Opcode, bits: u32, on: Selection, slot: Option<Slot>| {
+    let mut push = |code: Opcode, bits: u32, on: RegisterSet, slot: Option<Slot>| {
         let Test { mask, value, parity, odd } = on.test;
         let head = bits | u32::from(odd) << 3 | (code as u32) << 4 | (on.registers & 255) << 8;
         let slot =
             u16::try_from(slot.map_or(0, Slot::encoded)).expect("a pass is short, so it has few values");
         table.push([mask, value, parity, head | u32::from(slot) << 16]);
     };
-    let all = Selection { registers: u32::MAX, test: Test::default() };
+    let all = RegisterSet { registers: u32::MAX, test: Test::default() };
     match *op {
         RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
         RegisterOp::Dense { .. } | RegisterOp::Flush { .. } => unreachable!("these end a segment"),
@@ -140,7 +140,7 @@ fn push_op(table: &mut Table, op: &RegisterOp) {
                 for (index, &(test, slot)) in factor.parts.iter().enumerate() {
                     let code =
                         if index + 1 == factor.parts.len() { Opcode::Phase } else { Opcode::PhaseFactor };
-                    push(code, 0, Selection { registers: factor.registers, test }, slot);
+                    push(code, 0, RegisterSet { registers: factor.registers, test }, slot);
                 }
             }
         }

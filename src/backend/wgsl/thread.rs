@@ -7,9 +7,9 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::bitwise::{Basis, Frame, combine, mask_of, packed, spread};
+use super::bitwise::{AffineMap, Basis, combine, mask_of, packed, spread};
 use super::limits::{FIXED_STAGE, Geometry};
-use super::ops::{Lowering, Placement, RegisterOp};
+use super::ops::{Lowering, RegisterMap, RegisterOp};
 use super::tiling::Tiling;
 use super::values::Coefficients;
 use crate::ir::plan::{AngleId, ControlledX, Op, Pass, Plan};
@@ -27,7 +27,7 @@ pub(super) struct Address {
 }
 
 impl Address {
-    fn new(frame: &Frame, placement: &Placement) -> Self {
+    fn new(frame: &AffineMap, placement: &RegisterMap) -> Self {
         let columns =
             |positions: &[u8]| positions.iter().map(|&at| frame.columns[usize::from(at)] as u32).collect();
         Self {
@@ -118,13 +118,13 @@ fn sketches(pass: &Pass, backward: bool) -> (Vec<UnplacedStage<'_>>, Vec<Control
 }
 
 /// A pass's tile, padded for the smallest states.
-struct Tile<'a> {
+struct PaddedTile<'a> {
     geometry: &'a Geometry,
     live: usize,
     mask: u64,
 }
 
-impl Tile<'_> {
+impl PaddedTile<'_> {
     fn size(&self) -> usize {
         self.mask.count_ones() as usize
     }
@@ -136,7 +136,7 @@ impl Tile<'_> {
     }
 
     /// The positions that move a stage's accesses within one run, if none is a target and they fill it.
-    fn lanes(&self, addresses: &Frame, stage: &UnplacedStage<'_>) -> Option<Vec<u8>> {
+    fn lanes(&self, addresses: &AffineMap, stage: &UnplacedStage<'_>) -> Option<Vec<u8>> {
         let target = &self.geometry.target;
         let run = if self.size() >= target.run + target.stage { target.run } else { 0 };
         let column = |position: &u8| addresses.columns[usize::from(*position)];
@@ -153,10 +153,10 @@ impl Tile<'_> {
         stages: &mut Vec<UnplacedStage<'_>>,
         trailing: Vec<ControlledX>,
         places: [&[u8]; 2],
-    ) -> [Frame; 2] {
+    ) -> [AffineMap; 2] {
         let through =
-            |frame: Frame, places: &[u8]| frame.then(|index| self.address(move_bits(index, places)));
-        let identity = || Frame::identity(self.live);
+            |frame: AffineMap, places: &[u8]| frame.then(|index| self.address(move_bits(index, places)));
+        let identity = || AffineMap::identity(self.live);
         let direct = stages.first().map(|stage| (through(identity().after(&stage.moves), places[0]), stage));
         let load = match direct {
             Some((frame, stage)) if self.lanes(&frame, stage).is_some() => frame,
@@ -182,7 +182,7 @@ impl Tile<'_> {
 
 /// Orders the positions that number a team's threads, so that neighbours reach different banks.
 /// Also returns the base-2 logarithm of the conflicts that remain.
-fn members(free: u64, lanes: &[u8], slots: &Frame, bank_bits: usize) -> (Vec<u8>, usize) {
+fn members(free: u64, lanes: &[u8], slots: &AffineMap, bank_bits: usize) -> (Vec<u8>, usize) {
     let bank = |position: u8| slots.columns[usize::from(position)] & low_bits(bank_bits);
     let (mut order, mut rest, mut banks) = (lanes.to_vec(), Vec::new(), Basis::default());
     for &lane in lanes.iter().take(bank_bits) {
@@ -200,17 +200,17 @@ fn members(free: u64, lanes: &[u8], slots: &Frame, bank_bits: usize) -> (Vec<u8>
 /// Lays the tile out in workgroup memory with its high bits mixed into the bits that choose the bank.
 /// Returns each stage's slots and the order of its threads.
 fn swizzle(
-    tile: &Tile<'_>,
+    tile: &PaddedTile<'_>,
     stages: &[UnplacedStage<'_>],
     held: &[u64],
     bank_bits: usize,
-) -> Vec<(Frame, Vec<u8>)> {
-    let mut frame = Frame::identity(tile.live);
+) -> Vec<(AffineMap, Vec<u8>)> {
+    let mut frame = AffineMap::identity(tile.live);
     let track = |stage: &UnplacedStage<'_>| {
         frame = frame.clone().after(&stage.moves);
         frame.then(|index| packed(index, tile.mask))
     };
-    let frames: Vec<Frame> = stages.iter().map(track).collect();
+    let frames: Vec<AffineMap> = stages.iter().map(track).collect();
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let mut best = ((usize::MAX, usize::MAX), Vec::new());
     for _ in 0..SWIZZLES {
@@ -244,7 +244,7 @@ impl ThreadCode {
         let pass = &plan.passes[index];
         let live = pass.live.max(FIXED_STAGE);
         let padding = low_bits(live) & !low_bits(pass.live);
-        let tile = Tile { geometry, live, mask: pass.tile | padding };
+        let tile = PaddedTile { geometry, live, mask: pass.tile | padding };
         let outer = low_bits(live) & !tile.mask;
         let crossed = tile.mask >> geometry.shard_bits();
         let bound = (0..1 << crossed.count_ones()).map(|binding| spread(binding, crossed)).collect();
@@ -260,7 +260,7 @@ impl ThreadCode {
         let held: Vec<u64> = sketches.iter().map(|stage| stage.held(tile.mask, size)).collect();
         let layout =
             swizzle(&tile, &sketches, &held, geometry.bank_bits().saturating_sub(tiling.local_tile_bits));
-        let placement = |stage: usize| Placement {
+        let placement = |stage: usize| RegisterMap {
             held: bits(held[stage]).collect(),
             who: layout[stage].1.iter().copied().chain(bits(outer)).collect(),
         };

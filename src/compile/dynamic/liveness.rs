@@ -5,17 +5,17 @@ use crate::ir::circuit::gate::Operator;
 use crate::support::bits::BitSet;
 
 pub(super) fn without_unused_measurements(body: &[Instruction]) -> Vec<Instruction> {
-    Used::default().prune(body)
+    Liveness::default().prune(body)
 }
 
 /// What the rest of the circuit uses.
 #[derive(Clone, Default)]
-struct Used {
+struct Liveness {
     qubits: BitSet,
     bits: BitSet,
 }
 
-impl Used {
+impl Liveness {
     /// Goes from the end of `body` to its start.
     fn prune(&mut self, body: &[Instruction]) -> Vec<Instruction> {
         let mut kept: Vec<_> = body.iter().rev().filter_map(|instruction| self.pass(instruction)).collect();

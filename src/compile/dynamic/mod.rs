@@ -1,4 +1,4 @@
-//! A dynamic circuit as a flat list of statements with jumps, so that branches can meet again at an index.
+//! A dynamic circuit as a flat list of instructions with jumps, so that branches can meet again at an index.
 
 mod liveness;
 
@@ -15,22 +15,22 @@ use crate::ir::job::Job;
 
 use crate::support::bits::BitSet;
 
-/// How many statements are searched for the measurements to come.
+/// How many instructions are searched for the measurements to come.
 const LOOKAHEAD: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct DynamicCode {
-    pub statements: Vec<Statement>,
+    pub instructions: Vec<FlatInstruction>,
     /// The `prepare`s, as indices of the circuit's body. Their qubits are fresh, so they can all act first.
     pub prepares: Vec<usize>,
     pub prepared: Vec<Qubit>,
     /// The bits of a shot, least significant first.
     pub shown: Vec<Bit>,
-    /// Whether the last statement may take in more gates: no jump leads past it.
+    /// Whether the last instruction may take in more gates: no jump leads past it.
     open: bool,
 }
 
-pub(crate) enum Statement {
+pub(crate) enum FlatInstruction {
     Gates(Segment),
     /// Without a bit it is a reset.
     Measure {
@@ -72,8 +72,10 @@ impl DynamicCode {
             code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
         } else {
             code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
-            code.statements.extend(
-                (0..).zip(&code.shown).map(|(qubit, bit)| Statement::Measure { qubit, bit: Some(*bit) }),
+            code.instructions.extend(
+                (0..)
+                    .zip(&code.shown)
+                    .map(|(qubit, bit)| FlatInstruction::Measure { qubit, bit: Some(*bit) }),
             );
         }
         code
@@ -87,22 +89,23 @@ impl DynamicCode {
     /// The job of each run of gates, on the qubits that it touches.
     pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
         let mut initial = !self.prepares.is_empty();
-        self.statements.iter().filter_map(move |op| {
-            let Statement::Gates(segment) = op else { return None };
+        self.instructions.iter().filter_map(move |op| {
+            let FlatInstruction::Gates(segment) = op else { return None };
             let qubits: Vec<Qubit> = segment.touched.ones().collect();
             let prepared = if std::mem::replace(&mut initial, true) { qubits.len() } else { 0 };
             Some((qubits.clone(), Arc::new(Job { initial: prepared, ..segment.job(&qubits).0 })))
         })
     }
 
-    /// The qubits that are likely to be measured from statement `at` on, before any gates mix amplitudes again.
+    /// The qubits that are likely to be measured from instruction `at` on, before any gates mix amplitudes again.
     pub fn measured_from(&self, at: usize) -> impl Iterator<Item = Qubit> {
-        let mixes =
-            |statement: &Statement| matches!(statement, Statement::Gates(Segment { permutation: None, .. }));
+        let mixes = |instruction: &FlatInstruction| {
+            matches!(instruction, FlatInstruction::Gates(Segment { permutation: None, .. }))
+        };
         let ahead =
-            self.statements[at..].iter().take(LOOKAHEAD).take_while(move |statement| !mixes(statement));
-        ahead.filter_map(|statement| match statement {
-            Statement::Measure { qubit, .. } => Some(*qubit),
+            self.instructions[at..].iter().take(LOOKAHEAD).take_while(move |instruction| !mixes(instruction));
+        ahead.filter_map(|instruction| match instruction {
+            FlatInstruction::Measure { qubit, .. } => Some(*qubit),
             _ => None,
         })
     }
@@ -116,8 +119,8 @@ impl DynamicCode {
             }
         }
         body.iter().for_each(|instruction| code.add(instruction));
-        for statement in &mut code.statements {
-            if let Statement::Gates(segment) = statement {
+        for instruction in &mut code.instructions {
+            if let FlatInstruction::Gates(segment) = instruction {
                 segment.permutation = Tail::of(&segment.gates);
             }
         }
@@ -129,33 +132,35 @@ impl DynamicCode {
             Instruction::Gate(gate) => self.add_gate(gate),
             Instruction::Prepare(_) => {}
             Instruction::Measure { qubit, bit } => {
-                self.statements.push(Statement::Measure { qubit: *qubit, bit: Some(*bit) })
+                self.instructions.push(FlatInstruction::Measure { qubit: *qubit, bit: Some(*bit) })
             }
             Instruction::Reset { qubit } => {
-                self.statements.push(Statement::Measure { qubit: *qubit, bit: None })
+                self.instructions.push(FlatInstruction::Measure { qubit: *qubit, bit: None })
             }
             Instruction::Assign { bits, value } => {
-                self.statements.push(Statement::Assign { bits: bits.clone(), value: value.clone() })
+                self.instructions.push(FlatInstruction::Assign { bits: bits.clone(), value: value.clone() })
             }
             Instruction::If { condition, then, otherwise } => {
                 let mut jump =
-                    self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, then);
+                    self.block(FlatInstruction::JumpUnless { condition: condition.clone(), to: 0 }, then);
                 if !otherwise.is_empty() {
-                    let past_then = self.block(Statement::Jump { to: 0 }, otherwise);
+                    let past_then = self.block(FlatInstruction::Jump { to: 0 }, otherwise);
                     self.aim(jump, past_then + 1);
                     jump = past_then;
                 }
-                self.aim(jump, self.statements.len());
+                self.aim(jump, self.instructions.len());
             }
             Instruction::While { condition, body } if !can_change(condition, body) => {
-                let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
-                self.statements.push(Statement::Endless);
-                self.aim(head, self.statements.len());
+                let head =
+                    self.block(FlatInstruction::JumpUnless { condition: condition.clone(), to: 0 }, &[]);
+                self.instructions.push(FlatInstruction::Endless);
+                self.aim(head, self.instructions.len());
             }
             Instruction::While { condition, body } => {
-                let head = self.block(Statement::JumpUnless { condition: condition.clone(), to: 0 }, body);
-                self.statements.push(Statement::Repeat { to: head });
-                self.aim(head, self.statements.len());
+                let head =
+                    self.block(FlatInstruction::JumpUnless { condition: condition.clone(), to: 0 }, body);
+                self.instructions.push(FlatInstruction::Repeat { to: head });
+                self.aim(head, self.instructions.len());
             }
         }
     }
@@ -165,27 +170,29 @@ impl DynamicCode {
         if gate.qubits().next().is_none() {
             return;
         }
-        if !(self.open && matches!(self.statements.last(), Some(Statement::Gates(_)))) {
-            self.statements.push(Statement::Gates(Segment::default()));
+        if !(self.open && matches!(self.instructions.last(), Some(FlatInstruction::Gates(_)))) {
+            self.instructions.push(FlatInstruction::Gates(Segment::default()));
             self.open = true;
         }
-        if let Some(Statement::Gates(segment)) = self.statements.last_mut() {
+        if let Some(FlatInstruction::Gates(segment)) = self.instructions.last_mut() {
             gate.qubits().for_each(|qubit| segment.touched.set(qubit, true));
             segment.gates.push(gate.clone());
         }
     }
 
     /// Adds a jump that is still to be aimed and the instructions that it skips, and returns its index.
-    fn block(&mut self, jump: Statement, body: &[Instruction]) -> usize {
-        let index = self.statements.len();
-        self.statements.push(jump);
+    fn block(&mut self, jump: FlatInstruction, body: &[Instruction]) -> usize {
+        let index = self.instructions.len();
+        self.instructions.push(jump);
         body.iter().for_each(|instruction| self.add(instruction));
         self.open = false;
         index
     }
 
     fn aim(&mut self, jump: usize, target: usize) {
-        if let Statement::JumpUnless { to, .. } | Statement::Jump { to } = &mut self.statements[jump] {
+        if let FlatInstruction::JumpUnless { to, .. } | FlatInstruction::Jump { to } =
+            &mut self.instructions[jump]
+        {
             *to = target;
         }
     }

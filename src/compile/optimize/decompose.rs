@@ -11,7 +11,7 @@ use super::unitary;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
 use crate::ir::elements::Element;
-use crate::ir::gates::{Action, Step, StepAngle, modest_angle};
+use crate::ir::gates::{Action, GateStep, StepAngle, modest_angle};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Dense, Linear, Support};
 use crate::support::bits::bits;
@@ -70,7 +70,7 @@ impl<'a> Decomposer<'a> {
         places.fold(0, |mask, (_, qubit)| mask | 1 << self.wires[*qubit as usize])
     }
 
-    fn step(&mut self, step: &Step, gate: &Gate, outer: Condition) {
+    fn step(&mut self, step: &GateStep, gate: &Gate, outer: Condition) {
         let having = |roles: &[u8]| self.wires_where(gate, |place| roles.contains(&step.roles[place]));
         let controls = outer.and(Condition { mask: having(b"01"), value: having(b"1") });
         let value = |angle| match angle {

@@ -13,13 +13,13 @@ pub(crate) struct Combination {
     pub slots: usize,
     /// How many outputs it makes.
     pub width: usize,
-    products: Vec<Product>,
+    products: Vec<OuterProduct>,
     recipes: Vec<Recipe>,
 }
 
 /// The outer product of two runs of slots; the left index varies fastest.
 #[derive(Debug)]
-struct Product {
+struct OuterProduct {
     left: Range<usize>,
     right: Range<usize>,
     first: usize,
@@ -62,7 +62,7 @@ impl CombinationBuilder {
             return slots.clone();
         }
         let slots = self.reserve(left.len() * right.len());
-        self.combination.products.push(Product { left, right, first: slots.start });
+        self.combination.products.push(OuterProduct { left, right, first: slots.start });
         self.known.insert(key, slots.clone());
         slots
     }
@@ -128,7 +128,7 @@ impl Combination {
     }
 }
 
-impl Product {
+impl OuterProduct {
     fn for_each(&self, mut visit: impl FnMut(usize, usize, usize)) {
         let mut result = self.first;
         for right in self.right.clone() {

@@ -1,4 +1,4 @@
-//! A circuit as one straight run of gates, which it is unless its course depends on a measurement.
+//! A circuit as one list of gates, which it is unless its course depends on a measurement.
 
 use std::ops::Range;
 
@@ -47,7 +47,7 @@ enum Use {
 }
 
 impl<'c> StaticCircuit<'c> {
-    /// The straight run, or what makes the circuit dynamic.
+    /// The static circuit, or what makes the circuit dynamic.
     pub fn of(circuit: &'c Circuit) -> Result<Self, String> {
         let mut this = Self {
             circuit,

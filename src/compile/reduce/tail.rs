@@ -6,7 +6,7 @@ use super::cone::Reach;
 use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
-use crate::ir::gates::{Action, Step};
+use crate::ir::gates::{Action, GateStep};
 use crate::support::bits::BitSet;
 
 type Controls = SmallVec<[Control; 2]>;
@@ -84,7 +84,7 @@ impl Tail {
 
 /// Whether the gate takes each basis state to one other, whatever its angles.
 pub(super) fn permutes(gate: &Gate) -> bool {
-    let mixes = |step: &Step| step.operands(b"XY") != 0;
+    let mixes = |step: &GateStep| step.operands(b"XY") != 0;
     match &gate.operator {
         Operator::Standard(definition) => !definition.steps.iter().any(mixes),
         Operator::Evolve(paulis) => paulis.iter().all(|pauli| *pauli == Pauli::Z),
@@ -125,14 +125,14 @@ fn flips(gate: &Gate) -> Option<Vec<BitFlip>> {
 /// The gate's targets that have this role in one of its steps.
 pub(super) fn operands_with<'a>(
     gate: &'a Gate,
-    step: &'a Step,
+    step: &'a GateStep,
     role: u8,
 ) -> impl Iterator<Item = Qubit> + 'a {
     gate.targets.iter().zip(step.roles).filter(move |(_, own)| **own == role).map(|(qubit, _)| *qubit)
 }
 
 /// The controls of a step, those of the gate's modifiers included.
-pub(super) fn controls_of(gate: &Gate, step: &Step) -> Controls {
+pub(super) fn controls_of(gate: &Gate, step: &GateStep) -> Controls {
     let own = |role, value| operands_with(gate, step, role).map(move |qubit| Control { qubit, value });
     gate.controls.iter().copied().chain(own(b'0', false)).chain(own(b'1', true)).collect()
 }

@@ -4,7 +4,7 @@ use super::draft::standard;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
-use crate::ir::gates::{Action, Step, StepAngle};
+use crate::ir::gates::{Action, GateStep, StepAngle};
 use crate::support::linalg::{C64, Matrix};
 
 /// A gate with one angle, whose multiples are its whole powers.
@@ -21,8 +21,8 @@ impl Elementary {
         match &gate.operator {
             Operator::Evolve(_) => Some(Self::Rotation),
             Operator::Standard(definition) => match definition.steps {
-                [Step { action: Action::Phase(StepAngle::Argument(0)), .. }] => Some(Self::Phase),
-                [step @ Step { action: Action::Rotate(StepAngle::Argument(0)), .. }] => {
+                [GateStep { action: Action::Phase(StepAngle::Argument(0)), .. }] => Some(Self::Phase),
+                [step @ GateStep { action: Action::Rotate(StepAngle::Argument(0)), .. }] => {
                     (step.operands(b"01") == 0).then_some(Self::Rotation)
                 }
                 _ => None,
@@ -39,7 +39,7 @@ pub(super) fn steps(gate: &Gate) -> Vec<Gate> {
         StepAngle::Fixed(value) => Angle::Constant(value),
         StepAngle::Argument(place) => gate.angles[place],
     };
-    let lower = |step: &Step| {
+    let lower = |step: &GateStep| {
         let with = |wanted: &'static [u8]| {
             step.roles.iter().zip(&gate.targets).filter(move |(role, _)| wanted.contains(role))
         };

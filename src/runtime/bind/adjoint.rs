@@ -36,7 +36,7 @@ pub(crate) struct GradientSink<'a> {
 impl<'a> GradientSink<'a> {
     /// Each gradient has the shape of the array passed.
     pub fn vjp(bound: &'a Bound<'a>, wanted: &'a [bool]) -> Self {
-        let zeros = |source: &super::Source<'_>| {
+        let zeros = |source: &super::PassedValue<'_>| {
             (vec![0.0; if wanted[source.value] { source.shape.iter().product() } else { 0 }], 0)
         };
         Self { bound, wanted, outputs: None, arrays: bound.sources.list.iter().map(zeros).collect() }

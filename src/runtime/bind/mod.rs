@@ -7,9 +7,9 @@ mod values;
 
 pub(crate) use adjoint::{Adjoints, GradientSink, trainable_nodes};
 pub use values::Values;
-pub(crate) use values::{Source, unknown_name};
+pub(crate) use values::{PassedValue, unknown_name};
 
-use self::values::{Sources, element_text};
+use self::values::{PassedValues, element_text};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
@@ -19,7 +19,7 @@ use crate::support::memory;
 /// A circuit's expressions with the values of one call.
 pub(crate) struct Bound<'a> {
     circuit: &'a Circuit,
-    sources: Sources<'a>,
+    sources: PassedValues<'a>,
     /// One for each node.
     numbers: Vec<Numbers>,
     computed: Vec<f64>,
@@ -40,7 +40,7 @@ enum Numbers {
 
 impl<'a> Bound<'a> {
     pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
-        let sources = Sources::new(circuit, values, cotangent)?;
+        let sources = PassedValues::new(circuit, values, cotangent)?;
         let numbers = Vec::with_capacity(circuit.exprs.nodes().len());
         let mut bound = Self { circuit, sources, numbers, computed: Vec::new(), all_finite: true };
         for node in circuit.exprs.nodes() {
@@ -66,7 +66,7 @@ impl<'a> Bound<'a> {
     /// A copy of its values.
     pub fn values(&self) -> Result<Values<'static>> {
         let mut values = Values::new();
-        for Source { name, shape, data, .. } in &self.sources.list {
+        for PassedValue { name, shape, data, .. } in &self.sources.list {
             memory::check(size_of_val(*data) as u128, "a copy of the values")?;
             values.set(name, Array::new(shape.to_vec(), data.to_vec())?);
         }
@@ -75,14 +75,14 @@ impl<'a> Bound<'a> {
 
     /// Whether these values give the same batch, however they are broadcast to it.
     pub fn has_values(&self, values: &Values<'_>) -> bool {
-        let same = |(own, other): (&Source<'_>, &Source<'_>)| {
+        let same = |(own, other): (&PassedValue<'_>, &PassedValue<'_>)| {
             own.name == other.name
                 && match own.shape == other.shape {
                     true => own.data == other.data,
                     false => (0..self.batch()).all(|sample| own.row(sample) == other.row(sample)),
                 }
         };
-        Sources::new(self.circuit, values, None).is_ok_and(|other| {
+        PassedValues::new(self.circuit, values, None).is_ok_and(|other| {
             let own = &self.sources;
             (&own.shape, own.list.len()) == (&other.shape, other.list.len())
                 && own.list.iter().zip(&other.list).all(same)

@@ -67,7 +67,7 @@ impl<'a> Values<'a> {
 }
 
 /// One array that the caller passed.
-pub(crate) struct Source<'a> {
+pub(crate) struct PassedValue<'a> {
     pub name: &'a str,
     /// The index of the declaration that it gives, in whole or in part.
     pub value: usize,
@@ -85,7 +85,7 @@ enum RowOfSample {
     Table(Vec<usize>),
 }
 
-impl<'a> Source<'a> {
+impl<'a> PassedValue<'a> {
     fn new(
         name: &'a str,
         value: usize,
@@ -149,10 +149,10 @@ impl<'a> Source<'a> {
     }
 }
 
-pub(super) struct Sources<'a> {
+pub(super) struct PassedValues<'a> {
     /// In declaration order.
-    pub list: Vec<Source<'a>>,
-    pub cotangent: Option<Source<'a>>,
+    pub list: Vec<PassedValue<'a>>,
+    pub cotangent: Option<PassedValue<'a>>,
     pub shape: Vec<usize>,
     pub batch: usize,
     /// For each declaration, where its elements are.
@@ -164,7 +164,7 @@ enum Home {
     Elements(FxHashMap<usize, usize>),
 }
 
-impl<'a> Sources<'a> {
+impl<'a> PassedValues<'a> {
     pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
         let mut list = Vec::with_capacity(values.entries.len());
         let homes = circuit
@@ -182,7 +182,7 @@ impl<'a> Sources<'a> {
         }
         let homes = homes?;
         let passed = |array: &'a Array| {
-            Source::new("cotangent", 0, (array.shape(), array.data()), &[circuit.outputs()])
+            PassedValue::new("cotangent", 0, (array.shape(), array.data()), &[circuit.outputs()])
         };
         let mut cotangent = cotangent.map(passed).transpose()?;
         let shape = broadcast(list.iter().chain(&cotangent))?;
@@ -216,13 +216,13 @@ fn gather<'a>(
     value: usize,
     declared: &'a ValueDecl,
     values: &'a Values<'_>,
-    list: &mut Vec<Source<'a>>,
+    list: &mut Vec<PassedValue<'a>>,
 ) -> Result<Home> {
     let name = &declared.name;
     let element = declared.element_names.iter().find(|(element, _)| values.get(element).is_some());
     match (values.get(name), element) {
         (Some(passed), None) => {
-            list.push(Source::new(name, value, passed, &declared.shape)?);
+            list.push(PassedValue::new(name, value, passed, &declared.shape)?);
             Ok(Home::Whole(list.len() - 1))
         }
         (Some(_), Some((element, _))) => {
@@ -239,7 +239,7 @@ fn gather<'a>(
         (None, Some(_)) => {
             let add = |(element, index): &'a (String, usize)| {
                 let missing = || Error::Value(format!("`{element}` has no value; it takes a number"));
-                list.push(Source::new(element, value, values.get(element).ok_or_else(missing)?, &[])?);
+                list.push(PassedValue::new(element, value, values.get(element).ok_or_else(missing)?, &[])?);
                 Ok((*index, list.len() - 1))
             };
             declared.element_names.iter().map(add).collect::<Result<_>>().map(Home::Elements)
@@ -247,7 +247,7 @@ fn gather<'a>(
     }
 }
 
-fn broadcast<'s, 'a: 's>(sources: impl Iterator<Item = &'s Source<'a>> + Clone) -> Result<Vec<usize>> {
+fn broadcast<'s, 'a: 's>(sources: impl Iterator<Item = &'s PassedValue<'a>> + Clone) -> Result<Vec<usize>> {
     let mut shape = vec![1; sources.clone().map(|source| source.batch_axes.len()).max().unwrap_or(0)];
     for source in sources.clone() {
         for (from_end, (full, &own)) in shape.iter_mut().rev().zip(source.batch_axes.iter().rev()).enumerate()
@@ -256,7 +256,7 @@ fn broadcast<'s, 'a: 's>(sources: impl Iterator<Item = &'s Source<'a>> + Clone) 
                 *full = own;
             } else if own != 1 && own != *full {
                 let sets_it =
-                    |other: &&Source<'_>| other.batch_axes.iter().rev().nth(from_end) == Some(&*full);
+                    |other: &&PassedValue<'_>| other.batch_axes.iter().rev().nth(from_end) == Some(&*full);
                 let [first, second] =
                     [sources.clone().find(sets_it).unwrap_or(source), source].map(|source| {
                         format!("`{}` has the batch axes {}", source.name, shape_text(source.batch_axes))

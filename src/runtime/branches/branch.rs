@@ -19,7 +19,7 @@ pub(super) struct Branch {
     /// Those of the qubits outside the state that are at 1.
     pub ones: BitSet,
     /// `None` while no qubit is in the state.
-    pub view: Option<View>,
+    pub view: Option<RowView>,
     /// The loop iterations so far.
     pub iterations: u32,
 }
@@ -35,7 +35,7 @@ pub(super) struct Batch {
 /// The part of a row in which some qubits have the values that were measured. A measurement only narrows the
 /// view; the device projects the row when gates next need it. Masks count the batch's qubits.
 #[derive(Clone)]
-pub(super) struct View {
+pub(super) struct RowView {
     pub batch: Rc<Batch>,
     pub row: usize,
     /// The qubits that are still in the state.
@@ -50,7 +50,7 @@ pub(super) struct View {
     pub fingerprint: Option<f64>,
 }
 
-impl View {
+impl RowView {
     pub fn squared_norm(&self) -> f64 {
         self.odds.iter().sum()
     }
@@ -93,7 +93,7 @@ impl Branch {
     pub fn collapsed(&self, qubit: Qubit, value: bool, weight: f64) -> Self {
         let view = self.view.as_ref().and_then(|view| {
             let bit = view.bit(qubit).filter(|bit| view.live != *bit)?;
-            Some(View {
+            Some(RowView {
                 batch: view.batch.clone(),
                 row: view.row,
                 live: view.live & !bit,
@@ -119,7 +119,7 @@ impl Branch {
             (low_bits(batch.qubits.len()) & !idle, |place: u8| batch.qubits[usize::from(place)]);
         bits(live).for_each(|place| self.ones.set(qubit(place), false));
         let found = bits(idle).map(|place| u64::from(self.ones.get(qubit(place))) << place).sum();
-        self.view = Some(View { batch: batch.clone(), row, live, found, tabled, odds, fingerprint: None });
+        self.view = Some(RowView { batch: batch.clone(), row, live, found, tabled, odds, fingerprint: None });
     }
 }
 

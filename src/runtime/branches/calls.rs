@@ -5,11 +5,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::Machine;
-use super::branch::{Batch, Branch, View, live_qubits};
+use super::branch::{Batch, Branch, RowView, live_qubits};
 use super::jobs::{JobGates, JobKey};
 use super::waves::rows_at_once;
 use crate::backend::{Amplitudes, Answer, Call, Reads, RowSource, Rows, Selection, Start, Summand};
-use crate::compile::dynamic::Statement;
+use crate::compile::dynamic::FlatInstruction;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::gates::modest_angle;
@@ -39,10 +39,10 @@ pub(super) struct Called {
 }
 
 impl Machine<'_> {
-    /// Applies the gates of statement `at`, if it has any, and finds the odds of the measurements that come next.
+    /// Applies the gates of instruction `at`, if it has any, and finds the odds of the measurements that come next.
     pub(super) fn advance(&mut self, at: usize, branches: &mut [Branch]) -> Result<()> {
         let code = &self.jobs.code;
-        let gates = matches!(code.statements[at], Statement::Gates(_)).then_some(at);
+        let gates = matches!(code.instructions[at], FlatInstruction::Gates(_)).then_some(at);
         let mut tabled = 0u64;
         let readout = |qubits: &[Qubit]| {
             let measured = code.measured_from(at + usize::from(gates.is_some()));
@@ -76,7 +76,7 @@ impl Machine<'_> {
         self.upload(self.device.clone(), code.prepared.clone(), &amplitudes, branches)
     }
 
-    /// Runs the branches' states through the gates of a statement, if one is named, and reads them out.
+    /// Runs the branches' states through the gates of an instruction, if one is named, and reads them out.
     pub(super) fn call(
         &mut self,
         gates: Option<usize>,
@@ -85,8 +85,8 @@ impl Machine<'_> {
         keeps: bool,
     ) -> Result<Called> {
         let none = BitSet::default();
-        let touched = match gates.map(|at| &self.jobs.code.statements[at]) {
-            Some(Statement::Gates(segment)) => &segment.touched,
+        let touched = match gates.map(|at| &self.jobs.code.instructions[at]) {
+            Some(FlatInstruction::Gates(segment)) => &segment.touched,
             _ => &none,
         };
         // A qubit that is 0 in every branch joins the state when the plan first needs it.
@@ -250,7 +250,7 @@ impl InPlace {
     /// Takes the branch's state, unless another branch shares it, or it has to grow, or a copy would be a quarter
     /// of its size or less.
     fn take(branch: &mut Branch, touched: &BitSet) -> Option<Self> {
-        let View { batch, live, found, .. } = branch.view.as_ref()?;
+        let RowView { batch, live, found, .. } = branch.view.as_ref()?;
         if Rc::strong_count(batch) > 1 || batch.states.rows > 1 || rows_at_once(batch.qubits.len()) > 1 {
             return None;
         }

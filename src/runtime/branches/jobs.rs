@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::waves::rows_at_once;
-use crate::compile::dynamic::{DynamicCode, Statement};
+use crate::compile::dynamic::{DynamicCode, FlatInstruction};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
@@ -15,7 +15,7 @@ use crate::runtime::devices::{CompiledJob, Outlook};
 use crate::support::bits::{BitSet, bits};
 use crate::support::lock;
 
-/// The jobs that are kept beyond a few for each statement.
+/// The jobs that are kept beyond a few for each instruction.
 const SPARE_JOBS: usize = 1024;
 
 pub(crate) struct Jobs {
@@ -39,7 +39,7 @@ pub(super) struct JobKey {
 pub(super) enum JobGates {
     #[default]
     None,
-    /// Those of this statement, with the circuit's qubit for each of the job's.
+    /// Those of this instruction, with the circuit's qubit for each of the job's.
     Segment(usize, Vec<Qubit>),
     /// A rotation of each qubit, by angles that no circuit has a reason to share.
     Scrambling,
@@ -62,7 +62,7 @@ impl Jobs {
         }
         let job = Arc::new(self.build(&key));
         let mut compiled = lock(&self.compiled);
-        if compiled.len() > SPARE_JOBS + 8 * self.code.statements.len() {
+        if compiled.len() > SPARE_JOBS + 8 * self.code.instructions.len() {
             compiled.clear();
         }
         compiled.entry(key).or_insert(job).clone()
@@ -76,7 +76,7 @@ impl Jobs {
         match &key.gates {
             JobGates::None => {}
             JobGates::Segment(at, qubits) => {
-                if let Statement::Gates(segment) = &self.code.statements[*at] {
+                if let FlatInstruction::Gates(segment) = &self.code.instructions[*at] {
                     (job, nodes) = segment.job(qubits);
                 }
             }
@@ -91,15 +91,15 @@ impl Jobs {
         BranchJob { compiled: Arc::new(CompiledJob::new(Arc::new(job))), nodes }
     }
 
-    /// A guess at the calls of a run, from one walk through the statements in which every measurement doubles
+    /// A guess at the calls of a run, from one walk through the instructions in which every measurement doubles
     /// the branches. `None` if there are no gates that a device could run.
     pub fn outlook(&self, batch: usize, shots: Option<u64>) -> Option<Outlook> {
         let most = batch as f64 * shots.map_or(super::MAX_EXACT_BRANCHES as f64, |shots| shots as f64);
         let (mut live, mut rows) = (BitSet::from_iter(self.code.prepared.iter().copied()), batch as f64);
         let (mut total, mut calls, mut heaviest) = (0.0, 0.0, None::<(f64, usize, Vec<Qubit>)>);
-        for (at, statement) in self.code.statements.iter().enumerate() {
-            match statement {
-                Statement::Gates(segment)
+        for (at, instruction) in self.code.instructions.iter().enumerate() {
+            match instruction {
+                FlatInstruction::Gates(segment)
                     if segment.permutation.is_none() || segment.touched.ones().any(|it| live.get(it)) =>
                 {
                     live.add(&segment.touched);
@@ -114,7 +114,7 @@ impl Jobs {
                         heaviest = Some((cost, at, qubits));
                     }
                 }
-                Statement::Measure { qubit, .. } if live.get(*qubit) => {
+                FlatInstruction::Measure { qubit, .. } if live.get(*qubit) => {
                     live.set(*qubit, false);
                     rows = (2.0 * rows).min(most);
                 }

@@ -20,7 +20,7 @@ use rand_distr::Binomial;
 use self::branch::{Branch, live_qubits};
 use self::waves::{Waves, rows_at_once};
 use crate::backend::Monitor;
-use crate::compile::dynamic::{Segment, Statement};
+use crate::compile::dynamic::{FlatInstruction, Segment};
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Output;
@@ -129,8 +129,8 @@ impl<'a> Machine<'a> {
             let mut waves = Waves::new(roots);
             while let Some((at, mut branches)) = waves.next() {
                 self.watch.progress(0.0)?;
-                if let Some(statement) = code.statements.get(at) {
-                    self.step(statement, at, branches, &mut waves, divide)?;
+                if let Some(instruction) = code.instructions.get(at) {
+                    self.step(instruction, at, branches, &mut waves, divide)?;
                     continue;
                 }
                 if let Some(least) = finish_qubits {
@@ -147,14 +147,14 @@ impl<'a> Machine<'a> {
 
     fn step(
         &mut self,
-        statement: &Statement,
+        instruction: &FlatInstruction,
         at: usize,
         mut branches: Vec<Branch>,
         waves: &mut Waves,
         divide: &mut Divide<'_>,
     ) -> Result<()> {
-        match statement {
-            Statement::Gates(segment) => {
+        match instruction {
+            FlatInstruction::Gates(segment) => {
                 waves.add(at + 1, self.permute_known_qubits(segment, &mut branches)?);
                 if !branches.is_empty() {
                     let mut live = live_qubits(&branches);
@@ -163,7 +163,7 @@ impl<'a> Machine<'a> {
                     self.advance(at, &mut branches)?;
                 }
             }
-            Statement::Measure { qubit, bit } => {
+            FlatInstruction::Measure { qubit, bit } => {
                 let mut lacking: Vec<Branch> =
                     branches.extract_if(.., |branch| branch.lacks_odds(*qubit)).collect();
                 if !lacking.is_empty() {
@@ -177,13 +177,13 @@ impl<'a> Machine<'a> {
                     branches = self.merge_alike(branches)?;
                 }
             }
-            Statement::Assign { bits, value } => {
+            FlatInstruction::Assign { bits, value } => {
                 for branch in &mut branches {
                     let value = evaluate(value, branch)?;
                     (0..).zip(bits).for_each(|(place, bit)| branch.bits.set(*bit, value.bit(place)));
                 }
             }
-            Statement::JumpUnless { condition, to } => {
+            FlatInstruction::JumpUnless { condition, to } => {
                 let mut jumping = Vec::new();
                 for branch in std::mem::take(&mut branches) {
                     if evaluate(condition, &branch)?.bits() > 0 { &mut branches } else { &mut jumping }
@@ -191,14 +191,14 @@ impl<'a> Machine<'a> {
                 }
                 waves.add(*to, jumping);
             }
-            Statement::Endless => {
+            FlatInstruction::Endless => {
                 return Err(Error::Circuit(format!(
                     "a `while` loop never ends, since nothing in it changes its condition; the limit for one shot \
                      is {LOOP_ITERATIONS} iterations"
                 )));
             }
-            Statement::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
-            Statement::Repeat { to } => {
+            FlatInstruction::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
+            FlatInstruction::Repeat { to } => {
                 branches.iter_mut().for_each(|branch| branch.iterations += 1);
                 if branches.iter().any(|branch| branch.iterations > LOOP_ITERATIONS) {
                     return Err(Error::Circuit(format!(

@@ -30,7 +30,7 @@ pub(super) fn rows_at_once(qubits: usize) -> usize {
     amplitudes_at_once().checked_shr(qubits.max(BRANCH_QUBITS) as u32).unwrap_or(0).max(1)
 }
 
-/// Branches, by the index of the statement that they wait at.
+/// Branches, by the index of the instruction that they wait at.
 pub(super) struct Waves {
     /// With the amplitudes that they keep from being freed.
     current: BTreeMap<usize, (Vec<Branch>, usize)>,

@@ -8,7 +8,7 @@ use super::cost::{CpuRates, Rates};
 use super::tiers::{GpuJob, Tiered};
 use super::{calibrate, lock, self_test};
 use crate::backend::Monitor;
-use crate::backend::gpu::{self, Kind};
+use crate::backend::gpu::{self, GpuKind};
 use crate::backend::wgsl::{Limits, Settings};
 use crate::ir::job::{Job, Precision};
 use crate::support::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::support::error::{Error, Result};
 #[derive(Debug, Clone)]
 pub(super) struct Facts {
     pub name: String,
-    pub kind: Kind,
+    pub kind: GpuKind,
     pub backend: &'static str,
     pub vendor: u32,
     pub model: u32,
@@ -66,7 +66,7 @@ impl Adapter {
     }
 
     pub fn is_software(&self) -> bool {
-        self.facts.kind == Kind::Software
+        self.facts.kind == GpuKind::Software
     }
 
     /// The id and the name, for messages.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::compiled::CompiledJob;
-use crate::backend::gpu::Kind;
+use crate::backend::gpu::GpuKind;
 use crate::backend::wgsl::Tier;
 use crate::backend::{Call, Start};
 use crate::ir::job::Precision;
@@ -46,11 +46,11 @@ pub(super) struct CpuRates {
 }
 
 impl Rates {
-    pub fn assumed(kind: Kind) -> Self {
+    pub fn assumed(kind: GpuKind) -> Self {
         let (gate_seconds, copy_bytes_per_second) = match kind {
-            Kind::Discrete => (3e-12, 300e9),
-            Kind::Integrated | Kind::Other => (3e-11, 50e9),
-            Kind::Software => (3e-9, 5e9),
+            GpuKind::Discrete => (3e-12, 300e9),
+            GpuKind::Integrated | GpuKind::Other => (3e-11, 50e9),
+            GpuKind::Software => (3e-9, 5e9),
         };
         Self { latency_seconds: 3e-4, gate_seconds, copy_bytes_per_second }
     }
@@ -139,8 +139,8 @@ impl Work {
     }
 
     /// The driver's time to compile generated kernels.
-    pub fn build_seconds(&self, kind: Kind, passes: usize) -> f64 {
+    pub fn build_seconds(&self, kind: GpuKind, passes: usize) -> f64 {
         let kernels = passes * if self.backward > 0.0 { 2 } else { 1 };
-        kernels as f64 * if kind == Kind::Software { 0.7 } else { 0.05 }
+        kernels as f64 * if kind == GpuKind::Software { 0.7 } else { 0.05 }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::adapter::{self, Adapter};
 use super::visible::{Visibility, visibility};
-use crate::backend::gpu::{self, Kind};
+use crate::backend::gpu::{self, GpuKind};
 use crate::support::error::Result;
 
 pub(super) struct System {
@@ -66,12 +66,12 @@ impl System {
     }
 }
 
-pub(super) fn rank(kind: Kind) -> u8 {
+pub(super) fn rank(kind: GpuKind) -> u8 {
     match kind {
-        Kind::Discrete => 0,
-        Kind::Integrated => 1,
-        Kind::Other => 2,
-        Kind::Software => 3,
+        GpuKind::Discrete => 0,
+        GpuKind::Integrated => 1,
+        GpuKind::Other => 2,
+        GpuKind::Software => 3,
     }
 }
 

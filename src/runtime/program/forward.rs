@@ -39,7 +39,7 @@ struct Collected<'a> {
 }
 
 /// The basis states that a request asks for.
-struct Basis {
+struct BasisReads {
     shots: Option<(u64, Generator)>,
     top: usize,
     state: bool,
@@ -117,7 +117,7 @@ impl<'a> StateVectorRun<'a> {
     }
 
     /// Refuses results that would not fit, before anything runs.
-    fn basis(&self, circuit: &Circuit, request: &Request<'_>) -> Result<Basis> {
+    fn basis(&self, circuit: &Circuit, request: &Request<'_>) -> Result<BasisReads> {
         let (batch, reduction) = (self.bound.batch(), &self.method.reduction);
         let top = request.top.min(1usize.checked_shl(circuit.qubits as u32).unwrap_or(usize::MAX));
         let listed = (batch as u128 * top as u128).saturating_mul(circuit.qubits as u128 + 128);
@@ -131,13 +131,13 @@ impl<'a> StateVectorRun<'a> {
             .shots
             .map(|shots| Ok::<_, crate::Error>((shots, generator(request.seed)?)))
             .transpose()?;
-        Ok(Basis { shots, top, state: request.state })
+        Ok(BasisReads { shots, top, state: request.state })
     }
 
     fn forward(
         &mut self,
         reads: bool,
-        basis: &mut Basis,
+        basis: &mut BasisReads,
         mut fused: Option<(&Weights, &mut Adjoints<'_, '_>)>,
         later_runs: f64,
     ) -> Result<Collected<'a>> {
@@ -201,7 +201,7 @@ impl<'a> StateVectorRun<'a> {
     fn store_basis(
         &self,
         circuit: &Circuit,
-        basis: Basis,
+        basis: BasisReads,
         collected: Collected<'_>,
         results: &mut Results,
     ) -> Result<()> {

@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use num_complex::Complex;
 
 use super::Final;
-use crate::backend::cpu::buffer::Shared;
+use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::plan::order::{Blocks, qubit_index};
@@ -86,7 +86,7 @@ impl<T: Real> Final<'_, T> {
         pool: &ThreadPool<'_>,
         output: &mut [Complex<T>],
     ) -> Result<()> {
-        let output = Shared::new(output);
+        let output = SharedSlice::new(output);
         let factor = C64::cis(global_phase) / self.divisor(sample).sqrt();
         let blocks = Blocks::new(&self.plan.layout);
         let shares = (blocks.count() / 16).clamp(1, 256);

@@ -2,7 +2,7 @@
 
 use super::{Final, GroupedTerms};
 use crate::backend::Rows;
-use crate::backend::cpu::buffer::Shared;
+use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
@@ -84,7 +84,7 @@ impl<T: Real> Final<'_, T> {
             T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))
         };
         let weights: Vec<T> = terms.lane_factors.iter().enumerate().map(lane_weight).collect();
-        let lambda = Shared::new(lambda);
+        let lambda = SharedSlice::new(lambda);
         self.each_share(pool, |chunks, pool| {
             for chunk in chunks {
                 // SAFETY: each chunk belongs to one share.

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use fearless_simd::{Level, Simd};
 
 use super::angles::Angles;
-use super::buffer::Shared;
+use super::buffer::SharedSlice;
 use super::code::PassCode;
 use super::readout::TermGroup;
 use super::real::Real;
@@ -69,14 +69,14 @@ pub(super) trait SimdKernels<T>: Send + Sync {
 
     /// # Safety
     /// No other thread may use this tile of the state.
-    unsafe fn forward(&self, tile: &Tile<'_, T>, state: Shared<'_, T>, scratch: &mut [T]);
+    unsafe fn forward(&self, tile: &Tile<'_, T>, state: SharedSlice<'_, T>, scratch: &mut [T]);
 
     /// # Safety
     /// No other thread may use this tile of either state.
     unsafe fn backward(
         &self,
         tile: &Tile<'_, T>,
-        states: [Shared<'_, T>; 2],
+        states: [SharedSlice<'_, T>; 2],
         scratch: Scratch<'_, T>,
         gradients: &mut [f64],
     );
@@ -107,7 +107,7 @@ impl<S: Simd, T: Real> SimdKernels<T> for S {
         vectorized!(self, bind::bind(*self, code, angles, bound));
     }
 
-    unsafe fn forward(&self, tile: &Tile<'_, T>, state: Shared<'_, T>, scratch: &mut [T]) {
+    unsafe fn forward(&self, tile: &Tile<'_, T>, state: SharedSlice<'_, T>, scratch: &mut [T]) {
         // SAFETY: the caller's promise.
         vectorized!(self, unsafe { tile::forward(*self, tile, state, scratch) });
     }
@@ -115,7 +115,7 @@ impl<S: Simd, T: Real> SimdKernels<T> for S {
     unsafe fn backward(
         &self,
         tile: &Tile<'_, T>,
-        states: [Shared<'_, T>; 2],
+        states: [SharedSlice<'_, T>; 2],
         scratch: Scratch<'_, T>,
         gradients: &mut [f64],
     ) {

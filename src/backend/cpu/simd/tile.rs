@@ -6,7 +6,7 @@ use super::bind::{lane_marks, lane_signs};
 use super::rotations::{self, Visit};
 use super::vector::{Complex, Vector, lanes, splat};
 use super::{BoundPass, Scratch, Tile, mixers};
-use crate::backend::cpu::buffer::Shared;
+use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::code::{BlockLoop, Constraint, Lattice, LoopAction, PassCode, Point, entry_at};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::bits;
@@ -17,7 +17,7 @@ use crate::support::bits::bits;
 pub(super) unsafe fn forward<S: Simd, T: Real>(
     simd: S,
     tile: &Tile<'_, T>,
-    state: Shared<'_, T>,
+    state: SharedSlice<'_, T>,
     scratch: &mut [T],
 ) {
     let (code, first) = (tile.code, Point { index: tile.first, slot: 0 });
@@ -49,7 +49,7 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
 pub(super) unsafe fn backward<S: Simd, T: Real>(
     simd: S,
     tile: &Tile<'_, T>,
-    states: [Shared<'_, T>; 2],
+    states: [SharedSlice<'_, T>; 2],
     scratch: Scratch<'_, T>,
     gradients: &mut [f64],
 ) {
@@ -91,13 +91,13 @@ fn exit_start(code: &PassCode, first: Point) -> Point {
 /// No other thread may use those vectors.
 #[inline(always)]
 unsafe fn each_slot<S: Simd, T: Real>(
-    state: Shared<'_, T>,
+    state: SharedSlice<'_, T>,
     lattice: &Lattice,
     start: Point,
     scratch: &mut [T],
     transfer: impl Fn(&mut [T], &mut [T]),
 ) {
-    let (size, scratch) = (2 * lanes::<S, T>(), Shared::new(scratch));
+    let (size, scratch) = (2 * lanes::<S, T>(), SharedSlice::new(scratch));
     // The fewer instructions lie between two loads, the more of them wait for memory at once.
     let mut point = start;
     for count in (0..lattice.len()).step_by(lattice.near().len()) {
@@ -119,7 +119,12 @@ unsafe fn each_slot<S: Simd, T: Real>(
 /// # Safety
 /// As for [`each_slot`].
 #[inline(always)]
-unsafe fn load<S: Simd, T: Real>(state: Shared<'_, T>, lattice: &Lattice, start: Point, scratch: &mut [T]) {
+unsafe fn load<S: Simd, T: Real>(
+    state: SharedSlice<'_, T>,
+    lattice: &Lattice,
+    start: Point,
+    scratch: &mut [T],
+) {
     // SAFETY: the caller's promise.
     unsafe {
         each_slot::<S, T>(
@@ -142,7 +147,7 @@ unsafe fn store<S: Simd, T: Real>(
     lattice: &Lattice,
     start: Point,
     scale: f64,
-    state: Shared<'_, T>,
+    state: SharedSlice<'_, T>,
 ) {
     let scale = splat::<S, T>(simd, scale);
     // SAFETY: the caller's promise.
@@ -175,7 +180,7 @@ impl<'a> Prefetcher<'a> {
     }
 
     #[inline(always)]
-    fn fetch<S: Simd, T: Real>(&mut self, states: &[Shared<'_, T>]) {
+    fn fetch<S: Simd, T: Real>(&mut self, states: &[SharedSlice<'_, T>]) {
         let size = 2 * lanes::<S, T>();
         for _ in 0..self.each_time.min(self.lattice.len() - self.fetched) {
             for state in states {

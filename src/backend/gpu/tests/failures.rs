@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use super::*;
 use crate::backend::Rows;
-use crate::backend::gpu::Fault;
+use crate::backend::gpu::InjectedFault;
 use crate::testing::check_reads;
 
 const DRAWS: [f64; 4] = [0.125, 0.375, 0.625, 0.875];
@@ -30,7 +30,7 @@ fn each_allocation_can_fail() {
         let allocations = device.faults.allocations.load(Ordering::Relaxed);
         assert!(allocations > 10);
         for failing in 0..allocations {
-            start(Some(Fault::Allocation(failing)));
+            start(Some(InjectedFault::Allocation(failing)));
             if batch == 1 {
                 let error = run(&*compiled, &case, reads, &()).unwrap_err();
                 assert!(matches!(error, Error::Memory { needed, .. } if needed > 16 << 7), "{error}");
@@ -52,9 +52,12 @@ fn a_device_that_is_destroyed_or_skips_work_gives_an_error_and_is_replaced() {
     check_reads(&*compiled, &case, Precision::F32, &[reads]);
     let submissions = adapter.opened().unwrap().faults.submissions.load(Ordering::Relaxed);
     assert!(submissions > 2);
-    for fault in
-        [Fault::Loss(0), Fault::Loss(submissions - 1), Fault::Silence(1), Fault::Silence(submissions - 1)]
-    {
+    for fault in [
+        InjectedFault::Loss(0),
+        InjectedFault::Loss(submissions - 1),
+        InjectedFault::Silence(1),
+        InjectedFault::Silence(submissions - 1),
+    ] {
         adapter.order_fault(Some(fault));
         let error = run(&*compiled, &case, reads, &()).unwrap_err();
         assert!(matches!(&error, Error::Device(text) if text.contains("was lost")), "{fault:?}: {error}");

@@ -32,9 +32,9 @@ fn decide(
 fn auto_weighs_the_size_the_batch_and_the_repeats_on_each_kind_of_device() {
     use Tier::{Generated, Table};
     let kinds = [
-        (Kind::Integrated, 8, INTEGRATED),
-        (Kind::Discrete, 12, DISCRETE),
-        (Kind::Discrete, 80, DATA_CENTRE),
+        (GpuKind::Integrated, 8, INTEGRATED),
+        (GpuKind::Discrete, 12, DISCRETE),
+        (GpuKind::Discrete, 80, DATA_CENTRE),
     ];
     let cases = [
         ((4, 256), 1e6, [None, None, None]),
@@ -60,8 +60,8 @@ fn auto_takes_the_fastest_adapter_and_says_why_it_takes_none() {
     let large = |system, options: Options| decide(system, &options, (29, 1), 10.0).0;
     let machine = || {
         [
-            Described::new("small", Kind::Discrete, 12, DISCRETE),
-            Described::new("big", Kind::Discrete, 80, DATA_CENTRE),
+            Described::new("small", GpuKind::Discrete, 12, DISCRETE),
+            Described::new("big", GpuKind::Discrete, 80, DATA_CENTRE),
         ]
     };
     let chosen = large(system(&machine()), Options::new());
@@ -71,10 +71,10 @@ fn auto_takes_the_fastest_adapter_and_says_why_it_takes_none() {
     let hidden = Variables { cuda_visible_devices: Some(String::new()), ..Variables::default() };
     let f64 = Options::new().precision(Precision::F64);
     for (system, options, reason) in [
-        (only(Kind::Software, 64, INSTANT), Options::new(), "no hardware GPU found"),
-        (only(Kind::Discrete, 2, DISCRETE), Options::new(), "does not fit on gpu:0"),
-        (only(Kind::Integrated, 64, INSTANT), f64.clone(), "no GPU here has f64"),
-        (only(Kind::Discrete, 64, DISCRETE), f64, "on gpu:0 (card)"),
+        (only(GpuKind::Software, 64, INSTANT), Options::new(), "no hardware GPU found"),
+        (only(GpuKind::Discrete, 2, DISCRETE), Options::new(), "does not fit on gpu:0"),
+        (only(GpuKind::Integrated, 64, INSTANT), f64.clone(), "no GPU here has f64"),
+        (only(GpuKind::Discrete, 64, DISCRETE), f64, "on gpu:0 (card)"),
         (system_of(adapters(&machine()), hidden), Options::new(), "CUDA_VISIBLE_DEVICES"),
         (System { is_forked: || true, ..system(&machine()) }, Options::new(), "forked"),
     ] {
@@ -97,7 +97,7 @@ fn a_small_job_does_not_even_list_the_adapters() {
 
 #[test]
 fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
-    let described = [Described::new("card", Kind::Discrete, 12, DISCRETE)];
+    let described = [Described::new("card", GpuKind::Discrete, 12, DISCRETE)];
     let (options, compiled) = (Options::new().threads(8), CompiledJob::new(layered_job(16, 10, false)));
     let (engine, mut log) = (Engine::on(system(&described), &options).unwrap(), Log::new(false));
     let work = Work::forward(&compiled, 32.0, Precision::F32);
@@ -116,7 +116,7 @@ fn a_job_that_keeps_running_moves_to_the_gpu_and_then_to_generated_kernels() {
 #[test]
 fn an_adapter_that_proves_slower_than_its_rates_loses_the_job() {
     let (adapter, compiled) = (
-        Described::new("card", Kind::Discrete, 12, DISCRETE).adapter(0),
+        Described::new("card", GpuKind::Discrete, 12, DISCRETE).adapter(0),
         CompiledJob::new(layered_job(24, 10, false)),
     );
     let engine =
@@ -162,8 +162,8 @@ fn workstation() -> Vec<Described> {
     let mut all: Vec<Described> = ["Big A", "Big B", "Big C"].map(Described::instant).into();
     (0..).zip(&mut all).for_each(|(index, adapter)| adapter.facts.uuid = Some([0xa0 + index; 16]));
     all.extend([
-        Described::new("Onboard", Kind::Integrated, 4, INTEGRATED),
-        Described::new("Soft", Kind::Software, 4, INTEGRATED),
+        Described::new("Onboard", GpuKind::Integrated, 4, INTEGRATED),
+        Described::new("Soft", GpuKind::Software, 4, INTEGRATED),
     ]);
     all
 }

@@ -1,7 +1,7 @@
 //! Whatever fails, a call ends in the right answer or a typed error.
 
 use super::*;
-use crate::backend::gpu::Fault;
+use crate::backend::gpu::InjectedFault;
 use crate::{Array, Kernels, Request};
 
 #[test]
@@ -58,10 +58,10 @@ fn real_faults_of_a_device_end_in_the_right_answer_or_a_typed_error() {
     };
     step(&fresh("gpu")).unwrap();
     for (device, fault) in [
-        ("gpu", Fault::Silence(0)),
-        ("auto", Fault::Silence(0)),
-        ("gpu", Fault::Loss(0)),
-        ("auto", Fault::Loss(0)),
+        ("gpu", InjectedFault::Silence(0)),
+        ("auto", InjectedFault::Silence(0)),
+        ("gpu", InjectedFault::Loss(0)),
+        ("auto", InjectedFault::Loss(0)),
     ] {
         twin.order_fault(Some(fault));
         let program = fresh(device);
@@ -81,7 +81,7 @@ fn real_faults_of_a_device_end_in_the_right_answer_or_a_typed_error() {
         }
     }
     // The device was lost, so its successor has every buffer still to allocate.
-    twin.order_fault(Some(Fault::Allocation(1)));
+    twin.order_fault(Some(InjectedFault::Allocation(1)));
     let named = fresh("gpu");
     trial.assert_close(&named, "the results", &step(&named).unwrap(), &expected);
 }

@@ -19,7 +19,7 @@ use super::visible::NVIDIA;
 use super::{Engine, Options};
 use crate::Program;
 use crate::backend::cpu::{Cpu, CpuOptions};
-use crate::backend::gpu::{self, Kind};
+use crate::backend::gpu::{self, GpuKind};
 use crate::backend::wgsl::{Limits, Settings, Tier};
 use crate::backend::{Answer, Call, Executable, Start};
 use crate::ir::job::{Job, Precision};
@@ -54,18 +54,18 @@ struct Described {
 }
 
 impl Described {
-    fn new(name: &str, kind: Kind, gibibytes: u64, rates: Rates) -> Self {
+    fn new(name: &str, kind: GpuKind, gibibytes: u64, rates: Rates) -> Self {
         let facts = Facts {
             name: name.to_owned(),
             kind,
             backend: "Vulkan",
-            vendor: if kind == Kind::Discrete { NVIDIA } else { 1 },
+            vendor: if kind == GpuKind::Discrete { NVIDIA } else { 1 },
             model: 1,
             driver: "1.0".to_owned(),
             pci_bus_id: String::new(),
             uuid: None,
             limits: Limits { workgroup_bytes: 32 << 10, binding_bytes: 1 << 30, ..Limits::WEBGPU },
-            has_f64: kind == Kind::Discrete,
+            has_f64: kind == GpuKind::Discrete,
         };
         Self {
             facts,
@@ -75,7 +75,7 @@ impl Described {
     }
 
     fn instant(name: &str) -> Self {
-        Self::new(name, Kind::Discrete, 8, INSTANT)
+        Self::new(name, GpuKind::Discrete, 8, INSTANT)
     }
 
     fn adapter(&self, index: usize) -> Arc<Adapter> {
@@ -94,7 +94,7 @@ fn calibrated(index: usize, facts: Facts, driver: Box<dyn Driver>, rates: Rates)
 /// A private device on the real adapter, passed off as a fast discrete GPU.
 fn disguised(gpu: &gpu::Gpu, index: usize) -> (&'static gpu::Gpu, Arc<Adapter>) {
     let twin = gpu.twin(gpu.limits, false);
-    (twin, calibrated(index, Facts { kind: Kind::Discrete, ..Facts::of(twin) }, Box::new(twin), INSTANT))
+    (twin, calibrated(index, Facts { kind: GpuKind::Discrete, ..Facts::of(twin) }, Box::new(twin), INSTANT))
 }
 
 fn system_of(adapters: Vec<Arc<Adapter>>, variables: Variables) -> System {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::*;
-use crate::backend::gpu::Fault;
+use crate::backend::gpu::InjectedFault;
 use crate::testing::{Case, Shape, check};
 use crate::{Array, Circuit, Kernels, Request, Results, Values};
 
@@ -46,7 +46,7 @@ fn states_that_were_lost_with_their_device_are_computed_again() {
     let program = program(&trial, system_of(vec![adapter], Variables::default()), &options);
     for is_lost_before in [true, false] {
         forward(&program, &trial);
-        twin.order_fault(Some(Fault::Loss(0)));
+        twin.order_fault(Some(InjectedFault::Loss(0)));
         if is_lost_before {
             assert!(matches!(program.expect(&trial.values()), Err(Error::Device(_))));
         }
@@ -65,7 +65,7 @@ fn saved_states_make_way_for_a_run_that_lacks_memory() {
     let (saving, needy) = (on_gpu(&small), on_gpu(&large));
     small.check_outputs(&saving);
     forward(&saving, &small);
-    twin.order_fault(Some(Fault::Allocation(0)));
+    twin.order_fault(Some(InjectedFault::Allocation(0)));
     large.check_outputs(&needy);
     assert!(backward(&saving, &small) > 0);
 }

@@ -14,7 +14,7 @@ fn shares_follow_the_speeds_and_cover_the_batch() {
 #[test]
 fn a_split_batch_gives_every_kind_of_answer() {
     let slow = |gate_seconds| Rates { gate_seconds, ..INSTANT };
-    let described = [1e-9, 3e-9].map(|seconds| Described::new("card", Kind::Discrete, 8, slow(seconds)));
+    let described = [1e-9, 3e-9].map(|seconds| Described::new("card", GpuKind::Discrete, 8, slow(seconds)));
     let trial = Trial::entangled(4, 6, 8);
     let program = program(&trial, system(&described), &Options::new().device("all"));
     trial.check_gradients(&program);
