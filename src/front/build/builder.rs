@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use num_complex::Complex64;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::draft::{Draft, check_count, classical_weight};
 use super::expr::{Expr, Shared};
@@ -39,7 +39,8 @@ use crate::support::limits;
 pub struct Builder {
     draft: Shared,
     open: Vec<OpenBlock>,
-    values: FxHashSet<String>,
+    /// The nodes of the elements of each value that this builder declared.
+    values: FxHashMap<String, Range<u32>>,
     registers: FxHashSet<String>,
 }
 
@@ -72,19 +73,49 @@ struct OpenBlock {
 impl Builder {
     /// Starts a circuit on this many qubits.
     pub fn new(qubits: usize) -> Result<Self> {
-        let draft = Shared::default();
-        draft.lock().add_qubits(qubits)?;
-        Ok(Self { draft, open: Vec::new(), values: FxHashSet::default(), registers: FxHashSet::default() })
+        let mut builder = Self::from(Circuit::default());
+        builder.add_qubits(qubits)?;
+        Ok(builder)
+    }
+
+    /// Every name that [`Builder::gate`] takes, with its numbers of angles and of qubits.
+    pub fn gates() -> impl Iterator<Item = (&'static str, usize, usize)> {
+        let names = gates::GATES.iter().map(|gate| gate.name).chain(gates::ALIASES.iter().map(|it| it.0));
+        names.filter_map(|name| gates::find(name).map(|gate| (name, gate.angles, gate.qubits)))
+    }
+
+    /// Adds qubits after the others, and returns their numbers.
+    pub fn add_qubits(&mut self, count: usize) -> Result<Range<usize>> {
+        let qubits = self.draft.lock().add_qubits(count)?;
+        Ok(qubits.start as usize..qubits.end as usize)
     }
 
     /// Declares an input, and returns its elements in row-major order. An empty shape is a scalar.
     pub fn input(&mut self, name: &str, shape: &[usize]) -> Result<Vec<Expr>> {
-        self.value(name, false, shape)
+        self.declare(name, false, shape)
     }
 
     /// Declares a trainable value, and returns its elements in row-major order.
     pub fn param(&mut self, name: &str, shape: &[usize]) -> Result<Vec<Expr>> {
-        self.value(name, true, shape)
+        self.declare(name, true, shape)
+    }
+
+    /// The shape and the elements of the input or param of this name.
+    pub fn value(&mut self, name: &str) -> Result<(Vec<usize>, Vec<Expr>)> {
+        let mut draft = self.draft.lock();
+        let Circuit { values, exprs, .. } = &mut draft.circuit;
+        let value = values.iter().position(|value| value.name == name).ok_or_else(|| {
+            Fault::new(format!("the circuit has no input or param `{name}`"))
+                .suggest(name, values.iter().map(|value| value.name.as_str()))
+        })?;
+        let shape = values[value].shape.clone();
+        let elements = match self.values.get(name) {
+            Some(nodes) => self.elements(nodes.clone()),
+            None => (0..shape.iter().product::<usize>() as u32)
+                .map(|index| Expr::new(&self.draft, exprs.add(Node::Element { value: value as u32, index })))
+                .collect(),
+        };
+        Ok((shape, elements))
     }
 
     /// Applies the built-in gate of this name.
@@ -106,10 +137,20 @@ impl Builder {
         self.write(3 + qubits.len(), |draft| draft.evolve(angle, &factors))
     }
 
+    /// Applies exp(-i angle/2 H) exactly. Unless the terms of H commute, it may act on at most 10 qubits.
+    pub fn evolve_sum(&mut self, angle: &Expr, generator: &Observable) -> Result<()> {
+        let angle = angle.angle(&self.draft)?;
+        self.write(0, |draft| {
+            let mark = draft.mark();
+            draft.evolve_sum(angle, &generator.terms).inspect_err(|_| draft.circuit.body.truncate(mark))
+        })
+    }
+
     /// Applies a constant unitary, given row by row. The first qubit is the least significant.
     pub fn unitary(&mut self, matrix: &[Complex64], qubits: &[usize]) -> Result<()> {
         let qubits = self.qubits(qubits)?;
         self.write(2 + matrix.len(), |draft| {
+            draft.budget.grant(0, (matrix.len() * matrix.len().isqrt()) as u64);
             let operator = draft.unitary(matrix.to_vec())?;
             check_count("unitary", "qubit", matrix.len().ilog2() as usize / 2, qubits.len())?;
             draft.gate(Gate::new(operator, &[], &qubits))
@@ -125,8 +166,12 @@ impl Builder {
 
     /// Declares a register that samples show, and returns the numbers of its bits. They start at 0.
     pub fn register(&mut self, name: &str, width: usize) -> Result<Range<usize>> {
-        claim(&mut self.registers, name)?;
-        self.new_bits(Some(name), width)
+        if self.registers.contains(name) {
+            return Err(declared_twice(name).into());
+        }
+        let bits = self.new_bits(Some(name), width)?;
+        self.registers.insert(name.to_owned());
+        Ok(bits)
     }
 
     /// Declares bits that samples do not show, and returns their numbers. They start at 0.
@@ -219,12 +264,22 @@ impl Builder {
 
     /// The circuit, once every block is closed.
     pub fn finish(self) -> Result<Circuit> {
-        if !self.open.is_empty() {
-            return Err(
-                Fault::new(format!("`end` is missing for {}", counted(self.open.len(), "block"))).into()
-            );
-        }
+        self.check_closed()?;
         Ok(std::mem::take(&mut self.draft.lock().circuit))
+    }
+
+    /// A copy of the circuit so far, once every block is closed. It leaves out the expressions that no
+    /// operation uses.
+    pub fn to_circuit(&self) -> Result<Circuit> {
+        self.check_closed()?;
+        Ok(self.draft.lock().circuit.pruned())
+    }
+
+    fn check_closed(&self) -> Result<(), Fault> {
+        if self.open.is_empty() {
+            return Ok(());
+        }
+        Err(Fault::new(format!("`end` is missing for {}", counted(self.open.len(), "block"))))
     }
 
     /// Adds something of about `size` gates. A call is written out, not unrolled, so it is paid for.
@@ -234,13 +289,25 @@ impl Builder {
         Ok(add(&mut draft)?)
     }
 
-    fn value(&mut self, name: &str, trainable: bool, shape: &[usize]) -> Result<Vec<Expr>> {
-        claim(&mut self.values, name)?;
+    fn declare(&mut self, name: &str, trainable: bool, shape: &[usize]) -> Result<Vec<Expr>> {
         let mut draft = self.draft.lock();
+        // A circuit that this builder continues has its own values first.
+        let earlier = &draft.circuit.values[..draft.circuit.values.len() - self.values.len()];
+        if self.values.contains_key(name) || earlier.iter().any(|value| value.name == name) {
+            return Err(declared_twice(name).into());
+        }
         let value = draft.add_value(name, trainable, shape.to_vec())?;
-        let count = shape.iter().product::<usize>() as u32;
-        let elements = (0..count).map(|index| draft.circuit.exprs.add(Node::Element { value, index }));
-        Ok(elements.map(|element| Expr::new(&self.draft, element)).collect())
+        let Ok(nodes) = draft.circuit.exprs.add_elements(value, shape.iter().product::<usize>() as u32)
+        else {
+            draft.circuit.values.pop();
+            return Err(Fault::new(format!("the elements of `{name}` do not fit in memory")).into());
+        };
+        self.values.insert(name.to_owned(), nodes.clone());
+        Ok(self.elements(nodes))
+    }
+
+    fn elements(&self, nodes: Range<u32>) -> Vec<Expr> {
+        nodes.map(|node| Expr::new(&self.draft, Angle::Symbol(node))).collect()
     }
 
     fn new_bits(&mut self, name: Option<&str>, width: usize) -> Result<Range<usize>> {
@@ -270,16 +337,22 @@ impl Builder {
     }
 }
 
+/// Continues a circuit: new operations follow its own, and new outputs its outputs.
+impl From<Circuit> for Builder {
+    fn from(circuit: Circuit) -> Self {
+        let registers = circuit.registers.iter().map(|register| register.name.clone()).collect();
+        let draft = Shared::default();
+        draft.lock().resume(circuit);
+        Self { draft, open: Vec::new(), values: FxHashMap::default(), registers }
+    }
+}
+
 fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> &'a mut usize {
     if matches!(block, Block::If(_) | Block::While(_)) { &mut draft.branches } else { &mut draft.modified }
 }
 
-fn claim(names: &mut FxHashSet<String>, name: &str) -> Result<(), Fault> {
-    if names.insert(name.to_owned()) {
-        Ok(())
-    } else {
-        Err(Fault::new(format!("`{name}` is declared twice")))
-    }
+fn declared_twice(name: &str) -> Fault {
+    Fault::new(format!("`{name}` is declared twice"))
 }
 
 fn check_bit(draft: &Draft, bit: usize) -> Result<Bit, Fault> {

@@ -1,15 +1,15 @@
 //! A circuit under construction. It upholds the IR's promises and the limits on size.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::memo::Memo;
 use crate::ir::circuit::array::element_count;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
-use crate::ir::circuit::inspect::{check_amplitude_qubits, check_distinct};
+use crate::ir::circuit::inspect::{check_amplitude_qubits, check_distinct, walk};
 use crate::ir::circuit::output::Factor;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
 use crate::ir::gates;
@@ -75,6 +75,19 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// Goes on from a finished circuit.
+    pub fn resume(&mut self, circuit: Circuit) {
+        self.touched = vec![false; circuit.qubits];
+        let mut touch = |qubit: Qubit| self.touched[qubit as usize] = true;
+        walk(&circuit.body, &mut |instruction| match instruction {
+            Instruction::Gate(gate) => gate.qubits().for_each(&mut touch),
+            Instruction::Prepare(prepare) => prepare.qubits.iter().copied().for_each(&mut touch),
+            Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => touch(*qubit),
+            _ => {}
+        });
+        self.circuit = circuit;
+    }
+
     /// Where the next instruction will go. A block is everything from such a mark on.
     pub fn mark(&self) -> usize {
         self.circuit.body.len()
@@ -186,7 +199,10 @@ impl Draft {
         }
         self.budget.store((entries.len() / 4) as u64)?;
         self.budget.work((size.pow(3) / 32) as u64)?;
-        Ok(Operator::Unitary(Arc::new(super::eigen::nearest_unitary(Matrix { size, entries })?)))
+        static NEAREST: Memo<()> = Memo::new();
+        let matrix = Matrix { size, entries };
+        let nearest = || Ok((super::eigen::nearest_unitary(matrix.clone())?, ()));
+        Ok(Operator::Unitary(NEAREST.get(&matrix, nearest)?.0))
     }
 
     pub fn prepare(&mut self, prepare: Prepare) -> Result<(), Fault> {

@@ -24,7 +24,9 @@ pub(super) fn circuit(source: &Source) -> Result<Circuit> {
         let shelf = Shelf::new();
         let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
         lowerer.defines = source.defines.iter().collect();
-        lowerer.top_level(&Syntax::new(lowerer.language), &source.text);
+        let mut syntax = Syntax::new(lowerer.language);
+        syntax.any_size = source.any_size;
+        lowerer.top_level(&syntax, &source.text);
         lowerer.finish(&source.text)
     })
 }

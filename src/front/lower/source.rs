@@ -27,12 +27,19 @@ pub struct Source {
     /// `include` looks beside it. Only a source that came from a file may read other files.
     pub(super) path: Option<PathBuf>,
     pub(super) defines: Vec<(String, Array)>,
+    pub(super) any_size: bool,
 }
 
 impl Source {
     /// Source text. It cannot `include` files, other than the built-in gate libraries.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { name: "<source>".to_owned(), text: normalize(text.into()), path: None, defines: Vec::new() }
+        Self {
+            name: "<source>".to_owned(),
+            text: normalize(text.into()),
+            path: None,
+            defines: Vec::new(),
+            any_size: false,
+        }
     }
 
     /// Source text in UTF-8, UTF-16, UTF-32 or Windows-1252.
@@ -46,7 +53,7 @@ impl Source {
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = read(path).map_err(|why| Error::Io(format!("cannot read {}: {why}", path.display())))?;
-        Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), defines: Vec::new() })
+        Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), ..Self::text("") })
     }
 
     /// The text of a stream, in any encoding that [`bytes`](Self::bytes) takes, with the name that errors show.
@@ -69,6 +76,13 @@ impl Source {
         self.defines.retain(|(earlier, _)| *earlier != name);
         self.defines.push((name, value.into()));
         self
+    }
+
+    /// Lifts the limits on the size of the text and of one statement, so that a circuit of any size can be
+    /// read back from its own text.
+    #[must_use]
+    pub fn any_size(self) -> Self {
+        Self { any_size: true, ..self }
     }
 
     /// The decoded text.
@@ -95,7 +109,7 @@ impl Source {
     }
 
     fn check_size(&self) -> Result<()> {
-        if self.text.len() > limits::SOURCE_BYTES {
+        if self.text.len() > limits::SOURCE_BYTES && !self.any_size {
             return Err(Error::Circuit(format!("cannot read {}: {}", self.name, too_large())));
         }
         Ok(())

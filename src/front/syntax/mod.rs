@@ -53,6 +53,8 @@ pub(crate) struct Syntax<'a> {
     caret_is_power: Cell<bool>,
     /// Whether a `durationof` is open.
     timing: Cell<bool>,
+    /// Whether `nodes` may pass its limit.
+    pub any_size: bool,
     /// The keywords that the file has taken as names of its own gates.
     taken: RefCell<Vec<&'a str>>,
 }
@@ -75,6 +77,7 @@ impl<'a> Syntax<'a> {
             bracketed: Cell::new(false),
             caret_is_power: Cell::new(false),
             timing: Cell::new(false),
+            any_size: false,
             taken: RefCell::default(),
         }
     }

@@ -263,7 +263,7 @@ impl<'a> Syntax<'a> {
     #[inline]
     pub(super) fn count(&self, input: &'a str, nodes: usize) -> Result<(), Failed<'a>> {
         self.nodes.set(self.nodes.get() + nodes);
-        if self.nodes.get() > limits::SYNTAX_NODES {
+        if self.nodes.get() > limits::SYNTAX_NODES && !self.any_size {
             let fault = Fault::limit(
                 "too many syntax nodes in one statement and the definitions",
                 limits::SYNTAX_NODES,

@@ -1,6 +1,8 @@
 //! Symbolic angles: a shared graph of expressions over inputs and params, with their derivatives.
 
+use std::collections::TryReserveError;
 use std::f64::consts::{PI, TAU};
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -73,9 +75,23 @@ enum Key {
     Binary(Binary, (bool, u64), (bool, u64)),
 }
 
+impl PartialEq for Exprs {
+    fn eq(&self, other: &Self) -> bool {
+        self.nodes == other.nodes
+    }
+}
+
 impl Exprs {
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    /// Adds every element of a new value at once, and returns their nodes. `add` does not know of them.
+    pub fn add_elements(&mut self, value: u32, count: u32) -> Result<Range<u32>, TryReserveError> {
+        let first = self.nodes.len() as u32;
+        self.nodes.try_reserve(count as usize)?;
+        self.nodes.extend((0..count).map(|index| Node::Element { value, index }));
+        Ok(first..first + count)
     }
 
     /// Adds a node, or folds it if its operands are constant. The caller checks that a folded result is finite.

@@ -1,5 +1,7 @@
 //! What a finished circuit tells about itself, and the few ways to change it.
 
+use rustc_hash::FxHashSet;
+
 use super::observable::Observable;
 use super::output::Output;
 use super::{Circuit, Instruction, Qubit, ValueDecl};
@@ -133,6 +135,16 @@ impl Circuit {
             None => fault.hint(format!("it has {}", names.join(", "))).suggest(name, names),
         };
         Err(Error::Value(fault.to_string()))
+    }
+
+    /// Gives the inputs and params new names, one for each in declaration order.
+    pub fn rename_values(&mut self, names: Vec<String>) -> Result<()> {
+        if names.len() != self.values.len() || names.iter().collect::<FxHashSet<_>>().len() != names.len() {
+            let needed = counted(self.values.len(), "different name");
+            return Err(Error::Value(format!("the circuit's values need {needed}, not {names:?}")));
+        }
+        self.values.iter_mut().zip(names).for_each(|(value, name)| value.name = name);
+        Ok(())
     }
 
     pub(crate) fn push_probabilities(&mut self, qubits: Vec<Qubit>) -> Result<(), Fault> {

@@ -8,6 +8,8 @@ pub(crate) mod gate;
 pub(crate) mod inspect;
 pub(crate) mod observable;
 pub(crate) mod output;
+pub(crate) mod pauli;
+mod prune;
 
 use classical::Classical;
 use expr::{Angle, Exprs};
@@ -18,7 +20,9 @@ pub(crate) type Qubit = u32;
 pub(crate) type Bit = u32;
 
 /// A quantum circuit with its inputs, parameters and outputs.
-#[derive(Debug, Clone, Default)]
+///
+/// Two circuits are equal if they were written alike, operation for operation.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Circuit {
     pub(crate) qubits: usize,
     /// The names that OpenQASM gave to runs of qubits, in rising order. Empty in the other sources.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Qubit;
 use super::inspect::check_distinct;
 use super::output::{Factor, Term};
+use super::pauli::{self, TermSum};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::error::Result;
 use crate::support::limits;
@@ -30,14 +31,96 @@ impl Observable {
         Self::default()
     }
 
-    /// Adds a weighted product with one letter for each qubit: `I`, `X`, `Y`, `Z`, or `0` and `1` for the projectors.
+    /// Adds a weighted product with one letter for each qubit: `I`, `X`, `Y`, `Z`, or a projector. Those on
+    /// the eigenstates of Z are `0` and `1`, of X `+` and `-`, and of Y `r` and `l`.
     pub fn add_term(&mut self, weight: f64, letters: &str, qubits: &[usize]) -> Result<()> {
-        if !weight.is_finite() {
-            return Err(Fault::new(format!("the weight of a term is {weight}")).into());
+        check_weight(weight)?;
+        let projector = |letter| match letter {
+            '+' => Some(('X', 1.0)),
+            '-' => Some(('X', -1.0)),
+            'r' => Some(('Y', 1.0)),
+            'l' => Some(('Y', -1.0)),
+            _ => None,
+        };
+        if !letters.chars().any(|letter| projector(letter).is_some()) {
+            self.terms.push(Term { weight, factors: spell(letters, qubits)? });
+            return Ok(());
         }
-        self.terms.push(Term { weight, factors: spell(letters, qubits)? });
+        let paulis: String =
+            letters.chars().map(|letter| projector(letter).map_or(letter, |it| it.0)).collect();
+        let factors = spell(&paulis, qubits)?;
+        let signs: FxHashMap<usize, f64> = letters
+            .chars()
+            .zip(qubits)
+            .filter_map(|(letter, qubit)| Some((*qubit, projector(letter)?.1)))
+            .collect();
+        let signed = factors.into_iter().map(|factor| (factor, signs.get(&(factor.0 as usize)).copied()));
+        self.terms.extend(pauli::expand(weight, signed)?);
         Ok(())
     }
+
+    /// Adds a Hermitian matrix on `qubits`, the first least significant, as its sum of Pauli strings.
+    ///
+    /// Each entry is a row, a column and a number. Those left out are 0, and repeated ones add up.
+    ///
+    /// ```
+    /// let mut flip = qcc::Observable::new();
+    /// flip.add_matrix([(0, 1, 1.0.into()), (1, 0, 1.0.into())], &[3])?;
+    /// assert_eq!(flip, "X3".parse()?);
+    /// # Ok::<(), qcc::Error>(())
+    /// ```
+    pub fn add_matrix(
+        &mut self,
+        entries: impl IntoIterator<Item = (usize, usize, C64)>,
+        qubits: &[usize],
+    ) -> Result<()> {
+        self.terms.extend(pauli::decompose(entries, &distinct_qubits(qubits)?)?);
+        Ok(())
+    }
+
+    /// Adds `weight` times another observable.
+    pub fn add_scaled(&mut self, weight: f64, other: &Self) -> Result<()> {
+        other.terms.iter().try_for_each(|term| check_weight(weight * term.weight))?;
+        self.terms
+            .extend(other.terms.iter().map(|term| Term { weight: weight * term.weight, ..term.clone() }));
+        Ok(())
+    }
+
+    /// The product AB of observables that commute, such as a square. For others it is (AB + BA) / 2.
+    pub fn times(&self, other: &Self) -> Result<Self> {
+        let polynomial = |terms: &[Term]| {
+            Polynomial(terms.iter().map(|it| (it.weight.into(), it.factors.clone())).collect())
+        };
+        let (right, mut sum) = (polynomial(&other.terms), TermSum::default());
+        // Row by row, because equal products merge and all of them together might not fit.
+        for left in self.terms.chunks(1) {
+            let mut spent = 0;
+            let row = polynomial(left).times(&right, |size| {
+                spent += size;
+                if spent > limits::STEPS {
+                    return Err(Fault::limit("a product of observables takes too many steps", limits::STEPS));
+                }
+                Ok(())
+            })?;
+            row.0.into_iter().for_each(|(weight, factors)| sum.add(Term { weight: weight.re, factors }));
+        }
+        let terms = sum.into_terms();
+        terms.iter().try_for_each(|term| check_weight(term.weight))?;
+        Ok(Self { terms })
+    }
+}
+
+fn check_weight(weight: f64) -> Result<(), Fault> {
+    if weight.is_finite() { Ok(()) } else { Err(Fault::new(format!("the weight of a term is {weight}"))) }
+}
+
+fn distinct_qubits(qubits: &[usize]) -> Result<Vec<Qubit>, Fault> {
+    if qubits.iter().any(|qubit| *qubit >= limits::QUBITS) {
+        return Err(Fault::limit("too many qubits", limits::QUBITS));
+    }
+    let qubits: Vec<Qubit> = qubits.iter().map(|qubit| *qubit as Qubit).collect();
+    check_distinct(&qubits)?;
+    Ok(qubits)
 }
 
 /// The factors that letters put on qubits, in rising order.
@@ -46,11 +129,7 @@ pub(crate) fn spell(letters: &str, qubits: &[usize]) -> Result<Vec<(Qubit, Facto
         let qubits = counted(qubits.len(), "qubit");
         return Err(Fault::new(format!("`{letters}` does not have one letter for each of {qubits}")));
     }
-    if qubits.iter().any(|qubit| *qubit >= limits::QUBITS) {
-        return Err(Fault::limit("too many qubits", limits::QUBITS));
-    }
-    let qubits: Vec<Qubit> = qubits.iter().map(|qubit| *qubit as Qubit).collect();
-    check_distinct(&qubits)?;
+    let qubits = distinct_qubits(qubits)?;
     let mut factors = Vec::with_capacity(qubits.len());
     for (letter, qubit) in letters.chars().zip(qubits) {
         let factor = match letter {

@@ -1,0 +1,73 @@
+//! Leaves out the expressions that no operation uses, which would otherwise be evaluated in every call.
+
+use super::expr::{Angle, Exprs, Node};
+use super::{Circuit, Instruction};
+
+impl Circuit {
+    /// A copy whose nodes are numbered in the order of their first use. So copies are equal whatever else
+    /// was computed on the way to their angles, and in whatever order.
+    pub(crate) fn pruned(&self) -> Self {
+        let nodes = self.exprs.nodes();
+        let mut pruner = Pruner { nodes, kept: Exprs::default(), numbers: vec![None; nodes.len()] };
+        let mut copy = self.clone();
+        pruner.block(&mut copy.body);
+        Self { exprs: pruner.kept, ..copy }
+    }
+}
+
+struct Pruner<'a> {
+    nodes: &'a [Node],
+    kept: Exprs,
+    /// What each of `nodes` has become.
+    numbers: Vec<Option<Angle>>,
+}
+
+impl Pruner<'_> {
+    fn block(&mut self, body: &mut [Instruction]) {
+        for instruction in body {
+            match instruction {
+                Instruction::Gate(gate) => gate.angles.iter_mut().for_each(|angle| self.keep(angle)),
+                Instruction::Prepare(prepare) => {
+                    prepare.real.iter_mut().chain(&mut prepare.imaginary).for_each(|angle| self.keep(angle));
+                }
+                Instruction::If { then, otherwise, .. } => {
+                    self.block(then);
+                    self.block(otherwise);
+                }
+                Instruction::While { body, .. } => self.block(body),
+                Instruction::Measure { .. } | Instruction::Reset { .. } | Instruction::Assign { .. } => {}
+            }
+        }
+    }
+
+    fn keep(&mut self, angle: &mut Angle) {
+        // A stack rather than recursion: a sum over many features is a deep expression.
+        let mut pending = Vec::new();
+        *angle = loop {
+            let node = match (pending.pop(), self.renumbered(*angle)) {
+                (_, Ok(kept)) => break kept,
+                (next, Err(root)) => next.unwrap_or(root),
+            };
+            match self.with_kept_operands(self.nodes[node]) {
+                Ok(renumbered) => self.numbers[node] = Some(self.kept.add(renumbered)),
+                Err(operand) => pending.extend([node, operand]),
+            }
+        };
+    }
+
+    /// The error is a node that has to be kept first.
+    fn renumbered(&self, angle: Angle) -> Result<Angle, usize> {
+        match angle {
+            Angle::Constant(_) => Ok(angle),
+            Angle::Symbol(node) => self.numbers[node as usize].ok_or(node as usize),
+        }
+    }
+
+    fn with_kept_operands(&self, node: Node) -> Result<Node, usize> {
+        Ok(match node {
+            Node::Element { .. } => node,
+            Node::Unary(op, a) => Node::Unary(op, self.renumbered(a)?),
+            Node::Binary(op, a, b) => Node::Binary(op, self.renumbered(a)?, self.renumbered(b)?),
+        })
+    }
+}
