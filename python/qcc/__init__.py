@@ -6,6 +6,8 @@
 import importlib
 from types import ModuleType
 
+from ._bits import Bits, Integer
+from ._circuit import Circuit
 from ._errors import (
     CircuitError,
     DeviceError,
@@ -17,18 +19,23 @@ from ._errors import (
     OutOfMemoryError,
     SourceError,
 )
+from ._expression import Expression
 from ._native import __version__
 from ._program import Program, compile
 from ._reports import Device, Profile, devices, doctor
 
 __all__ = [
+    "Bits",
+    "Circuit",
     "CircuitError",
     "Device",
     "DeviceError",
     "DeviceWarning",
     "Error",
+    "Expression",
     "FileError",
     "InputError",
+    "Integer",
     "InternalError",
     "OutOfMemoryError",
     "Profile",

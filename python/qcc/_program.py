@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native, _recipe
+from . import _native, _sources, _stored
+from ._arguments import is_qiskit, real_array, whole_number
+from ._circuit import Circuit
 from ._errors import InputError
-from ._recipe import Options, Precision, Recipe, is_qiskit, real_array, whole_number
+from ._options import Options, Precision, checked, to_json
 from ._reports import Device, Profile, parse_devices
+from ._stored import Recipe
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -26,27 +29,28 @@ Floats = NDArray[np.float64]
 
 
 def compile(
-    source: str | os.PathLike[str] | QuantumCircuit,
+    source: str | os.PathLike[str] | Circuit | QuantumCircuit,
     *,
     precision: Precision = "f32",
     define: Mapping[str, ArrayLike] | None = None,
     expect: Any = None,
     **options: Unpack[Options],
 ) -> Program:
-    """Compiles `.qcc` or OpenQASM text, a file given as a Path, or a Qiskit circuit.
+    """Compiles `.qcc` or OpenQASM text, a file given as a Path, a `Circuit` or a Qiskit circuit.
 
     `define` overrides constants. `expect` adds outputs after the circuit's own: strings such as
     "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`
     and `max_buffer`.
     """
-    if isinstance(source, os.PathLike):
-        return Program(_recipe.read(source, define, expect), precision, _recipe.checked(options))
-    return from_recipe(_recipe.recipe(source, define, expect), precision, _recipe.checked(options))
+    found = _sources.read(source, define, expect)
+    if isinstance(found, _native.Circuit):
+        return Program(found, precision, checked(options))
+    return from_recipe(found, precision, checked(options))
 
 
 def from_recipe(recipe: Recipe, precision: Precision, options: Options) -> Program:
     """Pickles call this by name."""
-    return Program(_recipe.build(recipe), precision, options, recipe)
+    return Program(_stored.load(recipe), precision, options, recipe)
 
 
 class Program:
@@ -61,11 +65,11 @@ class Program:
         self._precision = precision
         self._options = options
         self._recipe = recipe
-        self._native = _recipe.native_program(circuit, precision, options)
+        self._native = _native.Program(circuit, to_json({**options, "precision": str(precision)}))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        recipe = self._recipe or Recipe(text=self._circuit.text())
-        return from_recipe, (json.loads(_recipe.to_json(recipe)), self._precision, self._options)
+        self._recipe = self._recipe or _stored.verified(_stored.of_circuit(self._circuit))
+        return from_recipe, (self._recipe, self._precision, self._options)
 
     def __repr__(self) -> str:
         values = "".join(f", {name}{list(shape) or ''}" for name, shape, _ in self._circuit.values)
@@ -99,9 +103,17 @@ class Program:
         """The devices of the latest call, or the choice so far, each with its reason."""
         return parse_devices(self._native.devices())
 
+    def draw(self, width: int = 100) -> str:
+        """A picture of the circuit in text, folded at `width` characters."""
+        return self._circuit.draw(whole_number("width", width, 1))
+
     def expect(self, values: Values | None = None) -> Floats:
         """The circuit's outputs, shaped (batch..., outputs)."""
         return self._native.expect(_arrays(values))
+
+    def _expect_before_vjp(self, values: Values, wrt: list[str]) -> Floats:
+        """As `expect`. A `vjp` of the same values and names can then start from its final states."""
+        return self._native.expect(_arrays(values), wrt)
 
     def vjp(
         self, values: Values | None, cotangent: ArrayLike, *, wrt: Iterable[str] | None = None

@@ -1,31 +1,34 @@
 //! Circuits, parsed or built.
 
+use std::hash::{Hash, Hasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use qcc::Source;
-use serde::Deserialize;
 
-use crate::blueprint::{Blueprint, Terms};
-use crate::convert::{Result, from_json, named_arrays, to_array};
+use crate::convert::{Result, named_arrays, to_array};
+use crate::operands::Observable;
 
-#[pyclass(frozen, module = "qcc._native")]
+#[pyclass(frozen, eq, hash, module = "qcc._native")]
+#[derive(PartialEq)]
 pub struct Circuit(pub Arc<qcc::Circuit>);
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Observable {
-    Text(String),
-    Terms(Terms),
+/// Coarse, because the caches that circuits are keys of are small, and equality tells them apart.
+impl Hash for Circuit {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0.qubits(), self.0.gates(), self.0.outputs()).hash(state);
+    }
 }
 
 #[pymethods]
 impl Circuit {
     #[staticmethod]
-    fn parse(text: String, define: &Bound<'_, PyDict>) -> Result<Self> {
-        Self::from_source(Source::text(text), define)
+    #[pyo3(signature = (text, define, any_size=false))]
+    fn parse(text: String, define: &Bound<'_, PyDict>, any_size: bool) -> Result<Self> {
+        let source = Source::text(text);
+        Self::from_source(if any_size { source.any_size() } else { source }, define)
     }
 
     #[staticmethod]
@@ -33,20 +36,20 @@ impl Circuit {
         Self::from_source(define.py().detach(|| Source::file(path))?, define)
     }
 
-    #[staticmethod]
-    fn build(py: Python<'_>, blueprint: &str) -> Result<Self> {
-        Ok(Self(Arc::new(py.detach(|| from_json::<Blueprint>("the circuit", blueprint)?.build())?)))
+    fn with_outputs(&self, observables: Vec<PyRef<'_, Observable>>) -> Result<Self> {
+        let mut circuit = qcc::Circuit::clone(&self.0);
+        observables.iter().try_for_each(|observable| circuit.add_expectation(&observable.0))?;
+        Ok(Self(Arc::new(circuit)))
     }
 
-    fn with_outputs(&self, observables: &str) -> Result<Self> {
+    fn renamed(&self, names: Vec<String>) -> Result<Self> {
         let mut circuit = qcc::Circuit::clone(&self.0);
-        for observable in from_json::<Vec<Observable>>("the observables", observables)? {
-            circuit.add_expectation(&match observable {
-                Observable::Text(text) => Source::text(text).named("expect").parse_observable()?,
-                Observable::Terms(terms) => terms.observable()?,
-            })?;
-        }
+        circuit.rename_values(names)?;
         Ok(Self(Arc::new(circuit)))
+    }
+
+    fn draw(&self, width: usize) -> Result<String> {
+        Ok(self.0.draw().text(width)?)
     }
 
     fn text(&self) -> String {

@@ -1,10 +1,12 @@
 //! The native module of the Python package. It only converts: the package checks its users' arguments, and
 //! the `qcc` crate does the work.
 
-mod blueprint;
+mod builder;
 mod circuit;
 mod convert;
+mod operands;
 mod program;
+mod statistics;
 
 use pyo3::prelude::*;
 
@@ -15,10 +17,16 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::builder::Builder;
+    #[pymodule_export]
     use crate::circuit::Circuit;
     use crate::convert::{Result, to_json};
     #[pymodule_export]
+    use crate::operands::{Elements, Expr, Integer, Observable, call};
+    #[pymodule_export]
     use crate::program::Program;
+    #[pymodule_export]
+    use crate::statistics::Statistics;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,8 +1,8 @@
 """The parameters of a tape: which are differentiated, and how they become a program's values."""
 
 import math
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -10,7 +10,8 @@ from autograd.tracer import isbox
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
 
-from .._blueprint import Angle
+from .._circuit import Circuit
+from .._expression import Expression, flattened
 
 _PLAIN = (float, int, np.ndarray, np.float64, np.float32)
 
@@ -34,14 +35,11 @@ def to_numpy(data: Any) -> NDArray[Any]:
     return np.asarray(data)
 
 
-class Parameters(Protocol):
-    """Turns the data of operators into what a blueprint holds. `index` counts the tape's parameters."""
+Parameter = tuple[int, Any, int | None]
+"""Its index in the tape, its data, and the axes of one sample's angles, or None for a state's amplitudes."""
 
-    def angles(self, index: int, data: Any, rank: int) -> Sequence[Angle]:
-        """One angle for each element of the last `rank` axes."""
-
-    def amplitudes(self, index: int, data: Any) -> tuple[Any, Any]:
-        """The real and imaginary parts of a "prepare" step."""
+Operands = Iterable[Any]
+"""For each `Parameter`: a list of its angles, or the real and the imaginary part of its amplitudes."""
 
 
 class Slot(NamedTuple):
@@ -55,56 +53,61 @@ class Slot(NamedTuple):
 
 
 class Columns:
-    """Keeps every number out of the blueprint, so that a circuit compiles once for all its parameters.
+    """Makes every parameter an input of the circuit, which then compiles once for all their values.
 
-    Angles with the same batch axes and the same need for a gradient share one value.
+    Angles with the same batch axes and the same need for a gradient share one input. Declaring every
+    amplitude of a state takes as long as some gates on it, and their number follows from its wires. So an
+    `abridged` circuit has only the first: it cannot run, but is enough to find the compiled program.
     """
 
-    def __init__(self, trainable: Collection[int]) -> None:
-        self._trainable = trainable
-        self._groups: dict[Any, int] = {}
-        self._pieces: list[list[NDArray[Any]]] = []
-        self._widths: list[int] = []
-        self.slots: dict[int, Slot] = {}
+    def __init__(
+        self, circuit: Circuit, parameters: Iterable[Parameter], trainable: Collection[int], abridged: bool
+    ) -> None:
+        self.values: dict[str, NDArray[Any]] = {}
+        self.is_abridged = False
+        self._circuit = circuit
+        self._slots: dict[int, tuple[Any, ...]] = {}
+        operands: dict[int, Any] = {}
+        groups: dict[Any, list[tuple[int, tuple[int, ...], NDArray[Any]]]] = {}
+        for index, data, rank in parameters:
+            if rank is None:
+                operands[index] = self._amplitudes(index, data, abridged)
+                continue
+            array = _real_angles(data)
+            batch, shape = (array.shape[:-rank], array.shape[-rank:]) if rank else (array.shape, ())
+            piece = array.reshape((*batch, math.prod(shape))) if rank else array[..., None]
+            groups.setdefault((batch, index in trainable), []).append((index, shape, piece))
+            operands[index] = None
+        for group in groups.values():
+            name, value = self._declare(np.concatenate([piece for _, _, piece in group], axis=-1))
+            elements, start = flattened(value), 0
+            for index, shape, piece in group:
+                self._slots[index] = (name, start, shape)
+                operands[index] = elements[start : (start := start + piece.shape[-1])]
+        self.operands: Operands = operands.values()
 
-    def angles(self, index: int, data: Any, rank: int) -> Sequence[Angle]:
-        array = to_numpy(data)
-        if array.dtype.kind == "c":
-            if np.abs(array.imag).max(initial=0.0) > 1e-8:
-                raise DeviceError(f"the angle {array} is not real")
-            array = array.real
-        split = array.ndim - rank
-        batch, shape = array.shape[:split], array.shape[split:]
-        piece = array.reshape((*batch, math.prod(shape)))
-        place, start = self._append((batch, index in self._trainable), piece)
-        self.slots[index] = Slot(_name(place), start, shape)
-        return [(place, element) for element in range(start, self._widths[place])]
+    def slot(self, index: int) -> Slot | None:
+        return Slot(*self._slots[index]) if index in self._slots else None
 
-    def amplitudes(self, index: int, data: Any) -> tuple[Any, Any]:
+    def _amplitudes(self, index: int, data: Any, abridged: bool) -> tuple[Expression, Expression | None]:
         array = to_numpy(data)
         array = array.ravel() if hasattr(data, "toarray") else array
-        real, _ = self._append((index, "real"), array.real)
-        imaginary = self._append((index, "imaginary"), array.imag)[0] if array.dtype.kind == "c" else None
-        names = _name(real), None if imaginary is None else _name(imaginary)
-        self.slots[index] = Slot(names[0], 0, array.shape[-1:], names[1], is_state=True)
-        return real, () if imaginary is None else imaginary
+        self.is_abridged = abridged
+        name, real = self._declare(array.real, abridged)
+        second, imaginary = self._declare(array.imag, abridged) if array.dtype.kind == "c" else (None, None)
+        self._slots[index] = (name, 0, array.shape[-1:], second, True)
+        return real, imaginary
 
-    def declarations(self) -> tuple[tuple[str, tuple[int, ...]], ...]:
-        return tuple((_name(place), (width,)) for place, width in enumerate(self._widths))
-
-    def values(self) -> dict[str, NDArray[Any]]:
-        return {_name(place): np.concatenate(pieces, axis=-1) for place, pieces in enumerate(self._pieces)}
-
-    def _append(self, group: Any, piece: NDArray[Any]) -> tuple[int, int]:
-        place = self._groups.setdefault(group, len(self._groups))
-        if place == len(self._pieces):
-            self._pieces.append([])
-            self._widths.append(0)
-        start = self._widths[place]
-        self._pieces[place].append(piece)
-        self._widths[place] += piece.shape[-1]
-        return place, start
+    def _declare(self, array: NDArray[Any], abridged: bool = False) -> tuple[str, Expression]:
+        name = f"parameters{len(self.values)}"
+        self.values[name] = array
+        return name, self._circuit.input(name, 1 if abridged else array.shape[-1])
 
 
-def _name(place: int) -> str:
-    return f"parameters{place}"
+def _real_angles(data: Any) -> NDArray[Any]:
+    array = to_numpy(data)
+    if array.dtype.kind != "c":
+        return array
+    if np.abs(array.imag).max(initial=0.0) > 1e-8:
+        raise DeviceError(f"the angle {array} is not real")
+    return array.real

@@ -18,10 +18,10 @@ from pennylane.tape import QuantumScript
 
 from .. import _reports
 from .._cache import ProgramCache
-from .._recipe import Options, Precision, checked
+from .._options import Options, Precision, checked
 from . import _preprocess
 from ._exact import ExactRun
-from ._linear import linear_measurements
+from ._measurements import direct_measurements, is_direct
 from ._operations import NAME
 from ._preprocess import SECOND_DERIVATIVE, wire_order
 from ._shots import ShotRun
@@ -129,7 +129,7 @@ class QubitDevice(Device):
         pipeline.add_transform(_preprocess.split_unbatchable)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
-            pipeline.add_transform(linear_measurements)
+            pipeline.add_transform(direct_measurements)
             if _FRAMEWORKS.get(config.interface) == "jax":
                 pipeline.add_transform(_preprocess.broadcast_tracers)
         return pipeline
@@ -143,7 +143,7 @@ class QubitDevice(Device):
     def compute_derivatives(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
-        return tuple(self._exact(tape).jacobian() for tape in circuits)
+        return tuple(self._to_differentiate(tape).jacobian() for tape in circuits)
 
     def compute_vjp(
         self,
@@ -156,7 +156,8 @@ class QubitDevice(Device):
         if framework == "torch" and sys.modules["torch"].is_grad_enabled():
             raise DeviceError(SECOND_DERIVATIVE)
         found = (
-            self._exact(tape).vjp(each, framework) for tape, each in zip(circuits, cotangents, strict=True)
+            self._to_differentiate(tape).vjp(each, framework)
+            for tape, each in zip(circuits, cotangents, strict=True)
         )
         return tuple(
             _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
@@ -166,12 +167,19 @@ class QubitDevice(Device):
         if tape.shots:
             wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
             return ShotRun(tape, wires, self._programs.get, self._rng, mode).results()
-        tapes, combine = linear_measurements(tape)
         complex128 = _FRAMEWORKS.get(config.interface) == "jax"
         # Their steps are as small as the rounding of f32, which would make the gradient noise or zero.
         takes_differences = config.gradient_method in (qml.gradients.finite_diff, qml.gradients.spsa_grad)
         precision = self._precision or ("f64" if takes_differences else "f32")
+        if all(map(is_direct, tape.measurements)):
+            return self._exact(tape, precision).results(complex128)
+        tapes, combine = direct_measurements(tape)
         return combine([self._exact(each, precision).results(complex128) for each in tapes])
+
+    def _to_differentiate(self, tape: QuantumScript) -> ExactRun:
+        if not all(map(is_direct, tape.measurements)):
+            raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
+        return self._exact(tape)
 
     def _exact(self, tape: QuantumScript, precision: Precision | None = None) -> ExactRun:
         compiler = functools.partial(self._programs.get, precision=precision)

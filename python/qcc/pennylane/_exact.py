@@ -1,4 +1,4 @@
-"""Runs and differentiates a tape without shots. Its measurements have been made linear."""
+"""Runs and differentiates a tape without shots. Its measurements have been made direct."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -8,57 +8,79 @@ import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ExpectationMP, ProbabilityMP
+from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
 from pennylane.tape import QuantumScript
 
-from .._blueprint import Blueprint, Step
+from .._circuit import Circuit
+from .._native import Statistics
 from .._overflow import overflowed_vjp
-from .._program import Program
-from ._data import Columns, Slot, to_numpy
-from ._linear import is_direct
-from ._observables import to_terms
-from ._operations import Translator, innermost, is_matrix, matrix_refusal
+from .._program import Floats, Program
+from ._data import Columns, Operands, Slot, to_numpy
+from ._measurements import DIFFERENTIABLE
+from ._observables import to_observable
+from ._operations import Translator, innermost, is_matrix, matrix_refusal, parameters
 
-Compiler = Callable[[Blueprint], Program]
+Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
+"""As `ProgramCache.get`."""
 
 
-def outputs_of(measurements: Iterable[Any], translator: Translator) -> tuple[tuple[Step, ...], list[Any]]:
-    """The blueprint's outputs, and each measurement's index or slice in them (None: it needs the state)."""
-    outputs: list[Step] = []
+def translate(
+    circuit: Circuit, tape: QuantumScript, wires: Sequence[Hashable], operands: Operands
+) -> tuple[Statistics, list[Any]]:
+    """Fills the circuit. Each measurement has an index or a slice in the statistics, or None if it needs the
+    state."""
+    statistics, builder = Statistics(), circuit._builder
+    translator = Translator(circuit, wires, operands, statistics)
+    translator.extend(tape.operations)
     places: list[int | slice | None] = []
     width = 0
-    for measurement in measurements:
-        if type(measurement) is ExpectationMP:
-            outputs.append(("expect", to_terms(measurement.obs, translator.qubit)))
-            places.append(width)
-            width += 1
-        elif type(measurement) is ProbabilityMP:
-            qubits = translator.qubits(measurement.wires or translator.qubit)[::-1]
-            outputs.append(("probs", qubits))
+    for measurement in tape.measurements:
+        kind = type(measurement)
+        if kind not in DIFFERENTIABLE:
+            places.append(None)
+        elif kind is ProbabilityMP:
+            qubits = translator.qubits(measurement.wires or wires)[::-1]
+            statistics.probs(builder, qubits)
             places.append(slice(width, width := width + 2 ** len(qubits)))
         else:
-            places.append(None)
-    return tuple(outputs), places
+            if measurement.obs is None:
+                eigenvalues = to_numpy(measurement.eigvals()).real.astype(np.float64)
+                qubits = translator.qubits(measurement.wires)[::-1]
+                statistics.diagonal(builder, eigenvalues, qubits, kind is VarianceMP)
+            else:
+                add = statistics.expect if kind is ExpectationMP else statistics.variance
+                add(builder, to_observable(measurement.obs, translator.qubit))
+            places.append(width)
+            width += 1
+    return statistics, places
 
 
 class ExactRun:
     def __init__(self, tape: QuantumScript, wires: Sequence[Hashable], compiler: Compiler) -> None:
-        if not all(map(is_direct, tape.measurements)):
-            raise DeviceError("qcc.qubit differentiates these measurements only after preprocessing the tape")
         self._tape = tape
         self._wires = wires
-        self._columns = Columns(set(tape.trainable_params))
-        translator = Translator(wires, self._columns, tape.operations)
-        outputs, self._places = outputs_of(tape.measurements, translator)
-        declarations, steps = self._columns.declarations(), tuple(translator.steps)
-        self._program = compiler(Blueprint(max(len(wires), 1), declarations, (), steps, outputs))
-        self._values = self._columns.values()
+        circuit = self._translate(abridged=True)
+        self._program = compiler(circuit, self._translate if self._columns.is_abridged else None)
+        self._values = self._columns.values
+
+    def _translate(self, abridged: bool = False) -> Circuit:
+        circuit, tape = Circuit(max(len(self._wires), 1)), self._tape
+        self._columns = Columns(circuit, parameters(tape.operations), set(tape.trainable_params), abridged)
+        self._statistics, self._places = translate(circuit, tape, self._wires, self._columns.operands)
+        return circuit
 
     def state(self) -> NDArray[Any]:
-        return self._program.state(self._values)
+        state = self._program.state(self._values)
+        if self._program.qubits <= max(len(self._wires), 1):
+            return state
+        kept = self._statistics.kept_states(state.astype(np.complex128, copy=False))
+        return kept.reshape(*state.shape[:-1], 2 ** len(self._wires))
 
     def results(self, complex128: bool) -> Any:
-        outputs = self._program.expect(self._values) if self._program.outputs else np.empty(0)
+        outputs = np.empty(0)
+        if self._program.outputs:
+            outputs = self._program.expect(self._values)
+            outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
         state = self.state() if None in self._places else np.empty(0)
         # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
         results = tuple(
@@ -75,9 +97,9 @@ class ExactRun:
     def vjp(self, cotangents: Any, interface: str) -> list[NDArray[Any]]:
         """One gradient for each trainable parameter, in its shape."""
         slots = self._trainable_slots(strict=interface != "autograd")
-        parameters = self._tape.get_parameters()
+        trained = self._tape.get_parameters()
         if not any(slots):
-            return [np.zeros(np.shape(parameter)) for parameter in parameters]
+            return [np.zeros(np.shape(parameter)) for parameter in trained]
         parts = [cotangents] if len(self._places) == 1 else cotangents
         columns = [
             to_numpy(part)[..., None] if isinstance(place, int) else to_numpy(part)
@@ -94,6 +116,8 @@ class ExactRun:
             rows = np.broadcast_shapes(*(array.shape[:-1] for array in (cotangent, *values.values())))
             for name in wanted:
                 values[name] = np.broadcast_to(values[name], (*rows, values[name].shape[-1]))
+        if not self._statistics.are_outputs:
+            cotangent = self._pull_back(self._program._expect_before_vjp(values, wanted), cotangent)
         if np.isfinite(cotangent).all():
             found = self._program.vjp(values, cotangent, wrt=wanted)
         else:
@@ -103,7 +127,7 @@ class ExactRun:
         unit = 1j if interface == "torch" else -1j
         return [
             _gradient(found, slot, unit) if slot else np.zeros(np.shape(parameter))
-            for slot, parameter in zip(slots, parameters, strict=True)
+            for slot, parameter in zip(slots, trained, strict=True)
         ]
 
     def jacobian(self) -> Any:
@@ -111,6 +135,11 @@ class ExactRun:
         slots = [slot for slot in self._trainable_slots(strict=True) if slot]
         found = self._program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
         self._add_radial_parts(found, self._values, slots, None)
+        if not self._statistics.are_outputs:
+            outputs = self._program.expect(self._values)
+            rows = np.eye(self._statistics.evaluate(outputs).shape[-1])
+            derivative = self._pull_back(outputs[..., None, :], rows)
+            found = {name: derivative @ array for name, array in found.items()}
 
         def derivatives(place: int | slice) -> Any:
             rows = {name: array[..., place, :] for name, array in found.items()}
@@ -120,10 +149,20 @@ class ExactRun:
         jacobians = tuple(map(derivatives, self._places))
         return jacobians[0] if len(jacobians) == 1 else jacobians
 
+    def _pull_back(self, outputs: Floats, cotangent: Floats) -> Floats:
+        """The cotangent of the circuit's outputs, from that of the statistics."""
+        batch = np.broadcast_shapes(outputs.shape[:-1], cotangent.shape[:-1])
+        return self._statistics.pull_back(
+            *(
+                np.broadcast_to(each, (*batch, each.shape[-1])).astype(float, "C")
+                for each in (outputs, cotangent)
+            )
+        )
+
     def _trainable_slots(self, strict: bool) -> list[Slot | None]:
         """None for a constant. autograd calls arrays trainable that it does not differentiate, and ignores
         their gradients; preprocessing has rewritten those that it does."""
-        slots = [self._columns.slots.get(index) for index in self._tape.trainable_params]
+        slots = [self._columns.slot(index) for index in self._tape.trainable_params]
         if slots and None in self._places:
             raise DeviceError(
                 "qcc.qubit differentiates only expval, var and probs: "

@@ -1,5 +1,6 @@
-"""PennyLane's observables as the terms of a blueprint."""
+"""PennyLane's observables as qcc's."""
 
+import functools
 import itertools
 import math
 from collections.abc import Hashable, Mapping
@@ -9,9 +10,10 @@ import pennylane as qml
 from pennylane.exceptions import DeviceError
 from pennylane.ops import Prod, SProd, Sum
 from pennylane.ops.qubit.observables import BasisStateProjector
-from scipy.sparse import coo_array
 
-from .._blueprint import Terms, pauli_terms
+from .._errors import CircuitError
+from .._native import Observable
+from .._observable import from_matrix
 from ._data import any_differentiated, to_numpy
 
 # A dense matrix has 4^n Pauli terms. Past this, measuring in its eigenbasis is cheaper.
@@ -19,7 +21,7 @@ _WIDEST_MATRIX = 3
 
 
 def has_terms(observable: Any) -> bool:
-    """Whether `to_terms` gives a sum of reasonable length."""
+    """Whether `to_observable` gives a sum of reasonable length."""
     if observable.pauli_rep is not None or isinstance(
         observable, BasisStateProjector | qml.SparseHamiltonian
     ):
@@ -31,29 +33,48 @@ def has_terms(observable: Any) -> bool:
     return bool(observable.has_matrix and len(observable.wires) <= _WIDEST_MATRIX)
 
 
-def to_terms(observable: Any, qubit: Mapping[Hashable, int]) -> Terms:
+def has_square(observable: Any) -> bool:
+    """Whether the square of that sum has a reasonable length too."""
+    is_simple = observable.pauli_rep is not None or isinstance(observable, BasisStateProjector)
+    return is_simple or (len(observable.wires) <= _WIDEST_MATRIX and has_terms(observable))
+
+
+def to_observable(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
+    """Its Hermitian part, whose expectation is the real part that PennyLane keeps."""
     if (sentence := observable.pauli_rep) is not None:
-        return tuple(
-            (real_weight(weight), tuple([(qubit[wire], letter) for wire, letter in word.items()]))
-            for word, weight in sentence.items()
+        return Observable(
+            [
+                (real_weight(weight), "".join(word.values()), [qubit[wire] for wire in word])
+                for word, weight in sentence.items()
+            ]
         )
-    if isinstance(observable, BasisStateProjector):
-        state = zip(observable.wires, to_numpy(observable.data[0]), strict=True)
-        return ((1.0, tuple((qubit[wire], str(int(bit))) for wire, bit in state)),)
     if isinstance(observable, SProd):
-        scalar = real_weight(observable.scalar)
-        return tuple((scalar * weight, word) for weight, word in to_terms(observable.base, qubit))
+        return Observable.sum([(real_weight(observable.scalar), to_observable(observable.base, qubit))])
     if isinstance(observable, Sum):
-        return tuple(term for operand in observable.operands for term in to_terms(operand, qubit))
+        return Observable.sum([(1.0, to_observable(operand, qubit)) for operand in observable.operands])
     if _is_tensor_product(observable):
-        products = itertools.product(*(to_terms(operand, qubit) for operand in observable.operands))
-        return tuple(
-            (math.prod(weight for weight, _ in terms), tuple(factor for _, word in terms for factor in word))
-            for terms in products
+        return functools.reduce(
+            Observable.times, (to_observable(each, qubit) for each in observable.operands)
         )
+    qubits = [qubit[wire] for wire in observable.wires]
+    if isinstance(observable, BasisStateProjector):
+        return Observable([(1.0, "".join(str(int(bit)) for bit in to_numpy(observable.data[0])), qubits)])
     is_sparse = isinstance(observable, qml.SparseHamiltonian)
-    matrix = coo_array(observable.sparse_matrix() if is_sparse else to_numpy(observable.matrix()))
-    return pauli_terms(matrix.row, matrix.col, matrix.data, [qubit[wire] for wire in observable.wires][::-1])
+    matrix = observable.sparse_matrix() if is_sparse else to_numpy(observable.matrix())
+    return from_matrix((matrix + matrix.conj().T) / 2, qubits[::-1])
+
+
+def to_generator(operator: Any, qubit: Mapping[Hashable, int]) -> Observable:
+    """As `to_observable`, but it refuses an operator that is not Hermitian."""
+    sentence = operator.pauli_rep
+    if sentence is not None and not any(to_numpy(weight).imag.any() for weight in sentence.values()):
+        return to_observable(operator, qubit)
+    try:
+        return from_matrix(
+            to_numpy(operator.matrix(operator.wires)), [qubit[w] for w in operator.wires][::-1]
+        )
+    except CircuitError as error:
+        raise DeviceError(f"qcc.qubit cannot evolve under {operator}: {error}") from None
 
 
 def summands(observable: Any) -> list[tuple[Any, Any]]:

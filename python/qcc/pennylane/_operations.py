@@ -1,7 +1,7 @@
-"""PennyLane's operations as the steps of a blueprint. The first wire is the most significant qubit."""
+"""PennyLane's operations as those of a circuit. The first wire is the most significant qubit."""
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidM
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from .. import _blueprint
-from .._blueprint import Angle, Classical, Controls, Step
-from ._data import Parameters, any_differentiated, to_numpy
+from .._bits import Bits, Integer, any_of
+from .._circuit import Circuit
+from .._native import Statistics, call
+from ._data import Operands, Parameter, any_differentiated, to_numpy
+from ._observables import to_generator
 
 NAME = "qcc.qubit"
 
@@ -37,6 +39,10 @@ GATES = {
     qml.Rot: "rot",
     qml.CNOT: "cx",
     qml.CZ: "cz",
+    qml.CRX: "crx",
+    qml.CRY: "cry",
+    qml.CRZ: "crz",
+    qml.ControlledPhaseShift: "cp",
     qml.Toffoli: "ccx",
     qml.SWAP: "swap",
     qml.ISWAP: "iswap",
@@ -46,19 +52,41 @@ GATES = {
     qml.SingleExcitation: "single_excitation",
     qml.DoubleExcitation: "double_excitation",
 }
-_SPECIAL = (qml.Identity, qml.GlobalPhase, qml.MultiRZ, qml.PauliRot)
+
+
+class _Evolution(qml.operation.Operation):
+    """exp(-i t H). Unlike PennyLane's forms of it, it has the real time as its only parameter."""
+
+    num_params = 1
+    ndim_params = (0,)
+
+    def __init__(self, time: Any, wires: Any, hamiltonian: Any) -> None:
+        self.hyperparameters["hamiltonian"] = hamiltonian
+        super().__init__(time, wires=wires)
+
+    def map_wires(self, wire_map: dict[Hashable, Hashable]) -> "_Evolution":
+        hamiltonian = self.hyperparameters["hamiltonian"].map_wires(wire_map)
+        return _Evolution(self.data[0], hamiltonian.wires, hamiltonian)
+
+
+_SPECIAL = (qml.Identity, qml.GlobalPhase, qml.MultiRZ, qml.PauliRot, _Evolution)
 
 # Templates that only hand the elements of one array, of this rank, to gates. Kept whole, they cost
 # PennyLane one parameter on each call instead of hundreds.
 TEMPLATES = {qml.AngleEmbedding: 1, qml.BasicEntanglerLayers: 2, qml.StronglyEntanglingLayers: 3}
 
-_NAMES = frozenset(kind.__name__ for kind in (*GATES, *_SPECIAL))
+# Asking for an instance of PennyLane's abstract classes is slow, so the common kinds are ruled out first.
+_BARE = frozenset(
+    (*GATES, *TEMPLATES, qml.MultiRZ, qml.PauliRot, qml.QubitUnitary, qml.StatePrep, MidMeasure)
+)
+_CONTROLLED = frozenset(kind for kind in GATES if issubclass(kind, Controlled))
+_NAMES = frozenset(kind.__name__ for kind in (*GATES, *_SPECIAL) if kind is not _Evolution)
 _WIDEST_MATRIX = 10
 
 
 def innermost(op: Any) -> Any:
     """The operation under any conditions, controls and adjoints."""
-    while type(op) not in GATES and isinstance(op, Controlled | Adjoint | Conditional):
+    while type(op) not in _BARE and isinstance(op, Controlled | Adjoint | Conditional):
         op = op.base
     return op
 
@@ -71,7 +99,7 @@ def _is_native(op: Any, adjoint: bool) -> bool:
         return True
     if kind in TEMPLATES:
         is_whole = len(inner.data[0].shape) == TEMPLATES[kind] + (inner.batch_size is not None)
-        return is_whole and all(type(gate) in GATES for gate in _template_gates(inner))
+        return is_whole and all(name for name, _, _ in _template_gates(inner))
     if kind is qml.BasisState:
         return not (adjoint and any_differentiated(inner))
     return is_matrix(inner) and not _is_rewritten(inner)
@@ -124,8 +152,8 @@ def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumS
         name=NAME,
     )
     with qml.QueuingManager.stop_recording():
-        parts = [_rewritten(op) if _is_rewritten(innermost(op)) else [op] for op in tape.operations]
-    return tape.copy(operations=[op for part in parts for op in part])
+        operations = [_rewritten(op) if _is_rewritten(innermost(op)) else op for op in tape.operations]
+    return tape.copy(operations=operations)
 
 
 def is_evolution(op: Any) -> bool:
@@ -148,38 +176,21 @@ def _is_rewritten(op: Any) -> bool:
     return is_evolution(op)
 
 
-def _rewritten(op: Any) -> list[Any]:
+def _rewritten(op: Any) -> Any:
     if isinstance(op, Controlled):
-        return [Controlled(each, op.control_wires, op.control_values) for each in _rewritten(op.base)]
+        return Controlled(_rewritten(op.base), op.control_wires, op.control_values)
     if isinstance(op, Adjoint):
-        return [Adjoint(each) for each in reversed(_rewritten(op.base))]
+        return Adjoint(_rewritten(op.base))
     if isinstance(op, Conditional):
-        return [Conditional(op.meas_val, each) for each in _rewritten(op.base)]
-    if isinstance(op, Exp):
-        return _exact_evolution(op)
-    return [qml.QubitUnitary(type(op)(to_numpy(op.data[0]), op.wires).matrix(), op.wires)]
-
-
-def _exact_evolution(op: Any) -> list[Any]:
-    """In the generator's eigenbasis the evolution is a product of Z rotations."""
+        return Conditional(op.meas_val, _rewritten(op.base))
+    if not isinstance(op, Exp):
+        return qml.QubitUnitary(type(op)(to_numpy(op.data[0]), op.wires).matrix(), op.wires)
     if any_differentiated(op.base):
         raise DeviceError(
             f"{NAME} differentiates `evolve` only by its time: "
             "use qml.TrotterProduct to train the generator, or detach its coefficients"
         )
-    generator = to_numpy(op.base.matrix(op.wires))
-    if not np.allclose(generator, generator.conj().T):
-        raise DeviceError(f"the generator of {op} is not Hermitian")
-    time = op.data[0] if type(op) is Evolution else -qml.math.imag(op.coeff)
-    energies, basis = np.linalg.eigh(generator)
-    diagonal, wires = np.arange(len(energies)), op.wires[::-1]
-    rotations = [
-        qml.MultiRZ(2 * weight * time, [wires[place] for place, _ in word])
-        if word
-        else qml.GlobalPhase(weight * time)
-        for weight, word in _blueprint.pauli_terms(diagonal, diagonal, energies, range(len(wires)))
-    ]
-    return [qml.QubitUnitary(basis.conj().T, op.wires), *rotations, qml.QubitUnitary(basis, op.wires)]
+    return _Evolution(op.data[0] if type(op) is Evolution else -qml.math.imag(op.coeff), op.wires, op.base)
 
 
 def native_gates(gates: Sequence[Any]) -> list[Any]:
@@ -194,100 +205,129 @@ def _template_gates(op: Any) -> list[Any]:
 
 @functools.lru_cache(maxsize=64)
 def _numbered_template(kind: Any, shape: tuple[int, ...], wires: int, settings: Any) -> list[Any]:
-    """The template's gates on wires 0, 1, ..., each angle being its own flat index."""
+    """Each gate's name ("" if qcc lacks it), the flat indices of its angles and the places of its wires."""
     numbers = np.arange(np.prod(shape)).reshape(shape)
     with qml.QueuingManager.stop_recording():
-        return list(
-            kind.compute_decomposition(numbers, wires=qml.wires.Wires(range(wires)), **dict(settings))
-        )
+        gates = kind.compute_decomposition(numbers, wires=qml.wires.Wires(range(wires)), **dict(settings))
+    return [(GATES.get(type(gate), ""), np.ravel(gate.data).tolist(), gate.wires.labels) for gate in gates]
+
+
+def parameters(operations: Iterable[Any]) -> Iterator[Parameter]:
+    """Those that are not part of a circuit's structure, as matrices and basis states are."""
+    index = 0
+    for op in operations:
+        if data := op.data:
+            kind = type(op) if type(op) in _BARE else type(innermost(op))
+            if kind in GATES or kind in _SPECIAL:
+                for place, each in enumerate(data, index):
+                    yield place, each, 0
+            elif kind in TEMPLATES or qml.StatePrep in kind.__mro__:
+                yield index, data[0], TEMPLATES.get(kind)
+            index += len(data)
 
 
 class Translator:
-    """Collects the steps of a tape's operations. Mid-circuit measurements write bits 0, 1, ..."""
+    """Adds a tape's operations to a circuit. Each mid-circuit measurement gets a register of one bit."""
 
-    def __init__(self, wires: Sequence[Hashable], parameters: Parameters, operations: Iterable[Any]) -> None:
+    def __init__(
+        self,
+        circuit: Circuit,
+        wires: Sequence[Hashable],
+        operands: Operands,
+        statistics: Statistics | None = None,
+    ) -> None:
+        """`statistics` postselects exactly. Without it the circuit is for shots, and may measure."""
         self.qubit = {wire: len(wires) - 1 - place for place, wire in enumerate(wires)}
-        self.steps: list[Step] = []
-        self.bits = 0
         self.bit_of: dict[Any, int] = {}
         """By the identifier of each mid-circuit measurement."""
         self.postselected: dict[int, int] = {}
-        self._parameters = parameters
-        self._index = 0
-        self.extend(operations)
+        """The value that some of the bits must have."""
+        self._circuit = circuit
+        self._operands = iter(operands)
+        self._statistics = statistics
+        self._bits = 0
 
     def extend(self, operations: Iterable[Any]) -> None:
         for op in operations:
-            self.steps += self._steps(op, (), False)
-            self._index += len(op.data)
+            self._add(op)
 
-    def qubits(self, wires: Iterable[Hashable]) -> tuple[int, ...]:
-        return tuple([self.qubit[wire] for wire in wires])
+    def qubits(self, wires: Iterable[Hashable]) -> list[int]:
+        return [self.qubit[wire] for wire in wires]
 
-    def measure(self, wire: Hashable, postselect: int | None = None) -> Step:
+    def measure(self, qubits: Sequence[int], postselect: int | None = None) -> Sequence[int]:
+        """Measures into a new register, and returns the numbers of its bits."""
+        bits = self._circuit.register(f"c{self._bits}", len(qubits))
+        self._circuit.measure(qubits, bits)
+        self._bits += len(qubits)
         if postselect is not None:
-            self.postselected[self.bits] = int(postselect)
-        self.bits += 1
-        return ("measure", self.qubit[wire], self.bits - 1)
+            self.postselected.update(dict.fromkeys(bits.numbers, int(postselect)))
+        return bits.numbers
 
-    def _steps(self, op: Any, controls: Controls, inverse: bool) -> list[Step]:
-        kind = type(op)
+    def _add(self, op: Any) -> None:
+        kind, circuit = type(op), self._circuit
         if kind in GATES:
-            return [("gate", GATES[kind], self._angles(op), self.qubits(op.wires.labels), controls, inverse)]
-        if isinstance(op, Controlled):
-            added = zip(self.qubits(op.control_wires), map(bool, op.control_values), strict=True)
-            return self._steps(op.base, (*controls, *added), inverse)
-        if isinstance(op, Adjoint):
-            return self._steps(op.base, controls, not inverse)
-        if isinstance(op, Conditional):
-            return [("if", self._condition(op.meas_val), tuple(self._steps(op.base, controls, inverse)), ())]
-        if kind is qml.Identity:
-            return []
-        if kind is qml.GlobalPhase:
-            return [_blueprint.gate("gphase", self._angles(op), (), controls, not inverse)]
-        return self._steps_on(op, self.qubits(op.wires), controls, inverse)
+            # A controlled gate's `wires` takes longer to compute than everything else here.
+            wires = op.control_wires.labels + op.base.wires.labels if kind in _CONTROLLED else op.wires.labels
+            circuit.gate(GATES[kind], self._angles(op), self.qubits(wires))
+        elif kind in _BARE:
+            self._add_on(op, self.qubits(op.wires.labels))
+        elif isinstance(op, Controlled):
+            with circuit.control(self.qubits(op.control_wires), list(map(bool, op.control_values))):
+                self._add(op.base)
+        elif isinstance(op, Adjoint):
+            with circuit.inverse():
+                self._add(op.base)
+        elif isinstance(op, Conditional):
+            with circuit.if_(self._condition(op.meas_val)):
+                self._add(op.base)
+        elif kind is qml.GlobalPhase:
+            with circuit.inverse():
+                circuit.gate("gphase", self._angles(op), ())
+        elif kind is not qml.Identity:
+            self._add_on(op, self.qubits(op.wires))
 
-    def _steps_on(self, op: Any, qubits: tuple[int, ...], controls: Controls, inverse: bool) -> list[Step]:
-        kind = type(op)
+    def _add_on(self, op: Any, qubits: list[int]) -> None:
+        kind, circuit = type(op), self._circuit
         if kind in (qml.MultiRZ, qml.PauliRot):
-            word = op.hyperparameters.get("pauli_word", "Z" * len(qubits))
-            return [_blueprint.evolve(word, self._angles(op)[0], qubits, controls, inverse)]
-        if kind in TEMPLATES:
-            angles = self._parameters.angles(self._index, op.data[0], TEMPLATES[kind])
-            return [
-                _blueprint.gate(
-                    GATES[type(gate)],
-                    [angles[number] for number in gate.data],
-                    [qubits[wire] for wire in gate.wires.labels],
-                    controls,
-                    inverse,
-                )
-                for gate in _template_gates(op)[:: -1 if inverse else 1]
-            ]
-        if kind is qml.BasisState:
-            ones = [qubit for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True) if bit]
-            return [_blueprint.gate("x", (), [qubit], controls) for qubit in ones]
-        if isinstance(op, qml.StatePrep):
-            return [("prepare", *self._parameters.amplitudes(self._index, op.data[0]), qubits[::-1])]
-        if kind is MidMeasure:
-            self.bit_of[op.meas_uid] = self.bits
-            return [self.measure(op.wires[0], op.postselect), *[("reset", qubits[0])] * bool(op.reset)]
-        if kind is BasisStateProjector:
-            return [self.measure(wire, bit) for wire, bit in zip(op.wires, to_numpy(op.data[0]), strict=True)]
-        if is_matrix(op):
-            matrix = to_numpy(op.data[0] if kind is qml.QubitUnitary else op.matrix())
-            return [_blueprint.unitary(matrix, qubits[::-1], controls, inverse)]
-        raise DeviceError(
-            f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape"
-        )
+            circuit.evolve(
+                self._angles(op)[0], op.hyperparameters.get("pauli_word", "Z" * len(qubits)), qubits
+            )
+        elif kind is _Evolution:
+            generator = to_generator(op.hyperparameters["hamiltonian"], self.qubit)
+            circuit.evolve(call("*", 2.0, self._angles(op)[0]), generator)
+        elif kind in TEMPLATES:
+            angles = next(self._operands)
+            for name, numbers, wires in _template_gates(op):
+                circuit.gate(name, [angles[number] for number in numbers], [qubits[wire] for wire in wires])
+        elif kind is qml.BasisState:
+            circuit.x([qubit for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True) if bit])
+        elif qml.StatePrep in kind.__mro__:
+            real, imaginary = next(self._operands)
+            circuit.prepare(real, qubits[::-1], imaginary)
+        elif kind is MidMeasure and self._statistics is None:
+            [self.bit_of[op.meas_uid]] = self.measure(qubits, op.postselect)
+            if op.reset:
+                circuit.reset(qubits)
+        elif kind is BasisStateProjector:
+            for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True):
+                if self._statistics is None:
+                    self.measure([qubit], bit)
+                else:
+                    self._statistics.postselect(circuit._builder, qubit, bool(bit))
+        elif kind is MidMeasure:
+            raise DeviceError(f"{NAME} has no single state to read after a mid-circuit measurement")
+        elif is_matrix(op):
+            circuit.unitary(to_numpy(op.data[0] if kind is qml.QubitUnitary else op.matrix()), qubits[::-1])
+        else:
+            raise DeviceError(
+                f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape"
+            )
 
-    def _angles(self, op: Any) -> tuple[Angle, ...]:
-        angles = self._parameters.angles
-        return tuple([angles(index, data, 0)[0] for index, data in enumerate(op.data, self._index)])
+    def _angles(self, op: Any) -> list[Any]:
+        return [next(self._operands)[0] for _ in data] if (data := op.data) else []
 
-    def _condition(self, value: Any) -> Classical:
-        number = _blueprint.bits(
-            self.bit_of[measurement.meas_uid] for measurement in value.measurements[::-1]
-        )
-        holding = [index for index, (_, holds) in enumerate(value.items()) if holds]
-        return _blueprint.any_of([_blueprint.combine("==", number, _blueprint.constant(i)) for i in holding])
+    def _condition(self, value: Any) -> Integer:
+        number = Bits([self.bit_of[measurement.meas_uid] for measurement in value.measurements[::-1]])
+        if len(number) == 1 and not value.has_processing:
+            return number
+        return any_of([number.apply("==", index) for index, (_, holds) in enumerate(value.items()) if holds])

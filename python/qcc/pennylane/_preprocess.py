@@ -13,7 +13,7 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from ._data import any_differentiated, is_differentiated
-from ._linear import is_differentiable
+from ._measurements import is_differentiable
 from ._observables import summands
 from ._operations import NAME, TEMPLATES, decompose, innermost, is_evolution, is_matrix, matrix_refusal
 

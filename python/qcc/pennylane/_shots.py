@@ -19,11 +19,11 @@ from pennylane.measurements import (
 )
 from pennylane.tape import QuantumScript
 
-from .._blueprint import Blueprint
+from .._circuit import Circuit
 from ._data import Columns
 from ._exact import Compiler, ExactRun
 from ._observables import real_weight, summands
-from ._operations import Translator, native_gates
+from ._operations import Translator, native_gates, parameters
 
 SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
 
@@ -111,16 +111,20 @@ class ShotRun:
         return self._basis(wires, gates)
 
     def _draw(self, basis: _Basis) -> None:
-        columns = Columns(())
-        translator = Translator(self._wires, columns, [*self._tape.operations, *native_gates(basis.gates)])
+        operations = [*self._tape.operations, *native_gates(basis.gates)]
+
+        def translate(abridged: bool) -> tuple[Circuit, Columns, Translator, Sequence[int]]:
+            circuit = Circuit(len(self._wires))
+            columns = Columns(circuit, parameters(operations), (), abridged)
+            translator = Translator(circuit, self._wires, columns.operands)
+            translator.extend(operations)
+            return circuit, columns, translator, translator.measure(translator.qubits(basis.changes))
+
+        circuit, columns, translator, final_bits = translate(True)
+        program = self._compiler(circuit, (lambda: translate(False)[0]) if columns.is_abridged else None)
         places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.bit_of.items()}
-        places |= {wire: bit for bit, wire in enumerate(basis.changes, translator.bits)}
-        steps = (*translator.steps, *map(translator.measure, basis.changes))
-        registers = (("c", translator.bits),)
-        program = self._compiler(
-            Blueprint(len(self._wires), columns.declarations(), (), steps, (), registers)
-        )
-        values, wanted = columns.values(), translator.postselected
+        places |= zip(basis.changes, final_bits, strict=True)
+        values, wanted = columns.values, translator.postselected
 
         def draw(shots: int) -> NDArray[np.uint8]:
             return program.sample_bits(values, shots, int(self._rng.integers(2**63)))

@@ -1,14 +1,14 @@
 """Tensors of expressions. Running a quantum function on them shows how each angle depends on its arguments,
 and anything that would read a number out of them is refused.
 
-They intercept PyTorch below its Python API, where few operators remain. Each element is the number of an
-expression, so an operator that only moves elements runs unchanged on those numbers.
+They intercept PyTorch below its Python API, where few operators remain. Each element is the number of one
+of a circuit's expressions, so an operator that only moves elements runs unchanged on those numbers.
 """
 
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import autoray
@@ -19,18 +19,14 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .._errors import CircuitError
-
-Expression = tuple[Any, ...]
-"""("constant", x), ("element", value, flat index), or a function or operator with its operands' numbers."""
+from .._expression import Element
+from .._native import call
 
 _MOVES = frozenset(
     "_unsafe_view alias cat clone detach diagonal expand flip index index_select permute repeat "
     "reshape roll select slice split split_with_sizes squeeze stack t transpose unbind unsqueeze view".split()
 )
-_FUNCTIONS = {
-    name: name for name in "sin cos tan asin acos atan sinh cosh tanh exp sqrt abs floor ceil".split()
-}
-_FUNCTIONS["log"] = "ln"
+_FUNCTIONS = frozenset("sin cos tan asin acos atan sinh cosh tanh exp log sqrt abs floor ceil".split())
 _READS = frozenset(("numpy", "tolist", "item", "__array__", "__bool__", "__float__", "__int__", "__index__"))
 _UFUNCS = {"power": "pow", "absolute": "abs", "true_divide": "divide"}
 
@@ -42,22 +38,16 @@ def refuse(reason: str) -> NoReturn:
     )
 
 
-class Graph:
-    """Numbered expressions. Equal expressions share a number."""
+class Table:
+    """The expressions that the numbers in tensors stand for. One that uses another sample is None."""
 
     def __init__(self) -> None:
-        self.expressions: list[Expression] = []
-        self._numbers: dict[Expression, int] = {}
+        self.elements: list[Element | None] = []
 
-    def add(self, *expression: Any) -> int:
-        if expression not in self._numbers:
-            self._numbers[expression] = len(self.expressions)
-            self.expressions.append(expression)
-        return self._numbers[expression]
-
-    def value(self, place: int, shape: tuple[int, ...]) -> "Symbolic":
-        numbers = [self.add("element", place, index) for index in range(math.prod(shape))]
-        return Symbolic(self, torch.tensor(numbers).reshape(shape))
+    def add(self, elements: Iterable[Element | None], shape: tuple[int, ...]) -> "Symbolic":
+        first = len(self.elements)
+        self.elements.extend(elements)
+        return Symbolic(self, torch.arange(first, len(self.elements)).reshape(shape))
 
     def numbers(self, operand: Any) -> Tensor:
         if isinstance(operand, Symbolic):
@@ -67,24 +57,23 @@ class Graph:
         array = operand.numpy(force=True) if isinstance(operand, Tensor) else np.asarray(operand)
         if array.dtype.kind == "c":
             refuse("it computes with complex numbers")
-        return torch.tensor([self.add("constant", float(x)) for x in array.flat], dtype=torch.int64).reshape(
-            array.shape
-        )
+        return self.add(map(float, array.flat), array.shape).numbers
+
+    def lookup(self, numbers: Tensor) -> list[Any]:
+        return [self.elements[number] for number in numbers.flatten().tolist()]
 
     def apply(self, name: str, *operands: Any) -> "Symbolic":
         """Element by element, with broadcasting."""
         numbers = torch.broadcast_tensors(*map(self.numbers, operands))
-        results = [
-            self.add(name, *row) for row in zip(*(each.flatten().tolist() for each in numbers), strict=True)
-        ]
-        return Symbolic(self, torch.tensor(results, dtype=torch.int64).reshape(numbers[0].shape))
+        rows = zip(*map(self.lookup, numbers), strict=True)
+        return self.add([None if None in row else call(name, *row) for row in rows], numbers[0].shape)
 
 
 class Symbolic(Tensor):
-    graph: Graph
+    table: Table
     numbers: Tensor
 
-    def __new__(cls, graph: Graph, numbers: Tensor) -> "Symbolic":
+    def __new__(cls, table: Table, numbers: Tensor) -> "Symbolic":
         self = Tensor._make_wrapper_subclass(
             cls,
             numbers.shape,
@@ -93,7 +82,7 @@ class Symbolic(Tensor):
             dtype=torch.float64,
             device=numbers.device,
         )
-        self.graph, self.numbers = graph, numbers
+        self.table, self.numbers = table, numbers
         return self
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
@@ -123,19 +112,19 @@ class Symbolic(Tensor):
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         name, kwargs = function.overloadpacket.__name__, kwargs or {}
-        graph = next(leaf.graph for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Symbolic))
+        table = next(leaf.table for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Symbolic))
         if name in _MOVES and not any(isinstance(leaf, Symbolic) for leaf in tree_leaves(args[1:])):
-            moved = function(tree_map_only(Tensor, graph.numbers, args[0]), *args[1:], **kwargs)
-            return tree_map_only(Tensor, functools.partial(Symbolic, graph), moved)
+            moved = function(tree_map_only(Tensor, table.numbers, args[0]), *args[1:], **kwargs)
+            return tree_map_only(Tensor, functools.partial(Symbolic, table), moved)
         if name == "_to_copy" and kwargs.get("dtype", torch.float64) in (torch.float32, torch.float64):
             return args[0].clone()
         if name in ("zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"):
             return function(torch.empty(args[0].shape, dtype=torch.float64), *args[1:], **kwargs)
         if name in _FUNCTIONS:
-            return graph.apply(_FUNCTIONS[name], *args)
+            return table.apply(name, *args)
         if name not in _FORMULAS or kwargs.keys() & {"rounding_mode", "out"}:
             refuse(f"it applies `{name}` to its inputs or weights")
-        return _FORMULAS[name](graph, *args, **kwargs)
+        return _FORMULAS[name](table, *args, **kwargs)
 
 
 autoray.register_backend(Symbolic, "torch")
@@ -152,42 +141,42 @@ def _scaled(operand: Any, alpha: float) -> Any:
     return operand if alpha == 1 else operand * alpha
 
 
-def _sum(graph: Graph, tensor: Symbolic, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def _sum(table: Table, tensor: Symbolic, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     for axis in sorted((axis % tensor.ndim for axis in dim) if dim else range(tensor.ndim), reverse=True):
         total = functools.reduce(torch.add, tensor.unbind(axis))
         tensor = total.unsqueeze(axis) if keepdim else total  # type: ignore[assignment]
     return tensor
 
 
-def _mean(graph: Graph, tensor: Symbolic, *args: Any, **kwargs: Any) -> Any:
-    total = _sum(graph, tensor, *args, **kwargs)
+def _mean(table: Table, tensor: Symbolic, *args: Any, **kwargs: Any) -> Any:
+    total = _sum(table, tensor, *args, **kwargs)
     return total / (tensor.numel() / total.numel())
 
 
-def _norm(graph: Graph, tensor: Symbolic, order: float = 2, *args: Any, **kwargs: Any) -> Any:
+def _norm(table: Table, tensor: Symbolic, order: float = 2, *args: Any, **kwargs: Any) -> Any:
     if not 0 < order < math.inf:
         refuse(f"it takes the norm of order {order} of its inputs or weights")
-    return _sum(graph, tensor.abs() ** order, *args, **kwargs) ** (1 / order)  # type: ignore[arg-type]
+    return _sum(table, tensor.abs() ** order, *args, **kwargs) ** (1 / order)  # type: ignore[arg-type]
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    "add": lambda graph, a, b, alpha=1: graph.apply("+", a, _scaled(b, alpha)),
-    "sub": lambda graph, a, b, alpha=1: graph.apply("-", a, _scaled(b, alpha)),
-    "rsub": lambda graph, a, b, alpha=1: graph.apply("-", b, _scaled(a, alpha)),
-    "mul": lambda graph, a, b: graph.apply("*", a, b),
-    "div": lambda graph, a, b: graph.apply("/", a, b),
-    "pow": lambda graph, a, b: graph.apply("pow", a, b),
-    "atan2": lambda graph, a, b: graph.apply("atan2", a, b),
-    "neg": lambda graph, a: graph.apply("*", -1.0, a),
-    "reciprocal": lambda graph, a: graph.apply("/", 1.0, a),
-    "sigmoid": lambda graph, a: (torch.tanh(a / 2) + 1) / 2,
+    "add": lambda table, a, b, alpha=1: table.apply("+", a, _scaled(b, alpha)),
+    "sub": lambda table, a, b, alpha=1: table.apply("-", a, _scaled(b, alpha)),
+    "rsub": lambda table, a, b, alpha=1: table.apply("-", b, _scaled(a, alpha)),
+    "mul": lambda table, a, b: table.apply("*", a, b),
+    "div": lambda table, a, b: table.apply("/", a, b),
+    "pow": lambda table, a, b: table.apply("pow", a, b),
+    "atan2": lambda table, a, b: table.apply("atan2", a, b),
+    "neg": lambda table, a: table.apply("-", a),
+    "reciprocal": lambda table, a: table.apply("/", 1.0, a),
+    "sigmoid": lambda table, a: (torch.tanh(a / 2) + 1) / 2,
     "sum": _sum,
     "mean": _mean,
     "linalg_vector_norm": _norm,
-    "dot": lambda graph, a, b: (a * b).sum(),
-    "mv": lambda graph, a, b: (a * b).sum(-1),
-    "mm": lambda graph, a, b: (a[:, :, None] * b).sum(1),
-    "addmm": lambda graph, c, a, b, beta=1, alpha=1: (
+    "dot": lambda table, a, b: (a * b).sum(),
+    "mv": lambda table, a, b: (a * b).sum(-1),
+    "mm": lambda table, a, b: (a[:, :, None] * b).sum(1),
+    "addmm": lambda table, c, a, b, beta=1, alpha=1: (
         _scaled(c, beta) + _scaled((a[:, :, None] * b).sum(1), alpha)
     ),
 }

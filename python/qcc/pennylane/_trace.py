@@ -1,9 +1,9 @@
-"""Traces a QNode into a blueprint whose values are the QNode's own arguments."""
+"""Traces a QNode into a circuit whose values are the QNode's own arguments."""
 
 import inspect
 import random
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,16 @@ from pennylane.measurements import ExpectationMP, ProbabilityMP
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from .._blueprint import Angle, Blueprint, Nodes, complex_parts
+from .. import _native
+from .._circuit import Circuit
 from .._errors import CircuitError, InputError
+from .._expression import Expression, flattened
 from ._data import to_numpy
-from ._exact import outputs_of
-from ._linear import is_direct
-from ._operations import Translator
+from ._exact import translate
+from ._measurements import is_direct
+from ._operations import parameters
 from ._preprocess import prepare_operations, wire_order
-from ._symbolic import Graph, refuse
+from ._symbolic import Table, refuse
 
 # PennyLane records operations in one global queue.
 _TRACING = threading.Lock()
@@ -62,7 +64,7 @@ class Tracer:
         """Unpickles as None: QNodes cannot be pickled."""
         return type(None), ()
 
-    def trace(self, width: int) -> tuple[Blueprint, int]:
+    def trace(self, width: int) -> tuple[_native.Circuit, int]:
         """The circuit for one sample of `width` features, and the `_parts` of its result.
 
         The function may be written for one sample, for a batch or for both. Each way that works is traced,
@@ -71,10 +73,11 @@ class Tracer:
         """
         batches = [rows for rows in (2, 3, 5) if rows != width][:2]
         traces, failures = [], []
+        samples = [(None, 0), (None, 0), *((rows, row) for rows in batches for row in (0, rows - 1))]
         with _TRACING, torch.inference_mode(False), torch.enable_grad():
-            for rows in (None, None, *batches):
+            for rows, row in samples:
                 try:
-                    traces += self._attempt(width, rows)
+                    traces.append(self._attempt(width, rows, row))
                 except CircuitError:
                     raise
                 except Exception as error:
@@ -89,12 +92,14 @@ class Tracer:
             refuse("it builds a different circuit from call to call, or for batches of different sizes")
         return traces[0]
 
-    def _attempt(self, width: int, rows: int | None) -> list[tuple[Blueprint, int]]:
-        graph = Graph()
-        shapes = {self.input: (width,), **self.shapes}
-        arguments = {name: graph.value(place, shape) for place, (name, shape) in enumerate(shapes.items())}
-        if rows:
-            arguments[self.input] = graph.value(0, (rows, width))
+    def _attempt(self, width: int, rows: int | None, row: int) -> tuple[_native.Circuit, int]:
+        """The circuit of one row of a batch, or of a lone sample if `rows` is None."""
+        circuit, table = Circuit(0), Table()
+        features = flattened(circuit.input(self.input, width))
+        batch = [each if place == row else None for place in range(rows or 1) for each in features]
+        arguments = {self.input: table.add(batch, (rows, width) if rows else (width,))}
+        for name, shape in self.shapes.items():
+            arguments[name] = table.add(flattened(circuit.input(name, shape)), shape)
         generators = _global_generators()
         with qml.queuing.AnnotatedQueue() as queue:
             returned = self._qnode.func(**arguments)
@@ -106,16 +111,10 @@ class Tracer:
                 f"a gate gets an array of {tape.batch_size} angles for one sample; one angle has the shape ()"
             )
         wires = wire_order(tape, self._qnode.device.wires)
-        traces = []
-        for row in (0, rows - 1) if rows else (0,):
-            symbols = _Symbols(graph, row, width)
-            translator = Translator(wires, symbols, tape.operations)
-            outputs, _ = outputs_of(tape.measurements, translator)
-            blueprint = Blueprint(
-                len(wires), tuple(shapes.items()), symbols.nodes.frozen(), tuple(translator.steps), outputs
-            )
-            traces.append((blueprint, _parts(returned)))
-        return traces
+        circuit.add_qubits(len(wires))
+        operands = [_operand(table, row, data, rank) for _, data, rank in parameters(tape.operations)]
+        translate(circuit, tape, wires, operands)
+        return circuit._snapshot(), _parts(returned)
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
         tapes, combine = self._qnode.compile_pipeline([tape])
@@ -133,7 +132,8 @@ class Tracer:
         if any(type(op) is BasisStateProjector for op in tape.operations):
             refuse("it postselects")
         for measurement in tape.measurements:
-            if type(measurement) not in (ExpectationMP, ProbabilityMP) or not is_direct(measurement):
+            kind = ProbabilityMP if measurement.obs is None else ExpectationMP
+            if type(measurement) is not kind or not is_direct(measurement):
                 refuse(f"{measurement} is neither `probs` of wires nor `expval` of a constant observable")
         return tape
 
@@ -156,46 +156,14 @@ def _global_generators() -> tuple[Any, ...]:
     return random.getstate(), np.asarray(words).tobytes(), position, torch.get_rng_state().numpy().tobytes()
 
 
-class _Symbols:
-    """The angles of one sample."""
-
-    def __init__(self, graph: Graph, row: int, width: int) -> None:
-        self.nodes = Nodes()
-        self._graph = graph
-        self._row = row
-        self._width = width
-        self._angles: dict[int, Angle] = {}
-
-    def angles(self, index: int, data: Any, rank: int) -> Sequence[Angle]:
-        numbers = self._graph.numbers(data)
-        if numbers.ndim > rank:
-            numbers = numbers[self._row]
-        return [self._angle(number) for number in numbers.flatten().tolist()]
-
-    def amplitudes(self, index: int, data: Any) -> tuple[Any, Any]:
-        if isinstance(data, torch.Tensor) and not data.is_complex():
-            return tuple(self.angles(index, data, 1)), ()
-        return complex_parts(to_numpy(data))
-
-    def _angle(self, number: int) -> Angle:
-        # A stack rather than recursion: a sum over many features is a deep expression.
-        pending = [number]
-        while pending:
-            kind, *operands = self._graph.expressions[pending[-1]]
-            if kind == "constant":
-                self._angles[pending.pop()] = operands[0]
-            elif kind == "element":
-                self._angles[pending.pop()] = self._element(*operands)
-            elif missing := [operand for operand in operands if operand not in self._angles]:
-                pending += missing
-            else:
-                add: Any = self.nodes.unary if len(operands) == 1 else self.nodes.binary
-                self._angles[pending.pop()] = add(kind, *(self._angles[operand] for operand in operands))
-        return self._angles[number]
-
-    def _element(self, value: int, index: int) -> Angle:
-        if value == 0:
-            row, index = divmod(index, self._width)
-            if row != self._row:
-                refuse("the circuit of one sample depends on the other samples of its batch")
-        return (value, index)
+def _operand(table: Table, row: int, data: Any, rank: int | None) -> Any:
+    """One sample's angles, or the two parts of its amplitudes."""
+    if rank is None:
+        if not isinstance(data, torch.Tensor) or data.is_complex():
+            return to_numpy(data).ravel(), None
+        return Expression(np.array(_operand(table, row, data, 1), dtype=object)), None
+    numbers = table.numbers(data)
+    angles = table.lookup(numbers[row] if numbers.ndim > rank else numbers)
+    if None in angles:
+        refuse("the circuit of one sample depends on the other samples of its batch")
+    return angles

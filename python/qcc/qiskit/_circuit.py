@@ -1,7 +1,8 @@
-"""A Qiskit circuit as a blueprint: its registers, measurements and control flow."""
+"""A Qiskit circuit as qcc's: its registers, measurements and control flow."""
 
+import contextlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -18,178 +19,191 @@ from qiskit.circuit import (
 )
 from qiskit.circuit.library import Initialize, StatePreparation
 
-from .. import _blueprint
-from .._blueprint import Angle, Blueprint, Classical, Step, any_of, bits, combine, constant
+from .._bits import Bits, Integer, any_of
+from .._circuit import Circuit
 from .._errors import CircuitError
+from .._expression import Element, flattened
 from ._angles import Angles
-from ._classical import Storage, location, to_classical, width
-from ._gates import GATES, IDLE, gate_steps, phase_steps
+from ._classical import Storage, location, to_integer, width
+from ._gates import GATES, IDLE, add_gate, add_phase
 
 ALL_PARAMETERS = "parameters"
-"""The one value of a flat blueprint: the circuit's parameters in their own order."""
+"""The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
 
 _JUMPS = (BreakLoopOp, ContinueLoopOp)
+# The hidden bits of a loop that carry out `continue` and `break`.
+_SKIPPING, _BROKEN = 0, 1
 
 
-def to_blueprint(circuit: QuantumCircuit, flat: bool = False) -> Blueprint:
+def to_circuit(source: QuantumCircuit, flat: bool = False) -> Circuit:
     """A parameter vector becomes an array and a parameter a scalar, unless `flat` asks for one value and one
     register that holds every clbit."""
-    values: dict[str, tuple[int, ...]] = {}
-    places: dict[Any, Angle] = {}
-    for number, parameter in enumerate(circuit.parameters):
-        if flat:
-            name, shape, index = ALL_PARAMETERS, (circuit.num_parameters,), number
-        elif isinstance(parameter, ParameterVectorElement):
-            name, shape, index = parameter.vector.name, (len(parameter.vector),), parameter.index
-        else:
-            name, shape, index = parameter.name, (), 0  # type: ignore[assignment]
-        if values.setdefault(name, shape) != shape:
-            raise CircuitError(f"two parameters or parameter vectors are named `{name}`")
-        places[parameter] = (list(values).index(name), index)
-    if circuit.num_input_vars:
+    if source.num_input_vars:
         raise CircuitError("not supported: classical input variables")
-
-    registers = [(register.name, len(register)) for register in circuit.cregs if len(register)]
-    if flat or [clbit for register in circuit.cregs for clbit in register] != circuit.clbits:
-        registers = [("c", circuit.num_clbits)] if circuit.num_clbits else []
-    walker = _Walker(Angles(places), circuit.num_clbits)
-    storage = {clbit: [number] for number, clbit in enumerate(circuit.clbits)}
-    steps = walker.block(circuit, range(circuit.num_qubits), storage, None)
-    qubits = max(circuit.num_qubits, 1)
+    circuit = Circuit(max(source.num_qubits, 1))
+    registers = [(register.name, len(register)) for register in source.cregs if len(register)]
+    if flat or [clbit for register in source.cregs for clbit in register] != source.clbits:
+        registers = [("c", source.num_clbits)] if source.num_clbits else []
+    bits = [bit for name, size in registers for bit in circuit.register(name, size)]
+    walker = _Walker(circuit, Angles(_declare(circuit, source.parameters, flat)))
+    walker.block(source, range(source.num_qubits), dict(zip(source.clbits, bits, strict=True)), None)
     if flat and registers and not walker.measures:
         # A circuit that measures nothing would have its qubits sampled instead of its register.
-        steps.append(("measure", qubits, walker.hidden(1)[0]))
-        qubits += 1
-    nodes, hidden = walker.angles.nodes.frozen(), walker.bits - circuit.num_clbits
-    return Blueprint(qubits, tuple(values.items()), nodes, tuple(steps), (), tuple(registers), hidden)
+        circuit.measure(circuit.add_qubits(1), circuit.variable())
+    return circuit
 
 
-class _Loop(NamedTuple):
-    """Hidden bits that carry out `break` and `continue`."""
-
-    skipping: int
-    broken: int
+def _declare(circuit: Circuit, parameters: Sequence[Any], flat: bool) -> dict[Any, Element]:
+    if flat and parameters:
+        return dict(zip(parameters, flattened(circuit.input(ALL_PARAMETERS, len(parameters))), strict=True))
+    values: dict[str, tuple[tuple[int, ...], list[Element]]] = {}
+    places = {}
+    for parameter in parameters:
+        shape: tuple[int, ...]
+        if isinstance(parameter, ParameterVectorElement):
+            name, shape, index = parameter.vector.name, (len(parameter.vector),), parameter.index
+        else:
+            name, shape, index = parameter.name, (), 0
+        if name not in values:
+            values[name] = shape, flattened(circuit.input(name, shape))
+        if values[name][0] != shape:
+            raise CircuitError(f"two parameters or parameter vectors are named `{name}`")
+        places[parameter] = values[name][1][index]
+    return places
 
 
 class _Walker:
-    def __init__(self, angles: Angles, clbits: int) -> None:
-        self.angles = angles
-        self.bits = clbits
+    def __init__(self, circuit: Circuit, angles: Angles) -> None:
         self.measures = False
+        self._circuit = circuit
+        self._angles = angles
         self._touched: set[int] = set()
         self._depth = 0
 
-    def hidden(self, count: int) -> list[int]:
-        self.bits += count
-        return list(range(self.bits - count, self.bits))
-
     def block(
-        self, circuit: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: _Loop | None
-    ) -> list[Step]:
-        place = dict(zip(circuit.qubits, qubits, strict=True))
-        storage = {**storage, **{var: self.hidden(width(var.type)) for var in circuit.iter_declared_vars()}}
-        # What follows a possible jump starts a new part, which runs only if none was taken.
-        parts = [phase_steps(circuit, self.angles)]
-        for item in circuit.data:
-            targets = [place[qubit] for qubit in item.qubits]
-            if item.name in GATES and item.is_standard_gate():
-                parts[-1].append(_blueprint.gate(GATES[item.name], map(self.angles, item.params), targets))
-                self._touched.update(targets)
-            elif not isinstance(op := item.operation, IDLE):
-                parts[-1] += self._operation(op, targets, item.clbits, storage, loop)
-                if _may_jump(op):
-                    parts.append([])
-                if not isinstance(op, Reset):
+        self, source: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: Bits | None
+    ) -> None:
+        circuit, angles = self._circuit, self._angles
+        place = dict(zip(source.qubits, qubits, strict=True)).__getitem__
+        if source.num_declared_vars:
+            declared = {var: circuit.variable(width(var.type)) for var in source.iter_declared_vars()}
+            storage = {**storage, **declared}
+        add_phase(circuit, source, angles)
+        with contextlib.ExitStack() as guard:
+            for item in source.data:
+                targets = list(map(place, item.qubits))
+                if (name := GATES.get(item.name)) and item.is_standard_gate():
+                    params = item.params
+                    circuit.gate(name, params and list(map(angles, params)), targets)
                     self._touched.update(targets)
-        return [*parts[0], *(_unless(loop.skipping, part) for part in parts[1:] if loop)]
+                elif not isinstance(op := item.operation, IDLE):
+                    self._operation(op, targets, item.clbits, storage, loop)
+                    if loop is not None and _may_jump(op):
+                        # What follows a possible jump runs only if none was taken.
+                        guard.close()
+                        guard.enter_context(circuit.if_(loop[_SKIPPING] ^ 1))
+                    if not isinstance(op, Reset):
+                        self._touched.update(targets)
 
     def _operation(
-        self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: _Loop | None
-    ) -> list[Step]:
-        is_fresh = self._touched.isdisjoint(qubits) and not self._depth
+        self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: Bits | None
+    ) -> None:
+        circuit = self._circuit
+        is_fresh = not self._depth and self._touched.isdisjoint(qubits)
         if isinstance(op, Measure):
             self.measures = True
-            return [("measure", qubits[0], storage[clbits[0]][0])]
-        if isinstance(op, Reset):
-            return [] if is_fresh else [("reset", qubits[0])]
-        if isinstance(op, Store):
-            return [("assign", tuple(location(op.lvalue, storage)), to_classical(op.rvalue, storage))]
-        if isinstance(op, _JUMPS):
+            circuit.measure(qubits, storage[clbits[0]])
+        elif isinstance(op, Reset):
+            circuit.reset([] if is_fresh else qubits)
+        elif isinstance(op, Store):
+            circuit.assign(location(op.lvalue, storage), to_integer(op.rvalue, storage))
+        elif isinstance(op, _JUMPS):
             if loop is None:
                 raise CircuitError(f"`{op.name}` stands outside any loop")
-            return [("assign", tuple(loop), constant(0b11 if op.name == "break_loop" else 0b01))]
-        if isinstance(op, ControlFlowOp):
+            circuit.assign(loop, 0b11 if op.name == "break_loop" else 0b01)
+        elif isinstance(op, ControlFlowOp):
             self._depth += 1
-            steps = self._control_flow(op, qubits, clbits, storage, loop)
+            self._control_flow(op, qubits, clbits, storage, loop)
             self._depth -= 1
-            return steps
-        if is_fresh and (amplitudes := _amplitudes(op)) is not None:
-            return [("prepare", *_blueprint.complex_parts(amplitudes), tuple(qubits))]
-        if not isinstance(op, Gate) and getattr(op, "definition", None) is not None:
-            return self._inner(op.definition, qubits, clbits, storage, None)
-        return gate_steps(op, qubits, self.angles)
+        elif is_fresh and (amplitudes := _amplitudes(op)) is not None:
+            circuit.prepare(amplitudes, qubits)
+        elif not isinstance(op, Gate) and getattr(op, "definition", None) is not None:
+            self._inner(op.definition, qubits, clbits, storage, None)
+        else:
+            add_gate(circuit, op, qubits, self._angles)
 
     def _inner(
         self,
-        circuit: QuantumCircuit,
+        source: QuantumCircuit,
         qubits: list[int],
         clbits: Sequence[Any],
         storage: Storage,
-        loop: _Loop | None,
-    ) -> list[Step]:
-        renamed = {inner: storage[outer] for inner, outer in zip(circuit.clbits, clbits, strict=True)}
-        return self.block(circuit, qubits, {**storage, **renamed}, loop)
+        loop: Bits | None,
+    ) -> None:
+        renamed = {inner: storage[outer] for inner, outer in zip(source.clbits, clbits, strict=True)}
+        self.block(source, qubits, {**storage, **renamed}, loop)
 
     def _control_flow(
-        self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: _Loop | None
-    ) -> list[Step]:
-        def body(circuit: QuantumCircuit | None, loop: _Loop | None = loop) -> tuple[Step, ...]:
-            return () if circuit is None else tuple(self._inner(circuit, qubits, clbits, storage, loop))
+        self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: Bits | None
+    ) -> None:
+        circuit = self._circuit
+
+        def body(source: QuantumCircuit | None) -> None:
+            if source is not None:
+                self._inner(source, qubits, clbits, storage, loop)
 
         if op.name == "box":
-            return list(body(op.blocks[0]))
-        if op.name == "if_else":
-            return [("if", to_classical(op.condition, storage), *map(body, op.params))]
-        if op.name == "switch_case":
-            return self._switch(
-                op.target, [(values, body(block)) for values, block in op.cases_specifier()], storage
-            )
+            body(op.blocks[0])
+        elif op.name == "if_else":
+            with circuit.if_(to_integer(op.condition, storage)):
+                body(op.params[0])
+                circuit.otherwise()
+                body(op.params[1])
+        elif op.name == "switch_case":
+            for condition, block in self._cases(op, storage):
+                with circuit.if_(condition):
+                    body(block)
+        else:
+            self._loop(op, qubits, clbits, storage)
 
-        own = _Loop(*self.hidden(2)) if any(_may_jump(item.operation) for item in op.blocks[0].data) else None
-        start = [("assign", tuple(own), constant(0))] if own else []
-        if op.name == "while_loop":
-            condition = to_classical(op.condition, storage)
-            if own:
-                condition = combine("&&", combine("==", bits([own.broken]), constant(0)), condition)
-            return [*start, ("while", condition, (*start, *body(op.blocks[0], own)))]
-        indices, parameter, block = op.params
-        steps: list[Step] = list(start)
-        for index in indices:
-            self.angles.places[parameter] = float(index)
-            steps += [_unless(own.broken, [*start, *body(block, own)])] if own else body(block, None)
-        return steps
-
-    def _switch(
-        self, subject: Any, cases: Sequence[tuple[Any, tuple[Step, ...]]], storage: Storage
-    ) -> list[Step]:
-        """One `if` for each case, on a copy of the target: a case may change the original."""
-        target = self.hidden(
-            width(subject.type) if hasattr(subject, "type") else len(location(subject, storage))
-        )
-        steps: list[Step] = [("assign", tuple(target), to_classical(subject, storage))]
-        earlier: list[Classical] = []
-        for values, body in cases:
+    def _cases(self, switch: Any, storage: Storage) -> list[tuple[Integer, QuantumCircuit]]:
+        """A condition for each case, on a copy of the target: a case may change the original."""
+        subject = switch.target
+        size = width(subject.type) if hasattr(subject, "type") else len(location(subject, storage))
+        target = self._circuit.variable(size)
+        self._circuit.assign(target, to_integer(subject, storage))
+        cases = []
+        earlier: list[Integer] = []
+        for values, block in switch.cases_specifier():
             if CASE_DEFAULT in values:
-                steps.append(("if", any_of(earlier), (), body))
+                cases.append((any_of(earlier) ^ 1, block))
             else:
-                matches = [combine("==", bits(target), constant(value)) for value in values]
-                steps.append(("if", any_of(matches), body, ()))
+                matches = [target.apply("==", value) for value in values]
+                cases.append((any_of(matches), block))
                 earlier += matches
-        return steps
+        return cases
 
+    def _loop(self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage) -> None:
+        circuit, block = self._circuit, op.blocks[0]
+        flags = circuit.variable(2) if any(_may_jump(item.operation) for item in block.data) else None
 
-def _unless(bit: int, steps: Sequence[Step]) -> Step:
-    return ("if", bits([bit]), (), tuple(steps))
+        def clear_flags() -> None:
+            if flags is not None:
+                circuit.assign(flags, 0)
+
+        clear_flags()
+        if op.name == "while_loop":
+            condition = to_integer(op.condition, storage)
+            with circuit.while_(condition if flags is None else (flags[_BROKEN] ^ 1).apply("&&", condition)):
+                clear_flags()
+                self._inner(block, qubits, clbits, storage, flags)
+            return
+        indices, parameter, _ = op.params
+        for index in indices:
+            self._angles.places[parameter] = float(index)
+            with contextlib.nullcontext() if flags is None else circuit.if_(flags[_BROKEN] ^ 1):
+                clear_flags()
+                self._inner(block, qubits, clbits, storage, flags)
 
 
 def _may_jump(op: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Qiskit's classical expressions and conditions as those of a blueprint."""
+"""Qiskit's classical expressions and conditions as those of a circuit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from qiskit.circuit import ClassicalRegister, Clbit
 from qiskit.circuit.classical import expr, types
 
-from .._blueprint import Classical, bits, combine, constant
+from .._bits import Bits, Integer, integer
 from .._errors import CircuitError
 
 _OPERATORS = {
@@ -31,7 +31,7 @@ _OPERATORS = {
 _OVERFLOWING = ("<<", "+", "-", "*")
 _ASSOCIATIVE = ("&", "|", "^", "&&", "||", "+", "*")
 
-Storage = Mapping[Any, list[int]]
+Storage = Mapping[Any, Bits]
 """The bits of each clbit and variable in scope."""
 
 
@@ -41,47 +41,41 @@ def width(kind: Any) -> int:
     return int(getattr(kind, "width", 1))
 
 
-def location(target: Any, storage: Storage) -> list[int]:
+def location(target: Any, storage: Storage) -> Bits:
     """The bits that a clbit, a register, a variable or one bit of them names."""
     if isinstance(target, expr.Index):
         if not isinstance(target.index, expr.Value):
             raise CircuitError("not supported: storing at an index that is known only at run time")
-        return [location(target.target, storage)[target.index.value]]
+        return location(target.target, storage)[int(target.index.value)]
     if isinstance(target, expr.Var) and not target.standalone:
         target = target.var
     if isinstance(target, ClassicalRegister):
-        return [storage[clbit][0] for clbit in target]
+        return Bits([storage[clbit].numbers[0] for clbit in target])
     return storage[target]
 
 
-def to_classical(node: Any, storage: Storage) -> Classical:
+def to_integer(node: Any, storage: Storage) -> Integer:
     """Also takes a clbit, a register, or one of them paired with the value that it must have."""
     if isinstance(node, tuple):
-        return combine("==", to_classical(node[0], storage), constant(node[1]))
+        return to_integer(node[0], storage).apply("==", node[1])
     if isinstance(node, Clbit | ClassicalRegister | expr.Var):
-        return bits(location(node, storage))
-    mask = constant(2 ** width(node.type) - 1)
+        return location(node, storage)
+    mask = (1 << width(node.type)) - 1
     if isinstance(node, expr.Value):
-        return constant(node.value)
+        return integer(node.value)
     if isinstance(node, expr.Index):
-        return combine(
-            "&", combine(">>", to_classical(node.target, storage), to_classical(node.index, storage)), mask
-        )
+        return to_integer(node.target, storage) >> to_integer(node.index, storage) & mask
     if isinstance(node, expr.Binary):
         operator = _OPERATORS[node.op.name]
         operands = _chain(node) if operator in _ASSOCIATIVE else [node.left, node.right]
-        return _balanced(operator, [to_classical(each, storage) for each in operands], mask)
-    operand = to_classical(node.operand, storage)
+        return _balanced(operator, [to_integer(each, storage) for each in operands], mask)
+    operand = to_integer(node.operand, storage)
     if isinstance(node, expr.Cast):
-        return (
-            combine("!=", operand, constant(0))
-            if node.type.kind is types.Bool
-            else combine("&", operand, mask)
-        )
+        return operand.apply("!=", 0) if node.type.kind is types.Bool else operand & mask
     if node.op.name == "NEGATE":
-        return combine("&", combine("-", constant(0), operand), mask)
+        return -operand & mask
     # Qiskit has cast the operand of a logical NOT to one bit.
-    return combine("^", operand, mask)
+    return operand ^ mask
 
 
 def _chain(root: Any) -> list[Any]:
@@ -96,11 +90,11 @@ def _chain(root: Any) -> list[Any]:
     return operands
 
 
-def _balanced(operator: str, operands: list[Classical], mask: Classical) -> Classical:
-    """A shallow tree: a blueprint cannot nest as deeply as the parity of a large register would."""
+def _balanced(operator: str, operands: list[Integer], mask: int) -> Integer:
+    """A shallow tree: an integer cannot nest as deeply as the parity of a large register would."""
     if len(operands) == 1:
         return operands[0]
     middle = len(operands) // 2
-    halves = (_balanced(operator, half, mask) for half in (operands[:middle], operands[middle:]))
-    value = combine(operator, *halves)
-    return combine("&", value, mask) if operator in _OVERFLOWING else value
+    left, right = (_balanced(operator, half, mask) for half in (operands[:middle], operands[middle:]))
+    value = left.apply(operator, right)
+    return value & mask if operator in _OVERFLOWING else value

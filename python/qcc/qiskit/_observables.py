@@ -1,35 +1,23 @@
-"""Qiskit's observables as the terms of a blueprint."""
+"""Qiskit's observables as qcc's."""
 
-import itertools
-import math
+from collections.abc import Sequence
 from typing import Any
 
 from qiskit.quantum_info import SparseObservable
 
-from .._blueprint import Terms
 from .._errors import InputError
-
-# The projectors on the eigenstates of X and Y, as (1 + sign * Pauli) / 2.
-_PROJECTORS = {"+": ("X", 1.0), "-": ("X", -1.0), "r": ("Y", 1.0), "l": ("Y", -1.0)}
+from .._native import Observable
 
 
-def to_terms(observable: Any, projectors: str = "01") -> Terms:
-    """Keeps the given projectors, and spells the others with Paulis."""
-    spelled = {**_PROJECTORS, "0": ("Z", 1.0), "1": ("Z", -1.0)}
-
-    def choices(qubit: int, letter: str) -> list[tuple[float, tuple[tuple[int, str], ...]]]:
-        if letter in "XYZ" or letter in projectors:
-            return [(1.0, ((qubit, letter),))]
-        pauli, sign = spelled[letter]
-        return [(0.5, ()), (0.5 * sign, ((qubit, pauli),))]
-
+def to_observable(observable: Any, qubits: Sequence[int] | None = None) -> Observable:
+    """On `qubits`, if they are given, in place of 0, 1, ..."""
+    if qubits is not None and len(qubits) != observable.num_qubits:
+        raise InputError(f"an observable of {observable.num_qubits} qubits cannot act on {list(qubits)}")
     terms = []
-    for letters, qubits, weight in SparseObservable(observable).simplify(0.0).to_sparse_list():
+    for letters, places, weight in SparseObservable(observable).simplify(0.0).to_sparse_list():
         if abs(weight.imag) > 1e-8 * max(1.0, abs(weight.real)):
             raise InputError(
-                f"the observable is not Hermitian: {letters} on {qubits} has the weight {weight}"
+                f"the observable is not Hermitian: {letters} on {places} has the weight {weight}"
             )
-        for parts in itertools.product(*map(choices, qubits, letters)):
-            word = tuple(factor for _, factors in parts for factor in factors)
-            terms.append((weight.real * math.prod(share for share, _ in parts), word))
-    return tuple(terms)
+        terms.append((weight.real, letters, places if qubits is None else [qubits[each] for each in places]))
+    return Observable(terms)

@@ -24,10 +24,10 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit.providers import JobStatus
 
 from .._cache import ProgramCache
-from .._recipe import Options, Precision, checked
+from .._options import Options, Precision, checked
 from .._reports import Device
-from ._circuit import ALL_PARAMETERS, to_blueprint
-from ._observables import to_terms
+from ._circuit import ALL_PARAMETERS, to_circuit
+from ._observables import to_observable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -108,13 +108,18 @@ class Estimator(_Primitive, BaseEstimatorV2):
 
     def _run(self, pub: EstimatorPub) -> PubResult:
         observables = pub.observables.sparse_observables_array()
-        outputs = tuple(("expect", to_terms(observable)) for observable in observables.flat)
+        outputs = [to_observable(observable) for observable in observables.flat]
         evs = np.zeros(pub.shape)
         if evs.size:
-            program = self._programs.get(to_blueprint(pub.circuit, flat=True)._replace(outputs=outputs))
+            circuit = to_circuit(pub.circuit, flat=True)
+            for observable in outputs:
+                circuit.expect(observable)
+            program = self._programs.get(circuit)
             # Each set of parameters is simulated once, for every observable.
             table = program.expect(_values(pub)).reshape(-1, len(outputs))
-            rows = np.arange(len(table)).reshape(pub.parameter_values.shape if pub.circuit.parameters else ())
+            rows = np.arange(len(table)).reshape(
+                pub.parameter_values.shape if pub.circuit.num_parameters else ()
+            )
             evs[...] = table[rows, np.arange(len(outputs)).reshape(observables.shape)]
         if pub.precision:
             evs[...] = np.random.default_rng(self._seed).normal(evs, pub.precision)
@@ -159,8 +164,8 @@ class Sampler(_Primitive, BaseSamplerV2):
         shape = (*pub.shape, pub.shots, circuit.num_clbits)
         bits = np.zeros(shape, np.uint8)
         if bits.size and circuit.cregs:
-            program = self._programs.get(to_blueprint(circuit, flat=True))
-            shots = pub.shots * (1 if circuit.parameters else pub.size)
+            program = self._programs.get(to_circuit(circuit, flat=True))
+            shots = pub.shots * (1 if circuit.num_parameters else pub.size)
             bits = program.sample_bits(_values(pub), shots, seed).reshape(shape)
         registers = {}
         for register in circuit.cregs:
@@ -172,5 +177,7 @@ class Sampler(_Primitive, BaseSamplerV2):
 
 
 def _values(pub: EstimatorPub | SamplerPub) -> dict[str, NDArray[np.float64]]:
-    parameters = pub.circuit.parameters
-    return {ALL_PARAMETERS: pub.parameter_values.as_array(parameters)} if parameters else {}
+    circuit = pub.circuit
+    return (
+        {ALL_PARAMETERS: pub.parameter_values.as_array(circuit.parameters)} if circuit.num_parameters else {}
+    )

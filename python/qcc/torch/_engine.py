@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .. import _recipe
+from .. import _native, _stored
 from .._errors import InputError
+from .._options import Options, Precision, to_json
 from .._overflow import overflowed_vjp
 from .._program import Program
-from .._recipe import Options, Precision, Recipe
+from .._stored import Recipe
 
 _engines: "weakref.WeakValueDictionary[str, Engine]" = weakref.WeakValueDictionary()
 
@@ -24,7 +25,7 @@ class Engine:
 
     def __init__(self, key: str) -> None:
         self._recipe, self._precision, self._options = json.loads(key)
-        self._circuit = _recipe.build(self._recipe)
+        self._circuit = _stored.load(self._recipe)
         self._programs: dict[Precision, Program] = {}
         self.key = key
         self.outputs = self._circuit.outputs
@@ -90,8 +91,9 @@ class Call:
         return [product(name, shape, value) if name in found else None for name, shape, value in described]
 
 
-def key_of(recipe: Recipe, precision: Precision | None, options: Options) -> str:
-    return _recipe.to_json([recipe, precision and str(precision), options])
+def key_of(source: Recipe | _native.Circuit, precision: Precision | None, options: Options) -> str:
+    recipe = _stored.of_circuit(source) if isinstance(source, _native.Circuit) else source
+    return to_json([recipe, precision and str(precision), options])
 
 
 def engine(key: str) -> Engine:

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from .. import _recipe
+from .. import _sources
+from .._arguments import real_array
+from .._circuit import Circuit
 from .._errors import CircuitError, InputError
+from .._options import Options, Precision, checked
 from .._program import Program
-from .._recipe import Options, Precision
 from .._reports import Device, Profile
 from . import _autograd
 from ._engine import Call, Engine, engine, key_of
@@ -26,8 +28,8 @@ if TYPE_CHECKING:
 Initializer = Callable[[Tensor], Any]
 Init = Initializer | Mapping[str, Any] | None
 
-PICKLE_FORMAT = 1
-"""Raise it when the pickled attributes, the recipe or the blueprint change, and keep reading the old ones."""
+PICKLE_FORMAT = 2
+"""Raise it when the pickled attributes or the recipe change, and keep reading the old ones."""
 
 
 class QuantumLayer(nn.Module):
@@ -44,7 +46,7 @@ class QuantumLayer(nn.Module):
 
     def __init__(
         self,
-        source: str | os.PathLike[str] | QuantumCircuit,
+        source: str | os.PathLike[str] | Circuit | QuantumCircuit,
         *,
         params: Iterable[Any] = (),
         expect: Any = None,
@@ -54,8 +56,7 @@ class QuantumLayer(nn.Module):
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        made = _recipe.recipe(source, define, expect)
-        self._engine = engine(key_of(made, precision, _recipe.checked(options)))
+        self._engine = engine(key_of(_sources.read(source, define, expect), precision, checked(options)))
         # A wrong option or a missing device fails here, not in the first step.
         if not self._engine.latest().outputs:
             raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")
@@ -80,7 +81,7 @@ class QuantumLayer(nn.Module):
         """
         from ._qnode_layer import QNodeLayer
 
-        return QNodeLayer(qnode, weight_shapes, init, precision, _recipe.checked(options))
+        return QNodeLayer(qnode, weight_shapes, init, precision, checked(options))
 
     @property
     def program(self) -> Program:
@@ -103,6 +104,10 @@ class QuantumLayer(nn.Module):
         """Times the circuit's part of a training step on these inputs."""
         owner, values, _ = self._bind(inputs, named)
         return owner.program(values).profile(dict(zip(owner.names, values, strict=True)), gradient=True)
+
+    def draw(self, width: int = 100) -> str:
+        """A picture of the circuit in text, folded at `width` characters."""
+        return self.program.draw(width)
 
     def reset_parameters(self) -> None:
         """Draws every parameter anew, uniform in [0, 2 pi)."""
@@ -147,7 +152,7 @@ class QuantumLayer(nn.Module):
             if value.is_complex():
                 raise InputError(f"`{name}` must be real, not {value.dtype}")
         else:
-            value = torch.from_numpy(_recipe.real_array(f"`{name}`", value))
+            value = torch.from_numpy(real_array(f"`{name}`", value))
         return value.to(next(self.parameters(), torch.empty(0)).dtype)  # type: ignore[no-any-return]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -185,7 +190,7 @@ def _initial(name: str, shape: tuple[int, ...], start: Any) -> Tensor:
         filled = (start or _uniform)(blank)
         start = blank if filled is None else filled
     if not (isinstance(start, Tensor) and start.is_floating_point()):
-        array = _recipe.real_array(f"`init` for `{name}`", start)
+        array = real_array(f"`init` for `{name}`", start)
         start = torch.from_numpy(array).to(torch.get_default_dtype())
     if start.shape != shape:
         raise InputError(f"`init` for `{name}` has the shape {tuple(start.shape)}; expected {shape}")

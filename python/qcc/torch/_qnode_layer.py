@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import CircuitError, InputError
+from .._options import Options, Precision
 from .._program import Program
-from .._recipe import Options, Precision, Recipe
 from . import _autograd
 from ._engine import Engine, engine, key_of
 from ._layer import Init, QuantumLayer
@@ -70,8 +70,8 @@ class QNodeLayer(QuantumLayer):
     def _trace(self, width: int) -> None:
         if self._tracer is None:
             raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
-        blueprint, parts = self._tracer.trace(width)
-        self._engine = engine(key_of(Recipe(blueprint=blueprint), *self._settings))
+        circuit, parts = self._tracer.trace(width)
+        self._engine = engine(key_of(circuit, *self._settings))
         self._engine.latest()
         self._traces[width] = (self._engine, parts)
 

@@ -1,0 +1,79 @@
+"""Checks of what users pass."""
+
+import array as arrays
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InputError
+
+_WHOLE = (int, np.integer)
+
+
+def real_array(what: str, value: Any) -> NDArray[np.float64]:
+    """A private copy, which native code can read while other threads run."""
+    if type(value) is not np.ndarray and hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.double() if value.is_floating_point() else value
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "fiubO" or value is None:
+            raise TypeError(f"got {array.dtype if array.ndim else repr(value)}")
+        return array.astype(np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{what} must be a real number or a rectangular array of them: {error}") from None
+
+
+def constant_array(what: str, value: Any) -> NDArray[Any]:
+    """Real or complex numbers that become part of a circuit."""
+    if type(value) is np.ndarray and value.dtype.kind == "c":
+        return value.astype(np.complex128, order="C")
+    if hasattr(value, "detach"):
+        if value.requires_grad:
+            raise InputError(f"{what} would lose its gradient: declare it with `param`, or detach it")
+        value = value.cpu().resolve_conj()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        return real_array(what, value)
+    return array.astype(np.complex128, order="C") if array.dtype.kind == "c" else real_array(what, value)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, _WHOLE) or not least <= value < 2**64:
+        raise InputError(f"`{name}` must be a whole number from {least} to 2^64 - 1, not {value!r}")
+    return int(value)
+
+
+def whole_numbers(name: str, values: Any) -> list[int]:
+    """One number from 0 up, or any iterable of them."""
+    if type(values) is int:
+        return [whole_number(name, values, 0)]
+    if type(values) in (list, tuple, range):
+        try:
+            return arrays.array("Q", values).tolist()
+        except (TypeError, OverflowError):
+            pass  # The slower way below names the wrong one.
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return [whole_number(name, each, 0) for each in listed]
+
+
+def text(what: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be a string, not {type(value).__name__}")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"{what} is not valid Unicode: {error}") from None
+    return value
+
+
+def is_qiskit(value: object, name: str) -> bool:
+    """Whether `value` is an instance of `qiskit.NAME`, without importing Qiskit."""
+    module, _, kind = f"qiskit.{name}".rpartition(".")
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))

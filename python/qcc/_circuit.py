@@ -1,0 +1,248 @@
+"""`Circuit`, the one way to build a circuit by calls. The framework adapters use it too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native, _stored
+from ._arguments import constant_array, text, whole_number, whole_numbers
+from ._bits import Bits, Integer, integer
+from ._errors import CircuitError, Error, InputError
+from ._expression import Angles, Element, Expression, elements_of, flattened, is_symbolic, scalar
+from ._gates import GateMethods, Qubits
+from ._observable import check_square, to_observable
+
+Block = AbstractContextManager[None]
+
+
+class Circuit(GateMethods):
+    """A circuit under construction, for `qcc.compile` and `QuantumLayer`, which take a copy of it.
+
+    >>> circuit = Circuit(2)
+    >>> x = circuit.input("x", 2)
+    >>> circuit.rx(2 * x[0], 0)
+    >>> circuit.cx(0, 1)
+    >>> circuit.expect("Z0 Z1")
+
+    There is a method for each built-in gate, which takes its angles and then its qubits. The other methods do
+    what the language's statements do. In a list of qubits or bits the first is the least significant.
+    """
+
+    __module__ = "qcc"
+
+    def __init__(self, qubits: int) -> None:
+        self._builder = _native.Builder(whole_number("qubits", qubits, 0))
+        self._open_blocks = 0
+
+    @property
+    def qubits(self) -> int:
+        return self._builder.add_qubits(0)
+
+    def add_qubits(self, count: int) -> range:
+        """Adds qubits after the others, and returns their numbers."""
+        return range(self._builder.add_qubits(whole_number("count", count, 0)), self.qubits)
+
+    def input(self, name: str, shape: int | Iterable[int] = ()) -> Expression:
+        """Declares a value that each call passes. Without a shape it is a scalar."""
+        axes = whole_numbers("an axis", shape)
+        return Expression(self._builder.input(text("a name", name), axes), tuple(axes))
+
+    def param(self, name: str, shape: int | Iterable[int] = ()) -> Expression:
+        """Declares a trainable value, which a layer owns. Without a shape it is a scalar."""
+        axes = whole_numbers("an axis", shape)
+        return Expression(self._builder.param(text("a name", name), axes), tuple(axes))
+
+    def value(self, name: str) -> Expression:
+        """The input or param of this name. A copy of a circuit needs its own expressions."""
+        shape, elements = self._builder.value(text("a name", name))
+        return Expression(elements, tuple(shape))
+
+    def gate(self, name: str, angles: Angles | Sequence[Any], qubits: Qubits) -> None:
+        """Applies the built-in gate of this name, once."""
+        try:
+            self._builder.gate(name, angles, qubits)
+        except (TypeError, OverflowError, UnicodeError):
+            # The native method takes only floats and lists. Converting first would slow the adapters down.
+            listed = list(map(scalar, angles)) if isinstance(angles, list | tuple) else flattened(angles)
+            self._builder.gate(text("a gate's name", name), listed, whole_numbers("a qubit", qubits))
+
+    def unitary(self, matrix: ArrayLike, qubits: Qubits) -> None:
+        """Applies a constant unitary on up to 10 qubits."""
+        if type(matrix) is not np.ndarray and is_symbolic(matrix):
+            raise InputError("a unitary is constant: write one that has inputs or params with gates")
+        array, numbers = constant_array("a unitary", matrix), whole_numbers("a qubit", qubits)
+        check_square(array, numbers)
+        self._builder.unitary(array.astype(np.complex128, copy=False).ravel(), numbers)
+
+    def evolve(self, angle: Angles | Element, generator: Any, qubits: Qubits | None = None) -> None:
+        """Applies exp(-i angle/2 H) exactly, for a generator H in any form that `expect` takes.
+
+        Unless the terms of H commute, they may act on at most 10 qubits.
+        """
+        if qubits is not None and isinstance(generator, str) and not generator.strip("IXYZ"):
+            self._builder.evolve(scalar(angle), generator, whole_numbers("a qubit", qubits))
+        else:
+            self._builder.evolve_sum(scalar(angle), to_observable(generator, qubits))
+
+    def prepare(self, amplitudes: Angles, qubits: Qubits, imaginary: Angles | None = None) -> None:
+        """Sets qubits that nothing has touched to these amplitudes, padded with zeros and normalised.
+
+        Constants may be complex. Expressions are real, and `imaginary` gives their imaginary parts.
+        """
+        if imaginary is None and not is_symbolic(amplitudes):
+            amplitudes = array = constant_array("the amplitudes", amplitudes)
+            if array.dtype.kind == "c":
+                amplitudes, imaginary = array.real, array.imag
+        real, numbers = _amplitudes(amplitudes), whole_numbers("a qubit", qubits)
+        self._builder.prepare(real, [] if imaginary is None else _amplitudes(imaginary), numbers)
+
+    def control(self, qubits: Qubits, values: int | Iterable[int] = 1) -> Block:
+        """The gates of the `with` block act where the qubits have these values: one for all, or one each."""
+        numbers, wanted = whole_numbers("a qubit", qubits), whole_numbers("a control value", values)
+        wanted = wanted * len(numbers) if len(wanted) == 1 else wanted
+        if len(wanted) != len(numbers) or max(wanted, default=0) > 1:
+            raise InputError(f"`values` must be 0 or 1 for each of the qubits {numbers}, not {wanted}")
+        return _Blocks(self, self._builder.begin_control, list(zip(numbers, map(bool, wanted), strict=True)))
+
+    def inverse(self) -> Block:
+        """Applies the inverse of the `with` block."""
+        return _Blocks(self, self._builder.begin_inverse, [()])
+
+    def power(self, exponent: Angles) -> Block:
+        """Applies a power of the `with` block, on the principal branch."""
+        return _Blocks(self, self._builder.begin_power, [(scalar(exponent),)])
+
+    def register(self, name: str, width: int = 1) -> Bits:
+        """Declares bits that samples show. They start at 0."""
+        first = self._builder.register(text("a name", name), whole_number("width", width, 0))
+        return Bits(range(first, first + width))
+
+    def variable(self, width: int = 1) -> Bits:
+        """Declares bits that samples do not show. They start at 0."""
+        first = self._builder.variable(whole_number("width", width, 0))
+        return Bits(range(first, first + width))
+
+    def measure(self, qubits: Qubits, bits: Bits) -> None:
+        """Measures each qubit into its bit."""
+        numbers, places = whole_numbers("a qubit", qubits), _places(bits)
+        if len(numbers) != len(places):
+            raise CircuitError(
+                f"`measure` needs one bit for each qubit, not {len(places)} for {len(numbers)}"
+            )
+        for qubit, bit in zip(numbers, places, strict=True):
+            self._builder.measure(qubit, bit)
+
+    def reset(self, qubits: Qubits) -> None:
+        """Returns qubits to 0."""
+        for qubit in whole_numbers("a qubit", qubits):
+            self._builder.reset(qubit)
+
+    def assign(self, bits: Bits, value: Integer | int) -> None:
+        """Stores the low bits of `value`, in two's complement."""
+        self._builder.assign(_places(bits), integer(value)._native)
+
+    def if_(self, condition: Integer | int) -> Block:
+        """The `with` block runs if the condition is not 0. `otherwise` starts its other branch."""
+        return _Blocks(self, self._builder.begin_if, [(integer(condition)._native,)])
+
+    def otherwise(self) -> None:
+        """The rest of the innermost block, which must be an `if_`, runs if its condition is 0."""
+        self._builder.otherwise()
+
+    def while_(self, condition: Integer | int) -> Block:
+        """The `with` block repeats while the condition is not 0."""
+        return _Blocks(self, self._builder.begin_while, [(integer(condition)._native,)])
+
+    def expect(self, observable: Any, qubits: Qubits | None = None) -> None:
+        """Adds one output: the expectation of an observable in the final state.
+
+        It is text such as "0.5 Z0 Z1 - X2" or a Qiskit observable. With `qubits` it may also be a letter for
+        each, such as "ZZ", or a Hermitian matrix, dense or sparse.
+        """
+        self._check_outside_blocks("`expect` describes the final state")
+        self._builder.expect(to_observable(observable, qubits))
+
+    def probs(self, qubits: Qubits | None = None) -> None:
+        """Adds 2^n outputs: the final distribution of some qubits, or of all."""
+        self._check_outside_blocks("`probs` describes the final state")
+        self._builder.probs(range(self.qubits) if qubits is None else whole_numbers("a qubit", qubits))
+
+    def draw(self, width: int = 100) -> str:
+        """A picture in text, folded at `width` characters."""
+        return self._snapshot().draw(whole_number("width", width, 1))
+
+    def __str__(self) -> str:
+        """The circuit in the qcc language."""
+        return repr(self) if self._open_blocks else self._snapshot().text()
+
+    def __repr__(self) -> str:
+        return f"<qcc.Circuit: {self.qubits} qubits>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_builder": _stored.verified(_stored.of_circuit(self._snapshot()))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _builder=_native.Builder.resume(_stored.load(state["_builder"])))
+
+    def _snapshot(self) -> _native.Circuit:
+        self._check_outside_blocks("the circuit is not complete")
+        return self._builder.to_circuit()
+
+    def _finish(self) -> _native.Circuit:
+        """For an adapter that is done with the circuit: no copy is made, and this one is left empty."""
+        return self._builder.finish()
+
+    def _check_outside_blocks(self, reason: str) -> None:
+        if self._open_blocks:
+            raise CircuitError(f"{reason}: move this call out of the `with` block")
+
+
+class _Blocks:
+    """Nested blocks of a builder, which one `with` statement opens and closes."""
+
+    def __init__(
+        self, circuit: Circuit, begin: Callable[..., None], arguments: list[tuple[Any, ...]]
+    ) -> None:
+        self._circuit = circuit
+        self._begin = begin
+        self._arguments = arguments
+
+    def __enter__(self) -> None:
+        self._outside = self._circuit._open_blocks
+        try:
+            for arguments in self._arguments:
+                self._begin(*arguments)
+                self._circuit._open_blocks += 1
+        except Error:
+            self.__exit__(Error)
+            raise
+
+    def __exit__(self, raised: object, *_: object) -> None:
+        """Closes all of them even if one fails, so that the circuit can go on."""
+        circuit, failure = self._circuit, None
+        while circuit._open_blocks > self._outside:
+            circuit._open_blocks -= 1
+            try:
+                circuit._builder.end()
+            except Error as error:
+                failure = failure or error
+        if failure and not raised:
+            raise failure
+
+
+def _amplitudes(part: Angles) -> _native.Elements | list[Element]:
+    vector = part if isinstance(part, Expression) else Expression(elements_of(part))
+    if vector.ndim != 1:
+        raise InputError(f"amplitudes have one axis, not the shape {vector.shape}")
+    return vector._source if isinstance(vector._source, _native.Elements) else flattened(vector)
+
+
+def _places(bits: Any) -> tuple[int, ...]:
+    if not isinstance(bits, Bits):
+        raise InputError(f"expected the bits of a `register` or a `variable`, not {type(bits).__name__}")
+    return bits.numbers

@@ -1,0 +1,123 @@
+"""Rewrites exact measurements into those that one circuit reads directly and can differentiate.
+
+A measurement in another basis gets a tape of its own. The trained weights of an observable stay in the user's
+framework, which differentiates them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.tape import QuantumScript
+
+from ._data import any_differentiated, to_numpy
+from ._observables import has_square, has_terms, summands
+from ._operations import native_gates
+
+DIFFERENTIABLE = (ExpectationMP, VarianceMP, ProbabilityMP)
+
+Answer = Callable[[Sequence[Sequence[Any]]], Any]
+"""Computes one result from the results of each measurement of each tape."""
+
+
+def is_direct(measurement: Any) -> bool:
+    kind, observable = type(measurement), measurement.obs
+    if kind not in DIFFERENTIABLE or observable is None:
+        return True
+    if kind is ProbabilityMP or any_differentiated(observable):
+        return False
+    return has_terms(observable) if kind is ExpectationMP else has_square(observable)
+
+
+def is_differentiable(measurement: Any) -> bool:
+    """Whether the adjoint method gives the gradient by the gates' and by the observable's parameters."""
+    return type(measurement) in DIFFERENTIABLE and not _trains_a_matrix(measurement)
+
+
+def _trains_a_matrix(measurement: Any) -> bool:
+    """Whether the observable has differentiated parameters that cannot become the weights of a sum."""
+    observable = measurement.obs
+    if observable is None or not any_differentiated(observable):
+        return False
+    has_weights = type(measurement) in (ExpectationMP, VarianceMP)
+    return not has_weights or any(any_differentiated(operator) for _, operator in summands(observable))
+
+
+@qml.transform
+def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Callable[[Sequence[Any]], Any]]:
+    if all(map(is_direct, tape.measurements)):
+        return [tape], lambda results: results[0]
+    with qml.QueuingManager.stop_recording():
+        rewriter = _Rewriter()
+        answers = [rewriter.answer(measurement) for measurement in tape.measurements]
+    tapes = [QuantumScript([*tape.operations, *gates], asked) for gates, asked in rewriter.bases if asked]
+
+    def combine(results: Sequence[Any]) -> Any:
+        rows = [
+            [result] if len(t.measurements) == 1 else result for t, result in zip(tapes, results, strict=True)
+        ]
+        rows = rows if rewriter.bases[0][1] else [[], *rows]
+        combined = tuple(answer(rows) for answer in answers)
+        return combined[0] if len(combined) == 1 else combined
+
+    return tapes, combine
+
+
+class _Rewriter:
+    def __init__(self) -> None:
+        self.bases: list[tuple[list[Any], list[Any]]] = [([], [])]
+        """For each tape to run: the gates that change its basis, and its measurements."""
+
+    def answer(self, measurement: Any) -> Answer:
+        kind, observable = type(measurement), measurement.obs
+        if is_direct(measurement):
+            return self._ask(measurement)
+        if not is_differentiable(measurement):
+            raise DeviceError(
+                f"qcc.qubit cannot differentiate the matrix in {measurement}: use 'finite-diff'"
+            )
+        if kind is ProbabilityMP:
+            return self._ask(ProbabilityMP(wires=measurement.wires), measurement.diagonalizing_gates())
+        if kind is ExpectationMP:
+            return self._weighted_sum(observable)
+        if not any_differentiated(observable):
+            return self._in_eigenbasis(VarianceMP, observable)
+        mean, square = self._weighted_sum(observable), self._weighted_sum(qml.prod(observable, observable))
+        return lambda rows: square(rows) - mean(rows) ** 2
+
+    def _weighted_sum(self, observable: Any) -> Answer:
+        parts = [(weight, self._expectation(operator)) for weight, operator in summands(observable)]
+        return lambda rows: sum(_times(qml.math.real(weight), answer(rows)) for weight, answer in parts)
+
+    def _expectation(self, constant: Any) -> Answer:
+        if has_terms(constant):
+            return self._ask(ExpectationMP(constant))
+        return self._in_eigenbasis(ExpectationMP, constant)
+
+    def _in_eigenbasis(self, kind: Any, observable: Any) -> Answer:
+        if not observable.has_diagonalizing_gates:
+            observable = qml.Hermitian(qml.matrix(observable), observable.wires)
+        measurement = kind(observable)
+        diagonal = kind(eigvals=to_numpy(measurement.eigvals()).real, wires=measurement.wires)
+        return self._ask(diagonal, measurement.diagonalizing_gates())
+
+    def _ask(self, measurement: Any, gates: Sequence[Any] = ()) -> Answer:
+        if gates:
+            self.bases.append((native_gates(gates), []))
+        tape = len(self.bases) - 1 if gates else 0
+        asked = self.bases[tape][1]
+        asked.append(measurement)
+        place = len(asked) - 1
+        return lambda rows: rows[tape][place]
+
+
+def _times(weight: Any, result: Any) -> Any:
+    """A product in the framework of whichever factor has one."""
+    if qml.math.get_interface(weight) == "numpy":
+        return qml.math.convert_like(weight, result) * result if np.ndim(weight) else float(weight) * result
+    return weight * (
+        result if qml.math.get_interface(result) != "numpy" else qml.math.convert_like(result, weight)
+    )

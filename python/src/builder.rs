@@ -1,0 +1,155 @@
+//! The builder behind `qcc.Circuit`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use numpy::{Complex64, PyReadonlyArray1};
+use pyo3::prelude::*;
+use qcc::Block;
+
+use crate::circuit::Circuit;
+use crate::convert::Result;
+use crate::operands::{Angle, Elements, Integer, Observable, exprs};
+
+#[pyclass(module = "qcc._native")]
+pub struct Builder(pub qcc::Builder);
+
+#[pymethods]
+impl Builder {
+    #[new]
+    fn new(qubits: usize) -> Result<Self> {
+        Ok(Self(qcc::Builder::new(qubits)?))
+    }
+
+    #[staticmethod]
+    fn resume(circuit: &Circuit) -> Self {
+        Self(qcc::Circuit::clone(&circuit.0).into())
+    }
+
+    #[staticmethod]
+    fn gates() -> Vec<(&'static str, usize, usize)> {
+        qcc::Builder::gates().collect()
+    }
+
+    /// This, `register` and `variable` give the first new number.
+    fn add_qubits(&mut self, count: usize) -> Result<usize> {
+        Ok(self.0.add_qubits(count)?.start)
+    }
+
+    fn register(&mut self, name: &str, width: usize) -> Result<usize> {
+        Ok(self.0.register(name, width)?.start)
+    }
+
+    fn variable(&mut self, width: usize) -> Result<usize> {
+        Ok(self.0.variable(width)?.start)
+    }
+
+    fn input(&mut self, name: &str, shape: Vec<usize>) -> Result<Elements> {
+        Ok(Elements(self.0.input(name, &shape)?))
+    }
+
+    fn param(&mut self, name: &str, shape: Vec<usize>) -> Result<Elements> {
+        Ok(Elements(self.0.param(name, &shape)?))
+    }
+
+    fn value(&mut self, name: &str) -> Result<(Vec<usize>, Elements)> {
+        Ok(self.0.value(name).map(|(shape, elements)| (shape, Elements(elements)))?)
+    }
+
+    fn gate(&mut self, name: &str, angles: Vec<Angle>, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.gate(name, &exprs(angles), &qubits)?)
+    }
+
+    fn evolve(&mut self, angle: Angle, paulis: &str, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.evolve(&angle.0, paulis, &qubits)?)
+    }
+
+    fn evolve_sum(&mut self, py: Python<'_>, angle: Angle, generator: &Observable) -> Result<()> {
+        Ok(py.detach(|| self.0.evolve_sum(&angle.0, &generator.0))?)
+    }
+
+    fn unitary(
+        &mut self,
+        py: Python<'_>,
+        matrix: PyReadonlyArray1<'_, Complex64>,
+        qubits: Vec<usize>,
+    ) -> Result<()> {
+        let matrix = matrix.as_array().to_vec();
+        // Checking a large matrix takes seconds, and taking the GIL back can cost more than a small one.
+        let mut apply = || self.0.unitary(&matrix, &qubits);
+        Ok(if qubits.len() > 6 { py.detach(apply) } else { apply() }?)
+    }
+
+    fn prepare(
+        &mut self,
+        real: &Bound<'_, PyAny>,
+        imaginary: &Bound<'_, PyAny>,
+        qubits: Vec<usize>,
+    ) -> Result<()> {
+        Ok(self.0.prepare(&amplitudes(real)?, &amplitudes(imaginary)?, &qubits)?)
+    }
+
+    fn measure(&mut self, qubit: usize, bit: usize) -> Result<()> {
+        Ok(self.0.measure(qubit, bit)?)
+    }
+
+    fn reset(&mut self, qubit: usize) -> Result<()> {
+        Ok(self.0.reset(qubit)?)
+    }
+
+    fn assign(&mut self, bits: Vec<usize>, value: &Integer) -> Result<()> {
+        Ok(self.0.assign(&bits, &value.0)?)
+    }
+
+    fn begin_control(&mut self, qubit: usize, value: bool) -> Result<()> {
+        Ok(self.0.begin(if value { Block::Control(qubit) } else { Block::NegControl(qubit) })?)
+    }
+
+    fn begin_inverse(&mut self) -> Result<()> {
+        Ok(self.0.begin(Block::Inverse)?)
+    }
+
+    fn begin_power(&mut self, exponent: Angle) -> Result<()> {
+        Ok(self.0.begin(Block::Power(exponent.0))?)
+    }
+
+    fn begin_if(&mut self, condition: &Integer) -> Result<()> {
+        Ok(self.0.begin(Block::If(condition.0.clone()))?)
+    }
+
+    fn begin_while(&mut self, condition: &Integer) -> Result<()> {
+        Ok(self.0.begin(Block::While(condition.0.clone()))?)
+    }
+
+    fn otherwise(&mut self) -> Result<()> {
+        Ok(self.0.otherwise()?)
+    }
+
+    fn end(&mut self) -> Result<()> {
+        Ok(self.0.end()?)
+    }
+
+    fn expect(&mut self, observable: &Observable) -> Result<()> {
+        Ok(self.0.expect(&observable.0)?)
+    }
+
+    fn probs(&mut self, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.probs(&qubits)?)
+    }
+
+    fn to_circuit(&self) -> Result<Circuit> {
+        Ok(Circuit(Arc::new(self.0.to_circuit()?)))
+    }
+
+    /// Takes the circuit without a copy, and leaves the builder empty.
+    fn finish(&mut self) -> Result<Circuit> {
+        Ok(Circuit(Arc::new(std::mem::replace(&mut self.0, qcc::Builder::new(0)?).finish()?)))
+    }
+}
+
+fn amplitudes<'a>(part: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [qcc::Expr]>> {
+    match part.cast_exact::<Elements>() {
+        Ok(elements) => Ok(Cow::Borrowed(&elements.get().0)),
+        Err(_) => Ok(Cow::Owned(exprs(part.extract()?))),
+    }
+}

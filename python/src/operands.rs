@@ -1,0 +1,121 @@
+//! What a builder's operations take: angles, integers over bits, and observables.
+
+use numpy::{Complex64, PyReadonlyArray1};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyFloat;
+use qcc::Source;
+
+use crate::convert::Result;
+
+/// One real number that may depend on inputs and params.
+#[pyclass(frozen, module = "qcc._native")]
+pub struct Expr(qcc::Expr);
+
+/// An `Expr` or a float. It takes nothing else, since a tensor's `__float__` would drop its gradient.
+pub struct Angle(pub qcc::Expr);
+
+impl FromPyObject<'_, '_> for Angle {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        if let Ok(expr) = object.cast_exact::<Expr>() {
+            return Ok(Self(expr.get().0.clone()));
+        }
+        let number = object.cast::<PyFloat>().map_err(|_| PyTypeError::new_err("not an angle"))?;
+        Ok(Self(number.value().into()))
+    }
+}
+
+pub fn exprs(angles: Vec<Angle>) -> Vec<qcc::Expr> {
+    angles.into_iter().map(|angle| angle.0).collect()
+}
+
+/// Applies one of `+ - * /`, or a function of the language.
+#[pyfunction]
+#[pyo3(signature = (function, first, second=None))]
+pub fn call(function: &str, first: Angle, second: Option<Angle>) -> Result<Expr> {
+    Ok(Expr(match (function, first.0, second.map(|angle| angle.0)) {
+        ("-", a, None) => -a,
+        ("+", a, Some(b)) => a + b,
+        ("-", a, Some(b)) => a - b,
+        ("*", a, Some(b)) => a * b,
+        ("/", a, Some(b)) => a / b,
+        (_, a, Some(b)) => qcc::Expr::call(function, &[a, b])?,
+        (_, a, None) => qcc::Expr::call(function, &[a])?,
+    }))
+}
+
+/// The elements of an input or a param. A large one that is prepared whole never becomes Python objects.
+#[pyclass(frozen, module = "qcc._native")]
+pub struct Elements(pub Vec<qcc::Expr>);
+
+#[pymethods]
+impl Elements {
+    fn tolist(&self) -> Vec<Expr> {
+        self.0.iter().cloned().map(Expr).collect()
+    }
+}
+
+#[pyclass(frozen, module = "qcc._native")]
+pub struct Integer(pub qcc::Integer);
+
+#[pymethods]
+impl Integer {
+    #[new]
+    fn new(decimal: &str) -> Result<Self> {
+        Ok(Self(decimal.parse()?))
+    }
+
+    #[staticmethod]
+    fn bits(bits: Vec<usize>) -> Self {
+        Self(qcc::Integer::bits(&bits))
+    }
+
+    fn apply(&self, operator: &str, right: &Self) -> Result<Self> {
+        Ok(Self(self.0.clone().apply(operator, right.0.clone())?))
+    }
+}
+
+#[pyclass(frozen, module = "qcc._native")]
+pub struct Observable(pub qcc::Observable);
+
+#[pymethods]
+impl Observable {
+    /// Each term is a weight, its letters and their qubits.
+    #[new]
+    fn new(terms: Vec<(f64, String, Vec<usize>)>) -> Result<Self> {
+        let mut sum = qcc::Observable::new();
+        terms.iter().try_for_each(|(weight, letters, qubits)| sum.add_term(*weight, letters, qubits))?;
+        Ok(Self(sum))
+    }
+
+    #[staticmethod]
+    fn parse(text: String) -> Result<Self> {
+        Ok(Self(Source::text(text).named("expect").parse_observable()?))
+    }
+
+    #[staticmethod]
+    fn matrix(
+        rows: PyReadonlyArray1<'_, usize>,
+        columns: PyReadonlyArray1<'_, usize>,
+        entries: PyReadonlyArray1<'_, Complex64>,
+        qubits: Vec<usize>,
+    ) -> Result<Self> {
+        let places = rows.as_array().into_iter().zip(columns.as_array());
+        let mut sum = qcc::Observable::new();
+        sum.add_matrix(places.zip(entries.as_array()).map(|((i, j), entry)| (*i, *j, *entry)), &qubits)?;
+        Ok(Self(sum))
+    }
+
+    #[staticmethod]
+    fn sum(summands: Vec<(f64, PyRef<'_, Self>)>) -> Result<Self> {
+        let mut sum = qcc::Observable::new();
+        summands.iter().try_for_each(|(weight, summand)| sum.add_scaled(*weight, &summand.0))?;
+        Ok(Self(sum))
+    }
+
+    fn times(&self, other: &Self) -> Result<Self> {
+        Ok(Self(self.0.times(&other.0)?))
+    }
+}
