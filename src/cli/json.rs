@@ -18,7 +18,7 @@ pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> CommandRe
 struct Run<'a> {
     qubits: usize,
     precision: String,
-    method: Method,
+
     devices: &'a [Device],
     rows: SampleRows<'a>,
     stats: Times<'a>,
@@ -32,6 +32,7 @@ struct Times<'a> {
     stats: &'a Stats,
     parse_ms: f64,
     first_run_ms: f64,
+    method: Method,
 }
 
 struct SampleRows<'a>(&'a Finished<'a>);
@@ -62,13 +63,14 @@ pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> CommandResul
     let document = Run {
         qubits: run.program.circuit().qubits(),
         precision: run.program.precision().to_string(),
-        method: results.method,
+
         devices: &results.devices,
         rows: SampleRows(run),
         stats: Times {
             stats: &results.stats,
             parse_ms: run.parse.as_secs_f64() * 1e3,
             first_run_ms: run.first_run_ms,
+            method: results.method,
         },
         profile: results.profile.as_ref(),
     };

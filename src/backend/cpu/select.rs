@@ -1,5 +1,7 @@
 //! The memory behind a handle of states, and the making of new states from it.
 
+use std::ops::Range;
+
 use super::buffer::{AlignedBuffer, SharedSlice};
 use super::code::LaneLayout;
 use super::real::Real;
@@ -13,7 +15,7 @@ use crate::support::linalg::C64;
 /// The qubits whose addresses come from a table.
 const NEAR_BITS: usize = 8;
 /// A thread takes the amplitudes of this many qubits at a time.
-const SHARE_BITS: usize = 16;
+const SHARE_BITS: usize = 14;
 
 /// State after state, each with one row or with a row in each lane.
 pub(super) struct CpuStorage<T> {
@@ -58,57 +60,86 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
 
     /// Adds a new row to its lane of a state.
     pub fn add_row(&self, row: usize, lane: usize, state: &mut [T], pool: &ThreadPool<'_>) -> Result<()> {
-        self.selection
-            .row(row)
-            .iter()
-            .try_for_each(|summand| self.add(summand, lane, SharedSlice::new(state), pool))
-    }
-
-    fn add(
-        &self,
-        summand: &Summand,
-        lane: usize,
-        state: SharedSlice<'_, T>,
-        pool: &ThreadPool<'_>,
-    ) -> Result<()> {
-        let (source, Addresses { storage, near, far }) =
-            (&self.selection.sources[summand.source], &self.sources[summand.source]);
-        let one = [T::narrow(1.0), T::default()];
-        let (numbers, old_lanes) = match storage.zip(source.states) {
-            None => (&one[..], 1),
-            Some((CpuStorage { numbers, geometry }, states)) => {
-                let first = summand.row / geometry.samples() * geometry.state_len(states.plan.qubits);
-                let within = geometry
-                    .offset(source.positions(summand.from) as usize, summand.row % geometry.samples());
-                (&numbers[first + within..], geometry.lanes)
-            }
-        };
-        let (first, lanes) =
-            (self.geometry.offset(move_bits(summand.to, &self.layout) as usize, lane), self.geometry.lanes);
-        let factor = summand.factor;
-        let add_block = |block: usize| {
-            let steps = far.iter().enumerate().filter(|(bit, _)| block >> bit & 1 == 1);
-            let (from, to) = steps.fold((0, first), |sum, (_, step)| (sum.0 + step.0, sum.1 + step.1));
-            for (old, new) in near {
-                let value =
-                    factor * C64::new(numbers[from + old].into(), numbers[from + old + old_lanes].into());
-                for (at, part) in [(to + new, value.re), (to + new + lanes, value.im)] {
-                    // SAFETY: each block has addresses of its own, and goes to one thread.
+        let (state, lanes, one) =
+            (SharedSlice::new(state), self.geometry.lanes, [T::narrow(1.0), T::default()]);
+        self.selection.row(row).iter().try_for_each(|summand| {
+            let (numbers, old_lanes) = self.numbers(summand).unwrap_or((&one, 1));
+            let first = self.geometry.offset(move_bits(summand.to, &self.layout) as usize, lane);
+            self.sources[summand.source].for_each(pool, |old, new| {
+                let value = summand.factor * C64::new(numbers[old].into(), numbers[old + old_lanes].into());
+                for (at, part) in [(first + new, value.re), (first + new + lanes, value.im)] {
+                    // SAFETY: each address comes once, on one thread.
                     let number = unsafe { &mut state.part(at, 1)[0] };
                     *number += T::narrow(part);
                 }
-            }
+            })
+        })
+    }
+
+    /// Fills a whole state with these rows, if they are plain copies that need no arithmetic, and says so.
+    pub fn copy_rows(&self, rows: Range<usize>, state: &mut [T], pool: &ThreadPool<'_>) -> Result<bool> {
+        let ([source], lanes) = (&self.sources[..], self.geometry.lanes) else { return Ok(false) };
+        let is_whole = (source.near.len() << source.far.len()) * 2 * self.geometry.samples() == state.len();
+        if self.selection.summands_in_a_row != 1 || !is_whole {
+            return Ok(false);
+        }
+        let plain = |summand: &Summand| self.numbers(summand).filter(|_| summand.factor == C64::ONE);
+        let Some(rows) = self.selection.summands[rows].iter().map(plain).collect::<Option<Vec<_>>>() else {
+            return Ok(false);
         };
-        let each = far.len().min(SHARE_BITS - NEAR_BITS);
-        if each == far.len() {
-            (0..1 << each).for_each(add_block);
+        let (numbers, old_lanes) = rows[0];
+        if self.geometry.lane_qubits > 0 {
+            let is_unmoved =
+                old_lanes == lanes && source.near.iter().chain(&source.far).all(|(old, new)| old == new);
+            if is_unmoved {
+                state.copy_from_slice(&numbers[..state.len()]);
+            }
+            return Ok(is_unmoved);
+        }
+        let (state, is_one_row) =
+            (SharedSlice::new(state), rows.iter().all(|row| std::ptr::eq(row.0, numbers)));
+        source.for_each(pool, |old, new| {
+            // SAFETY: each slot comes once, on one thread.
+            let (real, imaginary) = unsafe { state.part(new / (2 * lanes), 2 * lanes) }.split_at_mut(lanes);
+            for (part, at) in [(real, old), (imaginary, old + old_lanes)] {
+                part.fill(numbers[at]);
+                if !is_one_row {
+                    part.iter_mut().zip(&rows).for_each(|(lane, row)| *lane = row.0[at]);
+                }
+            }
+        })?;
+        Ok(true)
+    }
+
+    /// A summand's row from its first amplitude on, and how far an imaginary part lies from its real one.
+    fn numbers(&self, summand: &Summand) -> Option<(&'a [T], usize)> {
+        let source = &self.selection.sources[summand.source];
+        let CpuStorage { numbers, geometry } = self.sources[summand.source].storage?;
+        let first = summand.row / geometry.samples() * geometry.state_len(source.states?.plan.qubits);
+        let within =
+            geometry.offset(source.positions(summand.from) as usize, summand.row % geometry.samples());
+        Some((&numbers[first + within..], geometry.lanes))
+    }
+}
+
+impl<T: Real> Addresses<'_, T> {
+    /// Calls `visit` with the offsets of each value of the carried qubits.
+    fn for_each(&self, pool: &ThreadPool<'_>, visit: impl Fn(usize, usize) + Sync) -> Result<()> {
+        let visit_block = |block: usize| {
+            let steps = self.far.iter().enumerate().filter(|(bit, _)| block >> bit & 1 == 1);
+            let (from, to) = steps.fold((0, 0), |sum, (_, step)| (sum.0 + step.0, sum.1 + step.1));
+            self.near.iter().for_each(|(old, new)| visit(from + old, to + new));
+        };
+        let each = self.far.len().min(SHARE_BITS - NEAR_BITS);
+        if each == self.far.len() {
+            (0..1 << each).for_each(visit_block);
             return Ok(());
         }
-        let add_share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
-            (share << each..(share + 1) << each).for_each(add_block);
+        let visit_share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
+            (share << each..(share + 1) << each).for_each(visit_block);
             pool.advance(0)
         };
-        pool.map(1 << (far.len() - each), || Ok(()), add_share).map(drop)
+        pool.map(1 << (self.far.len() - each), || Ok(()), visit_share).map(drop)
     }
 }
 

@@ -128,7 +128,8 @@ impl<'a, T: Real> Worker<'a, T> {
     fn fill(&self, first_sample: usize, psi: &mut [T], pool: &ThreadPool<'_>) -> Result<()> {
         let Task { prepared: Prepared { plan, geometry, .. }, fill, batch, is_final, .. } = self.task;
         let live = geometry.state_len(if *is_final { plan.qubits } else { plan.passes[0].live_before });
-        let lanes = (first_sample..*batch).take(geometry.samples()).enumerate();
+        let samples = first_sample..(first_sample + geometry.samples()).min(*batch);
+        let lanes = samples.clone().enumerate();
         match fill {
             Fill::Upload(rows) => {
                 psi[..live].fill(T::default());
@@ -141,10 +142,11 @@ impl<'a, T: Real> Worker<'a, T> {
                     }
                 }
             }
-            Fill::Select(selector) => {
+            Fill::Select(selection) if selection.copy_rows(samples, &mut psi[..live], pool)? => {}
+            Fill::Select(selection) => {
                 psi[..live].fill(T::default());
                 for (lane, row) in lanes {
-                    selector.add_row(row, lane, psi, pool)?;
+                    selection.add_row(row, lane, psi, pool)?;
                 }
             }
             Fill::Project(condition, factor) => select::project(psi, *geometry, (*condition, *factor), pool)?,

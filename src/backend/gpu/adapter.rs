@@ -229,7 +229,7 @@ impl Gpu {
         Ok(*opened.insert(Box::leak(Box::new(device))))
     }
 
-    /// Frees the buffers if they are large and this job was the last to use them.
+    /// Frees the buffers if they are large and this job may have been the last to need them.
     pub(super) fn forget_job(&self, job: u64) {
         if !is_forked() {
             lock(&self.opened).inspect(|device| device.forget_job(job));

@@ -44,7 +44,7 @@ pub(super) struct OpenDevice {
 
 pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = panic.downcast_ref::<String>().map(String::as_str);
-    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no reason initial")
+    owned.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("no reason given")
 }
 
 impl OpenDevice {
@@ -183,9 +183,12 @@ impl OpenDevice {
 
     pub fn forget_job(&self, job: u64) {
         let mut kept = lock(&self.workspace);
-        if let Some(workspace) =
-            kept.as_mut().filter(|kept| kept.job == job && self.held_bytes() > KEPT_BYTES)
-        {
+        // The pool may hold the saved states of any job, so it is trimmed whichever job goes.
+        let is_large = |kept: &&mut Workspace| {
+            let spare = super::pool::total(&lock(&self.spare));
+            spare > KEPT_BYTES || kept.job == job && self.held_bytes() > KEPT_BYTES
+        };
+        if let Some(workspace) = kept.as_mut().filter(is_large) {
             workspace.empty(self);
         }
     }

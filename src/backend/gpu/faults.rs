@@ -1,14 +1,13 @@
 //! What tests need of a GPU: an adapter, private copies of it, and faults to order.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 
-use super::GpuExecutable;
 use super::adapter::{Gpu, adapters};
 use super::device::OpenDevice;
 use super::lock;
-use crate::backend::wgsl::{Limits, Settings};
-use crate::ir::job::Job;
+use crate::backend::wgsl::Limits;
+
 use crate::support::error::Result;
 
 /// The best adapter. Without one a test is skipped, with a note, except in CI.
@@ -75,11 +74,6 @@ impl Faults {
 }
 
 impl Gpu {
-    pub fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<GpuExecutable>> {
-        let plan = crate::compile::schedule::plan(&job, &self.target(&job, &settings)?)?;
-        Ok(self.load(Arc::new(plan), settings))
-    }
-
     /// The same adapter with a device of its own, which other tests do not see.
     pub fn twin(&self, limits: Limits, checked: bool) -> &'static Self {
         let mut twin = Self::new(self.raw.clone(), checked);

@@ -34,8 +34,8 @@ pub(crate) struct Prologue {
     pub contents: Vec<(Buffer, Vec<u8>)>,
 }
 
-/// An address in a source and one in the new states, with a factor.
-type AddressPair = ([u32; 2], C64);
+/// An address in a source and one in the new states, with the bits of a step or the factor of a piece.
+type AddressPair = ([u32; 4], C64);
 
 impl Prologue {
     /// Writes these rows of a selection into states that have been cleared. `layout` has the position of each
@@ -48,7 +48,7 @@ impl Prologue {
     ) -> Self {
         let shard_bits = kernel_set.shard_bits();
         // The number 1 is read from the first factor.
-        let mut entries: Vec<AddressPair> = vec![([0, 0], C64::ONE)];
+        let mut entries: Vec<AddressPair> = vec![([0; 4], C64::ONE)];
         // A qubit that chooses a buffer on either side is no step of the kernel: it doubles the pieces instead.
         let (mut steps, mut across) = (Vec::new(), Vec::new());
         for (source, buffers) in selection.sources.iter().zip(sources) {
@@ -56,8 +56,10 @@ impl Prologue {
             let is_step =
                 |(from, to): &(u8, u8)| usize::from(*from) < old_bits && usize::from(*to) < shard_bits;
             let (own, others): (Vec<_>, Vec<_>) = source.moves(layout).into_iter().partition(is_step);
-            steps.push(entries.len()..entries.len() + own.len());
-            entries.extend(own.iter().map(|(from, to)| ([1 << from, 1 << to], C64::ZERO)));
+            // Qubits that are neighbours on both sides take one step together.
+            let (first, runs) = (entries.len(), own.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b));
+            entries.extend(runs.map(|run| ([1 << run[0].0, 1 << run[0].1, run.len() as u32, 0], C64::ZERO)));
+            steps.push((first..entries.len(), own.len()));
             across.push(others.into_iter().unzip::<_, _, Vec<u8>, Vec<u8>>());
         }
 
@@ -74,21 +76,23 @@ impl Prologue {
                         .map_or((Buffer::Factors, 0), |it| it.locate(summand.row, from));
                     let (shard, to) = (to >> shard_bits, sample << shard_bits | to & low_bits(shard_bits));
                     let group = groups.entry((place, source, buffer, Buffer::Psi(shard as u32))).or_default();
-                    group.push(([from, to as u32], summand.factor));
+                    group.push(([from, to as u32, 0, 0], summand.factor));
                 }
             }
         }
         let mut launches = Vec::new();
         for ((place, source, from, to), pieces) in groups {
-            let (steps, buffers) = (&steps[source], vec![from, to, Buffer::Addresses, Buffer::Factors]);
+            let ((steps, bits), buffers) =
+                (&steps[source], vec![from, to, Buffer::Addresses, Buffer::Factors]);
             let cost = Cost { traffic: 2, arithmetic: 6 * steps.len() as u64 };
             launches.extend(
                 Launch::new(&kernel_set.tools.select, buffers, Step::Select)
                     .set("pieces_at", entries.len())
                     .set("steps_at", steps.start)
                     .set("steps", steps.len())
+                    .set("piece_bits", *bits)
                     .set("adds", place)
-                    .for_items(0..(pieces.len() as u64) << steps.len(), cost, &kernel_set.geometry),
+                    .for_items(0..(pieces.len() as u64) << bits, cost, &kernel_set.geometry),
             );
             entries.extend(pieces);
         }

@@ -70,10 +70,10 @@ impl Tools {
                 .code(shader!("weigh"))
                 .finish(),
             select: item_kernel("select", precision)
-                .parameters(&["pieces_at", "steps_at", "steps", "adds"])
+                .parameters(&["pieces_at", "steps_at", "steps", "piece_bits", "adds"])
                 .reads("originals", "complex")
                 .writes("psi", "complex")
-                .reads("addresses", "vec2<u32>")
+                .reads("addresses", "vec4<u32>")
                 .reads("factors", "complex")
                 .code(shader!("select"))
                 .finish(),

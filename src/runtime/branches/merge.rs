@@ -13,7 +13,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::job::{Condition, Invariant, ObservableTerm, Precision, Readout};
 use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, low_bits};
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
 /// How many tolerances apart, relative to their usual size, the fingerprints of equal states may come out.
@@ -40,7 +40,12 @@ impl Machine<'_> {
             for (branch, has_twin) in with_twins(branches) {
                 if has_twin { &mut group } else { &mut kept }.push(branch);
             }
-            for [first, twin] in self.equal_states(&Vec::from_iter(live.ones()), &mut group)? {
+            let equal = match self.equal_states(&Vec::from_iter(live.ones()), &mut group) {
+                // The branches may still fit one after the other.
+                Err(Error::Memory { .. }) => Vec::new(),
+                equal => equal?,
+            };
+            for [first, twin] in equal {
                 group[first].weight += std::mem::take(&mut group[twin].weight);
                 group[first].iterations = group[first].iterations.max(group[twin].iterations);
             }
@@ -58,21 +63,28 @@ impl Machine<'_> {
             return Ok(Vec::new());
         }
         let device = self.gather_on_one_device(group, qubits.len())?;
-        let unknown =
-            |branch: &&mut Branch| branch.view.as_ref().is_some_and(|view| view.fingerprint.is_none());
-        for chunk in Vec::from_iter(group.iter_mut().filter(unknown)).chunks_mut(rows_at_once(qubits.len())) {
+        // Fingerprints sort out whom to compare with whom, so two branches need none.
+        let mut unknown = Vec::new();
+        for alike in group.chunk_by_mut(|a, b| record(a) == record(b)).filter(|alike| alike.len() > 2) {
+            unknown.extend(
+                alike.iter_mut().filter(|it| it.view.as_ref().is_some_and(|view| view.fingerprint.is_none())),
+            );
+        }
+        for chunk in unknown.chunks_mut(rows_at_once(qubits.len())) {
             self.fingerprint(&device, qubits, chunk)?;
         }
-        let fingerprint =
-            |branch: &Branch| branch.view.as_ref().and_then(|view| view.fingerprint).unwrap_or(0.0);
-        group.sort_by(|a, b| record(a).cmp(&record(b)).then(fingerprint(a).total_cmp(&fingerprint(b))));
+        let fingerprint = |branch: &Branch| branch.view.as_ref()?.fingerprint;
+        group.sort_by(|a, b| {
+            record(a)
+                .cmp(&record(b))
+                .then(fingerprint(a).unwrap_or(0.0).total_cmp(&fingerprint(b).unwrap_or(0.0)))
+        });
         let usual = (-0.5 * qubits.len() as f64).exp2();
+        let is_near = |(low, high): (f64, f64)| high - low <= FINGERPRINT_SLACK * tolerance * (high + usual);
         let (mut pairs, mut first) = (Vec::new(), 0);
         for at in 1..group.len() {
-            let [low, high] = [first, at].map(|at| fingerprint(&group[at]));
-            if record(&group[first]) == record(&group[at])
-                && high - low <= FINGERPRINT_SLACK * tolerance * (high + usual)
-            {
+            let (a, b) = (&group[first], &group[at]);
+            if record(a) == record(b) && fingerprint(a).zip(fingerprint(b)).is_none_or(is_near) {
                 pairs.push([first, at]);
             } else {
                 first = at;

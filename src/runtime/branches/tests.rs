@@ -285,9 +285,12 @@ fn an_unused_measurement_is_ignored_wherever_it_stands() {
 fn branches_that_come_to_the_same_state_merge() {
     let retry = "qubits 3; bits c[2]; ry(1) 2; while c != 3 { reset 0..2; h 0..2; measure 0..2 -> c }; expect Z(0) * Z(2)";
     let resets = "qubits 2; ry(1) 1; for i in 0..40 { h 0; reset 0 }; expect -1 * Z(1)";
+    // Each reset leaves four branches with the same bits, in two states.
+    let in_pairs =
+        "qubits 3; ry(1) 1; h 0; cz 0, 1; reset 0; for i in 0..40 { h 2; reset 2 }; expect -1 * Z(1)";
     let phases = "qubits 9; ry(1) 1; for i in 2..9 { h i; cz 1, i }; for i in 0..40 { ry(0.3 + i) 0; rz(i) 0; reset 0 }; expect -1 * Z(1)";
     for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::F64, 1e-9)] {
-        for source in [retry, resets, phases] {
+        for source in [retry, resets, phases, in_pairs] {
             assert!((first_output(source, precision) + 1f64.cos()).abs() < tolerance, "{source}");
         }
     }

@@ -217,10 +217,13 @@ impl Engine {
         }
         let mut portions = Vec::new();
         for (resident, samples, selection) in &parts {
-            // The CPU's best lanes depend on the batch. A GPU's tiers leave states with different signs.
+            // A GPU's tiers leave states with different signs, so the plan stays, unless the CPU's lanes have to change.
+            let lanes = || self.cpu.target(compiled.job(), samples.len()).lanes;
             let executable = match resident.used.unit {
-                Unit::Cpu => log.compiling(|| compiled.on_cpu(&self.cpu, samples.len(), || Ok(())))?,
-                Unit::Adapter(_) => resident.executable.clone(),
+                Unit::Cpu if lanes() != resident.states.plan.target.lanes => {
+                    log.compiling(|| compiled.on_cpu(&self.cpu, samples.len(), || Ok(())))?
+                }
+                _ => resident.executable.clone(),
             };
             let share = Share { executable, samples: samples.clone(), start: Start::ResumeCopies(selection) };
             portions.push(self.portion(compiled, resident.used.clone(), share, call));

@@ -219,8 +219,7 @@ fn handles_of_states_match_the_reference_on_both_tiers_and_over_many_buffers() {
         [(TABLE, 0..24), (split, 24..48), (plain, 48..54), (double, 54..58), (GENERATED, 58..62)]
     {
         for seed in seeds {
-            let compile =
-                |job, _| -> std::sync::Arc<dyn Executable> { adapter.compile(job, settings).unwrap() };
+            let compile = |job, _| -> Arc<dyn Executable> { adapter.compile(job, settings).unwrap() };
             check_handles(&compile, seed, 1 + seed as usize % 8, settings.precision);
         }
     }

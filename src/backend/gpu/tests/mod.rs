@@ -4,16 +4,25 @@ mod failures;
 mod kernels;
 mod runtime;
 
-use super::{Gpu, test_adapter};
+use std::sync::Arc;
+
+use super::{Gpu, GpuExecutable, test_adapter};
 use crate::backend::wgsl::{Limits, Settings, Tier};
 use crate::backend::{Amplitudes, Answer, Executable, Monitor, Reads};
-use crate::ir::job::Precision;
+use crate::ir::job::{Job, Precision};
 use crate::support::error::{Error, Result};
 use crate::testing::{Case, Shape, check};
 
 const TABLE: Settings =
     Settings { precision: Precision::F32, tier: Tier::Table, max_buffer: None, optimize: true };
 const GENERATED: Settings = Settings { tier: Tier::Generated, ..TABLE };
+
+impl Gpu {
+    fn compile(&'static self, job: Arc<Job>, settings: Settings) -> Result<Arc<GpuExecutable>> {
+        let plan = crate::compile::schedule::plan(&job, &self.target(&job, &settings)?)?;
+        Ok(self.load(Arc::new(plan), settings))
+    }
+}
 
 /// A private copy of the adapter whose tiles are so small that short circuits take many passes.
 fn with_tiles(adapter: &Gpu, workgroup_bytes: u32) -> &'static Gpu {

@@ -76,6 +76,20 @@ fn two_jobs_hold_their_states_at_once_and_their_next_step_allocates_nothing() {
 }
 
 #[test]
+fn kept_states_leave_the_pool_with_their_job_even_after_another_has_run() {
+    let Some(adapter) = test_adapter() else { return };
+    let (adapter, other) = (with_tiles(adapter, 16 << 10), training(4, 1));
+    let [large, small] = [Job { qubits: 14, ..Job::default() }.into(), other.job.clone()]
+        .map(|job| adapter.compile(job, Settings { max_buffer: Some(8 << 20), ..TABLE }).unwrap());
+    let call = Call { batch: 640, columns: &[], reads: Reads::default(), keeps: true, monitor: &() };
+    drop(large.run(Start::Upload(Rows::NONE), &call).unwrap());
+    run(&*small, &other, step(&other), &()).unwrap();
+    assert!(adapter.opened().unwrap().held_bytes() >= 80 << 20);
+    drop(large);
+    assert_eq!(adapter.opened().unwrap().held_bytes(), 0);
+}
+
+#[test]
 fn a_damaged_or_unwritable_pipeline_cache_is_harmless() {
     let Some(adapter) = test_adapter() else { return };
     let (folder, case) = (tempfile::tempdir().unwrap(), training(4, 2));
