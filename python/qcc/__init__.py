@@ -22,7 +22,7 @@ from ._errors import (
 from ._expression import Expression
 from ._native import __version__
 from ._program import Program, compile
-from ._reports import Device, Profile, devices, doctor
+from ._reports import Device, Profile, Stats, devices, doctor
 
 __all__ = [
     "Bits",
@@ -41,6 +41,7 @@ __all__ = [
     "Profile",
     "Program",
     "SourceError",
+    "Stats",
     "__version__",
     "compile",
     "devices",

@@ -19,6 +19,8 @@ class Options(TypedDict, total=False):
     threads: int | None
     optimize: bool
     max_buffer: int | None
+    max_saved: int | None
+    """The bytes of final states that may wait for their gradients."""
 
 
 def checked(options: Mapping[str, Any]) -> Options:
@@ -29,9 +31,9 @@ def checked(options: Mapping[str, Any]) -> Options:
         )
     plain: Any = {name: str(options[name]) for name in ("device", "kernels") if options.get(name) is not None}
     plain["optimize"] = bool(options.get("optimize", True))
-    for count in ("threads", "max_buffer"):
+    for count, least in (("threads", 1), ("max_buffer", 1), ("max_saved", 0)):
         if options.get(count) is not None:
-            plain[count] = whole_number(count, options[count], 1)
+            plain[count] = whole_number(count, options[count], least)
     return cast(Options, plain)
 
 

@@ -15,7 +15,7 @@ from ._arguments import is_qiskit, real_array, whole_number
 from ._circuit import Circuit
 from ._errors import InputError
 from ._options import Options, Precision, checked, to_json
-from ._reports import Device, Profile, parse_devices
+from ._reports import Device, Profile, Stats, parse_devices
 from ._stored import Recipe
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ def compile(
     """Compiles `.qcc` or OpenQASM text, a file given as a Path, a `Circuit` or a Qiskit circuit.
 
     `define` overrides constants. `expect` adds outputs after the circuit's own: strings such as
-    "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`
-    and `max_buffer`.
+    "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`,
+    `max_buffer` and `max_saved`.
     """
     found = _sources.read(source, define, expect)
     if isinstance(found, _native.Circuit):
@@ -103,17 +103,28 @@ class Program:
         """The devices of the latest call, or the choice so far, each with its reason."""
         return parse_devices(self._native.devices())
 
+    @property
+    def stats(self) -> Stats | None:
+        """The method, the counters and the times of the latest call, if there has been one."""
+        latest = json.loads(self._native.stats())
+        return None if latest is None else Stats(latest[0], **latest[1])
+
     def draw(self, width: int = 100) -> str:
         """A picture of the circuit in text, folded at `width` characters."""
         return self._circuit.draw(whole_number("width", width, 1))
 
-    def expect(self, values: Values | None = None) -> Floats:
-        """The circuit's outputs, shaped (batch..., outputs)."""
-        return self._native.expect(_arrays(values))
+    def expect(self, values: Values | None = None, *, wrt: Iterable[str] | None = None) -> Floats:
+        """The circuit's outputs, shaped (batch..., outputs).
 
-    def _expect_before_vjp(self, values: Values, wrt: list[str]) -> Floats:
-        """As `expect`. A `vjp` of the same values and names can then start from its final states."""
-        return self._native.expect(_arrays(values), wrt)
+        `wrt` announces a `vjp` or `jacobian` of the same values and names, which then needs no forward run.
+        """
+        return self._forward(values, wrt)[0]
+
+    def _forward(
+        self, values: Values | None, wrt: Iterable[str] | None
+    ) -> tuple[Floats, _native.SavedStates]:
+        """As `expect`. While the second result lives, later calls do not displace the states."""
+        return self._native.expect(_arrays(values), _names(wrt))
 
     def vjp(
         self, values: Values | None, cotangent: ArrayLike, *, wrt: Iterable[str] | None = None

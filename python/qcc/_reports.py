@@ -37,6 +37,28 @@ class Device:
         return vars(self)[field]
 
 
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """The size and the time of one call, by the names that they have in the command's JSON."""
+
+    method: str
+    """`statevector`, or `branches` for a dynamic circuit."""
+    gates: int
+    passes: int
+    compile_ms: float
+    run_ms: float
+    forward_runs: int
+    backward_runs: int
+    uploaded_bytes: int
+    downloaded_bytes: int
+    submissions: int
+    exchanges: int
+    exchanged_bytes: int
+
+    def __getitem__(self, field: str) -> Any:
+        return vars(self)[field]
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class Profile:
     """Where the time of one call went. Print it for a table and advice."""

@@ -24,7 +24,7 @@ mod _native {
     #[pymodule_export]
     use crate::operands::{Elements, Expr, Integer, Observable, call};
     #[pymodule_export]
-    use crate::program::Program;
+    use crate::program::{Program, SavedStates};
     #[pymodule_export]
     use crate::statistics::Statistics;
 

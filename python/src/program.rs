@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use numpy::{PyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use qcc::{Amplitudes, Array, Gradients, Options, Request, Results, Samples, Values};
+use qcc::{Amplitudes, Array, Gradients, Method, Options, Request, Results, Samples, Stats, Values};
 use serde::Deserialize;
 
 use crate::circuit::Circuit;
@@ -19,7 +20,17 @@ use crate::convert::{
 const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(100);
 
 #[pyclass(frozen, module = "qcc._native")]
-pub struct Program(qcc::Program);
+pub struct Program {
+    inner: qcc::Program,
+    /// Of the latest call.
+    stats: Mutex<Option<(Method, Stats)>>,
+}
+
+/// Keeps the final states of a forward call for its gradients.
+#[pyclass(frozen, module = "qcc._native")]
+pub struct SavedStates {
+    _saved: Option<qcc::SavedStates>,
+}
 
 #[derive(Deserialize)]
 struct Settings {
@@ -29,6 +40,7 @@ struct Settings {
     device: Option<String>,
     threads: Option<usize>,
     max_buffer: Option<u64>,
+    max_saved: Option<u64>,
 }
 
 impl Settings {
@@ -46,6 +58,9 @@ impl Settings {
         if let Some(bytes) = self.max_buffer {
             options = options.max_buffer(bytes);
         }
+        if let Some(bytes) = self.max_saved {
+            options = options.max_saved(bytes);
+        }
         Ok(options)
     }
 }
@@ -61,21 +76,29 @@ impl Program {
     #[new]
     fn new(py: Python<'_>, circuit: &Circuit, options: &str) -> Result<Self> {
         let options = from_json::<Settings>("the options", options)?.options()?;
-        let program = Self(py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?);
+        let inner = py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?;
+        let program = Self { inner, stats: Mutex::default() };
         program.warn(py)?;
         Ok(program)
     }
 
     fn devices(&self, py: Python<'_>) -> Result<String> {
-        to_json(&py.detach(|| self.0.devices()))
+        to_json(&py.detach(|| self.inner.devices()))
     }
 
-    /// `wrt` announces a VJP of these names.
-    #[pyo3(signature = (values, wrt=None))]
-    fn expect<'py>(&self, values: &Dict<'py>, wrt: Option<Vec<String>>) -> Result<Numpy<'py, f64>> {
+    fn stats(&self) -> Result<String> {
+        to_json(&*self.stats.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// `wrt` announces the gradients of these names.
+    fn expect<'py>(
+        &self,
+        values: &Dict<'py>,
+        wrt: Option<Vec<String>>,
+    ) -> Result<(Numpy<'py, f64>, SavedStates)> {
         let names = borrowed(wrt.as_deref());
         let results = self.run(values, || only(Request::new().outputs(), names.as_deref()))?;
-        floats(values.py(), asked(results.outputs)?)
+        Ok((floats(values.py(), asked(results.outputs)?)?, SavedStates { _saved: results.saved }))
     }
 
     fn vjp<'py>(
@@ -146,7 +169,7 @@ impl Program {
         gradient: bool,
         shots: Option<u64>,
     ) -> Result<(String, String, String)> {
-        let ones = Array::from(vec![1.0; self.0.circuit().outputs()]);
+        let ones = Array::from(vec![1.0; self.inner.circuit().outputs()]);
         let request = || {
             let request =
                 shots.map_or_else(|| Request::new().outputs(), |shots| sampling(shots, None)).profile();
@@ -175,17 +198,19 @@ impl Program {
                 checked.set(Instant::now());
                 raised.map_err(|error| signal.set(Some(error))).is_ok()
             };
-            (self.0.run(&bound, &request().progress(&carry_on)), signal.take())
+            (self.inner.run(&bound, &request().progress(&carry_on)), signal.take())
         });
         if let Some(error) = signal {
             return Err(error.into());
         }
         self.warn(values.py())?;
-        Ok(results?)
+        let results = results?;
+        *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some((results.method, results.stats));
+        Ok(results)
     }
 
     fn warn(&self, py: Python<'_>) -> PyResult<()> {
-        for warning in self.0.take_warnings() {
+        for warning in self.inner.take_warnings() {
             py.import("qcc._errors")?.call_method1("warn", (warning,))?;
         }
         Ok(())

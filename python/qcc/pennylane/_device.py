@@ -19,7 +19,7 @@ from pennylane.tape import QuantumScript
 from .. import _reports
 from .._cache import ProgramCache
 from .._options import Options, Precision, checked
-from . import _preprocess
+from . import _preprocess, _waiting
 from ._exact import ExactRun
 from ._measurements import direct_measurements, is_direct
 from ._operations import NAME
@@ -81,6 +81,11 @@ class QubitDevice(Device):
         """The devices that ran the latest circuit, each with its reason."""
         return self._programs.latest.devices
 
+    @property
+    def stats(self) -> _reports.Stats | None:
+        """The counters and the times of the latest circuit's forward or backward call."""
+        return self._programs.latest.stats
+
     def supports_derivatives(
         self, execution_config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> bool:
@@ -132,13 +137,15 @@ class QubitDevice(Device):
             pipeline.add_transform(direct_measurements)
             if _FRAMEWORKS.get(config.interface) == "jax":
                 pipeline.add_transform(_preprocess.broadcast_tracers)
+            pipeline.add_transform(_waiting.expect_gradients)
         return pipeline
 
     def execute(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
         config = execution_config or ExecutionConfig()
-        return tuple(self._execute(tape, config) for tape in circuits)
+        waiting = _waiting.holder() if config.gradient_method == "adjoint" else None
+        return tuple(self._execute(tape, config, waiting) for tape in circuits)
 
     def compute_derivatives(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
@@ -163,7 +170,9 @@ class QubitDevice(Device):
             _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
         )
 
-    def _execute(self, tape: QuantumScript, config: ExecutionConfig) -> Any:
+    def _execute(
+        self, tape: QuantumScript, config: ExecutionConfig, waiting: list[_waiting.ForwardRun] | None
+    ) -> Any:
         if tape.shots:
             wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
             return ShotRun(tape, wires, self._programs.get, self._rng, mode).results()
@@ -172,9 +181,9 @@ class QubitDevice(Device):
         takes_differences = config.gradient_method in (qml.gradients.finite_diff, qml.gradients.spsa_grad)
         precision = self._precision or ("f64" if takes_differences else "f32")
         if all(map(is_direct, tape.measurements)):
-            return self._exact(tape, precision).results(complex128)
+            return self._exact(tape, precision).results(complex128, waiting)
         tapes, combine = direct_measurements(tape)
-        return combine([self._exact(each, precision).results(complex128) for each in tapes])
+        return combine([self._exact(each, precision).results(complex128, waiting) for each in tapes])
 
     def _to_differentiate(self, tape: QuantumScript) -> ExactRun:
         if not all(map(is_direct, tape.measurements)):

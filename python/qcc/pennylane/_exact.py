@@ -19,6 +19,7 @@ from ._data import Columns, Operands, Slot, to_numpy
 from ._measurements import DIFFERENTIABLE
 from ._observables import to_observable
 from ._operations import Translator, innermost, is_matrix, matrix_refusal, parameters
+from ._waiting import ForwardRun, earlier_outputs
 
 Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
 """As `ProgramCache.get`."""
@@ -76,10 +77,11 @@ class ExactRun:
         kept = self._statistics.kept_states(state.astype(np.complex128, copy=False))
         return kept.reshape(*state.shape[:-1], 2 ** len(self._wires))
 
-    def results(self, complex128: bool) -> Any:
+    def results(self, complex128: bool, waiting: list[ForwardRun] | None) -> Any:
+        """`waiting` keeps the final states for the gradients, if those may follow."""
         outputs = np.empty(0)
         if self._program.outputs:
-            outputs = self._program.expect(self._values)
+            outputs = self._forward(waiting)
             outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
         state = self.state() if None in self._places else np.empty(0)
         # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
@@ -93,6 +95,20 @@ class ExactRun:
             for measurement, place in zip(self._tape.measurements, self._places, strict=True)
         )
         return results[0] if len(results) == 1 else results
+
+    def _forward(self, waiting: list[ForwardRun] | None) -> Floats:
+        slots = [] if waiting is None else [self._columns.slot(at) for at in self._tape.trainable_params]
+        if waiting is None or not any(slots) or None in self._places:
+            return self._program.expect(self._values)
+        outputs, saved = self._program._forward(self._values, _value_names(slots))
+        needs_outputs = not self._statistics.are_outputs or any(slot and slot.is_state for slot in slots)
+        values = {name: np.array(array) for name, array in self._values.items()} if needs_outputs else None
+        waiting.append(ForwardRun(self._program, saved, values, outputs.copy()))
+        return outputs
+
+    def _outputs(self, values: dict[str, Floats], wanted: list[str] | None = None) -> Floats:
+        earlier = earlier_outputs(self._program, values)
+        return self._program.expect(values, wrt=wanted) if earlier is None else earlier
 
     def vjp(self, cotangents: Any, interface: str) -> list[NDArray[Any]]:
         """One gradient for each trainable parameter, in its shape."""
@@ -117,7 +133,7 @@ class ExactRun:
             for name in wanted:
                 values[name] = np.broadcast_to(values[name], (*rows, values[name].shape[-1]))
         if not self._statistics.are_outputs:
-            cotangent = self._pull_back(self._program._expect_before_vjp(values, wanted), cotangent)
+            cotangent = self._pull_back(self._outputs(values, wanted), cotangent)
         if np.isfinite(cotangent).all():
             found = self._program.vjp(values, cotangent, wrt=wanted)
         else:
@@ -136,7 +152,7 @@ class ExactRun:
         found = self._program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
         self._add_radial_parts(found, self._values, slots, None)
         if not self._statistics.are_outputs:
-            outputs = self._program.expect(self._values)
+            outputs = self._outputs(self._values)
             rows = np.eye(self._statistics.evaluate(outputs).shape[-1])
             derivative = self._pull_back(outputs[..., None, :], rows)
             found = {name: derivative @ array for name, array in found.items()}
@@ -182,7 +198,7 @@ class ExactRun:
         names = _value_names(slot for slot in slots if slot and slot.is_state)
         if not names:
             return
-        outputs = self._program.expect(values)
+        outputs = self._outputs(values)
         for name in names:
             if cotangent is None:
                 found[name] += 2 * outputs[..., None] * values[name][..., None, :]

@@ -27,7 +27,8 @@ _engine = functools.lru_cache(maxsize=4)(engine)
 def expect(owner: Engine, values: Sequence[Tensor], like: int) -> Tensor:
     """The circuit's outputs, on the device and in the dtype of `values[like]`."""
     if _needs_operators(values):
-        return _Expect.apply(owner.key, like, *values)  # type: ignore[no-any-return]
+        wanted = _flags([value.requires_grad and torch.is_grad_enabled() for value in values])
+        return _Expect.apply(owner.key, like, wanted, *values)  # type: ignore[no-any-return]
     return _EagerExpect.apply(owner, (like, torch.is_grad_enabled()), *values)  # type: ignore[no-any-return]
 
 
@@ -63,17 +64,17 @@ class _Expect(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(key: str, like: int, *values: Tensor) -> Tensor:
-        return _expect_operator(key, list(values), like)  # type: ignore[no-any-return]
+    def forward(key: str, like: int, wanted: str, *values: Tensor) -> Tensor:
+        return _expect_operator(key, list(values), like, wanted)  # type: ignore[no-any-return]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         ctx.key = inputs[0]
-        ctx.save_for_backward(*inputs[2:])
+        ctx.save_for_backward(*inputs[3:])
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *_gradients(ctx.key, ctx.saved_tensors, cotangent, ctx.needs_input_grad[2:])
+        return None, None, None, *_gradients(ctx.key, ctx.saved_tensors, cotangent, ctx.needs_input_grad[3:])
 
 
 class _Vjp(torch.autograd.Function):
@@ -94,10 +95,14 @@ class _Vjp(torch.autograd.Function):
         raise CircuitError(_SECOND_DERIVATIVE)
 
 
+def _flags(wanted: Sequence[bool]) -> str:
+    return "".join(["1" if is_wanted else "0" for is_wanted in wanted])
+
+
 def _gradients(
     key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
 ) -> list[Tensor | None]:
-    flags = "".join(["1" if is_wanted else "0" for is_wanted in wanted])
+    flags = _flags(wanted)
     if torch.compiler.is_compiling():
         joined = _vjp_operator(key, list(values), cotangent, flags, 0)
     else:
@@ -115,12 +120,12 @@ def _gradients(
 
 
 @torch.library.custom_op("qcc::expect", mutates_args=())
-def _expect_operator(key: str, values: list[Tensor], like: int) -> Tensor:
-    return Call(_engine(key), values).expect(values[like])
+def _expect_operator(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
+    return Call(_engine(key), values).expect(values[like], [flag == "1" for flag in wanted])
 
 
 @_expect_operator.register_fake
-def _expect_shape(key: str, values: list[Tensor], like: int) -> Tensor:
+def _expect_shape(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
     owner = _engine(key)
     batches = [_batch_shape(owner, index, value.shape) for index, value in enumerate(values)]
     return values[like].new_empty((*torch.broadcast_shapes(*batches), owner.outputs))
@@ -128,9 +133,9 @@ def _expect_shape(key: str, values: list[Tensor], like: int) -> Tensor:
 
 @_expect_operator.register_vmap
 def _expect_mapped(
-    info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int
+    info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int, wanted: str = ""
 ) -> tuple[Tensor, int]:
-    return _expect_operator(key, _mapped_axis_first(_engine(key), values, axes[1], 0), like), 0
+    return _expect_operator(key, _mapped_axis_first(_engine(key), values, axes[1], 0), like, wanted), 0
 
 
 @torch.library.custom_op("qcc::vjp", mutates_args=())

@@ -62,7 +62,8 @@ class Call:
     def expect(self, like: Tensor, wanted: Sequence[bool] = ()) -> Tensor:
         """`wanted` announces the `vjp` that follows, which can then start from this call's final states."""
         names = list(compress(self._arrays, wanted)) or None
-        return _to_tensor(self._native.expect(self._arrays, names), like)
+        outputs, self._saved = self._native.expect(self._arrays, names)
+        return _to_tensor(outputs, like)
 
     def vjp(self, cotangent: Tensor, wanted: Sequence[bool], likes: Sequence[Tensor]) -> list[Tensor | None]:
         """Each wanted gradient, on the device and in the dtype of its entry in `likes`."""

@@ -16,7 +16,7 @@ from .._circuit import Circuit
 from .._errors import CircuitError, InputError
 from .._options import Options, Precision, checked
 from .._program import Program
-from .._reports import Device, Profile
+from .._reports import Device, Profile, Stats
 from . import _autograd
 from ._engine import Call, Engine, engine, key_of
 
@@ -92,6 +92,11 @@ class QuantumLayer(nn.Module):
     def devices(self) -> list[Device]:
         """The devices that ran the latest call, each with its reason."""
         return self.program.devices
+
+    @property
+    def stats(self) -> Stats | None:
+        """The counters and the times of the latest forward or backward call."""
+        return self.program.stats
 
     def forward(self, *inputs: Any, **named: Any) -> Tensor:
         """The outputs, shaped (batch..., outputs), on the device and in the dtype of the first input."""

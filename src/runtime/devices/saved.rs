@@ -118,10 +118,6 @@ impl Ticket {
         lock(&SAVED).remove(self.0)
     }
 
-    pub fn free(&self) {
-        self.take();
-    }
-
     pub(super) fn put_back(&self, entry: SavedCall) {
         lock(&SAVED).insert(self.0, entry);
     }
@@ -129,7 +125,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.free();
+        self.take();
     }
 }
 

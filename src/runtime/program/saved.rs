@@ -13,7 +13,7 @@ use crate::support::lock;
 /// gradients, or when this is dropped, or when newer ones need their share of [the budget](crate::Options::max_saved).
 #[derive(Debug, Clone)]
 pub struct SavedStates {
-    _run: Arc<ForwardRun>,
+    _run: Arc<WaitingRun>,
 }
 
 #[derive(Debug)]
@@ -25,12 +25,15 @@ pub(super) struct ForwardRun {
     pub tickets: Vec<Option<Ticket>>,
 }
 
+/// Empty once the gradients have been asked for, so that whoever still holds it holds no memory.
+type WaitingRun = Mutex<Option<ForwardRun>>;
+
 /// The waiting calls of one kind of request.
 #[derive(Default)]
 pub(super) struct Waiting {
     /// The oldest is first.
-    runs: Mutex<Vec<Weak<ForwardRun>>>,
-    latest: Mutex<Option<Arc<ForwardRun>>>,
+    runs: Mutex<Vec<Weak<WaitingRun>>>,
+    latest: Mutex<Option<Arc<WaitingRun>>>,
 }
 
 impl Waiting {
@@ -41,7 +44,7 @@ impl Waiting {
     }
 
     pub fn add(&self, run: ForwardRun) -> SavedStates {
-        let run = Arc::new(run);
+        let run = Arc::new(Mutex::new(Some(run)));
         let earlier = lock(&self.latest).replace(run.clone());
         drop(earlier);
         let mut runs = lock(&self.runs);
@@ -51,11 +54,9 @@ impl Waiting {
     }
 
     /// The newest call that had these very values. It then waits no longer.
-    pub fn take(&self, bound: &Bound<'_>) -> Option<Arc<ForwardRun>> {
+    pub fn take(&self, bound: &Bound<'_>) -> Option<ForwardRun> {
         let runs = lock(&self.runs).clone();
-        let found = runs.iter().rev().filter_map(Weak::upgrade).find(|run| bound.has_values(&run.values))?;
-        lock(&self.runs).retain(|run| run.as_ptr() != Arc::as_ptr(&found));
-        lock(&self.latest).take_if(|latest| Arc::ptr_eq(latest, &found));
-        Some(found)
+        let take = |place: Arc<WaitingRun>| lock(&place).take_if(|run| bound.has_values(&run.values));
+        runs.iter().rev().filter_map(Weak::upgrade).find_map(take)
     }
 }

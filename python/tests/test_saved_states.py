@@ -1,0 +1,144 @@
+"""A training step runs each circuit forwards once, whichever way it is called."""
+
+import json
+import pickle
+
+import jax
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+from torch.testing import assert_close
+
+import qcc
+from qcc import _native
+from qcc.torch import QuantumLayer
+
+BATCH = 3
+SOURCE = """
+qubits 4; input x[4]; param w[4]
+for i in 0..4 { rx(x[i]) i }
+for i in 0..4 { cry(w[i]) i, (i + 1) % 4 }
+for i in 0..4 { crx(0.7) i, (i + 2) % 4 }
+for i in 0..4 { expect Z(i) }
+"""
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The forward runs of every call to every program."""
+    counts, real = [], _native.Program
+
+    class Counting:
+        def __init__(self, *arguments):
+            self.inner = real(*arguments)
+
+        def __getattr__(self, name):
+            def call(*arguments):
+                result = getattr(self.inner, name)(*arguments)
+                if name in ("expect", "vjp", "jacobian"):
+                    counts.append(json.loads(self.inner.stats())[1]["forward_runs"])
+                return result
+
+            return call
+
+    monkeypatch.setattr(_native, "Program", Counting)
+    return counts
+
+
+def layer_of(**options):
+    torch.manual_seed(0)
+    return QuantumLayer(SOURCE, **options)
+
+
+def gradient(model, layer):
+    model(torch.linspace(-1, 2, 4 * BATCH).reshape(BATCH, 4)).square().sum().backward()
+    return layer.w.grad
+
+
+def test_a_layer_runs_forwards_once(target):
+    layer = layer_of(**target)
+    outputs = layer(torch.rand(BATCH, 4))
+    assert (layer.stats.forward_runs, layer.stats.backward_runs) == (BATCH, 0)
+    outputs.sum().backward()
+    assert (layer.stats.forward_runs, layer.stats.backward_runs) == (0, BATCH)
+    assert (layer.stats.submissions > 0) == (target["device"] != "cpu")
+
+
+def test_a_layer_that_is_used_twice_holds_both_batches(target, runs):
+    found = []
+    for budget, expected in ((1 << 20, 0), (0, BATCH)):
+        layer = layer_of(**target, max_saved=budget)
+        found.append(gradient(torch.nn.Sequential(layer, layer), layer))
+        assert runs[-4:] == [BATCH, BATCH, expected, expected]
+    assert found[0].abs().max() > 0.01
+    assert_close(*found)
+
+
+def test_a_compiled_layer_runs_forwards_once():
+    layer, plain = layer_of(device="cpu"), layer_of(device="cpu", max_saved=0)
+    found = gradient(torch.compile(layer, backend="aot_eager", fullgraph=True), layer)
+    assert (layer.stats.forward_runs, layer.stats.backward_runs) == (0, BATCH)
+    assert_close(found, gradient(plain, plain))
+
+
+def test_a_program_announces_its_gradients():
+    program = pickle.loads(pickle.dumps(qcc.compile(SOURCE, device="cpu", max_saved=1 << 20)))
+    values = {"x": np.ones((BATCH, 4)), "w": np.arange(4.0)}
+    assert program.stats is None
+    expected = program.jacobian(values, wrt=["w"])["w"]
+    assert (program.stats.method, program.stats["forward_runs"]) == ("statevector", BATCH)
+    program.expect(values, wrt=["w"])
+    np.testing.assert_allclose(program.jacobian(values, wrt=["w"])["w"], expected, atol=1e-6)
+    assert program.stats.forward_runs == 0
+
+
+def qnode_on(device, measure):
+    @qml.qnode(device)
+    def circuit(x, w):
+        for i in range(4):
+            qml.RX(x + i, i)
+        for i in range(4):
+            qml.CRY(w[i], [i, (i + 1) % 4])
+        for i in range(4):
+            qml.CRX(0.7, [i, (i + 2) % 4])
+        return measure(qml.Z(0) + 0.5 * qml.X(2))
+
+    return circuit
+
+
+def two_calls(circuit, framework):
+    def loss(w):
+        return circuit(0.2, w) * circuit(0.9, w)
+
+    if framework == "autograd":
+        return qml.grad(loss)(qml.numpy.arange(4.0))
+    if framework == "jax":
+        return jax.grad(loss)(jax.numpy.arange(4.0))
+    w = torch.arange(4.0, requires_grad=True)
+    return torch.autograd.grad(loss(w), w)[0]
+
+
+@pytest.mark.parametrize("measure", [qml.expval, qml.var])
+@pytest.mark.parametrize("framework", ["torch", "autograd", "jax"])
+def test_the_pennylane_device_runs_forwards_once(framework, measure, target, runs):
+    found = two_calls(qnode_on(qml.device("qcc.qubit", **target), measure), framework)
+    assert runs == [1, 1, 0, 0]
+    expected = two_calls(qnode_on(qml.device("default.qubit"), measure), framework)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_nothing_is_saved_where_no_gradient_can_follow(monkeypatch):
+    announced, forward = [], qcc.Program._forward
+    monkeypatch.setattr(
+        qcc.Program, "_forward", lambda self, values, wrt: announced.append(wrt) or forward(self, values, wrt)
+    )
+    circuit, w = (
+        qnode_on(qml.device("qcc.qubit", device="cpu"), qml.expval),
+        torch.ones(4, requires_grad=True),
+    )
+    circuit(0.2, qml.numpy.arange(4.0))
+    with torch.no_grad():
+        circuit(0.2, w)
+    circuit(0.2, w)
+    assert [wrt is not None for wrt in announced] == [False, False, True]
