@@ -1,13 +1,14 @@
 //! The builder's symbolic angles.
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::draft::{Draft, finite};
 use super::functions::Function;
 use crate::ir::circuit::expr::{Angle, Binary, Unary};
 use crate::support::diagnostic::Fault;
 use crate::support::error::Result;
+use crate::support::lock;
 
 /// The draft that a builder shares with its expressions, which add their nodes to it.
 #[derive(Clone, Default)]
@@ -15,7 +16,7 @@ pub(super) struct Shared(Arc<Mutex<Draft>>);
 
 impl Shared {
     pub fn lock(&self) -> MutexGuard<'_, Draft> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use crate::support::diagnostic::Fault;
 use crate::support::linalg::Matrix;
+use crate::support::lock;
 
 /// Smaller matrices are quicker to work on than to look up.
 const LEAST_SIZE: usize = 8;
@@ -36,12 +37,13 @@ impl<T: Clone> Memo<T> {
             hasher.write(bytemuck::cast_slice(&argument.entries));
             hasher.finish()
         });
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = lock().get(&digest).and_then(|(it, rest)| Some((it.upgrade()?, rest.clone()))) {
+        if let Some(found) =
+            lock(&self.0).get(&digest).and_then(|(it, rest)| Some((it.upgrade()?, rest.clone())))
+        {
             return Ok(found);
         }
         let (matrix, rest) = compute()?;
-        let (matrix, mut known) = (Arc::new(matrix), lock());
+        let (matrix, mut known) = (Arc::new(matrix), lock(&self.0));
         known.insert(digest, (Arc::downgrade(&matrix), rest.clone()));
         if known.len().is_power_of_two() {
             known.retain(|_, (matrix, _)| matrix.strong_count() > 0);

@@ -21,11 +21,11 @@ pub struct Statistics {
     ancillas: Vec<usize>,
     /// The circuit's outputs so far. After a postselection, the first is the probability of the kept part.
     outputs: usize,
-    parts: Vec<Part>,
+    statistics: Vec<Statistic>,
 }
 
 #[derive(Debug)]
-enum Part {
+enum Statistic {
     /// Outputs as they are.
     Outputs(Range<usize>),
     Mean(Moment),
@@ -54,7 +54,7 @@ impl Statistics {
     /// Adds the expectation of an observable.
     pub fn expect(&mut self, builder: &mut Builder, observable: &Observable) -> Result<()> {
         let first = self.add_expectation(builder, observable)?;
-        self.parts.push(Part::Outputs(first..first + 1));
+        self.statistics.push(Statistic::Outputs(first..first + 1));
         Ok(())
     }
 
@@ -64,14 +64,14 @@ impl Statistics {
             Ok(Moment { first: self.add_expectation(builder, power)?, weights: vec![1.0] })
         };
         let (mean, square) = (moment(observable)?, moment(&observable.times(observable)?)?);
-        self.parts.push(Part::Variance { mean, square });
+        self.statistics.push(Statistic::Variance { mean, square });
         Ok(())
     }
 
     /// Adds the distribution of `qubits`, the first least significant.
     pub fn probs(&mut self, builder: &mut Builder, qubits: &[usize]) -> Result<()> {
         let first = self.add_probabilities(builder, qubits)?;
-        self.parts.push(Part::Outputs(first..first + (1 << qubits.len())));
+        self.statistics.push(Statistic::Outputs(first..first + (1 << qubits.len())));
         Ok(())
     }
 
@@ -89,13 +89,17 @@ impl Statistics {
         let first = self.add_probabilities(builder, qubits)?;
         let square = Moment { first, weights: eigenvalues.iter().map(|value| value * value).collect() };
         let mean = Moment { first, weights: eigenvalues };
-        self.parts.push(if variance { Part::Variance { mean, square } } else { Part::Mean(mean) });
+        self.statistics.push(if variance {
+            Statistic::Variance { mean, square }
+        } else {
+            Statistic::Mean(mean)
+        });
         Ok(())
     }
 
     /// Whether the statistics are the circuit's own outputs and state.
     pub fn are_outputs(&self) -> bool {
-        self.ancillas.is_empty() && self.parts.iter().all(|part| matches!(part, Part::Outputs(_)))
+        self.ancillas.is_empty() && self.statistics.iter().all(|it| matches!(it, Statistic::Outputs(_)))
     }
 
     /// The statistics, shaped (batch.., statistics), of outputs shaped (batch.., outputs).
@@ -104,11 +108,11 @@ impl Statistics {
         let mut found = Vec::new();
         for row in outputs.data().chunks(self.outputs) {
             let scale = self.scale(row);
-            for part in &self.parts {
-                match part {
-                    Part::Outputs(range) => found.extend(row[range.clone()].iter().map(|it| it * scale)),
-                    Part::Mean(mean) => found.push(mean.of(row) * scale),
-                    Part::Variance { mean, square } => {
+            for statistic in &self.statistics {
+                match statistic {
+                    Statistic::Outputs(range) => found.extend(row[range.clone()].iter().map(|it| it * scale)),
+                    Statistic::Mean(mean) => found.push(mean.of(row) * scale),
+                    Statistic::Variance { mean, square } => {
                         found.push(square.of(row) * scale - (mean.of(row) * scale).powi(2));
                     }
                 }
@@ -126,13 +130,13 @@ impl Statistics {
         let rows = outputs.data().chunks(self.outputs).zip(cotangent.data().chunks(self.width()));
         for ((row, mut weights), pulled) in rows.zip(pulled.chunks_mut(self.outputs)) {
             let scale = self.scale(row);
-            for part in &self.parts {
+            for statistic in &self.statistics {
                 let own;
-                (own, weights) = weights.split_at(part.width());
-                match part {
-                    Part::Outputs(range) => pulled[range.clone()].copy_from_slice(own),
-                    Part::Mean(mean) => mean.pull_back(own[0], pulled),
-                    Part::Variance { mean, square } => {
+                (own, weights) = weights.split_at(statistic.width());
+                match statistic {
+                    Statistic::Outputs(range) => pulled[range.clone()].copy_from_slice(own),
+                    Statistic::Mean(mean) => mean.pull_back(own[0], pulled),
+                    Statistic::Variance { mean, square } => {
                         square.pull_back(own[0], pulled);
                         mean.pull_back(-2.0 * mean.of(row) * scale * own[0], pulled);
                     }
@@ -155,7 +159,7 @@ impl Statistics {
     }
 
     fn width(&self) -> usize {
-        self.parts.iter().map(Part::width).sum()
+        self.statistics.iter().map(Statistic::width).sum()
     }
 
     /// What makes one sample's outputs conditional on the postselections.
@@ -196,7 +200,7 @@ impl Statistics {
     }
 }
 
-impl Part {
+impl Statistic {
     fn width(&self) -> usize {
         match self {
             Self::Outputs(range) => range.len(),

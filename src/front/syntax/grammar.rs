@@ -135,7 +135,7 @@ impl Grammar {
     }
 
     /// Where a match of the rule that starts at `start` can end.
-    fn ends(&self, rule: &Rule, words: &[Lexeme], start: usize, known: &mut Memo) -> BTreeSet<usize> {
+    fn ends(&self, rule: &Rule, words: &[Lexeme], start: usize, known: &mut RuleEnds) -> BTreeSet<usize> {
         match rule {
             Rule::Token(token, touches) => {
                 let matches = |(text, touching): &&Lexeme| {
@@ -172,7 +172,7 @@ impl Grammar {
     }
 
     fn derives(&self, words: &[Lexeme]) -> bool {
-        self.ends(&Rule::Named(self.start), words, 0, &mut Memo::new()).contains(&words.len())
+        self.ends(&Rule::Named(self.start), words, 0, &mut RuleEnds::new()).contains(&words.len())
     }
 
     fn check(&self, accepts: impl Fn(&str) -> bool) {
@@ -214,7 +214,7 @@ impl Grammar {
     }
 }
 
-type Memo = BTreeMap<(&'static str, usize), BTreeSet<usize>>;
+type RuleEnds = BTreeMap<(&'static str, usize), BTreeSet<usize>>;
 
 fn text(words: &[Lexeme]) -> String {
     words.iter().flat_map(|(text, touches)| [if *touches { "" } else { " " }, text]).collect()
