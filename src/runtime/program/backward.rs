@@ -25,6 +25,26 @@ impl Weights {
         &self.numbers[(pick.row - self.first_row) * self.slots..][part.copies[pick.copy].slots.clone()]
     }
 
+    /// The rows of a part whose backward runs are needed, and whether they start from saved states.
+    fn rows_to_run(&self, part: &Part, adjoints: &Adjoints<'_, '_>) -> (Vec<JobRow>, bool) {
+        let Adjoints { sink, rows, .. } = adjoints;
+        let of_copy = |copy| rows.clone().map(move |row| JobRow { copy, sample: sink.sample(row), row });
+        let all = (0..part.copies.len()).flat_map(of_copy);
+        // After a split, most outputs do not depend on most parts.
+        let needed: Vec<_> =
+            all.clone().filter(|pick| self.of(part, *pick).iter().any(|weight| *weight != 0.0)).collect();
+        let total = part.copies.len() * rows.len();
+        if needed.len() == total || sink.output(rows.start).is_some() {
+            return (needed, true);
+        }
+        // Rounding depends on the batch, and a VJP must repeat to the last bit whether its states were saved or
+        // not. So it takes all rows, or computes the few that it needs again.
+        match needed.len() as f64 * (1.0 + BACKWARD_RUNS) < total as f64 * BACKWARD_RUNS {
+            true => (needed, false),
+            false => (all.collect(), true),
+        }
+    }
+
     /// The cotangent of a part's readout, a row for each pick.
     pub fn gather(&self, part: &Part, picks: &[JobRow]) -> Vec<f64> {
         let mut rows = Vec::with_capacity(picks.len() * part.job.readout.width());
@@ -81,23 +101,13 @@ impl StateVectorRun<'_> {
                 if !part.job.wants_gradients() {
                     continue;
                 }
-                let mut picks = Vec::with_capacity(part.copies.len() * rows.len());
-                for copy in 0..part.copies.len() {
-                    let all = rows.clone().map(|row| JobRow { copy, sample: adjoints.sink.sample(row), row });
-                    // After a split, most outputs do not depend on most parts.
-                    picks.extend(
-                        all.filter(|pick| weights.of(part, *pick).iter().any(|weight| *weight != 0.0)),
-                    );
-                }
+                let (picks, resumes) = weights.rows_to_run(part, &adjoints);
                 if !picks.is_empty() {
                     let cotangent = weights.gather(part, &picks);
                     let cotangent = Some(Rows { data: &cotangent, width: part.job.readout.width() });
-                    let answer = self.resume(
-                        index,
-                        &picks,
-                        Reads { cotangent, ..Reads::default() },
-                        tickets.get(index).and_then(Option::as_ref),
-                    )?;
+                    let ticket = tickets.get(index).and_then(Option::as_ref).filter(|_| resumes);
+                    let answer =
+                        self.resume(index, &picks, Reads { cotangent, ..Reads::default() }, ticket)?;
                     gather_gradients(part, &picks, &answer, &mut adjoints);
                 }
             }

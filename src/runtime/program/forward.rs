@@ -106,7 +106,6 @@ impl<'a> StateVectorRun<'a> {
         for sink in jacobian.iter_mut().chain(vjp.iter_mut().filter(|_| !fused)) {
             self.backward(sink, &collected.slots, tickets)?;
         }
-
         let (slots, tickets) = (std::mem::take(&mut collected.slots), std::mem::take(&mut collected.tickets));
         if is_announced && (tickets.iter().any(Option::is_some) || !combination.is_linear()) {
             results.saved = Some(method.waiting.add(ForwardRun { values: bound.values()?, slots, tickets }));

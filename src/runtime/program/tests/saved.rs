@@ -110,3 +110,25 @@ fn a_jacobian_shares_one_forward_run() {
         assert_eq!(check(&program(ENTANGLED, &options.max_saved(0)), 0.0, &jacobian), 3 * BATCH);
     }
 }
+
+#[test]
+fn a_vjp_is_the_same_to_the_last_bit_with_and_without_saved_states() {
+    const SAMPLES: usize = 16;
+    let numbers = |count: usize| (0..count).map(|at| (at as f64).sin()).collect::<Vec<_>>();
+    let values = Values::new()
+        .with("x", Array::new([SAMPLES, 6], numbers(6 * SAMPLES)).unwrap())
+        .with("w", numbers(6));
+    for (options, source) in every_device().iter().flat_map(|it| [(it, ENTANGLED), (it, PRODUCT)]) {
+        let program = program(source, options);
+        for weighted in [1, 5, SAMPLES - 1, SAMPLES] {
+            let mut cotangent = vec![0.7; 3 * weighted];
+            cotangent.resize(3 * SAMPLES, 0.0);
+            let cotangent = Array::new([SAMPLES, 3], cotangent).unwrap();
+            program.run(&values, &Request::new().outputs().gradients_of(&["x", "w"])).unwrap();
+            let [first, second] =
+                [(); 2].map(|()| program.run(&values, &Request::new().vjp(&cotangent)).unwrap());
+            assert_eq!(first.stats.forward_runs == 0, weighted >= SAMPLES - 1);
+            assert_eq!(first.vjp, second.vjp);
+        }
+    }
+}
