@@ -110,3 +110,32 @@ def test_a_batch_of_times_compiles_once(name):
 def test_a_generator_must_be_hermitian():
     with pytest.raises(DeviceError, match="not Hermitian"):
         qml.QNode(lambda: (qml.evolve(qml.X(0) + 1j * qml.Z(0), 0.3), qml.state())[1], ours())()
+
+
+@pytest.mark.parametrize("modifier", [qml.adjoint, lambda body: qml.ctrl(qml.adjoint(body), 2)])
+def test_a_condition_under_a_modifier(modifier):
+    @qml.set_shots(20)
+    @qml.qnode(qml.device("qcc.qubit", wires=4))
+    def circuit():
+        qml.X(0)
+        qml.X(2)
+        bit = qml.measure(0)
+        modifier(lambda: qml.cond(bit, qml.RY)(np.pi / 2, 1))()
+        return qml.expval(qml.X(1))
+
+    assert circuit() == -1
+
+
+@pytest.mark.parametrize("postselects", [False, True])
+@pytest.mark.parametrize("wires", [[2, 0, 1], [1, 2, 0, "idle"], None])
+def test_entropies_follow_the_labels_of_wires(wires, postselects):
+    @qml.qnode(qml.device("qcc.qubit", wires=wires, precision="f64"))
+    def circuit():
+        qml.H(2)
+        qml.H(0)
+        qml.CNOT([0, 1])
+        if postselects:
+            qml.Projector([1], [2])
+        return qml.vn_entropy(0), qml.vn_entropy(2), qml.mutual_info(0, 1), qml.purity(1)
+
+    np.testing.assert_allclose(circuit(), [np.log(2), 0, 2 * np.log(2), 0.5], atol=1e-9)

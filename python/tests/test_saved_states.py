@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -82,6 +84,12 @@ def test_a_compiled_layer_runs_forwards_once():
     assert_close(found, gradient(plain, plain))
 
 
+def test_a_mapped_layer_runs_forwards_once():
+    layer = layer_of(device="cpu")
+    torch.func.vmap(layer)(torch.rand(BATCH, 4, requires_grad=True)).sum().backward()
+    assert (layer.stats.forward_runs, layer.stats.backward_runs) == (0, BATCH)
+
+
 def test_a_program_announces_its_gradients():
     program = pickle.loads(pickle.dumps(qcc.compile(SOURCE, device="cpu", max_saved=1 << 20)))
     values = {"x": np.ones((BATCH, 4)), "w": np.arange(4.0)}
@@ -126,6 +134,46 @@ def test_the_pennylane_device_runs_forwards_once(framework, measure, target, run
     assert runs == [1, 1, 0, 0]
     expected = two_calls(qnode_on(qml.device("default.qubit"), measure), framework)
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("measure", [qml.expval, qml.var])
+def test_a_jitted_qnode_runs_forwards_once(measure, runs):
+    circuit = qnode_on(qml.device("qcc.qubit", device="cpu"), measure)
+    found = jax.jit(jax.value_and_grad(lambda w: circuit(0.2, w) ** 2))(jax.numpy.arange(4.0))[1]
+    expected = jax.grad(lambda w: qnode_on(qml.device("default.qubit"), measure)(0.2, w) ** 2)
+    np.testing.assert_allclose(found, expected(jax.numpy.arange(4.0)), atol=1e-4)
+    assert runs == [1, 0]
+
+
+def test_threads_share_a_device():
+    circuit = qnode_on(qml.device("qcc.qubit", device="cpu"), qml.var)
+    tapes = [
+        qml.workflow.construct_tape(circuit)(x, torch.arange(4.0, requires_grad=True)) for x in range(24)
+    ]
+
+    def slope(tape):
+        [result] = qml.execute([tape], circuit.device, diff_method="best")
+        return torch.autograd.grad(result, tape.operations[4].data[0])[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(slope, tapes)) == list(map(slope, tapes))
+
+
+def test_a_tape_holds_only_its_latest_run(monkeypatch):
+    outputs, forward = [], qcc.Program._forward
+
+    def tracked(self, values, wrt):
+        found, _ = forward(self, values, wrt)
+        token = torch.empty(0)
+        outputs.append(weakref.ref(token))
+        return found, token
+
+    monkeypatch.setattr(qcc.Program, "_forward", tracked)
+    tape = qml.tape.QuantumScript([qml.RX(torch.ones((), requires_grad=True), 0)], [qml.var(qml.Z(0))])
+    device = qml.device("qcc.qubit", device="cpu")
+    for _ in range(5):
+        qml.execute([tape], device, diff_method="best")[0].backward()
+    assert [token() is None for token in outputs] == [True] * 4 + [False]
 
 
 def test_nothing_is_saved_where_no_gradient_can_follow(monkeypatch):

@@ -19,12 +19,13 @@ from pennylane.tape import QuantumScript
 from .. import _reports
 from .._cache import ProgramCache
 from .._options import Options, Precision, checked
-from . import _preprocess, _waiting
+from . import _preprocess
 from ._exact import ExactRun
 from ._measurements import direct_measurements, is_direct
 from ._operations import NAME
 from ._preprocess import SECOND_DERIVATIVE, wire_order
 from ._shots import ShotRun
+from ._waiting import ForwardRun, WaitingRuns, expect_gradients
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -71,6 +72,11 @@ class QubitDevice(Device):
         self._rng = np.random.default_rng(np.asarray(seed) if qml.math.get_interface(seed) == "jax" else seed)
         self._programs = ProgramCache(precision or "f32", checked(options))
         self._precision = precision
+
+    @functools.cached_property
+    def _waiting(self) -> WaitingRuns:
+        """Made when first needed, because a device from an old pickle has none."""
+        return WaitingRuns()
 
     @property
     def name(self) -> str:
@@ -137,14 +143,14 @@ class QubitDevice(Device):
             pipeline.add_transform(direct_measurements)
             if _FRAMEWORKS.get(config.interface) == "jax":
                 pipeline.add_transform(_preprocess.broadcast_tracers)
-            pipeline.add_transform(_waiting.expect_gradients)
+            pipeline.add_transform(expect_gradients)
         return pipeline
 
     def execute(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
         config = execution_config or ExecutionConfig()
-        waiting = _waiting.holder() if config.gradient_method == "adjoint" else None
+        waiting = self._waiting.holder() if config.gradient_method == "adjoint" else None
         return tuple(self._execute(tape, config, waiting) for tape in circuits)
 
     def compute_derivatives(
@@ -170,9 +176,7 @@ class QubitDevice(Device):
             _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
         )
 
-    def _execute(
-        self, tape: QuantumScript, config: ExecutionConfig, waiting: list[_waiting.ForwardRun] | None
-    ) -> Any:
+    def _execute(self, tape: QuantumScript, config: ExecutionConfig, waiting: list[ForwardRun] | None) -> Any:
         if tape.shots:
             wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
             return ShotRun(tape, wires, self._programs.get, self._rng, mode).results()
@@ -192,4 +196,4 @@ class QubitDevice(Device):
 
     def _exact(self, tape: QuantumScript, precision: Precision | None = None) -> ExactRun:
         compiler = functools.partial(self._programs.get, precision=precision)
-        return ExactRun(tape, wire_order(tape, self.wires), compiler)
+        return ExactRun(tape, wire_order(tape, self.wires), compiler, self._waiting)

@@ -19,7 +19,7 @@ from ._data import Columns, Operands, Slot, to_numpy
 from ._measurements import DIFFERENTIABLE
 from ._observables import to_observable
 from ._operations import Translator, innermost, is_matrix, matrix_refusal, parameters
-from ._waiting import ForwardRun, earlier_outputs
+from ._waiting import ForwardRun, WaitingRuns
 
 Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
 """As `ProgramCache.get`."""
@@ -57,7 +57,14 @@ def translate(
 
 
 class ExactRun:
-    def __init__(self, tape: QuantumScript, wires: Sequence[Hashable], compiler: Compiler) -> None:
+    def __init__(
+        self,
+        tape: QuantumScript,
+        wires: Sequence[Hashable],
+        compiler: Compiler,
+        earlier: WaitingRuns | None = None,
+    ) -> None:
+        self._earlier = earlier
         self._tape = tape
         self._wires = wires
         circuit = self._translate(abridged=True)
@@ -84,30 +91,34 @@ class ExactRun:
             outputs = self._forward(waiting)
             outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
         state = self.state() if None in self._places else np.empty(0)
-        # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
         results = tuple(
-            outputs[..., place][()]
-            if place is not None
-            else measurement.process_state(
-                state.astype(np.complex128, copy=False) if complex128 or _is_derived(measurement) else state,
-                qml.wires.Wires(self._wires),
-            )
+            self._read(state, measurement, complex128) if place is None else outputs[..., place][()]
             for measurement, place in zip(self._tape.measurements, self._places, strict=True)
         )
         return results[0] if len(results) == 1 else results
+
+    def _read(self, state: NDArray[Any], measurement: Any, complex128: bool) -> Any:
+        # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
+        if complex128 or type(measurement) is not qml.measurements.StateMP:
+            state = state.astype(np.complex128, copy=False)
+        # Some measurements take their wires for places in the state, whatever order they are told.
+        places = {wire: place for place, wire in enumerate(self._wires)}
+        return measurement.map_wires(places).process_state(state, qml.wires.Wires(range(len(places))))
 
     def _forward(self, waiting: list[ForwardRun] | None) -> Floats:
         slots = [] if waiting is None else [self._columns.slot(at) for at in self._tape.trainable_params]
         if waiting is None or not any(slots) or None in self._places:
             return self._program.expect(self._values)
         outputs, saved = self._program._forward(self._values, _value_names(slots))
-        needs_outputs = not self._statistics.are_outputs or any(slot and slot.is_state for slot in slots)
-        values = {name: np.array(array) for name, array in self._values.items()} if needs_outputs else None
-        waiting.append(ForwardRun(self._program, saved, values, outputs.copy()))
+        if self._statistics.are_outputs and not any(slot and slot.is_state for slot in slots):
+            waiting.append(ForwardRun(self._program, saved))
+        else:
+            values = {name: np.array(array) for name, array in self._values.items()}
+            waiting.append(ForwardRun(self._program, saved, values, outputs.copy()))
         return outputs
 
     def _outputs(self, values: dict[str, Floats], wanted: list[str] | None = None) -> Floats:
-        earlier = earlier_outputs(self._program, values)
+        earlier = self._earlier.outputs(self._program, values) if self._earlier else None
         return self._program.expect(values, wrt=wanted) if earlier is None else earlier
 
     def vjp(self, cotangents: Any, interface: str) -> list[NDArray[Any]]:
@@ -205,10 +216,6 @@ class ExactRun:
             else:
                 radial = 2 * np.sum(cotangent * outputs, axis=-1, keepdims=True) * values[name]
                 found[name] += radial.sum(axis=tuple(range(radial.ndim - found[name].ndim)))
-
-
-def _is_derived(measurement: Any) -> bool:
-    return type(measurement) is not qml.measurements.StateMP
 
 
 def _value_names(slots: Iterable[Slot | None]) -> list[str]:

@@ -1,5 +1,6 @@
 """PennyLane's operations as those of a circuit. The first wire is the most significant qubit."""
 
+import contextlib
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from ._data import Operands, Parameter, any_differentiated, to_numpy
 from ._observables import to_generator
 
 NAME = "qcc.qubit"
+_WRAPPERS = (Controlled, Adjoint, Conditional)
 
 # By exact type: a subclass may mean something else.
 GATES = {
@@ -271,20 +273,30 @@ class Translator:
             circuit.gate(GATES[kind], self._angles(op), self.qubits(wires))
         elif kind in _BARE:
             self._add_on(op, self.qubits(op.wires.labels))
-        elif isinstance(op, Controlled):
-            with circuit.control(self.qubits(op.control_wires), list(map(bool, op.control_values))):
-                self._add(op.base)
-        elif isinstance(op, Adjoint):
-            with circuit.inverse():
-                self._add(op.base)
-        elif isinstance(op, Conditional):
-            with circuit.if_(self._condition(op.meas_val)):
-                self._add(op.base)
+        elif isinstance(op, _WRAPPERS):
+            self._add_wrapped(op)
         elif kind is qml.GlobalPhase:
             with circuit.inverse():
                 circuit.gate("gphase", self._angles(op), ())
         elif kind is not qml.Identity:
             self._add_on(op, self.qubits(op.wires))
+
+    def _add_wrapped(self, op: Any) -> None:
+        circuit, modifiers = self._circuit, []
+        with contextlib.ExitStack() as blocks:
+            while isinstance(op, _WRAPPERS) and type(op) not in GATES and type(op) not in _BARE:
+                if isinstance(op, Conditional):
+                    blocks.enter_context(circuit.if_(self._condition(op.meas_val)))
+                elif isinstance(op, Adjoint):
+                    modifiers.append(circuit.inverse())
+                else:
+                    values = list(map(bool, op.control_values))
+                    modifiers.append(circuit.control(self.qubits(op.control_wires), values))
+                op = op.base
+            # Only gates can stand under a modifier, so the conditions are outermost.
+            for modifier in modifiers:
+                blocks.enter_context(modifier)
+            self._add(op)
 
     def _add_on(self, op: Any, qubits: list[int]) -> None:
         kind, circuit = type(op), self._circuit

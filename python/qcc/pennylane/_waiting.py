@@ -7,6 +7,7 @@ decides, and the runs live as long as the tapes do.
 
 import contextvars
 import sys
+import threading
 import weakref
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -24,12 +25,11 @@ from ._preprocess import Transformed, unchanged
 class ForwardRun(NamedTuple):
     program: Program
     saved: SavedStates
-    values: Mapping[str, Floats] | None
-    """A copy, if the gradients will need the outputs too."""
-    outputs: Floats
+    values: Mapping[str, Floats] | None = None
+    outputs: Floats | None = None
+    """This and `values` are copies, made only if the gradients will need the outputs too."""
 
 
-_runs: "weakref.WeakKeyDictionary[QuantumScript, list[ForwardRun]]" = weakref.WeakKeyDictionary()
 _latest: contextvars.ContextVar["weakref.ref[QuantumScript] | bool"] = contextvars.ContextVar(
     "tape", default=True
 )
@@ -54,21 +54,39 @@ def _is_recorded(data: Any) -> bool:
     return bool(isbox(data))
 
 
-def holder() -> list[ForwardRun] | None:
-    """The list that keeps the runs of this `execute`, or None if no gradient will be asked of them."""
-    latest = _latest.get()
-    _latest.set(True)
-    tape = None if isinstance(latest, bool) else latest()
-    if tape is None:
-        return None if latest is False else []
-    return _runs.setdefault(tape, [])
+class WaitingRuns:
+    """Those of one device. A copy is empty."""
 
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_tape = weakref.WeakKeyDictionary[QuantumScript, list[ForwardRun]]()
+        self._untaped: list[ForwardRun] = []
+        """Under `jax.jit` no tape is left when the circuit runs, so only the latest runs wait."""
 
-def earlier_outputs(program: Program, values: Mapping[str, Floats]) -> Floats | None:
-    """The outputs of a waiting run with these values."""
-    for runs in reversed(list(_runs.copy().values())):
-        for run in runs:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return WaitingRuns, ()
+
+    def holder(self) -> list[ForwardRun] | None:
+        """The list that keeps the runs of this `execute`, or None if no gradient will be asked of them."""
+        latest = _latest.get()
+        _latest.set(True)
+        if latest is False:
+            return None
+        tape = None if latest is True else latest()
+        runs: list[ForwardRun] = []
+        with self._lock:
+            if tape is None:
+                self._untaped = runs
+            else:
+                self._by_tape[tape] = runs
+        return runs
+
+    def outputs(self, program: Program, values: Mapping[str, Floats]) -> Floats | None:
+        """Those of a waiting run with these values."""
+        with self._lock:
+            runs = [run for held in (self._untaped, *self._by_tape.values()) for run in held]
+        for run in reversed(runs):
             known = run.values if run.program is program else None
             if known is not None and all(np.array_equal(known[name], values[name]) for name in values):
                 return run.outputs
-    return None
+        return None

@@ -27,7 +27,7 @@ _engine = functools.lru_cache(maxsize=4)(engine)
 def expect(owner: Engine, values: Sequence[Tensor], like: int) -> Tensor:
     """The circuit's outputs, on the device and in the dtype of `values[like]`."""
     if _needs_operators(values):
-        wanted = _flags([value.requires_grad and torch.is_grad_enabled() for value in values])
+        wanted = _flags([value.requires_grad for value in values]) if torch.is_grad_enabled() else ""
         return _Expect.apply(owner.key, like, wanted, *values)  # type: ignore[no-any-return]
     return _EagerExpect.apply(owner, (like, torch.is_grad_enabled()), *values)  # type: ignore[no-any-return]
 
@@ -135,6 +135,8 @@ def _expect_shape(key: str, values: list[Tensor], like: int, wanted: str = "") -
 def _expect_mapped(
     info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int, wanted: str = ""
 ) -> tuple[Tensor, int]:
+    # Outside, a mapped tensor hides that it requires a gradient.
+    wanted = _flags([flag == "1" or value.requires_grad for flag, value in zip(wanted, values, strict=False)])
     return _expect_operator(key, _mapped_axis_first(_engine(key), values, axes[1], 0), like, wanted), 0
 
 
