@@ -11,6 +11,14 @@ from numpy.typing import NDArray
 from ._errors import InputError
 
 _WHOLE = (int, np.integer)
+_LONGEST_RANGE = 2**24
+"""Far more than the qubits or the bits of any circuit."""
+
+
+def _check_range(what: str, value: Any) -> None:
+    """A range of any length is small until it is listed."""
+    if type(value) is range and value[_LONGEST_RANGE:]:
+        raise InputError(f"{value} is too long for {what}")
 
 
 def real_array(what: str, value: Any) -> NDArray[np.float64]:
@@ -31,6 +39,7 @@ def constant_array(what: str, value: Any) -> NDArray[Any]:
     """Real or complex numbers that become part of a circuit."""
     if type(value) is np.ndarray and value.dtype.kind == "c":
         return value.astype(np.complex128, order="C")
+    _check_range(what, value)
     if hasattr(value, "detach"):
         if value.requires_grad:
             raise InputError(f"{what} would lose its gradient: declare it with `param`, or detach it")
@@ -53,6 +62,7 @@ def whole_numbers(name: str, values: Any) -> list[int]:
     if type(values) is int:
         return [whole_number(name, values, 0)]
     if type(values) in (list, tuple, range):
+        _check_range(name, values)
         try:
             return arrays.array("Q", values).tolist()
         except (TypeError, OverflowError):

@@ -23,7 +23,7 @@ def _reflected(operator: str) -> Callable[[Integer, object], Integer]:
 class Integer:
     """An integer of any width that a circuit computes from its bits. As a condition it holds unless it is 0.
 
-    It has Python's arithmetic, bitwise and comparison operators. A comparison gives 0 or 1, so `&` and `|`
+    It has the operators of Python's integers, but for `/` and `**`. A comparison gives 0 or 1, so `&` and `|`
     join conditions.
     """
 
@@ -43,8 +43,17 @@ class Integer:
     def __floordiv__(self, other: Integer | int) -> Integer:
         return (self - self % other).apply("/", other)
 
+    def __rmod__(self, other: int) -> Integer:
+        return integer(other) % self
+
+    def __rfloordiv__(self, other: int) -> Integer:
+        return integer(other) // self
+
     def __neg__(self) -> Integer:
         return 0 - self
+
+    def __invert__(self) -> Integer:
+        return -1 - self
 
     def __bool__(self) -> NoReturn:
         raise InputError(

@@ -18,6 +18,7 @@ from ._gates import GateMethods, Qubits
 from ._observable import check_square, to_observable
 
 Block = AbstractContextManager[None]
+_LISTS = (list, tuple)
 
 
 class Circuit(GateMethods):
@@ -64,12 +65,13 @@ class Circuit(GateMethods):
 
     def gate(self, name: str, angles: Angles | Sequence[Any], qubits: Qubits) -> None:
         """Applies the built-in gate of this name, once."""
-        try:
-            self._builder.gate(name, angles, qubits)
-        except (TypeError, OverflowError, UnicodeError):
-            # The native method takes only floats and lists. Converting first would slow the adapters down.
-            listed = list(map(scalar, angles)) if isinstance(angles, list | tuple) else flattened(angles)
-            self._builder.gate(text("a gate's name", name), listed, whole_numbers("a qubit", qubits))
+        if type(angles) in _LISTS and type(qubits) in _LISTS:
+            try:
+                return self._builder.gate(name, angles, qubits)
+            except (TypeError, OverflowError, UnicodeError):
+                pass  # It takes only floats and ints, but converting first would slow the adapters down.
+        listed = list(map(scalar, angles)) if isinstance(angles, _LISTS) else flattened(angles)
+        return self._builder.gate(text("a gate's name", name), listed, whole_numbers("a qubit", qubits))
 
     def unitary(self, matrix: ArrayLike, qubits: Qubits) -> None:
         """Applies a constant unitary on up to 10 qubits."""

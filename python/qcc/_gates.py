@@ -84,6 +84,8 @@ def _method(name: str, angles: int, qubits: int) -> Callable[..., None]:
         columns = [elements_of(operand) for operand in operands[:-1]]
         for shape in {column.shape for column in columns} - {(), (len(targets),)}:
             raise InputError(f"`{name}` got angles of the shape {shape} for the qubits {targets}")
+        if (last := max(targets, default=-1)) >= self.qubits:
+            raise CircuitError(f"qubit {last} is out of range: the circuit has {self.qubits}")
         for target, *row in zip(
             targets, *(np.broadcast_to(each, len(targets)) for each in columns), strict=True
         ):

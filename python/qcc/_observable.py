@@ -43,6 +43,8 @@ def from_matrix(matrix: Any, qubits: Sequence[int]) -> _native.Observable:
     check_square(matrix, qubits)
     rows, columns = (matrix.row, matrix.col) if is_sparse else np.nonzero(matrix)
     entries = matrix.data if is_sparse else matrix[rows, columns]
+    if not np.isfinite(entries).all():
+        raise InputError("a matrix has an entry that is NaN or infinite")
     return _native.Observable.matrix(
         rows.astype(np.uintp), columns.astype(np.uintp), entries.astype(np.complex128), qubits
     )

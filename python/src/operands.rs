@@ -23,7 +23,15 @@ impl FromPyObject<'_, '_> for Angle {
             return Ok(Self(expr.get().0.clone()));
         }
         let number = object.cast::<PyFloat>().map_err(|_| PyTypeError::new_err("not an angle"))?;
-        Ok(Self(number.value().into()))
+        Ok(Self(finite("an angle", number.value())?.into()))
+    }
+}
+
+/// A bad number is a fault of the caller's data, as it is among a call's values, and not one of the circuit.
+fn finite(what: &str, number: f64) -> Result<f64> {
+    match number.is_finite() {
+        true => Ok(number),
+        false => Err(qcc::Error::Value(format!("{what} is {number}, not a finite number")).into()),
     }
 }
 
@@ -86,7 +94,9 @@ impl Observable {
     #[new]
     fn new(terms: Vec<(f64, String, Vec<usize>)>) -> Result<Self> {
         let mut sum = qcc::Observable::new();
-        terms.iter().try_for_each(|(weight, letters, qubits)| sum.add_term(*weight, letters, qubits))?;
+        for (weight, letters, qubits) in &terms {
+            sum.add_term(finite("a weight", *weight)?, letters, qubits)?;
+        }
         Ok(Self(sum))
     }
 
@@ -111,7 +121,9 @@ impl Observable {
     #[staticmethod]
     fn sum(summands: Vec<(f64, PyRef<'_, Self>)>) -> Result<Self> {
         let mut sum = qcc::Observable::new();
-        summands.iter().try_for_each(|(weight, summand)| sum.add_scaled(*weight, &summand.0))?;
+        for (weight, summand) in &summands {
+            sum.add_scaled(finite("a weight", *weight)?, &summand.0)?;
+        }
         Ok(Self(sum))
     }
 

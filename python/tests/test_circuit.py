@@ -241,6 +241,7 @@ def test_measurement_and_control_flow():
         lambda a: -a * 3 ^ 1 << a | a >> 1 & 7,
         lambda a: (a > 4) + 2 * (a <= 4) + 4 * (a != 5) + 8 * (np.int64(5) >= a),
         lambda a: (a + 3**10_000) % 101,
+        lambda a: ~a + 17 % a + 8 * (-17 // a),
     ],
 )
 def test_integers_follow_python(formula):
@@ -298,7 +299,7 @@ def test_any_name_is_stored(name):
     circuit = qcc.Circuit(1)
     circuit.input("empty", 0)
     circuit.rx(circuit.input(name), 0)
-    circuit.measure(0, circuit.register("c"))
+    circuit.measure(0, circuit.register(name or "c"))
     circuit.expect("Z0")
     program = pickle.loads(pickle.dumps(compiled(circuit)))
     assert program.inputs == {"empty": (0,), name: ()}
@@ -333,7 +334,7 @@ WRONG = [
     (lambda c, x: c.rx(1j, 0), qcc.InputError, "real"),
     (lambda c, x: c.rx("a", 0), qcc.InputError, "real number"),
     (lambda c, x: c.rx(None, 0), qcc.InputError, "real number"),
-    (lambda c, x: c.rx(math.nan, 0), qcc.CircuitError, "finite"),
+    (lambda c, x: c.rx(math.nan, 0), qcc.InputError, "finite"),
     (lambda c, x: c.rx(x[0] / 0, 0), qcc.CircuitError, "division by zero"),
     (lambda c, x: c.rx(torch.ones((), requires_grad=True), 0), qcc.InputError, "lose its gradient"),
     (lambda c, x: c.rx(declared()[1][0], 0), qcc.CircuitError, "another"),
@@ -357,7 +358,17 @@ WRONG = [
     (lambda c, x: c.expect("Z0 Q1"), qcc.SourceError, "unknown operator"),
     (lambda c, x: c.expect(np.eye(2)), qcc.InputError, "with its qubits"),
     (lambda c, x: c.expect([[0, 1], [0, 0]], 0), qcc.CircuitError, "not Hermitian"),
-    (lambda c, x: c.expect([[math.inf, 0], [0, 0]], 0), qcc.CircuitError, "inf"),
+    (lambda c, x: c.expect([[math.inf, 0], [0, 0]], 0), qcc.InputError, "inf"),
+    (lambda c, x: c.expect(SparsePauliOp("Z", math.inf), 0), qcc.InputError, "weight is inf"),
+    (
+        lambda c, x: functools.reduce(lambda n, _: n // 2, range(40), qcc.Bits([0])),
+        qcc.CircuitError,
+        "too large",
+    ),
+    (lambda c, x: c.x([0, 99]), qcc.CircuitError, "99"),
+    (lambda c, x: c.h(range(2**62)), qcc.InputError, "too long"),
+    (lambda c, x: c.gate("h", [], range(10**12)), qcc.InputError, "too long"),
+    (lambda c, x: c.gate("rx", range(10**12), [0]), qcc.InputError, "too long"),
     (lambda c, x: c.measure(0, 0), qcc.InputError, "register"),
     (lambda c, x: c.measure([0, 1], qcc.Bits([0])), qcc.CircuitError, "one bit for each"),
     (lambda c, x: bool(qcc.Bits([0])), qcc.InputError, "circuit.if_"),

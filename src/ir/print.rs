@@ -11,6 +11,7 @@ use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Register};
 use crate::ir::spelling::is_plain_name;
 use crate::support::labels::unravel;
+use crate::support::limits;
 use crate::support::linalg::Matrix;
 
 /// An expression that is longer than this, or that others share, gets a name.
@@ -45,6 +46,9 @@ impl Names {
         let mut name = name.replace(|c: char| c == '`' || c.is_control(), "_");
         while name.is_empty() || !self.taken.insert(name.clone()) {
             name.push('_');
+        }
+        if name.len() > limits::NAME_BYTES {
+            return self.fresh("name");
         }
         if is_plain_name(&name) { name } else { format!("`{name}`") }
     }

@@ -12,6 +12,8 @@ pub(crate) const DIGITS: usize = 10_000;
 pub(crate) const NESTING: usize = 256;
 /// Operators inside one another in an expression on measured bits.
 pub(crate) const CONDITION_NESTING: usize = 1024;
+/// Operands in one such expression that is built by calls. A wide one counts for several.
+pub(crate) const CONDITION_SIZE: u64 = 250_000;
 /// Words, numbers and brackets held at once: those of one top-level statement and of all definitions.
 pub(crate) const SYNTAX_NODES: usize = 6_000_000;
 /// Operations that unrolling may add to those written out.

@@ -17,7 +17,7 @@ use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit};
 use crate::ir::gates;
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::error::Result;
-use crate::support::limits;
+use crate::support::{limits, memory};
 
 /// Builds a [`Circuit`] one operation at a time. Each method does what the language's statement of that name does.
 ///
@@ -110,7 +110,7 @@ impl Builder {
         })?;
         let shape = values[value].shape.clone();
         let elements = match self.values.get(name) {
-            Some(nodes) => self.elements(nodes.clone()),
+            Some(nodes) => self.elements(nodes.clone())?,
             None => (0..shape.iter().product::<usize>() as u32)
                 .map(|index| Expr::new(&self.draft, exprs.add(Node::Element { value: value as u32, index })))
                 .collect(),
@@ -303,11 +303,14 @@ impl Builder {
             return Err(Fault::new(format!("the elements of `{name}` do not fit in memory")).into());
         };
         self.values.insert(name.to_owned(), nodes.clone());
-        Ok(self.elements(nodes))
+        self.elements(nodes)
     }
 
-    fn elements(&self, nodes: Range<u32>) -> Vec<Expr> {
-        nodes.map(|node| Expr::new(&self.draft, Angle::Symbol(node))).collect()
+    fn elements(&self, nodes: Range<u32>) -> Result<Vec<Expr>> {
+        let mut elements = Vec::new();
+        memory::reserve(&mut elements, nodes.len(), "the elements of a value")?;
+        elements.extend(nodes.map(|node| Expr::new(&self.draft, Angle::Symbol(node))));
+        Ok(elements)
     }
 
     fn new_bits(&mut self, name: Option<&str>, width: usize) -> Result<Range<usize>> {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use num_bigint::BigInt;
 
+use super::draft::classical_weight;
 use crate::ir::circuit::Bit;
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::spelling::OPERATORS;
@@ -18,6 +19,7 @@ use crate::support::limits;
 pub struct Integer {
     pub(crate) value: Classical,
     depth: usize,
+    size: u64,
 }
 
 impl Integer {
@@ -31,20 +33,26 @@ impl Integer {
     pub fn apply(self, operator: &str, right: impl Into<Self>) -> Result<Self> {
         let op = OPERATORS.iter().find(|(symbol, _)| *symbol == operator);
         let (_, op) = op.ok_or_else(|| Fault::new(format!("`{operator}` is not an operator on integers")))?;
-        Ok(self.join(*op, right.into())?)
+        let right = right.into();
+        // Operands are copied, so one that is used twice in each round of a loop would grow exponentially.
+        if self.size + right.size > limits::CONDITION_SIZE {
+            let cause = "the expression on bits is too large: assign a part of it to a variable";
+            return Err(Fault::limit(cause, limits::CONDITION_SIZE).into());
+        }
+        Ok(self.join(*op, right)?)
     }
 
     pub(crate) fn leaf(value: Classical) -> Self {
-        Self { value, depth: 0 }
+        Self { size: classical_weight(&value), value, depth: 0 }
     }
 
     pub(crate) fn join(self, op: ClassicalOp, right: Self) -> Result<Self, Fault> {
-        let depth = self.depth.max(right.depth) + 1;
+        let (depth, size) = (self.depth.max(right.depth) + 1, self.size + right.size);
         // The parity of a wide register is a chain with one level for each bit.
         if depth > limits::CONDITION_NESTING {
             return Err(Fault::limit("the expression on bits nests too deeply", limits::CONDITION_NESTING));
         }
-        Ok(Self { value: Classical::Binary(op, Box::new(self.value), Box::new(right.value)), depth })
+        Ok(Self { value: Classical::Binary(op, Box::new(self.value), Box::new(right.value)), depth, size })
     }
 }
 
