@@ -23,7 +23,7 @@ def _reflected(operator: str) -> Callable[[Integer, object], Integer]:
 class Integer:
     """An integer of any width that a circuit computes from its bits. As a condition it holds unless it is 0.
 
-    It has the operators of Python's integers, but for `/` and `**`. A comparison gives 0 or 1, so `&` and `|`
+    It has the operators of Python's integers, except `/` and `**`. A comparison gives 0 or 1, so `&` and `|`
     join conditions.
     """
 

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-from autograd.tracer import isbox
 from pennylane.tape import QuantumScript
 
 from .._native import SavedStates
 from .._program import Floats, Program
+from ._data import is_differentiated
 from ._preprocess import Transformed, unchanged
 
 
@@ -46,12 +46,10 @@ def expect_gradients(tape: QuantumScript) -> Transformed:
 
 
 def _is_recorded(data: Any) -> bool:
-    match qml.math.get_interface(data):
-        case "torch":
-            return bool(data.requires_grad and sys.modules["torch"].is_grad_enabled())
-        case "jax":
-            return isinstance(data, sys.modules["jax"].core.Tracer)
-    return bool(isbox(data))
+    """A tensor still requires a gradient under `torch.no_grad`."""
+    if not is_differentiated(data):
+        return False
+    return qml.math.get_interface(data) != "torch" or bool(sys.modules["torch"].is_grad_enabled())
 
 
 class WaitingRuns:

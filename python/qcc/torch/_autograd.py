@@ -99,6 +99,10 @@ def _flags(wanted: Sequence[bool]) -> str:
     return "".join(["1" if is_wanted else "0" for is_wanted in wanted])
 
 
+def _from_flags(flags: str) -> list[bool]:
+    return [flag == "1" for flag in flags]
+
+
 def _gradients(
     key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
 ) -> list[Tensor | None]:
@@ -121,7 +125,7 @@ def _gradients(
 
 @torch.library.custom_op("qcc::expect", mutates_args=())
 def _expect_operator(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
-    return Call(_engine(key), values).expect(values[like], [flag == "1" for flag in wanted])
+    return Call(_engine(key), values).expect(values[like], _from_flags(wanted))
 
 
 @_expect_operator.register_fake
@@ -144,7 +148,7 @@ def _expect_mapped(
 def _vjp_operator(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
     """The wanted gradients end to end, as doubles on the CPU, after the `mapped` leading axes of `vmap`."""
     doubles = [torch.empty(0, dtype=torch.float64, device="cpu")] * len(values)
-    found = Call(_engine(key), values).vjp(cotangent, [flag == "1" for flag in wanted], doubles)
+    found = Call(_engine(key), values).vjp(cotangent, _from_flags(wanted), doubles)
     rows = cotangent.shape[:mapped]
     parts = [part.reshape(*rows, math.prod(part.shape[mapped:])) for part in found if part is not None]
     return torch.cat(parts, dim=-1)
