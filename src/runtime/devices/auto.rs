@@ -8,6 +8,7 @@ use super::compiled::{CompiledJob, Offer};
 use super::cost::{CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SHORTEST_CALL_SECONDS, Work};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
+use crate::backend::wgsl::Tier;
 use crate::ir::job::Precision;
 use crate::support::error::Result;
 use crate::support::units::duration;
@@ -46,7 +47,31 @@ impl Engine {
                 Err(reason) => objection = objection.or(Some(reason)),
             }
         }
-        best.map_or_else(|| cpu(objection.unwrap_or(NO_GPU.into())), |best| best.1)
+        if let Some((_, used)) = best {
+            return used;
+        }
+        let objection = objection.unwrap_or(NO_GPU.into());
+        let gains = |adapter: &&Arc<Adapter>| self.gains_in_f32(adapter, compiled, work, calls);
+        match adapters.iter().find(gains) {
+            Some(adapter) => {
+                self.gpu_for_f32.get_or_init(|| adapter.label());
+                cpu(format!("{objection}; with the precision f32 it could use {}", adapter.label()).into())
+            }
+            None => cpu(objection),
+        }
+    }
+
+    /// Whether a large job in f64 would leave the CPU for this adapter in f32. Nothing is planned or measured
+    /// for the answer, so it counts one pass.
+    fn gains_in_f32(&self, adapter: &Adapter, compiled: &CompiledJob, work: &Work, calls: f64) -> bool {
+        let single = Work { precision: Precision::F32, ..*work };
+        let here = calls * self.cpu_seconds(compiled, &single, CpuRates::ASSUMED);
+        let there = || calls * single.gpu_seconds(adapter.rates(), Tier::Table, 1);
+        work.precision == Precision::F64
+            && here >= CALIBRATION_SECONDS
+            && OPEN_SECONDS + there() < here
+            && self.refusal(adapter).is_none()
+            && compiled.job().qubits <= adapter.driver.largest_circuit(Precision::F32, work.backward > 0.0)
     }
 
     /// Once the CPU has run the job, its own times count instead of any rate.
@@ -67,8 +92,10 @@ impl Engine {
             let hidden = !visibility.excluded.is_empty();
             return Err(if hidden { "CUDA_VISIBLE_DEVICES excludes every GPU" } else { NO_GPU }.into());
         }
-        adapters.retain(|adapter| self.options.precision == Precision::F32 || adapter.facts.has_f64);
-        if adapters.is_empty() { Err("no GPU here has f64".into()) } else { Ok(self.system.ranked(adapters)) }
+        if self.options.precision == Precision::F64 && adapters.iter().any(|adapter| adapter.facts.has_f64) {
+            adapters.retain(|adapter| adapter.facts.has_f64);
+        }
+        Ok(self.system.ranked(adapters))
     }
 
     /// The seconds of the expected calls on this adapter with the reason to take it, or why the CPU is better.
@@ -80,6 +107,9 @@ impl Engine {
         calls: f64,
         log: &mut Log,
     ) -> Result<(f64, String), Cow<'static, str>> {
+        if work.precision == Precision::F64 && !adapter.facts.has_f64 {
+            return Err("no GPU here has f64".into());
+        }
         if let Some(reason) =
             self.refusal(adapter).or_else(|| compiled.standing(adapter, |it| it.refusal.clone()))
         {

@@ -33,6 +33,8 @@ pub(crate) struct Engine {
     /// Tells its saved states from those of other programs.
     pub(super) number: u64,
     pub(super) candidates: OnceLock<Candidates>,
+    /// The adapter that `auto` would have taken for a large job, had that been in f32.
+    pub(crate) gpu_for_f32: OnceLock<String>,
     notes: Mutex<Notes>,
 }
 
@@ -56,7 +58,7 @@ impl Engine {
         let notes = Mutex::new(Notes { warnings: selector.warnings, ..Notes::default() });
         let (precision, threads) = (options.precision, options.threads.or_else(|| system.threads()));
         let cpu = Cpu::new(CpuOptions { precision, threads, optimize: options.optimize });
-        let (cpu_name, cpu_copy_rate, candidates) = Default::default();
+        let (cpu_name, cpu_copy_rate, candidates, gpu_for_f32) = Default::default();
         static ENGINES: AtomicU64 = AtomicU64::new(0);
         let number = ENGINES.fetch_add(1, Ordering::Relaxed);
         Ok(Self {
@@ -68,6 +70,7 @@ impl Engine {
             cpu_copy_rate,
             named,
             candidates,
+            gpu_for_f32,
             notes,
         })
     }

@@ -101,6 +101,12 @@ impl Program {
         self.engine.take_warnings()
     }
 
+    /// The GPU that `auto` would have taken for a large job, if only f64 has kept that job on the CPU.
+    #[doc(hidden)]
+    pub fn gpu_for_f32(&self) -> Option<&str> {
+        self.engine.gpu_for_f32.get().map(String::as_str)
+    }
+
     /// The outputs: the batch axes, then one number for each `expect` and 2^n for each `probs`.
     pub fn expect(&self, values: &Values<'_>) -> Result<Array> {
         asked(self.run(values, &Request::new().outputs())?.outputs)

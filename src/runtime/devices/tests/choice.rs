@@ -84,6 +84,25 @@ fn auto_takes_the_fastest_adapter_and_says_why_it_takes_none() {
 }
 
 #[test]
+fn auto_says_when_only_f64_keeps_a_large_job_off_a_gpu() {
+    let f64 = Options::new().precision(Precision::F64);
+    let slow = Rates { gate_seconds: 1e-8, ..INTEGRATED };
+    for (kind, memory, rates, qubits, is_told) in [
+        (GpuKind::Integrated, 64, INSTANT, 29, true),
+        (GpuKind::Discrete, 6, INSTANT, 29, true),
+        (GpuKind::Discrete, 2, INSTANT, 29, false),
+        (GpuKind::Integrated, 64, INSTANT, 14, false),
+        (GpuKind::Integrated, 64, slow, 29, false),
+        (GpuKind::Software, 64, INSTANT, 29, false),
+    ] {
+        let machine = system(&[Described::new("card", kind, memory, rates)]);
+        let chosen = decide(machine, &f64, (qubits, 1), 10.0).0;
+        assert_eq!(chosen.kind, DeviceKind::Cpu);
+        assert_eq!(chosen.reason.contains("precision f32 it could use gpu:0"), is_told, "{chosen}");
+    }
+}
+
+#[test]
 fn a_small_job_does_not_even_list_the_adapters() {
     let trial = Trial::entangled(2, 6, 3);
     let program = program(
