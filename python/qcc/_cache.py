@@ -6,28 +6,35 @@ from typing import Any
 
 from ._circuit import Circuit
 from ._options import Options, Precision
+from ._precision import Compiler
 from ._program import Program
 
 
 class ProgramCache:
-    """Compiles equal circuits once. A copy or a pickle starts empty."""
+    """Compiles equal circuits once. A copy or a pickle starts empty.
 
-    def __init__(self, precision: Precision, options: Options) -> None:
-        self._precision = precision
-        self._options = options
+    `precision` is the user's option. If it is None, each circuit's data decides, as `Compiler` describes.
+    """
+
+    def __init__(self, precision: Precision | None, options: Options) -> None:
+        self._settings = (precision, options)
+        self._compile = Compiler(precision, options)
         self._entries: Callable[..., list[Program]] = functools.lru_cache(maxsize=64)(lambda *key: [])
         # A wrong option or a missing device fails here, not at the first circuit.
-        self.latest = Program(Circuit(1)._finish(), precision, options)
+        self.latest = self._compile(Circuit(1)._finish(), "f32")
 
     def get(
-        self, circuit: Circuit, whole: Callable[[], Circuit] | None = None, precision: Precision | None = None
+        self, circuit: Circuit, whole: Callable[[], Circuit] | None = None, precision: Precision = "f64"
     ) -> Program:
-        """The circuit is used up. It may only stand for another, which `whole` makes if that is needed."""
-        finished, precision = circuit._finish(), precision or self._precision
-        if not (entry := self._entries(finished, precision)):
-            entry.append(Program(whole()._finish() if whole else finished, precision, self._options))
+        """The circuit is used up. It may only stand for another, which `whole` makes if that is needed.
+
+        `precision` is what the data asks for: "f64" for doubles or no values, and "f32" for narrower floats.
+        """
+        finished = circuit._finish()
+        if not (entry := self._entries(finished, self._compile.precision(precision))):
+            entry.append(self._compile(whole()._finish() if whole else finished, precision))
         self.latest = program = entry[0]
         return program
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ProgramCache, (self._precision, self._options)
+        return ProgramCache, self._settings

@@ -69,7 +69,7 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._recipe = self._recipe or _stored.verified(_stored.of_circuit(self._circuit))
-        return from_recipe, (self._recipe, self._precision, self._options)
+        return from_recipe, (self._recipe, self.precision, self._options)
 
     def __repr__(self) -> str:
         values = "".join(f", {name}{list(shape) or ''}" for name, shape, _ in self._circuit.values)

@@ -86,6 +86,10 @@ impl Program {
         to_json(&py.detach(|| self.inner.devices()))
     }
 
+    fn gpu_for_f32(&self) -> Option<&str> {
+        self.inner.gpu_for_f32()
+    }
+
     fn stats(&self) -> Result<String> {
         to_json(&*self.stats.lock().unwrap_or_else(PoisonError::into_inner))
     }

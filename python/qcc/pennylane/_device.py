@@ -70,7 +70,7 @@ class QubitDevice(Device):
         if isinstance(seed, str) and seed == "global":
             seed = np.random.randint(2**31)
         self._rng = np.random.default_rng(np.asarray(seed) if qml.math.get_interface(seed) == "jax" else seed)
-        self._programs = ProgramCache(precision or "f32", checked(options))
+        self._programs = ProgramCache(precision, checked(options))
         self._precision = precision
 
     @functools.cached_property
@@ -194,6 +194,6 @@ class QubitDevice(Device):
             raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
         return self._exact(tape)
 
-    def _exact(self, tape: QuantumScript, precision: Precision | None = None) -> ExactRun:
+    def _exact(self, tape: QuantumScript, precision: Precision = "f32") -> ExactRun:
         compiler = functools.partial(self._programs.get, precision=precision)
         return ExactRun(tape, wire_order(tape, self.wires), compiler, self._waiting)
