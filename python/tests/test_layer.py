@@ -9,6 +9,7 @@ import torch
 from models import SMALL
 from torch import nn
 from torch.func import functional_call, grad, jacrev, vmap
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import qcc
@@ -104,10 +105,30 @@ def test_modes_keep_the_answer(layer, x, mode):
 
 
 def test_a_change_in_place_before_backward_is_caught(layer, x):
+    for function in (layer, vmap(layer)):
+        for changed in (x, layer.w):
+            y = function(x)
+            with torch.no_grad():
+                changed += 1
+            with pytest.raises(RuntimeError, match="inplace"):
+                y.sum().backward()
+
+
+def test_a_change_that_torch_cannot_see_leaves_the_gradient_right(layer, x):
+    expected = torch.autograd.grad(layer(x).sum(), layer.w)
     y = layer(x)
-    x += 1
-    with pytest.raises(RuntimeError, match="inplace"):
-        y.sum().backward()
+    x.numpy()[...] += 1
+    layer.w.data += 1
+    assert_close(torch.autograd.grad(y.sum(), layer.w), expected)
+
+
+def test_a_copy_of_a_layer_with_a_parametrization(layer, x):
+    nn.utils.parametrize.register_parametrization(layer, "w", nn.Tanh())
+    other = copy.deepcopy(layer)
+    assert_close(other(x), layer(x))
+    other(x).sum().backward()
+    assert other.parametrizations.w.original.grad.any()
+    assert layer.parametrizations.w.original.grad is None
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
@@ -157,9 +178,64 @@ def test_compile_makes_one_graph_for_full_and_short_batches(layer, x):
         assert_close(*(torch.autograd.grad(y.square().sum(), model.parameters()) for y in (found, expected)))
 
 
+def compiled(function):
+    torch.compiler.reset()
+    return torch.compile(function, backend="aot_eager", fullgraph=True)
+
+
+COMPILES_VMAP = pytest.mark.skipif(torch.__version__ < "2.7", reason="this PyTorch cannot compile vmap")
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda layer, x: make_fx(layer)(x),
+        lambda layer, x: make_fx(layer, pre_dispatch=True)(x),
+        lambda layer, x: torch.export.export(layer, (x,), strict=False).module(),
+        lambda layer, x: torch.export.export(layer, (x,), strict=True).module(),
+        lambda layer, x: torch.func.functionalize(layer),
+        pytest.param(lambda layer, x: compiled(vmap(layer)), marks=COMPILES_VMAP),
+    ],
+    ids=["make_fx", "pre_dispatch", "export", "strict export", "functionalize", "compiled vmap"],
+)
+def test_a_trace_follows_new_inputs_and_has_gradients(layer, x, trace):
+    traced, other = trace(layer, x), (2 - x).requires_grad_()
+    weights = dict(traced.named_parameters()).get("w", layer.w) if isinstance(traced, nn.Module) else layer.w
+    found, expected = traced(other), layer(other)
+    assert_close(found, expected)
+    assert_close(
+        torch.autograd.grad(found.square().sum(), [other, weights]),
+        torch.autograd.grad(expected.square().sum(), [other, layer.w]),
+    )
+
+
+def test_make_fx_records_a_backward_pass(layer, x):
+    def gradient(x):
+        return torch.autograd.grad(layer(x).square().sum(), x)
+
+    other = (2 - x).requires_grad_()
+    assert_close(make_fx(gradient)(x.requires_grad_())(other), gradient(other))
+
+
+def test_an_exported_layer_has_jacobians_and_refuses_forward_mode(layer, x):
+    exported = torch.export.export(layer, (x,)).module()
+    assert_close(jacrev(exported)(x), jacrev(layer)(x))
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(exported, (x,), (x.cos(),))
+
+
+@COMPILES_VMAP
+def test_compiled_gradients_are_right_and_have_no_derivative(layer, x):
+    per_sample = vmap(grad(lambda sample: layer(sample).square().sum()))
+    found = compiled(per_sample)(x)
+    assert_close(found, per_sample(x))
+    with pytest.raises(qcc.CircuitError, match="second derivative"):
+        found.sum().backward()
+
+
 def test_the_operators_pass_opcheck(layer, x):
     values, key = [x, layer.w.detach(), layer.t.detach()], layer._engine.key
-    torch.library.opcheck(torch.ops.qcc.expect.default, (key, values, 0))
+    torch.library.opcheck(torch.ops.qcc.expect.default, (key, [x, layer.w, layer.t], 0))
     torch.library.opcheck(torch.ops.qcc.vjp.default, (key, values, x[:, :2], "101", 0))
 
 

@@ -34,6 +34,10 @@ class Engine:
         self.params = [name for name, _, trainable in self._circuit.values if trainable]
         self._latest: Program | None = None
 
+    def __deepcopy__(self, memo: object) -> "Engine":
+        """A layer with a parametrization is copied attribute by attribute, without its `__getstate__`."""
+        return self
+
     def latest(self) -> Program:
         """Compiles no earlier than this, so that a checkpoint loads where its named device is missing."""
         return self._latest or self.program(())

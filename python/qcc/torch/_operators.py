@@ -1,0 +1,218 @@
+"""A circuit's outputs and gradients as operators, for `torch.func`, `compile`, `export` and `make_fx`.
+
+Each has the kernels that one of PyTorch's own has, so the transforms compose in any order. `custom_op` would
+not do: `torch.func` rejects its gradients, and forward mode takes it for a constant. Exported programs name
+these operators, so their schemas can only grow.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd.forward_ad import _set_fwd_grad_enabled
+from torch.autograd.function import _SingleLevelFunction
+
+from .._errors import CircuitError, InputError
+from ._engine import Call, Engine, engine
+
+SECOND_DERIVATIVE = "a second derivative was asked of a QuantumLayer, which has only first derivatives"
+
+# A traced graph may outlive its layer.
+_engine = functools.lru_cache(maxsize=4)(engine)
+
+_library = torch.library.Library("qcc", "DEF")
+
+
+def _define(schema: str) -> Any:
+    return getattr(torch.ops.qcc, _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])).default
+
+
+def _kernel(operator: Any, key: str) -> Callable[[Callable[..., Any]], None]:
+    """Where `torch.compile` falls back to eager code, it would otherwise try to trace the kernel."""
+    return lambda function: _library.impl(operator, torch._disable_dynamo(function), key)
+
+
+# `wanted` has a "1" for each value that gets a gradient, and a "0" for each other.
+expect = _define('expect(str key, Tensor[] values, SymInt like, str wanted="") -> Tensor')
+_vjp = _define("vjp(str key, Tensor[] values, Tensor cotangent, str wanted, SymInt mapped) -> Tensor")
+_second_derivative = _define("second_derivative(Tensor cotangent) -> Tensor")
+
+
+def gradients(
+    key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
+) -> list[Tensor | None]:
+    joined = _vjp(key, list(values), cotangent, _flags(wanted), 0)
+    found: list[Tensor | None] = []
+    start = 0
+    for value, is_wanted in zip(values, wanted, strict=True):
+        if is_wanted:
+            part = joined.narrow(0, start, value.numel()).reshape(value.shape)
+            found.append(part.to(value.dtype).to(value.device))
+            start += value.numel()
+        else:
+            found.append(None)
+    return found
+
+
+def _flags(wanted: Sequence[bool]) -> str:
+    return "".join(["1" if is_wanted else "0" for is_wanted in wanted])
+
+
+def _from_flags(flags: str) -> list[bool]:
+    return [flag == "1" for flag in flags]
+
+
+@_kernel(expect, "CompositeExplicitAutograd")
+def _expect_run(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
+    return Call(_engine(key), values).expect(values[like], _from_flags(wanted))
+
+
+@_kernel(_vjp, "CompositeExplicitAutograd")
+def _vjp_run(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
+    """The wanted gradients end to end, as doubles on the CPU, after the `mapped` leading axes of `vmap`."""
+    doubles = [torch.empty(0, dtype=torch.float64, device="cpu")] * len(values)
+    found = Call(_engine(key), values).vjp(cotangent, _from_flags(wanted), doubles)
+    rows = cotangent.shape[:mapped]
+    parts = [part.reshape(*rows, math.prod(part.shape[mapped:])) for part in found if part is not None]
+    return torch.cat(parts, dim=-1)
+
+
+@_kernel(_second_derivative, "CompositeExplicitAutograd")
+def _second_derivative_run(cotangent: Tensor) -> NoReturn:
+    """Fails only when it runs, because a compiler also traces derivatives that nobody will ask for."""
+    raise CircuitError(SECOND_DERIVATIVE)
+
+
+@torch.library.register_fake(expect)
+def _expect_shape(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
+    owner = _engine(key)
+    batches = [_batch_shape(owner, index, value.shape) for index, value in enumerate(values)]
+    return values[like].new_empty((*torch.broadcast_shapes(*batches), owner.outputs))
+
+
+@torch.library.register_fake(_vjp)
+def _vjp_shape(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
+    sizes = (
+        math.prod(value.shape[mapped:]) for value, flag in zip(values, wanted, strict=True) if flag == "1"
+    )
+    return torch.empty((*cotangent.shape[:mapped], sum(sizes)), dtype=torch.float64, device="cpu")
+
+
+@torch.library.register_fake(_second_derivative)
+def _second_derivative_shape(cotangent: Tensor) -> Tensor:
+    return cotangent.new_empty(())
+
+
+class _Node(_SingleLevelFunction):
+    """An operator in the graph of one transform. Forward mode fails here, since there is no `jvp`."""
+
+    @classmethod
+    def record(cls, operator: Any, arguments: tuple[Any, ...], tensors: Sequence[Tensor]) -> Any:
+        with enable_single_level_autograd_function():
+            return cls.apply((operator, arguments, torch.is_grad_enabled()), *tensors)
+
+    @staticmethod
+    def forward(ctx: Any, call: tuple[Any, tuple[Any, ...], bool], *tensors: Tensor) -> Any:
+        operator, arguments, records = call
+        ctx.key = arguments[0]
+        ctx.save_for_backward(*tensors)
+        # `apply` has turned both modes off, but the transforms around this one need to see the operator too.
+        with (
+            torch.set_grad_enabled(records),
+            _set_fwd_grad_enabled(True),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return operator(*arguments)
+
+
+class _Expect(_Node):
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *gradients(ctx.key, ctx.saved_tensors, cotangent, ctx.needs_input_grad[1:])
+
+
+class _Vjp(_Node):
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
+        failure = _second_derivative(cotangent)
+        return None, *[failure.to(tensor).expand_as(tensor) for tensor in ctx.saved_tensors]
+
+
+@_kernel(expect, "Autograd")
+def _expect_recorded(key: str, values: list[Tensor], like: int, wanted: str = "") -> Any:
+    # The innermost transform comes first, and its gradients are those that follow.
+    if "1" not in wanted and torch.is_grad_enabled():
+        wanted = _flags([value.requires_grad for value in values])
+    return _Expect.record(expect, (key, values, like, wanted), values)
+
+
+@_kernel(_vjp, "Autograd")
+def _vjp_recorded(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Any:
+    return _Vjp.record(_vjp, (key, values, cotangent, wanted, mapped), [cotangent, *values])
+
+
+@torch.library.register_vmap(expect)
+def _expect_mapped(
+    info: Any, axes: tuple[Any, ...], key: str, values: list[Tensor], like: int, wanted: str = ""
+) -> tuple[Tensor, int]:
+    return expect(key, _mapped_axis_first(_engine(key), values, axes[1], 0), like, wanted), 0
+
+
+@torch.library.register_vmap(_vjp)
+def _vjp_mapped(
+    info: Any,
+    axes: tuple[Any, ...],
+    key: str,
+    values: list[Tensor],
+    cotangent: Tensor,
+    wanted: str,
+    mapped: int,
+) -> tuple[Tensor, int]:
+    def with_axis(tensor: Tensor, axis: int | None) -> Tensor:
+        return tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+
+    # Each mapped row has gradients of its own, also for the values that all rows share.
+    cotangent = with_axis(cotangent, axes[2])
+    values, value_axes = list(values), list(axes[1])
+    for index, flag in enumerate(wanted):
+        if flag == "1":
+            values[index], value_axes[index] = with_axis(values[index], value_axes[index]), 0
+    aligned = _mapped_axis_first(_engine(key), values, value_axes, cotangent.ndim - 2)
+    return _vjp(key, aligned, cotangent, wanted, mapped + 1), 0
+
+
+@torch.library.register_vmap(_second_derivative)
+def _second_derivative_mapped(info: Any, axes: tuple[Any, ...], cotangent: Tensor) -> tuple[Tensor, None]:
+    return _second_derivative(cotangent), None
+
+
+def _mapped_axis_first(
+    owner: Engine, values: Sequence[Tensor], axes: Sequence[int | None], rank: int
+) -> list[Tensor]:
+    """Makes the axis of `vmap` a batch axis, ahead of at least `rank` others."""
+    moved = [
+        value if axis is None else value.movedim(axis, 0) for value, axis in zip(values, axes, strict=True)
+    ]
+    ranks = [
+        len(_batch_shape(owner, index, value.shape[axis is not None :]))
+        for index, (value, axis) in enumerate(zip(moved, axes, strict=True))
+    ]
+    rank = max(rank, *ranks)
+    return [
+        value if axis is None else value.reshape(len(value), *[1] * (rank - own), *value.shape[1:])
+        for value, axis, own in zip(moved, axes, ranks, strict=True)
+    ]
+
+
+def _batch_shape(owner: Engine, index: int, shape: Sequence[int]) -> Sequence[int]:
+    declared = owner.shapes[index]
+    rank = len(shape) - len(declared)
+    if rank < 0 or tuple(shape[rank:]) != declared:
+        raise InputError(
+            f"`{owner.names[index]}` has the shape {tuple(shape)}; expected {declared} after any batch axes"
+        )
+    return shape[:rank]
