@@ -1,22 +1,26 @@
 """Qiskit circuits through `qcc.compile`, against Qiskit's `Statevector`."""
 
 import functools
+import operator
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
-from qiskit.circuit import Gate, Parameter, ParameterVector, library
+from qiskit.circuit import ControlledGate, Gate, Parameter, ParameterVector, library
 from qiskit.circuit.classical import expr, types
+from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import (
     SparsePauliOp,
     Statevector,
     random_clifford,
+    random_hermitian,
     random_statevector,
     random_unitary,
 )
 
 import qcc
+from qcc.qiskit._circuit import to_circuit
 
 A, B = Parameter("a"), Parameter("b")
 STANDARD = {name: op for name, op in library.get_standard_gate_name_mapping().items() if isinstance(op, Gate)}
@@ -190,3 +194,134 @@ def test_vectors_and_their_elements_as_keys():
         program.expect({w: [0.1, 0.2], w[0]: 0.1, w[1]: 0.1, A: 0})
     with pytest.raises(qcc.InputError, match="broadcast"):
         program.expect({w[0]: [1, 2], w[1]: [1, 2, 3], A: 0})
+
+
+def random_expression(rng, depth):
+    """A function of two numbers or parameters, whose terms often cancel."""
+    if not depth:
+        leaf = rng.choice([0, 0, 0, 1, 1, 1, 2, 3, 4, 5])
+        return lambda a, b: [a, b, 0 * a - 1, a - a + b, 2, -0.5][leaf]
+    left, right = (random_expression(rng, rng.integers(depth)) for _ in range(2))
+    combine = rng.choice(
+        [
+            operator.add,
+            operator.sub,
+            operator.sub,
+            operator.mul,
+            lambda x, y: x / (y * y + 1),
+            lambda x, y: (x * x + 1) ** y,
+            lambda x, y: x - np.sin(y),
+        ]
+    )
+    return lambda a, b: combine(left(a, b), right(a, b))
+
+
+def test_random_parameter_expressions():
+    """Each version of Qiskit has its own ways to spell a reversed operator and a term that cancels."""
+    rng = np.random.default_rng(0)
+    angles = [
+        lambda a, b: a - b * a,
+        lambda a, b: 0 * a - 1,
+        *(random_expression(rng, 3) for _ in range(200)),
+    ]
+    circuit = QuantumCircuit(len(angles))
+    for qubit, angle in enumerate(angles):
+        circuit.ry(angle(A, B), qubit)
+    program = qcc.compile(circuit, expect=[f"X{qubit}" for qubit in range(len(angles))], precision="f64")
+    assert_allclose(
+        program.expect({A: 1.0, B: 0.3}), [np.sin(angle(1.0, 0.3)) for angle in angles], atol=1e-9
+    )
+
+
+def block():
+    circuit = QuantumCircuit(2, global_phase=0.3)
+    circuit.h(0)
+    circuit.cx(0, 1)
+    circuit.ry(0.4, 1)
+    circuit.t(0)
+    return circuit.to_gate()
+
+
+def controlled(gate, count=1, state=None):
+    return gate.control(count, ctrl_state=state, annotated=False)
+
+
+def redefined(gate):
+    gate.definition = random_circuit(gate.num_qubits, 3, seed=0)
+    return gate
+
+
+def reversed_once_defined(gate):
+    assert gate.definition is not None  # Qiskit reverses only a definition that it has made
+    return gate.reverse_ops()
+
+
+class MatrixFirst(Gate):
+    """A gate whose definition lacks the phase of its matrix."""
+
+    def __init__(self):
+        super().__init__("matrix_first", 1, [])
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([[0, 1j], [1j, 0]])
+
+    def _define(self):
+        self.definition = QuantumCircuit(1).compose(library.XGate())
+
+
+EDITED = {
+    "reversed": lambda: controlled(block()).reverse_ops(),
+    "reversed with open controls": lambda: controlled(block(), 2, 1).reverse_ops(),
+    "reversed and controlled": lambda: controlled(controlled(block()).reverse_ops()),
+    "reversed and controlled twice": lambda: controlled(controlled(controlled(block()).reverse_ops())),
+    "reversed standard gate": lambda: controlled(library.HGate(), 2).reverse_ops(),
+    "reversed unitary": lambda: controlled(library.UnitaryGate(random_unitary(2, seed=0))).reverse_ops(),
+    "reversed, with a matrix": lambda: reversed_once_defined(library.QFTGate(3)),
+    "redefined": lambda: redefined(controlled(block())),
+    "with a definition of its own": lambda: ControlledGate(
+        "own", 2, [], definition=block().definition, base_gate=Gate("b", 1, [])
+    ),
+    "matrix and definition differ": MatrixFirst,
+}
+
+
+@pytest.mark.parametrize("name", EDITED)
+def test_a_gate_that_was_edited_after_it_was_made(name):
+    check(EDITED[name]())
+
+
+def test_a_reversed_preparation_follows_its_definition():
+    circuit = QuantumCircuit(2)
+    circuit.append(reversed_once_defined(library.StatePreparation(random_statevector(4, seed=0))), [0, 1])
+    assert_allclose(qcc.compile(circuit, precision="f64").state(), Statevector(circuit).data, atol=1e-9)
+
+
+def test_a_controlled_block_runs_as_its_few_gates():
+    def gates(gate):
+        circuit = QuantumCircuit(gate.num_qubits)
+        circuit.append(gate, circuit.qubits)
+        return str(to_circuit(circuit)).count("\n")
+
+    assert gates(controlled(block(), 5, 9)) == gates(controlled(controlled(block()), 4)) == gates(block())
+
+
+def test_a_wide_permutation():
+    rng = np.random.default_rng(0)
+    pattern, angles = rng.permutation(60), rng.uniform(0, 3, 60)
+    circuit = QuantumCircuit(60)
+    for qubit, angle in enumerate(angles):
+        circuit.ry(angle, qubit)
+    circuit.append(library.PermutationGate(pattern), circuit.qubits)
+    program = qcc.compile(circuit, expect=[f"Z{qubit}" for qubit in range(60)], precision="f64")
+    assert_allclose(program.expect(), np.cos(angles[pattern]), atol=1e-9)
+
+
+def test_a_hamiltonian_gate_with_an_unbound_time():
+    check(library.HamiltonianGate(random_hermitian(8, seed=0), 2 * A - 1), a=0.9)
+
+
+def test_a_gate_that_needs_numbers_is_refused_with_advice():
+    circuit = QuantumCircuit(1)
+    circuit.rv(A, 0.2, 0.3, 0)
+    with pytest.raises(qcc.CircuitError, match=r"`rv` with unbound parameters.*Estimator"):
+        qcc.compile(circuit)

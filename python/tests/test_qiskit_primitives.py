@@ -1,15 +1,19 @@
 """The Estimator and the Sampler, against Qiskit's reference primitives."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
-from qiskit.circuit import Parameter
+from qiskit.circuit import Gate, Parameter
 from qiskit.circuit.classical import expr, types
-from qiskit.circuit.library import efficient_su2
+from qiskit.circuit.controlflow.for_loop import ForLoopContext
+from qiskit.circuit.library import efficient_su2, real_amplitudes
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
 from qiskit.quantum_info import SparseObservable, SparsePauliOp, random_pauli_list
+from scipy.optimize import minimize
 
 from qcc.qiskit import Estimator, Sampler
 
@@ -198,3 +202,99 @@ def test_initialize_in_mid_circuit_resets_first():
     circuit.initialize([0, 1], 0)
     circuit.measure_all()
     assert outcomes(circuit) == {0b01, 0b11}
+
+
+@pytest.mark.skipif(
+    not hasattr(ForLoopContext, "_generated_loop_vars"), reason="this Qiskit has no such loop"
+)
+def test_a_for_loop_over_a_variable():
+    circuit = QuantumCircuit(QuantumRegister(1), out := ClassicalRegister(4), total := ClassicalRegister(4))
+    with circuit.for_loop([0, 1, 3, 2], expr.Var.new("i", types.Uint(4))) as index:
+        circuit.store(total, expr.add(total, index))
+        with circuit.if_test(expr.not_equal(index, 1)):
+            circuit.x(0)
+        circuit.measure(0, out[2])
+        circuit.store(expr.index(out, index), out[2])
+        with circuit.if_test(expr.equal(index, 3)):
+            circuit.break_loop()
+    assert outcomes(circuit) == {4 << 4 | 0b0011}
+
+
+def test_a_store_at_a_measured_index():
+    circuit = QuantumCircuit(QuantumRegister(2), index := ClassicalRegister(2), out := ClassicalRegister(4))
+    circuit.store(out, 0b0101)
+    circuit.h([0, 1])
+    circuit.measure([0, 1], index)
+    circuit.store(expr.index(out, index), index[0])
+    assert outcomes(circuit) == {0b0100_00, 0b0111_01, 0b0001_10, 0b1101_11}
+
+
+def test_a_loop_binds_its_parameter_in_a_gate_that_needs_numbers():
+    circuit = QuantumCircuit(1)
+    with circuit.for_loop(range(3)) as step:
+        circuit.rv(0, step / 4, 0, 0)
+    [result] = Estimator().run([(circuit, "X", [0.0] * circuit.num_parameters)]).result()
+    assert_allclose(result.data.evs, np.sin(0.75))
+
+
+class Binary(Gate):
+    """Writes a number in binary, so it has a definition only once the number is known."""
+
+    def __init__(self, number):
+        super().__init__("binary", 3, [number])
+
+    def _define(self):
+        circuit = QuantumCircuit(3)
+        for qubit in range(3):
+            circuit.rx(np.pi * (int(self.params[0]) >> qubit & 1), qubit)
+        self.definition = circuit
+
+
+def test_a_gate_that_needs_numbers_runs_for_each_set():
+    circuit, numbers = QuantumCircuit(4), np.array([[5, 2, 7], [0, 5, 4]])
+    circuit.append(Binary(Parameter("n")), range(3))
+    [result] = Estimator().run([(circuit, [[["IIIZ"]], [["IZII"]]], numbers[..., None])]).result()
+    assert_allclose(result.data.evs, [1 - 2 * (numbers >> qubit & 1) for qubit in (0, 2)])
+    circuit.h(3)
+    circuit.measure_all()
+    shots = Sampler(seed=0).run([(circuit, numbers[..., None])], shots=64).result()[0].data.meas.array[..., 0]
+    assert (shots & 7 == numbers[..., None]).all()
+    assert (shots[0, 0] != shots[1, 1]).any()
+
+
+@pytest.mark.parametrize("method", ["SLSQP", "L-BFGS-B"])
+def test_finite_differences_find_the_ground_energy_with_no_option_set(method):
+    hamiltonian, estimator = SparsePauliOp(["ZZ", "XI", "IX"], [1, 0.6, 0.9]), Estimator()
+
+    def energy(weights):
+        return float(estimator.run([(real_amplitudes(2, reps=1), hamiltonian, weights)]).result()[0].data.evs)
+
+    lowest = np.linalg.eigvalsh(hamiltonian.to_matrix())[0]
+    assert minimize(energy, [0.3, 0.5, 0.7, 0.2], method=method).fun == pytest.approx(lowest, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("values", "option", "expected"),
+    [
+        (None, None, "f64"),
+        (np.float32([]), None, "f64"),
+        ([0.1, 0.2], None, "f64"),
+        ([1, 2], None, "f64"),
+        (np.float32([[0.1, 0.2]]), None, "f32"),
+        ([np.float32(0.1), np.float32(0.2)], None, "f32"),
+        ({"a": np.float32(0.1), "b": np.float16(0.2)}, None, "f32"),
+        ({"a": np.float32(0.1), "b": 0.2}, None, "f64"),
+        (np.float32([0.1, 0.2]), "f64", "f64"),
+        ([0.1, 0.2], "f32", "f32"),
+    ],
+    ids=str,
+)
+def test_the_precision_follows_the_values_unless_it_is_set(values, option, expected):
+    circuit = QuantumCircuit(1)
+    if values is not None and len(values):
+        circuit.r(Parameter("a"), Parameter("b"), 0)
+    circuit.measure_all()
+    for kind, pub in ((Estimator, (circuit, "Z", values)), (Sampler, (circuit, values))):
+        primitive = pickle.loads(pickle.dumps(kind(precision=option)))
+        primitive.run([pub])
+        assert primitive._programs.latest.precision == expected

@@ -18,17 +18,16 @@ _REFLECTED = {"__rsub__": "-", "__rtruediv__": "/", "__rpow__": "pow"}
 
 class Angles:
     def __init__(self, places: Mapping[Any, Element]) -> None:
-        self.places: dict[Any, Element] = dict(places)
-        """What each parameter stands for. A loop adds its own."""
+        self._places = places
 
     def __call__(self, value: Any) -> Element:
         if type(value) is float:
             return value
-        if isinstance(value, ParameterExpression):
-            if (place := self.places.get(value)) is not None:
-                return place
-            if isinstance(value, Parameter):
+        if isinstance(value, Parameter):
+            if (place := self._places.get(value)) is None:
                 raise CircuitError(f"a gate uses `{value}`, which is not one of the circuit's parameters")
+            return place
+        if isinstance(value, ParameterExpression):
             if value.parameters:
                 return self._replay(value)
             value = value.numeric()
@@ -39,17 +38,34 @@ class Angles:
     def _replay(self, expression: ParameterExpression) -> Element:
         """Runs the stack program that QPY stores: Qiskit's only other view of an expression needs SymPy."""
         stack: list[Element] = []
+
+        def operand(given: Any) -> Element:
+            return stack.pop() if given is None else self(given)
+
         for step in expression._qpy_replay:
-            for operand in (step.lhs, step.rhs):
-                if operand is not None:
-                    stack.append(self(operand))
-            method, last = op_code_to_method(step.op), stack.pop()
-            if method in _OPERATORS:
-                stack.append(call(_OPERATORS[method], stack.pop(), last))
-            elif method in _REFLECTED:
-                stack.append(call(_REFLECTED[method], last, stack.pop()))
-            elif method in _FUNCTIONS:
-                stack.append(call(_FUNCTIONS[method], last))
-            else:
+            method = op_code_to_method(step.op)
+            if method in _FUNCTIONS:
+                stack.append(call(_FUNCTIONS[method], operand(step.lhs)))
+                continue
+            if method not in _OPERATORS and method not in _REFLECTED:
                 raise CircuitError(f"not supported: `{method}` in the parameter expression {expression}")
-        return stack.pop()
+            # Either operand may be on the stack. If both are, the right one is on top.
+            right, left = operand(step.rhs), operand(step.lhs)
+            if method in _OPERATORS:
+                stack.append(call(_OPERATORS[method], left, right))
+            else:
+                stack.append(call(_REFLECTED[method], right, left))
+        return stack.pop() if stack else self(_remainder(expression))
+
+
+def is_unbound(op: Any) -> bool:
+    params = getattr(op, "params", ())
+    return any(isinstance(param, ParameterExpression) and param.parameters for param in params)
+
+
+def _remainder(expression: ParameterExpression) -> Any:
+    """What is left of `a - a + b` or `0 * a`, for which Qiskit before 2.4 stores an empty program."""
+    for parameter in expression.parameters:
+        if parameter.name == str(expression):
+            return parameter
+    return expression.bind(dict.fromkeys(expression.parameters, 1.0)).numeric()

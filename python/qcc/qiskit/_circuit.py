@@ -17,15 +17,16 @@ from qiskit.circuit import (
     Reset,
     Store,
 )
+from qiskit.circuit.classical import expr
 from qiskit.circuit.library import Initialize, StatePreparation
 
 from .._bits import Bits, Integer, any_of
 from .._circuit import Circuit
 from .._errors import CircuitError
 from .._expression import Element, flattened
-from ._angles import Angles
-from ._classical import Storage, location, to_integer, width
-from ._gates import GATES, IDLE, add_gate, add_phase
+from ._angles import Angles, is_unbound
+from ._classical import Storage, location, store, to_integer, width
+from ._gates import GATES, IDLE, add_gate, add_phase, definition_of, package_of
 
 ALL_PARAMETERS = "parameters"
 """The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
@@ -116,7 +117,7 @@ class _Walker:
         elif isinstance(op, Reset):
             circuit.reset([] if is_fresh else qubits)
         elif isinstance(op, Store):
-            circuit.assign(location(op.lvalue, storage), to_integer(op.rvalue, storage))
+            store(circuit, op.lvalue, op.rvalue, storage)
         elif isinstance(op, _JUMPS):
             if loop is None:
                 raise CircuitError(f"`{op.name}` stands outside any loop")
@@ -125,10 +126,10 @@ class _Walker:
             self._depth += 1
             self._control_flow(op, qubits, clbits, storage, loop)
             self._depth -= 1
-        elif is_fresh and (amplitudes := _amplitudes(op)) is not None:
+        elif is_fresh and (amplitudes := _amplitudes(op, self._angles)) is not None:
             circuit.prepare(amplitudes, qubits)
-        elif not isinstance(op, Gate) and getattr(op, "definition", None) is not None:
-            self._inner(op.definition, qubits, clbits, storage, None)
+        elif not isinstance(op, Gate) and (definition := definition_of(op)) is not None:
+            self._inner(definition, qubits, clbits, storage, None)
         else:
             add_gate(circuit, op, qubits, self._angles)
 
@@ -198,12 +199,18 @@ class _Walker:
                 clear_flags()
                 self._inner(block, qubits, clbits, storage, flags)
             return
-        indices, parameter, _ = op.params
+        indices, counter, _ = op.params
+        is_variable = isinstance(counter, expr.Var)
+        is_parameter = not is_variable and counter is not None and block.has_parameter(counter)
+        if is_variable:
+            storage = {**storage, counter: circuit.variable(width(counter.type))}
         for index in indices:
-            self._angles.places[parameter] = float(index)
+            if is_variable:
+                circuit.assign(storage[counter], index)
+            body = block.assign_parameters({counter: index}) if is_parameter else block
             with contextlib.nullcontext() if flags is None else circuit.if_(flags[_BROKEN] ^ 1):
                 clear_flags()
-                self._inner(block, qubits, clbits, storage, flags)
+                self._inner(body, qubits, clbits, storage, flags)
 
 
 def _may_jump(op: Any) -> bool:
@@ -212,9 +219,14 @@ def _may_jump(op: Any) -> bool:
     return isinstance(op, _JUMPS)
 
 
-def _amplitudes(op: Any) -> Any:
+def _amplitudes(op: Any, angles: Angles) -> Any:
     """The state that an operation prepares from zeros, if it lists the amplitudes."""
-    if not isinstance(op, Initialize | StatePreparation) or op.name == "state_preparation_dg":
+    if op.name == "ParameterizedInitialize" and package_of(op) == "qiskit_machine_learning":
+        return list(map(angles, op.params)) if is_unbound(op) else None
+    # Under another name, a preparation was inverted or reversed.
+    if not (
+        isinstance(op, Initialize) or (isinstance(op, StatePreparation) and op.name == "state_preparation")
+    ):
         return None
     is_listed = len(op.params) == 2**op.num_qubits and not isinstance(op.params[0], str)
     return np.array(op.params, dtype=np.complex128) if is_listed else None

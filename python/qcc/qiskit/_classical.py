@@ -7,6 +7,7 @@ from qiskit.circuit import ClassicalRegister, Clbit
 from qiskit.circuit.classical import expr, types
 
 from .._bits import Bits, Integer, integer
+from .._circuit import Circuit
 from .._errors import CircuitError
 
 _OPERATORS = {
@@ -44,14 +45,26 @@ def width(kind: Any) -> int:
 def location(target: Any, storage: Storage) -> Bits:
     """The bits that a clbit, a register, a variable or one bit of them names."""
     if isinstance(target, expr.Index):
-        if not isinstance(target.index, expr.Value):
-            raise CircuitError("not supported: storing at an index that is known only at run time")
-        return location(target.target, storage)[int(target.index.value)]
+        bits, index = location(target.target, storage), int(target.index.value)
+        if index >= len(bits):
+            raise CircuitError(f"the index {index} is out of range for {len(bits)} bits")
+        return bits[index]
     if isinstance(target, expr.Var) and not target.standalone:
         target = target.var
     if isinstance(target, ClassicalRegister):
-        return Bits([storage[clbit].numbers[0] for clbit in target])
+        return Bits([location(clbit, storage).numbers[0] for clbit in target])
+    if target not in storage:
+        raise CircuitError(f"an instruction uses {target}, which is not in its scope")
     return storage[target]
+
+
+def store(circuit: Circuit, target: Any, value: Any, storage: Storage) -> None:
+    stored = to_integer(value, storage)
+    if isinstance(target, expr.Index) and not isinstance(target.index, expr.Value):
+        whole, index = location(target.target, storage), to_integer(target.index, storage)
+        circuit.assign(whole, whole ^ ((whole >> index ^ stored) & 1) << index)
+    else:
+        circuit.assign(location(target, storage), stored)
 
 
 def to_integer(node: Any, storage: Storage) -> Integer:

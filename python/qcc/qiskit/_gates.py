@@ -1,5 +1,7 @@
 """Qiskit's unitary operations as the gates of a circuit."""
 
+import cmath
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -10,15 +12,22 @@ from qiskit.circuit import (
     ControlledGate,
     ControlModifier,
     Delay,
+    Gate,
     InverseModifier,
 )
-from qiskit.circuit.library import PauliEvolutionGate, UnitaryGate, get_standard_gate_name_mapping
+from qiskit.circuit.library import (
+    HamiltonianGate,
+    PauliEvolutionGate,
+    PermutationGate,
+    UnitaryGate,
+    get_standard_gate_name_mapping,
+)
 from qiskit.quantum_info import Clifford, Operator, SparseObservable
 
 from .._circuit import Circuit
 from .._errors import CircuitError
 from .._native import call
-from ._angles import Angles
+from ._angles import Angles, is_unbound
 from ._observables import to_observable
 
 _SAME_NAME = (
@@ -35,15 +44,22 @@ GATES = {name: name for name in _SAME_NAME.split()} | {
 IDLE = (Barrier, Delay)
 _STANDARD = get_standard_gate_name_mapping()
 _WIDEST_MATRIX = 10
+_REVERSED = "_reverse"
+"""What `reverse_ops` adds to the name of a gate whose definition it reverses, leaving the rest as it was."""
 
 
 def add_gate(circuit: Circuit, op: Any, qubits: Sequence[int], angles: Angles) -> None:
     if _is_standard(op):
         circuit.gate(GATES[op.name], list(map(angles, op.params)), qubits)
     elif isinstance(op, UnitaryGate) and len(qubits) <= _WIDEST_MATRIX:
-        circuit.unitary(op.to_matrix(), qubits)
+        _add_unitary(circuit, op.to_matrix(), qubits)
     elif isinstance(op, PauliEvolutionGate):
         _add_evolution(circuit, op, qubits, angles)
+    elif isinstance(op, HamiltonianGate) and is_unbound(op):
+        generator, time = op.params
+        circuit.evolve(call("*", 2.0, angles(time)), generator, qubits)
+    elif isinstance(op, PermutationGate):
+        _add_permutation(circuit, op.pattern, qubits)
     elif isinstance(op, AnnotatedOperation):
         _add_modified(circuit, op.base_op, op.modifiers, qubits, angles)
     elif _is_plainly_controlled(op):
@@ -59,17 +75,76 @@ def add_phase(circuit: Circuit, source: Any, angles: Angles) -> None:
         circuit.gate("gphase", [phase], ())
 
 
+def definition_of(op: Any) -> Any:
+    if isinstance(op, Clifford):
+        return op.to_circuit()
+    try:
+        return getattr(op, "definition", None)
+    except Exception as error:  # Each class has its own way to fail on a parameter.
+        if is_unbound(op):
+            raise _needs_numbers(op) from error
+        raise
+
+
+def _needs_numbers(op: Any) -> CircuitError:
+    return CircuitError(
+        f"not supported: `{op.name}` with unbound parameters, because Qiskit defines it only for numbers; "
+        "assign them first, or run the circuit with `qcc.qiskit.Estimator` or `Sampler`"
+    )
+
+
 def _add_definition(circuit: Circuit, op: Any, qubits: Sequence[int], angles: Angles) -> None:
-    definition = op.to_circuit() if isinstance(op, Clifford) else getattr(op, "definition", None)
-    if definition is None:
-        if not hasattr(op, "__array__"):
-            raise CircuitError(f"not supported: `{op.name}`, which has neither a definition nor a matrix")
-        circuit.unitary(op.to_matrix(), qubits)
+    if _matrix_overrules(op) or (definition := definition_of(op)) is None:
+        _add_matrix(circuit, op, qubits)
         return
     place = dict(zip(definition.qubits, qubits, strict=True))
     add_phase(circuit, definition, angles)
     for item in definition.data:
         add_gate(circuit, item.operation, [place[qubit] for qubit in item.qubits], angles)
+
+
+def _has_matrix(op: Any) -> bool:
+    return hasattr(op, "__array__") or getattr(type(op), "to_matrix", Gate.to_matrix) is not Gate.to_matrix
+
+
+def _matrix_overrules(op: Any) -> bool:
+    """Qiskit simulates the matrix of a gate that also has a definition. Only its own are known to agree."""
+    may_differ = package_of(op) != "qiskit" or _REVERSED in op.name
+    return may_differ and _has_matrix(op) and op.num_qubits <= _WIDEST_MATRIX and not is_unbound(op)
+
+
+def _add_matrix(circuit: Circuit, op: Any, qubits: Sequence[int]) -> None:
+    if not _has_matrix(op):
+        raise CircuitError(f"not supported: `{op.name}`, which has neither a definition nor a matrix")
+    if is_unbound(op):
+        raise _needs_numbers(op)
+    if len(qubits) > _WIDEST_MATRIX:
+        raise CircuitError(f"not supported: `{op.name}`, a matrix on more than {_WIDEST_MATRIX} qubits")
+    _add_unitary(circuit, op.to_matrix(), qubits)
+
+
+def _add_unitary(circuit: Circuit, matrix: Any, qubits: Sequence[int]) -> None:
+    if qubits:
+        circuit.unitary(matrix, qubits)
+    else:
+        circuit.gate("gphase", [cmath.phase(matrix.item())], ())
+
+
+def _add_permutation(circuit: Circuit, pattern: Sequence[int], qubits: Sequence[int]) -> None:
+    """Qubit `pattern[k]` moves to place k."""
+    sources = list(pattern)
+    if sorted(sources) != list(range(len(qubits))):
+        raise CircuitError(f"the pattern {pattern} is not a permutation")
+    for start in range(len(sources)):
+        place = start
+        while (source := sources[place]) != start:
+            circuit.gate("swap", (), (qubits[place], qubits[source]))
+            sources[place], place = place, source
+        sources[place] = place
+
+
+def package_of(op: Any) -> str:
+    return str(getattr(op, "base_class", type(op)).__module__).partition(".")[0]
 
 
 def _is_standard(op: Any) -> bool:
@@ -82,14 +157,28 @@ def _is_plainly_controlled(op: Any) -> bool:
     Not so with ancillas or several targets, nor `cu`, whose fourth angle its base gate lacks. Assigning
     parameters leaves the base gate's definition stale, so a base with parameters must not need that.
     """
-    if not isinstance(op, ControlledGate) or op.num_qubits != op.num_ctrl_qubits + op.base_gate.num_qubits:
+    if not isinstance(op, ControlledGate) or (base := op.base_gate) is None:
         return False
-    base = op.base_gate
+    if op.num_qubits != op.num_ctrl_qubits + base.num_qubits or not _is_made_from_base(op):
+        return False
     if _is_standard(base):
         return len(op.params) == len(_STANDARD[base.name].params)
     if isinstance(base, PauliEvolutionGate):
         return bool(base.num_qubits <= _WIDEST_MATRIX)
     return isinstance(base, UnitaryGate) or not op.params
+
+
+def _is_made_from_base(op: Any) -> bool:
+    """Whether the definition is still the one that `control` made, which names it after its argument.
+
+    The base gate stays as it was when a definition is reversed or replaced, and a further control copies it.
+    """
+    if type(op) is not ControlledGate:
+        return package_of(op) == "qiskit" and _REVERSED not in op.name
+    if op._definition is None or op._name == "c-unitary":
+        return True
+    name = re.escape(op.base_gate.name)
+    return op._name.endswith(op.base_gate.name) and bool(re.fullmatch(f"c_(c-?)?{name}", op._definition.name))
 
 
 def _add_modified(
@@ -105,13 +194,11 @@ def _add_modified(
         count = last.num_ctrl_qubits
         block = circuit.control(qubits[:count], [last.ctrl_state >> place & 1 for place in range(count)])
         qubits = qubits[count:]
-    elif float(last.power).is_integer():
+    elif last.power % 1 == 0 or is_unbound(base) or len(qubits) > _WIDEST_MATRIX:
         block = circuit.power(float(last.power))
-    elif any(getattr(param, "parameters", None) for param in getattr(base, "params", ())):
-        raise CircuitError(f"not supported: a fractional power of `{base.name}` with unbound parameters")
     else:
         # Qiskit's own matrix, so that an eigenvalue on the branch cut falls on Qiskit's side of it.
-        circuit.unitary(Operator(AnnotatedOperation(base, list(modifiers))).data, qubits)
+        _add_unitary(circuit, Operator(AnnotatedOperation(base, list(modifiers))).data, qubits)
         return
     with block:
         _add_modified(circuit, base, inner, qubits, angles)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from qiskit.primitives import (
     BaseEstimatorV2,
     BasePrimitiveJob,
@@ -24,7 +23,11 @@ from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit.providers import JobStatus
 
 from .._cache import ProgramCache
+from .._circuit import Circuit
+from .._errors import CircuitError
+from .._native import Observable
 from .._options import Options, Precision, checked
+from .._program import Program, Values
 from .._reports import Device
 from ._circuit import ALL_PARAMETERS, to_circuit
 from ._observables import to_observable
@@ -65,7 +68,7 @@ class FinishedJob(BasePrimitiveJob):
 
 
 class _Primitive:
-    def __init__(self, seed: Seed, precision: Precision, options: Options) -> None:
+    def __init__(self, seed: Seed, precision: Precision | None, options: Options) -> None:
         self._seed = seed
         self._programs = ProgramCache(precision, checked(options))
 
@@ -78,11 +81,38 @@ class _Primitive:
         """The devices that ran the latest pub, each with its reason."""
         return self._programs.latest.devices
 
+    def _runs(
+        self, pub: EstimatorPub | SamplerPub, asks: Precision, outputs: Sequence[Observable] = ()
+    ) -> Iterator[tuple[Program, Values]]:
+        """One program for all the sets of parameters, or one for each if the circuit needs its numbers."""
+
+        def compiled(circuit: Circuit) -> Program:
+            for observable in outputs:
+                circuit.expect(observable)
+            return self._programs.get(circuit, precision=asks)
+
+        source = pub.circuit
+        if not source.num_parameters:
+            yield compiled(to_circuit(source, flat=True)), {}
+            return
+        sets = pub.parameter_values.as_array(source.parameters)
+        try:
+            unbound = to_circuit(source, flat=True)
+        except CircuitError:
+            # A refusal that has nothing to do with the parameters comes again with the first set.
+            unbound = None
+        if unbound is not None:
+            yield compiled(unbound), {ALL_PARAMETERS: sets}
+            return
+        for values in sets.reshape(-1, source.num_parameters):
+            yield compiled(to_circuit(source.assign_parameters(values), flat=True)), {}
+
 
 class Estimator(_Primitive, BaseEstimatorV2):
     """Exact expectation values, with Gaussian noise if a pub asks for a nonzero precision.
 
-    `precision` here is that of the arithmetic, "f32" or "f64". It also takes the options of `qcc.compile`.
+    `precision` here is that of the arithmetic, "f32" or "f64". Without it, a pub runs in f64 unless its
+    parameter values are float32. It also takes the options of `qcc.compile`.
     """
 
     __module__ = "qcc.qiskit"
@@ -92,7 +122,7 @@ class Estimator(_Primitive, BaseEstimatorV2):
         *,
         default_precision: float = 0.0,
         seed: Seed = None,
-        precision: Precision = "f32",
+        precision: Precision | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(seed, precision, options)
@@ -104,19 +134,17 @@ class Estimator(_Primitive, BaseEstimatorV2):
 
     def run(self, pubs: Iterable[Any], *, precision: float | None = None) -> FinishedJob:
         precision = self._default_precision if precision is None else precision
-        return FinishedJob(map(self._run, [EstimatorPub.coerce(pub, precision) for pub in pubs]))
+        coerced = [(EstimatorPub.coerce(pub, precision), _precision_of(pub, 2)) for pub in pubs]
+        return FinishedJob(self._run(pub, asks) for pub, asks in coerced)
 
-    def _run(self, pub: EstimatorPub) -> PubResult:
+    def _run(self, pub: EstimatorPub, asks: Precision) -> PubResult:
         observables = pub.observables.sparse_observables_array()
         outputs = [to_observable(observable) for observable in observables.flat]
         evs = np.zeros(pub.shape)
         if evs.size:
-            circuit = to_circuit(pub.circuit, flat=True)
-            for observable in outputs:
-                circuit.expect(observable)
-            program = self._programs.get(circuit)
             # Each set of parameters is simulated once, for every observable.
-            table = program.expect(_values(pub)).reshape(-1, len(outputs))
+            parts = [program.expect(values) for program, values in self._runs(pub, asks, outputs)]
+            table = np.reshape(parts, (-1, len(outputs)))
             rows = np.arange(len(table)).reshape(
                 pub.parameter_values.shape if pub.circuit.num_parameters else ()
             )
@@ -130,7 +158,8 @@ class Estimator(_Primitive, BaseEstimatorV2):
 class Sampler(_Primitive, BaseSamplerV2):
     """Samples the classical registers, also of circuits with mid-circuit measurement and control flow.
 
-    It takes the options of `qcc.compile`.
+    It takes the options of `qcc.compile`. Without `precision`, a pub runs in f64 unless its parameter values
+    are float32.
     """
 
     __module__ = "qcc.qiskit"
@@ -140,7 +169,7 @@ class Sampler(_Primitive, BaseSamplerV2):
         *,
         default_shots: int = 1024,
         seed: Seed = None,
-        precision: Precision = "f32",
+        precision: Precision | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(seed, precision, options)
@@ -151,22 +180,24 @@ class Sampler(_Primitive, BaseSamplerV2):
         return self._default_shots
 
     def run(self, pubs: Iterable[Any], *, shots: int | None = None) -> FinishedJob:
-        coerced = [SamplerPub.coerce(pub, self._default_shots if shots is None else shots) for pub in pubs]
-        if not all(pub.circuit.cregs for pub in coerced):
+        shots = self._default_shots if shots is None else shots
+        coerced = [(SamplerPub.coerce(pub, shots), _precision_of(pub, 1)) for pub in pubs]
+        if not all(pub.circuit.cregs for pub, _ in coerced):
             warnings.warn(
                 "a circuit has no classical registers, so its result is empty: measure it", stacklevel=2
             )
         rng = np.random.default_rng(self._seed)
-        return FinishedJob(self._run(pub, int(rng.integers(2**63))) for pub in coerced)
+        return FinishedJob(self._run(pub, asks, int(rng.integers(2**63))) for pub, asks in coerced)
 
-    def _run(self, pub: SamplerPub, seed: int) -> SamplerPubResult:
+    def _run(self, pub: SamplerPub, asks: Precision, seed: int) -> SamplerPubResult:
         circuit = pub.circuit
         shape = (*pub.shape, pub.shots, circuit.num_clbits)
         bits = np.zeros(shape, np.uint8)
         if bits.size and circuit.cregs:
-            program = self._programs.get(to_circuit(circuit, flat=True))
             shots = pub.shots * (1 if circuit.num_parameters else pub.size)
-            bits = program.sample_bits(_values(pub), shots, seed).reshape(shape)
+            runs = enumerate(self._runs(pub, asks), seed)
+            parts = [program.sample_bits(values, shots, own_seed) for own_seed, (program, values) in runs]
+            bits = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(shape)
         registers = {}
         for register in circuit.cregs:
             own = bits[..., [circuit.find_bit(clbit).index for clbit in register]]
@@ -176,8 +207,10 @@ class Sampler(_Primitive, BaseSamplerV2):
         return SamplerPubResult(DataBin(**registers, shape=pub.shape), metadata=metadata)
 
 
-def _values(pub: EstimatorPub | SamplerPub) -> dict[str, NDArray[np.float64]]:
-    circuit = pub.circuit
-    return (
-        {ALL_PARAMETERS: pub.parameter_values.as_array(circuit.parameters)} if circuit.num_parameters else {}
-    )
+def _precision_of(pub: Any, place: int) -> Precision:
+    """What the values ask for, at this place of a pub as the user wrote it: coercion makes them doubles."""
+    if not isinstance(pub, tuple | list) or len(pub) <= place:
+        return "f64"
+    given = pub[place].values() if isinstance(pub[place], Mapping) else [pub[place]]
+    arrays = [array for array in map(np.asarray, given) if array.size]
+    return "f32" if arrays and all(array.dtype in (np.float32, np.float16) for array in arrays) else "f64"
