@@ -3,7 +3,7 @@
     python examples/digits.py [--qubits 12] [--layers 2] [--epochs 10] [--plot loss.png]
 
 The images are scikit-learn's copy of "Optical Recognition of Handwritten Digits" (E. Alpaydin and
-C. Kaynak, UCI Machine Learning Repository). It needs the extra `qcc[examples]`.
+C. Kaynak, UCI Machine Learning Repository). `pip install ".[examples]"` in a checkout adds what it needs.
 """
 
 import argparse

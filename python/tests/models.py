@@ -1,11 +1,13 @@
-"""Circuits that several tests share, each as `.qcc` text and as a PennyLane function."""
+"""Circuits that several tests share, each as `.qcc` text and as a PennyLane function.
+
+PennyLane is imported late, because the tests of the text also run on a Python that it does not support.
+"""
 
 import subprocess
 import sys
 import textwrap
 
 import numpy as np
-import pennylane as qml
 
 SMALL = """
 qubits 3
@@ -33,6 +35,8 @@ for i in 0..n { expect Z(i) }
 
 
 def deep(inputs, w):
+    import pennylane as qml
+
     for i in range(4):
         qml.RX(inputs[..., i], wires=i)
     qml.StronglyEntanglingLayers(w, wires=range(4))
@@ -40,43 +44,53 @@ def deep(inputs, w):
 
 
 GATES = {
-    "h": qml.Hadamard,
-    "t": qml.T,
-    "sx": qml.SX,
-    "rx": qml.RX,
-    "ry": qml.RY,
-    "rz": qml.RZ,
-    "p": qml.PhaseShift,
-    "rot": qml.Rot,
-    "u3": qml.U3,
-    "cx": qml.CNOT,
-    "cz": qml.CZ,
-    "swap": qml.SWAP,
-    "iswap": qml.ISWAP,
-    "crx": qml.CRX,
-    "cry": qml.CRY,
-    "cp": qml.ControlledPhaseShift,
-    "rxx": qml.IsingXX,
-    "ryy": qml.IsingYY,
-    "rzz": qml.IsingZZ,
-    "ccx": qml.Toffoli,
-    "single_excitation": qml.SingleExcitation,
-    "double_excitation": qml.DoubleExcitation,
+    "h": "Hadamard",
+    "t": "T",
+    "sx": "SX",
+    "rx": "RX",
+    "ry": "RY",
+    "rz": "RZ",
+    "p": "PhaseShift",
+    "rot": "Rot",
+    "u3": "U3",
+    "cx": "CNOT",
+    "cz": "CZ",
+    "swap": "SWAP",
+    "iswap": "ISWAP",
+    "crx": "CRX",
+    "cry": "CRY",
+    "cp": "ControlledPhaseShift",
+    "rxx": "IsingXX",
+    "ryy": "IsingYY",
+    "rzz": "IsingZZ",
+    "ccx": "Toffoli",
+    "single_excitation": "SingleExcitation",
+    "double_excitation": "DoubleExcitation",
 }
+
+
+def sine(angle):
+    import pennylane as qml
+
+    return qml.math.sin(angle)
+
+
 ANGLES = {
     "x[{i}]": lambda x, w, i, j: x[..., i],
     "w[{j}]": lambda x, w, i, j: w[j],
     "2 * w[{j}] - x[{i}]": lambda x, w, i, j: 2 * w[j] - x[..., i],
-    "sin(w[{j}]) * x[{i}]": lambda x, w, i, j: qml.math.sin(w[j]) * x[..., i],
+    "sin(w[{j}]) * x[{i}]": lambda x, w, i, j: sine(w[j]) * x[..., i],
 }
 
 
 def random_model(seed, qubits=5, length=20):
     """Text with the input `x[3]` and the param `w[6]`, and the same circuit as a function of the two."""
+    import pennylane as qml
+
     rng = np.random.default_rng(seed)
     lines, steps = [f"qubits {qubits}", "input x[3]", "param w[6]", f"ry(0.7) 0..{qubits}"], []
     for name in rng.choice(list(GATES), length):
-        gate, modifier = GATES[name], rng.choice(["", "", "inv @ ", "ctrl @ ", "negctrl @ "])
+        gate, modifier = getattr(qml, GATES[name]), rng.choice(["", "", "inv @ ", "ctrl @ ", "negctrl @ "])
         wires = rng.permutation(qubits)[: gate.num_wires + ("ctrl" in modifier)].tolist()
         angles = [
             (rng.choice(list(ANGLES)), rng.integers(3), rng.integers(6)) for _ in range(gate.num_params)
