@@ -80,6 +80,10 @@ impl Circuit {
         for (name, value) in named_arrays(define)? {
             source = source.define(name, to_array(&value)?);
         }
-        Ok(Self(Arc::new(define.py().detach(|| source.parse())?)))
+        let (circuit, warnings) = define.py().detach(|| source.parse_with_warnings())?;
+        for warning in warnings {
+            define.py().import("warnings")?.call_method1("warn", (warning,))?;
+        }
+        Ok(Self(Arc::new(circuit)))
     }
 }

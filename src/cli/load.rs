@@ -13,7 +13,9 @@ use crate::{Array, Circuit, Error, Observable, Request, Result, Source, ValueInf
 const DEFAULT_SHOTS: u64 = 1024;
 
 pub(super) fn circuit(file: &Path, defines: &Defines) -> Result<Circuit> {
-    source(file, defines)?.parse()
+    let (circuit, warnings) = source(file, defines)?.parse_with_warnings()?;
+    terminal::warn(warnings);
+    Ok(circuit)
 }
 
 pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {

@@ -124,6 +124,11 @@ impl Printer<'_> {
             Instruction::Prepare(it) => {
                 it.real.iter().chain(&it.imaginary).for_each(|angle| count(&mut uses, angle))
             }
+            Instruction::Assign { value, .. }
+            | Instruction::If { condition: value, .. }
+            | Instruction::While { condition: value, .. } => {
+                value.for_each_node(&mut |node| count(&mut uses, &Angle::Symbol(node)))
+            }
             _ => {}
         });
         for (index, node) in nodes.iter().enumerate().rev() {
@@ -284,7 +289,7 @@ impl Printer<'_> {
 
     /// Long chains lean to the left, so that side is followed in a loop.
     fn classical(&self, mut value: &Classical) -> String {
-        use ClassicalOp::{Add, Divide, Remainder, Subtract};
+        use ClassicalOp::{Add, Divide, Place, Remainder, Subtract};
         let mut links = Vec::new();
         let mut text = loop {
             match value {
@@ -293,6 +298,7 @@ impl Printer<'_> {
                 Classical::Bits { bits, .. } if bits.is_empty() => break "0".to_owned(),
                 Classical::Bits { bits, signed: true } => break format!("signed({})", self.bits(bits)),
                 Classical::Bits { bits, signed: false } => break self.bits(bits),
+                Classical::Symbol { node, .. } => break format!("integer({})", self.nodes[*node as usize].0),
                 Classical::Binary(op, left, right) => {
                     links.push((*op, right));
                     value = left;
@@ -302,12 +308,13 @@ impl Printer<'_> {
         let mut previous = None;
         for (op, right) in links.into_iter().rev() {
             let chains = match (previous.replace(op), op) {
-                (None | Some(Divide | Remainder), _) | (Some(Add | Subtract), Add | Subtract) => true,
+                (None | Some(Divide | Remainder | Place), _) | (Some(Add | Subtract), Add | Subtract) => true,
                 (Some(previous), _) => previous == op && !op.compares(),
             };
             let operand = self.classical(right);
             text = match op {
                 Divide => format!("quotient({text}, {operand})"),
+                Place => format!("place({text}, {operand})"),
                 Remainder => format!("remainder({text}, {operand})"),
                 _ => {
                     let symbol = op.symbol();

@@ -14,6 +14,8 @@ pub(crate) const NESTING: usize = 256;
 pub(crate) const CONDITION_NESTING: usize = 1024;
 /// Operands in one such expression that is built by calls. A wide one counts for several.
 pub(crate) const CONDITION_SIZE: u64 = 250_000;
+/// Measured bits that decide the angles of one gate which is written out for each of their values.
+pub(crate) const DECIDING_BITS: usize = 12;
 /// Words, numbers and brackets held at once: those of one top-level statement and of all definitions.
 pub(crate) const SYNTAX_NODES: usize = 6_000_000;
 /// Operations that unrolling may add to those written out.
@@ -37,7 +39,7 @@ pub(crate) const AMPLITUDE_QUBITS: usize = 30;
 pub(crate) const LOOP_ITERATIONS: u32 = 100_000;
 /// Shots of one sample.
 pub(crate) const SHOTS: u64 = 1_000_000_000;
-/// Errors reported for one source text.
+/// Errors reported for one source text, and warnings.
 pub(crate) const ERRORS: usize = 20;
 
 /// A fuzzer would spend all its time on endless loops.

@@ -40,6 +40,7 @@ impl Sketch {
             trainable,
             shape: vec![ELEMENTS],
             element_names: Vec::new(),
+            whole: None,
         };
         let mut circuit =
             Circuit { qubits, values: vec![declare("x", false), declare("w", true)], ..Circuit::default() };

@@ -76,8 +76,9 @@ fn number(angle: Angle, nodes: &[f64]) -> f64 {
 }
 
 fn follow(body: &[Instruction], nodes: &[f64], mut all: Vec<History>) -> Vec<History> {
-    let value =
-        |expression: &Classical, it: &History| expression.evaluate(&|bit| it.bits[bit as usize]).unwrap();
+    let value = |expression: &Classical, it: &History| {
+        expression.evaluate(&|bit| it.bits[bit as usize], &|node| nodes[node as usize]).unwrap()
+    };
     let part = |condition, all: Vec<History>| -> (Vec<_>, Vec<_>) {
         all.into_iter().partition(|history| value(condition, history) != 0.into())
     };

@@ -1,17 +1,10 @@
-//! Classical code gives the same answer whether its inputs are known to the compiler or measured in a run.
+//! Classical code gives the same answer whether its inputs are known to the compiler, bound for a run or measured in it.
 
-use qcc::Circuit;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{counts, parse};
-
-fn only_shot(circuit: Circuit) -> String {
-    let counts = counts(circuit, 2);
-    assert_eq!(counts.len(), 1);
-    counts.into_keys().next().unwrap()
-}
+use super::{counts, only_shot, parse};
 
 struct Writer {
     random: SmallRng,
@@ -26,14 +19,20 @@ impl Writer {
     fn expression(&mut self, depth: u32) -> String {
         if depth == 0 {
             return self
-                .pick(&["m", "m", "m[0]", "m[2]", "m[1:2]", "a", "b", "b[1]", "f", "1", "2", "5"])
+                .pick(&[
+                    "m", "m", "m[0]", "m[2]", "m[1:2]", "a", "b", "b[1]", "f", "1", "2", "5", "w", "t[1]",
+                    "t[m[0]]",
+                ])
                 .to_owned();
         }
         let (left, right) = (self.expression(depth - 1), self.expression(depth - 1));
         match self.random.random_range(0..6) {
             0 => format!(
                 "{}({left})",
-                self.pick(&["-", "!", "int[3]", "uint[2]", "bool", "~bit[3]", "~", "~int[4]", "~!"])
+                self.pick(&[
+                    "-", "!", "int[3]", "uint[2]", "bool", "~bit[3]", "~", "~int[4]", "~!", "uint[32]",
+                    "int[32]", "uint", "step"
+                ])
             ),
             1 => format!("({left} {})", self.pick(&["/ 2", "% 3", ">> 1", "<< 1", "/ -3"])),
             2 => format!("(uint[3]({left}) << 1)"),
@@ -53,7 +52,13 @@ impl Writer {
         let nesting = self.random.random_range(0..3);
         let value = self.expression(nesting);
         match self.random.random_range(0..if depth == 0 { 3 } else { 8 }) {
-            0 if in_loop => format!("if ({value}) {};", self.pick(&["break", "continue"])),
+            0 if in_loop => {
+                format!("if ({value}) {};", self.pick(&["break", "continue", "break", "continue", "return"]))
+            }
+            1 => format!(
+                "{} {value};",
+                self.pick(&["w -=", "t[0] +=", "t[m[1]] =", "t[1][0:1] =", "b[m[0]] ="])
+            ),
             0..3 => format!("{} {value};", self.pick(&["a =", "a +=", "a -=", "b =", "b ^=", "b +=", "f ="])),
             3 => format!(
                 "if ({value}) {} else {}",
@@ -67,7 +72,7 @@ impl Writer {
                 format!("int {n}; while ({n} < 3 && ({value} || {n} == 0)) {{ {n} += 1; {body} a += 1; }}")
             }
             6 => format!(
-                "for int i in [0:1] {{ int[4] t = i; {} t += m; a += t; }}",
+                "for int i in [0:1] {{ int[4] u = i; {} u += m; a += u; }}",
                 self.block(depth - 1, true)
             ),
             _ => {
@@ -83,18 +88,31 @@ fn random_programs_agree_known_and_measured() {
     for seed in 0..250 {
         let mut writer = Writer { random: SmallRng::seed_from_u64(seed), counters: 0 };
         let (input, code) = (seed % 8, writer.block(3, false));
+        let code = format!(
+            "def step(int[5] n) -> int[5] {{ for int i in [0:2] if (n > i) return n - i; return 7; }}
+            def run(mutable array[int[4], 2] t) {{ {code} }} run(t);"
+        );
         let whole = |start: String| {
-            let end = "out[0:5] = a; out[6:9] = b; out[10] = f; out[11] = measure q[3];";
+            let end = "out[0:5] = a; out[6:9] = b; out[10] = f; out[11] = measure q[3];
+                out[12:15] = t[0]; out[16:19] = t[1]; out[20:51] = w;";
             parse(&format!(
-                "qubit[4] q; bit[12] out; {start} int[6] a = -3; uint[4] b = 9; bool f; {code} {end}"
+                "qubit[4] q; bit[52] out; {start} int[6] a = -3; uint[4] b = 9; bool f; uint[32] w = 1;
+                array[int[4], 2] t = {{2, -1}}; {code} {end}"
             ))
         };
         let known = whole(format!("const uint[3] m = {input};"));
         assert!(!known.to_string().contains("var"), "{code}");
+        let values = qcc::Values::new().with("m", input as f64);
+        let bound = super::program(whole("input uint[3] m;".to_owned())).sample(&values, 1, None).unwrap();
         let measured =
             whole(format!("for int i in [0:2] if ({input} >> i & 1) x q[i]; uint[3] m = measure q[0:2];"));
         let want = only_shot(known);
         assert_eq!(only_shot(parse(&measured.to_string())), want, "printed, with m = {input}: {code}");
+        assert_eq!(
+            Vec::from_iter(bound[0].counts().into_keys()),
+            [&*want],
+            "bound, with m = {input}: {code}"
+        );
         assert_eq!(only_shot(measured), want, "with m = {input}: {code}");
     }
 }

@@ -78,3 +78,42 @@ fn long_sums_and_files_are_not_deep() {
     assert_eq!(parse(&format!("qubits 2; expect Z(0){}", " + 0.5 * X(1)".repeat(20_000))).outputs(), 1);
     assert_eq!(parse(&format!("qreg q[2]; {}", "cx q[0], q[1];\n".repeat(50_000))).gates(), 50_000);
 }
+
+#[test]
+fn long_products_and_concatenations_take_no_more_steps_than_their_length_grants() {
+    let string =
+        |qubits: &mut dyn Iterator<Item = usize>| qubits.map(|i| format!("Z{i} ")).collect::<String>();
+    let falling: qcc::Observable = string(&mut (0..100_000).rev()).parse().unwrap();
+    let mut built = qcc::Observable::new();
+    built.add_term(1.0, &"Z".repeat(100_000), &Vec::from_iter(0..100_000)).unwrap();
+    assert_eq!(falling, built);
+    assert_eq!(
+        format!("({0}) ({0})", string(&mut (0..20_000))).parse::<qcc::Observable>().unwrap(),
+        "1".parse().unwrap()
+    );
+    let parts: Vec<String> = (0..20_000).map(|i| format!("q[{i}]")).collect();
+    assert_eq!(parse(&format!("qubit[20000] q; let a = {}; x a;", parts.join(" ++ "))).gates(), 20_000);
+    parse("qubit q; bit[5000] c; if (popcount(c) > 1) x q;");
+    parse("qubit q; array[int, 20000, 2] a; for int i in [1:19999] a[i, 0] = a[i - 1, 0] + sizeof(a, 1);");
+}
+
+#[test]
+fn an_input_of_any_size_can_be_prepared() {
+    assert_eq!(parse("qubits 22; input x[2 ** 22]; prepare(x) 0..22").qubits(), 22);
+    let values = qcc::Values::new().with("x", [[1.0, 0.0], [3.0, 4.0]]);
+    let text = "qubits 1; input x[2, 2]; prepare(x[1]) 0; ry(x[1, 0]) 0";
+    super::assert_turns(text, &values, 2.0 * 4f64.atan2(3.0) + 3.0);
+    assert_refused(
+        "qubits 2; ctrl @ prepare([1, 1]) 0, 1",
+        "`prepare` is not a gate, so it cannot be modified",
+    );
+}
+
+#[test]
+fn subroutines_never_overflow_the_stack() {
+    assert_refused("qubit q; def f() { f(); } f();", "too deep");
+    let deep = format!("{}f(n){}", "-sin(".repeat(60), ")".repeat(60));
+    assert_refused(&format!("qubit q; def f(int n) -> int {{ return {deep}; }} f(1);"), "too deep");
+    assert_refused("qubit q; array[int, 100000, 100000] a;", "too many steps");
+    assert_refused("qubit q; uint[13] n; n[0] = measure q; U(n, 0, 0) q;", "too many measured bits");
+}

@@ -6,11 +6,15 @@ mod corpus;
 mod diagnostics;
 mod docs;
 mod gates;
+mod inputs;
 mod limits;
 mod mutation;
 mod observables;
 mod openqasm;
 mod statements;
+mod subroutines;
+mod types;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -49,6 +53,36 @@ fn state(text: &str, values: &Values) -> Vec<Complex64> {
 
 fn counts(circuit: Circuit, shots: u64) -> BTreeMap<String, u64> {
     program(circuit).sample(&Values::new(), shots, Some(1)).unwrap()[0].counts()
+}
+
+/// The one result of a circuit that leaves nothing to chance.
+#[track_caller]
+fn only_shot(circuit: Circuit) -> String {
+    let counts = counts(circuit, 2);
+    assert_eq!(counts.len(), 1, "{counts:?}");
+    counts.into_keys().next().unwrap()
+}
+
+/// The expectation of each observable, once the text has been checked to give the same when it is printed.
+#[track_caller]
+fn expectations(text: &str, observables: &[&str], values: &Values) -> Vec<f64> {
+    let mut circuit = parse(text);
+    observables.iter().for_each(|it| circuit.add_expectation(&it.parse().unwrap()).unwrap());
+    let [printed, direct] =
+        [parse(&circuit.to_string()), circuit].map(|it| program(it).expect(values).unwrap().data().to_vec());
+    assert!(printed.iter().zip(&direct).all(|(a, b)| (a - b).abs() < 1e-9), "{text}");
+    direct
+}
+
+/// Checks the angle by which a text turns qubit 0 about Y.
+#[track_caller]
+fn assert_turns(text: &str, values: &Values, angle: f64) {
+    let got = expectations(text, &["Z0", "X0"], values);
+    assert!(
+        (got[0] - angle.cos()).hypot(got[1] - angle.sin()) < 1e-9,
+        "{text}\n{} is not {angle}",
+        got[1].atan2(got[0])
+    );
 }
 
 #[track_caller]

@@ -1,8 +1,8 @@
 //! OpenQASM 2 and 3, and their dialects.
 
-use qcc::{Circuit, Error};
+use qcc::{Circuit, Error, Values};
 
-use super::{assert_refused, ir, parse};
+use super::{assert_close, assert_refused, ir, parse, state};
 
 fn three(body: &str) -> String {
     format!("OPENQASM 3.0; include \"stdgates.inc\"; qubit[6] q;\n{body}")
@@ -84,6 +84,12 @@ fn types_convert_their_values() {
         ("uint[4] w = 6; int v = w[1:2]", 3.0),
         ("angle[2] v = -pi / 2 - 0.1", 1.5 * std::f64::consts::PI),
         ("float[32] v = 0.1", f64::from(0.1f32)),
+        ("float v = -7.5 % 2", -1.5),
+        ("complex[float[64]] z = 1 + 2im; z *= z; float v = real(z) + 10 * imag(z)", 37.0),
+        ("duration d = 2us - 500ns; float v = 2 * d / 1us", 3.0),
+        ("int[32] w = 15; w[4:7] = \"1010\"; int v = w", 175.0),
+        ("int v = int(\"01\" ++ \"11\")", 13.0),
+        ("int v; for int i in [1:2] { i *= 10; v += i; }", 30.0),
         ("array[int, 2, 3] w = {{1, 2, 3}, {4, 5, 6}}; int v = sizeof(w, 1) + w[1, 0]", 7.0),
     ] {
         assert_eq!(
@@ -110,25 +116,20 @@ fn brakets_unitary_has_its_first_qubit_most_significant() {
 #[test]
 fn valid_programs_that_cannot_run_say_so() {
     for statement in [
-        "def f() { }",
         "extern f(int) -> int;",
         "defcal x $0 { }",
         "cal { }",
         "defcalgrammar \"openpulse\";",
-        "end;",
-        "complex[float] z = 1;",
-        "output int n;",
-        "input bool b;",
-        "array[int, 2] a;",
-        "array[int, 1] a = {1}; a[0] = 2;",
+        "output float e;",
+        "input duration d;",
         "#pragma braket noise bit_flip(0.1) q[0]",
         "pragma ibm.noise_model device",
-        "bit c = measure q[0]; rx(c * pi) q[0];",
-        "bit c = measure q[0]; x q[c];",
-        "bit c = measure q[0]; float a = 1; if (c) a = 2;",
+        "bit c = measure q[0]; rx(sin(c)) q[0];",
+        "bit c = measure q[0]; x q[c:3];",
+        "bit c = measure q[0]; float a = 1; while (c) { a += 1; c = measure q[1]; }",
         "opaque magic a; magic q[0];",
         "x $0;",
-        "rx(10ns / 5ns) q[0];",
+        "rx(10ns / 5dt) q[0];",
     ] {
         let Err(Error::Source(errors)) = Circuit::parse(&three(statement)) else { panic!("{statement}") };
         let first = errors.iter().next().unwrap();
@@ -200,4 +201,25 @@ fn a_whole_constant_refuses_a_fraction() {
         |n: f64| qcc::Source::text("OPENQASM 3; const int n = 2; qubit[n] q;").define("n", n).parse();
     assert_eq!(source(3.0).unwrap().qubits(), 3);
     assert!(source(2.7).unwrap_err().to_string().contains("2.7 is not a whole number"));
+}
+
+#[test]
+fn u_has_its_specified_phase_under_a_control_or_a_power() {
+    let after = |body: &str| state(&three(&format!("h q[0]; ry(1) q[1]; {body}")), &Values::new());
+    let own_x = "gate g a { U(pi, 0, pi) a; gphase(-pi / 2); }";
+    for (text, same) in [
+        (&*format!("{own_x} ctrl @ g q[0], q[1];"), "cx q[0], q[1];"),
+        (&format!("{own_x} negctrl @ inv @ g q[0], q[1];"), "negctrl @ x q[0], q[1];"),
+        (&format!("{own_x} pow(0.5) @ g q[1];"), "sx q[1];"),
+        ("ctrl @ U(1, 2, 3) q[0], q[1];", "cu(1, 2, 3, 0.5) q[0], q[1];"),
+        ("ctrl @ u3(1, 2, 3) q[0], q[1];", "cu(1, 2, 3, -2.5) q[0], q[1];"),
+        ("ctrl @ u2(2, 3) q[0], q[1];", "cu(pi / 2, 2, 3, -2.5) q[0], q[1];"),
+        ("ctrl @ gpi(0) q[0], q[1];", "cx q[0], q[1];"),
+        // Qiskit's exports keep Qiskit's phases.
+        ("U(pi, 0, pi) q[1]; u3(pi, 0, pi) q[0];", "x q[0:1];"),
+        ("gate cx c, t { ctrl @ U(pi, 0, pi) c, t; } cx q[0], q[1];", "cx q[0], q[1];"),
+    ] {
+        assert_close(&after(text), &after(same), text);
+    }
+    assert_eq!(ir("qubits 2; ctrl @ U(1, 2, 3) 0, 1"), "ctrl @ u3(1.0, 2.0, 3.0) 0, 1");
 }

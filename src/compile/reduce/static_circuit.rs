@@ -151,10 +151,13 @@ impl<'c> StaticCircuit<'c> {
                 measured = Some(qubit);
             }
         });
+        let mut bound = false;
+        expression.for_each_node(&mut |_| bound = true);
         match measured {
+            None if bound => Err("its course depends on an integer input".to_owned()),
             Some(qubit) => Err(format!("it reads the result of measuring qubit {qubit}")),
             None => expression
-                .evaluate(&|bit| self.bits[bit as usize] == BitSource::Constant(true))
+                .evaluate(&|bit| self.bits[bit as usize] == BitSource::Constant(true), &|_| f64::NAN)
                 .map_err(|fault| format!("a classical expression fails: {fault}")),
         }
     }

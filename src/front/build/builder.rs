@@ -297,7 +297,7 @@ impl Builder {
             return Err(declared_twice(name).into());
         }
         let value = draft.add_value(name, trainable, shape.to_vec())?;
-        let Ok(nodes) = draft.circuit.exprs.add_elements(value, shape.iter().product::<usize>() as u32)
+        let Some(nodes) = draft.circuit.exprs.add_elements(value, 0..shape.iter().product::<usize>() as u32)
         else {
             draft.circuit.values.pop();
             return Err(Fault::new(format!("the elements of `{name}` do not fit in memory")).into());

@@ -129,7 +129,13 @@ impl Draft {
             return Err(Fault::limit(&format!("`{name}` has too many elements"), limits::VALUE_ELEMENTS));
         }
         let name = name.to_owned();
-        self.circuit.values.push(ValueDecl { name, trainable, shape, element_names: Vec::new() });
+        self.circuit.values.push(ValueDecl {
+            name,
+            trainable,
+            shape,
+            element_names: Vec::new(),
+            whole: None,
+        });
         Ok(self.circuit.values.len() as u32 - 1)
     }
 
@@ -253,6 +259,9 @@ impl Draft {
         then: Vec<Instruction>,
         otherwise: Vec<Instruction>,
     ) -> Result<(), Fault> {
+        if self.scale_by_condition(&condition, &then, &otherwise)? {
+            return Ok(());
+        }
         let size = 1 + classical_weight(&condition);
         self.push(Instruction::If { condition: Box::new(condition), then, otherwise }, size)
     }
@@ -340,6 +349,7 @@ pub(crate) fn classical_weight(value: &Classical) -> u64 {
     match value {
         Classical::Constant(number) => 1 + number.bits() / 512,
         Classical::Bits { bits, .. } => 1 + bits.len() as u64 / 16,
+        Classical::Symbol { .. } => 1,
         Classical::Binary(_, left, right) => classical_weight(left) + classical_weight(right),
     }
 }

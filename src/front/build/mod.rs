@@ -12,3 +12,4 @@ mod memo;
 mod power;
 mod rotation;
 pub(crate) mod statistics;
+pub(crate) mod whole_inputs;

@@ -1,25 +1,31 @@
 //! Calls of gates, with their modifiers and the broadcast of their operands.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
 
 use super::Lowerer;
+use super::control::Flow;
 use super::define::{Callable, Defined};
+use super::dependent::DependentReal;
 use super::report::{At, Failure, Lowered};
 use super::scope::Mutability;
 use super::statements::Qubits;
+use super::types::Scalar;
 use super::value::Value;
+use crate::front::build::draft::standard;
 use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
-use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
 use crate::ir::circuit::expr::{Angle, Binary};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
 use crate::ir::circuit::inspect::check_distinct;
 use crate::ir::circuit::output::Factor;
+use crate::ir::circuit::{Bit, Qubit};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
 
+#[derive(Clone)]
 enum ResolvedModifier {
     Control { value: bool, count: usize },
     Inverse,
@@ -27,6 +33,7 @@ enum ResolvedModifier {
 }
 
 /// What a call does to the operands that follow its controls.
+#[derive(Clone)]
 enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
@@ -37,6 +44,7 @@ enum CallEffect<'s, 'a> {
 }
 
 /// A call with everything but its operands evaluated.
+#[derive(Clone)]
 struct ResolvedCall<'s, 'a> {
     span: &'a str,
     name: &'a str,
@@ -44,15 +52,31 @@ struct ResolvedCall<'s, 'a> {
     controls: usize,
     action: CallEffect<'s, 'a>,
     targets: usize,
+    /// The numbers that measurements decide. Their constant parts stand in their places.
+    open: Vec<OpenNumber>,
+}
+
+type OpenNumber = (CallSlot, Rc<DependentReal>);
+
+/// Where a number stands in a call.
+#[derive(Clone, Copy)]
+enum CallSlot {
+    Modifier(usize),
+    Argument(usize),
 }
 
 impl<'a> Lowerer<'a> {
     pub(super) fn call(&mut self, span: &'a str, call: &GateCall<'a>) -> Lowered<'a, ()> {
-        let mut modifiers = Vec::new();
+        if let (Callee::Gate(name), [], []) = (&call.callee, &*call.modifiers, &*call.operands)
+            && self.subroutines.contains_key(name)
+        {
+            return self.call_subroutine(name, &call.arguments).map(drop);
+        }
+        let (mut modifiers, mut open) = (Vec::new(), Vec::new());
         let mut controls = 0usize;
         for modifier in &call.modifiers {
             self.draft.budget.work(4).at(span)?;
-            modifiers.push(self.modifier(modifier)?);
+            modifiers.push(self.modifier(modifier, modifiers.len(), &mut open)?);
             if let Some(ResolvedModifier::Control { count, .. }) = modifiers.last() {
                 controls += count;
             }
@@ -64,13 +88,36 @@ impl<'a> Lowerer<'a> {
                 let (operator, targets) = self.unitary(&call.arguments[0])?;
                 (*name, (CallEffect::Reversed(operator), targets))
             }
-            Callee::Gate(name) => (*name, self.action(name, &call.arguments, &mut operands)?),
+            Callee::Gate(name) => (*name, self.action(name, &call.arguments, &mut operands, &mut open)?),
         };
-        let ready = ResolvedCall { span, name, modifiers, controls, action, targets };
+        let ready = ResolvedCall { span, name, modifiers, controls, action, targets, open };
         if self.is_qcc() { self.spread(&ready, operands) } else { self.broadcast(&ready, operands) }
     }
 
-    fn modifier(&mut self, modifier: &ast::Modifier<'a>) -> Lowered<'a, ResolvedModifier> {
+    /// An angle or an exponent, or the constant part of one that measurements decide.
+    #[inline]
+    fn number(
+        &mut self,
+        expr: &Expression<'a>,
+        slot: CallSlot,
+        open: &mut Vec<OpenNumber>,
+    ) -> Lowered<'a, Angle> {
+        let value = self.eval_for(Scalar::FLOAT, expr)?;
+        match self.real(value).at(expr.span)? {
+            Value::Dependent(real) => {
+                open.push((slot, real.clone()));
+                Ok(real.constant)
+            }
+            real => real.angle().at(expr.span),
+        }
+    }
+
+    fn modifier(
+        &mut self,
+        modifier: &ast::Modifier<'a>,
+        place: usize,
+        open: &mut Vec<OpenNumber>,
+    ) -> Lowered<'a, ResolvedModifier> {
         Ok(match modifier {
             ast::Modifier::Control { value, count: None } => {
                 ResolvedModifier::Control { value: *value, count: 1 }
@@ -80,15 +127,13 @@ impl<'a> Lowerer<'a> {
                 _ => return Err(Fault::limit("too many qubits", limits::QUBITS)).at(expr.span),
             },
             ast::Modifier::Inverse => ResolvedModifier::Inverse,
-            ast::Modifier::Power(expr) => {
-                let exponent = match fraction(expr) {
-                    Some((a, b)) => {
-                        self.reals(Infix::Basic(Divide), Value::Int(a), Value::Int(b)).at(expr.span)?
-                    }
-                    None => self.eval(expr)?,
-                };
-                ResolvedModifier::Power(exponent.angle().at(expr.span)?)
-            }
+            ast::Modifier::Power(expr) => ResolvedModifier::Power(match fraction(expr) {
+                Some((a, b)) => {
+                    let [a, b] = [a, b].map(|whole| Angle::Constant(whole as f64));
+                    self.draft.binary(Binary::Divide, a, b).at(expr.span)?
+                }
+                None => self.number(expr, CallSlot::Modifier(place), open)?,
+            }),
         })
     }
 
@@ -98,21 +143,30 @@ impl<'a> Lowerer<'a> {
         name: &'a str,
         arguments: &[Expression<'a>],
         operands: &mut &[Expression<'a>],
+        open: &mut Vec<OpenNumber>,
     ) -> Lowered<'a, (CallEffect<'s, 'a>, usize)> {
         match self.target(name, arguments.len())? {
             Callable::Standard(definition) => {
                 let mut angles = SmallVec::new();
                 for argument in arguments {
-                    angles.push(self.eval(argument)?.angle().at(argument.span)?);
+                    angles.push(self.number(argument, CallSlot::Argument(angles.len()), open)?);
                 }
                 Ok((CallEffect::Gate(Operator::Standard(definition), angles), definition.qubits))
             }
             Callable::Defined(gate) => {
-                let mut values = self.eval_all(arguments)?;
-                for (value, argument) in values.iter_mut().zip(arguments) {
-                    if !self.is_qcc() || value.is_measured() {
-                        *value = Value::Real(value.angle().at(argument.span)?);
+                let mut values = Vec::with_capacity(arguments.len());
+                for argument in arguments {
+                    self.draft.budget.work(2).at(argument.span)?;
+                    let value = match self.is_qcc() {
+                        true => self.eval(argument)?,
+                        false => {
+                            Value::Real(self.number(argument, CallSlot::Argument(values.len()), open)?)
+                        }
+                    };
+                    if value.is_measured() {
+                        return Err(value.mismatch("a real number")).at(argument.span);
                     }
+                    values.push(value);
                 }
                 let targets = gate.definition.qubits.len();
                 Ok((CallEffect::Defined(gate, values), targets))
@@ -176,14 +230,29 @@ impl<'a> Lowerer<'a> {
         // A global phase may name the qubits that it is thought to act on.
         let is_phase = matches!(ready.action, CallEffect::Gate(..)) && ready.targets == 0;
         if is_phase && let Some(idle) = operands.split_off(ready.controls..) {
-            self.qubits(idle)?;
+            self.operands(idle)?;
         }
         ready.check_operands(operands.len())?;
-        let mut qubits = Qubits::new();
-        let mut registers: Vec<(usize, Rc<[Qubit]>)> = Vec::new();
+        let mut values = SmallVec::<[Value; 4]>::new();
         for operand in operands {
-            match self.eval(operand)? {
-                Value::Qubit(qubit) => qubits.push(qubit),
+            values.push(self.eval(operand)?);
+        }
+        self.each_case(ready.span, &mut values, &mut |this, values| {
+            this.on_registers(ready, operands, values)
+        })
+    }
+
+    fn on_registers(
+        &mut self,
+        ready: &ResolvedCall<'_, 'a>,
+        operands: &[Expression<'a>],
+        values: &[Value],
+    ) -> Lowered<'a, ()> {
+        let mut qubits = Qubits::new();
+        let mut registers: Vec<(usize, &[Qubit])> = Vec::new();
+        for (operand, value) in operands.iter().zip(values) {
+            match value {
+                Value::Qubit(qubit) => qubits.push(*qubit),
                 Value::Qubits(register) => {
                     if let Some((_, first)) =
                         registers.first().filter(|(_, first)| first.len() != register.len())
@@ -201,9 +270,66 @@ impl<'a> Lowerer<'a> {
         }
         for round in 0..registers.first().map_or(1, |(_, register)| register.len()) {
             registers.iter().for_each(|(place, register)| qubits[*place] = register[round]);
-            self.apply(ready, &qubits)?;
+            self.apply_in_cases(ready, &qubits)?;
         }
         Ok(())
+    }
+
+    /// Applies a call whose numbers measurements may decide.
+    fn apply_in_cases(&mut self, ready: &ResolvedCall<'_, 'a>, qubits: &[Qubit]) -> Lowered<'a, ()> {
+        let span = ready.span;
+        let with = |slot: CallSlot, number: Angle| {
+            let mut call = ResolvedCall { open: Vec::new(), ..ready.clone() };
+            call.set(slot, number);
+            call
+        };
+        match &ready.open[..] {
+            [] => self.apply(ready, qubits),
+            [(slot, real)] if ready.adds_up(*slot) => {
+                self.apply(ready, qubits)?;
+                real.terms.iter().try_for_each(|(bit, weight)| {
+                    self.when(span, Value::bits(vec![*bit]), |this| this.apply(&with(*slot, *weight), qubits))
+                })
+            }
+            open => {
+                let bits: BTreeSet<Bit> =
+                    open.iter().flat_map(|(_, real)| real.terms.keys().copied()).collect();
+                if bits.len() > limits::DECIDING_BITS {
+                    let fault = Fault::limit(
+                        "too many measured bits decide this gate's angles",
+                        limits::DECIDING_BITS,
+                    );
+                    return Err(fault.hint("narrow their types, or use gates of one angle, such as `rz`"))
+                        .at(span);
+                }
+                self.apply_by_bits(ready, &Vec::from_iter(bits), qubits)
+            }
+        }
+    }
+
+    /// Applies the call once for each value of these bits.
+    fn apply_by_bits(
+        &mut self,
+        ready: &ResolvedCall<'_, 'a>,
+        bits: &[Bit],
+        qubits: &[Qubit],
+    ) -> Lowered<'a, ()> {
+        let [bit, rest @ ..] = bits else { return self.apply(ready, qubits) };
+        let mut raised = ready.clone();
+        for (place, (slot, real)) in ready.open.iter().enumerate() {
+            let Some(weight) = real.terms.get(bit) else { continue };
+            let constant = self.draft.binary(Binary::Add, real.constant, *weight).at(ready.span)?;
+            Rc::make_mut(&mut raised.open[place].1).constant = constant;
+            raised.set(*slot, constant);
+        }
+        let case = |this: &mut Self, call| this.apply_by_bits(call, rest, qubits).map(|()| Flow::Next);
+        self.measured_branch(
+            ready.span,
+            Value::bits(vec![*bit]),
+            |it| case(it, &raised),
+            |it| case(it, ready),
+        )
+        .map(drop)
     }
 
     fn apply(&mut self, ready: &ResolvedCall<'_, 'a>, qubits: &[Qubit]) -> Lowered<'a, ()> {
@@ -214,8 +340,11 @@ impl<'a> Lowerer<'a> {
             return self.act(ready, targets);
         }
         let mark = self.draft.mark();
+        let shows_phase = ready.modifiers.iter().any(|it| !matches!(it, ResolvedModifier::Inverse));
         self.draft.modified += 1;
+        self.phase_matters += usize::from(shows_phase);
         let acted = self.act(ready, targets);
+        self.phase_matters -= usize::from(shows_phase);
         self.draft.modified -= 1;
         acted?;
         for modifier in ready.modifiers.iter().rev() {
@@ -238,7 +367,8 @@ impl<'a> Lowerer<'a> {
     fn act(&mut self, ready: &ResolvedCall<'_, 'a>, targets: &[Qubit]) -> Lowered<'a, ()> {
         match &ready.action {
             CallEffect::Gate(operator, angles) => {
-                self.draft.gate(Gate::new(operator.clone(), angles, targets)).at(ready.span)
+                self.draft.gate(Gate::new(operator.clone(), angles, targets)).at(ready.span)?;
+                self.specified_phase(ready.name, angles).at(ready.span)
             }
             CallEffect::Reversed(operator) => {
                 let reversed: Qubits = targets.iter().rev().copied().collect();
@@ -253,6 +383,7 @@ impl<'a> Lowerer<'a> {
                     let failure = Failure::new(ready.name, fault.hint("give it a body with `gate`"));
                     return Err(failure.note("it is declared here", definition.name));
                 };
+                self.check_phase(definition);
                 let names = definition.angles.iter().chain(&definition.qubits);
                 let cost = names.clone().map(|name| 5 + name.len() as u64 / 16).sum();
                 self.draft.budget.work(cost).at(ready.span)?;
@@ -271,6 +402,24 @@ impl<'a> Lowerer<'a> {
         }
     }
 
+    /// Adds the phase by which OpenQASM 3's gate differs from the built-in one, which is Qiskit's. Where no
+    /// result but the state's own phase depends on it, it is left out, so that Qiskit's files give Qiskit's states.
+    #[inline]
+    fn specified_phase(&mut self, name: &str, angles: &[Angle]) -> Result<(), Fault> {
+        if self.phase_matters == 0 || !self.is_qasm3() {
+            return Ok(());
+        }
+        let (twice, sign) = match (name, angles) {
+            ("U", [theta, _, _]) => (*theta, 1.0),
+            ("u2", [phi, lambda]) | ("u3", [_, phi, lambda]) => {
+                (self.draft.binary(Binary::Add, *phi, *lambda)?, -1.0)
+            }
+            _ => return Ok(()),
+        };
+        let phase = self.draft.binary(Binary::Multiply, twice, Angle::Constant(sign / 2.0))?;
+        self.draft.gate(standard("gphase", &[phase], &[]))
+    }
+
     /// Runs a block that no `break` can leave.
     fn outside_loops(&mut self, body: &[Statement<'a>]) -> Lowered<'a, ()> {
         let loops = std::mem::take(&mut self.loops);
@@ -281,6 +430,29 @@ impl<'a> Lowerer<'a> {
 }
 
 impl<'a> ResolvedCall<'_, 'a> {
+    fn set(&mut self, slot: CallSlot, number: Angle) {
+        match (slot, &mut self.action) {
+            (CallSlot::Modifier(place), _) => self.modifiers[place] = ResolvedModifier::Power(number),
+            (CallSlot::Argument(place), CallEffect::Gate(_, angles)) => angles[place] = number,
+            (CallSlot::Argument(place), CallEffect::Defined(_, values)) => {
+                values[place] = Value::Real(number)
+            }
+            (CallSlot::Argument(_), _) => {}
+        }
+    }
+
+    /// Whether the call with a sum in this slot is the same as one call for each term.
+    fn adds_up(&self, slot: CallSlot) -> bool {
+        let is_power = |modifier: &ResolvedModifier| matches!(modifier, ResolvedModifier::Power(_));
+        match (slot, &self.action) {
+            (CallSlot::Modifier(place), _) => !self.modifiers[..place].iter().any(is_power),
+            (_, CallEffect::Gate(Operator::Standard(gate), _)) => {
+                gate.angles == 1 && gate.steps.len() == 1 && !self.modifiers.iter().any(is_power)
+            }
+            _ => false,
+        }
+    }
+
     fn check_operands(&self, given: usize) -> Lowered<'a, ()> {
         let wanted = self.controls + self.targets;
         if given == wanted {

@@ -1,17 +1,16 @@
-//! Declarations of qubits, bits, constants and inputs.
-
-use rustc_hash::FxHashMap;
+//! Declarations of qubits, bits and constants.
 
 use super::Lowerer;
 use super::eval::ITEM;
+use super::inputs::{is_whole, whole_range};
 use super::report::{At, Lowered};
 use super::scope::Mutability;
+use super::types::Scalar;
 use super::value::Value;
 use crate::front::syntax::ast::{Base, Declaration, Expression, Role, Type};
-use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Qubit, Register};
 use crate::support::diagnostic::Fault;
-use crate::support::limits;
 
 /// How the program has come by its qubits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,20 +20,27 @@ pub(super) enum Numbering {
     Physical,
 }
 
-/// The circuit's values by name, each with whether it was put together from elements such as `_w_0_`.
-#[derive(Default)]
-pub(super) struct Inputs<'a>(FxHashMap<&'a str, (u32, bool)>);
-
 impl<'a> Lowerer<'a> {
     pub(super) fn declare(&mut self, declaration: &Declaration<'a>) -> Lowered<'a, ()> {
         let Declaration { name, role, kind, .. } = declaration;
         match (role, kind) {
+            (Role::Input, Some(kind))
+                if is_whole(kind.base) && self.defines.iter().any(|it| it.0 == *name) =>
+            {
+                self.constant(declaration)
+            }
             (Role::Input | Role::Param, _) => self.input(declaration),
             (Role::Variable, Some(Type { base: Base::Qubit, width })) => {
-                self.qubit_register(name, width.as_ref())
+                match (&declaration.shape[..], width) {
+                    ([], _) => self.qubit_register(name, width.as_ref()),
+                    ([length], None) => self.qubit_register(name, Some(length)),
+                    _ => {
+                        Err(Fault::new("a register of qubits has one axis").hint("write `qubit[n]`")).at(name)
+                    }
+                }
             }
-            (Role::Variable | Role::Hidden, Some(kind)) if declaration.shape.is_empty() => {
-                if kind.base == Base::Bit {
+            (Role::Variable | Role::Output | Role::Hidden, Some(kind)) => {
+                if kind.base == Base::Bit && declaration.shape.is_empty() {
                     self.bit_register(declaration, kind)
                 } else {
                     self.variable(declaration, kind)
@@ -115,6 +121,15 @@ impl<'a> Lowerer<'a> {
         }
         let width = kind.width.as_ref().map_or(Ok(1), |width| self.eval_count(width))?;
         let bits: Vec<_> = self.draft.add_bits(shown.then_some(name), width).at(name)?.collect();
+        if declaration.role == Role::Output {
+            self.require_top_level("outputs are declared").at(name)?;
+            let register =
+                |first: &u32| Register { name: name.to_owned(), first: *first, width: width as u32 };
+            self.outputs.extend(bits.first().map(register));
+        }
+        if self.depth == 1 {
+            self.widest_register = self.widest_register.max(width as u32);
+        }
         match &declaration.value {
             Some(value) => self.initialize(&bits, value)?,
             // A loop that runs again must find its own bits clear again.
@@ -124,115 +139,65 @@ impl<'a> Lowerer<'a> {
         self.scope.declare(name, Value::bits(bits), Mutability::Fixed)
     }
 
-    /// A `const`, a `let`, or one of OpenQASM's arrays, which cannot be assigned to.
+    /// A `const`, a `let`, or an integer input that is given when the program is read.
     fn constant(&mut self, declaration: &Declaration<'a>) -> Lowered<'a, ()> {
         let Declaration { name, role, kind, shape, value } = declaration;
-        let expr =
-            value.as_ref().ok_or_else(|| Fault::unsupported("an array without its values")).at(name)?;
-        let overridable = *role == Role::Const && self.depth == 1;
-        let mut fraction = None;
-        let mut value = match self.defines.iter().position(|(defined, _)| overridable && defined == name) {
-            Some(place) => {
-                let (_, array) = self.defines.remove(place);
-                fraction = array.data().iter().copied().find(|number| number.fract() != 0.0);
-                let elements = array.data().len() as u64;
-                self.draft.budget.grant(elements, 16 * ITEM * elements);
-                let explain = |fault: Fault| Fault {
-                    message: format!("cannot override `{name}`: {}", fault.message),
-                    ..fault
-                };
-                self.nested(array.shape(), array.data()).map_err(explain).at(name)?
-            }
-            None => self.eval(expr)?,
+        let span = value.as_ref().map_or(*name, |expr| expr.span);
+        let kind = kind.as_ref().map(|kind| self.scalar_type(kind)).transpose()?;
+        let overridable = *role != Role::Let && self.depth == 1;
+        let given = self.defines.iter().position(|(defined, _)| overridable && defined == name);
+        let mut value = match (given, value, kind) {
+            (Some(place), ..) => self.overriding(place, kind).at(name)?,
+            (None, Some(expr), Some(kind)) => self.eval_for(kind, expr)?,
+            (None, Some(expr), None) => self.eval(expr)?,
+            (None, None, _) => return self.require_top_level("inputs are declared").at(name),
         };
         if let Some(kind) = kind {
-            let kind = self.scalar_type(kind)?;
-            if let Some(number) = fraction.filter(|_| matches!(kind.base, Base::Int | Base::Uint)) {
-                return Err(Fault::new(format!("cannot override `{name}`: {number} is not a whole number")))
-                    .at(name);
-            }
             let shape = shape.iter().map(|axis| self.eval_count(axis)).collect::<Lowered<Vec<_>>>()?;
-            value = self.convert_array(value, kind, &shape).at(expr.span)?;
-        }
-        match (&value, role) {
-            (Value::Measured(_), _) => Err(Fault::unsupported("a name for a number computed from bits")
-                .hint("store the number in a variable, so that later measurements do not change it")),
-            (Value::Range(_), _) | (_, Role::Let) => Ok(()),
-            _ => self.flatten(&value, &mut |_, element| match element {
-                Value::Bits(_) | Value::Qubit(_) | Value::Qubits(_) => Err(element.mismatch("a constant")),
-                Value::Real(Angle::Symbol(_)) if *role == Role::Const => {
-                    Err(Fault::new("a `const` cannot depend on an input or a param")
-                        .hint("use `let` for that"))
-                }
-                _ => Ok(()),
-            }),
-        }
-        .at(expr.span)?;
-        self.scope.declare(
-            name,
-            value,
-            if *role == Role::Const { Mutability::Const } else { Mutability::Fixed },
-        )
-    }
-
-    fn input(&mut self, declaration: &Declaration<'a>) -> Lowered<'a, ()> {
-        let Declaration { name, role, kind, shape, .. } = declaration;
-        self.require_top_level("inputs and params are declared").at(name)?;
-        if kind.as_ref().is_some_and(|kind| !matches!(kind.base, Base::Float | Base::Angle)) {
-            return Err(Fault::unsupported("an `input` that is neither a `float` nor an `angle`")
-                .hint("make it a `const`, which `-D` can override"))
-            .at(name);
-        }
-        let shape = shape.iter().map(|axis| self.eval_count(axis)).collect::<Lowered<Vec<_>>>()?;
-        let is_scalar = shape.is_empty();
-        let trainable = *role == Role::Param;
-        let joins = |(value, joined): &(u32, bool)| {
-            *joined && self.draft.circuit.values[*value as usize].trainable == trainable
-        };
-        let element =
-            element_name(name).filter(|(array, _)| is_scalar && self.inputs.0.get(array).is_none_or(joins));
-        let (value, index) = match element {
-            Some((array, index)) => {
-                (self.array_element(array, trainable, index, name).at(name)?, index as u32)
+            value =
+                self.map_array(value, &shape, &mut |this, element| this.convert(element, kind)).at(span)?;
+            if *role == Role::Input && shape.is_empty() {
+                let variable = self.new_variable(kind, value).at(name)?;
+                return self.scope.declare(name, Value::Variable(variable), Mutability::Variable);
             }
-            None => {
-                let value = self.draft.add_value(name, trainable, shape).at(name)?;
-                if let Some((joined, true)) = self.inputs.0.insert(name, (value, false)) {
-                    self.draft.circuit.values[joined as usize].name = format!("{name}[]");
-                }
-                (value, 0)
+        }
+        let is_const = *role == Role::Const;
+        let check = &mut |_: &mut Self, element: &Value| match element {
+            Value::Bits(_) | Value::Qubit(_) | Value::Qubits(_) | Value::Alternatives(_) if is_const => {
+                Err(element.mismatch("a constant"))
             }
+            Value::Measured(_) | Value::Dependent(_) | Value::Fixed(_) if element.reads_bits() => {
+                Err(Fault::unsupported("a name for a number computed from bits")
+                    .hint("store the number in a variable, so that later measurements do not change it"))
+            }
+            Value::Real(Angle::Symbol(_)) | Value::Measured(_) if is_const => {
+                Err(Fault::new("a `const` cannot depend on an input or a param").hint("use `let` for that"))
+            }
+            _ => Ok(()),
         };
-        let value = match is_scalar {
-            true => Value::Real(self.draft.node(Node::Element { value, index }).at(name)?),
-            false => Value::Input { value, axis: 0, offset: 0 },
-        };
-        self.scope.declare(name, value, Mutability::Fixed)
+        match &value {
+            Value::Range(_) => Ok(()),
+            _ if is_const => self.flatten(&value, check),
+            _ => check(self, &value),
+        }
+        .at(span)?;
+        self.scope.declare(name, value, if is_const { Mutability::Const } else { Mutability::Fixed })
     }
 
-    /// Makes the input `name` an element of the array that its name points to, and returns that array.
-    fn array_element(
-        &mut self,
-        array: &'a str,
-        trainable: bool,
-        index: usize,
-        name: &str,
-    ) -> Result<u32, Fault> {
-        let value = match self.inputs.0.get(array) {
-            Some((value, _)) => *value,
-            None => self.draft.add_value(array, trainable, vec![0])?,
-        };
-        self.inputs.0.insert(array, (value, true));
-        let declared = &mut self.draft.circuit.values[value as usize];
-        declared.shape[0] = declared.shape[0].max(index + 1);
-        declared.element_names.push((name.to_owned(), index));
-        Ok(value)
+    /// Takes the override at this place.
+    fn overriding(&mut self, place: usize, kind: Option<Scalar>) -> Result<Value, Fault> {
+        let (name, array) = self.defines.remove(place);
+        let explain =
+            |fault: Fault| Fault { message: format!("cannot override `{name}`: {}", fault.message), ..fault };
+        let elements = array.data().len() as u64;
+        self.draft.budget.grant(elements, 16 * ITEM * elements);
+        let value = self.nested(array.shape(), array.data()).map_err(explain)?;
+        let Some((least, most)) = kind.and_then(whole_range) else { return Ok(value) };
+        match array.data().iter().find(|number| number.fract() != 0.0 || !(least..=most).contains(*number)) {
+            Some(number) => {
+                Err(explain(Fault::new(format!("{number} is not a whole number from {least} to {most}"))))
+            }
+            None => Ok(value),
+        }
     }
-}
-
-/// `w` and 3 from `_w_3_`, which is how Qiskit writes `w[3]`.
-fn element_name(name: &str) -> Option<(&str, usize)> {
-    let (array, digits) = name.strip_prefix('_')?.strip_suffix('_')?.rsplit_once('_')?;
-    let index: usize = digits.parse().ok().filter(|index| *index < limits::VALUE_ELEMENTS)?;
-    (!array.is_empty() && index.to_string() == digits).then_some((array, index))
 }

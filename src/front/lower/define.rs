@@ -58,6 +58,16 @@ fn dialect_gates() -> impl Iterator<Item = (&'static str, &'static str)> {
     DIALECTS.lines().filter_map(|line| Some((line.strip_prefix("gate ")?.split(['(', ' ']).next()?, line)))
 }
 
+/// Whether this is how Qiskit and `stdgates.inc` define a CX. Both leave out the phase that `U` needs there.
+fn spells_cx(Definition { name, angles, qubits, body }: &Definition) -> bool {
+    let (Some([only]), [], [control, target]) = (body.as_deref(), &angles[..], &qubits[..]) else {
+        return false;
+    };
+    let text = || only.span.replace(char::is_whitespace, "").replace('π', "pi");
+    name.eq_ignore_ascii_case("cx")
+        && text().trim_end_matches(';') == format!("ctrl@U(pi,0,pi){control},{target}")
+}
+
 impl Callable<'_> {
     fn angles(&self) -> usize {
         match self {
@@ -125,6 +135,18 @@ impl<'a> Lowerer<'a> {
         if self.doubtful.contains(name) {
             return Failure::REPORTED;
         }
+        if self.subroutines.contains_key(name) {
+            let fault = Fault::new(format!("`{name}` is a subroutine, not a gate"));
+            let hint = format!("it takes no modifiers, and its qubits go in the parentheses: `{name}(q);`");
+            return Failure::new(name, fault.hint(hint));
+        }
+        if keywords(self.language).any(|keyword| keyword == name) {
+            let fault = Fault::new(format!("`{name}` is not a gate, so it cannot be modified"));
+            return Failure::new(
+                name,
+                fault.hint("only gates can stand under `ctrl`, `negctrl`, `inv` or `pow`"),
+            );
+        }
         let fault = Fault::new(format!("unknown gate `{name}`"));
         let fault = match HABITS.iter().find(|(habit, _)| habit.eq_ignore_ascii_case(name)) {
             _ if self.gates.defining == Some(name) => fault.hint("a gate cannot call itself"),
@@ -153,12 +175,22 @@ impl<'a> Lowerer<'a> {
         result
     }
 
+    pub(super) fn require_new_definition(&self, name: &'a str) -> Lowered<'a, ()> {
+        let (what, earlier) = match (self.gates.own.get(name), self.subroutines.get(name)) {
+            (Some(gate), _) => ("gate", gate.definition.name),
+            (_, Some((subroutine, _))) => ("subroutine", subroutine.name),
+            _ => return Ok(()),
+        };
+        let fault = Fault::new(format!("the {what} `{name}` is defined twice")).hint("rename one of them");
+        Err(Failure::new(name, fault).note("it is first defined here", earlier))
+    }
+
     pub(super) fn define(&mut self, definition: &Rc<Definition<'a>>) -> Lowered<'a, ()> {
         let name = definition.name;
         self.require_top_level("gates are defined").at(name)?;
-        if let Some(earlier) = self.gates.own.get(name) {
-            let fault = Fault::new(format!("the gate `{name}` is defined twice")).hint("rename one of them");
-            return Err(Failure::new(name, fault).note("it is first defined here", earlier.definition.name));
+        self.require_new_definition(name)?;
+        if self.is_qasm3() && spells_cx(definition) {
+            return Ok(());
         }
         let signature = (definition.angles.len(), definition.qubits.len());
         // Exporters declare as opaque what their own machines do natively.
@@ -267,7 +299,7 @@ impl<'a> Lowerer<'a> {
     fn check_names(&mut self, expr: &Expression<'a>) -> Lowered<'a, ()> {
         match &expr.kind {
             ExpressionKind::Name(name) | ExpressionKind::Element(name, _) => drop(self.lookup(name)?),
-            ExpressionKind::Call(name, arguments) => {
+            ExpressionKind::Call(name, arguments) if !self.subroutines.contains_key(name) => {
                 self.find_function(name, arguments.len()).map(|_| ()).at(expr.span)?
             }
             ExpressionKind::Sum(sum) => {

@@ -7,7 +7,7 @@ gate v a { sx a; }
 gate vi a { sxdg a; }
 gate phaseshift(t) a { p(t) a; }
 gate prx(t, f) a { r(t, f) a; }
-gate gpi(f) a { U(pi, f, pi - f) a; }
+gate gpi(f) a { u(pi, f, pi - f) a; }
 gate gpi2(f) a { r(pi / 2, f) a; }
 gate cnot a, b { cx a, b; }
 gate cv a, b { csx a, b; }
@@ -30,7 +30,7 @@ gate ZZ a, b { rzz(pi / 2) a, b; }
 gate RZZ(t) a, b { rzz(t) a, b; }
 gate Rxxyyzz(f, g, t) a, b { rxx(f) a, b; ryy(g) a, b; rzz(t) a, b; }
 // Qiskit
-gate r(t, f) a { U(t, f - pi / 2, pi / 2 - f) a; }
+gate r(t, f) a { u(t, f - pi / 2, pi / 2 - f) a; }
 gate delay(t) a { }
 gate cs a, b { cp(pi / 2) a, b; }
 gate csdg a, b { cp(-pi / 2) a, b; }

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use super::Lowerer;
 use super::report::{At, Failure, Lowered};
 use super::scope::Mutability;
+use super::types::Scalar;
 use super::value::{Progression, Value};
-use crate::front::syntax::Language;
-use crate::front::syntax::ast::{self, Expression, ExpressionKind, Infix, Loop, Prefix};
-use crate::ir::circuit::classical::ClassicalOp::{Add, And, Or};
+use crate::front::syntax::ast::{self, Base, Expression, ExpressionKind, Infix, Loop, Prefix};
+use crate::ir::circuit::classical::ClassicalOp::{Add, And, Multiply, Or};
 use crate::ir::circuit::observable::Polynomial;
 use crate::support::diagnostic::Fault;
 use crate::support::limits;
@@ -21,28 +21,27 @@ const CONSTANTS: [(&str, f64); 6] = [("pi", PI), ("π", PI), ("tau", TAU), ("τ"
 pub(super) const ALLOCATION: u64 = 8;
 /// The steps charged for each item of a list.
 pub(super) const ITEM: u64 = 4;
+/// A product of observables with more factors than this is not taken from left to right.
+const SHORT_PRODUCT: usize = 8;
 
 impl<'a> Lowerer<'a> {
+    #[inline]
     pub(super) fn eval(&mut self, expr: &Expression<'a>) -> Lowered<'a, Value> {
+        self.draft.budget.work(1).at(expr.span)?;
+        self.operator_depth += 1;
+        let value = self.eval_kind(expr);
+        self.operator_depth -= 1;
+        value
+    }
+
+    fn eval_kind(&mut self, expr: &Expression<'a>) -> Lowered<'a, Value> {
         let span = expr.span;
-        self.draft.budget.work(1).at(span)?;
         match &expr.kind {
             ExpressionKind::Integer(value) => Ok(Value::Int(*value)),
             ExpressionKind::Real(value) => Ok(Value::real(*value)),
-            ExpressionKind::Name(name) => self.lookup(name),
-            ExpressionKind::Index(base, indices) => {
-                let base = self.eval(base)?;
-                self.indexed(&base, indices)
-            }
-            ExpressionKind::Element(name, index) => {
-                let base = self.lookup(name)?;
-                self.indexed(
-                    &base,
-                    &[Expression {
-                        span: &span[name.len() + 1..span.len() - 1],
-                        kind: ExpressionKind::Integer(*index),
-                    }],
-                )
+            ExpressionKind::Name(_) | ExpressionKind::Index(..) | ExpressionKind::Element(..) => {
+                let reference = self.reference(expr)?;
+                self.read(span, reference)
             }
             ExpressionKind::Chain(first, links) => self.chain(span, first, links),
             ExpressionKind::Prefix(prefix, inner) => {
@@ -51,8 +50,15 @@ impl<'a> Lowerer<'a> {
                 let inner = self.eval(inner)?;
                 self.prefix(prefix, inner).at(span)
             }
+            ExpressionKind::Call(name, arguments) if self.subroutines.contains_key(name) => {
+                let fault = || Fault::new(format!("`{name}` has no result")).hint("call it as a statement");
+                self.without_doubt(|this| this.call_subroutine(name, arguments))?.ok_or_else(fault).at(span)
+            }
             ExpressionKind::Call(name, arguments) => {
-                let arguments = self.eval_all(arguments)?;
+                let arguments = match *name {
+                    "floor" | "mod" => self.without_doubt(|this| this.eval_all(arguments))?,
+                    _ => self.eval_all(arguments)?,
+                };
                 self.function(name, arguments).at(span)
             }
             ExpressionKind::List(items) => {
@@ -64,7 +70,7 @@ impl<'a> Lowerer<'a> {
                 Ok(Value::word(wide.0.clone(), wide.1))
             }
             ExpressionKind::Imaginary(value) => Ok(Value::Complex(C64::new(0.0, *value))),
-            ExpressionKind::Duration => Ok(Value::Duration),
+            ExpressionKind::Duration(time) => Ok(Value::Duration(*time)),
             ExpressionKind::Physical(number) => self.physical_qubit(*number).map(Value::Qubit).at(span),
             ExpressionKind::Factor(_, qubit) if *qubit >= limits::QUBITS => {
                 Err(Fault::limit("too many qubits", limits::QUBITS)).at(span)
@@ -72,10 +78,17 @@ impl<'a> Lowerer<'a> {
             ExpressionKind::Factor(factor, qubit) => {
                 Ok(Value::Observable(Rc::new(Polynomial::factor(*qubit as u32, *factor))))
             }
-            ExpressionKind::Range(range) => self.range(span, range),
+            ExpressionKind::Range(range) => {
+                let bounds = self.bounds(span, range)?;
+                self.progression(span, range, bounds).map(Value::Range)
+            }
             ExpressionKind::Sum(sum) => self.sum(span, sum),
             ExpressionKind::Cast(cast) => {
-                let (kind, value) = (self.scalar_type(&cast.0)?, self.eval(&cast.1)?);
+                let kind = self.scalar_type(&cast.0)?;
+                let value = match kind.base {
+                    Base::Float | Base::Angle => self.eval_for(kind, &cast.1)?,
+                    _ => self.without_doubt(|this| this.eval(&cast.1))?,
+                };
                 self.convert(value, kind).at(span)
             }
             ExpressionKind::Measure(_) => {
@@ -91,10 +104,6 @@ impl<'a> Lowerer<'a> {
             values.push(self.eval(expr)?);
         }
         Ok(values)
-    }
-
-    pub(super) fn eval_whole(&mut self, expr: &Expression<'a>) -> Lowered<'a, i64> {
-        self.eval(expr)?.whole().at(expr.span)
     }
 
     pub(super) fn eval_count(&mut self, expr: &Expression<'a>) -> Lowered<'a, usize> {
@@ -136,14 +145,22 @@ impl<'a> Lowerer<'a> {
         links: &[(Infix, Expression<'a>)],
     ) -> Lowered<'a, Value> {
         let mut left = self.eval(first)?;
-        for (op, right) in links {
+        self.check_chain(span, links);
+        let mut rest = links;
+        while let [(op, right), later @ ..] = rest {
             self.draft.budget.work(1).at(span)?;
-            if matches!(op, Infix::Basic(And | Or)) && !left.is_measured() {
-                let holds = left.holds().at(span)?;
-                left = Value::truth(holds);
-                if holds == (*op == Infix::Basic(Or)) {
-                    continue;
-                }
+            let is_product = *op == Infix::Basic(Multiply) && matches!(left, Value::Observable(_));
+            let joins = is_product || *op == Infix::Concatenate;
+            let run = rest.iter().take_while(|link| joins && link.0 == *op).count();
+            if run > if is_product { SHORT_PRODUCT } else { 0 } {
+                left = self.join_all(span, left, &rest[..run])?;
+                rest = &rest[run..];
+                continue;
+            }
+            rest = later;
+            if matches!(op, Infix::Basic(And | Or)) {
+                left = self.logical(span, *op, left, right)?;
+                continue;
             }
             let value = self.eval(right).map_err(|failure| match (op, &right.kind) {
                 (Infix::FloorDivide, ExpressionKind::Name(_)) => {
@@ -151,20 +168,107 @@ impl<'a> Lowerer<'a> {
                 }
                 _ => failure,
             })?;
+            if !self.is_qcc() {
+                self.check_operator(span, *op, &left, &value, right);
+            }
             // In a long sum, the term at fault says more than the start of the sum.
             left = self.binary(*op, left, value).at(if links.len() > 2 { right.span } else { span })?;
         }
         Ok(left)
     }
 
-    fn range(&mut self, span: &'a str, range: &ast::Range<'a>) -> Lowered<'a, Value> {
+    /// A run of one operator, which taken from left to right would copy all that it has at each step.
+    fn join_all(
+        &mut self,
+        span: &'a str,
+        first: Value,
+        links: &[(Infix, Expression<'a>)],
+    ) -> Lowered<'a, Value> {
+        let (op, mut values) = (links[0].0, vec![first]);
+        for (_, expr) in links {
+            values.push(self.eval(expr)?);
+        }
+        let joined = match op {
+            Infix::Concatenate => self.concatenate(values),
+            _ => self.balanced(&values, &mut |this, left, right| this.binary(op, left, right)),
+        };
+        joined.at(span).inspect(|joined| self.check_register(span, joined))
+    }
+
+    /// `&&` or `||`, whose right side runs only if the left one leaves the result open.
+    fn logical(
+        &mut self,
+        span: &'a str,
+        op: Infix,
+        left: Value,
+        right: &Expression<'a>,
+    ) -> Lowered<'a, Value> {
+        let (left, is_or) = (self.condition(left).at(span)?, op == Infix::Basic(Or));
+        if !left.is_measured() {
+            if left.holds().at(span)? == is_or {
+                return Ok(Value::truth(is_or));
+            }
+            let right = self.eval(right)?;
+            return self.binary(op, Value::truth(!is_or), right).at(span);
+        }
+        let (right, mut effects) = self.captured(|this| {
+            let right = this.eval(right)?;
+            if this.is_qcc() { Ok(right) } else { this.condition(right).at(span) }
+        })?;
+        if effects.is_empty() {
+            return self.binary(op, left, right).at(span);
+        }
+        let result = || {
+            let flag: Vec<_> = self.draft.add_bits(None, 1)?.collect();
+            self.convert(left, Scalar::BOOL).and_then(|left| self.store(flag.clone(), left))?;
+            let mark = self.draft.mark();
+            self.convert(right, Scalar::BOOL).and_then(|right| self.store(flag.clone(), right))?;
+            effects.extend(self.draft.take_block(mark));
+            let flag = Value::bits(flag);
+            let open = if is_or { self.prefix(Prefix::Not, flag.clone())? } else { flag.clone() };
+            self.integer(open).and_then(|open| self.draft.branch(open.value, effects, Vec::new()))?;
+            Ok(flag)
+        };
+        result().at(span)
+    }
+
+    /// The start, the end and the step of a loop's range.
+    pub(super) fn bounds(
+        &mut self,
+        span: &'a str,
+        range: &ast::Range<'a>,
+    ) -> Lowered<'a, (Value, Value, i64)> {
         let (Some(start), Some(end)) = (&range.start, &range.end) else {
             return Err(Fault::new("the range of a loop needs both its bounds")).at(span);
         };
-        let (start, end) = (self.eval_whole(start)?, self.eval_whole(end)?);
-        let step = range.step.as_ref().map_or(Ok(1), |step| self.eval_whole(step))?;
-        let included = if self.language == Language::Qcc { 0 } else { step.signum() };
-        Progression::new(start, i128::from(end) + i128::from(included), step).map(Value::Range).at(span)
+        let (start, end) = (self.eval(start)?, self.eval(end)?);
+        let step = range.step.as_ref().map_or(Ok(1), |step| self.eval(step)?.index().at(step.span))?;
+        Ok((start, end, step))
+    }
+
+    pub(super) fn progression(
+        &mut self,
+        span: &'a str,
+        range: &ast::Range<'a>,
+        (start, end, step): (Value, Value, i64),
+    ) -> Lowered<'a, Progression> {
+        // Beside a small bound, an unsigned one that has wrapped around stands for what it wrapped from.
+        let bound = |own: &Value, other: &Value, expr: &Option<Expression<'a>>| {
+            let is_small = other.whole().is_ok_and(|other| other <= i32::MAX.into());
+            if is_small { own.index() } else { own.whole() }.at(expr.as_ref().map_or(span, |expr| expr.span))
+        };
+        let (start, end) = (bound(&start, &end, &range.start)?, bound(&end, &start, &range.end)?);
+        let included = if self.is_qcc() { 0 } else { step.signum() };
+        let progression = Progression::new(start, i128::from(end) + i128::from(included), step).at(span)?;
+        // `[0:n - 1]` may well be empty, but no loop that counts up starts at a variable and ends at 0.
+        let is_literal = |bound: &Option<Expression>| {
+            matches!(bound, Some(Expression { kind: ExpressionKind::Integer(_), .. }))
+        };
+        let is_backwards = is_literal(&range.end) && (is_literal(&range.start) || (end == 0 && start > 1));
+        if progression.count == 0 && is_backwards && !self.is_qcc() {
+            self.warn_of_empty_range(span);
+        }
+        Ok(progression)
     }
 
     fn sum(&mut self, span: &'a str, sum: &Loop<'a, Expression<'a>>) -> Lowered<'a, Value> {

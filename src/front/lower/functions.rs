@@ -5,13 +5,16 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use super::Lowerer;
+use super::angles::FixedAngle;
+use super::dependent::not_linear;
 use super::eval::ALLOCATION;
-use super::index::word_of;
 use super::operators::finite_complex;
 use super::value::{Bits, Value};
 use crate::front::build::functions::Function;
 use crate::front::syntax::ast::Infix;
-use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Remainder};
+use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Place, Remainder};
+use crate::ir::circuit::classical::IntegerSize;
+use crate::ir::circuit::expr::{Angle, Node, Unary};
 use crate::ir::circuit::observable::Polynomial;
 use crate::ir::circuit::output::Factor;
 use crate::support::diagnostic::{Fault, counted};
@@ -31,6 +34,10 @@ pub(super) enum Special {
     Signed,
     Quotient,
     Remainder,
+    Place,
+    Integer,
+    RealPart,
+    ImaginaryPart,
 }
 
 /// Each with its number of arguments.
@@ -46,6 +53,8 @@ static QCC_FUNCTIONS: &[(&str, usize, Special)] = &[
     ("signed", 1, Special::Signed),
     ("quotient", 2, Special::Quotient),
     ("remainder", 2, Special::Remainder),
+    ("place", 2, Special::Place),
+    ("integer", 1, Special::Integer),
 ];
 
 static QASM_FUNCTIONS: &[(&str, usize, Special)] = &[
@@ -54,6 +63,8 @@ static QASM_FUNCTIONS: &[(&str, usize, Special)] = &[
     ("popcount", 1, Special::CountOnes),
     ("rotl", 2, Special::Rotate { left: true }),
     ("rotr", 2, Special::Rotate { left: false }),
+    ("real", 1, Special::RealPart),
+    ("imag", 1, Special::ImaginaryPart),
 ];
 
 pub(super) enum Builtin {
@@ -71,9 +82,6 @@ impl Lowerer<'_> {
         match (named.next(), name) {
             (Some((_, wanted, _)), _) => {
                 Err(Fault::new(format!("`{name}` takes {}, not {arguments}", counted(*wanted, "argument"))))
-            }
-            (None, "real" | "imag") if !self.is_qcc() => {
-                Err(Fault::unsupported(&format!("the function `{name}`")))
             }
             _ => Function::find(name, arguments).map(Builtin::Real).map_err(|fault| match fault.hint {
                 Some(_) => fault,
@@ -103,7 +111,11 @@ impl Lowerer<'_> {
                 Value::list(items.collect::<Result<_, _>>()?)
             }
             _ => {
-                let angles = arguments.iter().map(Value::angle).collect::<Result<SmallVec<[_; 2]>, _>>()?;
+                let angles = arguments.into_iter().map(|argument| match self.real(argument)? {
+                    Value::Real(angle) => Ok(angle),
+                    _ => Err(not_linear()),
+                });
+                let angles = angles.collect::<Result<SmallVec<[_; 2]>, _>>()?;
                 function.apply(&mut self.draft, &angles).map(Value::Real)
             }
         }
@@ -121,15 +133,25 @@ impl Lowerer<'_> {
             }
             Special::Length => Ok(Value::word(self.length(first)?.into(), None)),
             Special::LengthOfAxis => {
-                let length = self.rectangular(first)?.0.get(arguments[1].count()?).copied();
+                let length = self.shape(first)?.get(arguments[1].count()?).copied();
                 length
                     .map(|length| Value::Int(length as i64))
                     .ok_or_else(|| Fault::new("the array has no such axis"))
             }
-            Special::CountOnes if first.is_measured() => self
-                .items(first)?
-                .into_iter()
-                .try_fold(Value::Int(0), |sum, bit| self.integers(Add, sum, bit)),
+            Special::CountOnes | Special::Rotate { .. } if matches!(first, Value::Fixed(_)) => {
+                let arguments = [&[self.bit_pattern(first.clone())?], &arguments[1..]].concat();
+                let result = self.special(special, &arguments)?;
+                Ok(if arguments.len() == 1 {
+                    result
+                } else {
+                    FixedAngle::wrap(result, arguments[0].width().unwrap_or(1))
+                })
+            }
+            Special::CountOnes if first.is_measured() || first.integer_type().is_some_and(|it| it.1) => {
+                let bits = self.indexable(first.clone()).and_then(|whole| self.items(&whole))?;
+                let bits = [&[Value::Int(0)], &bits[..]].concat();
+                self.balanced(&bits, &mut |this, left, right| this.integers(Add, left, right))
+            }
             Special::CountOnes => match first.big()?.to_biguint() {
                 Some(number) => {
                     self.draft.budget.work(number.bits() / 64)?;
@@ -146,13 +168,26 @@ impl Lowerer<'_> {
                 } else {
                     bits.rotate_left(by)
                 }
-                if first.is_measured() { self.gather(bits) } else { word_of(&bits) }
+                self.pack(bits)
             }
             Special::Signed => {
                 let Value::Bits(bits) = first else { return Err(first.mismatch("classical bits")) };
                 self.draft.budget.work(bits.bits.len() as u64)?;
                 Ok(Value::Bits(Rc::new(Bits { bits: bits.bits.clone(), signed: true })))
             }
+            Special::Place => self.integers(Place, first.clone(), arguments[1].clone()),
+            Special::Integer => {
+                let is_floor = |node: u32| {
+                    matches!(self.draft.circuit.exprs.nodes()[node as usize], Node::Unary(Unary::Floor, _))
+                };
+                let whole = match first.angle()? {
+                    Angle::Symbol(node) if is_floor(node) => Angle::Symbol(node),
+                    angle => self.draft.unary(Unary::Floor, angle)?,
+                };
+                Ok(Value::whole_input(whole, IntegerSize { bits: 64, signed: true }, None))
+            }
+            Special::RealPart => Ok(Value::real(first.complex()?.re)),
+            Special::ImaginaryPart => Ok(Value::real(first.complex()?.im)),
             Special::Quotient => self.integers(Divide, first.clone(), arguments[1].clone()),
             Special::Remainder => self.integers(Remainder, first.clone(), arguments[1].clone()),
         }

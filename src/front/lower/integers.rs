@@ -7,12 +7,12 @@ use num_bigint::BigInt;
 use super::Lowerer;
 use super::eval::ALLOCATION;
 use super::operators::inapplicable;
-use super::value::{Measured, Value, Word};
+use super::value::{IntegerType, Value, Word};
 use crate::front::build::draft::classical_weight;
 use crate::front::build::integer::Integer;
 use crate::front::syntax::ast::Infix;
 use crate::ir::circuit::classical::ClassicalOp::*;
-use crate::ir::circuit::classical::{Classical, ClassicalOp};
+use crate::ir::circuit::classical::{Classical, ClassicalOp, IntegerSize};
 use crate::ir::circuit::expr::Angle;
 use crate::support::diagnostic::Fault;
 use crate::support::limits;
@@ -23,6 +23,31 @@ const NODE: u64 = 16;
 impl Lowerer<'_> {
     /// An operator as the language means it.
     pub(super) fn whole_numbers(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
+        let kind = match op {
+            Infix::Basic(And | Or) => None,
+            Infix::Basic(ShiftLeft | ShiftRight) => promoted(&left),
+            _ => common_type(&left, &right),
+        };
+        let Some((width, signed)) = kind.filter(|_| self.is_qasm3()) else {
+            return self.unbounded(op, left, right);
+        };
+        // The low bits of the other results do not depend on how the operands are read.
+        let (left, right) = match op {
+            Infix::Basic(op) if op.compares() || matches!(op, Divide | Remainder) => {
+                (self.truncated(left, width, signed)?, self.truncated(right, width, signed)?)
+            }
+            _ => (left, right),
+        };
+        match self.unbounded(op, left, right)? {
+            result if matches!(op, Infix::Basic(op) if op.compares()) || matches!(result, Value::Real(_)) => {
+                Ok(result)
+            }
+            result => self.truncated(result, width, signed),
+        }
+    }
+
+    /// The same, before C's types wrap the result.
+    fn unbounded(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         let measured = left.is_measured() || right.is_measured();
         match op {
             Infix::Basic(Divide) if self.is_qcc() => {
@@ -51,6 +76,11 @@ impl Lowerer<'_> {
                 }
             }
             Infix::Basic(op) => self.integers(op, left, right),
+            Infix::Power if measured && self.is_qasm3() && left.whole() == Ok(2) => {
+                self.integers(ShiftLeft, Value::Int(1), right)
+            }
+            Infix::Power if measured && self.is_qasm3() && right.count().is_ok() => (0..right.count()?)
+                .try_fold(Value::Int(1), |power, _| self.integers(Multiply, power, left.clone())),
             Infix::Power if measured => Err(Fault::unsupported("a power of measured bits")),
             Infix::Power if right.whole()? < 0 => self.reals(op, left, right),
             Infix::Power => {
@@ -85,12 +115,13 @@ impl Lowerer<'_> {
         };
         if measured {
             let integer = self.integer(left)?.join(op, self.integer(right)?)?;
-            return Ok(Value::Measured(Rc::new(Measured { integer, width })));
+            return Ok(Value::measured(integer, width.map(|width| (width, false))));
         }
         let (a, b) = (left.big()?, right.big()?);
+        let allocation = if a.bits().max(b.bits()) > 64 { ALLOCATION } else { 1 };
         let long =
             if matches!(op, Multiply | Divide | Remainder) { a.bits() / 128 * (b.bits() / 128) } else { 0 };
-        self.draft.budget.work(ALLOCATION + (a.bits() + b.bits()) / 64 + long)?;
+        self.draft.budget.work(allocation + (a.bits() + b.bits()) / 64 + long)?;
         let result = op.apply(a, b).map_err(Fault::new)?;
         check_size(result.bits())?;
         self.draft.budget.work(result.bits() / 64)?;
@@ -98,8 +129,14 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn complement(&mut self, value: Value) -> Result<Value, Fault> {
-        let ones = value.width().map_or(Ok(Value::Int(-1)), |width| self.ones(width))?;
-        self.integers(BitXor, value, ones)
+        match (&value, value.width()) {
+            (Value::Fixed(angle), _) => {
+                let ones = self.ones(angle.width)?;
+                self.angles(Infix::Basic(BitXor), value, ones)
+            }
+            (_, Some(width)) => self.ones(width).and_then(|ones| self.integers(BitXor, value, ones)),
+            (_, None) => self.whole_numbers(Infix::Basic(BitXor), value, Value::Int(-1)),
+        }
     }
 
     fn ones(&mut self, width: u32) -> Result<Value, Fault> {
@@ -109,41 +146,71 @@ impl Lowerer<'_> {
 
     /// The integer that the low bits spell, in two's complement if `signed`. `width` is at least 1 if so.
     pub(super) fn truncated(&mut self, value: Value, width: u32, signed: bool) -> Result<Value, Fault> {
-        let ones = self.ones(width)?;
-        let low = match value.width() {
-            Some(own) if own <= width => value,
-            _ => self.integers(BitAnd, value, ones)?,
-        };
-        if !signed {
-            return self.with_width(low, width);
-        }
-        let half = Value::word(BigInt::from(1) << (width - 1), None);
-        let flipped = self.integers(BitXor, low, half.clone())?;
-        match self.integers(Subtract, flipped, half)? {
-            known if known.is_integer() => {
-                Ok(Value::Word(Rc::new(Word { value: known.big()?, width: Some(width), signed })))
+        let room = width - u32::from(signed);
+        let size = match (&value, value.integer_type()) {
+            (Value::Measured(_) | Value::Bits(_), Some((own, own_sign)))
+                if own.saturating_sub(own_sign.into()) <= room =>
+            {
+                IntegerSize { bits: room, signed: own_sign }
             }
-            measured => Ok(measured),
+            (Value::Measured(measured), _) => measured.integer.value.size(),
+            _ => self.leaf(&value)?.size(),
+        };
+        if size.bits <= room && (signed || !size.signed) {
+            return self.with_type(value, (width, signed));
         }
+        let ones = self.ones(width)?;
+        if !signed {
+            return self.integers(BitAnd, value, ones).and_then(|low| self.with_width(low, width));
+        }
+        let half = Value::word(BigInt::from(1) << room, None);
+        let raised = self.integers(Add, value, half.clone())?;
+        let low = self.integers(BitAnd, raised, ones)?;
+        self.integers(Subtract, low, half).and_then(|result| self.with_type(result, (width, signed)))
     }
 
-    /// Notes the width of an integer that fits in it.
+    /// Notes the width of an unsigned integer that fits in it.
     pub(super) fn with_width(&mut self, value: Value, width: u32) -> Result<Value, Fault> {
-        if !value.is_measured() {
-            return Ok(Value::word(value.big()?, Some(width)));
+        self.with_type(value, (width, false))
+    }
+
+    fn with_type(&mut self, value: Value, (width, signed): IntegerType) -> Result<Value, Fault> {
+        Ok(match value {
+            _ if value.integer_type() == Some((width, signed)) => value,
+            _ if value.is_measured() => Value::measured(self.integer(value)?, Some((width, signed))),
+            _ => Value::Word(Rc::new(Word { value: value.big()?, width: Some(width), signed })),
+        })
+    }
+
+    /// Joins at least one value as a balanced tree, so that neither depth nor copying grows with their number.
+    pub(super) fn balanced(
+        &mut self,
+        values: &[Value],
+        join: &mut impl FnMut(&mut Self, Value, Value) -> Result<Value, Fault>,
+    ) -> Result<Value, Fault> {
+        if let [only] = values {
+            return Ok(only.clone());
         }
-        Ok(Value::Measured(Rc::new(Measured { integer: self.integer(value)?, width: Some(width) })))
+        let (first, second) = values.split_at(values.len().div_ceil(2));
+        let (first, second) = (self.balanced(first, join)?, self.balanced(second, join)?);
+        join(self, first, second)
     }
 
     /// The value as an expression that a run can evaluate.
     pub(super) fn integer(&mut self, value: Value) -> Result<Integer, Fault> {
+        if let Value::Measured(shared) = value {
+            return Rc::try_unwrap(shared).map(|measured| measured.integer).or_else(|shared| {
+                self.draft.budget.work(NODE * classical_weight(&shared.integer.value))?;
+                Ok(shared.integer.clone())
+            });
+        }
+        let leaf = self.leaf(&value)?;
+        self.draft.budget.work(NODE * classical_weight(&leaf))?;
+        Ok(Integer::leaf(leaf))
+    }
+
+    fn leaf(&mut self, value: &Value) -> Result<Classical, Fault> {
         let leaf = match value {
-            Value::Measured(shared) => {
-                return Rc::try_unwrap(shared).map(|measured| measured.integer).or_else(|shared| {
-                    self.draft.budget.work(NODE * classical_weight(&shared.integer.value))?;
-                    Ok(shared.integer.clone())
-                });
-            }
             Value::Bits(bits) => Classical::Bits { bits: bits.bits.clone(), signed: bits.signed },
             Value::Real(angle) if !matches!(angle, Angle::Constant(value) if value.fract() == 0.0) => {
                 return Err(
@@ -152,8 +219,37 @@ impl Lowerer<'_> {
             }
             _ => Classical::Constant(value.big()?),
         };
-        self.draft.budget.work(NODE * classical_weight(&leaf))?;
-        Ok(Integer::leaf(leaf))
+        self.draft.budget.work(classical_weight(&leaf))?;
+        Ok(leaf)
+    }
+}
+
+/// The type of an operand in C's arithmetic. Narrower integers, and those without a width, count as plain numbers.
+fn promoted(value: &Value) -> Option<IntegerType> {
+    value.integer_type().filter(|(width, _)| *width >= 32)
+}
+
+/// The type to which C's usual arithmetic conversions take two operands.
+fn common_type(left: &Value, right: &Value) -> Option<IntegerType> {
+    match (promoted(left), promoted(right)) {
+        (Some(left), Some(right)) => {
+            [left, right].into_iter().max_by_key(|(width, signed)| (*width, !signed))
+        }
+        (Some((width, signed)), None) | (None, Some((width, signed))) => {
+            // As a long literal does in C, a number that the type cannot hold widens the operation.
+            let plain = if promoted(left).is_some() { right } else { left };
+            let bits = plain.big().map_or(0, |number| Classical::Constant(number).size().bits);
+            (bits < width || (bits == width && width >= 64)).then_some((width, signed))
+        }
+        (None, None) => None,
+    }
+}
+
+/// Ties go to the even one. The number is finite.
+pub(super) fn nearest_integer(number: f64) -> BigInt {
+    match number.abs() < 2f64.powi(120) {
+        true => (number.round_ties_even() as i128).into(),
+        false => nearest_integer(number / 2f64.powi(64)) << 64,
     }
 }
 

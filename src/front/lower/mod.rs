@@ -1,21 +1,31 @@
 //! From syntax trees to the circuit IR. Lowering runs the program: it evaluates what is known before a run,
 //! unrolls loops and inlines gates, and leaves in the IR only what depends on bound values or measured bits.
 
+mod alternatives;
+mod angles;
+mod assign;
 mod call;
 mod control;
 mod declare;
 mod define;
+mod dependent;
+mod doubts;
+mod ending;
 mod eval;
 mod files;
 mod functions;
 mod index;
+mod inputs;
 mod integers;
+mod loops;
 mod operators;
 mod program;
 mod report;
 mod scope;
 pub(crate) mod source;
 mod statements;
+mod subroutines;
+mod types;
 mod value;
 mod variables;
 
@@ -24,6 +34,7 @@ use rustc_hash::FxHashSet;
 use crate::front::build::draft::Draft;
 use crate::front::syntax::Language;
 use crate::ir::circuit::array::Array;
+use crate::ir::circuit::{Instruction, Register};
 
 struct Lowerer<'a> {
     language: Language,
@@ -31,15 +42,30 @@ struct Lowerer<'a> {
     files: files::Files<'a>,
     scope: scope::Scope<'a>,
     gates: define::Gates<'a>,
-    loops: Vec<control::OpenLoop>,
-    inputs: declare::Inputs<'a>,
+    subroutines: subroutines::Subroutines<'a>,
+    open_call: Option<subroutines::OpenCall>,
+    loops: Vec<loops::OpenLoop>,
+    /// Variables that were declared inside fewer branches than this outlive a round of a loop in the circuit.
+    loop_floor: usize,
+    /// For each open branch, the instructions that must come before it.
+    preludes: Vec<Vec<Instruction>>,
+    ending: ending::Ending,
+    inputs: inputs::Inputs<'a>,
+    outputs: Vec<Register>,
+    widest_register: u32,
     /// Overrides of constants that no declaration has taken yet.
     defines: Vec<&'a (String, Array)>,
     numbering: declare::Numbering,
     /// How many statements are being run inside one another. It is 1 at the top level.
     depth: usize,
-    /// How many calls of defined gates are being run.
+    /// The same for expressions.
+    operator_depth: usize,
+    /// How many calls of defined gates and subroutines are being run.
     calls: usize,
+    /// How many calls under `ctrl`, `negctrl` or `pow` are being run. There a global phase changes results.
+    phase_matters: usize,
+    doubt: Option<doubts::Doubt<'a>>,
+    warnings: report::Warnings,
     errors: report::Errors,
     /// Names whose declarations failed, so that their uses are no news.
     doubtful: FxHashSet<&'a str>,
@@ -54,11 +80,22 @@ impl<'a> Lowerer<'a> {
             scope: scope::Scope::default(),
             gates: define::Gates::default(),
             loops: Vec::new(),
-            inputs: declare::Inputs::default(),
+            subroutines: subroutines::Subroutines::default(),
+            open_call: None,
+            loop_floor: 0,
+            preludes: Vec::new(),
+            ending: ending::Ending::default(),
+            inputs: inputs::Inputs::default(),
+            outputs: Vec::new(),
+            widest_register: 0,
             defines: Vec::new(),
             numbering: declare::Numbering::Undeclared,
             depth: 0,
+            operator_depth: 0,
             calls: 0,
+            phase_matters: 0,
+            doubt: None,
+            warnings: report::Warnings::default(),
             errors: report::Errors::default(),
             doubtful: FxHashSet::default(),
         }
@@ -66,5 +103,9 @@ impl<'a> Lowerer<'a> {
 
     fn is_qcc(&self) -> bool {
         self.language == Language::Qcc
+    }
+
+    fn is_qasm3(&self) -> bool {
+        self.language == Language::Qasm3
     }
 }

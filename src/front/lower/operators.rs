@@ -7,7 +7,7 @@ use super::eval::ALLOCATION;
 use super::value::Value;
 use crate::front::build::functions::Function;
 use crate::front::syntax::Language;
-use crate::front::syntax::ast::{Infix, Prefix};
+use crate::front::syntax::ast::{Infix, Prefix, TimeSpan};
 use crate::ir::circuit::classical::ClassicalOp::*;
 use crate::ir::circuit::expr::{Angle, Binary, Unary};
 use crate::ir::circuit::observable::Polynomial;
@@ -20,8 +20,10 @@ impl Lowerer<'_> {
             (Prefix::Negate, Value::Real(angle)) => self.draft.unary(Unary::Negate, angle).map(Value::Real),
             (Prefix::Negate, Value::Complex(number)) => Ok(Value::Complex(C64::ZERO - number)),
             (Prefix::Negate, value) => self.binary(Infix::Basic(Multiply), Value::Int(-1), value),
-            (Prefix::Not, value) if value.is_measured() => self.integers(Equal, value, Value::Int(0)),
-            (Prefix::Not, value) => Ok(Value::truth(!value.holds()?)),
+            (Prefix::Not, value) => match self.condition(value)? {
+                value if value.is_measured() => self.integers(Equal, value, Value::Int(0)),
+                value => Ok(Value::truth(!value.holds()?)),
+            },
             (Prefix::Complement, value) => self.complement(value),
         }
     }
@@ -35,13 +37,15 @@ impl Lowerer<'_> {
         }
         let either = |test: fn(&Value) -> bool| test(&left) || test(&right);
         match op {
-            Infix::Concatenate => self.concatenate(left, right),
+            Infix::Concatenate => self.concatenate(vec![left, right]),
             _ if either(Value::is_array) => self.elementwise(op, left, right),
             _ if either(|it| matches!(it, Value::Observable(_))) => self.observables(op, left, right),
             _ if either(|it| matches!(it, Value::Complex(_))) => {
                 complexes(op, left.complex()?, right.complex()?)
             }
-            _ if either(|it| matches!(it, Value::Duration)) => durations(op, &right),
+            _ if either(|it| matches!(it, Value::Duration(_))) => durations(op, &left, &right),
+            _ if either(|it| matches!(it, Value::Fixed(_))) => self.angles(op, left, right),
+            _ if self.is_qasm3() && needs_run(op, &left, &right) => self.dependent_reals(op, left, right),
             _ if either(Value::is_measured) => self.whole_numbers(op, left, right),
             Infix::Basic(Divide) if self.language != Language::Qasm3 => self.reals(op, left, right),
             _ if left.is_integer() && right.is_integer() => self.whole_numbers(op, left, right),
@@ -57,6 +61,8 @@ impl Lowerer<'_> {
             Infix::Basic(Subtract) => a.checked_sub(b),
             Infix::Basic(Multiply) => a.checked_mul(b),
             Infix::Basic(Remainder) if self.is_qcc() => a.checked_rem_euclid(b),
+            Infix::Basic(Divide) if self.is_qasm3() => a.checked_div(b),
+            Infix::Basic(Remainder) => a.checked_rem(b),
             Infix::FloorDivide if b > 0 => a.checked_div_euclid(b),
             Infix::Power => a.checked_pow(b.try_into().ok()?),
             Infix::Basic(Equal) => Some((a == b).into()),
@@ -80,6 +86,13 @@ impl Lowerer<'_> {
             Infix::Basic(Multiply) => self.draft.binary(Binary::Multiply, a, b),
             Infix::Basic(Divide) => self.draft.binary(Binary::Divide, a, b),
             Infix::Power => self.draft.binary(Binary::Power, a, b),
+            // As in C, it has the sign of the dividend.
+            Infix::Basic(Remainder) if self.is_qasm3() => {
+                let (sign, size) =
+                    (Function::Sign.apply(&mut self.draft, &[a])?, self.draft.unary(Unary::Abs, a)?);
+                let rest = Function::Modulo.apply(&mut self.draft, &[size, b])?;
+                self.draft.binary(Binary::Multiply, sign, rest)
+            }
             Infix::Basic(Remainder) => Function::Modulo.apply(&mut self.draft, &[a, b]),
             Infix::FloorDivide => {
                 let quotient = self.draft.binary(Binary::Divide, a, b)?;
@@ -204,11 +217,47 @@ pub(super) fn finite_complex(number: C64) -> Result<Value, Fault> {
     }
 }
 
-fn durations(op: Infix, right: &Value) -> Result<Value, Fault> {
-    match op {
-        Infix::Basic(Add | Subtract | Multiply) => Ok(Value::Duration),
-        Infix::Basic(Divide) if !matches!(right, Value::Duration) => Ok(Value::Duration),
-        _ => Err(Fault::unsupported("a number computed from durations")),
+/// Whether an operator takes reals, and a run decides one of them or has to compare them.
+fn needs_run(op: Infix, left: &Value, right: &Value) -> bool {
+    let either = |test: fn(&Value) -> bool| test(left) || test(right);
+    let computes = matches!(op, Infix::Basic(Add | Subtract | Multiply | Divide) | Infix::Power);
+    match either(Value::is_measured) {
+        _ if either(|it| matches!(it, Value::Dependent(_))) => true,
+        true if computes => either(|it| matches!(it, Value::Real(_))),
+        true => either(|it| matches!(it, Value::Real(_)) && it.big().is_err()),
+        false => {
+            matches!(op, Infix::Basic(op) if op.gives_truth())
+                && either(|it| matches!(it, Value::Real(Angle::Symbol(_))))
+        }
+    }
+}
+
+fn durations(op: Infix, left: &Value, right: &Value) -> Result<Value, Fault> {
+    let time = |value: &Value| if let Value::Duration(time) = value { *time } else { None };
+    let both = time(left).zip(time(right)).filter(|(a, b)| a.in_samples == b.in_samples);
+    let scaled = |time: Option<TimeSpan>, factor: Result<f64, Fault>| {
+        Ok(Value::Duration(
+            time.zip(factor.ok()).map(|(it, factor)| TimeSpan { length: it.length * factor, ..it }),
+        ))
+    };
+    let sum = |sign: f64| both.map(|(a, b)| TimeSpan { length: a.length + sign * b.length, ..a });
+    match (op, both) {
+        (Infix::Basic(Add), _) => Ok(Value::Duration(sum(1.0))),
+        (Infix::Basic(Subtract), _) => Ok(Value::Duration(sum(-1.0))),
+        (Infix::Basic(Multiply), _) => {
+            scaled(time(left).or(time(right)), left.number().or_else(|_| right.number()))
+        }
+        (Infix::Basic(Divide), _) if !matches!(right, Value::Duration(_)) => {
+            scaled(time(left), right.number().map(f64::recip))
+        }
+        (Infix::Basic(Divide), Some((a, b))) => {
+            crate::front::build::draft::finite(a.length / b.length).map(Value::Real)
+        }
+        (Infix::Basic(op), Some((a, b))) if op.compares() => {
+            let order = a.length.total_cmp(&b.length) as i8;
+            op.apply(order.into(), 0.into()).map(|holds| Value::word(holds, None)).map_err(Fault::new)
+        }
+        _ => Err(Fault::unsupported("a number computed from durations that only a machine knows")),
     }
 }
 

@@ -19,7 +19,7 @@ const STACK_BYTES: usize = 32 << 20;
 /// The steps that each node of a syntax tree pays for.
 const STEPS_PER_NODE: u64 = 40;
 
-pub(super) fn circuit(source: &Source) -> Result<Circuit> {
+pub(super) fn circuit(source: &Source) -> Result<(Circuit, Vec<String>)> {
     on_own_stack(|| {
         let shelf = Shelf::new();
         let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
@@ -27,7 +27,8 @@ pub(super) fn circuit(source: &Source) -> Result<Circuit> {
         let mut syntax = Syntax::new(lowerer.language);
         syntax.any_size = source.any_size;
         lowerer.top_level(&syntax, &source.text);
-        lowerer.finish(&source.text)
+        let warnings = std::mem::take(&mut lowerer.warnings).into_texts();
+        Ok((lowerer.finish(&source.text)?, warnings))
     })
 }
 
@@ -80,12 +81,17 @@ impl<'a> Lowerer<'a> {
             let kept = syntax.nodes.get();
             let Some(parsed) = syntax.next(&mut input) else { return };
             let nodes = (syntax.nodes.get() - kept) as u64;
-            if !matches!(parsed, Ok(Statement { kind: StatementKind::Define(_), .. })) {
+            if !matches!(
+                parsed,
+                Ok(Statement { kind: StatementKind::Define(_) | StatementKind::Subroutine(_), .. })
+            ) {
                 syntax.nodes.set(kept);
             }
             self.draft.budget.grant(nodes / 2, STEPS_PER_NODE * nodes);
             let result = match parsed {
                 Ok(Statement { kind: StatementKind::Include(name), .. }) => self.include(syntax, name),
+                // Samples still show the registers that are declared after the end.
+                Ok(statement) if self.ending.certain_at.is_some() && !statement.declares() => Ok(()),
                 Ok(statement) => self.statement(&statement).map(drop),
                 Err(error) => {
                     self.doubtful.extend(declared_names(error.skipped));
@@ -122,6 +128,7 @@ impl<'a> Lowerer<'a> {
         if !self.errors.is_empty() {
             return Err(self.errors.into_error());
         }
+        self.close_circuit();
         let Some((name, _)) = self.defines.first() else { return Ok(self.draft.circuit) };
         let constants = self.scope.constants();
         let hint = match closest(name, constants.iter().copied()) {

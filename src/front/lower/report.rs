@@ -10,7 +10,7 @@ pub(super) type Lowered<'a, T> = Result<T, Failure<'a>>;
 /// A long chain of calls shows its innermost ones and its outermost.
 const SHOWN_CALLS: usize = 4;
 
-/// Why a statement was given up. It is empty if the cause has been reported.
+/// Why a statement was given up. It is empty if the cause has been reported, or if the program has ended.
 pub(super) struct Failure<'a>(Option<Box<Report<'a>>>);
 
 struct Report<'a> {
@@ -77,10 +77,29 @@ impl Errors {
     }
 }
 
+/// The text of each warning, with the address of what it is about.
+#[derive(Default)]
+pub(super) struct Warnings(Vec<(usize, String)>);
+
+impl Warnings {
+    pub fn into_texts(self) -> Vec<String> {
+        self.0.into_iter().map(|(_, text)| text).collect()
+    }
+}
+
 impl<'a> Lowerer<'a> {
+    /// Notes a likely mistake, once for each place however often a loop comes by.
+    #[cold]
+    pub(super) fn warn(&mut self, span: &'a str, fault: Fault) {
+        let (address, found) = (span.as_ptr().addr(), &mut self.warnings.0);
+        if found.len() < limits::ERRORS && found.iter().all(|(earlier, _)| *earlier != address) {
+            found.extend(self.files.place(span).map(|place| (address, format!("{place}: {fault}"))));
+        }
+    }
+
     pub(super) fn report(&mut self, failure: Failure<'a>) {
         let Some(report) = failure.0 else {
-            self.errors.stopped |= self.errors.found.is_empty();
+            self.errors.stopped |= self.errors.found.is_empty() && self.ending.certain_at.is_none();
             return;
         };
         let Report { span, fault, note, mut calls } = *report;

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::Lowerer;
 use super::report::{Failure, Lowered};
 use super::value::Value;
-use super::variables::Variable;
 use crate::support::diagnostic::Fault;
 
 pub(super) struct Symbol<'a> {
@@ -16,15 +15,16 @@ pub(super) struct Symbol<'a> {
     shadowed: Option<usize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mutability {
     Const,
     /// The name keeps its meaning, though bits that it stands for may change.
     Fixed,
-    Variable(Box<Variable>),
+    /// A variable, or an array of them.
+    Variable,
 }
 
-/// The bindings that a gate's body sees: its own, and those that preceded its definition.
+/// The bindings that the body of a gate or a subroutine sees: its own, and those that preceded its definition.
 #[derive(Clone, Copy, Default)]
 pub(super) struct View {
     own_from: usize,
@@ -61,10 +61,6 @@ impl<'a> Scope<'a> {
     #[inline]
     pub fn find(&self, name: &str) -> Option<&Symbol<'a>> {
         self.position(name).map(|index| &self.bindings[index])
-    }
-
-    pub fn find_mut(&mut self, name: &str) -> Option<&mut Symbol<'a>> {
-        self.position(name).map(|index| &mut self.bindings[index])
     }
 
     /// Whether the name was declared outside the gate that is being looked at.

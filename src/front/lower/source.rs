@@ -92,6 +92,17 @@ impl Source {
 
     /// The circuit, or every error in the text.
     pub fn parse(&self) -> Result<Circuit> {
+        self.parse_with_warnings().map(|(circuit, _)| circuit)
+    }
+
+    /// The same, with a line for each place that is accepted but is almost surely a mistake.
+    ///
+    /// ```
+    /// let (_, warnings) = qcc::Source::text("qubit[4] q; x q[3:0];").parse_with_warnings()?;
+    /// assert!(warnings[0].contains("the range is empty"));
+    /// # Ok::<(), qcc::Error>(())
+    /// ```
+    pub fn parse_with_warnings(&self) -> Result<(Circuit, Vec<String>)> {
         self.check_size()?;
         super::program::circuit(self)
     }

@@ -5,31 +5,26 @@ use smallvec::SmallVec;
 use super::Lowerer;
 use super::control::Flow;
 use super::declare::Numbering;
-use super::report::{At, Failure, Lowered};
+use super::report::{At, Lowered};
 use super::value::Value;
 use crate::front::syntax::ast::{Expression, Statement, StatementKind};
-use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::expr::{Angle, Node};
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Prepare, Qubit};
 use crate::support::diagnostic::{Fault, counted};
-use crate::support::limits;
+use crate::support::{limits, memory};
 
 pub(super) type Qubits = SmallVec<[Qubit; 8]>;
 
 impl<'a> Lowerer<'a> {
     pub(super) fn statement(&mut self, statement: &Statement<'a>) -> Lowered<'a, Flow> {
-        if self.depth >= limits::NESTING {
-            return Err(Fault::limit("blocks and gate calls nest too deeply", limits::NESTING))
-                .at(statement.span);
-        }
         self.draft.budget.work(3).at(statement.span)?;
-        self.depth += 1;
-        let flow = self.dispatch(statement);
-        self.depth -= 1;
+        let flow = self.deeper(statement.span, |this| this.dispatch(statement));
         if flow.is_err() {
             self.doubtful.extend(match &statement.kind {
                 StatementKind::Declare(declaration) => Some(declaration.name),
                 StatementKind::Define(definition) => Some(definition.name),
+                StatementKind::Subroutine(subroutine) => Some(subroutine.name),
                 StatementKind::Qubits(_) => Some("qubits"),
                 _ => None,
             });
@@ -39,6 +34,21 @@ impl<'a> Lowerer<'a> {
             self.errors.stopped = true;
         }
         flow
+    }
+
+    #[inline]
+    pub(super) fn deeper<T>(
+        &mut self,
+        span: &'a str,
+        inner: impl FnOnce(&mut Self) -> Lowered<'a, T>,
+    ) -> Lowered<'a, T> {
+        if self.depth >= limits::NESTING {
+            return Err(Fault::limit("blocks and gate calls nest too deeply", limits::NESTING)).at(span);
+        }
+        self.depth += 1;
+        let result = inner(self);
+        self.depth -= 1;
+        result
     }
 
     fn dispatch(&mut self, Statement { span, kind }: &Statement<'a>) -> Lowered<'a, Flow> {
@@ -51,8 +61,11 @@ impl<'a> Lowerer<'a> {
             StatementKind::Switch(subject, cases) => return self.switch(subject, cases),
             StatementKind::Break => return self.jump(true).at(span),
             StatementKind::Continue => return self.jump(false).at(span),
-            StatementKind::For(repeated) => self.for_loop(repeated)?,
-            StatementKind::While(condition, body) => self.while_loop(condition, body)?,
+            StatementKind::For(repeated) => return self.for_loop(repeated),
+            StatementKind::While(condition, body) => return self.while_loop(condition, body),
+            StatementKind::Return(value) => return self.return_from_call(span, value.as_deref()),
+            StatementKind::End => self.end(span)?,
+            StatementKind::Subroutine(subroutine) => self.define_subroutine(subroutine)?,
             StatementKind::Nothing => {}
             StatementKind::Include(_) => self.require_top_level("a file is included").at(span)?,
             StatementKind::Qubits(count) => self.qubit_count(span, count)?,
@@ -61,15 +74,21 @@ impl<'a> Lowerer<'a> {
             StatementKind::Assign(assignment) => self.assign(&assignment.0, assignment.1, &assignment.2)?,
             StatementKind::Prepare { amplitudes, qubits } => self.prepare(span, amplitudes, qubits)?,
             StatementKind::Measure { qubits, bits } => {
-                // Checked first, so that errors come in the order of the text.
-                self.qubits(qubits)?;
-                let bits = bits.as_ref().map(|bits| self.writable(bits)).transpose()?;
-                self.measure(span, qubits, bits)?;
+                let qubits = self.operands(qubits)?;
+                let targets = bits.as_ref().map(|bits| bits.iter().map(|it| self.writable(it)).collect());
+                self.measure(span, qubits, targets.transpose()?)?;
             }
             StatementKind::Reset(qubits) => {
-                self.qubits(qubits)?.into_iter().try_for_each(|qubit| self.draft.reset(qubit)).at(span)?;
+                let mut operands = self.operands(qubits)?;
+                self.each_case(span, &mut operands, &mut |this, operands| {
+                    this.all_qubits(operands)
+                        .at(span)?
+                        .into_iter()
+                        .try_for_each(|it| this.draft.reset(it))
+                        .at(span)
+                })?;
             }
-            StatementKind::Idle(qubits) => drop(self.qubits(qubits)?),
+            StatementKind::Idle(qubits) => drop(self.operands(qubits)?),
             StatementKind::Expect(observable) => {
                 self.require_unconditional("expect").at(span)?;
                 let value = self.eval(observable)?;
@@ -103,44 +122,72 @@ impl<'a> Lowerer<'a> {
         let mut qubits = Qubits::new();
         for operand in operands {
             let value = self.eval(operand)?;
-            let mut add = |this: &mut Self, value: &Value| {
-                match value {
-                    Value::Qubit(qubit) => qubits.push(*qubit),
-                    Value::Qubits(register) => {
-                        this.draft.budget.work(1 + register.len() as u64 / 4)?;
-                        qubits.extend_from_slice(register);
-                    }
-                    Value::Int(_) | Value::Word(_) | Value::Real(_) if this.is_qcc() => {
-                        qubits.push(this.numbered_qubit(value)?);
-                    }
-                    _ => return Err(value.mismatch("a qubit")),
-                }
-                Ok(())
-            };
-            self.flatten(&value, &mut add).map_err(|fault| Failure::new(operand.span, fault))?;
+            self.push_qubits(&value, &mut qubits).at(operand.span)?;
         }
         Ok(qubits)
     }
 
-    /// With no bits given, the results go to hidden ones.
+    /// The values of operands, which name qubits once a run has chosen among their alternatives.
+    pub(super) fn operands(&mut self, operands: &[Expression<'a>]) -> Lowered<'a, Vec<Value>> {
+        let checked = |operand: &Expression<'a>| {
+            let value = self.eval(operand)?;
+            self.push_qubits(value.first_alternative(), &mut Qubits::new()).at(operand.span).map(|()| value)
+        };
+        operands.iter().map(checked).collect()
+    }
+
+    pub(super) fn all_qubits(&mut self, values: &[Value]) -> Result<Qubits, Fault> {
+        let mut qubits = Qubits::new();
+        values.iter().try_for_each(|value| self.push_qubits(value, &mut qubits)).map(|()| qubits)
+    }
+
+    #[inline]
+    fn push_qubits(&mut self, value: &Value, qubits: &mut Qubits) -> Result<(), Fault> {
+        self.flatten(value, &mut |this, value| {
+            match value {
+                Value::Qubit(qubit) => qubits.push(*qubit),
+                Value::Qubits(register) => {
+                    this.draft.budget.work(1 + register.len() as u64 / 4)?;
+                    qubits.extend_from_slice(register);
+                }
+                Value::Int(_) | Value::Word(_) | Value::Real(_) if this.is_qcc() => {
+                    qubits.push(this.numbered_qubit(value)?);
+                }
+                _ => return Err(value.mismatch("a qubit")),
+            }
+            Ok(())
+        })
+    }
+
+    /// With no targets given, the results go to hidden bits.
     pub(super) fn measure(
         &mut self,
         span: &'a str,
-        qubits: &[Expression<'a>],
-        bits: Option<Vec<Bit>>,
+        mut values: Vec<Value>,
+        targets: Option<Vec<Value>>,
     ) -> Lowered<'a, ()> {
-        let qubits = self.qubits(qubits)?;
-        let bits =
-            bits.map_or_else(|| self.draft.add_bits(None, qubits.len()).map(Vec::from_iter), Ok).at(span)?;
-        if bits.len() != qubits.len() {
-            let fault = format!(
-                "cannot measure {} into {}",
-                counted(qubits.len(), "qubit"),
-                counted(bits.len(), "bit")
-            );
-            return Err(Fault::new(fault).hint("give one bit for each qubit")).at(span);
-        }
-        qubits.into_iter().zip(bits).try_for_each(|(qubit, bit)| self.draft.measure(qubit, bit)).at(span)
+        let (operands, is_kept) = (values.len(), targets.is_some());
+        values.extend(targets.into_iter().flatten());
+        self.each_case(span, &mut values, &mut |this, values| {
+            let (operands, targets) = values.split_at(operands);
+            let qubits = this.all_qubits(operands).at(span)?;
+            let mut bits = Vec::<Bit>::new();
+            for target in targets {
+                bits.extend(this.target_bits(target).at(span)?);
+            }
+            if !is_kept {
+                bits.extend(this.draft.add_bits(None, qubits.len()).at(span)?);
+            }
+            if bits.len() != qubits.len() {
+                let fault = format!(
+                    "cannot measure {} into {}",
+                    counted(qubits.len(), "qubit"),
+                    counted(bits.len(), "bit")
+                );
+                return Err(Fault::new(fault).hint("give one bit for each qubit")).at(span);
+            }
+            qubits.into_iter().zip(bits).try_for_each(|(qubit, bit)| this.draft.measure(qubit, bit)).at(span)
+        })
     }
 
     fn prepare(
@@ -171,6 +218,9 @@ impl<'a> Lowerer<'a> {
     /// The real parts of an array's elements, and the imaginary parts unless all are 0.
     fn amplitudes(&mut self, expr: &Expression<'a>) -> Lowered<'a, (Vec<Angle>, Vec<Angle>)> {
         let value = self.eval(expr)?;
+        if let Value::Input { value, axis, offset } = value {
+            return self.input_amplitudes(value, axis, offset).map(|real| (real, Vec::new())).at(expr.span);
+        }
         let (mut real, mut imaginary) = (Vec::new(), Vec::new());
         self.flatten(&value, &mut |this, element| {
             this.draft.budget.work(2)?;
@@ -189,5 +239,19 @@ impl<'a> Lowerer<'a> {
             imaginary.resize(real.len(), Angle::Constant(0.0));
         }
         Ok((real, imaginary))
+    }
+
+    /// The elements of an input's part. They count as written out, so only memory limits them.
+    fn input_amplitudes(&mut self, value: u32, axis: u32, offset: u32) -> Result<Vec<Angle>, Fault> {
+        let count: usize = self.draft.circuit.values[value as usize].shape[axis as usize..].iter().product();
+        let refusal = |why: String| Fault { fatal: true, ..Fault::new(why) };
+        let bytes = (count * (size_of::<Node>() + size_of::<Angle>())) as u128;
+        memory::check(bytes, "the amplitudes of `prepare`").map_err(|error| refusal(error.to_string()))?;
+        let nodes = self.draft.circuit.exprs.add_elements(value, offset..offset + count as u32);
+        self.draft.budget.grant(count as u64 / 6 + 1, 0);
+        Ok(nodes
+            .ok_or_else(|| refusal("the amplitudes do not fit in memory".to_owned()))?
+            .map(Angle::Symbol)
+            .collect())
     }
 }

@@ -4,7 +4,14 @@ use std::rc::Rc;
 
 use num_bigint::BigInt;
 
+use super::alternatives::Alternatives;
+use super::angles::FixedAngle;
+use super::assign::VariablePart;
+use super::dependent::{DependentReal, not_linear};
+use super::variables::SharedVariable;
 use crate::front::build::integer::Integer;
+use crate::front::syntax::ast::TimeSpan;
+use crate::ir::circuit::classical::{Classical, IntegerSize};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::observable::Polynomial;
 use crate::ir::circuit::{Bit, Qubit};
@@ -18,8 +25,10 @@ pub(super) enum Value {
     Word(Rc<Word>),
     Real(Angle),
     Complex(C64),
-    /// Its length is not kept, since time changes no state.
-    Duration,
+    Fixed(Rc<FixedAngle>),
+    Dependent(Rc<DependentReal>),
+    /// A stretch has no length, and neither has what is computed from one.
+    Duration(Option<TimeSpan>),
     Range(Progression),
     List(Rc<ListValue>),
     /// The part of an `input` or `param` that starts at a flat offset and has the axes from `axis` on.
@@ -34,7 +43,15 @@ pub(super) enum Value {
     Bits(Rc<Bits>),
     Measured(Rc<Measured>),
     Observable(Rc<Polynomial>),
+    /// A reference, which is what a name or an array holds. An expression gives its value instead.
+    Variable(SharedVariable),
+    /// A reference too.
+    Part(Rc<VariablePart>),
+    Alternatives(Rc<Alternatives>),
 }
+
+/// The width of an integer, and whether it is signed.
+pub(super) type IntegerType = (u32, bool);
 
 /// A known integer that has a declared width, or that 64 bits do not hold.
 #[derive(Debug)]
@@ -64,12 +81,11 @@ pub(super) struct Bits {
     pub signed: bool,
 }
 
-/// An integer that a run computes from its bits.
+/// An integer that a run computes from its bits and its inputs.
 #[derive(Debug, Clone)]
 pub(super) struct Measured {
     pub integer: Integer,
-    /// Set if the integer is known to be unsigned and this wide.
-    pub width: Option<u32>,
+    pub kind: Option<IntegerType>,
 }
 
 impl Progression {
@@ -108,6 +124,18 @@ impl Value {
         Self::Bits(Rc::new(Bits { bits, signed: false }))
     }
 
+    pub fn measured(integer: Integer, kind: Option<IntegerType>) -> Self {
+        Self::Measured(Rc::new(Measured { integer, kind }))
+    }
+
+    /// An expression whose number is whole, as an integer.
+    pub fn whole_input(angle: Angle, size: IntegerSize, kind: Option<IntegerType>) -> Self {
+        match angle {
+            Angle::Constant(number) => Self::word(super::integers::nearest_integer(number), None),
+            Angle::Symbol(node) => Self::measured(Integer::leaf(Classical::Symbol { node, size }), kind),
+        }
+    }
+
     pub fn list(items: Vec<Self>) -> Result<Self, Fault> {
         let axes = |item: &Self| if let Self::List(list) = item { list.axes } else { 0 };
         let axes = 1 + items.iter().map(axes).max().unwrap_or(0);
@@ -125,19 +153,59 @@ impl Value {
         matches!(self, Self::Int(_) | Self::Word(_))
     }
 
-    /// Whether only a run knows it.
+    /// Whether it is an integer that only a run knows.
     pub fn is_measured(&self) -> bool {
         matches!(self, Self::Bits(_) | Self::Measured(_))
     }
 
-    /// The width of an unsigned integer that has one.
-    pub fn width(&self) -> Option<u32> {
+    /// Whether it is a number that a later change of some bits would change.
+    pub fn reads_bits(&self) -> bool {
         match self {
-            Self::Word(word) => word.width.filter(|_| !word.signed),
-            Self::Bits(bits) if !bits.signed => Some(bits.bits.len() as u32),
-            Self::Measured(measured) => measured.width,
+            Self::Bits(_) | Self::Dependent(_) => true,
+            Self::Fixed(angle) => angle.value.reads_bits(),
+            Self::Measured(measured) => {
+                let mut reads = false;
+                measured.integer.value.for_each_bit(&mut |_| reads = true);
+                reads
+            }
+            _ => false,
+        }
+    }
+
+    /// The value itself, unless a run chooses it.
+    pub fn first_alternative(&self) -> &Self {
+        if let Self::Alternatives(alternatives) = self {
+            alternatives.items[0].first_alternative()
+        } else {
+            self
+        }
+    }
+
+    pub fn integer_type(&self) -> Option<IntegerType> {
+        match self {
+            Self::Word(word) => word.width.map(|width| (width, word.signed)),
+            Self::Bits(bits) => Some((bits.bits.len() as u32, bits.signed)),
+            Self::Measured(measured) => measured.kind,
             _ => None,
         }
+    }
+
+    /// The width of an unsigned integer that has one.
+    pub fn width(&self) -> Option<u32> {
+        self.integer_type().and_then(|(width, signed)| (!signed).then_some(width))
+    }
+
+    /// The small negative number that a wide unsigned integer has wrapped around from, as `n - 1` does at 0.
+    pub fn wrapped_negative(&self) -> Option<i64> {
+        let Self::Word(word) = self else { return None };
+        let width = self.width().filter(|width| *width >= 32 && word.value.bits() == u64::from(*width))?;
+        i16::try_from(&word.value - (BigInt::from(1) << width)).ok().map(i64::from)
+    }
+
+    /// A known index, which may count from the end.
+    #[inline]
+    pub fn index(&self) -> Result<i64, Fault> {
+        self.wrapped_negative().map_or_else(|| self.whole(), Ok)
     }
 
     /// A known whole number.
@@ -183,6 +251,7 @@ impl Value {
                 Ok(Angle::Constant(if word.value < BigInt::ZERO { -size } else { size }))
             }
             Self::Word(_) => Err(Fault::new("the number is too large")),
+            Self::Fixed(angle) => angle.radians(),
             Self::Complex(number) if number.im == 0.0 => Ok(Angle::Constant(number.re)),
             _ => Err(self.mismatch("a real number")),
         }
@@ -212,6 +281,13 @@ impl Value {
             Self::Real(Angle::Symbol(_)) => {
                 fault.hint("inputs and params can only be angles and amplitudes; use a `const` here")
             }
+            Self::Dependent(_) if wanted.contains("number") => not_linear(),
+            Self::Alternatives(_) => Fault::unsupported("an index that only a run knows, in this place")
+                .hint("test the index with `switch`, or fix an input with `-D`"),
+            Self::Measured(_) if wanted.contains("number") && !self.reads_bits() => {
+                Fault::unsupported(&format!("an integer input in place of {wanted}"))
+                    .hint("fix the input when the program is read, with `-D` or `define`")
+            }
             Self::Bits(_) | Self::Measured(_) if wanted.contains("number") => {
                 Fault::unsupported(&format!("measured bits in place of {wanted}"))
                     .hint("test the bits with `if`")
@@ -226,13 +302,16 @@ impl Value {
             Self::Int(_) | Self::Word(_) | Self::Real(Angle::Constant(_)) => "a number",
             Self::Real(Angle::Symbol(_)) => "a number that is bound later",
             Self::Complex(_) => "a complex number",
-            Self::Duration => "a duration",
+            Self::Fixed(_) => "an angle",
+            Self::Variable(_) | Self::Part(_) => "a variable",
+            Self::Alternatives(alternatives) => alternatives.items[0].description(),
+            Self::Duration(_) => "a duration",
             Self::Range(_) => "a range",
             Self::List(_) | Self::Input { .. } => "an array",
             Self::Qubit(_) => "a qubit",
             Self::Qubits(_) => "a register of qubits",
             Self::Bits(_) => "classical bits",
-            Self::Measured(_) => "a number computed from bits",
+            Self::Measured(_) | Self::Dependent(_) => "a number computed from bits",
             Self::Observable(_) => "an observable",
         }
     }

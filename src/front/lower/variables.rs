@@ -1,285 +1,276 @@
-//! OpenQASM's typed variables, and assignments.
+//! OpenQASM's variables, and the elements of its arrays.
 //!
-//! A variable stays a known value, which may be an angle or a loop's bound, for as long as no measurement
+//! A variable stays a known value, which may be an index or a loop's bound, for as long as no measurement
 //! decides it. From then on it lives in hidden bits.
 
-use std::f64::consts::TAU;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Lowerer;
+use super::angles::FixedAngle;
+use super::dependent::DependentReal;
+use super::eval::{ALLOCATION, ITEM};
 use super::report::{At, Lowered};
 use super::scope::Mutability;
+use super::types::{MACHINE_BITS, Scalar};
 use super::value::{Bits, Value};
-use crate::front::syntax::ast::{
-    Base, Declaration, Expression, ExpressionKind, Infix, Statement, StatementKind, Type,
-};
-use crate::ir::circuit::Bit;
-use crate::ir::circuit::classical::ClassicalOp::NotEqual;
-use crate::ir::circuit::expr::Angle;
-use crate::support::diagnostic::{Fault, counted};
+use crate::front::build::draft::classical_weight;
+use crate::front::build::integer::Integer;
+use crate::front::syntax::ast::{Base, Declaration, Expression, Role, Statement, StatementKind, Type};
+use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::expr::{Angle, Binary};
+use crate::ir::circuit::{Bit, Register};
+use crate::support::diagnostic::Fault;
 use crate::support::limits;
 
-#[derive(Clone, Copy)]
-pub(super) struct Scalar {
-    pub base: Base,
-    /// At least 1.
-    width: Option<u32>,
-}
+/// An expression over inputs that is larger than this is stored in bits, so that it stops growing.
+const LARGEST_UNSTORED: u64 = 256;
 
-#[derive(Clone)]
+pub(super) type SharedVariable = Rc<RefCell<Variable>>;
+
+#[derive(Debug)]
 pub(super) struct Variable {
-    kind: Scalar,
+    pub kind: Scalar,
+    pub value: Value,
     /// How many branches on measured bits were open where it was declared.
     branches: usize,
-    storage: Option<Rc<Bits>>,
+    storage: Vec<Bit>,
+    /// Whether `value` reads `storage`.
+    stored: bool,
+    /// An output's bits follow its value even while that is known.
+    shown: bool,
 }
 
 impl<'a> Lowerer<'a> {
-    pub(super) fn scalar_type(&mut self, kind: &Type<'a>) -> Lowered<'a, Scalar> {
-        let Some(expr) = &kind.width else { return Ok(Scalar { base: kind.base, width: None }) };
-        match self.eval_count(expr)? {
-            0 => Err(Fault::new("a type's width is at least 1")).at(expr.span),
-            width if width > limits::BITS => {
-                Err(Fault::limit("too many classical bits", limits::BITS)).at(expr.span)
-            }
-            width => Ok(Scalar { base: kind.base, width: Some(width as u32) }),
-        }
-    }
-
-    /// What a cast to the type makes of a value.
-    pub(super) fn convert(&mut self, value: Value, Scalar { base, width }: Scalar) -> Result<Value, Fault> {
-        match (base, &value) {
-            (Base::Duration, Value::Duration) => Ok(value),
-            (Base::Duration, _) => Err(value.mismatch("a duration")),
-            (Base::Qubit, _) => Err(Fault::new("a qubit cannot be given a value")),
-            (Base::Bool, _) if value.is_measured() => self.integers(NotEqual, value, Value::Int(0)),
-            (Base::Bool, _) => Ok(Value::word(value.holds()?.into(), Some(1))),
-            (Base::Float | Base::Angle, Value::Real(Angle::Symbol(_))) => Ok(value),
-            (Base::Float, _) if width == Some(32) => {
-                crate::front::build::draft::finite((value.number()? as f32).into()).map(Value::Real)
-            }
-            (Base::Float, _) => Ok(Value::real(value.number()?)),
-            (Base::Angle, Value::Word(word)) if width.is_some() && word.width == width => {
-                Err(Fault::unsupported("an `angle` made from bits"))
-            }
-            (Base::Angle, _) => {
-                let angle = value.number()?.rem_euclid(TAU);
-                let parts = width.filter(|width| *width < 53).map(|width| f64::from(width).exp2());
-                Ok(Value::real(
-                    parts
-                        .map_or(angle, |parts| (angle / TAU * parts).round_ties_even() % parts / parts * TAU),
-                ))
-            }
-            (Base::Bit, Value::Real(_)) => Err(Fault::unsupported("bits made from a `float` or an `angle`")),
-            (_, Value::Real(_)) => {
-                let whole = Value::word(Value::real(value.number()?.trunc()).big()?, None);
-                self.convert(whole, Scalar { base, width })
-            }
-            (Base::Bit, _) => self.truncated(value, width.unwrap_or(1), false),
-            _ => match width {
-                Some(width) => self.truncated(value, width, base == Base::Int),
-                None if value.is_measured() => Ok(value),
-                None if base == Base::Uint && value.big()? < 0.into() => self.truncated(value, 64, false),
-                None => Ok(Value::word(value.big()?, None)),
-            },
-        }
-    }
-
-    pub(super) fn convert_array(
-        &mut self,
-        value: Value,
-        kind: Scalar,
-        shape: &[usize],
-    ) -> Result<Value, Fault> {
-        let [length, inner @ ..] = shape else { return self.convert(value, kind) };
-        let items = self.items(&value)?;
-        if items.len() != *length {
-            return Err(Fault::new(format!(
-                "expected {}, found {}",
-                counted(*length, "element"),
-                items.len()
-            )));
-        }
-        Value::list(
-            items.into_iter().map(|item| self.convert_array(item, kind, inner)).collect::<Result<_, _>>()?,
-        )
-    }
-
+    /// A variable or an array.
     pub(super) fn variable(&mut self, declaration: &Declaration<'a>, kind: &Type<'a>) -> Lowered<'a, ()> {
-        let (name, kind) = (declaration.name, self.scalar_type(kind)?);
-        let measurement =
-            declaration.value.as_ref().filter(|expr| matches!(expr.kind, ExpressionKind::Measure(_)));
-        let value = match &declaration.value {
-            Some(expr) if measurement.is_none() => self.eval(expr)?,
-            _ if kind.base == Base::Duration => Value::Duration,
-            _ => Value::Int(0),
-        };
-        self.declare_variable(name, kind, value, declaration.value.as_ref().map_or(name, |expr| expr.span))?;
-        measurement.map_or(Ok(()), |expr| {
-            self.assign(&Expression { span: name, kind: ExpressionKind::Name(name) }, None, expr)
-        })
-    }
-
-    /// Holds a copy of the item, in the loop's type.
-    pub(super) fn loop_variable(&mut self, name: &'a str, kind: Scalar, item: Value) -> Lowered<'a, ()> {
-        if !item.is_measured() {
-            let item = self.convert(item, kind).at(name)?;
-            return self.scope.declare(name, item, Mutability::Fixed);
+        let Declaration { name, role, shape, value, .. } = declaration;
+        let kind = self.scalar_type(kind)?;
+        let shape = shape.iter().map(|axis| self.eval_count(axis)).collect::<Lowered<Vec<_>>>()?;
+        let variable = self.new_array(kind, &shape).at(name)?;
+        if *role == Role::Output {
+            self.require_top_level("outputs are declared").at(name)?;
+            self.show(name, &variable).at(name)?;
         }
-        // Declared bits are registers, which samples would show.
-        let kind = match kind.base {
-            Base::Bit => Scalar { base: Base::Uint, width: kind.width.or(Some(1)) },
-            _ => kind,
-        };
-        self.declare_variable(name, kind, item, name)
+        value.iter().try_for_each(|expr| self.assign_to(variable.clone(), None, expr))?;
+        self.scope.declare(name, variable, Mutability::Variable)
     }
 
-    /// `span` is where a value that does not suit the type is reported.
-    fn declare_variable(
+    fn new_array(&mut self, kind: Scalar, shape: &[usize]) -> Result<Value, Fault> {
+        if shape.len() > limits::AXES {
+            return Err(Fault::limit("too many axes", limits::AXES));
+        }
+        let [length, inner @ ..] = shape else {
+            return self.new_variable(kind, kind.zero()).map(Value::Variable);
+        };
+        self.draft.budget.work((*length as u64).saturating_mul(2 * ALLOCATION))?;
+        Value::list((0..*length).map(|_| self.new_array(kind, inner)).collect::<Result<_, _>>()?)
+    }
+
+    /// A variable that holds a copy of the value.
+    pub(super) fn new_variable(&mut self, kind: Scalar, value: Value) -> Result<SharedVariable, Fault> {
+        let (branches, storage) = (self.draft.branches, Vec::new());
+        let variable =
+            Variable { kind, value: Value::Int(0), branches, storage, stored: false, shown: false };
+        let variable = Rc::new(RefCell::new(variable));
+        self.set(&variable, value)?;
+        Ok(variable)
+    }
+
+    /// The value as it is now, whatever happens to the bits that it reads.
+    pub(super) fn snapshot(&mut self, value: Value) -> Result<Value, Fault> {
+        if let Value::List(_) = value {
+            let items = self.items(&value)?.into_iter().map(|item| self.snapshot(item));
+            return Value::list(items.collect::<Result<_, _>>()?);
+        }
+        if !value.reads_bits() {
+            return Ok(value);
+        }
+        Ok(self.new_variable(Scalar::of(&value), value)?.borrow().value.clone())
+    }
+
+    /// Makes a register of an output's bits.
+    fn show(&mut self, name: &str, variable: &Value) -> Result<(), Fault> {
+        let first = self.draft.circuit.bits as Bit;
+        self.each_variable(variable, &mut |this, variable| {
+            let refusal = || {
+                Fault::unsupported("an `output` that is not made of bits")
+                    .hint("samples hold bits, so use a `bit`, a `bool`, an integer or an `angle`")
+            };
+            let width = variable.borrow().kind.bits().ok_or_else(refusal)?;
+            let mut variable = variable.borrow_mut();
+            (variable.storage, variable.shown) = (this.draft.add_bits(None, width as usize)?.collect(), true);
+            Ok(())
+        })?;
+        let width = self.draft.circuit.bits as Bit - first;
+        self.outputs.extend((width > 0).then(|| Register { name: name.to_owned(), first, width }));
+        Ok(())
+    }
+
+    pub(super) fn each_variable(
         &mut self,
-        name: &'a str,
-        kind: Scalar,
-        value: Value,
-        span: &'a str,
-    ) -> Lowered<'a, ()> {
-        let variable = Variable { kind, branches: self.draft.branches, storage: None };
-        self.scope.declare(name, Value::Int(0), Mutability::Variable(Box::new(variable)))?;
-        self.set(name, value).at(span)
-    }
-
-    fn find_variable(&self, name: &str) -> Option<(Variable, bool)> {
-        let binding = self.scope.find(name)?;
-        let Mutability::Variable(variable) = &binding.mutability else { return None };
-        Some((Variable::clone(variable), binding.value.is_measured()))
-    }
-
-    fn set(&mut self, name: &str, value: Value) -> Result<(), Fault> {
-        let Some((variable, _)) = self.find_variable(name) else { return Ok(()) };
-        let value = self.convert(value, variable.kind)?;
-        if value.is_measured()
-            || (variable.branches != self.draft.branches && variable.kind.base != Base::Duration)
-        {
-            return self.store_variable(name, variable, value);
-        }
-        if let Some(binding) = self.scope.find_mut(name) {
-            binding.value = value;
-        }
-        Ok(())
-    }
-
-    fn store_variable(&mut self, name: &str, mut variable: Variable, value: Value) -> Result<(), Fault> {
-        let Scalar { base, width } = variable.kind;
-        let storage = match (variable.storage.take(), base) {
-            (Some(storage), _) => storage,
-            (None, Base::Bool | Base::Int | Base::Uint) => {
-                // Qiskit copies a register of any width into a plain `int` to switch on it.
-                let widest = self.draft.circuit.registers.iter().map(|register| register.width + 1).max();
-                self.draft.budget.work(self.draft.circuit.registers.len() as u64)?;
-                let natural = if base == Base::Bool { 1 } else { widest.unwrap_or(0).max(64) };
-                let bits = self.draft.add_bits(None, width.unwrap_or(natural) as usize)?.collect();
-                Rc::new(Bits { bits, signed: base == Base::Int })
-            }
-            (None, _) => return Err(Fault::unsupported("a real variable that depends on a measurement")),
-        };
-        self.store(storage.bits.clone(), value)?;
-        if let Some(binding) = self.scope.find_mut(name) {
-            binding.value = Value::Bits(storage.clone());
-            binding.mutability =
-                Mutability::Variable(Box::new(Variable { storage: Some(storage), ..variable }));
-        }
-        Ok(())
-    }
-
-    /// Moves a known integer variable into bits.
-    fn spill(&mut self, name: &str) -> Result<(), Fault> {
-        match (self.find_variable(name), self.scope.find(name).map(|binding| binding.value.clone())) {
-            (Some((variable, false)), Some(value)) if value.is_integer() => {
-                self.store_variable(name, variable, value)
-            }
+        value: &Value,
+        visit: &mut impl FnMut(&mut Self, &SharedVariable) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        self.draft.budget.work(1)?;
+        match value {
+            Value::Variable(variable) => visit(self, variable),
+            Value::List(list) => list.items.iter().try_for_each(|item| self.each_variable(item, visit)),
             _ => Ok(()),
         }
     }
 
-    /// Moves into bits the variables that these statements change, before a measurement decides whether they run.
+    /// Whether a measurement decides that the present statement runs, and not that the variable exists.
+    pub(super) fn is_outer(&self, variable: &SharedVariable) -> bool {
+        variable.borrow().branches < self.draft.branches
+    }
+
+    pub(super) fn set(&mut self, variable: &SharedVariable, value: Value) -> Result<(), Fault> {
+        let (kind, shown) = (variable.borrow().kind, variable.borrow().shown);
+        let (mut value, outer) = (self.convert(value, kind)?, self.is_outer(variable));
+        let is_large = |value: &Value| matches!(value, Value::Measured(it) if classical_weight(&it.integer.value) > LARGEST_UNSTORED);
+        let stored = kind.bits().is_some() && (outer || value.reads_bits() || is_large(&value));
+        match kind.base {
+            Base::Duration if outer => value = Value::Duration(None),
+            Base::Complex if outer => {
+                return Err(Fault::unsupported("a complex variable that depends on a measurement"));
+            }
+            Base::Float if outer || value.reads_bits() => value = self.changed_real(variable, &value)?,
+            _ if stored || shown => {
+                let bits = if outer { self.spill(variable)? } else { self.storage(variable)? };
+                let pattern = self.bit_pattern(value.clone())?;
+                self.store(bits.clone(), pattern)?;
+                value = if stored { stored_value(kind, bits) } else { value };
+            }
+            _ => {}
+        }
+        let mut variable = variable.borrow_mut();
+        (variable.value, variable.stored) = (value, stored);
+        Ok(())
+    }
+
+    /// What a real variable holds once the present branch, if it runs, has given it the value. The bits
+    /// that the result reads are the variable's own.
+    fn changed_real(&mut self, variable: &SharedVariable, value: &Value) -> Result<Value, Fault> {
+        let (outer, level) = (self.is_outer(variable), variable.borrow().branches);
+        if level < self.loop_floor {
+            return Err(Fault::unsupported("a `float` that changes in a loop whose rounds a run decides")
+                .hint("use an `angle`, or count the rounds in an integer"));
+        }
+        let (old, new) = (DependentReal::of(&variable.borrow().value)?, DependentReal::of(value)?);
+        self.draft.budget.work(ITEM * (old.terms.len() + new.terms.len()) as u64)?;
+        let is_in = |real: &DependentReal, (bit, weight): (&Bit, &Angle)| real.terms.get(bit) == Some(weight);
+        let added = new.terms.iter().filter(|term| !is_in(&old, *term));
+        let mut added: Vec<_> = added.map(|(bit, weight)| (Value::bits(vec![*bit]), *weight)).collect();
+        let mut result = DependentReal::clone(&old);
+        if !outer {
+            result.constant = new.constant;
+            result.terms.retain(|bit, weight| is_in(&new, (bit, weight)));
+        } else if new.constant != old.constant {
+            added.push((Value::Int(1), self.draft.binary(Binary::Subtract, new.constant, old.constant)?));
+        }
+        let fresh: Vec<Bit> = self.draft.add_bits(None, added.len())?.collect();
+        if outer && level > 0 {
+            self.store_before_branch(level, fresh.clone(), Value::Int(0))?;
+        }
+        for (bit, (source, weight)) in fresh.into_iter().zip(added) {
+            self.store(vec![bit], source)?;
+            result.terms.insert(bit, weight);
+        }
+        let dropped: Vec<Bit> =
+            old.terms.iter().filter(|term| !is_in(&new, *term)).map(|term| *term.0).collect();
+        if outer && !dropped.is_empty() {
+            self.store(dropped, Value::Int(0))?;
+        }
+        Ok(result.into_value())
+    }
+
+    fn storage(&mut self, variable: &SharedVariable) -> Result<Vec<Bit>, Fault> {
+        let mut variable = variable.borrow_mut();
+        if variable.storage.is_empty() {
+            let width = match variable.kind {
+                // Qiskit copies a register of any width into a plain `int` to switch on it.
+                Scalar { base: base @ (Base::Int | Base::Uint), width: None } => {
+                    MACHINE_BITS.max(self.widest_register + u32::from(base == Base::Int))
+                }
+                kind => kind.bits().ok_or_else(|| variable.value.mismatch("bits"))?,
+            };
+            variable.storage = self.draft.add_bits(None, width as usize)?.collect();
+        }
+        self.draft.budget.work(variable.storage.len() as u64 / 16)?;
+        Ok(variable.storage.clone())
+    }
+
+    /// Moves the variable into bits, and returns them.
+    pub(super) fn spill(&mut self, variable: &SharedVariable) -> Result<Vec<Bit>, Fault> {
+        let was_unused = variable.borrow().storage.is_empty();
+        let bits = self.storage(variable)?;
+        let Variable { kind, branches: level, stored, shown, .. } = *variable.borrow();
+        if stored {
+            return Ok(bits);
+        }
+        // Earlier statements of the loop have taken its value for known.
+        if level < self.loop_floor {
+            return Err(Fault::unsupported("a subroutine that changes a global variable in this loop")
+                .hint("return the new value, and assign it in the loop"));
+        }
+        let value = self.bit_pattern(variable.borrow().value.clone())?;
+        // Bits start at 0, unless a loop comes by again.
+        if !(shown || (was_unused && level == 0 && value.holds() == Ok(false))) {
+            self.store_before_branch(level, bits.clone(), value)?;
+        }
+        let mut variable = variable.borrow_mut();
+        (variable.value, variable.stored) = (stored_value(kind, bits.clone()), true);
+        Ok(bits)
+    }
+
+    /// Stores the value at the latest point where only `level` branches were open.
+    fn store_before_branch(&mut self, level: usize, bits: Vec<Bit>, value: Value) -> Result<(), Fault> {
+        let mark = self.draft.mark();
+        self.store(bits, value)?;
+        if level < self.draft.branches {
+            self.preludes[level].extend(self.draft.take_block(mark));
+        }
+        Ok(())
+    }
+
+    /// Moves into bits the variables that a loop's statements may change, before a run decides its rounds.
     pub(super) fn spill_changed(&mut self, statements: &[Statement<'a>]) -> Lowered<'a, ()> {
         for statement in statements {
             self.draft.budget.work(2).at(statement.span)?;
-            let targets = match &statement.kind {
-                StatementKind::Assign(assignment) => std::slice::from_ref(&assignment.0),
-                StatementKind::Measure { bits: Some(bits), .. } => bits,
-                _ => &[],
-            };
-            targets
-                .iter()
-                .filter_map(Expression::root_name)
-                .try_for_each(|name| self.spill(name).at(name))?;
+            match &statement.kind {
+                StatementKind::Assign(assignment) => self.spill_root(&assignment.0)?,
+                StatementKind::Measure { bits: Some(bits), .. } => {
+                    bits.iter().try_for_each(|target| self.spill_root(target))?
+                }
+                _ => {}
+            }
+            self.spill_passed_by(statement)?;
             statement.blocks().into_iter().try_for_each(|block| self.spill_changed(block))?;
         }
         Ok(())
     }
 
-    pub(super) fn assign(
-        &mut self,
-        target: &Expression<'a>,
-        op: Option<Infix>,
-        expr: &Expression<'a>,
-    ) -> Lowered<'a, ()> {
-        if let ExpressionKind::Measure(qubits) = &expr.kind {
-            let bits = self.writable(std::slice::from_ref(target))?;
-            return self.measure(expr.span, qubits, Some(bits));
-        }
-        let mut value = self.eval(expr)?;
-        if let Some(op) = op {
-            let before = self.eval(target)?;
-            value = self.binary(op, before, value).at(expr.span)?;
-        }
-        match target.kind {
-            ExpressionKind::Name(name) if self.find_variable(name).is_some() => {
-                self.set(name, value).at(expr.span)
-            }
-            _ => {
-                let bits = self.writable(std::slice::from_ref(target))?;
-                self.store(bits, value).at(expr.span)
-            }
-        }
+    pub(super) fn spill_root(&mut self, target: &Expression<'a>) -> Lowered<'a, ()> {
+        let binding = target.root_name().and_then(|name| self.scope.find(name));
+        let Some(binding) = binding.filter(|it| it.mutability == Mutability::Variable) else { return Ok(()) };
+        self.each_variable(&binding.value.clone(), &mut |this, variable| {
+            let movable =
+                variable.borrow().kind.bits().is_some() && variable.borrow().branches >= this.loop_floor;
+            if movable { this.spill(variable).map(drop) } else { Ok(()) }
+        })
+        .at(target.span)
     }
+}
 
-    /// Gives new bits their first value. They are 0 already, unless a loop comes by again.
-    pub(super) fn initialize(&mut self, bits: &[Bit], expr: &Expression<'a>) -> Lowered<'a, ()> {
-        if let ExpressionKind::Measure(qubits) = &expr.kind {
-            return self.measure(expr.span, qubits, Some(bits.to_vec()));
+/// What a variable of this type holds when it lives in these bits.
+fn stored_value(kind: Scalar, bits: Vec<Bit>) -> Value {
+    let width = bits.len() as u32;
+    match kind.base {
+        Base::Angle => FixedAngle::wrap(Value::bits(bits), width),
+        Base::Int if kind.width.is_none() => {
+            Value::measured(Integer::leaf(Classical::Bits { bits, signed: true }), None)
         }
-        match self.eval(expr)? {
-            value if self.draft.branches == 0 && value.is_integer() && value.holds() == Ok(false) => Ok(()),
-            value => self.store(bits.to_vec(), value).at(expr.span),
-        }
-    }
-
-    pub(super) fn store(&mut self, bits: Vec<Bit>, value: Value) -> Result<(), Fault> {
-        let value = self.integer(value)?.value;
-        self.draft.assign(bits, value)
-    }
-
-    /// The bits that expressions name as the target of a measurement or an assignment.
-    pub(super) fn writable(&mut self, targets: &[Expression<'a>]) -> Lowered<'a, Vec<Bit>> {
-        let mut bits = Vec::new();
-        for target in targets {
-            target.root_name().map_or(Ok(()), |name| self.spill(name).at(name))?;
-            let binding = target.root_name().and_then(|name| self.scope.find(name));
-            let in_array = !self.is_qcc() && binding.is_some_and(|binding| binding.value.is_array());
-            match self.eval(target)? {
-                Value::Bits(part) => {
-                    self.draft.budget.work(part.bits.len() as u64).at(target.span)?;
-                    bits.extend(&part.bits);
-                }
-                Value::List(list) if list.items.is_empty() => {}
-                _ if in_array => return Err(Fault::unsupported("changing an array")).at(target.span),
-                other => {
-                    let fault = Fault::new(format!("{} cannot be written to", other.description()));
-                    return Err(fault.hint("only classical bits and variables change")).at(target.span);
-                }
-            }
-        }
-        Ok(bits)
+        base => Value::Bits(Rc::new(Bits { bits, signed: base == Base::Int })),
     }
 }

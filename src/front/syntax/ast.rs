@@ -21,6 +21,8 @@ pub(crate) enum StatementKind<'a> {
     Qubits(Expression<'a>),
     Declare(Box<Declaration<'a>>),
     Define(std::rc::Rc<Definition<'a>>),
+    Subroutine(std::rc::Rc<Subroutine<'a>>),
+    /// A gate, or a subroutine whose result is not used.
     Call(GateCall<'a>),
     Prepare {
         amplitudes: Expressions<'a>,
@@ -49,6 +51,8 @@ pub(crate) enum StatementKind<'a> {
     Switch(Box<Expression<'a>>, Box<[(Expressions<'a>, Statements<'a>)]>),
     Break,
     Continue,
+    Return(Option<Box<Expression<'a>>>),
+    End,
 }
 
 #[derive(Debug)]
@@ -77,6 +81,8 @@ pub(crate) enum Role {
     Input,
     Param,
     Variable,
+    /// A variable that samples show, to the exclusion of those that are not outputs.
+    Output,
     /// Bits that samples do not show.
     Hidden,
 }
@@ -95,6 +101,7 @@ pub(crate) enum Base {
     Int,
     Uint,
     Float,
+    Complex,
     Angle,
     Duration,
 }
@@ -106,6 +113,38 @@ pub(crate) struct Definition<'a> {
     pub qubits: Vec<&'a str>,
     /// An `opaque` gate has none.
     pub body: Option<Statements<'a>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Subroutine<'a> {
+    pub name: &'a str,
+    pub parameters: Vec<Parameter<'a>>,
+    pub result: Option<Type<'a>>,
+    pub body: Statements<'a>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Parameter<'a> {
+    pub name: &'a str,
+    pub kind: Type<'a>,
+    /// Set for an array.
+    pub axes: Option<ParameterAxes<'a>>,
+    pub mutable: bool,
+}
+
+#[derive(Debug)]
+pub(crate) enum ParameterAxes<'a> {
+    Lengths(Expressions<'a>),
+    /// `#dim = 2`.
+    Count(Expression<'a>),
+}
+
+/// The length of a duration.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct TimeSpan {
+    pub length: f64,
+    /// Whether the unit is `dt`, which only a machine knows, and not the nanosecond.
+    pub in_samples: bool,
 }
 
 #[derive(Debug)]
@@ -145,7 +184,8 @@ pub(crate) enum ExpressionKind<'a> {
     Wide(Box<(num_bigint::BigInt, Option<u32>)>),
     Real(f64),
     Imaginary(f64),
-    Duration,
+    /// `durationof` has no length.
+    Duration(Option<TimeSpan>),
     Name(&'a str),
     /// `q[3]` as an operand, with no space in it. Most of a long file is these, so they need no allocation.
     Element(&'a str, i64),
@@ -162,7 +202,7 @@ pub(crate) enum ExpressionKind<'a> {
     Range(Box<Range<'a>>),
     Sum(Box<Loop<'a, Expression<'a>>>),
     Cast(Box<(Type<'a>, Expression<'a>)>),
-    /// Only as the whole right side of an assignment.
+    /// Only as the whole right side of an assignment, or as what is returned.
     Measure(Expressions<'a>),
 }
 
@@ -200,6 +240,37 @@ impl<'a> Statement<'a> {
             StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
             StatementKind::For(repeated) => vec![&repeated.body],
             StatementKind::Switch(_, cases) => cases.iter().map(|(_, body)| &**body).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn declares(&self) -> bool {
+        matches!(
+            self.kind,
+            StatementKind::Declare(_) | StatementKind::Define(_) | StatementKind::Subroutine(_)
+        )
+    }
+
+    /// The expressions of an OpenQASM statement that are evaluated when it runs, apart from those in its blocks.
+    pub fn expressions(&self) -> Vec<&Expression<'a>> {
+        match &self.kind {
+            StatementKind::Declare(declaration) => declaration.value.iter().collect(),
+            StatementKind::Call(call) => {
+                let exponents = call.modifiers.iter().filter_map(|modifier| match modifier {
+                    Modifier::Control { count, .. } => count.as_ref(),
+                    Modifier::Power(exponent) => Some(exponent),
+                    Modifier::Inverse => None,
+                });
+                exponents.chain(&call.arguments).chain(&call.operands).collect()
+            }
+            StatementKind::Measure { qubits, bits } => qubits.iter().chain(bits.iter().flatten()).collect(),
+            StatementKind::Reset(qubits) | StatementKind::Idle(qubits) => qubits.iter().collect(),
+            StatementKind::Assign(assignment) => vec![&assignment.0, &assignment.2],
+            StatementKind::If { condition: only, .. }
+            | StatementKind::While(only, _)
+            | StatementKind::Switch(only, _)
+            | StatementKind::Return(Some(only)) => vec![only],
+            StatementKind::For(repeated) => vec![&repeated.over],
             _ => Vec::new(),
         }
     }

@@ -206,7 +206,7 @@ impl<'a> Syntax<'a> {
                 }
                 let parsed = self.enclosed(self.skip(rest), |input| self.block(input));
                 self.timing.set(false);
-                return parsed.map(|(rest, _)| (rest, ExpressionKind::Duration));
+                return parsed.map(|(rest, _)| (rest, ExpressionKind::Duration(None)));
             }
             _ => {}
         }

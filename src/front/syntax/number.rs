@@ -10,13 +10,15 @@ use nom::combinator::{not, opt, recognize};
 use nom::sequence::{delimited, preceded};
 use num_bigint::BigInt;
 
-use super::ast::ExpressionKind;
+use super::ast::{ExpressionKind, TimeSpan};
 use super::token::{Parsed, Problem, consumed, is_name_part, word};
 use super::{Language, Syntax};
 use crate::support::diagnostic::Fault;
 use crate::support::limits;
 
-const TIME_UNITS: [&str; 8] = ["dt", "ps", "ns", "us", "µs", "μs", "ms", "s"];
+/// Each with its nanoseconds, apart from `dt`.
+const TIME_UNITS: [(&str, f64); 8] =
+    [("dt", 1.0), ("ps", 1e-3), ("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9)];
 
 fn digits(input: &str) -> Parsed<'_, &str> {
     let (digits, rest) =
@@ -107,10 +109,18 @@ impl<'a> Syntax<'a> {
             return Ok((rest, number));
         };
         let span = consumed(input, after);
+        if let Some((_, scale)) = TIME_UNITS.iter().find(|(unit, _)| spaced && *unit == suffix) {
+            let length = match number {
+                ExpressionKind::Integer(count) => Some(count as f64 * scale),
+                ExpressionKind::Real(count) => Some(count * scale),
+                _ => None,
+            };
+            let time = length.map(|length| TimeSpan { length, in_samples: suffix == "dt" });
+            return Ok((after, ExpressionKind::Duration(time)));
+        }
         match suffix {
             "im" => Ok((after, imaginary(span, &number)?)),
             "j" if self.language == Language::Qcc => Ok((after, imaginary(span, &number)?)),
-            _ if spaced && TIME_UNITS.contains(&suffix) => Ok((after, ExpressionKind::Duration)),
             _ if rest.starts_with(suffix) => Err(malformed(span)),
             _ => Ok((rest, number)),
         }

@@ -1,9 +1,12 @@
 //! The statements that only OpenQASM 3 has.
 
+use std::rc::Rc;
+
 use nom::Parser;
 
 use super::Syntax;
 use super::ast::*;
+use super::qcc::restate;
 use super::token::{Parsed, Problem};
 use crate::support::diagnostic::Fault;
 
@@ -42,8 +45,6 @@ pub(crate) const KEYWORDS: &[&str] = &[
     "defcalgrammar",
 ];
 
-const INSTEAD_OF_DEF: &str = "use a `gate`, or write the body where it is called";
-
 fn base(word: &str) -> Option<Base> {
     Some(match word {
         "qubit" => Base::Qubit,
@@ -52,6 +53,7 @@ fn base(word: &str) -> Option<Base> {
         "int" => Base::Int,
         "uint" => Base::Uint,
         "float" => Base::Float,
+        "complex" => Base::Complex,
         "angle" => Base::Angle,
         "duration" | "stretch" => Base::Duration,
         _ => return None,
@@ -98,20 +100,21 @@ impl<'a> Syntax<'a> {
             }
             "const" => self.declaration(rest, Role::Const)?,
             "input" => self.declaration(rest, Role::Input)?,
-            "output" if self.after_keyword(rest, "bit").is_some() => {
-                self.declaration(rest, Role::Variable)?
+            "output" => self.declaration(rest, Role::Output)?,
+            "def" => return self.subroutine(rest),
+            "return" if self.at(rest, ';').is_some() => (rest, StatementKind::Return(None)),
+            "return" => {
+                let (rest, value) = self.initializer(rest)?;
+                (rest, StatementKind::Return(Some(Box::new(value))))
             }
-            "output" => return Err(Problem::unsupported(word, "an `output` that is not of type `bit`")),
-            "def" | "return" => {
-                return Err(Problem::wrong(
-                    word,
-                    Fault::unsupported("subroutines (`def`)").hint(INSTEAD_OF_DEF),
-                ));
+            "end" => (rest, StatementKind::End),
+            "extern" => {
+                let fault = Fault::unsupported("`extern` functions").hint("write the function with `def`");
+                return Err(Problem::wrong(word, fault));
             }
-            "extern" => return Err(Problem::unsupported(word, "`extern` functions")),
-            "end" => return Err(Problem::unsupported(word, "the `end` statement")),
             "cal" | "defcal" | "defcalgrammar" => {
-                return Err(Problem::unsupported(word, &format!("pulse calibrations (`{word}`)")));
+                let fault = Fault::unsupported(&format!("pulse calibrations (`{word}`)"));
+                return Err(Problem::wrong(word, fault.hint("say what the gate does with `gate`")));
             }
             "else" => return Err(Problem::wrong(word, Fault::new("`else` does not follow an `if`"))),
             _ => self.declaration(input, Role::Variable)?,
@@ -122,7 +125,14 @@ impl<'a> Syntax<'a> {
     /// A scalar type with its width.
     pub(super) fn kind(&self, input: &'a str) -> Parsed<'a, Type<'a>> {
         match self.name(input) {
-            Ok((_, word @ "complex")) => Err(Problem::unsupported(word, "variables of type `complex`")),
+            Ok((rest, "complex")) => {
+                let parts = |input| (self.require("`float`"), |it| self.width(it)).parse(input);
+                let (rest, ((), width)) = match self.at(rest, '[') {
+                    Some(open) => self.enclosed(open, parts)?,
+                    None => (rest, ((), None)),
+                };
+                Ok((rest, Type { base: Base::Complex, width }))
+            }
             Ok((rest, word)) if base(word).is_some() => {
                 let (rest, width) = self.width(rest)?;
                 Ok((rest, Type { base: base(word).unwrap_or(Base::Int), width }))
@@ -149,6 +159,52 @@ impl<'a> Syntax<'a> {
             (rest, value) = (after, Some(initializer));
         }
         Ok((rest, Declaration { name, role, kind: Some(kind), shape, value }.into()))
+    }
+
+    /// A subroutine's definition after its keyword.
+    fn subroutine(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {
+        let (rest, name) = self.name(input)?;
+        self.require("`(`")(rest)?;
+        let (mut rest, parameters) = self.enclosed_list(self.skip(rest), |input| self.parameter(input))?;
+        let mut result = None;
+        if let Some(after) = self.after(rest, "->") {
+            (rest, result) = self.kind(after).map(|(rest, kind)| (rest, Some(kind)))?;
+        }
+        let (rest, body) = self.block(rest)?;
+        Ok((rest, StatementKind::Subroutine(Rc::new(Subroutine { name, parameters, result, body }))))
+    }
+
+    fn parameter(&self, input: &'a str) -> Parsed<'a, Parameter<'a>> {
+        let (rest, word) = self.name(input).map_err(|problem| restate(problem, input, "a type"))?;
+        let (rest, (kind, axes)) = match word {
+            "qreg" | "creg" => {
+                let (rest, (name, width)) = (|it| self.name(it), |it| self.width(it)).parse(rest)?;
+                let kind = Type { base: if word == "qreg" { Base::Qubit } else { Base::Bit }, width };
+                return Ok((rest, Parameter { name, kind, axes: None, mutable: false }));
+            }
+            "readonly" | "mutable" => {
+                let (open, ()) = self.require("`array`")(rest)?;
+                self.require("`[`")(open)?;
+                let mut parts = (|it| self.kind(it), self.require("`,`"), |it| self.parameter_axes(it));
+                let (rest, (kind, (), axes)) = self.enclosed(self.skip(open), |input| parts.parse(input))?;
+                (rest, (kind, Some(axes)))
+            }
+            "array" => {
+                let fault = Fault::new("an array is passed by reference");
+                return Err(Problem::wrong(word, fault.hint("write `readonly` or `mutable` before `array`")));
+            }
+            _ => self.kind(input).map(|(rest, kind)| (rest, (kind, None)))?,
+        };
+        let (rest, name) = self.name(rest)?;
+        Ok((rest, Parameter { name, kind, axes, mutable: word == "mutable" }))
+    }
+
+    fn parameter_axes(&self, input: &'a str) -> Parsed<'a, ParameterAxes<'a>> {
+        let Some(rest) = self.after_keyword(input, "#dim") else {
+            return (|it| self.expressions(it)).map(ParameterAxes::Lengths).parse(input);
+        };
+        let (rest, ((), count)) = (self.require("`=`"), |it| self.expression(it)).parse(rest)?;
+        Ok((rest, ParameterAxes::Count(count)))
     }
 
     fn qasm_for(&self, input: &'a str) -> Parsed<'a, StatementKind<'a>> {

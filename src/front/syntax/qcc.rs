@@ -232,7 +232,7 @@ impl<'a> Syntax<'a> {
         let next = self.skip(input);
         if next.starts_with('[') {
             let nodes = self.nodes.get();
-            let indexed = self.indexed(next, |input| self.node(input, input, ExpressionKind::Duration));
+            let indexed = self.indexed(next, |input| self.node(input, input, ExpressionKind::Integer(0)));
             self.nodes.set(nodes);
             return indexed.is_ok_and(|(rest, _)| self.assigner(rest).is_some());
         }

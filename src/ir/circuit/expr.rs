@@ -1,6 +1,5 @@
 //! Symbolic angles: a shared graph of expressions over inputs and params, with their derivatives.
 
-use std::collections::TryReserveError;
 use std::f64::consts::{PI, TAU};
 use std::ops::Range;
 
@@ -86,12 +85,13 @@ impl Exprs {
         &self.nodes
     }
 
-    /// Adds every element of a new value at once, and returns their nodes. `add` does not know of them.
-    pub fn add_elements(&mut self, value: u32, count: u32) -> Result<Range<u32>, TryReserveError> {
+    /// Adds elements of a value at once, and returns their nodes if they fit. `add` does not know of them.
+    pub fn add_elements(&mut self, value: u32, indices: Range<u32>) -> Option<Range<u32>> {
         let first = self.nodes.len() as u32;
-        self.nodes.try_reserve(count as usize)?;
-        self.nodes.extend((0..count).map(|index| Node::Element { value, index }));
-        Ok(first..first + count)
+        let end = first.checked_add(indices.len() as u32).filter(|end| *end <= u32::MAX / 2)?;
+        self.nodes.try_reserve(indices.len()).ok()?;
+        self.nodes.extend(indices.map(|index| Node::Element { value, index }));
+        Some(first..end)
     }
 
     /// Adds a node, or folds it if its operands are constant. The caller checks that a folded result is finite.

@@ -53,6 +53,8 @@ pub(crate) struct ValueDecl {
     pub shape: Vec<usize>,
     /// Names that bind single elements, as Qiskit's `_w_0_` does, each with its flat index.
     pub element_names: Vec<(String, usize)>,
+    /// The least and the greatest number, if it takes whole numbers only.
+    pub whole: Option<(f64, f64)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -182,25 +182,28 @@ impl Polynomial {
             for (right_weight, right) in &right.0 {
                 let size = 1 + (left.len() + right.len()) as u64;
                 charge(size)?;
-                let mut pending = vec![(left_weight * right_weight, left.clone(), 0)];
-                while let Some((weight, mut product, done)) = pending.pop() {
-                    let Some(&(qubit, factor)) = right.get(done) else {
+                let mut pending = vec![(left_weight * right_weight, Vec::new(), &left[..], &right[..])];
+                while let Some((weight, mut product, left, right)) = pending.pop() {
+                    let ([(a, left_factor), left_rest @ ..], [(b, right_factor), right_rest @ ..]) =
+                        (left, right)
+                    else {
+                        product.extend(left.iter().chain(right));
                         result.push((weight, product));
                         continue;
                     };
-                    match product.binary_search_by_key(&qubit, |(qubit, _)| *qubit) {
-                        Err(place) => {
-                            product.insert(place, (qubit, factor));
-                            pending.push((weight, product, done + 1));
-                        }
-                        Ok(place) => {
-                            for (share, factor) in multiply(product[place].1, factor) {
-                                charge(size)?;
-                                let mut product = product.clone();
-                                product.splice(place..=place, factor.map(|factor| (qubit, factor)));
-                                pending.push((weight * share, product, done + 1));
-                            }
-                        }
+                    if a != b {
+                        let (first, left, right) =
+                            if a < b { (left[0], left_rest, right) } else { (right[0], left, right_rest) };
+                        product.push(first);
+                        pending.push((weight, product, left, right));
+                        continue;
+                    }
+                    let shares = multiply(*left_factor, *right_factor);
+                    (1..shares.len()).try_for_each(|_| charge(size))?;
+                    let copies = std::iter::repeat_n(product, shares.len());
+                    for ((share, factor), mut product) in shares.into_iter().zip(copies) {
+                        product.extend(factor.map(|factor| (*a, factor)));
+                        pending.push((weight * share, product, left_rest, right_rest));
                     }
                 }
             }

@@ -1,5 +1,6 @@
 //! Leaves out the expressions that no operation uses, which would otherwise be evaluated in every call.
 
+use super::classical::Classical;
 use super::expr::{Angle, Exprs, Node};
 use super::{Circuit, Instruction};
 
@@ -30,13 +31,35 @@ impl Pruner<'_> {
                 Instruction::Prepare(prepare) => {
                     prepare.real.iter_mut().chain(&mut prepare.imaginary).for_each(|angle| self.keep(angle));
                 }
-                Instruction::If { then, otherwise, .. } => {
+                Instruction::If { condition, then, otherwise } => {
+                    self.classical(condition);
                     self.block(then);
                     self.block(otherwise);
                 }
-                Instruction::While { body, .. } => self.block(body),
-                Instruction::Measure { .. } | Instruction::Reset { .. } | Instruction::Assign { .. } => {}
+                Instruction::While { condition, body } => {
+                    self.classical(condition);
+                    self.block(body);
+                }
+                Instruction::Assign { value, .. } => self.classical(value),
+                Instruction::Measure { .. } | Instruction::Reset { .. } => {}
             }
+        }
+    }
+
+    fn classical(&mut self, value: &mut Classical) {
+        match value {
+            Classical::Symbol { node, .. } => {
+                let mut angle = Angle::Symbol(*node);
+                self.keep(&mut angle);
+                if let Angle::Symbol(kept) = angle {
+                    *node = kept;
+                }
+            }
+            Classical::Binary(_, left, right) => {
+                self.classical(left);
+                self.classical(right);
+            }
+            Classical::Constant(_) | Classical::Bits { .. } => {}
         }
     }
 

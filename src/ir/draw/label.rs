@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit};
@@ -124,7 +124,9 @@ fn nested_classical(circuit: &Circuit, value: &Classical, depth: usize) -> Strin
     match value {
         Classical::Constant(value) => value.to_string(),
         Classical::Bits { bits: read, .. } => bits(circuit, read),
+        Classical::Symbol { node, .. } => angle(circuit, Angle::Symbol(*node)),
         Classical::Binary(..) if depth == DEEPEST => "…".to_owned(),
+        Classical::Binary(ClassicalOp::Place, index, _) => nested_classical(circuit, index, depth + 1),
         Classical::Binary(op, left, right) => {
             let [left, right] = [left, right].map(|side| nested_classical(circuit, side, depth + 1));
             let text = format!("{left}{}{right}", op.symbol());

@@ -109,6 +109,16 @@ impl<'a> PassedValue<'a> {
         Ok(Self { name, value, shape, data, batch_axes, size, rows: RowOfSample::First })
     }
 
+    /// Refuses what is not a whole number between these two.
+    fn check_whole(&self, (least, most): (f64, f64)) -> Result<()> {
+        let fits = |number: &f64| number.fract() == 0.0 && (least..=most).contains(number);
+        let Some(at) = self.data.iter().position(|number| !fits(number)) else { return Ok(()) };
+        let (element, number) = (element_text(self.name, self.shape, at), self.data[at]);
+        Err(Error::Value(format!(
+            "`{element}` is {number}, but it must be a whole number from {least} to {most}"
+        )))
+    }
+
     /// Where a sample's row starts in the array.
     #[inline]
     pub fn start(&self, sample: usize) -> usize {
@@ -181,6 +191,9 @@ impl<'a> PassedValues<'a> {
             }
         }
         let homes = homes?;
+        for source in &list {
+            circuit.values[source.value].whole.map_or(Ok(()), |bounds| source.check_whole(bounds))?;
+        }
         let passed = |array: &'a Array| {
             PassedValue::new("cotangent", 0, (array.shape(), array.data()), &[circuit.outputs()])
         };

@@ -179,15 +179,19 @@ impl<'a> Machine<'a> {
             }
             FlatInstruction::Assign { bits, value } => {
                 for branch in &mut branches {
-                    let value = evaluate(value, branch)?;
+                    let value = evaluate(value, branch, self.bound)?;
                     (0..).zip(bits).for_each(|(place, bit)| branch.bits.set(*bit, value.bit(place)));
                 }
             }
             FlatInstruction::JumpUnless { condition, to } => {
                 let mut jumping = Vec::new();
                 for branch in std::mem::take(&mut branches) {
-                    if evaluate(condition, &branch)?.bits() > 0 { &mut branches } else { &mut jumping }
-                        .push(branch);
+                    if evaluate(condition, &branch, self.bound)?.bits() > 0 {
+                        &mut branches
+                    } else {
+                        &mut jumping
+                    }
+                    .push(branch);
                 }
                 waves.add(*to, jumping);
             }
@@ -255,9 +259,10 @@ fn measure(
     Ok(after)
 }
 
-fn evaluate(expression: &Classical, branch: &Branch) -> Result<num_bigint::BigInt> {
+fn evaluate(expression: &Classical, branch: &Branch, bound: &Bound<'_>) -> Result<num_bigint::BigInt> {
     let failed = |fault| Error::Circuit(format!("an expression on classical bits failed: {fault}"));
-    expression.evaluate(&|bit| branch.bits.get(bit)).map_err(failed)
+    let number = |node| bound.number(Angle::Symbol(node), branch.sample);
+    expression.evaluate(&|bit| branch.bits.get(bit), &number).map_err(failed)
 }
 
 /// The successes among `trials`.
