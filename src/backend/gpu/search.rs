@@ -35,7 +35,7 @@ struct Search<'a, 'b> {
 /// `first` is the chunk's first sample in the call.
 pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usize) -> Result<SearchResults> {
     let kernel_set = chunk.kernel_set;
-    let per_sample = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
+    let per_sample = 1 << (kernel_set.state_bits() - chunk.block_bits());
     let bytes =
         stream.read(&[(Buffer::Blocks, 2 * kernel_set.real_bytes() * chunk.samples * per_sample as u64)])?;
     let mut numbers = decode(kernel_set.precision(), &bytes[0]);
@@ -90,8 +90,7 @@ impl Search<'_, '_> {
         // Draws rise, so equal ones are neighbours.
         let mut previous = (u64::MAX, 0);
         found.extend(blocks.drain(..).zip(offsets[0].chunks_exact(4)).map(|(block, offset)| {
-            let index =
-                block << kernel_set.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
+            let index = block << chunk.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
             if index != previous.0 {
                 previous = (index, qubit_index(&kernel_set.plan, index));
             }
@@ -103,7 +102,7 @@ impl Search<'_, '_> {
     /// The likeliest states lie in the blocks with the likeliest maxima, one or more to a block.
     fn top(&mut self) -> Result<Vec<(u64, f64)>> {
         let (chunk, kernel_set) = (self.chunk, self.chunk.kernel_set);
-        let (plan, bits) = (&kernel_set.plan, kernel_set.block_bits());
+        let (plan, bits) = (&kernel_set.plan, chunk.block_bits());
         let count = chunk.reads.top.min(1 << plan.qubits);
         let mut chosen = Vec::new();
         for start in (0..self.blocks.len()).step_by(self.per_sample) {

@@ -12,6 +12,8 @@ use crate::support::bits::low_bits;
 
 /// The most draws, or probabilities of likely blocks, that are looked up at a time.
 pub(crate) const MOST_LOOKUPS: usize = 1 << 20;
+/// The device looks through a block for about this many draws in the time that the host takes to read one.
+const DRAWS_TO_A_READ: usize = 64;
 
 /// Some samples of a call, which the device holds at once.
 #[derive(Debug, Clone, Copy)]
@@ -60,12 +62,6 @@ impl KernelSet {
         1 << self.geometry.target.buffer.saturating_sub(self.state_bits())
     }
 
-    /// Draws and the likeliest states are narrowed down to blocks of amplitudes: few enough for the
-    /// host to go through, and short enough for one thread to.
-    pub fn block_bits(&self) -> usize {
-        self.state_bits().saturating_sub(20).clamp(8, 12).min(self.shard_bits())
-    }
-
     /// The size of a shard of the initial amplitudes, as a power of two, and the shards.
     pub(super) fn initial_shards(&self) -> (usize, Range<u32>) {
         let bits = self.plan.initial.min(self.shard_bits());
@@ -94,6 +90,16 @@ impl Chunk<'_> {
 
     pub fn searches(&self) -> bool {
         self.reads.draws.is_some() || self.reads.top > 0
+    }
+
+    /// Draws and the likeliest states are narrowed down to blocks of amplitudes. The host goes through all
+    /// the blocks, and each lookup through one, so blocks are longer the fewer lookups there are.
+    pub fn block_bits(&self) -> usize {
+        let kernel_set = self.kernel_set;
+        let draws = self.reads.draws.map_or(0, |draws| draws.width);
+        let lookups = (draws / DRAWS_TO_A_READ).saturating_add(self.reads.top).max(1);
+        let balanced = kernel_set.state_bits().saturating_sub(lookups.ilog2() as usize) / 2;
+        balanced.max(kernel_set.state_bits().saturating_sub(20)).clamp(8, 12).min(kernel_set.shard_bits())
     }
 
     pub fn returns_initial(&self) -> bool {
@@ -144,9 +150,9 @@ impl Chunk<'_> {
             sizes.extend(self.marginal_pieces(Buffer::MarginalWeights));
         }
         if self.searches() {
-            let blocks = 1 << (kernel_set.state_bits() - kernel_set.block_bits());
+            let blocks = 1 << (kernel_set.state_bits() - self.block_bits());
             let draws = self.reads.draws.map_or(0, |draws| count(draws.width));
-            let likely = count(self.reads.top).min(blocks) << kernel_set.block_bits();
+            let likely = count(self.reads.top).min(blocks) << self.block_bits();
             let lookups = (samples * draws.max(likely)).clamp(1, MOST_LOOKUPS as u64);
             sizes.push((Buffer::Blocks, amplitude * samples * blocks));
             sizes.extend([
@@ -247,14 +253,14 @@ impl Chunk<'_> {
     /// Finishes the draws in [`Buffer::Rests`]. `blocks` rise, and count through the whole chunk.
     pub fn pick(&self, blocks: &[u64]) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
-        let cost = Cost::traffic(1 << (kernel_set.block_bits() - 1));
+        let cost = Cost::traffic(1 << (self.block_bits() - 1));
         let launches = self.by_shard(blocks).flat_map(|(psi, items)| {
             Launch::new(
                 &kernel_set.tools.pick,
                 vec![psi, Buffer::Starts, Buffer::Rests, Buffer::Found],
                 Step::Readout,
             )
-            .set("block_bits", kernel_set.block_bits())
+            .set("block_bits", self.block_bits())
             .for_items(items, cost, &kernel_set.geometry)
         });
         launches.collect()
@@ -262,7 +268,7 @@ impl Chunk<'_> {
 
     /// Finds the probabilities in these blocks, which rise.
     pub fn gather(&self, blocks: &[u64]) -> Vec<Launch> {
-        let (kernel_set, bits) = (self.kernel_set, self.kernel_set.block_bits());
+        let (kernel_set, bits) = (self.kernel_set, self.block_bits());
         let launches = self.by_shard(blocks).flat_map(|(psi, items)| {
             Launch::new(&kernel_set.tools.gather, vec![psi, Buffer::Starts, Buffer::Found], Step::Readout)
                 .set("block_bits", bits)
@@ -278,8 +284,7 @@ impl Chunk<'_> {
 
     /// The shard that holds a block, and the block's address in it.
     fn locate(&self, block: u64) -> (u32, u32) {
-        let (index, buffer_bits) =
-            (block << self.kernel_set.block_bits(), self.kernel_set.geometry.target.buffer);
+        let (index, buffer_bits) = (block << self.block_bits(), self.kernel_set.geometry.target.buffer);
         ((index >> buffer_bits) as u32, (index & low_bits(buffer_bits)) as u32)
     }
 
@@ -326,7 +331,7 @@ impl Chunk<'_> {
     fn blocks(&self, shard: u32) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
         // Sixteen neighbours read one run at a time.
-        let (block_bits, lane_bits) = (kernel_set.block_bits(), kernel_set.block_bits().min(4));
+        let (block_bits, lane_bits) = (self.block_bits(), self.block_bits().min(4));
         let blocks = self.samples << (kernel_set.shard_bits() - block_bits);
         Launch::new(&kernel_set.tools.blocks, vec![Buffer::Psi(shard), Buffer::Blocks], Step::Readout)
             .set("block_bits", block_bits)

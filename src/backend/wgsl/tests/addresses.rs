@@ -154,12 +154,9 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
         assert!(buffers.values().all(|bytes| *bytes <= LARGE.binding_bytes));
         assert_eq!(buffers.values().sum::<u64>() >> 30, if columns == 0 { 64 } else { 128 });
 
-        let last_block = low_bits(33 - kernel_set.block_bits());
+        let last_block = low_bits(33 - chunk.block_bits());
         assert_eq!(chunk.pick(&[last_block])[0].buffers[0], Buffer::Psi(63));
-        assert_eq!(
-            chunk.starts(&[last_block]),
-            ((1u32 << 27) - (1 << kernel_set.block_bits())).to_le_bytes()
-        );
+        assert_eq!(chunk.starts(&[last_block]), ((1u32 << 27) - (1 << chunk.block_bits())).to_le_bytes());
 
         let launches = [chunk.forward(), chunk.backward()].concat();
         for launch in &launches {
