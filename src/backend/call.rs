@@ -100,6 +100,8 @@ pub(crate) struct Answer {
     /// The final states, if the call keeps them.
     pub states: Option<States>,
     pub traffic: Traffic,
+    /// Whether the call also built kernels, so that its time says nothing of the next one's.
+    pub is_cold: bool,
 }
 
 impl Answer {

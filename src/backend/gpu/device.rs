@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::adapter::{Gpu, GpuKind};
 use super::lock;
 use super::pipelines::Pipelines;
+use super::submission_size::SubmissionSize;
 use super::workspace::Workspace;
 use crate::backend::Monitor;
 use crate::backend::wgsl::{self, Launch};
@@ -26,7 +27,7 @@ pub(super) struct OpenDevice {
     pub queue: wgpu::Queue,
     pub pipelines: Pipelines,
     pub kind: GpuKind,
-    pub submission_work: u64,
+    pub submission_size: SubmissionSize,
     /// Cleared once its timestamps have made no sense.
     pub has_timestamps: AtomicBool,
     pub stamp: Launch,
@@ -80,7 +81,7 @@ impl OpenDevice {
             raw,
             queue,
             kind: adapter.kind,
-            submission_work: adapter.limits.submission_work,
+            submission_size: SubmissionSize::new(adapter.limits.submission_work),
             has_timestamps: AtomicBool::new(adapter.has_timestamps),
             stamp: wgsl::stamp(),
             #[cfg(test)]

@@ -94,7 +94,7 @@ impl Executable for GpuExecutable {
             }
             other => other,
         })?;
-        Ok(Answer { traffic: stream.traffic, ..answer })
+        Ok(Answer { traffic: stream.traffic, is_cold: stream.is_cold, ..answer })
     }
 }
 

@@ -14,10 +14,12 @@ mod executable;
 #[cfg(test)]
 mod faults;
 mod native;
+mod outbox;
 mod pipelines;
 mod pool;
 mod search;
 mod stream;
+mod submission_size;
 #[cfg(test)]
 mod tests;
 mod workspace;

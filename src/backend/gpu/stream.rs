@@ -10,6 +10,7 @@ use std::time::Instant;
 use super::adapter::GpuKind;
 use super::clock::{self, Clock};
 use super::device::OpenDevice;
+use super::outbox::{self, Outbox};
 use super::pipelines::Pipeline;
 use super::pool::Lease;
 use super::workspace::Workspace;
@@ -22,8 +23,10 @@ use crate::support::error::Result;
 const MOST_LAUNCHES: usize = 511;
 /// One submission runs while the next waits, so that the device is never idle and can soon be stopped.
 const MOST_IN_FLIGHT: usize = 2;
-/// The most bytes that are on their way to or from the device at a time.
-const TRANSFER_BYTES: u64 = 32 << 20;
+/// The parameters of one submission's launches.
+const PARAMETERS_BYTES: u64 = (MOST_LAUNCHES as u64 + 1) * PARAMETER_BYTES;
+/// The most bytes that are read from the device at a time.
+const READ_BYTES: u64 = 32 << 20;
 /// The staging buffer starts with the count of stamps, padded so that what follows stays aligned.
 const STAMP_BYTES: u64 = 16;
 /// How many times a stream that ends early waits for what it has submitted.
@@ -38,6 +41,16 @@ struct Transfer {
     to: u64,
 }
 
+/// A submission that has not been seen to end.
+struct InFlight {
+    index: wgpu::SubmissionIndex,
+    /// The progress that its end stands for.
+    done: f64,
+    /// When the device was last idle, and the work from then to its end.
+    since: Instant,
+    work: u64,
+}
+
 pub(super) struct CommandStream<'a> {
     device: &'static OpenDevice,
     monitor: &'a dyn Monitor,
@@ -47,11 +60,12 @@ pub(super) struct CommandStream<'a> {
     to_clear: Vec<(Buffer, u64)>,
     pending: Vec<(Launch, Arc<Pipeline>)>,
     pending_work: u64,
-    unsent_bytes: u64,
-    /// With the progress that the end of each stands for.
-    in_flight: VecDeque<(wgpu::SubmissionIndex, f64)>,
+    outbox: Outbox,
+    in_flight: VecDeque<InFlight>,
     clock: Option<Clock>,
     pub traffic: Traffic,
+    /// Whether it has built kernels, which later calls need not.
+    pub is_cold: bool,
     /// The share of the call that is done, the share that is submitted, and the share of a unit of work.
     done: f64,
     submitted: f64,
@@ -72,10 +86,11 @@ impl<'a> CommandStream<'a> {
             to_clear: Vec::new(),
             pending: Vec::new(),
             pending_work: 0,
-            unsent_bytes: 0,
+            outbox: Outbox::default(),
             in_flight: VecDeque::new(),
             clock,
             traffic: Traffic::default(),
+            is_cold: false,
             done: 0.0,
             submitted: 0.0,
             share_of_work: 0.0,
@@ -90,12 +105,13 @@ impl<'a> CommandStream<'a> {
     pub fn needs(sizes: &[(Buffer, u64)], read: u64) -> Vec<(Buffer, u64)> {
         let own = [
             (Buffer::SharedValues, SHARED_VALUE_BYTES),
-            (Buffer::Parameters, (MOST_LAUNCHES as u64 + 1) * PARAMETER_BYTES),
+            (Buffer::Parameters, PARAMETERS_BYTES),
             (Buffer::Stamps, 4),
             (Buffer::Timestamps, clock::BYTES),
-            (Buffer::Staging, STAMP_BYTES + read.clamp(clock::BYTES, TRANSFER_BYTES)),
+            (Buffer::Staging, STAMP_BYTES + read.clamp(clock::BYTES, READ_BYTES)),
         ];
-        [sizes, &own].concat()
+        let outboxes = (0..MOST_IN_FLIGHT as u32).map(|number| (Buffer::Outbox(number), outbox::BYTES));
+        sizes.iter().copied().chain(own).chain(outboxes).collect()
     }
 
     /// How many bytes [`Self::reserve`] would allocate.
@@ -125,7 +141,7 @@ impl<'a> CommandStream<'a> {
         self.pending.clear();
         self.in_flight.clear();
         self.clock = self.clock.take().map(|_| Clock::new(self.device));
-        (self.pending_work, self.unsent_bytes, self.is_settled) = (0, 0, true);
+        (self.pending_work, self.outbox, self.is_settled) = (0, Outbox::default(), true);
         self.workspace.empty(self.device);
     }
 
@@ -148,10 +164,11 @@ impl<'a> CommandStream<'a> {
     }
 
     /// Builds the pipelines that these launches still lack.
-    pub fn prepare<'b>(&self, launches: impl Iterator<Item = &'b Launch>) -> Result<()> {
+    pub fn prepare<'b>(&mut self, launches: impl Iterator<Item = &'b Launch>) -> Result<()> {
         let (start, device) = (Instant::now(), self.device);
         let missing = device.pipelines.missing(launches.chain([&device.stamp]).map(|launch| &launch.kernel));
         if !missing.is_empty() {
+            self.is_cold = true;
             device.pipelines.build_all(device, &missing, || self.report())?;
             self.record(Step::ShaderBuild, start, 0);
         }
@@ -159,14 +176,16 @@ impl<'a> CommandStream<'a> {
     }
 
     pub fn write(&mut self, buffer: Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        // Writes happen at the start of the next submission, so earlier launches must go first.
-        if !self.pending.is_empty() || self.unsent_bytes >= TRANSFER_BYTES {
-            self.submit(&[])?;
+        const ROOM: u64 = outbox::BYTES - PARAMETERS_BYTES;
+        for (piece, offset) in bytes.chunks(ROOM as usize).zip((offset..).step_by(ROOM as usize)) {
+            // Writes happen at the start of the next submission, so earlier launches must go first.
+            if !self.pending.is_empty() || self.outbox.len() + piece.len() as u64 > ROOM {
+                self.submit(&[])?;
+            }
+            self.outbox.push(buffer, offset, piece);
         }
-        self.is_settled = false;
-        self.unsent_bytes += bytes.len() as u64;
         self.traffic.uploaded_bytes += bytes.len() as u64;
-        self.device.guarded(|| self.device.queue.write_buffer(self.workspace.get(buffer), offset, bytes))
+        Ok(())
     }
 
     /// Zeroes the start of these buffers before the launches that have not been submitted.
@@ -184,7 +203,7 @@ impl<'a> CommandStream<'a> {
                 !clock.is_on_device() && self.pending.last().is_some_and(|last| last.0.step != launch.step)
             });
             let is_full = self.pending.len() == MOST_LAUNCHES
-                || self.pending_work + launch.work > device.submission_work;
+                || self.pending_work + launch.work > device.submission_size.work();
             if !self.pending.is_empty() && (is_full || is_slow || is_timed_apart) {
                 self.submit(&[])?;
             }
@@ -241,17 +260,10 @@ impl<'a> CommandStream<'a> {
         let stamps = Transfer { index: 0, buffer: Buffer::Stamps, bytes: 0..4, to: 0 };
         self.submit(&transfers.iter().chain([&stamps]).collect::<Vec<_>>())?;
         let length = transfers.last().map_or(STAMP_BYTES, |last| last.to + last.bytes.end - last.bytes.start);
-        let (staging, mapped) = (self.workspace.get(Buffer::Staging).clone(), Arc::new(OnceLock::new()));
-        let report = mapped.clone();
-        let range = ..length.next_multiple_of(STAMP_BYTES);
-        device.guarded(|| {
-            staging.map_async(wgpu::MapMode::Read, range, move |outcome| drop(report.set(outcome)))
-        })?;
+        let (staging, range) =
+            (self.workspace.get(Buffer::Staging).clone(), ..length.next_multiple_of(STAMP_BYTES));
         self.wait(0)?;
-        while mapped.get().is_none() {
-            device.has_ended(None)?;
-            self.report()?;
-        }
+        self.map(&staging, wgpu::MapMode::Read, range.end)?;
 
         let start = Instant::now();
         let view = device.guarded(|| staging.get_mapped_range(range))?;
@@ -270,18 +282,36 @@ impl<'a> CommandStream<'a> {
         Ok(())
     }
 
+    /// Maps the start of a buffer that no submission in flight uses.
+    fn map(&self, buffer: &wgpu::Buffer, mode: wgpu::MapMode, bytes: u64) -> Result<()> {
+        let (device, mapped) = (self.device, Arc::new(OnceLock::new()));
+        let report = mapped.clone();
+        device.guarded(|| {
+            buffer.map_async(mode, ..bytes, move |outcome| drop(report.set(outcome)));
+            drop(device.raw.poll(wgpu::PollType::Poll));
+        })?;
+        while mapped.get().is_none() {
+            device.has_ended(None)?;
+            self.report()?;
+        }
+        Ok(())
+    }
+
     /// Waits until no more than this many submissions are in flight.
     fn wait(&mut self, left: usize) -> Result<()> {
         while self.in_flight.len() > left {
-            if self.device.has_ended(Some(&self.in_flight[0].0))? {
-                self.done = self.in_flight.pop_front().map_or(self.done, |ended| ended.1.max(self.done));
+            let InFlight { ref index, done, since, work } = self.in_flight[0];
+            if self.device.has_ended(Some(index))? {
+                self.device.submission_size.adapt(work, since.elapsed());
+                self.done = self.done.max(done);
+                self.in_flight.pop_front();
             }
             self.report()?;
         }
         Ok(())
     }
 
-    /// Submits the clearing, the pending launches, a stamp and these transfers.
+    /// Submits the writes, the clearing, the pending launches, a stamp and these transfers.
     fn submit(&mut self, transfers: &[&Transfer]) -> Result<()> {
         let device = self.device;
         if self.clock.as_ref().is_some_and(|clock| !clock.has_room(self.pending.len())) {
@@ -292,20 +322,25 @@ impl<'a> CommandStream<'a> {
         let mut launches = std::mem::take(&mut self.pending);
         let count = launches.len();
         launches.push((device.stamp.clone(), device.pipelines.get(device, &device.stamp.kernel)?));
+        self.outbox.push(Buffer::Parameters, 0, bytemuck::cast_slice(&parameters(&launches)));
+        let outbox =
+            self.workspace.get(Buffer::Outbox(self.workspace.stamps % MOST_IN_FLIGHT as u32)).clone();
+        self.map(&outbox, wgpu::MapMode::Write, self.outbox.len())?;
         let start = Instant::now();
         let submission = device.guarded(|| {
-            let commands = self.encode(&launches, transfers);
+            let commands = self.encode(&outbox, &launches, transfers)?;
             #[cfg(test)]
             let commands = device.faults.submission(device, commands, count, !transfers.is_empty());
             device.queue.submit([commands])
         })?;
+        let index = submission.ok_or_else(|| device.lose("it took no more work"))?;
         self.traffic.submissions += 1;
         self.traffic.uploaded_bytes += launches.len() as u64 * PARAMETER_BYTES;
         self.workspace.stamps = self.workspace.stamps.wrapping_add(1);
-        self.submitted += std::mem::take(&mut self.pending_work) as f64 * self.share_of_work;
-        self.unsent_bytes = 0;
-        self.in_flight
-            .push_back((submission.ok_or_else(|| device.lose("it took no more work"))?, self.submitted));
+        let work = std::mem::take(&mut self.pending_work);
+        self.submitted += work as f64 * self.share_of_work;
+        let (since, before) = self.in_flight.back().map_or((start, 0), |last| (last.since, last.work));
+        self.in_flight.push_back(InFlight { index, done: self.submitted, since, work: before + work });
         if count > 0 && self.clock.as_ref().is_some_and(|clock| !clock.is_on_device()) {
             self.wait(0)?;
             self.record(launches[0].0.step, start, launches.iter().map(|launch| launch.0.bytes).sum());
@@ -316,18 +351,13 @@ impl<'a> CommandStream<'a> {
     /// The last launch is the stamp.
     fn encode(
         &mut self,
+        outbox: &wgpu::Buffer,
         launches: &[(Launch, Arc<Pipeline>)],
         transfers: &[&Transfer],
-    ) -> wgpu::CommandBuffer {
+    ) -> Option<wgpu::CommandBuffer> {
         let Self { device, workspace, clock, .. } = self;
-        let stride = PARAMETER_BYTES as usize / 4;
-        let mut parameters = vec![0; stride * launches.len()];
-        for (place, (launch, _)) in parameters.chunks_mut(stride).zip(launches) {
-            place[..launch.parameters.len()].copy_from_slice(&launch.parameters);
-        }
-        device.queue.write_buffer(workspace.get(Buffer::Parameters), 0, bytemuck::cast_slice(&parameters));
-
         let mut encoder = device.raw.create_command_encoder(&Default::default());
+        std::mem::take(&mut self.outbox).send(outbox, workspace, &mut encoder)?;
         for (buffer, bytes) in self.to_clear.drain(..) {
             encoder.clear_buffer(workspace.get(buffer), 0, Some(bytes));
         }
@@ -355,8 +385,18 @@ impl<'a> CommandStream<'a> {
             let (from, staging) = (workspace.get(*buffer), workspace.get(Buffer::Staging));
             encoder.copy_buffer_to_buffer(from, bytes.start, staging, *to, bytes.end - bytes.start);
         }
-        encoder.finish()
+        Some(encoder.finish())
     }
+}
+
+/// The contents of [`Buffer::Parameters`].
+fn parameters(launches: &[(Launch, Arc<Pipeline>)]) -> Vec<u32> {
+    let stride = PARAMETER_BYTES as usize / 4;
+    let mut parameters = vec![0; stride * launches.len()];
+    for (place, (launch, _)) in parameters.chunks_mut(stride).zip(launches) {
+        place[..launch.parameters.len()].copy_from_slice(&launch.parameters);
+    }
+    parameters
 }
 
 impl Drop for CommandStream<'_> {

@@ -33,6 +33,7 @@ pub(super) struct Workspace {
 fn usage(buffer: Buffer) -> Usages {
     match buffer {
         Buffer::Parameters | Buffer::SharedValues => Usages::UNIFORM | Usages::COPY_DST,
+        Buffer::Outbox(_) => Usages::MAP_WRITE | Usages::COPY_SRC,
         Buffer::Staging => Usages::MAP_READ | Usages::COPY_DST,
         Buffer::Timestamps => Usages::QUERY_RESOLVE | Usages::COPY_SRC,
         _ => STORAGE,

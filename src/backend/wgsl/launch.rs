@@ -52,6 +52,8 @@ pub(crate) enum Buffer {
     Parameters,
     /// The count of finished submissions.
     Stamps,
+    /// What the host writes. Submissions take them in turn.
+    Outbox(u32),
     /// What the host reads.
     Staging,
     Timestamps,

@@ -17,6 +17,7 @@ fn a_larger_batch_takes_no_more_launches_or_reads_and_a_second_step_allocates_no
         let first = run(&*compiled, &case, step(&case), &()).unwrap();
         adapter.order_fault(None);
         let second = run(&*compiled, &case, step(&case), &()).unwrap();
+        assert!(!second.is_cold && (first.is_cold || batch > 2));
         assert_eq!((first.readout, first.column_gradients), (second.readout, second.column_gradients));
         let faults = &adapter.opened().unwrap().faults;
         [&faults.allocations, &faults.reads, &faults.launches].map(|count| count.load(Ordering::Relaxed))
@@ -36,6 +37,17 @@ fn sums_do_not_depend_on_how_a_batch_is_chunked() {
     });
     assert!(answers[0].1.iter().any(|gradient| *gradient != 0.0));
     assert!(answers.iter().all(|answer| *answer == answers[0]));
+}
+
+#[test]
+fn an_upload_larger_than_the_outboxes_arrives_whole() {
+    let Some(adapter) = test_adapter() else { return };
+    let case = Case::shaped(3, Shape { qubits: 12, gates: 4, batch: 200, columns: 1, initial: 12 });
+    let compiled = adapter.compile(case.job.clone(), TABLE).unwrap();
+    let reads = Reads { readout: true, ..Reads::default() };
+    let traffic = run(&*compiled, &case, reads, &()).unwrap().traffic;
+    assert!(traffic.uploaded_bytes > 3 * crate::backend::gpu::outbox::BYTES, "{traffic:?}");
+    crate::testing::check_reads(&*compiled, &case, Precision::F32, &[reads]);
 }
 
 #[test]
