@@ -119,22 +119,22 @@ impl Adapter {
     }
 
     /// The rates of the adapter, and of the CPU beside it, if they have been measured.
-    pub fn calibration(&self) -> Option<(Rates, CpuRates)> {
-        self.record().calibration
+    pub fn calibration(&self, precision: Precision) -> Option<(Rates, CpuRates)> {
+        *self.record().calibration(precision)
     }
 
     /// The measured rates if there are any, and otherwise those assumed of its kind.
-    pub fn rates(&self) -> Rates {
-        self.calibration().map_or(Rates::assumed(self.facts.kind), |known| known.0)
+    pub fn rates(&self, precision: Precision) -> Rates {
+        self.calibration(precision).map_or(Rates::assumed(self.facts.kind, precision), |known| known.0)
     }
 
     /// The measured rates, which take a moment if they are not cached.
-    pub fn calibrate(&self) -> Result<(Rates, CpuRates)> {
-        if let Some(known) = self.calibration() {
+    pub fn calibrate(&self, precision: Precision) -> Result<(Rates, CpuRates)> {
+        if let Some(known) = self.calibration(precision) {
             return Ok(known);
         }
-        let measured = calibrate::measure(self)?;
-        self.update(|record| record.calibration = Some(measured));
+        let measured = calibrate::measure(self, precision)?;
+        self.update(|record| *record.calibration(precision) = Some(measured));
         Ok(measured)
     }
 

@@ -66,7 +66,7 @@ impl Engine {
     fn gains_in_f32(&self, adapter: &Adapter, compiled: &CompiledJob, work: &Work, calls: f64) -> bool {
         let single = Work { precision: Precision::F32, ..*work };
         let here = calls * self.cpu_seconds(compiled, &single, CpuRates::ASSUMED);
-        let there = || calls * single.gpu_seconds(adapter.rates(), Tier::Table, 1);
+        let there = || calls * single.gpu_seconds(adapter.rates(Precision::F32), Tier::Table, 1);
         work.precision == Precision::F64
             && here >= CALIBRATION_SECONDS
             && OPEN_SECONDS + there() < here
@@ -115,13 +115,14 @@ impl Engine {
         {
             return Err(reason.into());
         }
-        if adapter.calibration().is_none()
+        if adapter.calibration(work.precision).is_none()
             && calls * self.cpu_seconds(compiled, work, CpuRates::ASSUMED) < CALIBRATION_SECONDS
         {
             return Err(TOO_SMALL.into());
         }
-        let (_, cpu_rates) =
-            log.starting(|| adapter.calibrate()).map_err(|error| self.give_up(adapter, compiled, &error))?;
+        let (_, cpu_rates) = log
+            .starting(|| adapter.calibrate(work.precision))
+            .map_err(|error| self.give_up(adapter, compiled, &error))?;
         let offer = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), &self.options));
         let offer: Offer =
             offer.map_err(|error| format!("{} cannot run the job: {error}", adapter.label()))?;

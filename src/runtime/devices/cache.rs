@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::adapter::Facts;
 use super::cost::{CpuRates, Rates};
+use crate::ir::job::Precision;
 
 const LONGEST_FILE: u64 = 1 << 16;
 
@@ -17,7 +18,14 @@ pub(super) struct Record {
     /// The adapter, its driver and qcc's version. A record of any other is ignored.
     owner: String,
     pub passed: Vec<String>,
-    pub calibration: Option<(Rates, CpuRates)>,
+    /// In f32 and in f64.
+    calibrations: [Option<(Rates, CpuRates)>; 2],
+}
+
+impl Record {
+    pub fn calibration(&mut self, precision: Precision) -> &mut Option<(Rates, CpuRates)> {
+        &mut self.calibrations[usize::from(precision == Precision::F64)]
+    }
 }
 
 /// `QCC_CACHE_DIR`, or the user's cache folder. An empty variable turns the cache off.
@@ -36,7 +44,7 @@ pub(super) fn load(folder: Option<&Path>, facts: &Facts) -> Record {
     };
     let is_sound = |record: &Record| {
         record.owner == owner
-            && record.calibration.is_none_or(|(gpu, cpu)| gpu.is_plausible() && cpu.is_plausible())
+            && record.calibrations.iter().flatten().all(|(gpu, cpu)| gpu.is_plausible() && cpu.is_plausible())
     };
     folder.and_then(read).filter(is_sound).unwrap_or(Record { owner, ..Record::default() })
 }

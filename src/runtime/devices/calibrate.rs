@@ -17,12 +17,12 @@ use crate::support::error::Result;
 
 const QUBITS: u32 = 14;
 const LAYERS: u32 = 4;
-/// The batch grows until a run is this long, or the states take 128 MiB.
+/// The batch grows until a run is this long, or f32 states take 128 MiB.
 const LONG_ENOUGH_SECONDS: f64 = 0.01;
 const LARGEST_BATCH: usize = 1024;
 
-pub(super) fn measure(adapter: &Adapter) -> Result<(Rates, CpuRates)> {
-    let settings = Options::new().settings(Tier::Table);
+pub(super) fn measure(adapter: &Adapter, precision: Precision) -> Result<(Rates, CpuRates)> {
+    let settings = Options::new().precision(precision).settings(Tier::Table);
     adapter.prove(settings, false, &())?;
     let [tiny, job] = [(3, 1), (QUBITS, LAYERS)]
         .map(|(qubits, layers)| CompiledJob::new(layered_job(qubits, layers, false)));
@@ -54,9 +54,9 @@ fn per_gate(
 
 /// The seconds of the shortest of a few runs.
 fn shortest(executable: &dyn Executable, batch: usize) -> Result<f64> {
-    let angles: Vec<f64> = (0..batch).map(|sample| 0.3 + sample as f64).collect();
     let reads = Reads { readout: true, ..Reads::default() };
-    let call = Call { batch, columns: &[&angles], reads, keeps: false, monitor: &() };
+    // With an angle for each sample, a fast GPU would be timed waiting for the host's sines.
+    let call = Call { batch, columns: &[&[0.3]], reads, keeps: false, monitor: &() };
     let mut shortest = f64::INFINITY;
     for _ in 0..3 {
         let start = Instant::now();

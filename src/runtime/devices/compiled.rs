@@ -132,8 +132,10 @@ impl CompiledJob {
         (work, calls): (&Work, f64),
         options: &Options,
     ) -> Result<Offer> {
-        let (rates, passes) =
-            (adapter.rates(), self.on_adapter(adapter, options)?.current().0.plan().passes.len());
+        let (rates, passes) = (
+            adapter.rates(work.precision),
+            self.on_adapter(adapter, options)?.current().0.plan().passes.len(),
+        );
         let standing = self.standing(adapter, |standing| standing.clone());
         let built = standing.started == Some(Tier::Generated);
         let offer = |tier| Offer {

@@ -19,6 +19,7 @@ pub(super) const CALIBRATION_SECONDS: f64 = 1.0;
 /// How much faster generated kernels compute than the table-driven one.
 const GENERATED_SPEED_UP: f64 = 4.0;
 const TRANSFER_BYTES_PER_SECOND: f64 = 8e9;
+/// Of a consumer card, until a calibration has measured it.
 const GPU_F64_SLOWDOWN: f64 = 32.0;
 const CPU_F64_SLOWDOWN: f64 = 2.0;
 /// Without the optimiser each gate is a sweep over memory.
@@ -28,12 +29,12 @@ const CPU_GATE_OVERHEAD: f64 = 1024.0;
 /// The share of a thread's speed that each further one adds.
 const THREAD_EFFICIENCY: f64 = 0.8;
 
-/// An adapter's speed.
+/// An adapter's speed in one precision.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Rates {
     /// The shortest call.
     pub latency_seconds: f64,
-    /// One gate on one f32 amplitude, in the table-driven kernel.
+    /// One gate on one amplitude, in the table-driven kernel.
     pub gate_seconds: f64,
     /// Read plus written.
     pub copy_bytes_per_second: f64,
@@ -46,13 +47,14 @@ pub(super) struct CpuRates {
 }
 
 impl Rates {
-    pub fn assumed(kind: GpuKind) -> Self {
+    pub fn assumed(kind: GpuKind, precision: Precision) -> Self {
         let (gate_seconds, copy_bytes_per_second) = match kind {
             GpuKind::Discrete => (3e-12, 300e9),
             GpuKind::Integrated | GpuKind::Other => (3e-11, 50e9),
             GpuKind::Software => (3e-9, 5e9),
         };
-        Self { latency_seconds: 3e-4, gate_seconds, copy_bytes_per_second }
+        let slowdown = if precision == Precision::F64 { GPU_F64_SLOWDOWN } else { 1.0 };
+        Self { latency_seconds: 3e-4, gate_seconds: slowdown * gate_seconds, copy_bytes_per_second }
     }
 
     pub fn is_plausible(&self) -> bool {
@@ -128,11 +130,10 @@ impl Work {
 
     /// A GPU is bound by its arithmetic or by its memory, whichever is slower.
     pub fn gpu_seconds(&self, rates: Rates, tier: Tier, passes: usize) -> f64 {
-        let precision = if self.precision == Precision::F64 { GPU_F64_SLOWDOWN } else { 1.0 };
         let speed_up = if tier == Tier::Generated { GENERATED_SPEED_UP } else { 1.0 };
         let bytes = self.precision.amplitude_bytes() as f64;
         let moved = (2.0 * passes as f64 * self.runs() + 1.0) * self.amplitudes * bytes;
-        let arithmetic = self.volume() * rates.gate_seconds * precision / speed_up;
+        let arithmetic = self.volume() * rates.gate_seconds / speed_up;
         rates.latency_seconds
             + arithmetic.max(moved / rates.copy_bytes_per_second)
             + self.transferred * bytes / TRANSFER_BYTES_PER_SECOND

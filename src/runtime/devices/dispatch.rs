@@ -250,7 +250,9 @@ impl Engine {
         {
             let (plan, [forward, backward]) =
                 (executable.plan(), [work.forward, work.backward].map(|runs| runs as usize));
-            self.note_time(&used, compiled, (&work, plan.passes.len()), done.seconds);
+            if !done.answer.is_cold {
+                self.note_time(&used, compiled, (&work, plan.passes.len()), done.seconds);
+            }
             passes = passes.max(forward * plan.passes.len() + backward * plan.backward_passes());
             log.forward_runs += (forward * samples.len()) as u64;
             log.backward_runs += (backward * samples.len()) as u64;

@@ -76,7 +76,7 @@ impl Engine {
             }
             Unit::Adapter(adapter) => {
                 let tier = used.kernels.and_then(Kernels::tier).unwrap_or(Tier::Table);
-                let estimate = work.gpu_seconds(adapter.rates(), tier, passes);
+                let estimate = work.gpu_seconds(adapter.rates(work.precision), tier, passes);
                 compiled.standing(adapter, |standing| standing.pace.add(seconds, estimate));
             }
         }
@@ -90,7 +90,7 @@ impl Engine {
             let Unit::Adapter(adapter) = &named.unit else { continue };
             self.check_process(adapter)?;
             let rates;
-            (rates, cpu_rates) = adapter.calibrate()?;
+            (rates, cpu_rates) = adapter.calibrate(work.precision)?;
             let tier = self.options.kernels.tier().unwrap_or(Tier::Table);
             *speed = Some(
                 work.gpu_seconds(

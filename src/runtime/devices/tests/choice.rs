@@ -151,12 +151,46 @@ fn an_adapter_that_proves_slower_than_its_rates_loses_the_job() {
 }
 
 #[test]
+fn calls_that_build_kernels_do_not_count_against_an_adapter() {
+    for is_cold in [true, false] {
+        let described = [Described::instant("card")];
+        described[0].behaviour.cold.store(is_cold, Relaxed);
+        let (adapters, compiled) = (adapters(&described), CompiledJob::new(layered_job(12, 10, false)));
+        let engine = Engine::on(system_of(adapters.clone(), Variables::default()), &eager()).unwrap();
+        let reads = crate::backend::Reads { readout: true, ..Default::default() };
+        let call = Call { batch: 64, columns: &[&[0.3]], reads, keeps: false, monitor: &() };
+        for _ in 0..2 {
+            engine.run(&compiled, (crate::backend::Rows::NONE, &call), 0.0, &mut Log::new(false)).unwrap();
+        }
+        let is_timed = compiled.standing(&adapters[0], |standing| standing.pace.measured().is_some());
+        assert_eq!(is_timed, !is_cold);
+    }
+}
+
+#[test]
+fn f64_is_calibrated_apart_and_goes_to_a_card_that_is_fast_in_it() {
+    let (described, f64) = (Described::new("card", GpuKind::Discrete, 64, DISCRETE), Precision::F64);
+    let adapter = Adapter::new(0, described.facts.clone(), Box::new(described.behaviour.clone()), None);
+    adapter.calibrate(Precision::F32).unwrap();
+    assert!(adapter.calibration(f64).is_none());
+    assert_eq!(adapter.calibrate(f64).ok(), adapter.calibration(f64));
+
+    let adapter = Arc::new(adapter);
+    for (slowdown, id) in [(32.0, "cpu"), (2.0, "gpu:0")] {
+        let rates = Rates { gate_seconds: slowdown * DISCRETE.gate_seconds, ..DISCRETE };
+        adapter.update(|record| *record.calibration(f64) = Some((rates, CpuRates::ASSUMED)));
+        let machine = system_of(vec![adapter.clone()], Variables::default());
+        assert_eq!(decide(machine, &Options::new().precision(f64), (29, 1), 10.0).0.id, id);
+    }
+}
+
+#[test]
 fn calibration_is_cached_for_each_driver_and_a_bad_cache_is_harmless() {
     let (folder, described) = (tempfile::tempdir().unwrap(), Described::instant("card"));
     let measures = |driver: &str, cache: &Path| {
         let facts = Facts { driver: driver.to_owned(), ..described.facts.clone() };
         let adapter = Adapter::new(0, facts, Box::new(described.behaviour.clone()), Some(cache.to_owned()));
-        let (rates, cpu) = adapter.calibrate().unwrap();
+        let (rates, cpu) = adapter.calibrate(Precision::F32).unwrap();
         assert!(rates.is_plausible() && cpu.is_plausible());
         described.behaviour.runs.swap(0, Relaxed) > 0
     };

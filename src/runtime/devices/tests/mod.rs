@@ -45,6 +45,8 @@ struct Behaviour {
     /// Its expectations are slightly off.
     wrong: AtomicBool,
     lost: AtomicBool,
+    /// Its calls build kernels.
+    cold: AtomicBool,
 }
 
 struct Described {
@@ -84,10 +86,13 @@ impl Described {
     }
 }
 
-/// An adapter that has been found to have these rates.
+/// An adapter that has been found to have these rates, and a consumer card's f64.
 fn calibrated(index: usize, facts: Facts, driver: Box<dyn Driver>, rates: Rates) -> Arc<Adapter> {
     let adapter = Adapter::new(index, facts, driver, None);
-    adapter.update(|record| record.calibration = Some((rates, CpuRates::ASSUMED)));
+    for (precision, slowdown) in [(Precision::F32, 1.0), (Precision::F64, 32.0)] {
+        let rates = Rates { gate_seconds: slowdown * rates.gate_seconds, ..rates };
+        adapter.update(|record| *record.calibration(precision) = Some((rates, CpuRates::ASSUMED)));
+    }
     Arc::new(adapter)
 }
 
@@ -189,7 +194,7 @@ impl Executable for Imitation {
             .readout
             .iter_mut()
             .for_each(|number| *number += 1e-3 * f64::from(self.behaviour.wrong.load(Relaxed)));
-        Ok(answer)
+        Ok(Answer { is_cold: self.behaviour.cold.load(Relaxed), ..answer })
     }
 }
 
