@@ -65,6 +65,7 @@ def named_like_a_standard_gate():
         library.SwapGate().power(0.3, annotated=True),
         library.TGate().power(-3, annotated=True),
         library.PauliGate("XZY"),
+        library.GlobalPhaseGate(2.0).power(2),
         library.StatePreparation(random_statevector(4, seed=2)),
         library.PauliEvolutionGate(SparsePauliOp(["XXI", "ZZI", "III"], [1, -0.5, 2]), 0.4),
         library.PauliEvolutionGate(SparsePauliOp(["XI", "ZY"], [1, 0.7]), 0.4),
@@ -282,6 +283,10 @@ EDITED = {
         "own", 2, [], definition=block().definition, base_gate=Gate("b", 1, [])
     ),
     "matrix and definition differ": MatrixFirst,
+    "unrolled by a control": lambda: controlled(MatrixFirst()),
+    "synthesised by a control": lambda: controlled(
+        QuantumCircuit(2).compose(library.PauliEvolutionGate(SparsePauliOp(["XI", "ZY"]), 0.7)).to_gate()
+    ),
 }
 
 

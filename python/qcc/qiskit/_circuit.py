@@ -26,7 +26,7 @@ from .._errors import CircuitError
 from .._expression import Element, flattened
 from ._angles import Angles, is_unbound
 from ._classical import Storage, location, store, to_integer, width
-from ._gates import GATES, IDLE, add_gate, add_phase, definition_of, package_of
+from ._gates import GATES, IDLE, GateWriter, definition_of, package_of
 
 ALL_PARAMETERS = "parameters"
 """The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
@@ -78,6 +78,7 @@ class _Walker:
         self.measures = False
         self._circuit = circuit
         self._angles = angles
+        self._gates = GateWriter(circuit, angles)
         self._touched: set[int] = set()
         self._depth = 0
 
@@ -89,7 +90,7 @@ class _Walker:
         if source.num_declared_vars:
             declared = {var: circuit.variable(width(var.type)) for var in source.iter_declared_vars()}
             storage = {**storage, **declared}
-        add_phase(circuit, source, angles)
+        self._gates.add_phase(source)
         with contextlib.ExitStack() as guard:
             for item in source.data:
                 targets = list(map(place, item.qubits))
@@ -131,7 +132,7 @@ class _Walker:
         elif not isinstance(op, Gate) and (definition := definition_of(op)) is not None:
             self._inner(definition, qubits, clbits, storage, None)
         else:
-            add_gate(circuit, op, qubits, self._angles)
+            self._gates.add(op, qubits)
 
     def _inner(
         self,

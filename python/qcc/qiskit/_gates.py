@@ -4,6 +4,7 @@ import cmath
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from qiskit.circuit import (
@@ -48,69 +49,85 @@ _REVERSED = "_reverse"
 """What `reverse_ops` adds to the name of a gate whose definition it reverses, leaving the rest as it was."""
 
 
-def add_gate(circuit: Circuit, op: Any, qubits: Sequence[int], angles: Angles) -> None:
-    if _is_standard(op):
-        circuit.gate(GATES[op.name], list(map(angles, op.params)), qubits)
-    elif isinstance(op, UnitaryGate) and len(qubits) <= _WIDEST_MATRIX:
-        _add_unitary(circuit, op.to_matrix(), qubits)
-    elif isinstance(op, PauliEvolutionGate):
-        _add_evolution(circuit, op, qubits, angles)
-    elif isinstance(op, HamiltonianGate) and is_unbound(op):
-        generator, time = op.params
-        circuit.evolve(call("*", 2.0, angles(time)), generator, qubits)
-    elif isinstance(op, PermutationGate):
-        _add_permutation(circuit, op.pattern, qubits)
-    elif isinstance(op, AnnotatedOperation):
-        _add_modified(circuit, op.base_op, op.modifiers, qubits, angles)
-    elif _is_plainly_controlled(op):
-        _add_modified(
-            circuit, op.base_gate, [ControlModifier(op.num_ctrl_qubits, op.ctrl_state)], qubits, angles
-        )
-    elif not isinstance(op, IDLE):
-        _add_definition(circuit, op, qubits, angles)
+@dataclass(frozen=True)
+class GateWriter:
+    circuit: Circuit
+    angles: Angles
+    unrolls: bool = False
+    """Whether definitions overrule matrices, as they did when Qiskit made a controlled gate of this one."""
 
+    def add(self, op: Any, qubits: Sequence[int]) -> None:
+        circuit, angles = self.circuit, self.angles
+        if _is_standard(op):
+            circuit.gate(GATES[op.name], list(map(angles, op.params)), qubits)
+        elif isinstance(op, UnitaryGate) and len(qubits) <= _WIDEST_MATRIX:
+            _add_unitary(circuit, op.to_matrix(), qubits)
+        elif isinstance(op, PauliEvolutionGate) and not self.unrolls:
+            self._add_evolution(op, qubits)
+        elif isinstance(op, HamiltonianGate) and is_unbound(op):
+            generator, time = op.params
+            circuit.evolve(call("*", 2.0, angles(time)), generator, qubits)
+        elif isinstance(op, PermutationGate):
+            _add_permutation(circuit, op.pattern, qubits)
+        elif isinstance(op, AnnotatedOperation):
+            self._add_modified(op.base_op, op.modifiers, qubits)
+        elif _is_plainly_controlled(op):
+            control = ControlModifier(op.num_ctrl_qubits, op.ctrl_state)
+            replace(self, unrolls=True)._add_modified(op.base_gate, [control], qubits)
+        elif not isinstance(op, IDLE):
+            self._add_definition(op, qubits)
 
-def add_phase(circuit: Circuit, source: Any, angles: Angles) -> None:
-    if phase := angles(source.global_phase):
-        circuit.gate("gphase", [phase], ())
+    def add_phase(self, source: Any) -> None:
+        if phase := self.angles(source.global_phase):
+            self.circuit.gate("gphase", [phase], ())
 
+    def _add_definition(self, op: Any, qubits: Sequence[int]) -> None:
+        if (not self.unrolls and _matrix_overrules(op)) or (definition := definition_of(op)) is None:
+            _add_matrix(self.circuit, op, qubits)
+            return
+        place = dict(zip(definition.qubits, qubits, strict=True))
+        self.add_phase(definition)
+        for item in definition.data:
+            self.add(item.operation, [place[qubit] for qubit in item.qubits])
 
-def definition_of(op: Any) -> Any:
-    if isinstance(op, Clifford):
-        return op.to_circuit()
-    try:
-        return getattr(op, "definition", None)
-    except Exception as error:  # Each class has its own way to fail on a parameter.
-        if is_unbound(op):
-            raise _needs_numbers(op) from error
-        raise
+    def _add_modified(self, base: Any, modifiers: Sequence[Any], qubits: Sequence[int]) -> None:
+        if not modifiers:
+            self.add(base, qubits)
+            return
+        *inner, last = modifiers
+        if isinstance(last, InverseModifier):
+            block = self.circuit.inverse()
+        elif isinstance(last, ControlModifier):
+            count = last.num_ctrl_qubits
+            block = self.circuit.control(
+                qubits[:count], [last.ctrl_state >> place & 1 for place in range(count)]
+            )
+            qubits = qubits[count:]
+        elif last.power % 1 == 0 or is_unbound(base) or len(qubits) > _WIDEST_MATRIX:
+            block = self.circuit.power(float(last.power))
+        else:
+            # Qiskit's own matrix, so that an eigenvalue on the branch cut falls on Qiskit's side of it.
+            _add_unitary(self.circuit, Operator(AnnotatedOperation(base, list(modifiers))).data, qubits)
+            return
+        with block:
+            self._add_modified(base, inner, qubits)
 
-
-def _needs_numbers(op: Any) -> CircuitError:
-    return CircuitError(
-        f"not supported: `{op.name}` with unbound parameters, because Qiskit defines it only for numbers; "
-        "assign them first, or run the circuit with `qcc.qiskit.Estimator` or `Sampler`"
-    )
-
-
-def _add_definition(circuit: Circuit, op: Any, qubits: Sequence[int], angles: Angles) -> None:
-    if _matrix_overrules(op) or (definition := definition_of(op)) is None:
-        _add_matrix(circuit, op, qubits)
-        return
-    place = dict(zip(definition.qubits, qubits, strict=True))
-    add_phase(circuit, definition, angles)
-    for item in definition.data:
-        add_gate(circuit, item.operation, [place[qubit] for qubit in item.qubits], angles)
-
-
-def _has_matrix(op: Any) -> bool:
-    return hasattr(op, "__array__") or getattr(type(op), "to_matrix", Gate.to_matrix) is not Gate.to_matrix
-
-
-def _matrix_overrules(op: Any) -> bool:
-    """Qiskit simulates the matrix of a gate that also has a definition. Only its own are known to agree."""
-    may_differ = package_of(op) != "qiskit" or _REVERSED in op.name
-    return may_differ and _has_matrix(op) and op.num_qubits <= _WIDEST_MATRIX and not is_unbound(op)
+    def _add_evolution(self, op: Any, qubits: Sequence[int]) -> None:
+        """The exact evolution, as Qiskit's reference primitives compute it, if that is within reach."""
+        summands = op.operator if isinstance(op.operator, list) else [op.operator]
+        total = sum((SparseObservable(summand) for summand in summands), SparseObservable.zero(len(qubits)))
+        angle, generator = call("*", 2.0, self.angles(op.time)), to_observable(total, qubits)
+        try:
+            self.circuit.evolve(angle, generator)
+        except CircuitError:
+            if len(qubits) <= _WIDEST_MATRIX:
+                raise
+            warnings.warn(
+                f"a PauliEvolutionGate on more than {_WIDEST_MATRIX} qubits whose terms do not commute "
+                "runs as its synthesis, which approximates it",
+                stacklevel=1,
+            )
+            self._add_definition(op, qubits)
 
 
 def _add_matrix(circuit: Circuit, op: Any, qubits: Sequence[int]) -> None:
@@ -143,12 +160,40 @@ def _add_permutation(circuit: Circuit, pattern: Sequence[int], qubits: Sequence[
         sources[place] = place
 
 
+def definition_of(op: Any) -> Any:
+    if isinstance(op, Clifford):
+        return op.to_circuit()
+    try:
+        return getattr(op, "definition", None)
+    except Exception as error:  # Each class has its own way to fail on a parameter.
+        if is_unbound(op):
+            raise _needs_numbers(op) from error
+        raise
+
+
 def package_of(op: Any) -> str:
     return str(getattr(op, "base_class", type(op)).__module__).partition(".")[0]
 
 
+def _needs_numbers(op: Any) -> CircuitError:
+    return CircuitError(
+        f"not supported: `{op.name}` with unbound parameters, because Qiskit defines it only for numbers; "
+        "assign them first, or run the circuit with `qcc.qiskit.Estimator` or `Sampler`"
+    )
+
+
 def _is_standard(op: Any) -> bool:
     return op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class
+
+
+def _has_matrix(op: Any) -> bool:
+    return hasattr(op, "__array__") or getattr(type(op), "to_matrix", Gate.to_matrix) is not Gate.to_matrix
+
+
+def _matrix_overrules(op: Any) -> bool:
+    """Qiskit simulates the matrix of a gate that also has a definition. Only its own are known to agree."""
+    may_differ = package_of(op) != "qiskit" or _REVERSED in op.name
+    return may_differ and _has_matrix(op) and op.num_qubits <= _WIDEST_MATRIX and not is_unbound(op)
 
 
 def _is_plainly_controlled(op: Any) -> bool:
@@ -163,8 +208,6 @@ def _is_plainly_controlled(op: Any) -> bool:
         return False
     if _is_standard(base):
         return len(op.params) == len(_STANDARD[base.name].params)
-    if isinstance(base, PauliEvolutionGate):
-        return bool(base.num_qubits <= _WIDEST_MATRIX)
     return isinstance(base, UnitaryGate) or not op.params
 
 
@@ -179,44 +222,3 @@ def _is_made_from_base(op: Any) -> bool:
         return True
     name = re.escape(op.base_gate.name)
     return op._name.endswith(op.base_gate.name) and bool(re.fullmatch(f"c_(c-?)?{name}", op._definition.name))
-
-
-def _add_modified(
-    circuit: Circuit, base: Any, modifiers: Sequence[Any], qubits: Sequence[int], angles: Angles
-) -> None:
-    if not modifiers:
-        add_gate(circuit, base, qubits, angles)
-        return
-    *inner, last = modifiers
-    if isinstance(last, InverseModifier):
-        block = circuit.inverse()
-    elif isinstance(last, ControlModifier):
-        count = last.num_ctrl_qubits
-        block = circuit.control(qubits[:count], [last.ctrl_state >> place & 1 for place in range(count)])
-        qubits = qubits[count:]
-    elif last.power % 1 == 0 or is_unbound(base) or len(qubits) > _WIDEST_MATRIX:
-        block = circuit.power(float(last.power))
-    else:
-        # Qiskit's own matrix, so that an eigenvalue on the branch cut falls on Qiskit's side of it.
-        _add_unitary(circuit, Operator(AnnotatedOperation(base, list(modifiers))).data, qubits)
-        return
-    with block:
-        _add_modified(circuit, base, inner, qubits, angles)
-
-
-def _add_evolution(circuit: Circuit, op: Any, qubits: Sequence[int], angles: Angles) -> None:
-    """The exact evolution, as Qiskit's reference primitives compute it, if that is within reach."""
-    summands = op.operator if isinstance(op.operator, list) else [op.operator]
-    total = sum((SparseObservable(summand) for summand in summands), SparseObservable.zero(len(qubits)))
-    angle, generator = call("*", 2.0, angles(op.time)), to_observable(total, qubits)
-    try:
-        circuit.evolve(angle, generator)
-    except CircuitError:
-        if len(qubits) <= _WIDEST_MATRIX:
-            raise
-        warnings.warn(
-            f"a PauliEvolutionGate on more than {_WIDEST_MATRIX} qubits whose terms do not commute "
-            "runs as its synthesis, which approximates it",
-            stacklevel=1,
-        )
-        _add_definition(circuit, op, qubits, angles)
