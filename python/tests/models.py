@@ -115,6 +115,13 @@ def random_model(seed, qubits=5, length=20):
     return "\n".join(lines), function
 
 
+def assert_alike(found, expected, atol):
+    """As `assert_allclose` with `strict`, which NumPy 1 lacks."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, atol=atol)
+
+
 def run_python(code, **options):
     """What a fresh interpreter prints."""
     command = [sys.executable, "-c", textwrap.dedent(code)]

@@ -71,7 +71,7 @@ BY_NAME = {
     "value": 3,
 }
 
-OPTIONAL = {"reps": 1, "seed": 1, "coeffs": [0.3, -0.8, 0.5], "weights": [1, 2]}
+OPTIONAL = {"reps": 1, "seed": 1, "coeffs": [0.3, -0.8, 0.5], "weights": [3, 2]}
 """Given wherever they are taken."""
 
 PIECES = {"breakpoints": [0, 2]}

@@ -183,9 +183,6 @@ def compiled(function):
     return torch.compile(function, backend="aot_eager", fullgraph=True)
 
 
-COMPILES_VMAP = pytest.mark.skipif(torch.__version__ < "2.7", reason="this PyTorch cannot compile vmap")
-
-
 @pytest.mark.parametrize(
     "trace",
     [
@@ -194,7 +191,7 @@ COMPILES_VMAP = pytest.mark.skipif(torch.__version__ < "2.7", reason="this PyTor
         lambda layer, x: torch.export.export(layer, (x,), strict=False).module(),
         lambda layer, x: torch.export.export(layer, (x,), strict=True).module(),
         lambda layer, x: torch.func.functionalize(layer),
-        pytest.param(lambda layer, x: compiled(vmap(layer)), marks=COMPILES_VMAP),
+        lambda layer, x: compiled(vmap(lambda row: layer(row))),
     ],
     ids=["make_fx", "pre_dispatch", "export", "strict export", "functionalize", "compiled vmap"],
 )
@@ -224,7 +221,6 @@ def test_an_exported_layer_has_jacobians_and_refuses_forward_mode(layer, x):
         torch.func.jvp(exported, (x,), (x.cos(),))
 
 
-@COMPILES_VMAP
 def test_compiled_gradients_are_right_and_have_no_derivative(layer, x):
     per_sample = vmap(grad(lambda sample: layer(sample).square().sum()))
     found = compiled(per_sample)(x)

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from models import SMALL
+from models import SMALL, assert_alike
 from numpy.testing import assert_allclose, assert_array_equal
 
 import qcc
@@ -31,12 +31,12 @@ def test_values_and_gradients_in_any_batch_shape(batch):
     program = qcc.compile(COSINE, precision="f64")
     x = np.random.default_rng(0).normal(size=(*batch, 2))
     values, angles = {"x": x, "t": 0.3}, x + np.array([0.3, 0])
-    assert_allclose(program.expect(values), np.cos(angles), atol=1e-12, strict=True)
+    assert_alike(program.expect(values), np.cos(angles), atol=1e-12)
     gradients = program.vjp(values, 2 * np.ones_like(x))
-    assert_allclose(gradients["x"], -2 * np.sin(angles), atol=1e-12, strict=True)
-    assert_allclose(gradients["t"], -2 * np.sin(angles[..., 0]).sum(), atol=1e-12, strict=True)
+    assert_alike(gradients["x"], -2 * np.sin(angles), atol=1e-12)
+    assert_alike(gradients["t"], -2 * np.sin(angles[..., 0]).sum(), atol=1e-12)
     jacobian = program.jacobian(values)
-    assert_allclose(jacobian["x"], -np.sin(angles)[..., None] * np.eye(2), atol=1e-12, strict=True)
+    assert_alike(jacobian["x"], -np.sin(angles)[..., None] * np.eye(2), atol=1e-12)
     assert jacobian["t"].shape == (*batch, 2)
 
 

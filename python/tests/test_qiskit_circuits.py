@@ -321,6 +321,13 @@ def test_a_wide_permutation():
     assert_allclose(program.expect(), np.cos(angles[pattern]), atol=1e-9)
 
 
+def test_a_weighted_sum():
+    circuit = QuantumCircuit(9)
+    circuit.x([0, 1, 3])
+    circuit.append(library.WeightedSumGate(4, [7, 3, 9, 5]), circuit.qubits)
+    assert qcc.compile(circuit).sample(shots=1) == {f"{15:05b}1011": 1}
+
+
 def test_a_hamiltonian_gate_with_an_unbound_time():
     check(library.HamiltonianGate(random_hermitian(8, seed=0), 2 * A - 1), a=0.9)
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from models import assert_alike
 from numpy.testing import assert_allclose, assert_array_equal
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import Gate, Parameter
@@ -48,7 +49,7 @@ def test_the_estimator_broadcasts_as_qiskit_does(seed, shapes):
         assert found.metadata == expected.metadata
         for ours, theirs in zip(found, expected, strict=True):
             assert (ours.metadata, ours.data.shape) == (theirs.metadata, theirs.data.shape)
-            assert_allclose(ours.data.evs, theirs.data.evs, atol=tolerance, strict=True)
+            assert_alike(ours.data.evs, theirs.data.evs, atol=tolerance)
             assert_array_equal(ours.data.stds, theirs.data.stds, strict=True)
 
 
@@ -61,7 +62,7 @@ def test_projectors_and_values_by_name(target):
     )
     estimator = Estimator(**target)
     found = estimator.run([(circuit, observable, values)])
-    assert_allclose(found.result()[0].data.evs, expected.result()[0].data.evs, atol=1e-4, strict=True)
+    assert_alike(found.result()[0].data.evs, expected.result()[0].data.evs, atol=1e-4)
     assert estimator.devices[0].id == target["device"]
 
 
@@ -126,7 +127,9 @@ def test_seeds_repeat_and_pubs_differ():
 
 
 def outcomes(circuit):
-    return set(Sampler(seed=0).run([circuit], shots=300).result()[0].join_data().get_int_counts())
+    # Before version 2.4, Qiskit wants a value for the parameter of a loop.
+    pub = (circuit, [0.0] * circuit.num_parameters)
+    return set(Sampler(seed=0).run([pub], shots=300).result()[0].join_data().get_int_counts())
 
 
 def test_registers_that_nothing_measures():

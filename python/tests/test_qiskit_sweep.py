@@ -91,6 +91,17 @@ def assigned(circuit, values):
     return circuit.assign_parameters({parameter: values[parameter] for parameter in circuit.parameters})
 
 
+def simulable(circuit):
+    """Qiskit cannot simulate a `WeightedSumGate`, so the reference has its matrix."""
+    if "WeightedSum" not in circuit.count_ops():
+        return circuit
+    weights, size = circuit.data[0].params, 2**circuit.num_qubits
+    sums = [sum(weight for bit, weight in enumerate(weights) if index >> bit & 1) for index in range(size)]
+    return as_circuit(
+        UnitaryGate(np.eye(size)[:, (np.arange(size) + (np.array(sums, int) << len(weights))) % size])
+    )
+
+
 def in_form(name, form, rng):
     """The circuit for qcc, and a function from values to the circuit for the reference."""
     if form in ANNOTATED:
@@ -98,7 +109,7 @@ def in_form(name, form, rng):
         op = each.to_instruction() if isinstance(each, QuantumCircuit) else each
 
         def reference(values):
-            matrix = Operator(assigned(as_circuit(each), values)).data
+            matrix = Operator(simulable(assigned(as_circuit(each), values))).data
             return as_circuit(UnitaryGate(apply(matrix), check_input=False))
 
         return as_circuit(AnnotatedOperation(op, modifier)), reference
@@ -106,7 +117,7 @@ def in_form(name, form, rng):
         each = instance(name, angle)
         try:
             circuit = as_circuit(BUILT[form](each))
-            return circuit, lambda values: assigned(circuit, values)  # noqa: B023
+            return circuit, lambda values: simulable(assigned(circuit, values))  # noqa: B023
         except Exception as error:
             failure = error
     pytest.skip(f"Qiskit cannot build it: {failure!r}")
@@ -163,9 +174,8 @@ def test_an_entry_of_the_library(name, form):
 
     if form == "plain" and inner.num_qubits and not inner.num_clbits:
         # On qubits that are still 0, preparations and many gates take other paths.
-        alone = assigned(inner, values)
-        program = qcc.compile(alone, precision="f64", device="cpu")
-        assert_allclose(program.state(), Statevector(alone).data, atol=1e-8)
+        program = qcc.compile(assigned(inner, values), precision="f64", device="cpu")
+        assert_allclose(program.state(), Statevector(reference(values)).data, atol=1e-8)
 
     [result] = Estimator(device="cpu").run([(circuit, observable, sets)]).result()
     assert_allclose(result.data.evs, expected, atol=1e-8)

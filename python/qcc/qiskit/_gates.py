@@ -21,8 +21,10 @@ from qiskit.circuit.library import (
     PauliEvolutionGate,
     PermutationGate,
     UnitaryGate,
+    WeightedSumGate,
     get_standard_gate_name_mapping,
 )
+from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, Operator, SparseObservable
 
 from .._circuit import Circuit
@@ -67,8 +69,12 @@ class GateWriter:
         elif isinstance(op, HamiltonianGate) and is_unbound(op):
             generator, time = op.params
             circuit.evolve(call("*", 2.0, angles(time)), generator, qubits)
+        elif op.name == "pauli_product_rotation" and package_of(op) == "qiskit":
+            circuit.evolve(angles(op.params[0]), op.pauli(), qubits)
         elif isinstance(op, PermutationGate):
             _add_permutation(circuit, op.pattern, qubits)
+        elif isinstance(op, WeightedSumGate):
+            _add_weighted_sum(circuit, op.params, qubits)
         elif isinstance(op, AnnotatedOperation):
             self._add_modified(op.base_op, op.modifiers, qubits)
         elif _is_plainly_controlled(op):
@@ -103,12 +109,12 @@ class GateWriter:
                 qubits[:count], [last.ctrl_state >> place & 1 for place in range(count)]
             )
             qubits = qubits[count:]
-        elif last.power % 1 == 0 or is_unbound(base) or len(qubits) > _WIDEST_MATRIX:
-            block = self.circuit.power(float(last.power))
-        else:
-            # Qiskit's own matrix, so that an eigenvalue on the branch cut falls on Qiskit's side of it.
-            _add_unitary(self.circuit, Operator(AnnotatedOperation(base, list(modifiers))).data, qubits)
+        elif last.power % 1 and (matrix := _qiskits_matrix(base, modifiers)) is not None:
+            # So that an eigenvalue on the branch cut falls on Qiskit's side of it.
+            _add_unitary(self.circuit, matrix, qubits)
             return
+        else:
+            block = self.circuit.power(float(last.power))
         with block:
             self._add_modified(base, inner, qubits)
 
@@ -160,6 +166,18 @@ def _add_permutation(circuit: Circuit, pattern: Sequence[int], qubits: Sequence[
         sources[place] = place
 
 
+def _add_weighted_sum(circuit: Circuit, weights: Sequence[float], qubits: Sequence[int]) -> None:
+    """Qiskit has only a synthesis that needs ancillas. Here each bit of a weight increments the sum."""
+    if any(weight % 1 for weight in weights):
+        raise CircuitError(f"a WeightedSumGate takes whole numbers, not the weights {weights}")
+    total = list(qubits[len(weights) :])
+    for weight, qubit in zip(weights, qubits, strict=False):
+        for low in (place for place in range(len(total)) if int(weight) >> place & 1):
+            for high in reversed(range(low, len(total))):
+                with circuit.control([qubit, *total[low:high]]):
+                    circuit.x(total[high])
+
+
 def definition_of(op: Any) -> Any:
     if isinstance(op, Clifford):
         return op.to_circuit()
@@ -184,6 +202,16 @@ def _needs_numbers(op: Any) -> CircuitError:
 
 def _is_standard(op: Any) -> bool:
     return op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class
+
+
+def _qiskits_matrix(base: Any, modifiers: Sequence[Any]) -> Any:
+    op = AnnotatedOperation(base, list(modifiers))
+    if is_unbound(base) or op.num_qubits > _WIDEST_MATRIX:
+        return None
+    try:
+        return Operator(op).data
+    except (QiskitError, AttributeError):  # Its two ways to say that it cannot simulate the gate.
+        return None
 
 
 def _has_matrix(op: Any) -> bool:

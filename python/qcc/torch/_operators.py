@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled
 from torch.autograd.function import _SingleLevelFunction
@@ -33,7 +34,7 @@ def _define(schema: str) -> Any:
 
 def _kernel(operator: Any, key: str) -> Callable[[Callable[..., Any]], None]:
     """Where `torch.compile` falls back to eager code, it would otherwise try to trace the kernel."""
-    return lambda function: _library.impl(operator, torch._disable_dynamo(function), key)
+    return lambda function: _library.impl(operator, _disable_dynamo(function), key)
 
 
 # `wanted` has a "1" for each value that gets a gradient, and a "0" for each other.
@@ -113,7 +114,7 @@ class _Node(_SingleLevelFunction):
     @classmethod
     def record(cls, operator: Any, arguments: tuple[Any, ...], tensors: Sequence[Tensor]) -> Any:
         with enable_single_level_autograd_function():
-            return cls.apply((operator, arguments, torch.is_grad_enabled()), *tensors)
+            return cls.apply((operator, arguments, torch.is_grad_enabled()), *tensors)  # type: ignore[attr-defined]
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, tuple[Any, ...], bool], *tensors: Tensor) -> Any:
