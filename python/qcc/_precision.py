@@ -68,11 +68,11 @@ class _PreferringProgram(Program):
         return self._fallback.precision
 
 
-def _falling_back(method: Callable[..., Any]) -> Callable[..., Any]:
+def _falling_back(method: str) -> Callable[..., Any]:
     def run(self: "_Fallback", *arguments: Any) -> Any:
         program = self.program
         try:
-            result = method(program, *arguments)
+            result = getattr(program, method)(*arguments)
         except OutOfMemoryError as error:
             return self.retry(method, arguments, error)
         if gpu := program.gpu_for_f32():
@@ -98,10 +98,10 @@ class _Fallback:
         self._circuit = circuit
         self._options = options
 
-    def retry(self, method: Callable[..., Any], arguments: tuple[Any, ...], refusal: OutOfMemoryError) -> Any:
+    def retry(self, method: str, arguments: tuple[Any, ...], refusal: OutOfMemoryError) -> Any:
         single = _native.Program(self._circuit, to_json({**self._options, "precision": "f32"}))
         try:
-            result = method(single, *arguments)
+            result = getattr(single, method)(*arguments)
         except OutOfMemoryError as error:
             raise error from None
         self.program, self.precision = single, "f32"
@@ -114,12 +114,12 @@ class _Fallback:
     def stats(self) -> str:
         return self.program.stats()
 
-    expect = _falling_back(_native.Program.expect)
-    vjp = _falling_back(_native.Program.vjp)
-    jacobian = _falling_back(_native.Program.jacobian)
-    probabilities = _falling_back(_native.Program.probabilities)
-    state = _falling_back(_native.Program.state)
-    top = _falling_back(_native.Program.top)
-    counts = _falling_back(_native.Program.counts)
-    shots = _falling_back(_native.Program.shots)
-    profile = _falling_back(_native.Program.profile)
+    expect = _falling_back("expect")
+    vjp = _falling_back("vjp")
+    jacobian = _falling_back("jacobian")
+    probabilities = _falling_back("probabilities")
+    state = _falling_back("state")
+    top = _falling_back("top")
+    counts = _falling_back("counts")
+    shots = _falling_back("shots")
+    profile = _falling_back("profile")
