@@ -36,5 +36,8 @@ class ProgramCache:
         self.latest = program = entry[0]
         return program
 
+    def with_precision(self, precision: Precision | None) -> "ProgramCache":
+        return self if precision == self._settings[0] else ProgramCache(precision, self._settings[1])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return ProgramCache, self._settings

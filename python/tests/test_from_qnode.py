@@ -178,3 +178,58 @@ def test_an_array_in_place_of_one_angle_is_named():
 
     with pytest.raises(qcc.InputError, match=r"'w': \(1,\).*one angle has the shape \(\)"):
         QuantumLayer.from_qnode(qnode(circuit), {"w": (1,)})(torch.rand(4))
+
+
+KINKS = {
+    "clamp": lambda x: x.clamp(0, 1),
+    "clamp above": lambda x: x.clamp(max=0.5) + x.clamp_min(-1).clamp(-np.inf, 0),
+    "clamp by tensors": lambda x: x.clamp(x.flip(-1), torch.tensor(2.0)),
+    "extremes": lambda x: torch.maximum(x, x.flip(-1)) + 2 * torch.minimum(x, torch.zeros(())),
+    "relu": lambda x: torch.relu(x) + x.abs() + torch.nn.functional.hardtanh(x),
+    "normalize": lambda x: torch.nn.functional.normalize(x, dim=-1),
+    "norm": lambda x: x + torch.linalg.norm(x, dim=-1, keepdim=True) - x.norm(3, dim=-1, keepdim=True),
+    "softmax": lambda x: (400 * x).softmax(-1) + x.softmax(-1),
+}
+
+
+@pytest.mark.parametrize("name", KINKS)
+def test_functions_with_kinks_have_the_gradients_of_pytorch(name):
+    def circuit(inputs, w):
+        qml.AngleEmbedding(KINKS[name](inputs) + w, range(4))
+        return [qml.expval(qml.Y(wire)) for wire in range(4)]
+
+    theirs = qml.qnn.TorchLayer(qnode(circuit), {"w": 4}).double()
+    ours = QuantumLayer.from_qnode(qnode(circuit), {"w": 4}).double()
+    ours.load_state_dict(theirs.state_dict())
+    rows = [[0.0, 0.0, 0.0, 0.0], [1.0, 0.5, -1.0, 0.0], [0.3, -2.0, 1.5, 0.3]]
+    x = torch.tensor(rows, dtype=torch.float64, requires_grad=True)
+    assert_close(run(ours, x), run(theirs, x), atol=1e-9, rtol=1e-9)
+
+
+def test_what_the_device_adds_is_traced_or_refused():
+    def layer(device):
+        def circuit(inputs, w):
+            qml.RX(inputs[..., 0] + w, 0)
+            return qml.expval(qml.Z(0))
+
+        return QuantumLayer.from_qnode(qml.QNode(circuit, device), {"w": ()}, {"w": 0.1})
+
+    mixed = qml.device("default.mixed", wires=1)
+    rotated = layer(qml.noise.insert(mixed, qml.RX, 0.2, position="end"))
+    assert rotated(torch.zeros(1)).item() == pytest.approx(np.cos(0.3))
+    noise = qml.NoiseModel({qml.noise.op_eq(qml.RX): qml.noise.partial_wires(qml.DepolarizingChannel, 0.3)})
+    for device in (
+        qml.add_noise(mixed, noise),
+        qml.noise.insert(mixed, qml.BitFlip, 0.2, position="end"),
+        qml.device("default.mixed", wires=1, readout_prob=0.1),
+    ):
+        with pytest.raises(qcc.CircuitError, match="cannot be traced faithfully"):
+            layer(device)
+
+
+def test_an_input_that_changes_before_the_backward_pass_is_an_error():
+    layer, x = QuantumLayer.from_qnode(qnode(deep), {"w": (2, 4, 3)}), torch.rand(4)
+    result = layer(x).sum()
+    x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.backward()

@@ -1,6 +1,5 @@
 """The tests that PennyLane ships for devices, run as `pl-device-test` runs them."""
 
-import os
 import re
 import subprocess
 import sys
@@ -14,8 +13,7 @@ SUITE = Path(qml.__file__).parent / "devices" / "tests"
 def test_the_device_suite_passes_exactly_and_with_shots(tmp_path):
     command = [sys.executable, "-m", "pytest", str(SUITE), "--device=qcc.qubit", "--skip-ops", "--quiet"]
     command += ["--no-flaky-report", "-p", "no:cacheprovider"]
-    # The suite's own tolerance, 1e-6, is for doubles.
-    options = {"env": os.environ | {"TOL": "1e-4"}, "cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
+    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
     runs = [subprocess.Popen(command + mode, **options) for mode in ([], ["--shots=10000"])]
     reports = [run.communicate()[0] for run in runs]
     for run, report in zip(runs, reports, strict=True):

@@ -159,7 +159,7 @@ def test_threads_share_a_device():
         assert list(pool.map(slope, tapes)) == list(map(slope, tapes))
 
 
-def test_a_tape_holds_only_its_latest_run(monkeypatch):
+def test_a_run_is_held_only_as_long_as_its_result(monkeypatch):
     outputs, forward = [], qcc.Program._forward
 
     def tracked(self, values, wrt):
@@ -172,7 +172,8 @@ def test_a_tape_holds_only_its_latest_run(monkeypatch):
     tape = qml.tape.QuantumScript([qml.RX(torch.ones((), requires_grad=True), 0)], [qml.var(qml.Z(0))])
     device = qml.device("qcc.qubit", device="cpu")
     for _ in range(5):
-        qml.execute([tape], device, diff_method="best")[0].backward()
+        [result] = qml.execute([tape], device, diff_method="best")
+        result.backward()
     assert [token() is None for token in outputs] == [True] * 4 + [False]
 
 

@@ -9,11 +9,14 @@ import pennylane as qml
 from autograd.tracer import isbox
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
+from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._expression import Expression, flattened
+from .._options import Precision
 
 _PLAIN = (float, int, np.ndarray, np.float64, np.float32)
+_LISTS_ITS_DATA = frozenset(getattr(qml, name) for name in qml.ops.qubit.__ops__ if hasattr(qml, name))
 
 
 def is_differentiated(data: Any) -> bool:
@@ -27,12 +30,64 @@ def any_differentiated(operator: Any) -> bool:
     return any(map(is_differentiated, operator.data))
 
 
+def is_bfloat16(data: Any) -> bool:
+    """NumPy has no such type, so PennyLane cannot convert it."""
+    return type(data) not in _PLAIN and str(getattr(data, "dtype", "")).endswith("bfloat16")
+
+
 def to_numpy(data: Any) -> NDArray[Any]:
     if type(data) not in _PLAIN:
         if hasattr(data, "detach"):
-            return data.numpy(force=True)  # type: ignore[no-any-return]
+            try:
+                return data.numpy(force=True)  # type: ignore[no-any-return]
+            except TypeError:
+                return data.float().numpy(force=True)  # type: ignore[no-any-return]
         data = data.toarray() if hasattr(data, "toarray") else qml.math.to_numpy(data)
+        if (data := np.asarray(data)).dtype.kind == "V":  # JAX's own types, such as bfloat16.
+            data = data.astype(np.float32)
     return np.asarray(data)
+
+
+def with_constant_data(operator: Any) -> Any:
+    """The operator with NumPy's arrays in place of any framework's."""
+    if all(
+        type(each) in _PLAIN or qml.math.get_interface(each) in ("numpy", "scipy") for each in operator.data
+    ):
+        return operator
+    data = [each if hasattr(each, "toarray") else to_numpy(each)[()] for each in operator.data]
+    with qml.QueuingManager.stop_recording():
+        return qml.ops.functions.bind_new_parameters(operator, data)
+
+
+def all_data(tape: QuantumScript) -> list[Any]:
+    """The tape's parameters, and the arrays that PennyLane does not list, such as the exponent of a power."""
+    found = tape.get_parameters(trainable_only=False)
+    pending = [op for op in tape.operations if type(op) not in _LISTS_ITS_DATA]
+    while pending:
+        each = pending.pop()
+        if hasattr(each, "hyperparameters") and not isinstance(each, type):
+            pending += [*each.data, *each.hyperparameters.values(), *getattr(each, "operands", ())]
+        elif isinstance(each, list | tuple):
+            pending += each
+        elif hasattr(each, "dtype") and not isinstance(each, np.ndarray | np.generic | type):
+            found.append(each)
+    return found  # type: ignore[no-any-return]
+
+
+def precision_of(parameters: Iterable[Any]) -> Precision:
+    """f32 if the floats have single precision or less, and otherwise f64.
+
+    Tensors of PyTorch and JAX outrank NumPy's arrays, and those outrank Python's numbers, because a model in
+    float32 still has constants such as `np.pi / 2`.
+    """
+    kinds = {(type(each), getattr(each, "dtype", None)) for each in parameters}
+    floats = [
+        (kind.__module__.startswith(("numpy", "pennylane", "autograd", "scipy")), name)
+        for kind, dtype in kinds
+        if "float" in (name := str(dtype)) or "complex" in name
+    ]
+    names = [name for is_numpy, name in floats if not is_numpy] or [name for _, name in floats]
+    return "f32" if names and not any(name.endswith(("float64", "128", "256")) for name in names) else "f64"
 
 
 Parameter = tuple[int, Any, int | None]
@@ -88,6 +143,9 @@ class Columns:
 
     def slot(self, index: int) -> Slot | None:
         return Slot(*self._slots[index]) if index in self._slots else None
+
+    def states(self) -> list[Slot]:
+        return [Slot(*slot) for slot in self._slots.values() if slot[-1] is True]
 
     def _amplitudes(self, index: int, data: Any, abridged: bool) -> tuple[Expression, Expression | None]:
         array = to_numpy(data)

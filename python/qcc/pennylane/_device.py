@@ -20,12 +20,13 @@ from .. import _reports
 from .._cache import ProgramCache
 from .._options import Options, Precision, checked
 from . import _preprocess
-from ._exact import ExactRun
+from ._data import all_data, precision_of
+from ._exact import Compiler, ExactRun
+from ._forward import expect_gradients, forward_of, marked
 from ._measurements import direct_measurements, is_direct
 from ._operations import NAME
 from ._preprocess import SECOND_DERIVATIVE, wire_order
 from ._shots import ShotRun
-from ._waiting import ForwardRun, WaitingRuns, expect_gradients
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -36,6 +37,12 @@ _FRAMEWORKS = {
     Interface.JAX_JIT: "jax",
     Interface.AUTOGRAD: "autograd",
 }
+_ADJOINT = ("adjoint", "best", "device")
+
+# What `setup_execution_config` tells the later steps, among the configuration's device options.
+_DATA_PRECISION = "data_precision"
+_OUTERMOST = "outermost_device"
+"""A transformed device asks the device within it to preprocess, and then adds its own transform."""
 
 
 class _Gradients(tuple[Any, ...]):
@@ -52,7 +59,7 @@ class QubitDevice(Device):
     """`qml.device("qcc.qubit", wires, seed=..., precision=..., device=...)`.
 
     It takes the options of `qcc.compile`. `seed` is as for `default.qubit`. Without `precision` it computes
-    in f32, except for a QNode that is differentiated by finite differences.
+    in f32 for data in float32, and otherwise in f64.
     """
 
     __module__ = "qcc.pennylane"
@@ -67,16 +74,14 @@ class QubitDevice(Device):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(wires=wires, shots=shots)
-        if isinstance(seed, str) and seed == "global":
-            seed = np.random.randint(2**31)
-        self._rng = np.random.default_rng(np.asarray(seed) if qml.math.get_interface(seed) == "jax" else seed)
+        self._rng = _generator(seed)
         self._programs = ProgramCache(precision, checked(options))
         self._precision = precision
 
-    @functools.cached_property
-    def _waiting(self) -> WaitingRuns:
-        """Made when first needed, because a device from an old pickle has none."""
-        return WaitingRuns()
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ |= state
+        # The first release stored its default, f32, as if the user had asked for it.
+        self._programs = self._programs.with_precision(self._precision)
 
     @property
     def name(self) -> str:
@@ -97,7 +102,7 @@ class QubitDevice(Device):
     ) -> bool:
         if execution_config is None:
             return True
-        if execution_config.gradient_method not in ("adjoint", "best", "device"):
+        if execution_config.gradient_method not in _ADJOINT:
             return False
         if circuit is None:
             return bool(execution_config.derivative_order == 1)
@@ -109,15 +114,25 @@ class QubitDevice(Device):
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
         config = config or ExecutionConfig()
-        if config.device_options:
-            raise DeviceError(
-                f"{NAME} takes its options when it is made, not {list(config.device_options)} later"
-            )
-        if config.gradient_method not in ("adjoint", "best", "device"):
-            return config
+        options = dict(config.device_options)
+        if unknown := sorted(options.keys() - {_DATA_PRECISION, _OUTERMOST}):
+            raise DeviceError(f"{NAME} takes its options when it is made, not {unknown} later")
+        if circuit is not None and _DATA_PRECISION not in options:
+            data = all_data(circuit)
+            options[_DATA_PRECISION] = precision_of(data)
+            # PennyLane has chosen the interface by the parameters that it lists, and there may be others.
+            listed = len(circuit.par_info)
+            is_open = config.interface is Interface.NUMPY and config.gradient_method in _ADJOINT
+            if is_open and data[listed:] and qml.math.get_interface(*data[:listed]) == "numpy":
+                config = dataclasses.replace(config, interface=qml.math.get_interface(*data))
+        if config.gradient_method not in _ADJOINT:
+            return dataclasses.replace(config, device_options=options)
+        if _FRAMEWORKS.get(config.interface) == "jax":
+            options[_OUTERMOST] = self
         # Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
         return dataclasses.replace(
             config,
+            device_options=options,
             gradient_method="adjoint",
             use_device_gradient=True,
             use_device_jacobian_product=True,
@@ -130,6 +145,13 @@ class QubitDevice(Device):
         config = execution_config or ExecutionConfig()
         adjoint = config.gradient_method == "adjoint"
         pipeline = qml.CompilePipeline()
+        if _OUTERMOST in config.device_options:
+            from ._jax import run_tracers
+
+            options = dict(config.device_options)
+            device = options.pop(_OUTERMOST)
+            inner = dataclasses.replace(config, device_options=options)
+            pipeline.add_transform(run_tracers, device=device, config=inner)
         pipeline.add_transform(
             preprocess.validate_measurements,
             analytic_measurements=_preprocess.accepts_exactly,
@@ -141,8 +163,9 @@ class QubitDevice(Device):
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
             pipeline.add_transform(direct_measurements)
-            if _FRAMEWORKS.get(config.interface) == "jax":
-                pipeline.add_transform(_preprocess.broadcast_tracers)
+        if _FRAMEWORKS.get(config.interface) == "torch":
+            pipeline.add_transform(_preprocess.suit_torch)
+        if adjoint and _FRAMEWORKS.get(config.interface) != "jax":
             pipeline.add_transform(expect_gradients)
         return pipeline
 
@@ -150,13 +173,15 @@ class QubitDevice(Device):
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
         config = execution_config or ExecutionConfig()
-        waiting = self._waiting.holder() if config.gradient_method == "adjoint" else None
-        return tuple(self._execute(tape, config, waiting) for tape in circuits)
+        return tuple(
+            self._execute(tape, config, self._compiler(tape, config, len(circuits))) for tape in circuits
+        )
 
     def compute_derivatives(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
-        return tuple(self._to_differentiate(tape).jacobian() for tape in circuits)
+        config = execution_config or ExecutionConfig()
+        return tuple(self._to_differentiate(tape, config, len(circuits)).jacobian() for tape in circuits)
 
     def compute_vjp(
         self,
@@ -164,36 +189,64 @@ class QubitDevice(Device):
         cotangents: Sequence[Any],
         execution_config: ExecutionConfig | None = None,
     ) -> Any:
-        framework = _FRAMEWORKS.get(execution_config.interface, "") if execution_config else ""
+        config = execution_config or ExecutionConfig()
+        framework = _FRAMEWORKS.get(config.interface, "")
         # Gradients are on during a backward pass only if it is to be differentiated again.
         if framework == "torch" and sys.modules["torch"].is_grad_enabled():
             raise DeviceError(SECOND_DERIVATIVE)
         found = (
-            self._to_differentiate(tape).vjp(each, framework)
+            self._to_differentiate(tape, config, len(circuits)).vjp(each, framework)
             for tape, each in zip(circuits, cotangents, strict=True)
         )
         return tuple(
             _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
         )
 
-    def _execute(self, tape: QuantumScript, config: ExecutionConfig, waiting: list[ForwardRun] | None) -> Any:
+    def _compiler(self, tape: QuantumScript, config: ExecutionConfig, tapes: int) -> Compiler:
+        """For one of so many `tapes`. The configuration describes the first as the user wrote it, before
+        PennyLane turned any tensors into doubles."""
+        precision = config.device_options.get(_DATA_PRECISION)
+        if config.gradient_method in (qml.gradients.finite_diff, qml.gradients.spsa_grad):
+            # Their steps are as small as the rounding of f32, which would make the gradient noise or zero.
+            precision = "f64"
+        elif precision is None or (tapes > 1 and not callable(config.gradient_method)):
+            precision = precision_of(tape.get_parameters(trainable_only=False))
+        return functools.partial(self._programs.get, precision=precision)
+
+    def _execute(self, tape: QuantumScript, config: ExecutionConfig, compiler: Compiler) -> Any:
         if tape.shots:
             wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
-            return ShotRun(tape, wires, self._programs.get, self._rng, mode).results()
-        complex128 = _FRAMEWORKS.get(config.interface) == "jax"
-        # Their steps are as small as the rounding of f32, which would make the gradient noise or zero.
-        takes_differences = config.gradient_method in (qml.gradients.finite_diff, qml.gradients.spsa_grad)
-        precision = self._precision or ("f64" if takes_differences else "f32")
-        if all(map(is_direct, tape.measurements)):
-            return self._exact(tape, precision).results(complex128, waiting)
-        tapes, combine = direct_measurements(tape)
-        return combine([self._exact(each, precision).results(complex128, waiting) for each in tapes])
+            return ShotRun(tape, wires, compiler, self._rng, mode).results()
+        if not all(map(is_direct, tape.measurements)):
+            tapes, combine = direct_measurements(tape)
+            return combine([self._execute(each, config, compiler) for each in tapes])
+        if forward := forward_of(tape):
+            # A run that held the mark would hold itself, and its states would wait for the garbage collector.
+            tape = marked(tape, None)
+        run = ExactRun(tape, wire_order(tape, self.wires), compiler)
+        if forward:
+            forward.keep(run)
+        return run.results(complex128=_FRAMEWORKS.get(config.interface) == "jax", saves=bool(forward))
 
-    def _to_differentiate(self, tape: QuantumScript) -> ExactRun:
+    def _to_differentiate(self, tape: QuantumScript, config: ExecutionConfig, tapes: int) -> ExactRun:
+        run = forward.run if (forward := forward_of(tape)) else None
+        # JAX's arrays never change, and a compiled function runs the same tape on other values.
+        if run and _FRAMEWORKS.get(config.interface) != "jax":
+            self._programs.latest = run.program
+            return run
         if not all(map(is_direct, tape.measurements)):
             raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
-        return self._exact(tape)
+        return ExactRun(tape, wire_order(tape, self.wires), self._compiler(tape, config, tapes), run)
 
-    def _exact(self, tape: QuantumScript, precision: Precision = "f32") -> ExactRun:
-        compiler = functools.partial(self._programs.get, precision=precision)
-        return ExactRun(tape, wire_order(tape, self.wires), compiler, self._waiting)
+
+def _generator(seed: Any) -> np.random.Generator:
+    if isinstance(seed, str) and seed == "global":
+        seed = np.random.randint(2**31)
+    elif (jax := sys.modules.get("jax")) and isinstance(seed, jax.Array):
+        if isinstance(seed, jax.core.Tracer):
+            raise DeviceError(
+                f"{NAME} cannot take a traced key as its seed: make the device outside `jax.jit`"
+            )
+        is_key = jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key)
+        seed = np.asarray(jax.random.key_data(seed) if is_key else seed).tolist()
+    return np.random.default_rng(seed)

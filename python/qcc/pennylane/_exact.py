@@ -1,7 +1,7 @@
 """Runs and differentiates a tape without shots. Its measurements have been made direct."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,15 @@ from .._program import Floats, Program
 from ._data import Columns, Operands, Slot, to_numpy
 from ._measurements import DIFFERENTIABLE
 from ._observables import to_observable
-from ._operations import Translator, innermost, is_matrix, matrix_refusal, parameters
-from ._waiting import ForwardRun, WaitingRuns
+from ._operations import (
+    TimeEvolution,
+    Translator,
+    generator_refusal,
+    innermost,
+    is_matrix,
+    matrix_refusal,
+    parameters,
+)
 
 Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
 """As `ProgramCache.get`."""
@@ -56,19 +63,37 @@ def translate(
     return statistics, places
 
 
+def check_differentiable(tape: QuantumScript, trained: Collection[int]) -> None:
+    """Refuses the gradient by these parameters of a preprocessed tape, unless the adjoint method gives it."""
+    if trained and not all(type(measurement) in DIFFERENTIABLE for measurement in tape.measurements):
+        raise DeviceError(
+            "qcc.qubit differentiates only expval, var and probs: "
+            "for entropies and the purity use diff_method='finite-diff'"
+        )
+    for index in set(trained) - {index for index, _, _ in parameters(tape.operations)}:
+        operator = tape.par_info[index]["op"]
+        if type(innermost(operator)) is TimeEvolution:
+            raise generator_refusal()
+        if is_matrix(innermost(operator)):
+            raise matrix_refusal(operator)
+        raise DeviceError(f"qcc.qubit cannot differentiate {operator.name} before preprocessing the tape")
+
+
 class ExactRun:
     def __init__(
         self,
         tape: QuantumScript,
         wires: Sequence[Hashable],
         compiler: Compiler,
-        earlier: WaitingRuns | None = None,
+        earlier: "ExactRun | None" = None,
     ) -> None:
+        """`earlier` is a forward run whose outputs the gradients may reuse, if it had the same values."""
         self._earlier = earlier
+        self._kept_outputs: Floats | None = None
         self._tape = tape
         self._wires = wires
         circuit = self._translate(abridged=True)
-        self._program = compiler(circuit, self._translate if self._columns.is_abridged else None)
+        self.program = compiler(circuit, self._translate if self._columns.is_abridged else None)
         self._values = self._columns.values
 
     def _translate(self, abridged: bool = False) -> Circuit:
@@ -78,17 +103,17 @@ class ExactRun:
         return circuit
 
     def state(self) -> NDArray[Any]:
-        state = self._program.state(self._values)
-        if self._program.qubits <= max(len(self._wires), 1):
+        state = self.program.state(self._values)
+        if self.program.qubits <= max(len(self._wires), 1):
             return state
         kept = self._statistics.kept_states(state.astype(np.complex128, copy=False))
         return kept.reshape(*state.shape[:-1], 2 ** len(self._wires))
 
-    def results(self, complex128: bool, waiting: list[ForwardRun] | None) -> Any:
-        """`waiting` keeps the final states for the gradients, if those may follow."""
+    def results(self, complex128: bool, saves: bool) -> Any:
+        """With `saves`, the run keeps its values and its final states for the gradients."""
         outputs = np.empty(0)
-        if self._program.outputs:
-            outputs = self._forward(waiting)
+        if self.program.outputs:
+            outputs = self._forward() if saves else self.program.expect(self._values)
             outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
         state = self.state() if None in self._places else np.empty(0)
         results = tuple(
@@ -103,23 +128,31 @@ class ExactRun:
             state = state.astype(np.complex128, copy=False)
         # Some measurements take their wires for places in the state, whatever order they are told.
         places = {wire: place for place, wire in enumerate(self._wires)}
-        return measurement.map_wires(places).process_state(state, qml.wires.Wires(range(len(places))))
+        measurement, wires = measurement.map_wires(places), qml.wires.Wires(range(len(places)))
+        if state.ndim <= 2:
+            return measurement.process_state(state, wires)
+        found = measurement.process_state(state.reshape(-1, state.shape[-1]), wires)
+        return found.reshape(state.shape[:-1] + found.shape[1:])
 
-    def _forward(self, waiting: list[ForwardRun] | None) -> Floats:
-        slots = [] if waiting is None else [self._columns.slot(at) for at in self._tape.trainable_params]
-        if waiting is None or not any(slots) or None in self._places:
-            return self._program.expect(self._values)
-        outputs, saved = self._program._forward(self._values, _value_names(slots))
-        if self._statistics.are_outputs and not any(slot and slot.is_state for slot in slots):
-            waiting.append(ForwardRun(self._program, saved))
-        else:
-            values = {name: np.array(array) for name, array in self._values.items()}
-            waiting.append(ForwardRun(self._program, saved, values, outputs.copy()))
+    def _forward(self) -> Floats:
+        slots = [self._columns.slot(index) for index in self._tape.trainable_params]
+        if not any(slots) or None in self._places:
+            return self.program.expect(self._values)
+        # Angles have been copied already, but amplitudes are still the user's own array.
+        for name in _value_names(self._columns.states()):
+            self._values[name] = self._values[name].copy()
+        outputs, self._saved = self.program._forward(self._values, _value_names(slots))
+        self._kept_outputs = outputs.copy()
         return outputs
 
-    def _outputs(self, values: dict[str, Floats], wanted: list[str] | None = None) -> Floats:
-        earlier = self._earlier.outputs(self._program, values) if self._earlier else None
-        return self._program.expect(values, wrt=wanted) if earlier is None else earlier
+    def _outputs(self, wanted: list[str] | None = None) -> Floats:
+        run, values = self._earlier or self, self._values
+        is_same = run is self or (
+            run.program is self.program and all(np.array_equal(run._values[at], values[at]) for at in values)
+        )
+        if is_same and run._kept_outputs is not None:
+            return run._kept_outputs
+        return self.program.expect(values, wrt=wanted)
 
     def vjp(self, cotangents: Any, interface: str) -> list[NDArray[Any]]:
         """One gradient for each trainable parameter, in its shape."""
@@ -136,20 +169,14 @@ class ExactRun:
             batch = np.broadcast_shapes(*(column.shape[:-1] for column in columns))
             columns = [np.broadcast_to(column, (*batch, column.shape[-1])) for column in columns]
         cotangent = np.concatenate(columns, axis=-1).real
-        values = dict(self._values)
-        wanted = _value_names(slots)
-        if interface == "jax":
-            # JAX wants a gradient for each row that `vmap` adds, and has broadcast the parameters itself.
-            rows = np.broadcast_shapes(*(array.shape[:-1] for array in (cotangent, *values.values())))
-            for name in wanted:
-                values[name] = np.broadcast_to(values[name], (*rows, values[name].shape[-1]))
+        values, wanted = self._values, _value_names(slots)
         if not self._statistics.are_outputs:
-            cotangent = self._pull_back(self._outputs(values, wanted), cotangent)
+            cotangent = self._pull_back(self._outputs(wanted), cotangent)
         if np.isfinite(cotangent).all():
-            found = self._program.vjp(values, cotangent, wrt=wanted)
+            found = self.program.vjp(values, cotangent, wrt=wanted)
         else:
-            found = overflowed_vjp(self._program, values, cotangent, wanted)
-        self._add_radial_parts(found, values, slots, cotangent)
+            found = overflowed_vjp(self.program, values, cotangent, wanted)
+        self._add_radial_parts(found, slots, cotangent)
         # PyTorch's complex gradients are the conjugates of those of autograd and JAX.
         unit = 1j if interface == "torch" else -1j
         return [
@@ -160,10 +187,10 @@ class ExactRun:
     def jacobian(self) -> Any:
         """Nested as PennyLane expects. With a batch, each sample's derivative by its own parameters."""
         slots = [slot for slot in self._trainable_slots(strict=True) if slot]
-        found = self._program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
-        self._add_radial_parts(found, self._values, slots, None)
+        found = self.program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
+        self._add_radial_parts(found, slots, None)
         if not self._statistics.are_outputs:
-            outputs = self._outputs(self._values)
+            outputs = self._outputs()
             rows = np.eye(self._statistics.evaluate(outputs).shape[-1])
             derivative = self._pull_back(outputs[..., None, :], rows)
             found = {name: derivative @ array for name, array in found.items()}
@@ -189,33 +216,26 @@ class ExactRun:
     def _trainable_slots(self, strict: bool) -> list[Slot | None]:
         """None for a constant. autograd calls arrays trainable that it does not differentiate, and ignores
         their gradients; preprocessing has rewritten those that it does."""
-        slots = [self._columns.slot(index) for index in self._tape.trainable_params]
-        if slots and None in self._places:
-            raise DeviceError(
-                "qcc.qubit differentiates only expval, var and probs: "
-                "for entropies and the purity use diff_method='finite-diff'"
-            )
-        if strict and None in slots:
-            operator = self._tape.get_operation(slots.index(None))[0]
-            if is_matrix(innermost(operator)):
-                raise matrix_refusal(operator)
-            raise DeviceError(f"qcc.qubit cannot differentiate {operator.name} before preprocessing the tape")
+        trained = self._tape.trainable_params
+        slots = [self._columns.slot(index) for index in trained]
+        if None in self._places or (strict and None in slots):
+            check_differentiable(self._tape, trained)
         return slots
 
-    def _add_radial_parts(
-        self, found: dict[str, Any], values: dict[str, Any], slots: Iterable[Slot | None], cotangent: Any
-    ) -> None:
+    def _add_radial_parts(self, found: dict[str, Any], slots: Iterable[Slot | None], cotangent: Any) -> None:
         """qcc normalises a prepared state. PennyLane does not, so its results grow as the squared norm."""
         names = _value_names(slot for slot in slots if slot and slot.is_state)
         if not names:
             return
-        outputs = self._outputs(values)
+        outputs, values = self._outputs(), self._values
         for name in names:
             if cotangent is None:
                 found[name] += 2 * outputs[..., None] * values[name][..., None, :]
             else:
                 radial = 2 * np.sum(cotangent * outputs, axis=-1, keepdims=True) * values[name]
-                found[name] += radial.sum(axis=tuple(range(radial.ndim - found[name].ndim)))
+                radial = radial.sum(axis=tuple(range(radial.ndim - found[name].ndim)))
+                shared = tuple(axis for axis, size in enumerate(found[name].shape) if size == 1)
+                found[name] += radial.sum(axis=shared, keepdims=True)
 
 
 def _value_names(slots: Iterable[Slot | None]) -> list[str]:

@@ -11,11 +11,12 @@ import numpy as np
 import pennylane as qml
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from ._data import any_differentiated, to_numpy
-from ._observables import has_square, has_terms, summands
-from ._operations import native_gates
+from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
+from ._decomposition import native_gates
+from ._observables import diagonalizable, has_square, has_terms, summands
 
 DIFFERENTIABLE = (ExpectationMP, VarianceMP, ProbabilityMP)
 
@@ -44,6 +45,11 @@ def _trains_a_matrix(measurement: Any) -> bool:
         return False
     has_weights = type(measurement) in (ExpectationMP, VarianceMP)
     return not has_weights or any(any_differentiated(operator) for _, operator in summands(observable))
+
+
+def _is_traced(observable: Any) -> bool:
+    """JAX traces constants too, so only the backward pass can tell whether a matrix is trained."""
+    return all(qml.math.get_interface(each) == "jax" for each in observable.data if is_differentiated(each))
 
 
 @qml.transform
@@ -75,7 +81,7 @@ class _Rewriter:
         kind, observable = type(measurement), measurement.obs
         if is_direct(measurement):
             return self._ask(measurement)
-        if not is_differentiable(measurement):
+        if not (is_differentiable(measurement) or _is_traced(observable)):
             raise DeviceError(
                 f"qcc.qubit cannot differentiate the matrix in {measurement}: use 'finite-diff'"
             )
@@ -89,24 +95,39 @@ class _Rewriter:
         return lambda rows: square(rows) - mean(rows) ** 2
 
     def _weighted_sum(self, observable: Any) -> Answer:
-        parts = [(weight, self._expectation(operator)) for weight, operator in summands(observable)]
-        return lambda rows: sum(_times(qml.math.real(weight), answer(rows)) for weight, answer in parts)
+        parts = [self._summand(weight, operator) for weight, operator in summands(observable)]
+        return lambda rows: sum(answer(rows) for answer in parts)
 
-    def _expectation(self, constant: Any) -> Answer:
-        if has_terms(constant):
-            return self._ask(ExpectationMP(constant))
-        return self._in_eigenbasis(ExpectationMP, constant)
+    def _summand(self, weight: Any, operator: Any) -> Answer:
+        if any_differentiated(operator):
+            return self._traced_summand(weight, operator)
+        is_short = has_terms(operator)
+        mean = (
+            self._ask(ExpectationMP(operator)) if is_short else self._in_eigenbasis(ExpectationMP, operator)
+        )
+        return lambda rows: _times(qml.math.real(weight), mean(rows))
+
+    def _traced_summand(self, weight: Any, operator: Any) -> Answer:
+        if isinstance(operator, BasisStateProjector):
+            eigenvalues, gates = operator.eigvals(), []
+        else:
+            matrix = qml.matrix(operator)
+            if qml.math.get_dtype_name(qml.math.asarray(weight)).startswith("complex"):
+                weight, matrix = 1.0, weight * matrix
+            # JAX takes the Hermitian part itself.
+            eigenvalues, vectors = qml.math.linalg.eigh(matrix)
+            gates = [qml.QubitUnitary(vectors.conj().T, operator.wires)]
+        probabilities = self._ask(ProbabilityMP(wires=operator.wires), gates)
+        return lambda rows: _times(qml.math.real(weight), probabilities(rows) @ eigenvalues)
 
     def _in_eigenbasis(self, kind: Any, observable: Any) -> Answer:
-        if not observable.has_diagonalizing_gates:
-            observable = qml.Hermitian(qml.matrix(observable), observable.wires)
-        measurement = kind(observable)
+        measurement = kind(diagonalizable(with_constant_data(observable)))
         diagonal = kind(eigvals=to_numpy(measurement.eigvals()).real, wires=measurement.wires)
         return self._ask(diagonal, measurement.diagonalizing_gates())
 
     def _ask(self, measurement: Any, gates: Sequence[Any] = ()) -> Answer:
         if gates:
-            self.bases.append((native_gates(gates), []))
+            self.bases.append((native_gates(gates, adjoint=True), []))
         tape = len(self.bases) - 1 if gates else 0
         asked = self.bases[tape][1]
         asked.append(measurement)
@@ -116,6 +137,7 @@ class _Rewriter:
 
 def _times(weight: Any, result: Any) -> Any:
     """A product in the framework of whichever factor has one."""
+    weight = weight.numpy() if type(weight) is qml.numpy.tensor else weight
     if qml.math.get_interface(weight) == "numpy":
         return qml.math.convert_like(weight, result) * result if np.ndim(weight) else float(weight) * result
     return weight * (

@@ -2,13 +2,14 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import pennylane as qml
-from pennylane.exceptions import DeviceError
-from pennylane.ops import Prod, SProd, Sum
+from numpy.typing import NDArray
+from pennylane.exceptions import DeviceError, OperatorPropertyUndefined
+from pennylane.ops import Adjoint, Pow, Prod, SProd, Sum
 from pennylane.ops.qubit.observables import BasisStateProjector
 
 from .._errors import CircuitError
@@ -18,6 +19,7 @@ from ._data import any_differentiated, to_numpy
 
 # A dense matrix has 4^n Pauli terms. Past this, measuring in its eigenbasis is cheaper.
 _WIDEST_MATRIX = 3
+_WIDEST_GENERATOR = 10
 
 
 def has_terms(observable: Any) -> bool:
@@ -48,49 +50,117 @@ def to_observable(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
                 for word, weight in sentence.items()
             ]
         )
-    if isinstance(observable, SProd):
-        return Observable.sum([(real_weight(observable.scalar), to_observable(observable.base, qubit))])
-    if isinstance(observable, Sum):
-        return Observable.sum([(1.0, to_observable(operand, qubit)) for operand in observable.operands])
+    with qml.QueuingManager.stop_recording():
+        terms = summands(observable)
+    return Observable.sum([(real_weight(weight), _to_term(operator, qubit)) for weight, operator in terms])
+
+
+def _to_term(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
+    if observable.pauli_rep is not None:
+        return to_observable(observable, qubit)
     if _is_tensor_product(observable):
-        return functools.reduce(
-            Observable.times, (to_observable(each, qubit) for each in observable.operands)
-        )
+        return functools.reduce(Observable.times, (_to_term(each, qubit) for each in observable.operands))
     qubits = [qubit[wire] for wire in observable.wires]
     if isinstance(observable, BasisStateProjector):
         return Observable([(1.0, "".join(str(int(bit)) for bit in to_numpy(observable.data[0])), qubits)])
     is_sparse = isinstance(observable, qml.SparseHamiltonian)
-    matrix = observable.sparse_matrix() if is_sparse else to_numpy(observable.matrix())
+    matrix = observable.sparse_matrix() if is_sparse else matrix_of(observable)
     return from_matrix((matrix + matrix.conj().T) / 2, qubits[::-1])
 
 
 def to_generator(operator: Any, qubit: Mapping[Hashable, int]) -> Observable:
     """As `to_observable`, but it refuses an operator that is not Hermitian."""
     sentence = operator.pauli_rep
-    if sentence is not None and not any(to_numpy(weight).imag.any() for weight in sentence.values()):
+    if sentence is not None and all(np.abs(to_numpy(each).imag).max() < 1e-12 for each in sentence.values()):
         return to_observable(operator, qubit)
+    if len(operator.wires) > _WIDEST_GENERATOR:
+        raise DeviceError(f"qcc.qubit evolves more than {_WIDEST_GENERATOR} wires only under real Pauli sums")
     try:
-        return from_matrix(
-            to_numpy(operator.matrix(operator.wires)), [qubit[w] for w in operator.wires][::-1]
-        )
+        return from_matrix(matrix_of(operator), [qubit[wire] for wire in operator.wires][::-1])
     except CircuitError as error:
         raise DeviceError(f"qcc.qubit cannot evolve under {operator}: {error}") from None
 
 
+def matrix_of(operator: Any) -> NDArray[Any]:
+    """Over the operator's own wires, perhaps for a batch."""
+    try:
+        with qml.QueuingManager.stop_recording():
+            matrix = to_numpy(qml.matrix(operator))
+    except (OperatorPropertyUndefined, qml.exceptions.TransformError):
+        matrix = np.empty(0)
+    if matrix.shape[-2:] != (2 ** len(operator.wires),) * 2:
+        raise DeviceError(f"{operator.name} is not supported by qcc.qubit: it has no matrix on qubits")
+    return matrix
+
+
+def diagonalizable(observable: Any) -> Any:
+    """Its Hermitian part, in a form for which PennyLane finds an orthonormal eigenbasis."""
+    # PennyLane cannot sample the eigenvalues of a power.
+    is_sampled = is_on_qubits(observable) and not isinstance(observable, Pow)
+    if is_sampled and observable.is_verified_hermitian and observable.has_diagonalizing_gates:
+        return observable
+    if (sentence := observable.pauli_rep) is not None:
+        real = qml.pauli.PauliSentence({word: real_weight(weight) for word, weight in sentence.items()})
+        return real.operation(observable.wires)
+    matrix = matrix_of(observable)
+    return qml.Hermitian((matrix + matrix.conj().T) / 2, observable.wires)
+
+
+def is_on_qubits(operator: Any) -> bool:
+    return "qutrit" not in type(operator).__module__
+
+
 def summands(observable: Any) -> list[tuple[Any, Any]]:
-    """The observable as weights and operators without sums. The weights stay differentiable: none is
-    dropped for being 0 or 1, as PennyLane's own simplifications may do."""
+    """The observable as weights, which may be complex, and Hermitian operators without sums.
+
+    The weights stay differentiable: none is dropped for being 0 or 1, as PennyLane's own simplifications may
+    do. Only an operator whose own parameters are differentiated may fail to be Hermitian.
+    """
     if isinstance(observable, SProd):
-        return [(observable.scalar * weight, operator) for weight, operator in summands(observable.base)]
+        return [(product(observable.scalar, weight), each) for weight, each in summands(observable.base)]
     if isinstance(observable, Sum):
         return [summand for operand in observable.operands for summand in summands(operand)]
-    if isinstance(observable, Prod):
-        return [
-            (math.prod(weight for weight, _ in factors), qml.prod(*(operator for _, operator in factors)))
-            for factors in itertools.product(*map(summands, observable.operands))
-        ]
-    is_small = type(observable) is qml.Hermitian and len(observable.wires) <= _WIDEST_MATRIX
-    return _pauli_summands(observable) if is_small and any_differentiated(observable) else [(1.0, observable)]
+    if not isinstance(observable, Prod):
+        return _hermitian_summands(observable)
+    found = []
+    for factors in itertools.product(*map(summands, observable.operands)):
+        weight = functools.reduce(product, (weight for weight, _ in factors))
+        term = qml.prod(*(operator for _, operator in factors))
+        parts = [(1.0, term)] if _is_tensor_product(term) else _hermitian_summands(term)
+        found += [(product(weight, factor), operator) for factor, operator in parts]
+    return found
+
+
+def product(left: Any, right: Any) -> Any:
+    """In the framework of whichever factor has one. NumPy's arrays do not multiply with every tensor."""
+    left, right = (each.numpy() if type(each) is qml.numpy.tensor else each for each in (left, right))
+    if isinstance(left, np.ndarray):
+        left, right = right, left
+    return left * (qml.math.convert_like(right, left) if isinstance(right, np.ndarray) else right)
+
+
+def _hermitian_summands(operator: Any) -> list[tuple[Any, Any]]:
+    if any_differentiated(operator):
+        if isinstance(operator, Pow) and isinstance(operator.z, int) and operator.z > 0:
+            return summands(qml.prod(*[operator.base] * operator.z))
+        if isinstance(operator, Adjoint):
+            terms = summands(operator.base)
+            return [
+                (qml.math.conj(w), Adjoint(each) if any_differentiated(each) else each) for w, each in terms
+            ]
+        is_small = type(operator) is qml.Hermitian and len(operator.wires) <= _WIDEST_MATRIX
+        return _pauli_summands(operator) if is_small else [(1.0, operator)]
+    sentence = operator.pauli_rep
+    if operator.is_verified_hermitian and (sentence is None or list(sentence.values()) == [1]):
+        return [(1.0, operator)]
+    if sentence is not None:
+        return [(weight, word.operation(operator.wires)) for word, weight in sentence.items()]
+    if isinstance(operator, qml.SparseHamiltonian):
+        matrix, kind = operator.sparse_matrix(), qml.SparseHamiltonian
+    else:
+        matrix, kind = matrix_of(operator), qml.Hermitian
+    parts = {1.0: (matrix + matrix.conj().T) / 2, 1j: (matrix - matrix.conj().T) / 2j}
+    return [(weight, kind(part, operator.wires)) for weight, part in parts.items() if abs(part).max()]
 
 
 def _pauli_summands(hermitian: Any) -> list[tuple[Any, Any]]:

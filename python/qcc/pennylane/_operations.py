@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
-from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure
+from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
+from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.qubit.observables import BasisStateProjector
-from pennylane.tape import QuantumScript
 
 from .._bits import Bits, Integer, any_of
 from .._circuit import Circuit
 from .._native import Statistics, call
 from ._data import Operands, Parameter, any_differentiated, to_numpy
-from ._observables import to_generator
+from ._observables import matrix_of, to_generator
 
 NAME = "qcc.qubit"
 _WRAPPERS = (Controlled, Adjoint, Conditional)
@@ -56,22 +55,34 @@ GATES = {
 }
 
 
-class _Evolution(qml.operation.Operation):
-    """exp(-i t H). Unlike PennyLane's forms of it, it has the real time as its only parameter."""
+class TimeEvolution(qml.operation.Operation):
+    """exp(-i t H). Unlike PennyLane's forms of it, it has the real time as its first parameter.
 
-    num_params = 1
-    ndim_params = (0,)
+    Those of H follow if they are differentiated, or look so: JAX traces constants too.
+    """
 
-    def __init__(self, time: Any, wires: Any, hamiltonian: Any) -> None:
+    def __init__(self, time: Any, hamiltonian: Any) -> None:
         self.hyperparameters["hamiltonian"] = hamiltonian
-        super().__init__(time, wires=wires)
+        traced = hamiltonian.data if any_differentiated(hamiltonian) else ()
+        super().__init__(time, *traced, wires=hamiltonian.wires)
 
-    def map_wires(self, wire_map: dict[Hashable, Hashable]) -> "_Evolution":
-        hamiltonian = self.hyperparameters["hamiltonian"].map_wires(wire_map)
-        return _Evolution(self.data[0], hamiltonian.wires, hamiltonian)
+    @property
+    def ndim_params(self) -> tuple[int, ...]:
+        return (0, *map(qml.math.ndim, self.data[1:]))
+
+    def map_wires(self, wire_map: dict[Hashable, Hashable]) -> "TimeEvolution":
+        return TimeEvolution(self.data[0], self.hyperparameters["hamiltonian"].map_wires(wire_map))
 
 
-_SPECIAL = (qml.Identity, qml.GlobalPhase, qml.MultiRZ, qml.PauliRot, _Evolution)
+@bind_new_parameters.register
+def _bind_evolution(op: TimeEvolution, data: Sequence[Any]) -> TimeEvolution:
+    hamiltonian = op.hyperparameters["hamiltonian"]
+    bound = TimeEvolution(data[0], bind_new_parameters(hamiltonian, data[1:]) if data[1:] else hamiltonian)
+    bound.data = tuple(data)
+    return bound
+
+
+SPECIAL = (qml.Identity, qml.GlobalPhase, qml.MultiRZ, qml.PauliRot, TimeEvolution)
 
 # Templates that only hand the elements of one array, of this rank, to gates. Kept whole, they cost
 # PennyLane one parameter on each call instead of hundreds.
@@ -82,8 +93,7 @@ _BARE = frozenset(
     (*GATES, *TEMPLATES, qml.MultiRZ, qml.PauliRot, qml.QubitUnitary, qml.StatePrep, MidMeasure)
 )
 _CONTROLLED = frozenset(kind for kind in GATES if issubclass(kind, Controlled))
-_NAMES = frozenset(kind.__name__ for kind in (*GATES, *_SPECIAL) if kind is not _Evolution)
-_WIDEST_MATRIX = 10
+WIDEST_MATRIX = 10
 
 
 def innermost(op: Any) -> Any:
@@ -93,28 +103,16 @@ def innermost(op: Any) -> Any:
     return op
 
 
-def _is_native(op: Any, adjoint: bool) -> bool:
-    """Whether `op` needs no decomposition. Only angles can be differentiated, if `adjoint` asks for that."""
-    inner = innermost(op)
-    kind = type(inner)
-    if kind in GATES or kind in _SPECIAL or type(op) in (MidMeasure, BasisStateProjector):
-        return True
-    if kind in TEMPLATES:
-        is_whole = len(inner.data[0].shape) == TEMPLATES[kind] + (inner.batch_size is not None)
-        return is_whole and all(name for name, _, _ in _template_gates(inner))
-    if kind is qml.BasisState:
-        return not (adjoint and any_differentiated(inner))
-    return is_matrix(inner) and not _is_rewritten(inner)
-
-
 def is_matrix(op: Any) -> bool:
     """Whether a bare operation that is not a standard gate runs as a constant matrix."""
     kind = type(op)
-    if kind in GATES or kind in _SPECIAL or kind in TEMPLATES or not 0 < len(op.wires) <= _WIDEST_MATRIX:
+    if kind in GATES or kind in SPECIAL or kind in TEMPLATES or not 0 < len(op.wires) <= WIDEST_MATRIX:
         return False
     if kind is qml.QubitUnitary:
         return True
-    return bool(op.has_matrix and (not op.has_decomposition or (not op.data and len(op.wires) <= 2)))
+    # A template may have parameters that its `data` does not list.
+    is_fixed = not op.data and len(op.wires) <= 2 and ".templates." not in kind.__module__
+    return bool(op.has_matrix and (is_fixed or not op.has_decomposition))
 
 
 def matrix_refusal(op: Any) -> DeviceError:
@@ -124,82 +122,14 @@ def matrix_refusal(op: Any) -> DeviceError:
     )
 
 
-def _fresh_preparations(operations: Iterable[Any]) -> list[Any]:
-    """The state preparations on wires that nothing has touched, which need no gates."""
-    operations = list(operations)
-    if not any(isinstance(op, qml.StatePrep) for op in operations):
-        return []
-    fresh, touched = [], set[Hashable]()
-    for op in operations:
-        if isinstance(op, qml.StatePrep) and touched.isdisjoint(op.wires):
-            fresh.append(op)
-        touched.update(op.wires)
-    return [op for op in fresh if sum(other is op for other in operations) == 1]
-
-
-def decompose(tape: QuantumScript, device_wires: Any, adjoint: bool) -> QuantumScript:
-    fresh = {id(op) for op in _fresh_preparations(tape.operations)}
-
-    def is_ready(op: Any) -> bool:
-        return id(op) in fresh or _is_native(op, adjoint)
-
-    if all(map(is_ready, tape.operations)):
-        return tape
-    [tape], _ = preprocess.decompose(
-        tape,
-        lambda op: is_ready(op) or _is_rewritten(innermost(op)),
-        skip_initial_state_prep=False,
-        device_wires=device_wires,
-        target_gates=set(_NAMES),
-        name=NAME,
+def generator_refusal() -> DeviceError:
+    return DeviceError(
+        f"{NAME} differentiates `evolve` only by its time, unless the generator's terms commute: "
+        "use qml.TrotterProduct to train the generator, or detach its coefficients"
     )
-    with qml.QueuingManager.stop_recording():
-        operations = [_rewritten(op) if _is_rewritten(innermost(op)) else op for op in tape.operations]
-    return tape.copy(operations=operations)
 
 
-def is_evolution(op: Any) -> bool:
-    """Whether a bare operation is exp(-i t H) for a sum H, which PennyLane does not decompose."""
-    if type(op) not in (Evolution, Exp) or len(op.wires) > _WIDEST_MATRIX or op.has_decomposition:
-        return False
-    if type(op) is Evolution:
-        return True
-    if qml.math.is_abstract(op.coeff) or any_differentiated(op.base) or not op.base.is_verified_hermitian:
-        return False
-    coefficient = to_numpy(op.coeff)
-    return coefficient.dtype.kind == "c" and not coefficient.real.any()
-
-
-def _is_rewritten(op: Any) -> bool:
-    """PennyLane mistakes its own arrays for differentiated ones, and in unwrapping a controlled matrix it
-    forgets the control values."""
-    if type(op) in (qml.QubitUnitary, qml.SpecialUnitary):
-        return isinstance(op.data[0], qml.numpy.tensor) and len(op.wires) <= _WIDEST_MATRIX
-    return is_evolution(op)
-
-
-def _rewritten(op: Any) -> Any:
-    if isinstance(op, Controlled):
-        return Controlled(_rewritten(op.base), op.control_wires, op.control_values)
-    if isinstance(op, Adjoint):
-        return Adjoint(_rewritten(op.base))
-    if isinstance(op, Conditional):
-        return Conditional(op.meas_val, _rewritten(op.base))
-    if not isinstance(op, Exp):
-        return qml.QubitUnitary(type(op)(to_numpy(op.data[0]), op.wires).matrix(), op.wires)
-    if any_differentiated(op.base):
-        raise DeviceError(
-            f"{NAME} differentiates `evolve` only by its time: "
-            "use qml.TrotterProduct to train the generator, or detach its coefficients"
-        )
-    return _Evolution(op.data[0] if type(op) is Evolution else -qml.math.imag(op.coeff), op.wires, op.base)
-
-
-def native_gates(gates: Sequence[Any]) -> list[Any]:
-    return list(decompose(QuantumScript(gates), None, adjoint=False).operations)
-
-
-def _template_gates(op: Any) -> list[Any]:
+def template_gates(op: Any) -> list[Any]:
     kind: Any = type(op)
     shape = tuple(op.data[0].shape[-TEMPLATES[kind] :])
     return _numbered_template(kind, shape, len(op.wires), tuple(op.hyperparameters.items()))
@@ -220,7 +150,9 @@ def parameters(operations: Iterable[Any]) -> Iterator[Parameter]:
     for op in operations:
         if data := op.data:
             kind = type(op) if type(op) in _BARE else type(innermost(op))
-            if kind in GATES or kind in _SPECIAL:
+            if kind is TimeEvolution:
+                yield index, data[0], 0
+            elif kind in GATES or kind in SPECIAL:
                 for place, each in enumerate(data, index):
                     yield place, each, 0
             elif kind in TEMPLATES or qml.StatePrep in kind.__mro__:
@@ -304,12 +236,12 @@ class Translator:
             circuit.evolve(
                 self._angles(op)[0], op.hyperparameters.get("pauli_word", "Z" * len(qubits)), qubits
             )
-        elif kind is _Evolution:
+        elif kind is TimeEvolution:
             generator = to_generator(op.hyperparameters["hamiltonian"], self.qubit)
-            circuit.evolve(call("*", 2.0, self._angles(op)[0]), generator)
+            circuit.evolve(call("*", 2.0, next(self._operands)[0]), generator)
         elif kind in TEMPLATES:
             angles = next(self._operands)
-            for name, numbers, wires in _template_gates(op):
+            for name, numbers, wires in template_gates(op):
                 circuit.gate(name, [angles[number] for number in numbers], [qubits[wire] for wire in wires])
         elif kind is qml.BasisState:
             circuit.x([qubit for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True) if bit])
@@ -329,7 +261,7 @@ class Translator:
         elif kind is MidMeasure:
             raise DeviceError(f"{NAME} has no single state to read after a mid-circuit measurement")
         elif is_matrix(op):
-            circuit.unitary(to_numpy(op.data[0] if kind is qml.QubitUnitary else op.matrix()), qubits[::-1])
+            circuit.unitary(to_numpy(op.data[0]) if kind is qml.QubitUnitary else matrix_of(op), qubits[::-1])
         else:
             raise DeviceError(
                 f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape"

@@ -7,15 +7,15 @@ import pennylane as qml
 from autograd.tracer import isbox
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ClassicalShadowMP, ExpectationMP, SampleMeasurement, ShadowExpvalMP
-from pennylane.ops import MidMeasure
+from pennylane.measurements import ClassicalShadowMP, ProbabilityMP, SampleMeasurement, ShadowExpvalMP
+from pennylane.ops import Exp, MidMeasure
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from ._data import any_differentiated, is_differentiated
+from ._data import any_differentiated, is_bfloat16, to_numpy
+from ._decomposition import decompose
 from ._measurements import is_differentiable
-from ._observables import summands
-from ._operations import NAME, TEMPLATES, decompose, innermost, is_evolution, is_matrix, matrix_refusal
+from ._operations import NAME, innermost, is_matrix, matrix_refusal
 
 SECOND_DERIVATIVE = (
     "the adjoint method of qcc.qubit gives only first derivatives: "
@@ -50,23 +50,52 @@ def claims_gradient(tape: QuantumScript, order: int) -> bool:
     if order == 1 or not all(map(is_differentiable, tape.measurements)):
         return True
     trained = (innermost(op) for op in tape.operations if any_differentiated(op))
-    return any(is_matrix(op) and not is_evolution(op) for op in trained)
+    return any(
+        any_differentiated(op.base) and not op.has_decomposition
+        if isinstance(op, Exp)
+        else is_matrix(op) and not op.has_generator
+        for op in trained
+    )
 
 
 @qml.transform
 def prepare_operations(tape: QuantumScript, device_wires: Any, adjoint: bool) -> Transformed:
     """Names the wires of every measurement, defers what must be exact, and decomposes the rest."""
-    [tape], _ = preprocess.validate_device_wires(tape, device_wires, name=NAME)
+    [tape], _ = preprocess.validate_device_wires(_allocated(tape, device_wires), device_wires, name=NAME)
     if not device_wires and not all(each.wires or each.obs is not None for each in tape.measurements):
         [tape], _ = preprocess.validate_device_wires(tape, qml.wires.Wires(wire_order(tape, None)), name=NAME)
-    tape = decompose(tape, device_wires, adjoint)
-    if any(isinstance(op, qml.allocation.Allocate) for op in tape.operations):
+    decomposed = decompose(tape, adjoint)
+    tape = tape if decomposed is tape else _allocated(decomposed, device_wires)
+    if tape.shots or not any(type(op) is MidMeasure for op in tape.operations):
+        return unchanged(tape)
+    # Deferring may name new wires, so it comes after they are checked: they need not be the device's.
+    tapes, combine = qml.defer_measurements(tape)
+    return [decompose(each, adjoint) for each in tapes], combine
+
+
+def _allocated(tape: QuantumScript, device_wires: Any) -> QuantumScript:
+    """The tape with wires of the device in place of those that it allocates."""
+    if any(type(op) is qml.allocation.Allocate for op in tape.operations):
         [tape], _ = preprocess.device_resolve_dynamic_wires(tape, device_wires, allow_resets=bool(tape.shots))
-    has_outcomes = any(type(op) is MidMeasure for op in tape.operations)
-    if has_outcomes and not tape.shots:
-        # Deferring may name new wires, so it comes after they are checked: they need not be the device's.
-        return qml.defer_measurements(tape)  # type: ignore[no-any-return]
-    return unchanged(tape)
+    return tape
+
+
+@qml.transform
+def suit_torch(tape: QuantumScript) -> Transformed:
+    """Replaces what PennyLane's interface to PyTorch mishandles: it cannot convert bfloat16, and it takes the
+    arrays of `pennylane.numpy` for tensors that need a gradient."""
+
+    def suited(data: Any) -> Any:
+        if type(data) is qml.numpy.tensor:
+            return to_numpy(data)[()]
+        return data.float() if is_bfloat16(data) else data
+
+    parameters = enumerate(tape.get_parameters(trainable_only=False))
+    changed = {index: new for index, old in parameters if (new := suited(old)) is not old}
+    if not changed:
+        return unchanged(tape)
+    with qml.QueuingManager.stop_recording():
+        return unchanged(tape.bind_new_parameters(list(changed.values()), list(changed)))
 
 
 @qml.transform
@@ -96,11 +125,8 @@ def accepts_exactly(measurement: Any) -> bool:
 def accepts_with_shots(measurement: Any) -> bool:
     if not isinstance(measurement, SampleMeasurement | ClassicalShadowMP | ShadowExpvalMP):
         return False
-    if measurement.obs is None:
-        return True
-    is_summed = type(measurement) is ExpectationMP
-    operators = [operator for _, operator in summands(measurement.obs)] if is_summed else [measurement.obs]
-    return all(operator.has_diagonalizing_gates for operator in operators)
+    is_rotated = type(measurement) is ProbabilityMP and measurement.obs is not None
+    return not is_rotated or bool(measurement.obs.has_diagonalizing_gates)
 
 
 @qml.transform
@@ -117,34 +143,3 @@ def validate_adjoint(tape: QuantumScript) -> Transformed:
         if is_matrix(innermost(op)) and any(map(isbox, op.data)):
             raise matrix_refusal(op)
     return unchanged(tape)
-
-
-@qml.transform
-def broadcast_tracers(tape: QuantumScript) -> Transformed:
-    """Gives each of JAX's traced parameters the default dtype and the tape's batch axis.
-
-    Its callback then wants one gradient for each row of every parameter, however `vmap` adds rows, and JAX
-    itself sums those of a shared parameter.
-    """
-    import jax.numpy as jnp
-
-    batch = () if tape.batch_size is None else (tape.batch_size,)
-
-    def uniform(op: Any) -> Any:
-        inner = innermost(op)
-        if is_matrix(inner):
-            return op
-        rank = 1 if isinstance(inner, qml.StatePrep) else TEMPLATES.get(type(inner), 0)
-        data = [
-            jnp.broadcast_to(each, batch + each.shape[each.ndim - rank :]).astype(
-                complex if rank and jnp.iscomplexobj(each) else float
-            )
-            if is_differentiated(each)
-            else each
-            for each in op.data
-        ]
-        return qml.ops.functions.bind_new_parameters(op, data)
-
-    with qml.QueuingManager.stop_recording():
-        operations = [uniform(op) if any_differentiated(op) else op for op in tape.operations]
-    return unchanged(tape.copy(operations=operations))

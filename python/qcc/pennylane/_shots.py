@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,26 @@ from pennylane.measurements import (
     ShadowExpvalMP,
     VarianceMP,
 )
+from pennylane.ops import MidMeasure
+from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
+from .._program import Program
 from ._data import Columns
+from ._decomposition import native_gates
 from ._exact import Compiler, ExactRun
-from ._observables import real_weight, summands
-from ._operations import Translator, native_gates, parameters
+from ._observables import diagonalizable, real_weight, summands
+from ._operations import Translator, parameters
 
 SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
 
 # What PennyLane puts in place of a discarded shot where JAX needs a fixed shape.
 _DISCARDED = np.iinfo(np.int32).min
 _MOST_DRAWS_TO_FILL = 10**8
+
+# The angles of a `Rot` that turns the eigenbasis of X, Y or Z into that of Z.
+_TO_PAULI_BASES = -np.pi / 2 * np.array([[0, 1, 0], [1, 1, 0], [0, 0, 0]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +66,38 @@ class _Basis:
         self.gates += [gate for gate in gates if not any(wire in self.changes for wire in gate.wires)]
         self.changes.update(changes)
         return True
+
+
+@dataclasses.dataclass
+class _Sampler:
+    program: Program
+    values: dict[str, NDArray[Any]]
+    places: dict[Hashable, int]
+    """The bit of each wire and of each `_Outcome`."""
+    postselected: dict[int, int]
+    rng: np.random.Generator
+
+    def draw(self, shots: int) -> NDArray[np.uint8]:
+        return self.program.sample_bits(self.values, shots, int(self.rng.integers(2**63)))
+
+    def counted(self, bits: NDArray[np.uint8]) -> NDArray[np.bool_]:
+        wanted = self.postselected
+        return np.all(bits[:, list(wanted)] == list(wanted.values()), axis=-1)  # type: ignore[no-any-return]
+
+    def fill(self, shots: Sequence[int]) -> list[NDArray[np.uint8]]:
+        """For each sample of the batch, or for the only one, so many shots that postselection keeps."""
+        kept: list[list[NDArray[np.uint8]]] = [[] for _ in shots]
+        drawn, lacking = 0, np.array(shots)
+        while lacking.max() > 0:
+            if drawn * len(shots) > _MOST_DRAWS_TO_FILL:
+                found = sum(map(len, kept[lacking.argmax()]))
+                raise DeviceError(f"only {found} of {drawn} shots had the postselected outcome")
+            more = max(min(drawn, 10**7 // len(shots)), *shots)
+            for row, bits in enumerate(self.draw(more).reshape(len(shots), more, -1)):
+                kept[row].append(bits[self.counted(bits)][: lacking[row]])
+                lacking[row] -= len(kept[row][-1])
+            drawn += more
+        return list(map(np.concatenate, kept))
 
 
 class ShotRun:
@@ -94,10 +133,19 @@ class ShotRun:
         if isinstance(measurement, SHADOWS):
             return []
         if measurement.mv is not None:
-            return [(None, _on_outcomes(measurement), self._basis([], []))]
+            values = measurement.mv if isinstance(measurement.mv, list) else [measurement.mv]
+            # Once measurements have been deferred, their outcomes are read from wires at the end.
+            taken = {op.meas_uid for op in self._tape.operations if type(op) is MidMeasure}
+            deferred = [m.wires[0] for value in values for m in value.measurements if m.meas_uid not in taken]
+            return [(None, _on_outcomes(measurement, taken), self._basis(deferred, []))]
         parts: list[tuple[float | None, Any]] = [(None, measurement)]
         if type(measurement) is ExpectationMP and measurement.obs is not None:
-            parts = [(real_weight(w), ExpectationMP(op)) for w, op in summands(measurement.obs)]
+            terms = summands(measurement.obs)
+            parts = [(real_weight(weight), ExpectationMP(diagonalizable(op))) for weight, op in terms]
+        elif type(measurement) is not ProbabilityMP and measurement.obs is not None:
+            part = copy.copy(measurement)
+            part.obs = diagonalizable(measurement.obs)
+            parts = [(None, part)]
         return [
             (weight, part, self._basis(part.wires or self._wires, part.diagonalizing_gates()))
             for weight, part in parts
@@ -110,43 +158,32 @@ class ShotRun:
         self._bases.append(_Basis())
         return self._basis(wires, gates)
 
-    def _draw(self, basis: _Basis) -> None:
-        operations = [*self._tape.operations, *native_gates(basis.gates)]
+    def _sampler(self, gates: Sequence[Any], wires: Iterable[Hashable]) -> _Sampler:
+        """Measures `wires` after the tape's operations and these gates."""
+        operations = [*self._tape.operations, *native_gates(gates)]
 
         def translate(abridged: bool) -> tuple[Circuit, Columns, Translator, Sequence[int]]:
-            circuit = Circuit(len(self._wires))
+            circuit = Circuit(max(len(self._wires), 1))
             columns = Columns(circuit, parameters(operations), (), abridged)
             translator = Translator(circuit, self._wires, columns.operands)
             translator.extend(operations)
-            return circuit, columns, translator, translator.measure(translator.qubits(basis.changes))
+            return circuit, columns, translator, translator.measure(translator.qubits(wires))
 
         circuit, columns, translator, final_bits = translate(True)
         program = self._compiler(circuit, (lambda: translate(False)[0]) if columns.is_abridged else None)
         places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.bit_of.items()}
-        places |= zip(basis.changes, final_bits, strict=True)
-        values, wanted = columns.values, translator.postselected
+        places |= zip(wires, final_bits, strict=True)
+        return _Sampler(program, columns.values, places, translator.postselected, self._rng)
 
-        def draw(shots: int) -> NDArray[np.uint8]:
-            return program.sample_bits(values, shots, int(self._rng.integers(2**63)))
-
-        def counted(bits: NDArray[np.uint8]) -> NDArray[np.bool_]:
-            return np.all(bits[:, list(wanted)] == list(wanted.values()), axis=-1)  # type: ignore[no-any-return]
-
-        total = self._tape.shots.total_shots
-        bits = draw(total)
-        if wanted and self._postselect_mode == "fill-shots":
-            bits, drawn = bits[counted(bits)], total
-            while len(bits) < total:
-                if drawn > _MOST_DRAWS_TO_FILL:
-                    raise DeviceError(f"only {len(bits)} of {drawn} shots had the postselected outcome")
-                more = draw(min(drawn, 10**7))
-                bits, drawn = np.concatenate([bits, more[counted(more)]]), drawn + len(more)
+    def _draw(self, basis: _Basis) -> None:
+        sampler, total = self._sampler(basis.gates, basis.changes), self._tape.shots.total_shots
+        fills = sampler.postselected and self._postselect_mode == "fill-shots"
+        bits, places = sampler.fill([total])[0] if fills else sampler.draw(total), sampler.places
         basis.labels = list(places)
         for start, end in self._tape.shots.bins():
             shots = bits[..., start:end, :]
-            basis.bins.append(
-                (shots[..., list(places.values())].astype(np.int64), counted(shots) if wanted else None)
-            )
+            counted = sampler.counted(shots) if sampler.postselected else None
+            basis.bins.append((shots[..., list(places.values())].astype(np.int64), counted))
 
     def _read(self, plan: list[tuple[float | None, Any, _Basis]]) -> list[Any]:
         def read(entry: int) -> Any:
@@ -174,6 +211,8 @@ class ShotRun:
         return measurement.process_samples(bits[counted], labels)
 
     def _shadows(self, measurement: Any) -> list[Any]:
+        if any(type(op) in (MidMeasure, BasisStateProjector) for op in self._tape.operations):
+            return [self._sampled_shadow(measurement, shots) for shots in self._tape.shots]
         state = ExactRun(QuantumScript(self._tape.operations), self._wires, self._compiler).state()
         state = state.astype(np.complex128).reshape([2] * len(self._wires))
         wires = qml.wires.Wires(self._wires)
@@ -181,10 +220,30 @@ class ShotRun:
             measurement.process_state_with_shots(state, wires, shots, self._rng) for shots in self._tape.shots
         ]
 
+    def _sampled_shadow(self, measurement: Any, shots: int) -> Any:
+        """For a circuit with no single final state. Each choice of bases is one sample of a batch."""
+        wires = measurement.wires
+        recipes = np.random.RandomState(measurement.seed).randint(0, 3, size=(shots, len(wires)))
+        distinct, rows, counts = np.unique(recipes, axis=0, return_inverse=True, return_counts=True)
+        angles = _TO_PAULI_BASES[distinct]
+        gates = [qml.Rot(*angles[:, place].T, wire) for place, wire in enumerate(wires)]
+        sampler = self._sampler(gates, wires)
+        bits = np.empty_like(recipes)
+        drawn = np.concatenate(sampler.fill(counts.tolist()))
+        bits[np.argsort(rows.ravel(), kind="stable")] = drawn[:, [sampler.places[wire] for wire in wires]]
+        if isinstance(measurement, ClassicalShadowMP):
+            return np.stack([bits, recipes]).astype(np.int8)
+        return qml.ClassicalShadow(bits, recipes, wire_map=wires.tolist()).expval(
+            measurement.H, measurement.k
+        )
 
-def _on_outcomes(measurement: Any) -> Any:
+
+def _on_outcomes(measurement: Any, taken: Collection[Any]) -> Any:
     def relabelled(value: Any) -> Any:
-        outcomes = [each.map_wires({each.wires[0]: _Outcome(each.meas_uid)}) for each in value.measurements]
+        outcomes = [
+            each.map_wires({each.wires[0]: _Outcome(each.meas_uid)}) if each.meas_uid in taken else each
+            for each in value.measurements
+        ]
         return qml.ops.MeasurementValue(outcomes, value.processing_fn if value.has_processing else None)
 
     moved = copy.copy(measurement)

@@ -8,6 +8,7 @@ of a circuit's expressions, so an operator that only moves elements runs unchang
 import functools
 import inspect
 import math
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -21,12 +22,13 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .._errors import CircuitError
 from .._expression import Element
 from .._native import call
+from ._data import to_numpy
 
 _MOVES = frozenset(
     "_unsafe_view alias cat clone detach diagonal expand flip index index_select permute repeat "
     "reshape roll select slice split split_with_sizes squeeze stack t transpose unbind unsqueeze view".split()
 )
-_FUNCTIONS = frozenset("sin cos tan asin acos atan sinh cosh tanh exp log sqrt abs floor ceil".split())
+_FUNCTIONS = frozenset("sin cos tan asin acos atan sinh cosh tanh exp log log2 log10 sqrt floor ceil".split())
 _READS = frozenset(("numpy", "tolist", "item", "__array__", "__bool__", "__float__", "__int__", "__index__"))
 _UFUNCS = {"power": "pow", "absolute": "abs", "true_divide": "divide"}
 
@@ -54,7 +56,7 @@ class Table:
             return operand.numbers
         if isinstance(operand, Tensor) and operand.requires_grad:
             refuse("it uses a trainable tensor that is not one of its arguments")
-        array = operand.numpy(force=True) if isinstance(operand, Tensor) else np.asarray(operand)
+        array = to_numpy(operand) if isinstance(operand, Tensor) else np.asarray(operand)
         if array.dtype.kind == "c":
             refuse("it computes with complex numbers")
         return self.add(map(float, array.flat), array.shape).numbers
@@ -156,7 +158,45 @@ def _mean(table: Table, tensor: Symbolic, *args: Any, **kwargs: Any) -> Any:
 def _norm(table: Table, tensor: Symbolic, order: float = 2, *args: Any, **kwargs: Any) -> Any:
     if not 0 < order < math.inf:
         refuse(f"it takes the norm of order {order} of its inputs or weights")
-    return _sum(table, tensor.abs() ** order, *args, **kwargs) ** (1 / order)  # type: ignore[arg-type]
+    total = _sum(table, tensor.abs() ** order, *args, **kwargs)  # type: ignore[arg-type]
+    # The root has no derivative at 0, where PyTorch gives the norm a gradient of 0.
+    return table.apply("max", total, sys.float_info.min) ** (1 / order) * _is_not_zero(table, total)
+
+
+def _is_not_zero(table: Table, tensor: Any) -> Any:
+    """1 or 0, with no gradient."""
+    return table.apply("min", tensor.abs(), 1.0).ceil()
+
+
+def _bounded(table: Table, name: str, tensor: Any, bound: Any, share: float) -> Any:
+    """`min` or `max`. At the bound the tensor gets this share of the gradient, where qcc would give half."""
+    if bound is None or (isinstance(bound, float) and bound == (math.inf if name == "min" else -math.inf)):
+        return tensor.clone()
+    excess = table.apply("-", tensor, bound)
+    return table.apply(name, tensor, bound) + (1 - _is_not_zero(table, excess)) * excess * (share - 0.5)
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def _clamp_slope(bound: Any) -> float:
+    at = torch.zeros((), device="cpu", requires_grad=True)
+    return float(torch.autograd.grad(at.clamp(bound), at)[0])
+
+
+# The gradient of `clamp` on its bound depends on the version of PyTorch, and on whether that is a tensor.
+_CLAMP_SLOPES = {False: _clamp_slope(0.0), True: _clamp_slope(torch.zeros((), device="cpu"))}
+
+
+def _clamp(table: Table, tensor: Any, min: Any = None, max: Any = None, share: float | None = None) -> Any:
+    if share is None:
+        share = _CLAMP_SLOPES[isinstance(min, Tensor) or isinstance(max, Tensor)]
+    return _bounded(table, "min", _bounded(table, "max", tensor, min, share), max, share)
+
+
+def _softmax(table: Table, tensor: Symbolic, dim: int, half_to_float: bool) -> Any:
+    largest = functools.reduce(torch.maximum, tensor.unbind(dim)).unsqueeze(dim)
+    powers = (tensor - largest).exp()
+    return powers / powers.sum(dim, keepdim=True)
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
@@ -170,6 +210,17 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "neg": lambda table, a: table.apply("-", a),
     "reciprocal": lambda table, a: table.apply("/", 1.0, a),
     "sigmoid": lambda table, a: (torch.tanh(a / 2) + 1) / 2,
+    "rsqrt": lambda table, a: 1 / a.sqrt(),
+    "remainder": lambda table, a, b: table.apply("mod", a, b),
+    "clamp": _clamp,
+    "clamp_min": _clamp,
+    "clamp_max": lambda table, a, high: _clamp(table, a, None, high),
+    "minimum": lambda table, a, b: table.apply("min", a, b),
+    "maximum": lambda table, a, b: table.apply("max", a, b),
+    "abs": lambda table, a: table.apply("max", a, -a),  # Like PyTorch's, this has the gradient 0 at 0.
+    "relu": lambda table, a: _clamp(table, a, 0.0, share=0),
+    "hardtanh": lambda table, a, low=-1, high=1: _clamp(table, a, low, high, share=0),
+    "_softmax": _softmax,
     "sum": _sum,
     "mean": _mean,
     "linalg_vector_norm": _norm,

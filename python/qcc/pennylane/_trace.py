@@ -117,7 +117,13 @@ class Tracer:
         return circuit._snapshot(), _parts(returned)
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
-        tapes, combine = self._qnode.compile_pipeline([tape])
+        pipeline, device = self._qnode.compile_pipeline, self._qnode.device
+        if getattr(device, "readout_err", None):
+            refuse("its device has readout errors")
+        if hasattr(device, "original_device"):
+            # A transform of the device, such as one that adds noise.
+            pipeline = pipeline + device.preprocess()[0]
+        tapes, combine = pipeline([tape])
         marker = object()
         try:
             is_kept = len(tapes) == 1 and combine([marker])[0] is marker

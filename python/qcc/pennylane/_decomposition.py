@@ -1,0 +1,360 @@
+"""Rewrites a tape's operations into those that the translator knows.
+
+Gates and templates use PennyLane's decompositions. Operator arithmetic does not: PennyLane's rules for it
+often fail on a batch or on a framework's tensors, and they spell out controls that qcc applies directly.
+"""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+from autograd.tracer import isbox
+from numpy.typing import NDArray
+from pennylane.allocation import Allocate, Deallocate
+from pennylane.devices import preprocess
+from pennylane.drawer.label import LabelledOp
+from pennylane.exceptions import DecompositionUndefinedError, DeviceError, PowUndefinedError
+from pennylane.fourier.mark import MarkedOp
+from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure, Pow, SProd, SymbolicOp
+from pennylane.ops.qubit.observables import BasisStateProjector
+from pennylane.ops.qubit.special_unitary import TmpPauliRot, pauli_basis_matrices, pauli_basis_strings
+from pennylane.tape import QuantumScript
+from scipy.linalg import fractional_matrix_power, schur
+
+from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
+from ._observables import is_on_qubits, matrix_of, product, summands
+from ._operations import (
+    GATES,
+    NAME,
+    SPECIAL,
+    TEMPLATES,
+    WIDEST_MATRIX,
+    TimeEvolution,
+    generator_refusal,
+    is_matrix,
+    matrix_refusal,
+    template_gates,
+)
+
+_READY = frozenset((*GATES, *SPECIAL, MidMeasure, BasisStateProjector, Allocate, Deallocate))
+_NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not TimeEvolution)
+
+# The derivative of a matrix on n wires takes 4^n gates.
+_WIDEST_TRAINED_MATRIX = 5
+
+
+def decompose(tape: QuantumScript, adjoint: bool) -> QuantumScript:
+    """With `adjoint`, whatever is differentiated becomes an angle if it can."""
+    if all(type(op) in _READY for op in tape.operations):
+        return tape
+    fresh = {id(op) for op in _fresh_preparations(tape.operations)}
+    with qml.QueuingManager.stop_recording():
+        try:
+            parts = [[op] if id(op) in fresh else _gates(op, adjoint) for op in tape.operations]
+        except RecursionError:
+            raise DeviceError(f"{NAME} found no end to the decomposition of an operation") from None
+    if all(map(_is_only, tape.operations, parts)):
+        return tape
+    return tape.copy(operations=list(itertools.chain(*parts)))
+
+
+def native_gates(gates: Sequence[Any], adjoint: bool = False) -> list[Any]:
+    return list(decompose(QuantumScript(gates), adjoint).operations)
+
+
+def _fresh_preparations(operations: Sequence[Any]) -> list[Any]:
+    """The state preparations on wires that nothing has touched, which need no gates."""
+    if not any(qml.StatePrep in type(op).__mro__ for op in operations):
+        return []
+    fresh, touched = [], set[Hashable]()
+    for op in operations:
+        if isinstance(op, qml.StatePrep) and touched.isdisjoint(op.wires):
+            fresh.append(op)
+        touched.update(op.wires)
+    return [op for op in fresh if sum(other is op for other in operations) == 1]
+
+
+def _is_only(op: Any, gates: Sequence[Any]) -> bool:
+    return len(gates) == 1 and gates[0] is op
+
+
+def _gates(op: Any, adjoint: bool) -> list[Any]:
+    if _is_ready(op, adjoint):
+        return [op]
+    if isinstance(op, Controlled | Adjoint | Conditional):
+        return _modified(op, _gates(op.base, adjoint))
+    parts = _parts(op, adjoint)
+    return [op] if parts is None else [gate for part in parts for gate in _gates(part, adjoint)]
+
+
+def _is_ready(op: Any, adjoint: bool) -> bool:
+    kind = type(op)
+    if kind in TEMPLATES:
+        is_whole = len(op.data[0].shape) == TEMPLATES[kind] + (op.batch_size is not None)
+        return is_whole and all(name for name, _, _ in template_gates(op))
+    if kind is qml.BasisState:
+        return not (adjoint and any_differentiated(op))
+    return kind in _READY or (kind is qml.QubitUnitary and is_matrix(op))
+
+
+def _modified(op: Any, gates: list[Any]) -> list[Any]:
+    """The gates of `op.base`, each under the condition, the controls or the adjoint of `op`."""
+    modify: Callable[[Any], Any]
+    if isinstance(op, Conditional):
+        return [_conditional(op.meas_val, gate) for gate in gates]
+    if any(type(gate) in (MidMeasure, BasisStateProjector) for gate in gates):
+        raise DeviceError(f"{NAME} cannot control or invert the measurement in {op.name}")
+    # PennyLane forgets the control values of a ControlledQubitUnitary when it binds new parameters.
+    if _is_only(op.base, gates) and not isinstance(op.base, Conditional | qml.QubitUnitary):
+        return [op]
+    if isinstance(op, Adjoint):
+        modify, gates = Adjoint, gates[::-1]
+    else:
+        modify = lambda gate: Controlled(gate, op.control_wires, op.control_values)  # noqa: E731
+    inner = [
+        Conditional(gate.meas_val, modify(gate.base)) if type(gate) is Conditional else modify(gate)
+        for gate in gates
+        if type(gate) not in (Allocate, Deallocate)
+    ]
+    allocations, releases = (
+        [gate for gate in gates if type(gate) is kind] for kind in (Allocate, Deallocate)
+    )
+    return [*allocations, *inner, *releases]
+
+
+def _conditional(condition: Any, gate: Any) -> Any:
+    if type(gate) is Conditional:
+        return Conditional(condition & gate.meas_val, gate.base)
+    return gate if type(gate) in (Allocate, Deallocate) else Conditional(condition, gate)
+
+
+def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
+    """One step of decomposition, or None for an operation that stays a matrix."""
+    if not is_on_qubits(op):
+        raise DeviceError(f"{op.name} is not supported by {NAME}, which has no qutrits")
+    if isinstance(op, LabelledOp | MarkedOp):
+        return [op.base]
+    if isinstance(op, Exp):
+        return _exponential(op)
+    if isinstance(op, Pow):
+        return _power(op)
+    if type(op) is qml.ControlledSequence:
+        powers = [Pow(op.base, 2**place) for place in range(len(op.control))]
+        return [Controlled(power, wire) for power, wire in zip(powers[::-1], op.control, strict=True)]
+    if type(op) is TmpPauliRot:
+        return [qml.PauliRot(op.data[0], op.hyperparameters["pauli_word"], op.wires)]
+    if isinstance(op, qml.StatePrep) and _is_sparse(op):
+        return [qml.StatePrep(to_numpy(op.data[0]).ravel(), op.wires)]
+    if isinstance(op, SProd) and _is_phase(op.scalar):
+        return [qml.GlobalPhase(-qml.math.angle(op.scalar)), op.base]
+    is_trained = adjoint and any_differentiated(op)
+    if type(op) is qml.SpecialUnitary and is_trained and isbox(op.data[0]):
+        raise DeviceError(f"{NAME} cannot differentiate SpecialUnitary under autograd: use PyTorch or JAX")
+    if type(op) is qml.SpecialUnitary and not (is_trained and len(op.wires) > _WIDEST_TRAINED_MATRIX):
+        return _with_derivative(op) if is_trained else [_constant(op)]
+    if type(op) is qml.BasisRotation and is_trained:
+        return _basis_rotation(op)
+    if not is_matrix(op):
+        return _decomposition(op)
+    if type(op) in (qml.DoubleExcitationPlus, qml.DoubleExcitationMinus) or (is_trained and _has_angle(op)):
+        return [_by_generator(op, 1)]
+    if not is_trained:
+        return [_constant(op)]
+    # A QubitUnitary could leave the unitaries, and PennyLane's BlockEncode has a wrong derivative.
+    is_smooth = isinstance(op, qml.operation.Operation) and not isinstance(
+        op, qml.QubitUnitary | qml.BlockEncode | SymbolicOp
+    )
+    if is_smooth and len(op.wires) <= _WIDEST_TRAINED_MATRIX:
+        return _with_derivative(op)
+    # This keeps any tracers among the hyperparameters out of the run. A refusal still names the operation.
+    unitary = qml.QubitUnitary(op.matrix(), op.wires)
+    unitary.name = op.name
+    return [unitary]
+
+
+def _decomposition(op: Any) -> Iterable[Any]:
+    if op.has_decomposition:
+        try:
+            return op.decomposition()  # type: ignore[no-any-return]
+        except DecompositionUndefinedError as error:
+            raise DeviceError(f"{op.name} is not supported by {NAME}: {error}") from error
+    # This finds the rules of PennyLane's decomposition graph, if that is enabled, and otherwise refuses.
+    [tape], _ = preprocess.decompose(
+        QuantumScript([op]),
+        lambda each: each is not op,
+        skip_initial_state_prep=False,
+        num_work_wires=0,
+        target_gates=set(_NAMES),
+        name=NAME,
+    )
+    return tape.operations  # type: ignore[no-any-return]
+
+
+def _constant(op: Any) -> Any:
+    return qml.QubitUnitary(matrix_of(with_constant_data(op)), op.wires)
+
+
+def _is_sparse(op: Any) -> bool:
+    return any(hasattr(each, "toarray") for each in op.data)
+
+
+def _is_phase(scalar: Any) -> bool:
+    return not qml.math.is_abstract(scalar) and np.allclose(np.abs(to_numpy(scalar)), 1, rtol=0, atol=1e-6)
+
+
+def _has_angle(op: Any) -> bool:
+    """Whether the operation is exp(i t G), for its only parameter t and its generator G."""
+    return not isinstance(op, SymbolicOp) and op.has_generator and op.ndim_params == (0,)
+
+
+def _by_generator(op: Any, exponent: Any) -> Any:
+    return TimeEvolution(op.data[0] * -exponent, op.generator())
+
+
+def _near_constant(matrix: Any) -> tuple[Any, Any]:
+    """V and K such that the unitary is V exp(K), to first order. V is constant, and the value of K is 0."""
+    fixed = qml.math.detach(matrix)
+    return fixed, qml.math.conj(qml.math.swapaxes(fixed, -1, -2)) @ (matrix - fixed)
+
+
+def _basis_rotation(op: Any) -> list[Any]:
+    """PennyLane's decomposition drops the gradient. These gates, whose angles are 0, carry it: they are the
+    Jordan-Wigner form of the sum of K[q, p] times the hop from orbital q to p."""
+    fixed, change = _near_constant(op.data[0])
+    real, imaginary, wires = qml.math.real(change.T), qml.math.imag(change.T + 0j), op.wires
+    gates = [qml.PhaseShift(imaginary[p, p], wire) for p, wire in enumerate(wires)]
+    for p, q in itertools.combinations(range(len(wires)), 2):
+        angles = {"XY": -real[p, q], "YX": real[p, q], "XX": -imaginary[p, q], "YY": -imaginary[p, q]}
+        for ends, angle in angles.items():
+            gates.append(qml.PauliRot(angle, ("Z" * (q - p - 1)).join(ends), wires[p : q + 1]))
+    return [*qml.BasisRotation(wires, fixed).decomposition(), *gates]
+
+
+def _with_derivative(op: Any) -> list[Any]:
+    """A unitary U near the constant V is V exp(i sum of e P) over the Pauli words P. Each e is 0, but has the
+    derivative that U has in that direction, and the framework carries that back to the parameters."""
+    (fixed, change), count = _near_constant(op.matrix()), len(op.wires)
+    paulis = np.concatenate([np.eye(2**count)[None], pauli_basis_matrices(count)])
+    paulis = qml.math.cast_like(qml.math.convert_like(paulis, change), change * 1j)
+    traces = qml.math.tensordot(qml.math.cast_like(change, paulis), paulis, axes=[[-2, -1], [2, 1]])
+    angles = qml.math.imag(traces) * (-2 / 2**count)
+    words = ["I" * count, *pauli_basis_strings(count)]
+    rotations = [qml.PauliRot(angles[..., place], word, op.wires) for place, word in enumerate(words)]
+    return [*rotations, qml.QubitUnitary(fixed, op.wires)]
+
+
+def _exponential(op: Any) -> list[Any]:
+    """As exp(-i t H), with every factor in t, so that new factors compile nothing."""
+    time, base = op.data[0] if isinstance(op, Evolution) else 1j * op.coeff, op.base
+    while isinstance(base, SProd):
+        time, base = product(time, base.scalar), base.base
+    if not any_differentiated(base) and _is_anti_hermitian(base):
+        time, base = 1j * time, SProd(-1j, base)
+    if any_differentiated(base) or any(np.ndim(weight) for weight in (base.pauli_rep or {}).values()):
+        terms = summands(base)
+        words = [word for _, operator in terms for word in operator.pauli_rep or ()]
+        if len(words) == len(terms) and all(a.commutes_with(b) for a, b in itertools.combinations(words, 2)):
+            return [Evolution(operator, product(time, weight)) for weight, operator in terms]
+        if any(map(isbox, base.data)):
+            raise generator_refusal()
+        if not (any_differentiated(base) or is_differentiated(time)):
+            return [_constant(op)]
+    if not qml.math.is_abstract(time) and "complex" in str(getattr(time, "dtype", type(time))):
+        if np.abs(to_numpy(time).imag).max(initial=0.0) > 1e-8:
+            return [_constant(op)]
+        time = qml.math.real(time)
+    return [TimeEvolution(time, base)]
+
+
+def _is_anti_hermitian(op: Any) -> bool:
+    sentence = op.pauli_rep
+    weights = sentence.values() if sentence is not None else [weight for weight, _ in summands(op)]
+    return not any(to_numpy(weight).real.any() for weight in weights)
+
+
+def _power(op: Any) -> Iterable[Any] | None:
+    """As on `default.qubit`, a fraction scales an angle that is trainable, and otherwise takes the principal
+    power of the matrix. The two differ once an eigenvalue's phase has passed pi."""
+    base, z = op.base, op.z
+    if isinstance(base, Controlled):
+        return [Controlled(Pow(base.base, z), base.control_wires, base.control_values)]
+    is_whole = not is_differentiated(z) and np.ndim(z) == 0 and float(z).is_integer()
+    # Some operations do not list all their parameters, but their gates do.
+    data = [] if is_whole else [each for gate in _gates(base, True) for each in gate.data] + [*base.data]
+    is_trainable = is_differentiated(z) or any(map(qml.math.requires_grad, data))
+    if isinstance(base, Adjoint) and (is_whole or is_trainable):
+        return [Adjoint(Pow(base.base, z))]
+    gates = _own_power(base, int(z) if is_whole else z)
+    if is_whole:
+        return [base if z > 0 else Adjoint(base)] * abs(int(z)) if gates is None else gates
+    if gates is not None and (is_trainable or len(op.wires) > WIDEST_MATRIX or _is_short_rotation(base)):
+        return gates
+    if is_trainable and _has_angle(base):
+        return [_by_generator(base, z)]
+    if len(op.wires) > WIDEST_MATRIX:
+        raise DeviceError(f"{NAME} finds a fractional power of {base.name} on at most {WIDEST_MATRIX} wires")
+    if trained := list(filter(is_differentiated, data)):
+        # JAX traces constants too, so there the refusal waits for the backward pass.
+        is_traced = qml.math.get_interface(*trained) == "jax" and not is_differentiated(z)
+        if is_traced and base.data and base.has_matrix and op.batch_size is None:
+            return None
+        raise matrix_refusal(op)
+    if is_differentiated(z):
+        phases, vectors = _eigenphases(matrix_of(with_constant_data(base)))
+        return [TimeEvolution(-z, qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires))]
+    return _principal_power(base, to_numpy(z), gates)
+
+
+def _own_power(base: Any, z: Any) -> list[Any] | None:
+    # The rules of fixed gates branch on the exponent, and that of a matrix needs plain numbers.
+    if not base.data and (is_differentiated(z) or np.ndim(z)):
+        return None
+    if isinstance(base, qml.QubitUnitary) and (_is_sparse(base) or any_differentiated(base)):
+        return None
+    try:
+        gates = base.pow(z)
+    except PowUndefinedError:
+        return None
+    return list(gates) if isinstance(gates, list | tuple) else [gates]
+
+
+def _is_short_rotation(op: Any) -> bool:
+    return type(op) in GATES and all(np.all(np.abs(to_numpy(angle)) < np.pi) for angle in op.data)
+
+
+def _principal_power(base: Any, z: Any, gates: list[Any] | None) -> list[Any]:
+    """`gates` are preferred if they are right, because they compile once for all angles."""
+    power = np.vectorize(_matrix_power, [complex], signature="(n,n),()->(n,n)")
+    matrix = power(matrix_of(with_constant_data(base)), z)
+    if gates and base.wires and not any(isinstance(gate, Pow) for gate in gates):
+        found = qml.matrix(QuantumScript(map(with_constant_data, gates)), wire_order=base.wires)
+        if np.allclose(found, matrix, rtol=0, atol=1e-9):
+            return gates
+    return [
+        qml.QubitUnitary(matrix, base.wires) if base.wires else qml.GlobalPhase(-np.angle(matrix[..., 0, 0]))
+    ]
+
+
+def _matrix_power(matrix: NDArray[Any], z: float) -> NDArray[Any]:
+    """SciPy's, which PennyLane uses, unless rounding has split an eigenvalue -1 across the branch cut."""
+    power = fractional_matrix_power(matrix, z)
+    if _is_unitary(power) or not _is_unitary(matrix):
+        return power  # type: ignore[no-any-return]
+    phases, vectors = _eigenphases(matrix)
+    return vectors * np.exp(1j * z * phases) @ vectors.conj().T  # type: ignore[no-any-return]
+
+
+def _is_unitary(matrix: NDArray[Any]) -> bool:
+    rounding = 1e4 * np.finfo(np.result_type(matrix, np.float32)).eps
+    return np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix)), rtol=0, atol=rounding)
+
+
+def _eigenphases(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Those of a unitary, in (-pi, pi], and its eigenvectors."""
+    if matrix.ndim > 2 or not _is_unitary(matrix):
+        raise DeviceError(f"{NAME} differentiates a power by its exponent only for a single unitary")
+    triangle, vectors = schur(matrix.astype(complex), output="complex")
+    phases = np.angle(np.diag(triangle))
+    return np.where(phases < 1e-9 - np.pi, np.pi, phases), vectors
