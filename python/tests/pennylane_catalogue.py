@@ -355,7 +355,7 @@ OBSERVABLES = {
         "SparseHamiltonian": (2, lambda x, w: qml.SparseHamiltonian(csr_matrix(fixed_hermitian(4)), w)),
         "LinearCombination": (2, lambda x, w: weighted(x, qml.X(w[0]) @ qml.Y(w[1]), qml.Z(w[0]))),
         "Sum": (2, lambda x, w: qml.sum(qml.s_prod(x, qml.H(w[0])), qml.Projector([1, 1], w))),
-        "Sum that is a commutator": (
+        "SProd that is a commutator": (
             2,
             lambda x, w: (
                 1j
@@ -364,7 +364,7 @@ OBSERVABLES = {
                 )
             ),
         ),
-        "Sum that is a wide commutator": (
+        "SProd that is a wide commutator": (
             4,
             lambda x, w: (
                 1j

@@ -50,6 +50,12 @@ def to_numpy(data: Any) -> NDArray[Any]:
 
 def with_constant_data(operator: Any) -> Any:
     """The operator with NumPy's arrays in place of any framework's."""
+    # PennyLane does not list all the parameters of these, and so cannot bind them.
+    if isinstance(operator, qml.ops.Evolution | qml.ops.Pow):
+        kind, number = type(operator), getattr(operator, "z", None)
+        number = to_numpy(operator.data[0] if number is None else number)
+        with qml.QueuingManager.stop_recording():
+            return kind(with_constant_data(operator.base), number if number.ndim else number.item())
     if all(
         type(each) in _PLAIN or qml.math.get_interface(each) in ("numpy", "scipy") for each in operator.data
     ):
@@ -166,6 +172,6 @@ def _real_angles(data: Any) -> NDArray[Any]:
     array = to_numpy(data)
     if array.dtype.kind != "c":
         return array
-    if np.abs(array.imag).max(initial=0.0) > 1e-8:
+    if np.abs(array.imag).max(initial=0.0) > (1e-6 if array.dtype == np.complex64 else 1e-8):
         raise DeviceError(f"the angle {array} is not real")
     return array.real

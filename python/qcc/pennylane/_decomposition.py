@@ -147,7 +147,10 @@ def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
         return [qml.PauliRot(op.data[0], op.hyperparameters["pauli_word"], op.wires)]
     if isinstance(op, qml.StatePrep) and _is_sparse(op):
         return [qml.StatePrep(to_numpy(op.data[0]).ravel(), op.wires)]
-    if isinstance(op, SProd) and _is_phase(op.scalar):
+    if isinstance(op, SProd) and qml.math.is_abstract(op.scalar):
+        # The run refuses this angle if it is not real.
+        return [qml.GlobalPhase(1j * qml.math.log(op.scalar + 0j)), op.base]
+    if isinstance(op, SProd) and np.allclose(np.abs(to_numpy(op.scalar)), 1, rtol=0, atol=1e-6):
         return [qml.GlobalPhase(-qml.math.angle(op.scalar)), op.base]
     is_trained = adjoint and any_differentiated(op)
     if type(op) is qml.SpecialUnitary and is_trained and isbox(op.data[0]):
@@ -200,10 +203,6 @@ def _is_sparse(op: Any) -> bool:
     return any(hasattr(each, "toarray") for each in op.data)
 
 
-def _is_phase(scalar: Any) -> bool:
-    return not qml.math.is_abstract(scalar) and np.allclose(np.abs(to_numpy(scalar)), 1, rtol=0, atol=1e-6)
-
-
 def _has_angle(op: Any) -> bool:
     """Whether the operation is exp(i t G), for its only parameter t and its generator G."""
     return not isinstance(op, SymbolicOp) and op.has_generator and op.ndim_params == (0,)
@@ -252,15 +251,16 @@ def _exponential(op: Any) -> list[Any]:
         time, base = product(time, base.scalar), base.base
     if not any_differentiated(base) and _is_anti_hermitian(base):
         time, base = 1j * time, SProd(-1j, base)
-    if any_differentiated(base) or any(np.ndim(weight) for weight in (base.pauli_rep or {}).values()):
+    is_batch = base.batch_size is not None or any(map(qml.math.ndim, (base.pauli_rep or {}).values()))
+    if is_batch or any_differentiated(base):
         terms = summands(base)
         words = [word for _, operator in terms for word in operator.pauli_rep or ()]
         if len(words) == len(terms) and all(a.commutes_with(b) for a, b in itertools.combinations(words, 2)):
             return [Evolution(operator, product(time, weight)) for weight, operator in terms]
-        if any(map(isbox, base.data)):
-            raise generator_refusal()
         if not (any_differentiated(base) or is_differentiated(time)):
             return [_constant(op)]
+        if is_batch or any(map(isbox, base.data)):
+            raise generator_refusal()
     if not qml.math.is_abstract(time) and "complex" in str(getattr(time, "dtype", type(time))):
         if np.abs(to_numpy(time).imag).max(initial=0.0) > 1e-8:
             return [_constant(op)]

@@ -1,6 +1,7 @@
 """PennyLane's operations as those of a circuit. The first wire is the most significant qubit."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -69,6 +70,10 @@ class TimeEvolution(qml.operation.Operation):
     @property
     def ndim_params(self) -> tuple[int, ...]:
         return (0, *map(qml.math.ndim, self.data[1:]))
+
+    def __deepcopy__(self, memo: Any) -> "TimeEvolution":
+        """PennyLane copies an operation under a modifier to bind it, which the tensors in H may not allow."""
+        return copy.copy(self)
 
     def map_wires(self, wire_map: dict[Hashable, Hashable]) -> "TimeEvolution":
         return TimeEvolution(self.data[0], self.hyperparameters["hamiltonian"].map_wires(wire_map))
