@@ -196,7 +196,12 @@ def _decomposition(op: Any) -> Iterable[Any]:
 
 
 def _constant(op: Any) -> Any:
-    return qml.QubitUnitary(matrix_of(with_constant_data(op)), op.wires)
+    return qml.QubitUnitary(_constant_matrix(op), op.wires)
+
+
+def _constant_matrix(op: Any) -> NDArray[Any]:
+    """Only what SciPy computes needs NumPy's arrays. PennyLane binds some other operations wrongly."""
+    return matrix_of(with_constant_data(op) if isinstance(op, Exp | Pow | qml.SpecialUnitary) else op)
 
 
 def _is_sparse(op: Any) -> bool:
@@ -302,7 +307,7 @@ def _power(op: Any) -> Iterable[Any] | None:
             return None
         raise matrix_refusal(op)
     if is_differentiated(z):
-        phases, vectors = _eigenphases(matrix_of(with_constant_data(base)))
+        phases, vectors = _eigenphases(_constant_matrix(base))
         return [TimeEvolution(-z, qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires))]
     return _principal_power(base, to_numpy(z), gates)
 
@@ -327,7 +332,7 @@ def _is_short_rotation(op: Any) -> bool:
 def _principal_power(base: Any, z: Any, gates: list[Any] | None) -> list[Any]:
     """`gates` are preferred if they are right, because they compile once for all angles."""
     power = np.vectorize(_matrix_power, [complex], signature="(n,n),()->(n,n)")
-    matrix = power(matrix_of(with_constant_data(base)), z)
+    matrix = power(_constant_matrix(base), z)
     if gates and base.wires and not any(isinstance(gate, Pow) for gate in gates):
         found = qml.matrix(QuantumScript(map(with_constant_data, gates)), wire_order=base.wires)
         if np.allclose(found, matrix, rtol=0, atol=1e-9):
