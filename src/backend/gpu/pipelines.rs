@@ -1,7 +1,6 @@
 //! Compiled kernels, kept by their source for the life of the device, and on disk where the driver allows.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
@@ -55,14 +54,10 @@ fn read_cache(path: &Path) -> Option<Vec<u8>> {
     (data.len() <= MOST_CACHE_BYTES && u64::from_le_bytes(*checksum) == hash(data)).then(|| data.to_vec())
 }
 
+/// It writes in place, so that no signal leaves a temporary file. A torn one fails its checksum.
 fn write_cache(path: &Path, data: &[u8]) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&hash(data).to_le_bytes())?;
-    file.write_all(data)?;
-    file.persist(path)?;
-    Ok(())
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    std::fs::write(path, [&hash(data).to_le_bytes(), data].concat())
 }
 
 impl Pipelines {

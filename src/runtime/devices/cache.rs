@@ -52,10 +52,8 @@ pub(super) fn load(folder: Option<&Path>, facts: &Facts) -> Record {
 pub(super) fn store(folder: Option<&Path>, facts: &Facts, record: &Record) {
     let write = |folder: &Path| -> io::Result<()> {
         std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        io::Write::write_all(&mut file, &serde_json::to_vec_pretty(record)?)?;
-        file.persist(path(folder, &owner(facts)))?;
-        Ok(())
+        // In place, so that no signal leaves a temporary file. A torn record does not parse.
+        std::fs::write(path(folder, &owner(facts)), serde_json::to_vec_pretty(record)?)
     };
     folder.map(write);
 }
