@@ -58,7 +58,11 @@ pub(crate) struct Gpu {
 /// Every adapter, the best kind first. The first call loads the drivers.
 pub(crate) fn adapters() -> Result<&'static [Gpu]> {
     static FOUND: OnceLock<Result<Vec<Gpu>>> = OnceLock::new();
-    OWNER.get_or_init(std::process::id);
+    OWNER.get_or_init(|| {
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        super::background::spare_forks_the_exit_handlers();
+        std::process::id()
+    });
     refuse_if_forked()?;
     let found = FOUND.get_or_init(|| {
         catch_unwind(enumerate)

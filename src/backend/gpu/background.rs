@@ -40,3 +40,28 @@ fn wait_at_exit() {
     // SAFETY: this is the C library's signature, and `wait` touches only statics without destructors.
     REGISTERED.call_once(|| _ = unsafe { atexit(wait) });
 }
+
+/// Drivers join their own threads at exit. A forked child inherits those handlers without the threads, and would
+/// crash in them. So it gets one more, which runs before all that it inherits and ends the process there.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(super) fn spare_forks_the_exit_handlers() {
+    use std::ffi::{c_int, c_void};
+    use std::ptr::null_mut;
+
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn leave(status: c_int, _: *mut c_void) {
+        // SAFETY: a null stream means all of them, and the process is exiting already.
+        unsafe {
+            libc::fflush(null_mut());
+            libc::_exit(status);
+        }
+    }
+    extern "C" fn in_child() {
+        // SAFETY: this is the C library's signature, and `leave` ignores its argument.
+        unsafe { on_exit(leave, null_mut()) };
+    }
+    // SAFETY: `in_child` only adds to the C library's list of handlers.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+}
