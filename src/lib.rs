@@ -53,6 +53,14 @@ pub mod text {
     pub use crate::support::units::{duration, passes, rounded_bytes};
 }
 
+/// What the command and the Python module need to keep to the host's memory and to stop when asked. It may
+/// change in any release.
+#[doc(hidden)]
+pub mod host {
+    pub use crate::support::interrupt::{on_thread, poll, watch};
+    pub use crate::support::memory::{Tally, check as check_memory, zeros};
+}
+
 #[cfg(doctest)]
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/is-my-gpu-being-used.md")]

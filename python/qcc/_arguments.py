@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _native
 from ._errors import InputError
 
 _WHOLE = (int, np.integer)
+_LARGE_ARRAY = 2**22
 _LONGEST_RANGE = 2**24
 """Far more than the qubits or the bits of any circuit."""
 
@@ -30,6 +32,8 @@ def real_array(what: str, value: Any) -> NDArray[np.float64]:
         array = np.asarray(value)
         if array.dtype.kind not in "fiubO" or value is None:
             raise TypeError(f"got {array.dtype if array.ndim else repr(value)}")
+        if array.size > _LARGE_ARRAY:
+            _native.check_memory(8 * array.size, f"a copy of {what}")
         return array.astype(np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{what} must be a real number or a rectangular array of them: {error}") from None

@@ -86,8 +86,9 @@ class Circuit(GateMethods):
 
         Unless the terms of H commute, they may act on at most 10 qubits.
         """
+        qubits = self._existing(qubits)
         if qubits is not None and isinstance(generator, str) and not generator.strip("IXYZ"):
-            self._builder.evolve(scalar(angle), generator, whole_numbers("a qubit", qubits))
+            self._builder.evolve(scalar(angle), generator, qubits)
         else:
             self._builder.evolve_sum(scalar(angle), to_observable(generator, qubits))
 
@@ -167,7 +168,7 @@ class Circuit(GateMethods):
         each, such as "ZZ", or a Hermitian matrix, dense or sparse.
         """
         self._check_outside_blocks("`expect` describes the final state")
-        self._builder.expect(to_observable(observable, qubits))
+        self._builder.expect(to_observable(observable, self._existing(qubits)))
 
     def probs(self, qubits: Qubits | None = None) -> None:
         """Adds 2^n outputs: the final distribution of some qubits, or of all."""
@@ -198,6 +199,13 @@ class Circuit(GateMethods):
     def _finish(self) -> _native.Circuit:
         """For an adapter that is done with the circuit: no copy is made, and this one is left empty."""
         return self._builder.finish()
+
+    def _existing(self, qubits: Qubits | None) -> list[int] | None:
+        """An observable forgets the qubits on which it is the identity, so they are checked here."""
+        numbers = None if qubits is None else whole_numbers("a qubit", qubits)
+        if numbers and max(numbers) >= self.qubits:
+            raise CircuitError(f"qubit {max(numbers)} is out of range: the circuit has {self.qubits}")
+        return numbers
 
     def _check_outside_blocks(self, reason: str) -> None:
         if self._open_blocks:

@@ -153,7 +153,7 @@ class Program:
     def top(self, values: Values | None = None, count: int = 8) -> Any:
         """The `count` likeliest bit strings with their probabilities: a dict, in nested lists for a batch."""
         batch, rows = self._native.top(_arrays(values), whole_number("count", count, 1))
-        return _nested([dict(row) for row in rows], batch)
+        return _nested(rows, batch)
 
     def sample(self, values: Values | None = None, shots: int = 1024, seed: int | None = None) -> Any:
         """How often each bit string came up: a dict, in nested lists for a batch.
@@ -167,8 +167,7 @@ class Program:
         self, values: Values | None = None, shots: int = 1024, seed: int | None = None
     ) -> NDArray[np.uint8]:
         """Each shot's bits, shaped (batch..., shots, bits), with the registers in declaration order."""
-        packed, bits = self._native.shots(_arrays(values), whole_number("shots", shots, 1), _seed(seed))
-        return np.unpackbits(packed, axis=-1, count=bits, bitorder="little")
+        return self._native.shots(_arrays(values), whole_number("shots", shots, 1), _seed(seed), False)[0]
 
     def profile(
         self, values: Values | None = None, *, gradient: bool = False, shots: int | None = None
@@ -179,7 +178,7 @@ class Program:
             shots = 1024
         count = None if shots is None else whole_number("shots", shots, 1)
         data, table, trace = self._native.profile(_arrays(values), gradient, count)
-        return Profile(json.loads(data), table, trace)
+        return Profile(json.loads(data), table, trace, self._circuit.files)
 
 
 def _arrays(values: Values | None) -> dict[str, Floats]:

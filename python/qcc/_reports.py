@@ -3,11 +3,10 @@
 import dataclasses
 import json
 import os
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from . import _native
-from ._errors import FileError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,16 +66,14 @@ class Profile:
     """The figures, as `qcc run --profile --json` gives them."""
     _table: str
     _trace: str
+    _sources: Sequence[os.PathLike[str]] = ()
 
     def __repr__(self) -> str:
         return self._table
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Writes a timeline for Perfetto."""
-        try:
-            Path(path).write_text(self._trace, encoding="utf-8")
-        except OSError as error:
-            raise FileError(f"cannot write {path}: {error.strerror}") from error
+        """Writes a timeline for Perfetto, whole or not at all, and never over the circuit's source."""
+        _native.write_file(path, self._trace, self._sources)
 
 
 def devices() -> list[Device]:

@@ -39,7 +39,7 @@ def of_circuit(circuit: _native.Circuit) -> Recipe:
 
 
 def verified(recipe: Recipe) -> Recipe:
-    """Text that nests too deeply to be read fails when it is saved, not when it is needed."""
+    """Text that could not be read back fails when it is saved, not when it is needed."""
     load(recipe)
     return recipe
 

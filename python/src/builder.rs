@@ -10,6 +10,7 @@ use qcc::Block;
 use crate::circuit::Circuit;
 use crate::convert::Result;
 use crate::operands::{Angle, Elements, Integer, Observable, exprs};
+use crate::signals::{detached, interruptible};
 
 #[pyclass(module = "qcc._native")]
 pub struct Builder(pub qcc::Builder);
@@ -65,7 +66,7 @@ impl Builder {
     }
 
     fn evolve_sum(&mut self, py: Python<'_>, angle: Angle, generator: &Observable) -> Result<()> {
-        Ok(py.detach(|| self.0.evolve_sum(&angle.0, &generator.0))?)
+        detached(py, || self.0.evolve_sum(&angle.0, &generator.0))
     }
 
     fn unitary(
@@ -77,7 +78,7 @@ impl Builder {
         let matrix = matrix.as_array().to_vec();
         // Checking a large matrix takes seconds, and taking the GIL back can cost more than a small one.
         let mut apply = || self.0.unitary(&matrix, &qubits);
-        Ok(if qubits.len() > 6 { py.detach(apply) } else { apply() }?)
+        if qubits.len() > 6 { detached(py, apply) } else { Ok(apply()?) }
     }
 
     fn prepare(
@@ -138,7 +139,7 @@ impl Builder {
     }
 
     fn to_circuit(&self) -> Result<Circuit> {
-        Ok(Circuit(Arc::new(self.0.to_circuit()?)))
+        interruptible(|| Ok(Circuit(Arc::new(self.0.to_circuit()?))))
     }
 
     /// Takes the circuit without a copy, and leaves the builder empty.

@@ -10,6 +10,7 @@ use qcc::Source;
 
 use crate::convert::{Result, named_arrays, to_array};
 use crate::operands::Observable;
+use crate::signals::{detached, interruptible, on_thread};
 
 #[pyclass(frozen, eq, hash, module = "qcc._native")]
 #[derive(PartialEq)]
@@ -33,7 +34,7 @@ impl Circuit {
 
     #[staticmethod]
     fn read(path: PathBuf, define: &Bound<'_, PyDict>) -> Result<Self> {
-        Self::from_source(define.py().detach(|| Source::file(path))?, define)
+        Self::from_source(on_thread(define.py(), || Source::file(path))?, define)
     }
 
     fn with_outputs(&self, observables: Vec<PyRef<'_, Observable>>) -> Result<Self> {
@@ -52,8 +53,13 @@ impl Circuit {
         Ok(self.0.draw().text(width)?)
     }
 
-    fn text(&self) -> String {
-        self.0.to_string()
+    fn text(&self) -> Result<String> {
+        interruptible(|| Ok(self.0.to_string()))
+    }
+
+    #[getter]
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.files().to_vec()
     }
 
     #[getter]
@@ -80,7 +86,7 @@ impl Circuit {
         for (name, value) in named_arrays(define)? {
             source = source.define(name, to_array(&value)?);
         }
-        let (circuit, warnings) = define.py().detach(|| source.parse_with_warnings())?;
+        let (circuit, warnings) = detached(define.py(), || source.parse_with_warnings())?;
         for warning in warnings {
             define.py().import("warnings")?.call_method1("warn", (warning,))?;
         }

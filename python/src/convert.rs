@@ -75,6 +75,7 @@ pub fn row_major<'a>(array: &'a Floats<'_>) -> qcc::Result<&'a [f64]> {
 }
 
 pub fn to_array(array: &Floats<'_>) -> qcc::Result<qcc::Array> {
+    qcc::host::check_memory((array.len() * size_of::<f64>()) as u128, "a copy of the array")?;
     qcc::Array::new(array.shape(), row_major(array)?)
 }
 

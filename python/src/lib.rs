@@ -6,6 +6,8 @@ mod circuit;
 mod convert;
 mod operands;
 mod program;
+mod samples;
+mod signals;
 mod statistics;
 
 use pyo3::prelude::*;
@@ -13,6 +15,7 @@ use pyo3::prelude::*;
 #[pymodule]
 mod _native {
     use std::ffi::OsString;
+    use std::path::PathBuf;
 
     use pyo3::prelude::*;
 
@@ -36,6 +39,16 @@ mod _native {
     #[pyfunction]
     fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
         py.detach(|| qcc::cli::main(args))
+    }
+
+    #[pyfunction]
+    fn write_file(py: Python<'_>, path: PathBuf, text: String, inputs: Vec<PathBuf>) -> Result<()> {
+        crate::signals::on_thread(py, move || qcc::cli::write_output(&path, text.as_bytes(), &inputs))
+    }
+
+    #[pyfunction]
+    fn check_memory(bytes: u128, what: &str) -> Result<()> {
+        Ok(qcc::host::check_memory(bytes, what)?)
     }
 
     #[pyfunction]

@@ -3,10 +3,11 @@
 use numpy::{Complex64, PyReadonlyArray1};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
+use pyo3::types::{PyFloat, PyList};
 use qcc::Source;
 
 use crate::convert::Result;
+use crate::signals::interruptible;
 
 /// One real number that may depend on inputs and params.
 #[pyclass(frozen, module = "qcc._native")]
@@ -60,8 +61,19 @@ pub struct Elements(pub Vec<qcc::Expr>);
 
 #[pymethods]
 impl Elements {
-    fn tolist(&self) -> Vec<Expr> {
-        self.0.iter().cloned().map(Expr).collect()
+    fn tolist<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyList>> {
+        // An object, its place in this list, and its place in the array that the package makes of that.
+        const BYTES_FOR_AN_ELEMENT: u128 = 64;
+        qcc::host::check_memory(
+            self.0.len() as u128 * BYTES_FOR_AN_ELEMENT,
+            "the list of a value's elements",
+        )?;
+        let list = PyList::empty(py);
+        for element in &self.0 {
+            py.check_signals()?;
+            list.append(Expr(element.clone()))?;
+        }
+        Ok(list)
     }
 }
 
@@ -102,7 +114,7 @@ impl Observable {
 
     #[staticmethod]
     fn parse(text: String) -> Result<Self> {
-        Ok(Self(Source::text(text).named("expect").parse_observable()?))
+        interruptible(|| Ok(Self(Source::text(text).named("expect").parse_observable()?)))
     }
 
     #[staticmethod]
@@ -114,7 +126,8 @@ impl Observable {
     ) -> Result<Self> {
         let places = rows.as_array().into_iter().zip(columns.as_array());
         let mut sum = qcc::Observable::new();
-        sum.add_matrix(places.zip(entries.as_array()).map(|((i, j), entry)| (*i, *j, *entry)), &qubits)?;
+        let entries = places.zip(entries.as_array()).map(|((i, j), entry)| (*i, *j, *entry));
+        interruptible(|| Ok(sum.add_matrix(entries, &qubits)?))?;
         Ok(Self(sum))
     }
 
@@ -128,6 +141,6 @@ impl Observable {
     }
 
     fn times(&self, other: &Self) -> Result<Self> {
-        Ok(Self(self.0.times(&other.0)?))
+        interruptible(|| Ok(Self(self.0.times(&other.0)?)))
     }
 }

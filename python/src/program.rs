@@ -1,9 +1,6 @@
 //! Compiled programs. Every call releases the GIL, stops on a signal and passes on the library's warnings.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use numpy::{PyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -15,9 +12,7 @@ use crate::circuit::Circuit;
 use crate::convert::{
     Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy,
 };
-
-/// Taking the GIL back can cost milliseconds while other threads hold it, so short calls never do.
-const BETWEEN_SIGNAL_CHECKS: Duration = Duration::from_millis(100);
+use crate::{samples, signals};
 
 #[pyclass(frozen, module = "qcc._native")]
 pub struct Program {
@@ -135,35 +130,35 @@ impl Program {
         }
     }
 
-    fn top(&self, values: &Dict<'_>, count: usize) -> Result<PerSample<Vec<(String, f64)>>> {
+    fn top<'py>(&self, values: &Dict<'py>, count: usize) -> Result<PerSample<Dict<'py>>> {
         let results = self.run(values, || Request::new().top(count))?;
-        Ok((results.batch, results.top))
+        let lists = results.top.into_iter().map(|top| Ok(top.into_iter()));
+        Ok((results.batch, samples::dicts(values.py(), self.inner.circuit().qubits(), lists)?))
     }
 
-    fn counts(
-        &self,
-        values: &Dict<'_>,
-        shots: u64,
-        seed: Option<u64>,
-    ) -> Result<PerSample<BTreeMap<String, u64>>> {
-        let results = self.run(values, || sampling(shots, seed))?;
-        Ok((results.batch, values.py().detach(|| results.samples.iter().map(Samples::counts).collect())))
+    fn counts<'py>(&self, values: &Dict<'py>, shots: u64, seed: Option<u64>) -> Result<PerSample<Dict<'py>>> {
+        let results =
+            self.run(values, || sampling(shots, seed).bytes_for_a_count(samples::BYTES_FOR_AN_ENTRY))?;
+        Ok((results.batch, samples::counts(values.py(), &results.samples)?))
     }
 
-    /// Each shot's packed bits, and how many there are.
+    /// Each shot's bits, eight to a byte if `packed`, and how many there are.
+    #[pyo3(signature = (values, shots, seed, packed=true))]
     fn shots<'py>(
         &self,
         values: &Dict<'py>,
         shots: u64,
         seed: Option<u64>,
+        packed: bool,
     ) -> Result<(Numpy<'py, u8>, usize)> {
         let results = self.run(values, || sampling(shots, seed))?;
         let bits = results.samples.first().map_or(0, Samples::bits);
-        let rows = values
-            .py()
-            .detach(|| results.samples.iter().map(Samples::packed).collect::<qcc::Result<Vec<_>>>())?;
-        let shape = [&results.batch[..], &[shots as usize, bits.div_ceil(8)]].concat();
-        Ok((to_numpy(values.py(), &shape, rows.concat())?, bits))
+        let width = if packed { bits.div_ceil(8) } else { bits };
+        let rows = signals::detached(values.py(), || {
+            samples::rows(&results.samples, shots as usize, width, packed)
+        })?;
+        let shape = [&results.batch[..], &[shots as usize, width]].concat();
+        Ok((to_numpy(values.py(), &shape, rows)?, bits))
     }
 
     /// The figures as JSON, the table, and the trace.
@@ -173,7 +168,9 @@ impl Program {
         gradient: bool,
         shots: Option<u64>,
     ) -> Result<(String, String, String)> {
-        let ones = Array::from(vec![1.0; self.inner.circuit().outputs()]);
+        let weights = if gradient { self.inner.circuit().outputs() } else { 0 };
+        qcc::host::check_memory((weights * size_of::<f64>()) as u128, "the cotangent")?;
+        let ones = Array::from(vec![1.0; weights]);
         let request = || {
             let request =
                 shots.map_or_else(|| Request::new().outputs(), |shots| sampling(shots, None)).profile();
@@ -192,21 +189,9 @@ impl Program {
         for (name, array) in &arrays {
             bound.set_slice(name, array.shape(), row_major(array)?)?;
         }
-        let (results, signal) = values.py().detach(|| {
-            let (checked, signal) = (Cell::new(Instant::now()), Cell::new(None));
-            let carry_on = |_done: f64| {
-                if checked.get().elapsed() < BETWEEN_SIGNAL_CHECKS {
-                    return true;
-                }
-                let raised = Python::attach(|py| py.check_signals());
-                checked.set(Instant::now());
-                raised.map_err(|error| signal.set(Some(error))).is_ok()
-            };
-            (self.inner.run(&bound, &request().progress(&carry_on)), signal.take())
-        });
-        if let Some(error) = signal {
-            return Err(error.into());
-        }
+        let results = values.py().detach(|| {
+            signals::with_hook(|go_on| self.inner.run(&bound, &request().progress(&|_| go_on())))
+        })?;
         self.warn(values.py())?;
         let results = results?;
         *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some((results.method, results.stats));

@@ -398,11 +398,3 @@ def test_a_statement_too_large_for_a_users_text_is_stored():
     with pytest.raises(qcc.SourceError, match="syntax nodes"):
         qcc.compile(str(circuit))
     assert copy.copy(circuit).qubits == 21
-
-
-def test_what_could_not_be_loaded_is_not_saved():
-    circuit = qcc.Circuit(1)
-    bit = circuit.register("c")
-    circuit.assign(bit, functools.reduce(lambda inner, _: bit - inner, range(300), 1))
-    with pytest.raises(qcc.SourceError, match="nest"):
-        pickle.dumps(qcc.compile(circuit))

@@ -5,6 +5,7 @@ use std::io::Write;
 use serde::Serialize;
 
 use super::args::CheckArgs;
+use super::data::UsedFiles;
 use super::{CommandResult, json, load, table};
 use crate::text::{counted, rounded_bytes};
 use crate::{Circuit, Complex32};
@@ -39,7 +40,7 @@ struct RegisterSummary<'a> {
 }
 
 pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> CommandResult {
-    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
+    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines, &mut UsedFiles::default())?;
     let summary = CircuitSummary::of(&circuit);
     if args.format.json {
         json::print(&summary, out)

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::args::{CompileArgs, Emit, Workgroup};
 use super::load::{self, SetValues};
-use super::{CommandResult, Stop, json};
-use crate::cli::data::write_whole;
+use super::{CommandResult, Stop, json, terminal};
+use crate::cli::data::UsedFiles;
 use crate::text::counted;
 use crate::{Error, InspectOptions, Inspection, Program, Request, Result, ShaderLanguage};
 
@@ -31,14 +31,15 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
     if args.emit == Emit::Spirv && folder.is_none() {
         return Err(Stop::Usage("SPIR-V is binary: name a folder for it with -o DIR".to_owned()));
     }
-    let mut circuit = load::circuit(&run.circuit.file, &run.circuit.defines)?;
-    run.outputs.extend(&mut circuit)?;
-    let batch = SetValues::read(&circuit, &run.sets)?.batch;
+    let used = &mut UsedFiles::printed_to();
+    let mut circuit = load::circuit(&run.circuit.file, &run.circuit.defines, used)?;
+    run.outputs.extend(&mut circuit, used)?;
+    let batch = SetValues::read(&circuit, &run.sets, used)?.batch;
     if args.emit == Emit::Ir {
         let text = circuit.to_string();
         return match folder {
             None if run.format.json => json::print(&serde_json::json!({ "ir": text }), out),
-            _ => deliver(&[("circuit.qcc", text.as_bytes())], args, out),
+            _ => deliver(&[("circuit.qcc", text.as_bytes())], args, used, out),
         };
     }
     let program = Program::new(circuit, &run.device.options())?;
@@ -57,14 +58,21 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
             }
             return match folder {
                 None => Ok(out.write_all(&bytes)?),
-                Some(_) => {
-                    deliver(&[(if run.format.json { "plan.json" } else { "plan.txt" }, &bytes)], args, out)
-                }
+                Some(_) => deliver(
+                    &[(if run.format.json { "plan.json" } else { "plan.txt" }, &bytes)],
+                    args,
+                    used,
+                    out,
+                ),
             };
         }
     };
     let files = program.emit(&request, &args.workgroup.options(batch), language)?;
-    deliver(&files.iter().map(|file| (&*file.name, &*file.bytes)).collect::<Vec<_>>(), args, out)
+    if files.is_empty() {
+        let why = "the answer needs no simulation, so there are no kernels; `--emit plan` shows why";
+        terminal::warn(vec![why.to_owned()]);
+    }
+    deliver(&files.iter().map(|file| (&*file.name, &*file.bytes)).collect::<Vec<_>>(), args, used, out)
 }
 
 impl Workgroup {
@@ -83,9 +91,14 @@ impl Workgroup {
 }
 
 /// Writes the files, each a name and its content, into the folder of `-o`, or else prints them.
-fn deliver(files: &[(&str, &[u8])], args: &CompileArgs, out: &mut dyn Write) -> CommandResult {
+fn deliver(
+    files: &[(&str, &[u8])],
+    args: &CompileArgs,
+    used: &mut UsedFiles,
+    out: &mut dyn Write,
+) -> CommandResult {
     let folder = args.output.as_deref();
-    folder.map(|folder| write_folder(folder, files)).transpose()?;
+    folder.map(|folder| write_folder(folder, files, used)).transpose()?;
     if args.run.format.json {
         let listed = files.iter().map(|(name, bytes)| ListedFile {
             name,
@@ -106,8 +119,9 @@ fn deliver(files: &[(&str, &[u8])], args: &CompileArgs, out: &mut dyn Write) -> 
     Ok(())
 }
 
-fn write_folder(folder: &Path, files: &[(&str, &[u8])]) -> Result<()> {
+fn write_folder(folder: &Path, files: &[(&str, &[u8])], used: &mut UsedFiles) -> Result<()> {
     std::fs::create_dir_all(folder)
         .map_err(|error| Error::Io(format!("cannot make the folder {}: {error}", folder.display())))?;
-    files.iter().try_for_each(|(name, bytes)| write_whole(&folder.join(name), bytes))
+    let places = files.iter().map(|(name, _)| used.output(&folder.join(name))).collect::<Result<Vec<_>>>()?;
+    places.iter().zip(files).try_for_each(|(place, (_, bytes))| place.write_whole(bytes))
 }

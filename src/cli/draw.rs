@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::args::{DrawArgs, OutputArgs};
 use super::{CommandResult, Stop, load, terminal};
 use crate::Program;
-use crate::cli::data::write_whole;
+use crate::cli::data::UsedFiles;
 
 const SVG_WIDTH: usize = 150;
 
@@ -16,7 +16,9 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> CommandResult {
     if ["png", "jpg", "jpeg", "gif", "pdf", "eps", "tex", "html"].contains(&extension.as_str()) {
         return Err(Stop::Usage(format!("cannot draw a .{extension} file; the formats are .svg and text")));
     }
-    let circuit = Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines)?);
+    let files = &mut UsedFiles::default();
+    let circuit = Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines, files)?);
+    let file = args.output.as_deref().map(|path| files.output(path)).transpose()?;
     let drawing = if args.plan {
         let program = Program::new(circuit.clone(), &args.device.options())?;
         args.workgroup.inspect(&program, &OutputArgs::default().request(&circuit), 1)?.draw()?
@@ -28,8 +30,8 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> CommandResult {
     } else {
         drawing.text(args.width.unwrap_or_else(terminal::width))?
     };
-    match &args.output {
-        Some(path) => Ok(write_whole(path, picture.as_bytes())?),
+    match file {
+        Some(file) => Ok(file.write_whole(picture.as_bytes())?),
         None => Ok(out.write_all(picture.as_bytes())?),
     }
 }

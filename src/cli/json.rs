@@ -1,13 +1,12 @@
 //! The JSON that scripts read. It is written as it is made, a sample at a time.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
 use super::CommandResult;
 use super::run::Finished;
-use crate::{Array, Device, Method, Profile, Stats};
+use crate::{Array, Device, Method, Profile, Samples, Stats};
 
 pub(super) fn print(document: &impl Serialize, out: &mut dyn Write) -> CommandResult {
     serde_json::to_writer(&mut *out, document).map_err(io::Error::from)?;
@@ -44,10 +43,12 @@ struct SampleRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     probabilities: Option<Object<&'a str, f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    counts: Option<BTreeMap<String, u64>>,
+    counts: Option<Counts<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     gradients: Option<Object<&'a str, Nested<'a>>>,
 }
+
+struct Counts<'a>(&'a Samples);
 
 /// An object whose keys keep their order.
 struct Object<K, V>(Vec<(K, V)>);
@@ -86,7 +87,7 @@ impl Serialize for SampleRows<'_> {
             probabilities: (results.top.get(sample)).map(|top| {
                 Object(top.iter().map(|(bits, probability)| (bits.as_str(), *probability)).collect())
             }),
-            counts: results.samples.get(sample).map(|samples| samples.counts()),
+            counts: results.samples.get(sample).map(Counts),
             gradients: results.jacobian.as_ref().map(|gradients| {
                 Object(
                     gradients
@@ -96,6 +97,12 @@ impl Serialize for SampleRows<'_> {
                 )
             }),
         }))
+    }
+}
+
+impl Serialize for Counts<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.each_count())
     }
 }
 

@@ -7,28 +7,40 @@ use rustc_hash::FxHashSet;
 
 use super::args::{Defines, OutputArgs, Sets};
 use super::terminal;
-use crate::cli::data::{self, Destination};
+use crate::cli::data::{self, Destination, UsedFiles};
 use crate::{Array, Circuit, Error, Observable, Request, Result, Source, ValueInfo, Values};
 
 const DEFAULT_SHOTS: u64 = 1024;
 
-pub(super) fn circuit(file: &Path, defines: &Defines) -> Result<Circuit> {
-    let (circuit, warnings) = source(file, defines)?.parse_with_warnings()?;
-    terminal::warn(warnings);
-    Ok(circuit)
+pub(super) fn circuit(file: &Path, defines: &Defines, files: &mut UsedFiles) -> Result<Circuit> {
+    Ok(source_and_circuit(file, defines, files)?.1)
 }
 
-pub(super) fn source(file: &Path, defines: &Defines) -> Result<Source> {
-    let mut source =
-        if file == Path::new("-") { Source::read("<stdin>", io::stdin())? } else { Source::file(file)? };
+pub(super) fn source_and_circuit(
+    file: &Path,
+    defines: &Defines,
+    files: &mut UsedFiles,
+) -> Result<(Source, Circuit)> {
+    let mut source = if file == Path::new("-") {
+        files.input(Path::new("/dev/stdin"));
+        Source::read("<stdin>", io::stdin())?
+    } else {
+        Source::file(file)?
+    };
     for define in &defines.list {
-        let value = read_argument(&define.value, Destination { name: &define.name, shape: None })?;
+        let value = read_argument(&define.value, Destination { name: &define.name, shape: None }, files)?;
         source = source.define(&define.name, value);
     }
-    Ok(source)
+    let (circuit, warnings) = source.parse_with_warnings()?;
+    terminal::warn(warnings);
+    circuit.files().iter().for_each(|path| files.input(path));
+    Ok((source, circuit))
 }
 
-fn read_argument(text: &str, wanted: Destination<'_>) -> Result<Array> {
+fn read_argument(text: &str, wanted: Destination<'_>, files: &mut UsedFiles) -> Result<Array> {
+    if let Some(path) = text.strip_prefix('@') {
+        files.input(&data::expanded(path));
+    }
     let (array, warnings) = data::read_argument(text, wanted)?;
     terminal::warn(warnings);
     Ok(array)
@@ -43,7 +55,7 @@ pub(super) struct SetValues {
 }
 
 impl SetValues {
-    pub fn read(circuit: &Circuit, sets: &Sets) -> Result<Self> {
+    pub fn read(circuit: &Circuit, sets: &Sets, files: &mut UsedFiles) -> Result<Self> {
         let mut set_values = Self { arrays: Vec::new(), batch: 1, has_unknown_name: false };
         for set in &sets.list {
             let name = set.name.as_str();
@@ -53,7 +65,7 @@ impl SetValues {
             // The program explains a name that the circuit lacks.
             let shape = whole.or_else(|| is_element().then_some(&[]));
             set_values.has_unknown_name |= shape.is_none();
-            let array = read_argument(&set.value, Destination { name, shape })?;
+            let array = read_argument(&set.value, Destination { name, shape }, files)?;
             if set_values.arrays.iter().any(|(earlier, _)| earlier == name) {
                 return Err(Error::Value(format!("`{name}` is set twice; give a batch as one list or file")));
             }
@@ -99,10 +111,13 @@ pub(super) fn declaration(value: &ValueInfo<'_>) -> String {
 
 impl OutputArgs {
     /// Adds the `--expect` outputs to the circuit.
-    pub fn extend(&self, circuit: &mut Circuit) -> Result<()> {
+    pub fn extend(&self, circuit: &mut Circuit, files: &mut UsedFiles) -> Result<()> {
         for text in &self.expect {
-            let observable = match text.strip_prefix('@') {
-                Some(path) => Observable::load(data::expanded(path))?,
+            let observable = match text.strip_prefix('@').map(data::expanded) {
+                Some(path) => {
+                    files.input(&path);
+                    Observable::load(path)?
+                }
                 None => Source::text(text).named("--expect").parse_observable()?,
             };
             circuit

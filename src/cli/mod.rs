@@ -11,6 +11,7 @@ mod json;
 mod load;
 mod run;
 mod show;
+mod signals;
 mod table;
 mod terminal;
 
@@ -23,6 +24,7 @@ use clap::error::{ContextKind, ContextValue};
 
 use crate::Error;
 use args::{Cli, Command};
+pub use data::write_output;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -59,7 +61,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
             return if error.use_stderr() { WRONG_USAGE } else { 0 };
         }
     };
-    terminal::watch_for_interrupt();
+    signals::watch();
     let out = &mut BufWriter::new(io::stdout().lock());
     let outcome = match command {
         Command::Run(args) => run::run(&args, out),

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::args::RunArgs;
 use super::load::{self, SetValues};
 use super::terminal::{self, ProgressLine};
-use super::{CommandResult, json, show};
-use crate::cli::data::{PendingFile, write_npy};
+use super::{CommandResult, json, show, signals};
+use crate::cli::data::{UsedFiles, write_npy};
 use crate::{Amplitudes, Program, Result, Results, State, Values};
 
 /// What a run gave, for printing.
@@ -26,15 +26,15 @@ impl Finished<'_> {
 }
 
 pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
-    let start = Instant::now();
-    let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines)?;
-    args.outputs.extend(&mut circuit)?;
+    let (start, files) = (Instant::now(), &mut UsedFiles::printed_to());
+    let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines, files)?;
+    args.outputs.extend(&mut circuit, files)?;
     let parse = start.elapsed();
-    let set_values = SetValues::read(&circuit, &args.sets)?;
+    let set_values = SetValues::read(&circuit, &args.sets, files)?;
     set_values.check_complete(&circuit)?;
     let values = set_values.into_values();
-    let state_file = args.outputs.state.as_deref().map(PendingFile::new).transpose()?;
-    let trace_file = args.trace.as_deref().map(PendingFile::new).transpose()?;
+    let state_file = args.outputs.state.as_deref().map(|path| files.output(path)).transpose()?;
+    let trace_file = args.trace.as_deref().map(|path| files.output(path)).transpose()?;
 
     let program = Program::new(circuit, &args.device.options().repeats(args.repeat))?;
     terminal::warn(program.take_warnings());
@@ -50,13 +50,14 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
         if args.repeat == 1 {
             profile.set_parse_time(parse);
         }
-        trace_file.map(|file| file.write(|file| file.write_all(profile.trace().as_bytes()))).transpose()?;
+        trace_file.map(|file| file.write_whole(profile.trace().as_bytes())).transpose()?;
     }
     results.profile.take_if(|_| !args.profile);
     let finished = Finished { program: &program, results, parse, first_run_ms };
     if args.format.json {
         json::print_run(&finished, out)
     } else {
+        show::check_room(&finished)?;
         Ok(show::print_run(&finished, args, out)?)
     }
 }
@@ -65,7 +66,7 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
 fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Results, f64)> {
     let progress = ProgressLine::new();
     let once = |round: usize| {
-        terminal::check_interrupt()?;
+        signals::check_interrupt()?;
         let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);
         let request = args.outputs.request(program.circuit()).progress(&advance);
         let profiled = (args.profile || args.trace.is_some()) && round + 1 == args.repeat;
@@ -85,7 +86,7 @@ fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Res
 }
 
 fn write_state(file: &mut dyn Write, state: &State) -> io::Result<()> {
-    let proceed = || terminal::check_interrupt().map_err(io::Error::other);
+    let proceed = || signals::check_interrupt().map_err(io::Error::other);
     match &state.amplitudes {
         Amplitudes::F32(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
         Amplitudes::F64(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),

@@ -1,6 +1,7 @@
 //! A run's results, for people.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
 use console::style;
@@ -8,8 +9,9 @@ use console::style;
 use super::args::RunArgs;
 use super::run::Finished;
 use super::{table, terminal};
+use crate::host::check_memory;
 use crate::text::{counted, duration, element_name, fitted, passes};
-use crate::{Array, Gradients, Precision, Samples};
+use crate::{Array, Gradients, Precision, Result, Samples};
 
 const MOST_OUTCOMES: usize = 32;
 const LONGEST_BAR: usize = 40;
@@ -20,6 +22,20 @@ struct Page<'a> {
     width: usize,
     /// The name of each output.
     names: Vec<String>,
+}
+
+/// Refuses tables that do not fit. Each is held whole as text, to align its columns.
+pub(super) fn check_room(run: &Finished<'_>) -> Result<()> {
+    const BYTES_FOR_A_CELL: usize = 112;
+    let Some(outputs) = &run.results.outputs else { return Ok(()) };
+    let gradients =
+        run.results.jacobian.iter().flat_map(Gradients::iter).map(|(_, array)| array.data().len());
+    let numbers = outputs.data().len().max(gradients.sum::<usize>() / run.samples().max(1));
+    let cells = numbers + run.samples() + run.program.circuit().outputs();
+    check_memory(
+        cells as u128 * BYTES_FOR_A_CELL as u128,
+        "a table of the results, which --json does without,",
+    )
 }
 
 pub(super) fn print_run(run: &Finished<'_>, args: &RunArgs, out: &mut dyn Write) -> io::Result<()> {
@@ -110,9 +126,16 @@ impl Page<'_> {
             _ => String::new(),
         };
         self.heading(&format!("{}{order}", counted(shots as usize, "shot")), sample)?;
-        let mut counts: Vec<(String, u64)> = samples.counts().into_iter().collect();
-        counts.sort_by_key(|(_, count)| Reverse(*count));
-        let rest = counts.split_off(counts.len().min(MOST_OUTCOMES));
+        let (outcomes, mut commonest) = (samples.each_count(), BinaryHeap::new());
+        let others = outcomes.len().saturating_sub(MOST_OUTCOMES);
+        for (bits, count) in outcomes {
+            commonest.push((Reverse(count), bits));
+            if commonest.len() > MOST_OUTCOMES {
+                commonest.pop();
+            }
+        }
+        let mut counts: Vec<(String, u64)> =
+            commonest.into_iter().map(|(count, bits)| (bits, count.0)).collect();
         counts.sort();
         let share = |count: u64| 100.0 * count as f64 / shots as f64;
         let bars: Vec<_> = counts
@@ -120,9 +143,9 @@ impl Page<'_> {
             .map(|(bits, count)| (bits.as_str(), format!("{count}  {:5.1}%", share(*count)), *count as f64))
             .collect();
         self.histogram(&bars)?;
-        if !rest.is_empty() {
-            let (outcomes, share) =
-                (counted(rest.len(), "more outcome"), share(rest.iter().map(|(_, count)| count).sum()));
+        if others > 0 {
+            let listed: u64 = counts.iter().map(|(_, count)| count).sum();
+            let (outcomes, share) = (counted(others, "more outcome"), share(shots - listed));
             writeln!(self.out, "… and {outcomes}, with {share:.1}% of the shots; --json lists them all")?;
         }
         writeln!(self.out)

@@ -1,36 +1,12 @@
-//! Ctrl-C, the progress bar and messages on standard error.
+//! The progress bar, and messages on standard error.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
-use crate::{Error, Result};
-
-static INTERRUPT: AtomicBool = AtomicBool::new(false);
-
-/// Ctrl-C first asks the work to stop. Steps that never look, such as a driver's compiler or a read from
-/// a terminal, are cut short soon after.
-pub(super) fn watch_for_interrupt() {
-    // Without a handler, Ctrl-C still ends the process.
-    let _ = ctrlc::set_handler(|| {
-        INTERRUPT.store(true, Ordering::Relaxed);
-        std::thread::sleep(Duration::from_millis(500));
-        let _no_half_written_file = crate::cli::data::pause_writing();
-        let screen = console::Term::stderr();
-        if screen.is_term() {
-            let _ = screen.clear_line();
-        }
-        tell("interrupted");
-        std::process::exit(super::INTERRUPTED.into());
-    });
-}
-
-pub(super) fn check_interrupt() -> Result<()> {
-    if INTERRUPT.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
-}
+use super::signals::check_interrupt;
 
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
 pub(super) fn tell(message: impl Display) {

@@ -10,6 +10,7 @@ use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Register};
 use crate::ir::spelling::is_plain_name;
+use crate::support::interrupt;
 use crate::support::labels::unravel;
 use crate::support::limits;
 use crate::support::linalg::Matrix;
@@ -94,13 +95,16 @@ impl Printer<'_> {
     fn declare_bits(&mut self, f: &mut Formatter) -> fmt::Result {
         let shown: Vec<String> = self.circuit.registers.iter().map(|it| self.names.claim(&it.name)).collect();
         let mut registers = self.circuit.registers.iter().zip(shown).peekable();
+        // Every condition is printed with a bit in it.
+        let has_condition =
+            |it: &Instruction| matches!(it, Instruction::If { .. } | Instruction::While { .. });
+        let bits = self.circuit.bits.max(self.circuit.body.iter().any(has_condition).into()) as Bit;
         let mut first = 0;
-        while first < self.circuit.bits as Bit {
+        while first < bits {
             let (keyword, name, width) = match registers.next_if(|(register, _)| register.first == first) {
                 Some((register, name)) => ("bits", name, register.width),
                 None => {
-                    let end =
-                        registers.peek().map_or(self.circuit.bits as Bit, |(register, _)| register.first);
+                    let end = registers.peek().map_or(bits, |(register, _)| register.first);
                     ("var", self.names.fresh("v"), end - first)
                 }
             };
@@ -194,6 +198,7 @@ impl Printer<'_> {
     fn block(&mut self, f: &mut Formatter, body: &[Instruction], depth: usize) -> fmt::Result {
         let indent = "    ".repeat(depth);
         for instruction in body {
+            interrupt::poll();
             f.write_str(&indent)?;
             match instruction {
                 Instruction::Gate(gate) => self.gate(f, gate)?,

@@ -1,7 +1,7 @@
 //! The one error type of the library.
 
 use crate::support::diagnostic::Diagnostics;
-use crate::support::units::rounded_bytes;
+use crate::support::units::{BEYOND_UNITS, rounded_bytes};
 
 /// The result of anything in qcc that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,7 +49,7 @@ pub enum Error {
 /// A size in binary units, followed by the exact count.
 pub(crate) fn bytes(count: u128) -> String {
     match count {
-        u128::MAX => "more than 2^127 bytes".to_owned(),
+        BEYOND_UNITS.. => rounded_bytes(count),
         0..1024 => format!("{count} bytes"),
         _ => format!("{} ({count} bytes)", rounded_bytes(count)),
     }

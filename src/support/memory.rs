@@ -8,7 +8,9 @@ use crate::support::error::{Error, Result};
 
 pub(crate) const CPU: &str = "the CPU";
 
-/// The bytes that can be allocated without swapping or passing a container's limit.
+const SMALL_BYTES: u128 = 32 << 20;
+
+/// The bytes that can be allocated without swapping, or passing a limit of the container or the process.
 pub(crate) fn available() -> u64 {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
@@ -18,7 +20,22 @@ pub(crate) fn available() -> u64 {
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let room =
         control_group_room(&membership, |path| std::fs::read_to_string(format!("/sys/fs/cgroup{path}")).ok());
-    room.map_or(host, |room| room.min(host))
+    room.into_iter().chain(process_room()).fold(host, u64::min)
+}
+
+/// The room under `ulimit -v` and `ulimit -d`, which only Linux enforces. An allocation past them aborts the
+/// process, so some is kept for the small ones that nothing checks.
+fn process_room() -> Option<u64> {
+    let number = |text: &str, name: &str| {
+        text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let limits = std::fs::read_to_string("/proc/self/limits").ok()?;
+    let room = |(limit, used): (&str, &str)| {
+        let limit = number(&limits, limit)?;
+        let used = number(&std::fs::read_to_string("/proc/self/status").ok()?, used)? << 10;
+        Some(limit.saturating_sub(used + SMALL_BYTES as u64))
+    };
+    [("Max address space", "VmSize:"), ("Max data size", "VmData:")].into_iter().filter_map(room).min()
 }
 
 /// The refusal of something that does not fit in the host's memory.
@@ -27,7 +44,7 @@ pub(crate) fn refusal(what: &str, needed: u128, available: u64) -> Error {
 }
 
 /// A vector of zeros whose pages are not yet touched, or an error where `vec!` would abort.
-pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize, what: &str) -> Result<Vec<T>> {
+pub fn zeros<T: bytemuck::Zeroable>(len: usize, what: &str) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(len)
         .map_err(|()| refusal(what, len as u128 * size_of::<T>() as u128, available()))
 }
@@ -35,7 +52,7 @@ pub(crate) fn zeros<T: bytemuck::Zeroable>(len: usize, what: &str) -> Result<Vec
 /// Whether this many bytes are allocated without asking how many are free, which takes longer than a
 /// small call does.
 pub(crate) fn is_small(bytes: u128) -> bool {
-    bytes <= 32 << 20
+    bytes <= SMALL_BYTES
 }
 
 /// Refuses `needed` bytes unless the device has them.
@@ -48,8 +65,30 @@ pub(crate) fn admit(needed: u128, what: impl Display, device: &str, available: u
 }
 
 /// Refuses `needed` bytes unless the host has them.
-pub(crate) fn check(needed: u128, what: impl Display) -> Result<()> {
+pub fn check(needed: u128, what: impl Display) -> Result<()> {
     if is_small(needed) { Ok(()) } else { admit(needed, what, CPU, available()) }
+}
+
+/// Counts the many allocations of one growing result, each of which may be too small to be checked.
+#[derive(Default)]
+pub struct Tally {
+    held: u128,
+    /// How much of it is known to fit.
+    admitted: u128,
+}
+
+impl Tally {
+    /// Refuses `bytes` more unless the host has them.
+    pub fn add(&mut self, bytes: u128, what: &str) -> Result<()> {
+        let earlier = self.held;
+        self.held = earlier.saturating_add(bytes);
+        if self.held > self.admitted + SMALL_BYTES {
+            let own = u64::try_from(earlier).unwrap_or(u64::MAX);
+            admit(self.held.saturating_add(SMALL_BYTES), what, CPU, available().saturating_add(own))?;
+            self.admitted = self.held;
+        }
+        Ok(())
+    }
 }
 
 /// The bytes of `rows` states, saturating.
@@ -68,7 +107,9 @@ pub(crate) fn filled<T: Clone>(rows: usize, width: usize, value: T, what: &str) 
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize, what: &str) -> Result<()> {
     if more > items.capacity() - items.len() {
         check(more.max(items.capacity()) as u128 * size_of::<T>() as u128, what)?;
-        items.reserve(more);
+        items
+            .try_reserve(more)
+            .map_err(|_| refusal(what, more as u128 * size_of::<T>() as u128, available()))?;
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
-//! What every layer needs: errors, limits, memory, bits, small matrices and text.
+//! What every layer needs: errors, limits, memory, interrupts, bits, small matrices and text.
 
 pub(crate) mod bits;
 pub(crate) mod cost;
 pub(crate) mod decode;
 pub(crate) mod diagnostic;
 pub(crate) mod error;
+pub(crate) mod interrupt;
 pub(crate) mod labels;
 pub(crate) mod limits;
 pub(crate) mod linalg;

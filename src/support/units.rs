@@ -16,9 +16,16 @@ pub fn passes(count: usize) -> String {
     format!("{count} pass{}", if count == 1 { "" } else { "es" })
 }
 
+/// From here on, a size says more as a power of two than in any unit.
+pub(crate) const BEYOND_UNITS: u128 = 1 << 60;
+
 /// A size in binary units, to one decimal.
 pub fn rounded_bytes(count: u128) -> String {
-    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let unit = (count.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+    const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+    let power = count.max(1).ilog2();
+    if count >= BEYOND_UNITS {
+        return format!("{}2^{power} bytes", if count.is_power_of_two() { "" } else { "more than " });
+    }
+    let unit = power as usize / 10;
     format!("{:.*} {}", unit.min(1), count as f64 / (1u64 << (10 * unit)) as f64, UNITS[unit])
 }

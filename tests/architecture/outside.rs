@@ -3,6 +3,6 @@
 
 use qcc::*;
 
-#[allow(dead_code, reason = "it is compiled, not run")]
+#[allow(dead_code, unused_imports, reason = "it is compiled, not run")]
 #[path = "../../src/cli/mod.rs"]
 mod cli;

@@ -4,9 +4,12 @@
 mod bench;
 mod docs;
 mod examples;
+mod memory;
+mod outputs;
 mod run;
 #[cfg(unix)]
 mod signals;
+mod tables;
 mod tools;
 
 use std::io::Write;
@@ -65,6 +68,21 @@ impl Folder {
 
     fn qcc(&self, line: &str, input: &str) -> Finished {
         finish(command(line).current_dir(self.0.path()), input)
+    }
+
+    /// Runs a script in which `qcc` is the command.
+    #[cfg(unix)]
+    fn shell(&self, script: &str) -> Finished {
+        finish(&mut self.shell_command(script), "")
+    }
+
+    #[cfg(unix)]
+    fn shell_command(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("qcc() {{ \"$0\" \"$@\"; }}; {script}"), env!("CARGO_BIN_EXE_qcc")]);
+        command.current_dir(self.0.path()).env_remove("QCC_DEVICE").env_remove("COLUMNS");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) {

@@ -1,6 +1,7 @@
 //! Shares work among threads. The calling thread works too, and is the only one that talks to the monitor.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -108,7 +109,11 @@ impl ThreadPool<'_> {
                     note(task(&ThreadPool { helpers: None, progress, monitor: None }));
                 });
             }
-            note(task(&alone));
+            // The others must also stop when the caller is interrupted, or the scope would wait for all their work.
+            note(catch_unwind(AssertUnwindSafe(|| task(&alone))).unwrap_or_else(|cause| {
+                progress.stopped.store(true, Relaxed);
+                resume_unwind(cause)
+            }));
             // The others are usually moments from done, and waking from sleep would take longer.
             let waiting = Instant::now();
             while busy.load(Relaxed) > 0 {

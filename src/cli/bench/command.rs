@@ -11,28 +11,30 @@ use crate::cli::args::{BenchArgs, BenchCommand};
 use crate::cli::bench::record::{BenchRecord, Check, DeviceRecord, Measurement};
 use crate::cli::bench::workloads::{self, Workload};
 use crate::cli::bench::{BenchEvent, Setup, measure, report};
-use crate::cli::data::{PendingFile, write_whole};
+use crate::cli::data::UsedFiles;
 use crate::cli::load::{self, SetValues};
 use crate::cli::terminal::{self, ProgressLine};
-use crate::cli::{CommandResult, Stop, json, table};
+use crate::cli::{CommandResult, Stop, json, signals, table};
 use crate::text::counted;
 use crate::{Circuit, Device, Error, Options, Program, Result};
 
 pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> CommandResult {
+    let used = &mut UsedFiles::printed_to();
     if let Some(BenchCommand::Report { files, output }) = &args.command {
         let records = files.iter().map(|file| BenchRecord::load(file)).collect::<Result<Vec<_>>>()?;
-        write_whole(output, report(&records).as_bytes())?;
+        files.iter().for_each(|file| used.input(file));
+        used.output(output)?.write_whole(report(&records).as_bytes())?;
         return Ok(writeln!(out, "Wrote {}", output.display())?);
     }
     let workloads = match &args.file {
-        Some(file) => vec![own_workload(file, args)?],
+        Some(file) => vec![own_workload(file, args, used)?],
         None if args.defines.list.is_empty() && args.sets.list.is_empty() => {
             workloads::built_in(&args.workloads, &args.qubits, args.batch)?
         }
         None => return Err(Stop::Usage("-D and --set need a FILE".to_owned())),
     };
     let path = args.output.clone().unwrap_or_else(unused_name);
-    let file = PendingFile::new(&path)?;
+    let file = used.output(&path)?;
     let all = crate::devices();
 
     let (progress, out) = (ProgressLine::new(), RefCell::new(out));
@@ -48,7 +50,7 @@ pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> CommandRes
             }
             BenchEvent::Finished(_) => {}
         }
-        terminal::check_interrupt()
+        signals::check_interrupt()
     };
     let record = measure(&Setup {
         options: args.tuning.options(),
@@ -80,10 +82,9 @@ pub(in crate::cli) fn bench(args: &BenchArgs, out: &mut dyn Write) -> CommandRes
     Ok(verdict(&record)?)
 }
 
-fn own_workload(file: &Path, args: &BenchArgs) -> Result<Workload> {
-    let source = load::source(file, &args.defines)?;
-    let circuit = source.parse()?;
-    let set_values = SetValues::read(&circuit, &args.sets)?;
+fn own_workload(file: &Path, args: &BenchArgs, used: &mut UsedFiles) -> Result<Workload> {
+    let (source, circuit) = load::source_and_circuit(file, &args.defines, used)?;
+    let set_values = SetValues::read(&circuit, &args.sets, used)?;
     let batch = args.batch.unwrap_or(set_values.batch);
     if batch != set_values.batch
         && (set_values.batch > 1 || circuit.values().len() <= set_values.arrays.len())

@@ -5,6 +5,10 @@ use serde_json::Value;
 use super::{DataProblem, excerpt, new_array, subscripts};
 use crate::Array;
 
+/// What the parsed document and the array take.
+pub(super) const BYTES_FOR_A_VALUE: usize = size_of::<Value>() + 16;
+pub(super) const BYTES_FOR_A_LIST: usize = 2 * size_of::<Value>();
+
 pub(super) fn parse(text: &str, name: &str) -> Result<Array, DataProblem> {
     let document: Value = serde_json::from_str(text).map_err(|error| invalid(text, &error))?;
     let value = match &document {

@@ -3,11 +3,13 @@
 //! A file gives the numbers that its author meant, or an error that says where it is unclear.
 
 mod columns;
+mod gaps;
 mod json;
 mod npy;
 mod number;
 mod output;
 mod table;
+mod temporary;
 #[cfg(test)]
 mod tests;
 
@@ -16,8 +18,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 pub(crate) use npy::write_npy;
-pub(crate) use output::{PendingFile, pause_writing, write_whole};
+pub(crate) use output::UsedFiles;
+pub use output::write_output;
+pub(crate) use temporary::remove_temporary_files;
 
+use crate::host::check_memory;
 use crate::text::{decode, rounded_bytes};
 use crate::{Array, Error, Result, Source};
 
@@ -59,11 +64,13 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let failed = |why: String| Error::Io(format!("cannot read {}: {why}", path.display()));
     let too_large = || failed(format!("it is larger than {}", rounded_bytes(LARGEST_FILE.into())));
     let file = File::open(path).map_err(|error| failed(error.to_string()))?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > LARGEST_FILE) {
+    // A pipe has no length to check beforehand.
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
+    if length > LARGEST_FILE {
         return Err(too_large());
     }
-    // A pipe has no length to check beforehand.
-    let mut bytes = Vec::new();
+    check_memory(length.into(), format_args!("reading {}", path.display()))?;
+    let mut bytes = Vec::with_capacity(length as usize);
     file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(|error| failed(error.to_string()))?;
     if bytes.len() as u64 > LARGEST_FILE { Err(too_large()) } else { Ok(bytes) }
 }
@@ -90,11 +97,19 @@ fn parse_file(
         return Err("the file is empty".into());
     }
     let looks_like_json = text.trim_start().starts_with(['[', '{']) && text.trim_end().ends_with([']', '}']);
+    let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();
     if extension == "json" || looks_like_json {
+        check_room(count(b",") * json::BYTES_FOR_A_VALUE + count(b"[") * json::BYTES_FOR_A_LIST)?;
         fit(json::parse(&text, wanted.name)?, wanted)
     } else {
+        let cells = text.split([',', ';', '\t', '|', ' ', '\n']).filter(|cell| !cell.is_empty()).count();
+        check_room(3 * text.len() + cells * table::BYTES_FOR_A_CELL + count(b"\n") * table::BYTES_FOR_A_ROW)?;
         fit_table(table::parse(&text, wanted.shape, warnings)?, wanted)
     }
+}
+
+fn check_room(bytes: usize) -> Result<(), DataProblem> {
+    check_memory(bytes as u128, "reading its numbers").map_err(|error| error.to_string())
 }
 
 /// Empties the lines of a Markdown fence, so that the others keep their numbers.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
-use super::{DataProblem, new_array, subscripts};
+use super::{DataProblem, check_room, new_array, subscripts};
 use crate::Array;
 use crate::text::unravel;
 
@@ -42,6 +42,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Array, DataProblem> {
     if header.len() == 0 {
         return Err("the array is empty".into());
     }
+    let copies = if header.order() == Order::Fortran { 2 } else { 1 };
+    check_room(copies * size_of::<f64>() * header.len() as usize)?;
     let shape: Vec<usize> = header.shape().iter().map(|axis| *axis as usize).collect();
     let mut data = read(NpyFile::with_header(header.clone(), body)).map_err(|error| error.to_string())?;
     if header.order() == Order::Fortran {
@@ -76,7 +78,11 @@ fn screen_header(bytes: &[u8]) -> Result<(), DataProblem> {
 }
 
 fn elements<T: npyz::Deserialize>(file: NpyFile<&[u8]>, widen: impl Fn(T) -> f64) -> io::Result<Vec<f64>> {
-    file.data().map_err(io::Error::other)?.map(|element| element.map(&widen)).collect()
+    let mut numbers = Vec::with_capacity(file.len() as usize);
+    for element in file.data().map_err(io::Error::other)? {
+        numbers.push(widen(element?));
+    }
+    Ok(numbers)
 }
 
 /// `longdouble` is x87's 80 bits on x86 and IEEE's 128 elsewhere, and the file does not say which. An x87

@@ -3,13 +3,18 @@
 use csv::StringRecord;
 
 use super::columns::{clear_labels, sort_numbered};
+use super::gaps::{self, EmptyRow};
 use super::number::{DecimalMark, Readings, is_missing_marker, is_number, is_numeric_looking};
 use super::{DataProblem, excerpt, new_array};
 use crate::Array;
 
+/// What reading takes beside the text.
+pub(super) const BYTES_FOR_A_CELL: usize = size_of::<Readings>() + 24;
+pub(super) const BYTES_FOR_A_ROW: usize = 192;
+
 pub(super) struct TableRow {
     /// The line of the file where it starts, from 1.
-    line: usize,
+    pub line: usize,
     pub cells: StringRecord,
 }
 
@@ -56,17 +61,20 @@ pub(super) fn parse(
     declared: Option<&[usize]>,
     warnings: &mut Vec<String>,
 ) -> Result<Array, DataProblem> {
-    let (text, stated) = without_directives(text);
+    let (written, (text, stated)) = (text, without_directives(text));
     let mut separator = stated.unwrap_or_else(|| guess_separator(&text));
-    let mut rows = split(&text, separator)?;
+    let (mut rows, mut empty) = split(&text, separator)?;
     let mut mark = None;
     if stated.is_none() && separator == b',' && is_column_of_decimals(&rows, declared)? {
         (separator, mark) = (b';', Some(DecimalMark::Comma));
-        rows = split(&text, separator)?;
+        (rows, empty) = split(&text, separator)?;
     }
+    warnings.extend(gaps::remove_units(&mut rows));
     warnings.extend(clear_labels(&mut rows));
     let (header, body) = divide(&rows)?;
     let mut columns = data_columns(header, body, separator)?;
+    warnings.extend(gaps::check_empty_rows(&empty, header, body, columns.len())?);
+    warnings.extend(gaps::blank_line(written, body).filter(|_| columns.len() == 1));
     warnings.extend(header.and_then(|header| sort_numbered(header, &mut columns)));
     let mut readings = Vec::new();
     for row in body {
@@ -124,21 +132,21 @@ fn guess_separator(text: &str) -> u8 {
     [b';', b'\t', b'|', b',', b' '].into_iter().find(is_common).unwrap_or(b',')
 }
 
-/// The rows that hold anything.
-fn split(text: &str, separator: u8) -> Result<Vec<TableRow>, DataProblem> {
+/// The rows that hold anything, and those whose cells are all empty. A blank line is neither.
+fn split(text: &str, separator: u8) -> Result<(Vec<TableRow>, Vec<EmptyRow>), DataProblem> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
-    let mut rows = Vec::new();
+    let (mut rows, mut empty) = (Vec::new(), Vec::new());
     for record in reader.records() {
         let record = record.map_err(|error| error.to_string())?;
         // A record's position lies before the empty lines that were skipped to reach it.
-        let line = record.position().map_or(0, |start| {
-            let skipped =
-                text.as_bytes()[start.byte() as usize..].iter().take_while(|byte| **byte == b'\n').count();
-            start.line() as usize + skipped
+        let (line, rest) = record.position().map_or((0, ""), |start| {
+            let from = text.get(start.byte() as usize..).unwrap_or_default();
+            let rest = from.trim_start_matches('\n');
+            (start.line() as usize + from.len() - rest.len(), rest)
         });
         // After a separator and a space, the reader leaves the quotes on a cell.
         let cells = record.iter().map(|cell| {
@@ -149,9 +157,11 @@ fn split(text: &str, separator: u8) -> Result<Vec<TableRow>, DataProblem> {
             TableRow { line, cells: cells.filter(|cell| separator != b' ' || !cell.is_empty()).collect() };
         if row.filled().next().is_some() {
             rows.push(row);
+        } else if row.cells.len() > 1 || rest.starts_with('"') {
+            empty.push(EmptyRow { line, is_one_cell: record.len() == 1 });
         }
     }
-    Ok(rows)
+    Ok((rows, empty))
 }
 
 /// Splits off the titles and headers, and returns the row just above the numbers with them.

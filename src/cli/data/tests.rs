@@ -215,15 +215,15 @@ fn written_arrays_read_back() {
 fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.txt");
-    write_whole(&path, b"old").unwrap();
-    let failed = PendingFile::new(&path).unwrap().write(|file| {
+    write_output(&path, b"old", &[]).unwrap();
+    let failed = UsedFiles::default().output(&path).unwrap().write(|file| {
         file.write_all(&[0; 100_000])?;
         Err(std::io::Error::other(Error::Interrupted))
     });
     assert!(matches!(failed, Err(Error::Interrupted)));
     assert_eq!(std::fs::read(&path).unwrap(), b"old");
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
-    assert!(PendingFile::new(&folder.path().join("missing/out.txt")).is_err());
+    assert!(UsedFiles::default().output(&folder.path().join("missing/out.txt")).is_err());
 }
 
 #[test]

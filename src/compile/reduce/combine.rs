@@ -1,5 +1,6 @@
 //! Turns the readouts of separate states into the circuit's outputs, and cotangents the other way.
 
+use crate::support::interrupt;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -133,6 +134,7 @@ impl OuterProduct {
         let mut result = self.first;
         for right in self.right.clone() {
             for left in self.left.clone() {
+                interrupt::poll_at(result);
                 visit(left, right, result);
                 result += 1;
             }
@@ -143,6 +145,7 @@ impl OuterProduct {
 /// Each number below `2^places.len()`, in order, with its bit `i` moved to `places[i]`.
 pub(crate) fn spread(places: &[u8]) -> impl Iterator<Item = usize> + '_ {
     (0..1usize << places.len()).scan(0, move |image: &mut usize, index| {
+        interrupt::poll_at(index);
         let current = *image;
         // Counting up toggles the trailing ones and the next bit: two bits on average.
         places.iter().take(index.trailing_ones() as usize + 1).for_each(|place| *image ^= 1 << place);

@@ -15,6 +15,7 @@ use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Factor;
 use crate::ir::job::{Invariant, Job, ObservableTerm, Readout};
+use crate::support::interrupt;
 
 /// A job, and the places in the circuit that it stands for.
 #[derive(Debug)]
@@ -105,6 +106,7 @@ pub(crate) fn renumber<'a>(
 ) -> (Vec<Gate>, Vec<u32>) {
     let (mut nodes, mut columns) = (Vec::new(), FxHashMap::default());
     let renumbered = |gate: &Gate| {
+        interrupt::poll();
         let mut gate = gate.clone();
         gate.targets.iter_mut().for_each(|qubit| *qubit = local(*qubit));
         gate.controls.iter_mut().for_each(|control| control.qubit = local(control.qubit));

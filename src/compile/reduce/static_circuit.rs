@@ -6,6 +6,7 @@ use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
 use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit};
 use crate::ir::gates::GateDef;
+use crate::support::interrupt;
 use crate::support::limits;
 use crate::support::linalg::{C64, Matrix};
 
@@ -66,6 +67,8 @@ impl<'c> StaticCircuit<'c> {
     }
 
     pub(super) fn operands(&self, gate: u32) -> &[Operand] {
+        // Every walk of the reduction comes by here.
+        interrupt::poll();
         let range = &self.gates[gate as usize].operands;
         &self.operands[range.start as usize..range.end as usize]
     }
@@ -117,6 +120,7 @@ impl<'c> StaticCircuit<'c> {
     }
 
     fn add_gate(&mut self, origin: usize, gate: &'c Gate) -> Result<(), String> {
+        interrupt::poll();
         let first = self.operands.len();
         self.operands.extend(gate.controls.iter().map(|control| (control.qubit, Some(Pauli::Z))));
         let targets = gate.targets.iter().copied();

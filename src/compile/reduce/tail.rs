@@ -8,6 +8,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::gates::{Action, GateStep};
 use crate::support::bits::BitSet;
+use crate::support::interrupt;
 
 type Controls = SmallVec<[Control; 2]>;
 
@@ -68,6 +69,7 @@ impl Tail {
     pub fn apply(&self, planes: &mut [Vec<u64>], words: usize) {
         let mut acting = vec![0; words];
         for flip in &self.flips {
+            interrupt::poll();
             acting.fill(!0);
             for control in &flip.controls {
                 let plane = &mut planes[control.qubit as usize];

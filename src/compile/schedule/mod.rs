@@ -16,9 +16,14 @@ use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::ir::plan::{Pass, Plan, Target};
 use crate::support::bits::move_bits;
 use crate::support::error::{Error, Result};
+use crate::support::memory;
+
+/// About what its elements, its operations and their code take.
+const BYTES_FOR_A_GATE: u128 = 256;
 
 /// Optimises and schedules a job. The plan is verified, so back ends can trust its indices.
 pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
+    memory::check(job.gates.len() as u128 * BYTES_FOR_A_GATE, "planning the circuit")?;
     let allow_dense = target.crossing >= 2 || job.qubits <= target.buffer.saturating_add(1);
     let optimized = optimize(job, target.optimize, allow_dense)?;
     let mut emitter = ops::Emitter { sourced: &optimized.elements, wanted: &job.columns, angles: Vec::new() };

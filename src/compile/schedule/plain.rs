@@ -4,10 +4,12 @@ use super::ops::Emitter;
 use super::queue::Footprint;
 use crate::ir::plan::{Op, Pass, Stage, Target};
 use crate::support::bits::low_bits;
+use crate::support::interrupt;
 
 pub(super) fn passes(qubits: usize, target: &Target, emitter: &mut Emitter<'_>) -> Vec<Pass> {
     let (sourced, unmoved): (_, Vec<u8>) = (emitter.sourced, (0..qubits as u8).collect());
     let pass = |op: Option<Op>, gate: Option<u32>| {
+        interrupt::poll();
         let targets = op.as_ref().map_or(0, Op::targets);
         let tile = filled(targets | low_bits(target.run.min(qubits)), low_bits(qubits), target.tile);
         let held = filled(targets | low_bits(target.lanes) & tile, tile, target.lanes + target.stage);

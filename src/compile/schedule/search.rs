@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::queue::{Barrier, Footprint};
 use crate::support::bits::bits;
+use crate::support::interrupt;
 
 /// How hard to search. It rises with the state, since a saved pass must repay the search.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +65,7 @@ impl<F: Fn(u64) -> bool> QubitSearch<'_, F> {
     }
 
     fn first_fit(&self) -> Choice {
+        interrupt::poll();
         let mut choice = Choice { wires: self.required, worth: 0 };
         let (mut barrier, mut room) = (Barrier::default(), self.limit);
         for element in self.waiting {
@@ -99,6 +101,7 @@ impl<F: Fn(u64) -> bool> QubitSearch<'_, F> {
     }
 
     fn release(&self, wires: u64, targeted: u64, mut wishes: Option<&mut Wishes>) -> Choice {
+        interrupt::poll();
         let mut choice = Choice { wires: self.required, worth: 0 };
         let (mut barrier, mut room) = (Barrier::default(), self.limit);
         let watched = if wishes.is_some() { targeted } else { targeted & wires };

@@ -8,6 +8,7 @@ use super::stages;
 use crate::ir::job::Job;
 use crate::ir::plan::{Pass, Target};
 use crate::support::bits::{bits, low_bits};
+use crate::support::interrupt;
 
 /// How many waiting elements a pass may choose from, which keeps scheduling linear in the gates.
 const WINDOW: usize = 2048;
@@ -25,6 +26,7 @@ pub(super) fn passes(job: &Job, target: &Target, emitter: &mut Emitter<'_>) -> (
     let mut layout = WireLayout::new(target, job.qubits, job.initial);
     let (mut waiting, mut passes): (Vec<Footprint>, Vec<Pass>) = Default::default();
     loop {
+        interrupt::poll();
         waiting.extend(stream.by_ref().take(window - waiting.len()));
         if waiting.is_empty() && !passes.is_empty() {
             return (passes, layout.positions);

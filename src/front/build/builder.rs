@@ -9,7 +9,7 @@ use super::draft::{Draft, check_count, classical_weight};
 use super::expr::{Expr, Shared};
 use super::integer::Integer;
 use crate::ir::circuit::classical::Classical;
-use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::expr::{Angle, Exprs, Node};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
 use crate::ir::circuit::inspect::check_distinct;
 use crate::ir::circuit::observable::{Observable, spell};
@@ -111,9 +111,12 @@ impl Builder {
         let shape = values[value].shape.clone();
         let elements = match self.values.get(name) {
             Some(nodes) => self.elements(nodes.clone())?,
-            None => (0..shape.iter().product::<usize>() as u32)
-                .map(|index| Expr::new(&self.draft, exprs.add(Node::Element { value: value as u32, index })))
-                .collect(),
+            None => {
+                let count = shape.iter().product();
+                check_elements(name, count, Exprs::BYTES_FOR_A_NODE)?;
+                let element = |index| exprs.add(Node::Element { value: value as u32, index });
+                (0..count as u32).map(element).map(|angle| Expr::new(&self.draft, angle)).collect()
+            }
         };
         Ok((shape, elements))
     }
@@ -272,7 +275,7 @@ impl Builder {
     /// operation uses.
     pub fn to_circuit(&self) -> Result<Circuit> {
         self.check_closed()?;
-        Ok(self.draft.lock().circuit.pruned())
+        self.draft.lock().circuit.pruned()
     }
 
     fn check_closed(&self) -> Result<(), Fault> {
@@ -297,11 +300,12 @@ impl Builder {
             return Err(declared_twice(name).into());
         }
         let value = draft.add_value(name, trainable, shape.to_vec())?;
-        let Some(nodes) = draft.circuit.exprs.add_elements(value, 0..shape.iter().product::<usize>() as u32)
-        else {
-            draft.circuit.values.pop();
-            return Err(Fault::new(format!("the elements of `{name}` do not fit in memory")).into());
-        };
+        let count = shape.iter().product();
+        let nodes = check_elements(name, count, size_of::<Node>()).and_then(|()| {
+            let nodes = draft.circuit.exprs.add_elements(value, 0..count as u32);
+            Ok(nodes.ok_or_else(|| Fault::new(format!("the elements of `{name}` do not fit in memory")))?)
+        });
+        let nodes = nodes.inspect_err(|_| drop(draft.circuit.values.pop()))?;
         self.values.insert(name.to_owned(), nodes.clone());
         self.elements(nodes)
     }
@@ -352,6 +356,14 @@ impl From<Circuit> for Builder {
 
 fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> &'a mut usize {
     if matches!(block, Block::If(_) | Block::While(_)) { &mut draft.branches } else { &mut draft.modified }
+}
+
+/// Refuses a value whose elements do not fit, each with a node of this size.
+fn check_elements(name: &str, count: usize, node_bytes: usize) -> Result<()> {
+    memory::check(
+        count as u128 * (node_bytes + size_of::<Expr>()) as u128,
+        format_args!("the value `{name}`"),
+    )
 }
 
 fn declared_twice(name: &str) -> Fault {

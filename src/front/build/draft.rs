@@ -16,6 +16,7 @@ use crate::ir::gates;
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
 use crate::support::linalg::{C64, Matrix};
+use crate::support::memory;
 
 /// What unrolling may still spend.
 #[derive(Debug)]
@@ -173,7 +174,14 @@ impl Draft {
     pub fn gate(&mut self, gate: Gate) -> Result<(), Fault> {
         self.budget.store(weight(&gate))?;
         gate.qubits().for_each(|qubit| self.touched[qubit as usize] = true);
-        self.circuit.body.push(Instruction::Gate(gate));
+        self.append(Instruction::Gate(gate))
+    }
+
+    #[inline]
+    fn append(&mut self, instruction: Instruction) -> Result<(), Fault> {
+        memory::reserve(&mut self.circuit.body, 1, "the rest of the circuit")
+            .map_err(|error| Fault { fatal: true, ..Fault::new(error.to_string()) })?;
+        self.circuit.body.push(instruction);
         Ok(())
     }
 
@@ -277,8 +285,7 @@ impl Draft {
             return Err(fault.hint("move measurements, resets and conditions on bits out of the block"));
         }
         self.budget.store(size)?;
-        self.circuit.body.push(instruction);
-        Ok(())
+        self.append(instruction)
     }
 
     /// The gates of a modified block.

@@ -3,6 +3,7 @@
 use std::f64::consts::PI;
 
 use crate::support::diagnostic::Fault;
+use crate::support::interrupt;
 use crate::support::linalg::{Eigen, Matrix};
 
 /// How far from unitary a matrix may be: `0.7071` stands for the root of a half.
@@ -40,6 +41,7 @@ pub(super) fn nearest_unitary(mut matrix: Matrix) -> Result<Matrix, Fault> {
 pub(super) fn times_adjoint(left: &Matrix, right: &Matrix) -> Matrix {
     let size = left.size;
     Matrix::from_fn(size, |i, j| {
+        interrupt::poll();
         let pairs = left.entries[i * size..][..size].iter().zip(&right.entries[j * size..][..size]);
         pairs.map(|(a, b)| a * b.conj()).sum()
     })

@@ -8,6 +8,7 @@ use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::Term;
 use crate::ir::circuit::pauli;
 use crate::support::diagnostic::Fault;
+use crate::support::interrupt;
 use crate::support::limits;
 use crate::support::linalg::C64;
 
@@ -31,14 +32,24 @@ impl Draft {
         static EIGENBASES: Memo<Vec<f64>> = Memo::new();
         let matrix = pauli::matrix(&strings, &qubits);
         let (vectors, energies) = EIGENBASES.get(&matrix, || {
-            let eigen = matrix.hermitian_eigen().map(|eigen| (eigen.vectors, eigen.values));
+            // The solver cannot be stopped, and takes seconds for a large matrix.
+            let eigen = if matrix.size > 128 {
+                let matrix = matrix.clone();
+                let solved =
+                    interrupt::on_thread(std::thread::Builder::new(), move || Ok(matrix.hermitian_eigen()));
+                solved.map_err(|error| Fault::new(error.to_string()))?
+            } else {
+                matrix.hermitian_eigen()
+            };
+            let eigen = eigen.map(|eigen| (eigen.vectors, eigen.values));
             eigen.ok_or_else(|| Fault::new("the eigenvectors that this evolution needs could not be found"))
         })?;
         let diagonal = energies.into_iter().enumerate().map(|(i, energy)| (i, i, C64::from(energy)));
+        let diagonal = pauli::decompose(diagonal, &qubits)?;
         let basis = Gate::new(Operator::Unitary(vectors), &[], &qubits);
         self.budget.grant(8, 0);
         self.gate(Gate { inverse: true, ..basis.clone() })?;
-        self.rotations(angle, &pauli::decompose(diagonal, &qubits)?)?;
+        self.rotations(angle, &diagonal)?;
         self.gate(basis)
     }
 

@@ -73,6 +73,10 @@ impl<'a> Files<'a> {
         Ok(Some(text))
     }
 
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.read.iter().filter_map(|file| std::path::absolute(file.path.as_ref()?).ok()).collect()
+    }
+
     pub fn close(&mut self) {
         self.open.pop();
     }

@@ -13,6 +13,7 @@ use crate::ir::circuit::array::Array;
 use crate::ir::circuit::observable::Observable;
 use crate::support::diagnostic::{Fault, closest};
 use crate::support::error::{Error, Result};
+use crate::support::interrupt;
 
 /// Holds the deepest nesting that the limits allow, even unoptimised, whatever stack the caller has.
 const STACK_BYTES: usize = 32 << 20;
@@ -20,7 +21,7 @@ const STACK_BYTES: usize = 32 << 20;
 const STEPS_PER_NODE: u64 = 40;
 
 pub(super) fn circuit(source: &Source) -> Result<(Circuit, Vec<String>)> {
-    on_own_stack(|| {
+    on_own_stack(source, |source| {
         let shelf = Shelf::new();
         let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
         lowerer.defines = source.defines.iter().collect();
@@ -44,12 +45,12 @@ pub(super) fn constant(source: &Source) -> Result<Array> {
     expression(source, |syntax, text| syntax.whole_constant(text), |lowerer, value| lowerer.array(&value))
 }
 
-fn expression<T: Send>(
+fn expression<T: Send + 'static>(
     source: &Source,
-    parse: impl for<'a> FnOnce(&Syntax<'a>, &'a str) -> Result<Expression<'a>, SyntaxError<'a>> + Send,
-    convert: impl FnOnce(&mut Lowerer, Value) -> Result<T, Fault> + Send,
+    parse: impl for<'a> FnOnce(&Syntax<'a>, &'a str) -> Result<Expression<'a>, SyntaxError<'a>> + Send + 'static,
+    convert: impl FnOnce(&mut Lowerer, Value) -> Result<T, Fault> + Send + 'static,
 ) -> Result<T> {
-    on_own_stack(|| {
+    on_own_stack(source, |source| {
         let shelf = Shelf::new();
         let mut lowerer = Lowerer::new(Language::Qcc, Files::new(source, &shelf));
         let syntax = Syntax::new(Language::Qcc);
@@ -66,13 +67,13 @@ fn expression<T: Send>(
     })
 }
 
-fn on_own_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let thread =
-            thread.map_err(|error| Error::Io(format!("cannot start the parser's thread: {error}")))?;
-        thread.join().unwrap_or_else(|_| Err(Error::Internal("the parser panicked".to_owned())))
-    })
+fn on_own_stack<T: Send + 'static>(
+    source: &Source,
+    work: impl FnOnce(&Source) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let stack = if source.any_size { 4 * STACK_BYTES } else { STACK_BYTES };
+    let source = source.clone();
+    interrupt::on_thread(std::thread::Builder::new().stack_size(stack), move || work(&source))
 }
 
 impl<'a> Lowerer<'a> {
@@ -129,6 +130,7 @@ impl<'a> Lowerer<'a> {
             return Err(self.errors.into_error());
         }
         self.close_circuit();
+        self.draft.circuit.files.0 = self.files.paths();
         let Some((name, _)) = self.defines.first() else { return Ok(self.draft.circuit) };
         let constants = self.scope.constants();
         let hint = match closest(name, constants.iter().copied()) {

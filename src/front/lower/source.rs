@@ -3,13 +3,14 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::observable::Observable;
 use crate::support::decode::{decode, normalize};
 use crate::support::error::{Error, Result};
-use crate::support::limits;
+use crate::support::{limits, memory};
 
 /// A program in the qcc language, OpenQASM 2 or OpenQASM 3, with what reading it needs.
 /// The language is recognised by content.
@@ -23,10 +24,11 @@ use crate::support::limits;
 #[derive(Debug, Clone)]
 pub struct Source {
     pub(super) name: String,
-    pub(super) text: String,
+    /// This and `defines` are shared with the parser's thread.
+    pub(super) text: Arc<String>,
     /// `include` looks beside it. Only a source that came from a file may read other files.
     pub(super) path: Option<PathBuf>,
-    pub(super) defines: Vec<(String, Array)>,
+    pub(super) defines: Arc<Vec<(String, Array)>>,
     pub(super) any_size: bool,
 }
 
@@ -35,9 +37,9 @@ impl Source {
     pub fn text(text: impl Into<String>) -> Self {
         Self {
             name: "<source>".to_owned(),
-            text: normalize(text.into()),
+            text: normalize(text.into()).into(),
             path: None,
-            defines: Vec::new(),
+            defines: Arc::default(),
             any_size: false,
         }
     }
@@ -53,7 +55,12 @@ impl Source {
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = read(path).map_err(|why| Error::Io(format!("cannot read {}: {why}", path.display())))?;
-        Ok(Self { name: path.display().to_string(), text, path: Some(path.to_owned()), ..Self::text("") })
+        Ok(Self {
+            name: path.display().to_string(),
+            text: text.into(),
+            path: Some(path.to_owned()),
+            ..Self::text("")
+        })
     }
 
     /// The text of a stream, in any encoding that [`bytes`](Self::bytes) takes, with the name that errors show.
@@ -72,13 +79,13 @@ impl Source {
     /// Overrides a top-level `const`, as `-D` does.
     #[must_use]
     pub fn define(mut self, name: impl Into<String>, value: impl Into<Array>) -> Self {
-        let name = name.into();
-        self.defines.retain(|(earlier, _)| *earlier != name);
-        self.defines.push((name, value.into()));
+        let (name, defines) = (name.into(), Arc::make_mut(&mut self.defines));
+        defines.retain(|(earlier, _)| *earlier != name);
+        defines.push((name, value.into()));
         self
     }
 
-    /// Lifts the limits on the size of the text and of one statement, so that a circuit of any size can be
+    /// Lifts the limits on the size of the text, of one statement and of its nesting, so that a circuit of any size can be
     /// read back from its own text.
     #[must_use]
     pub fn any_size(self) -> Self {
@@ -138,6 +145,7 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
 
 /// A pipe does not tell its size, so the limit is kept while reading.
 fn read_limited(stream: impl Read, expected: usize) -> Result<String, String> {
+    memory::check(expected as u128, "its text").map_err(|error| error.to_string())?;
     let mut bytes = Vec::with_capacity(expected);
     stream
         .take(limits::SOURCE_BYTES as u64 + 1)

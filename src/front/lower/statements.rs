@@ -12,12 +12,13 @@ use crate::ir::circuit::expr::{Angle, Node};
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Prepare, Qubit};
 use crate::support::diagnostic::{Fault, counted};
-use crate::support::{limits, memory};
+use crate::support::{interrupt, limits, memory};
 
 pub(super) type Qubits = SmallVec<[Qubit; 8]>;
 
 impl<'a> Lowerer<'a> {
     pub(super) fn statement(&mut self, statement: &Statement<'a>) -> Lowered<'a, Flow> {
+        interrupt::poll();
         self.draft.budget.work(3).at(statement.span)?;
         let flow = self.deeper(statement.span, |this| this.dispatch(statement));
         if flow.is_err() {
@@ -42,7 +43,8 @@ impl<'a> Lowerer<'a> {
         span: &'a str,
         inner: impl FnOnce(&mut Self) -> Lowered<'a, T>,
     ) -> Lowered<'a, T> {
-        if self.depth >= limits::NESTING {
+        // The top level is inside nothing.
+        if self.depth > limits::NESTING {
             return Err(Fault::limit("blocks and gate calls nest too deeply", limits::NESTING)).at(span);
         }
         self.depth += 1;

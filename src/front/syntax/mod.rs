@@ -53,7 +53,7 @@ pub(crate) struct Syntax<'a> {
     caret_is_power: Cell<bool>,
     /// Whether a `durationof` is open.
     timing: Cell<bool>,
-    /// Whether `nodes` may pass its limit.
+    /// Whether `nodes` and `depth` may pass their limits.
     pub any_size: bool,
     /// The keywords that the file has taken as names of its own gates.
     taken: RefCell<Vec<&'a str>>,

@@ -248,7 +248,10 @@ impl<'a> Syntax<'a> {
     }
 
     pub(super) fn nested<T>(&self, input: &'a str, parser: impl FnOnce() -> Parsed<'a, T>) -> Parsed<'a, T> {
-        if self.depth.get() >= limits::NESTING {
+        // A statement and its first operand take a level each without being inside anything. In a circuit's own
+        // text, an operator on bits takes two.
+        let spare = 2 + if self.any_size { 2 * limits::CONDITION_NESTING + 8 } else { 0 };
+        if self.depth.get() >= limits::NESTING + spare {
             return Err(Problem::wrong(
                 &input[..0],
                 Fault::limit("the nesting is too deep", limits::NESTING),

@@ -81,6 +81,9 @@ impl PartialEq for Exprs {
 }
 
 impl Exprs {
+    /// What [`add`](Self::add) takes for each, while its table grows.
+    pub const BYTES_FOR_A_NODE: usize = size_of::<Node>() + 3 * size_of::<(Key, u32)>();
+
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }

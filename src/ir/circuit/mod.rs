@@ -11,6 +11,8 @@ pub(crate) mod output;
 pub(crate) mod pauli;
 mod prune;
 
+use std::path::PathBuf;
+
 use classical::Classical;
 use expr::{Angle, Exprs};
 use gate::Gate;
@@ -35,6 +37,25 @@ pub struct Circuit {
     pub(crate) exprs: Exprs,
     pub(crate) body: Vec<Instruction>,
     pub(crate) outputs: Vec<Output>,
+    pub(crate) files: SourcePaths,
+}
+
+impl Circuit {
+    /// The files that it was read from, those that it includes too. No output may replace them.
+    #[doc(hidden)]
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files.0
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SourcePaths(pub Vec<PathBuf>);
+
+/// Where a circuit came from is no part of what it is.
+impl PartialEq for SourcePaths {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -8,6 +8,7 @@ use super::output::{Factor, Term};
 use super::pauli::{self, TermSum};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::error::Result;
+use crate::support::interrupt;
 use crate::support::limits;
 use crate::support::linalg::C64;
 
@@ -94,6 +95,7 @@ impl Observable {
         let (right, mut sum) = (polynomial(&other.terms), TermSum::default());
         // Row by row, because equal products merge and all of them together might not fit.
         for left in self.terms.chunks(1) {
+            interrupt::poll();
             let mut spent = 0;
             let row = polynomial(left).times(&right, |size| {
                 spent += size;

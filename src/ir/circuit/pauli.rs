@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Qubit;
 use super::output::{Factor, Term};
 use crate::support::diagnostic::{Fault, counted};
+use crate::support::interrupt;
 use crate::support::limits;
 use crate::support::linalg::{C64, Matrix};
 
@@ -80,8 +81,8 @@ pub(crate) fn commute(strings: &[Term]) -> bool {
         };
         a.factors.iter().filter(differs).count()
     };
-    let mut off_diagonal = strings.iter().filter(|term| term.factors.iter().any(|it| it.1 != Factor::Z));
-    off_diagonal.all(|a| strings.iter().all(|b| differences(a, b) % 2 == 0))
+    let off_diagonal = strings.iter().filter(|term| term.factors.iter().any(|it| it.1 != Factor::Z));
+    off_diagonal.inspect(|_| interrupt::poll()).all(|a| strings.iter().all(|b| differences(a, b) % 2 == 0))
 }
 
 /// The strings of a Hermitian matrix, given by its rows, columns and numbers. The first qubit is the least
@@ -96,6 +97,7 @@ pub(crate) fn decompose(
     let size = 1usize << qubits.len();
     let (mut by_x, mut largest) = (BTreeMap::<usize, Vec<(usize, C64)>>::new(), 0f64);
     for (row, column, entry) in entries {
+        interrupt::poll();
         if row.max(column) >= size {
             let matrix = format!("a matrix on {}", counted(qubits.len(), "qubit"));
             return Err(Fault::new(format!("{matrix} has no entry in row {row} and column {column}")));
@@ -111,6 +113,7 @@ pub(crate) fn decompose(
     let (mut terms, mut weights) = (Vec::new(), Vec::new());
     weights.try_reserve(size).map_err(|_| Fault::new("a row of the matrix does not fit in memory"))?;
     for (x, entries) in by_x {
+        interrupt::poll();
         weights.clear();
         weights.resize(size, C64::ZERO);
         entries.into_iter().for_each(|(column, entry)| weights[column] += entry);

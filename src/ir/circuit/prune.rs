@@ -3,16 +3,33 @@
 use super::classical::Classical;
 use super::expr::{Angle, Exprs, Node};
 use super::{Circuit, Instruction};
+use crate::support::error::Result;
+use crate::support::{interrupt, memory};
 
 impl Circuit {
     /// A copy whose nodes are numbered in the order of their first use. So copies are equal whatever else
     /// was computed on the way to their angles, and in whatever order.
-    pub(crate) fn pruned(&self) -> Self {
+    pub(crate) fn pruned(&self) -> Result<Self> {
         let nodes = self.exprs.nodes();
+        let bytes = size_of_val(&*self.body)
+            + nodes.len() * (size_of::<Node>() + size_of::<Option<Angle>>())
+            + self.most_used_nodes() * Exprs::BYTES_FOR_A_NODE;
+        memory::check(bytes as u128, "a copy of the circuit")?;
         let mut pruner = Pruner { nodes, kept: Exprs::default(), numbers: vec![None; nodes.len()] };
         let mut copy = self.clone();
         pruner.block(&mut copy.body);
-        Self { exprs: pruner.kept, ..copy }
+        Ok(Self { exprs: pruner.kept, ..copy })
+    }
+
+    /// A large input costs little unless it is prepared or computed with.
+    fn most_used_nodes(&self) -> usize {
+        let angles = |instruction: &Instruction| match instruction {
+            Instruction::Prepare(prepare) => prepare.real.len() + prepare.imaginary.len(),
+            _ => 1,
+        };
+        let nodes = self.exprs.nodes();
+        let computed = nodes.iter().filter(|node| !matches!(node, Node::Element { .. })).count();
+        nodes.len().min(self.body.iter().map(angles).sum::<usize>() + 2 * computed)
     }
 }
 
@@ -64,6 +81,7 @@ impl Pruner<'_> {
     }
 
     fn keep(&mut self, angle: &mut Angle) {
+        interrupt::poll();
         // A stack rather than recursion: a sum over many features is a deep expression.
         let mut pending = Vec::new();
         *angle = loop {

@@ -8,6 +8,7 @@ use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
 use crate::support::error::{Error, Result};
+use crate::support::interrupt;
 use crate::support::memory;
 
 /// For each node, whether it depends on one of the `wanted` declarations.
@@ -35,11 +36,17 @@ pub(crate) struct GradientSink<'a> {
 
 impl<'a> GradientSink<'a> {
     /// Each gradient has the shape of the array passed.
-    pub fn vjp(bound: &'a Bound<'a>, wanted: &'a [bool]) -> Self {
+    pub fn vjp(bound: &'a Bound<'a>, wanted: &'a [bool]) -> Result<Self> {
         let zeros = |source: &super::PassedValue<'_>| {
-            (vec![0.0; if wanted[source.value] { source.shape.iter().product() } else { 0 }], 0)
+            let size = if wanted[source.value] { source.shape.iter().product() } else { 0 };
+            Ok((memory::filled(1, size, 0.0, "the gradient")?, 0))
         };
-        Self { bound, wanted, outputs: None, arrays: bound.sources.list.iter().map(zeros).collect() }
+        Ok(Self {
+            bound,
+            wanted,
+            outputs: None,
+            arrays: bound.sources.list.iter().map(zeros).collect::<Result<_>>()?,
+        })
     }
 
     /// Each gradient has the batch axes, an axis of outputs, and the declared shape.
@@ -160,6 +167,7 @@ impl<'s, 'a> Adjoints<'s, 'a> {
         let bound = self.sink.bound;
         for (index, node) in bound.circuit.exprs.nodes().iter().enumerate().rev() {
             for (at, row) in (self.starts[index]..self.starts[index + 1]).zip(self.rows.start..) {
+                interrupt::poll_at(at);
                 let (gradient, sample) = (self.pending[at], self.sink.sample(row));
                 match *node {
                     // Skipped so that an infinite derivative that nothing depends on makes no NaN.

@@ -14,7 +14,7 @@ use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
 use crate::support::error::{Error, Result};
-use crate::support::memory;
+use crate::support::{interrupt, memory};
 
 /// A circuit's expressions with the values of one call.
 pub(crate) struct Bound<'a> {
@@ -41,9 +41,11 @@ enum Numbers {
 impl<'a> Bound<'a> {
     pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
         let sources = PassedValues::new(circuit, values, cotangent)?;
-        let numbers = Vec::with_capacity(circuit.exprs.nodes().len());
+        let mut numbers = Vec::new();
+        memory::reserve(&mut numbers, circuit.exprs.nodes().len(), "the angles")?;
         let mut bound = Self { circuit, sources, numbers, computed: Vec::new(), all_finite: true };
         for node in circuit.exprs.nodes() {
+            interrupt::poll_at(bound.numbers.len());
             let numbers = match *node {
                 Node::Element { value, index } => bound.element(value, index)?,
                 Node::Unary(op, a) => bound.compute(a, a, |a, _| op.apply(a))?,
@@ -155,6 +157,7 @@ impl<'a> Bound<'a> {
         let first = self.computed.len();
         memory::reserve(&mut self.computed, self.sources.batch, "the angles of the batch")?;
         for sample in 0..self.batch() {
+            interrupt::poll_at(first + sample);
             let number = op(self.number(a, sample), self.number(b, sample));
             self.all_finite &= number.is_finite();
             self.computed.push(number);

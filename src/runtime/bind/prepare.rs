@@ -3,6 +3,7 @@
 use super::{Adjoints, Bound, symbol};
 use crate::ir::circuit::{Instruction, Prepare};
 use crate::support::error::{Error, Result};
+use crate::support::interrupt;
 use crate::support::linalg::C64;
 
 impl<'a> Bound<'a> {
@@ -47,6 +48,7 @@ impl<'a> Bound<'a> {
             let (factor, _) = self.normalised(prepare, sample);
             let lower = amplitudes.split_off(first);
             for high in &factor {
+                interrupt::poll_at(amplitudes.len() / lower.len());
                 amplitudes.extend(lower.iter().map(|low| low * high));
             }
         }
@@ -91,6 +93,7 @@ impl Adjoints<'_, '_> {
             // Normalising removes the part along the vector itself.
             let along: f64 = own.iter().zip(&by_own).map(|(a, by)| a.re * by.re + a.im * by.im).sum();
             for (at, real) in prepare.real.iter().enumerate() {
+                interrupt::poll_at(at);
                 let by_number = (by_own[at] - own[at] * along) / norm;
                 self.add(*real, row, by_number.re);
                 if let Some(imaginary) = prepare.imaginary.get(at) {

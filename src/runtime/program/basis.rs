@@ -12,6 +12,8 @@ use crate::backend::Amplitudes;
 use crate::compile::reduce::{BitSource, Tail};
 use crate::ir::circuit::Qubit;
 use crate::runtime::branches::binomial;
+use crate::support::error::Result;
+use crate::support::{interrupt, memory};
 
 pub(super) type Generator = Xoshiro256PlusPlus;
 
@@ -21,20 +23,40 @@ pub(super) struct Found<'a, T> {
     pub states: Vec<(u64, T)>,
 }
 
+pub(super) const LIKELIEST: &str = "the list of the likeliest states";
+
+/// How many small steps a loop takes between two polls.
+const STEPS: usize = 1 << 14;
+
+pub(super) fn shuffle<T>(mut items: &mut [T], generator: &mut Generator) {
+    while !items.is_empty() {
+        interrupt::poll();
+        items = items.partial_shuffle(generator, STEPS).1;
+    }
+}
+
 /// Fills `draws` with uniform numbers in rising order, without sorting: the gaps are exponential.
 pub(super) fn fill_rising(draws: &mut [f64], generator: &mut Generator) {
     let mut total = 0.0;
-    for draw in draws.iter_mut() {
+    for (step, draw) in draws.iter_mut().enumerate() {
+        interrupt::poll_at(step);
         total += generator.sample::<f64, _>(Exp1);
         *draw = total;
     }
     let scale = (total + generator.sample::<f64, _>(Exp1)).recip();
-    draws.iter_mut().for_each(|draw| *draw = (*draw * scale).min(1f64.next_down()));
+    for part in draws.chunks_mut(STEPS) {
+        interrupt::poll();
+        part.iter_mut().for_each(|draw| *draw = (*draw * scale).min(1f64.next_down()));
+    }
 }
 
 /// Counts the runs of equal draws.
 pub(super) fn tally(draws: &[u64]) -> Vec<(u64, u64)> {
-    draws.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u64)).collect()
+    draws
+        .chunk_by(|a, b| a == b)
+        .inspect(|_| interrupt::poll())
+        .map(|run| (run[0], run.len() as u64))
+        .collect()
 }
 
 /// Shares `shots` among the basis states of one of `states`, in a time that does not grow with the shots.
@@ -55,6 +77,7 @@ pub(super) fn multinomial(
     let up_to: Vec<f64> = probabilities.iter().scan(0.0, running_sum).collect();
     let mut counts = Vec::new();
     for (index, probability) in probabilities.iter().enumerate().rev().filter(|(_, p)| **p > 0.0) {
+        interrupt::poll();
         let count = binomial(shots, probability / up_to[index], generator);
         shots -= count;
         counts.extend((count > 0).then_some((index as u64, count)));
@@ -73,41 +96,78 @@ pub(super) fn shots(
     let counts = match open.as_slice() {
         [] => Vec::from_iter((shots > 0).then_some(shots)),
         [only] => only.states.iter().map(|state| state.1).collect(),
-        _ => vec![1; shots as usize],
+        _ => repeated([(1, shots as usize)], shots as usize),
     };
     let mut planes = Planes::new(finish.qubits, counts.len());
     for group in settled {
-        planes
-            .set(group.qubits, &group.states.first().map_or(Vec::new(), |state| vec![state.0; counts.len()]));
+        planes.set_all(group.qubits, group.states.first().map_or(0, |state| state.0));
     }
     for (place, group) in open.iter().enumerate() {
         let repeats = |count: u64| if open.len() == 1 { 1 } else { count as usize };
-        let mut states: Vec<u64> = group
-            .states
-            .iter()
-            .flat_map(|&(state, count)| std::iter::repeat_n(state, repeats(count)))
-            .collect();
+        let mut states =
+            repeated(group.states.iter().map(|&(state, count)| (state, repeats(count))), counts.len());
         if place > 0 {
-            states.shuffle(generator);
+            shuffle(&mut states, generator);
         }
         planes.set(group.qubits, &states);
     }
     (planes.pack(finish), counts)
 }
 
+/// Each number so many times, which add up to `total`.
+fn repeated(runs: impl IntoIterator<Item = (u64, usize)>, total: usize) -> Vec<u64> {
+    let mut numbers = Vec::with_capacity(total);
+    for (number, count) in runs {
+        for done in (0..count).step_by(STEPS) {
+            interrupt::poll();
+            numbers.resize(numbers.len() + STEPS.min(count - done), number);
+        }
+    }
+    numbers
+}
+
+/// How many rows [`shots`] gives.
+pub(super) fn rows(groups: &[Found<'_, u64>], shots: u64) -> u64 {
+    let mut open = groups.iter().map(|group| group.states.len() as u64).filter(|states| *states > 1);
+    let first = open.next().unwrap_or(1);
+    if open.next().is_some() { shots } else { first }
+}
+
+/// About the fewest distinct outcomes that these draws make: none is likelier than the likeliest.
+pub(super) fn fewest_outcomes(groups: &[Found<'_, u64>], shots: u64, bits: usize) -> u64 {
+    let share = |group: &Found<'_, u64>| {
+        group.states.iter().map(|state| state.1).max().unwrap_or(shots) as f64 / shots as f64
+    };
+    let likeliest: f64 = groups.iter().map(share).product();
+    likeliest.recip().min((bits as f64).exp2()).min(rows(groups, shots) as f64) as u64
+}
+
 /// The `count` likeliest basis states of the whole circuit, from those of its independent groups.
-pub(super) fn top(groups: &[Found<'_, f64>], count: usize, tail: &Tail, qubits: usize) -> Vec<(String, f64)> {
+pub(super) fn top(
+    groups: &[Found<'_, f64>],
+    count: usize,
+    tail: &Tail,
+    qubits: usize,
+) -> Result<Vec<(String, f64)>> {
     // Each level ranks the products so far: the probability, the rank in the level before, and in the group.
     let mut levels: Vec<Vec<(f64, usize, usize)>> = vec![vec![(1.0, 0, 0)]];
+    let mut held = memory::Tally::default();
     for group in groups {
         let mut level = Vec::new();
         for (before, (probability, ..)) in levels[levels.len() - 1].iter().enumerate() {
             // The pair of ranks (i, j) has at least (i + 1)(j + 1) - 1 others before it.
             let own = group.states.iter().take(count / (before + 1)).enumerate();
+            interrupt::poll();
+            memory::reserve(&mut level, own.len(), LIKELIEST)?;
             level.extend(own.map(|(rank, state)| (probability * state.1, before, rank)));
         }
-        level.sort_by(|a, b| b.0.total_cmp(&a.0));
+        level.sort_unstable_by(|a, b| {
+            interrupt::poll();
+            b.0.total_cmp(&a.0).then((a.1, a.2).cmp(&(b.1, b.2)))
+        });
         level.truncate(count);
+        level.shrink_to_fit();
+        held.add(size_of_val(&*level) as u128, LIKELIEST)?;
         levels.push(level);
     }
     let best = &levels[groups.len()];
@@ -121,19 +181,24 @@ pub(super) fn top(groups: &[Found<'_, f64>], count: usize, tail: &Tail, qubits: 
     let shown: Vec<BitSource> = (0..qubits as Qubit).map(BitSource::Measured).collect();
     let (rows, layout) = (planes.pack(&Finish { tail, shown: &shown, qubits }), BitLayout::plain(qubits));
     let text = |rank: usize| layout.text(&rows[rank * layout.row_bytes()..]);
-    let mut top: Vec<(String, f64)> =
-        best.iter().enumerate().map(|(rank, state)| (text(rank), state.0)).collect();
+    let mut top: Vec<(String, f64)> = best
+        .iter()
+        .inspect(|_| interrupt::poll())
+        .enumerate()
+        .map(|(rank, state)| (text(rank), state.0))
+        .collect();
     if top.len() < count {
         // Qubits that were not simulated leave states of probability 0 unlisted.
         let listed: FxHashSet<String> = top.iter().map(|state| state.0.clone()).collect();
         let lowest = |index: usize| {
+            interrupt::poll();
             let digits = format!("{index:b}");
             "0".repeat(qubits - digits.len()) + &digits
         };
         let unlisted = (0..count).map(lowest).filter(|state| !listed.contains(state));
         top.extend(unlisted.take(count - listed.len()).map(|state| (state, 0.0)));
     }
-    top
+    Ok(top)
 }
 
 /// How basis states become the bits that are shown.
@@ -158,7 +223,16 @@ impl Planes {
         for (bit, qubit) in qubits.iter().enumerate() {
             let word =
                 |states: &[u64]| states.iter().enumerate().map(|(at, state)| (state >> bit & 1) << at).sum();
-            self.planes[*qubit as usize] = states.chunks(64).map(word).collect();
+            self.planes[*qubit as usize] =
+                states.chunks(64).inspect(|_| interrupt::poll()).map(word).collect();
+        }
+    }
+
+    /// Gives these qubits the same state everywhere.
+    fn set_all(&mut self, qubits: &[Qubit], state: u64) {
+        for (_, qubit) in qubits.iter().enumerate().filter(|(bit, _)| state >> bit & 1 == 1) {
+            let words = self.states.div_ceil(64);
+            self.planes[*qubit as usize] = repeated([(!0, words)], words);
         }
     }
 
@@ -168,6 +242,7 @@ impl Planes {
         let mut rows = vec![0; self.states * width];
         // 64 rows at a time, which stay in the cache.
         for (word, block) in rows.chunks_mut(64 * width.max(1)).enumerate() {
+            interrupt::poll();
             for (bit, source) in finish.shown.iter().enumerate() {
                 let bits = match *source {
                     BitSource::Constant(value) => 0u64.wrapping_sub(value.into()),

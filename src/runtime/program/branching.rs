@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rand::RngExt;
 
+use super::forward::{BYTES_FOR_A_LIST, SHOTS};
 use super::meter::Meter;
 use super::request::{Request, RequestKey};
 use super::results::Results;
@@ -78,11 +79,14 @@ impl Branching {
                 |device, log| {
                     let mut generator = generator.clone();
                     let mut found = memory::filled(batch, 1, (Vec::new(), Vec::new()), "the batch")?;
+                    let mut held = memory::Tally::default();
                     let mut machine = Machine::new(jobs, (engine, device, log), bound, meter);
                     machine.sample(shots, &mut generator, |sample, outcome, count| {
                         let (outcomes, counts) = &mut found[sample];
-                        memory::reserve(outcomes, outcome.len(), "the list of shots")?;
-                        memory::reserve(counts, 1, "the list of shots")?;
+                        let list = if counts.is_empty() { BYTES_FOR_A_LIST } else { 0 };
+                        held.add((list + outcome.len() + size_of::<u64>()) as u128, SHOTS)?;
+                        memory::reserve(outcomes, outcome.len(), SHOTS)?;
+                        memory::reserve(counts, 1, SHOTS)?;
                         outcomes.extend_from_slice(outcome);
                         counts.push(count);
                         Ok(())

@@ -21,10 +21,14 @@ use crate::runtime::bind::{Adjoints, GradientSink};
 use crate::runtime::devices::Ticket;
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
-use crate::support::memory;
+use crate::support::{interrupt, memory};
 
 /// With this many shots for each amplitude, reading the state is cheaper than drawing from it.
 const SHOTS_PER_AMPLITUDE: u64 = 16;
+
+pub(super) const SHOTS: &str = "the list of shots";
+/// What the small allocations of one sample's shots, or of one group's draws, take beside their contents.
+pub(super) const BYTES_FOR_A_LIST: usize = 128;
 
 /// What the forward runs of all parts gave.
 struct Collected<'a> {
@@ -36,6 +40,7 @@ struct Collected<'a> {
     states: Amplitudes,
     /// For each part, its final states if they were saved.
     tickets: Vec<Option<Ticket>>,
+    held: memory::Tally,
 }
 
 /// The basis states that a request asks for.
@@ -58,7 +63,7 @@ impl<'a> StateVectorRun<'a> {
         bound.check_prepares(&method.prepares)?;
         let mut basis = self.basis(circuit, request)?;
         let wanted = key.gradients.as_deref().unwrap_or_default();
-        let mut vjp = request.cotangent.map(|_| GradientSink::vjp(bound, wanted));
+        let mut vjp = request.cotangent.map(|_| GradientSink::vjp(bound, wanted)).transpose()?;
         let mut jacobian = request.jacobian.then(|| GradientSink::jacobian(bound, wanted)).transpose()?;
         let returns_outputs = request.outputs || request.probabilities.is_some();
         let reads = returns_outputs || !combination.is_linear();
@@ -98,7 +103,10 @@ impl<'a> StateVectorRun<'a> {
             let mut outputs = memory::filled(batch, combination.width, 0.0, "the outputs")?;
             let rows =
                 collected.slots.chunks_mut(combination.slots).zip(outputs.chunks_mut(combination.width));
-            rows.for_each(|(slots, outputs)| combination.forward(slots, outputs));
+            for (sample, (slots, outputs)) in rows.enumerate() {
+                interrupt::poll_at(sample);
+                combination.forward(slots, outputs);
+            }
             store_outputs(outputs, combination.width, request, results)?;
         }
         // The VJP uses the states up, so it comes last.
@@ -112,7 +120,7 @@ impl<'a> StateVectorRun<'a> {
         }
         results.vjp = vjp.map(GradientSink::finish).transpose()?.map(Gradients);
         results.jacobian = jacobian.map(GradientSink::finish).transpose()?.map(Gradients);
-        self.store_basis(circuit, basis, collected, results)
+        self.store_basis(circuit, request, basis, collected, results)
     }
 
     /// Refuses results that would not fit, before anything runs.
@@ -120,7 +128,7 @@ impl<'a> StateVectorRun<'a> {
         let (batch, reduction) = (self.bound.batch(), &self.method.reduction);
         let top = request.top.min(1usize.checked_shl(circuit.qubits as u32).unwrap_or(usize::MAX));
         let listed = (batch as u128 * top as u128).saturating_mul(circuit.qubits as u128 + 128);
-        memory::check(listed, "the list of the likeliest states")?;
+        memory::check(listed, basis::LIKELIEST)?;
         if request.state && (batch == 0 || !in_order(&reduction.parts[0].copies[0].qubits, circuit.qubits)) {
             let bytes =
                 memory::state_bytes(batch.max(1), circuit.qubits, self.engine.precision().amplitude_bytes());
@@ -151,6 +159,7 @@ impl<'a> StateVectorRun<'a> {
                 Precision::F64 => Amplitudes::F64(Vec::new()),
             },
             tickets: reduction.parts.iter().map(|_| None).collect(),
+            held: memory::Tally::default(),
         };
         for (index, part) in reduction.parts.iter().enumerate() {
             let width = part.job.readout.width();
@@ -188,7 +197,7 @@ impl<'a> StateVectorRun<'a> {
                 if let Some((_, adjoints)) = backward {
                     gather_gradients(part, &picks, &answer, adjoints);
                 }
-                collected.add(part, &picks, &answer, slots, shots.as_deref_mut());
+                collected.add(part, &picks, &answer, slots, shots.as_deref_mut())?;
                 if basis.state {
                     collected.states = answer.amplitudes;
                 }
@@ -200,6 +209,7 @@ impl<'a> StateVectorRun<'a> {
     fn store_basis(
         &self,
         circuit: &Circuit,
+        request: &Request<'_>,
         basis: BasisReads,
         collected: Collected<'_>,
         results: &mut Results,
@@ -209,18 +219,24 @@ impl<'a> StateVectorRun<'a> {
             .likeliest
             .iter()
             .map(|groups| basis::top(groups, basis.top, &reduction.tail, qubits))
-            .collect();
+            .collect::<Result<_>>()?;
         if let Some((shots, mut generator)) = basis.shots {
             let layout = Arc::new(BitLayout::of(circuit));
             let finish = Finish { tail: &reduction.tail, shown: &reduction.shown, qubits };
+            let (bits, row_bytes) = (reduction.shown.len(), layout.row_bytes());
+            let (mut kept, mut most_rows) = (0, 0);
+            for groups in &collected.drawn {
+                let rows = u128::from(basis::rows(groups, shots));
+                let counts = request.bytes_for_a_count.map_or(0, |bytes| {
+                    u128::from(basis::fewest_outcomes(groups, shots, bits)) * (bits + bytes) as u128
+                });
+                kept += BYTES_FOR_A_LIST as u128 + rows * (size_of::<u64>() + row_bytes) as u128 + counts;
+                most_rows = most_rows.max(rows);
+            }
+            // One sample at a time also has a group's states, and a plane of bits for each qubit.
+            memory::check(kept + most_rows * (size_of::<u64>() + qubits.div_ceil(8)) as u128, SHOTS)?;
             for groups in &collected.drawn {
                 self.meter.begin(0.0)?;
-                let varied = groups
-                    .iter()
-                    .fold(1u128, |count, group| count.saturating_mul(group.states.len() as u128));
-                let paired = groups.iter().filter(|group| group.states.len() > 1).count() > 1;
-                let rows = if paired { shots.into() } else { varied };
-                memory::check(rows * (16 + layout.row_bytes() + qubits / 8) as u128, "the list of shots")?;
                 let (outcomes, counts) = basis::shots(groups, shots, &finish, &mut generator);
                 results.samples.push(Samples::new(layout.clone(), outcomes, counts, generator.random()));
             }
@@ -229,8 +245,8 @@ impl<'a> StateVectorRun<'a> {
             let simulated = &reduction.parts[0].copies[0].qubits;
             let amplitudes = match collected.states {
                 states if in_order(simulated, qubits) => states,
-                Amplitudes::F32(states) => Amplitudes::F32(widen(&states, simulated, qubits)),
-                Amplitudes::F64(states) => Amplitudes::F64(widen(&states, simulated, qubits)),
+                Amplitudes::F32(states) => Amplitudes::F32(widen(&states, simulated, qubits)?),
+                Amplitudes::F64(states) => Amplitudes::F64(widen(&states, simulated, qubits)?),
             };
             results.state = Some(State { shape: [self.bound.shape(), &[1 << qubits]].concat(), amplitudes });
         }
@@ -246,10 +262,11 @@ impl<'a> Collected<'a> {
         answer: &Answer,
         slots: usize,
         mut shots: Option<&mut (u64, Generator)>,
-    ) {
+    ) -> Result<()> {
         let [width, top, draws] =
             [answer.readout.len(), answer.top.len(), answer.draws.len()].map(|all| all / picks.len());
         for (row, pick) in picks.iter().enumerate() {
+            interrupt::poll_at(row);
             let copy = &part.copies[pick.copy];
             if width > 0 {
                 self.slots[pick.sample * slots..][copy.slots.clone()]
@@ -257,6 +274,7 @@ impl<'a> Collected<'a> {
             }
             if top > 0 {
                 let states = answer.top[row * top..][..top].to_vec();
+                self.held.add((BYTES_FOR_A_LIST + size_of_val(&*states)) as u128, basis::LIKELIEST)?;
                 self.likeliest[pick.sample].push(Found { qubits: &copy.qubits, states });
             }
             if let Some((shots, generator)) = &mut shots {
@@ -269,9 +287,11 @@ impl<'a> Collected<'a> {
                     ),
                     _ => basis::tally(&answer.draws[row * draws..][..draws]),
                 };
+                self.held.add((BYTES_FOR_A_LIST + size_of_val(&*states)) as u128, SHOTS)?;
                 self.drawn[pick.sample].push(Found { qubits: &copy.qubits, states });
             }
         }
+        Ok(())
     }
 }
 
@@ -307,7 +327,7 @@ fn draws(part: &Part, rows: usize, shots: u64, generator: &mut Generator) -> Res
         return Ok(None);
     }
     // The draws, the states that they pick, and those states' counts.
-    memory::check(rows as u128 * u128::from(shots) * 32, "the list of shots")?;
+    memory::check(rows as u128 * u128::from(shots) * 32, SHOTS)?;
     let mut draws = vec![0.0; rows * shots as usize];
     draws.chunks_mut(shots as usize).for_each(|row| basis::fill_rising(row, generator));
     Ok(Some(draws))
@@ -319,12 +339,14 @@ fn in_order(simulated: &[Qubit], qubits: usize) -> bool {
 }
 
 /// The states of some qubits as states of all, with the others at 0.
-fn widen<T: Copy + Default>(states: &[T], simulated: &[Qubit], qubits: usize) -> Vec<T> {
+fn widen<T: Copy + bytemuck::Zeroable>(states: &[T], simulated: &[Qubit], qubits: usize) -> Result<Vec<T>> {
     let places: Vec<u8> = simulated.iter().map(|qubit| *qubit as u8).collect();
     let rows = states.chunks(1 << simulated.len().max(1));
-    let mut wide = vec![T::default(); rows.len() << qubits];
+    let what = format!("a state of {qubits} qubits");
+    memory::check(memory::state_bytes(rows.len(), qubits, size_of::<T>()), &what)?;
+    let mut wide = memory::zeros(rows.len() << qubits, &what)?;
     for (narrow, wide) in rows.zip(wide.chunks_mut(1 << qubits)) {
         spread(&places).zip(narrow).for_each(|(index, amplitude)| wide[index] = *amplitude);
     }
-    wide
+    Ok(wide)
 }

@@ -42,6 +42,8 @@ use crate::support::memory;
 
 /// How many kinds of request keep their compiled jobs.
 const CACHED_REQUESTS: usize = 32;
+/// About what finding the jobs of a request takes, their copies of the gates included.
+const REDUCTION_BYTES_FOR_A_GATE: u128 = 160;
 
 /// A circuit that is ready to run, any number of times and from any thread.
 ///
@@ -146,12 +148,22 @@ impl Program {
     /// Answers any combination of questions in one call.
     pub fn run(&self, values: &Values<'_>, request: &Request<'_>) -> Result<Results> {
         let started = Instant::now();
+        let meter = &Meter::new(request.progress, started);
+        meter.watch(|| self.answer(values, request, meter, started))
+    }
+
+    fn answer(
+        &self,
+        values: &Values<'_>,
+        request: &Request<'_>,
+        meter: &Meter<'_>,
+        started: Instant,
+    ) -> Result<Results> {
         let (circuit, engine) = (&*self.circuit, &self.engine);
 
         let mut log = Log::new(request.profile);
         let (key, compiled) = log.compiling(|| self.compiled(request))?;
         let bound = &Bound::new(circuit, values, request.cotangent)?;
-        let meter = &Meter::new(request.progress, started);
         let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };
         match &*compiled {
             CompiledRequest::Static(method) => {
@@ -205,6 +217,7 @@ impl Program {
                 return Ok(requests[requests.len() - 1].1.clone());
             }
         }
+        memory::check(self.gates as u128 * REDUCTION_BYTES_FOR_A_GATE, "compiling the circuit")?;
         // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
         let compiled = Arc::new(match StaticCircuit::of(&self.circuit) {
             Ok(unrolled) => CompiledRequest::Static(

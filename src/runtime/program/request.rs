@@ -30,6 +30,7 @@ pub struct Request<'a> {
     pub(super) top: usize,
     pub(super) state: bool,
     pub(super) shots: Option<u64>,
+    pub(super) bytes_for_a_count: Option<usize>,
     pub(super) seed: Option<u64>,
     pub(super) profile: bool,
     pub(super) progress: Option<&'a dyn Fn(f64) -> bool>,
@@ -83,6 +84,13 @@ impl<'a> Request<'a> {
     /// Asks for shots of the classical registers, or of all qubits if the circuit measures nothing.
     pub fn shots(self, shots: u64) -> Self {
         Self { shots: Some(shots), ..self }
+    }
+
+    /// Says that the caller will hold each distinct outcome as text, with this many bytes beside it. Shots whose
+    /// counts cannot fit are then refused before they are paired.
+    #[doc(hidden)]
+    pub fn bytes_for_a_count(self, bytes: usize) -> Self {
+        Self { bytes_for_a_count: Some(bytes), ..self }
     }
 
     /// Makes the shots repeat on the same version of qcc, named device and named kernel tier.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::seq::SliceRandom;
 
+use super::basis::shuffle;
 use crate::compile::reduce::shows_registers;
 use crate::ir::circuit::Circuit;
 use crate::support::error::Result;
-use crate::support::memory;
+use crate::support::{interrupt, memory};
 
 /// Measurement outcomes. Their bits are those of the classical registers in order of declaration, or the
 /// qubits if the circuit measures nothing.
@@ -91,12 +91,28 @@ impl Samples {
     /// How often each outcome came. Bit 0 is rightmost; the last register comes first, and a space
     /// separates registers.
     pub fn counts(&self) -> BTreeMap<String, u64> {
-        let mut order: Vec<usize> = (0..self.counts.len()).collect();
-        order.sort_unstable_by(|a, b| self.row(*a).iter().rev().cmp(self.row(*b).iter().rev()));
-        let tally = |same: &[usize]| {
-            (self.layout.text(self.row(same[0])), same.iter().map(|at| self.counts[*at]).sum())
+        self.each_count().collect()
+    }
+
+    /// The entries of [`counts`](Self::counts) in their order, without holding them all.
+    pub fn each_count(&self) -> impl ExactSizeIterator<Item = (String, u64)> {
+        let row = |at: &u32| self.row(*at as usize);
+        let mut order: Vec<u32> = (0..self.counts.len() as u32).collect();
+        order.sort_unstable_by(|a, b| {
+            interrupt::poll();
+            row(a).iter().rev().cmp(row(b).iter().rev())
+        });
+        let is_same = move |a: &u32, b: &u32| {
+            interrupt::poll();
+            row(a) == row(b)
         };
-        order.chunk_by(|a, b| self.row(*a) == self.row(*b)).map(tally).collect()
+        let mut next = 0;
+        (0..order.chunk_by(is_same).count()).map(move |_| {
+            let first = &order[next];
+            let same = order[next..].iter().take_while(|other| is_same(first, other));
+            let count = same.inspect(|_| next += 1).map(|at| self.counts[*at as usize]).sum();
+            (self.layout.text(row(first)), count)
+        })
     }
 
     /// Every shot in random order, each a row of `bits().div_ceil(8)` bytes in which bit `i` is
@@ -105,12 +121,18 @@ impl Samples {
         let (shots, width) = (self.shots() as usize, self.layout.row_bytes());
         memory::check(shots as u128 * (width + size_of::<u32>()) as u128, "the list of shots")?;
         let mut order = Vec::with_capacity(shots);
-        (0u32..)
-            .zip(&self.counts)
-            .for_each(|(at, count)| order.extend(std::iter::repeat_n(at, *count as usize)));
-        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
+        for (at, count) in (0u32..).zip(&self.counts) {
+            let first = order.len();
+            order.extend(
+                (first..first + *count as usize).inspect(|shot| interrupt::poll_at(*shot)).map(|_| at),
+            );
+        }
+        shuffle(&mut order, &mut Xoshiro256PlusPlus::seed_from_u64(self.seed));
         let mut rows = Vec::with_capacity(shots * width);
-        order.iter().for_each(|at| rows.extend_from_slice(self.row(*at as usize)));
+        for part in order.chunks(1024) {
+            interrupt::poll();
+            part.iter().for_each(|at| rows.extend_from_slice(self.row(*at as usize)));
+        }
         Ok(rows)
     }
 

@@ -11,6 +11,7 @@ use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::plan::order::{Blocks, qubit_index};
 use crate::support::error::Result;
+use crate::support::interrupt;
 use crate::support::linalg::C64;
 
 impl<T: Real> Final<'_, T> {
@@ -25,6 +26,7 @@ impl<T: Real> Final<'_, T> {
             self.chunk_weights(sample).enumerate().filter(|(_, weight)| *weight > 0.0).peekable();
         let mut passed = 0.0;
         while let Some((chunk, weight)) = chunks.next().filter(|_| !points.is_empty()) {
+            interrupt::poll();
             // Whatever rounding leaves over goes to the last possible state, of the chunk and of them all.
             let inside = |point: &&f64| **point * norm < passed + weight || chunks.peek().is_none();
             let (own, later) = points.split_at(points.iter().take_while(inside).count());
@@ -56,6 +58,7 @@ impl<T: Real> Final<'_, T> {
             _ => -1.0,
         };
         for (chunk, weight) in self.chunk_weights(sample).enumerate() {
+            interrupt::poll();
             if weight * 1.001 < least(&best) {
                 continue;
             }
@@ -70,7 +73,10 @@ impl<T: Real> Final<'_, T> {
         }
         let mut named: Vec<_> =
             best.into_iter().map(|(bits, index)| (bits, qubit_index(self.plan, index as u64))).collect();
-        named.sort_unstable();
+        named.sort_unstable_by(|a, b| {
+            interrupt::poll();
+            a.cmp(b)
+        });
         top.extend(
             named
                 .into_iter()

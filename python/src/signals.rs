@@ -1,0 +1,43 @@
+//! Lets Python's signal handlers run during long calls, so that Ctrl-C stops them.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+
+use crate::convert::Result;
+
+/// Taking the GIL back can cost milliseconds while other threads hold it, so short calls never do.
+const BETWEEN_CHECKS: Duration = Duration::from_millis(100);
+
+/// Runs `work`, which gets a hook that says no once a handler has raised. That exception is then the outcome.
+pub fn with_hook<T>(work: impl FnOnce(&dyn Fn() -> bool) -> T) -> Result<T> {
+    let (checked, raised) = (Cell::new(Instant::now()), Cell::new(None));
+    let outcome = work(&|| {
+        if checked.get().elapsed() < BETWEEN_CHECKS {
+            return true;
+        }
+        let handled = Python::attach(|py| py.check_signals());
+        checked.set(Instant::now());
+        handled.map_err(|error| raised.set(Some(error))).is_ok()
+    });
+    raised.take().map_or(Ok(outcome), |error| Err(error.into()))
+}
+
+/// Runs work that polls.
+pub fn interruptible<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    with_hook(|go_on| qcc::host::watch(go_on, || Ok(work())))??
+}
+
+/// The same without the GIL.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> qcc::Result<T> + Send) -> Result<T> {
+    py.detach(|| interruptible(|| Ok(work()?)))
+}
+
+/// For work that cannot poll, because it waits for a file.
+pub fn on_thread<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce() -> qcc::Result<T> + Send + 'static,
+) -> Result<T> {
+    detached(py, || qcc::host::on_thread(std::thread::Builder::new(), work))
+}
