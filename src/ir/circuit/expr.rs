@@ -186,7 +186,7 @@ impl Binary {
             Self::Add => (1.0, 1.0),
             Self::Subtract => (1.0, -1.0),
             Self::Multiply => (b, a),
-            Self::Divide => (b.recip(), -a / (b * b)),
+            Self::Divide => (b.recip(), -a / b / b),
             Self::Power => (
                 if b == 0.0 { 0.0 } else { b * a.powf(b - 1.0) },
                 if a == 0.0 && b > 0.0 { 0.0 } else { a.powf(b) * a.ln() },

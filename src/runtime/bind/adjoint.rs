@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::singular::Orders;
 use super::values::element_text;
-use super::{Bound, operands};
+use super::{Bound, operands, symbol};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
@@ -164,20 +165,30 @@ impl<'s, 'a> Adjoints<'s, 'a> {
 
     /// Carries the gradients through the expressions into the sink.
     pub fn flush(mut self) {
-        let bound = self.sink.bound;
+        let (bound, mut orders) = (self.sink.bound, Orders::default());
         for (index, node) in bound.circuit.exprs.nodes().iter().enumerate().rev() {
             for (at, row) in (self.starts[index]..self.starts[index + 1]).zip(self.rows.start..) {
                 interrupt::poll_at(at);
                 let (gradient, sample) = (self.pending[at], self.sink.sample(row));
+                let mut pass_on = |place: usize, operand: Angle, slope: f64| {
+                    let share = gradient * slope;
+                    let vanishes = !share.is_finite()
+                        && symbol(operand).is_some_and(|operand| self.trainable[operand as usize])
+                        && orders.of_operands(bound, self.trainable, index as u32, sample)[place]
+                            >= if gradient.is_finite() && !slope.is_finite() { 1.0 } else { f64::INFINITY };
+                    if !vanishes {
+                        self.add(operand, row, share);
+                    }
+                };
                 match *node {
                     // Skipped so that an infinite derivative that nothing depends on makes no NaN.
                     _ if gradient == 0.0 => {}
                     Node::Element { .. } => {}
-                    Node::Unary(op, a) => self.add(a, row, gradient * op.derivative(bound.number(a, sample))),
+                    Node::Unary(op, a) => pass_on(0, a, op.derivative(bound.number(a, sample))),
                     Node::Binary(op, a, b) => {
                         let (by_a, by_b) = op.derivatives(bound.number(a, sample), bound.number(b, sample));
-                        self.add(a, row, gradient * by_a);
-                        self.add(b, row, gradient * by_b);
+                        pass_on(0, a, by_a);
+                        pass_on(1, b, by_b);
                     }
                 }
             }

@@ -3,6 +3,7 @@
 
 mod adjoint;
 mod prepare;
+mod singular;
 mod values;
 
 pub(crate) use adjoint::{Adjoints, GradientSink, trainable_nodes};
