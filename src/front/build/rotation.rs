@@ -1,6 +1,6 @@
 //! Symbolic eigenvalues, for powers of gates whose angles are bound later.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use super::draft::{Draft, standard};
 use super::eigen::CUT_TOLERANCE;
@@ -8,7 +8,7 @@ use super::elementary;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle::{self, Constant, Symbol};
 use crate::ir::circuit::expr::Binary::{Add, Atan2, Divide, Multiply, Subtract};
-use crate::ir::circuit::expr::Unary::{Ceil, Cos, Negate, Sin, Sqrt};
+use crate::ir::circuit::expr::Unary::{Ceil, Cos, Floor, Negate, Sin, Sqrt};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::support::diagnostic::Fault;
 use crate::support::linalg::{C64, Matrix};
@@ -18,8 +18,6 @@ type Quaternion = [Angle; 4];
 
 const ZERO: Angle = Constant(0.0);
 const IDENTITY: Quaternion = [Constant(1.0), ZERO, ZERO, ZERO];
-/// Euler angles have no derivative at a pole. A turn by this angle moves the poles off every common gate.
-const TILT: f64 = 1.234_567_890_123;
 
 impl Draft {
     /// The one angle of an elementary gate, negated if the gate is inverted.
@@ -60,15 +58,26 @@ impl Draft {
         exponent: Angle,
     ) -> Result<(), Fault> {
         let (mut phase, mut turn) = (ZERO, IDENTITY);
-        for step in steps {
-            let (own_phase, own_turn) = self.split_phase(step, qubit.unwrap_or(0))?;
-            phase = self.binary(Add, phase, own_phase)?;
-            turn = self.compose(own_turn, turn)?;
-        }
         let Some(qubit) = qubit else {
+            for step in steps {
+                let own = self.signed_angle(step)?;
+                phase = self.binary(Add, phase, own)?;
+            }
             let phase = self.principal(phase)?;
             return self.scaled_phase(phase, exponent, &[]);
         };
+        for step in steps {
+            let (own_phase, own_turn) = self.split_phase(step, qubit)?;
+            phase = self.binary(Add, phase, own_phase)?;
+            turn = self.compose(own_turn, turn)?;
+        }
+        // Near minus the identity the angle would lose its digits beside pi, so the sign moves into the phase.
+        let is_negative = self.binary(Divide, turn[0], Constant(-2.0)).and_then(|it| self.unary(Ceil, it))?;
+        let sign = self.less(Constant(1.0), is_negative, 2.0)?;
+        let phase = self.less(phase, is_negative, PI)?;
+        for part in &mut turn {
+            *part = self.times(sign, *part)?;
+        }
         let [w, x, y, z] = turn;
         // The tiny fourth component keeps the value and its derivative finite at the identity.
         let sine = self.length(&[x, y, z, Constant(1e-30)])?;
@@ -80,10 +89,21 @@ impl Draft {
         let (cos, sin) = (self.unary(Cos, half)?, self.unary(Sin, half)?);
         let scale = self.binary(Divide, sin, sine)?;
         let raised = [cos, self.times(scale, x)?, self.times(scale, y)?, self.times(scale, z)?];
-        let tilt = self.about(1, Constant(TILT))?;
-        let tilted = self.compose(raised, tilt)?;
+        self.rotate(raised, qubit)
+    }
+
+    /// Emits a rotation. Euler angles have no derivative at a pole, where the Z axis stays on itself. So if that
+    /// axis ends within 45 degrees of one, a quarter turn is split off, which leaves it at least as far away.
+    fn rotate(&mut self, turn: Quaternion, qubit: Qubit) -> Result<(), Fault> {
+        let moved = self.sum_of_squares(&turn[1..3])?;
+        let height = self.less(Constant(1.0), moved, 2.0)?;
+        let square = self.times(height, height)?;
+        let is_near = self.binary(Add, square, Constant(0.5)).and_then(|it| self.unary(Floor, it))?;
+        let tilt = self.times(is_near, Constant(FRAC_PI_2))?;
+        let first = self.about(1, tilt)?;
+        let tilted = self.compose(turn, first)?;
         let angles = self.euler_angles(tilted)?;
-        self.gate(standard("rx", &[Constant(-TILT)], &[qubit]))?;
+        self.gate(Gate { inverse: true, ..standard("rx", &[tilt], &[qubit]) })?;
         self.gate(standard("rot", &angles, &[qubit]))
     }
 
@@ -137,12 +157,17 @@ impl Draft {
     }
 
     fn length(&mut self, parts: &[Angle]) -> Result<Angle, Fault> {
+        let sum = self.sum_of_squares(parts)?;
+        self.unary(Sqrt, sum)
+    }
+
+    fn sum_of_squares(&mut self, parts: &[Angle]) -> Result<Angle, Fault> {
         let mut sum = ZERO;
         for part in parts {
             let square = self.times(*part, *part)?;
             sum = self.binary(Add, sum, square)?;
         }
-        self.unary(Sqrt, sum)
+        Ok(sum)
     }
 
     /// A product that drops a factor which meets an exact zero.
