@@ -28,6 +28,8 @@ pub struct Statistics {
 enum Statistic {
     /// Outputs as they are.
     Outputs(Range<usize>),
+    /// The same, for outputs that make up a distribution.
+    Distribution(Range<usize>),
     Mean(Moment),
     Variance {
         mean: Moment,
@@ -71,7 +73,7 @@ impl Statistics {
     /// Adds the distribution of `qubits`, the first least significant.
     pub fn probs(&mut self, builder: &mut Builder, qubits: &[usize]) -> Result<()> {
         let first = self.add_probabilities(builder, qubits)?;
-        self.statistics.push(Statistic::Outputs(first..first + (1 << qubits.len())));
+        self.statistics.push(Statistic::Distribution(first..first + (1 << qubits.len())));
         Ok(())
     }
 
@@ -99,7 +101,11 @@ impl Statistics {
 
     /// Whether the statistics are the circuit's own outputs and state.
     pub fn are_outputs(&self) -> bool {
-        self.ancillas.is_empty() && self.statistics.iter().all(|it| matches!(it, Statistic::Outputs(_)))
+        self.ancillas.is_empty()
+            && self
+                .statistics
+                .iter()
+                .all(|it| matches!(it, Statistic::Outputs(_) | Statistic::Distribution(_)))
     }
 
     /// The statistics, shaped (batch.., statistics), of outputs shaped (batch.., outputs).
@@ -111,6 +117,12 @@ impl Statistics {
             for statistic in &self.statistics {
                 match statistic {
                     Statistic::Outputs(range) => found.extend(row[range.clone()].iter().map(|it| it * scale)),
+                    // Its own sum is the kept probability too, and leaves no rounding in the total.
+                    Statistic::Distribution(range) => {
+                        let own = &row[range.clone()];
+                        let scale = if scale.is_nan() { scale } else { reciprocal(own.iter().sum()) };
+                        found.extend(own.iter().map(|it| it * scale));
+                    }
                     Statistic::Mean(mean) => found.push(mean.of(row) * scale),
                     Statistic::Variance { mean, square } => {
                         found.push(square.of(row) * scale - (mean.of(row) * scale).powi(2));
@@ -134,7 +146,9 @@ impl Statistics {
                 let own;
                 (own, weights) = weights.split_at(statistic.width());
                 match statistic {
-                    Statistic::Outputs(range) => pulled[range.clone()].copy_from_slice(own),
+                    Statistic::Outputs(range) | Statistic::Distribution(range) => {
+                        pulled[range.clone()].copy_from_slice(own)
+                    }
                     Statistic::Mean(mean) => mean.pull_back(own[0], pulled),
                     Statistic::Variance { mean, square } => {
                         square.pull_back(own[0], pulled);
@@ -203,7 +217,7 @@ impl Statistics {
 impl Statistic {
     fn width(&self) -> usize {
         match self {
-            Self::Outputs(range) => range.len(),
+            Self::Outputs(range) | Self::Distribution(range) => range.len(),
             Self::Mean(_) | Self::Variance { .. } => 1,
         }
     }

@@ -68,7 +68,7 @@ impl Branching {
                 log,
                 |device, log| Machine::new(jobs, (engine, device, log), bound, meter).average(outputs, width),
             )?;
-            store_outputs(rows, width, request, results)?;
+            store_outputs(circuit, (rows, width), request, results)?;
         }
         if let (Some(jobs), Some(shots)) = (&self.for_shots, request.shots) {
             meter.begin(1.0)?;

@@ -107,7 +107,7 @@ impl<'a> StateVectorRun<'a> {
                 interrupt::poll_at(sample);
                 combination.forward(slots, outputs);
             }
-            store_outputs(outputs, combination.width, request, results)?;
+            store_outputs(circuit, (outputs, combination.width), request, results)?;
         }
         // The VJP uses the states up, so it comes last.
         let tickets = earlier.as_ref().map_or(&collected.tickets, |earlier| &earlier.tickets);

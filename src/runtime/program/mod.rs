@@ -31,6 +31,7 @@ use self::statevector::{StateVector, StateVectorRun};
 use crate::compile::reduce::{StaticCircuit, TooWide};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
+use crate::ir::circuit::output::Output;
 use crate::ir::job::Precision;
 use crate::runtime::bind::{Bound, Values};
 
@@ -256,13 +257,22 @@ fn generator(seed: Option<u64>) -> Result<basis::Generator> {
 
 /// Sorts rows of the circuit's outputs, followed by the probabilities that were asked for, into `results`.
 fn store_outputs(
-    mut rows: Vec<f64>,
-    width: usize,
+    circuit: &Circuit,
+    (mut rows, width): (Vec<f64>, usize),
     request: &Request<'_>,
     results: &mut Results,
 ) -> Result<()> {
     let array = |width: usize, data| Array::new([results.batch.as_slice(), &[width]].concat(), data);
     let own = width - request.probabilities.map_or(0, |qubits| 1 << qubits.len());
+    let mut distributions = Vec::from_iter((own < width).then_some(own..width));
+    let mut end = 0;
+    for output in circuit.outputs.iter().take_while(|_| own > 0) {
+        end += output.width();
+        distributions.extend(matches!(output, Output::Probs(_)).then(|| end - output.width()..end));
+    }
+    for range in distributions {
+        rows.chunks_mut(width).for_each(|row| normalise(&mut row[range.clone()]));
+    }
     if own == 0 {
         results.probabilities = Some(array(width, rows)?);
         return Ok(());
@@ -277,4 +287,13 @@ fn store_outputs(
     }
     results.outputs = request.outputs.then(|| array(own, rows)).transpose()?;
     Ok(())
+}
+
+/// Removes what rounding has added to a distribution's sum. The exact sum is constant, so gradients stay right.
+fn normalise(probabilities: &mut [f64]) {
+    probabilities.iter_mut().for_each(|probability| *probability = probability.clamp(0.0, f64::INFINITY));
+    // Sums of blocks keep the rounding small for millions of outcomes.
+    let total: f64 = probabilities.chunks(1024).map(|block| block.iter().sum::<f64>()).sum();
+    let unit = total.max(f64::MIN_POSITIVE).recip();
+    probabilities.iter_mut().for_each(|probability| *probability *= unit);
 }
