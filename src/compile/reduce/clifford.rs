@@ -1,12 +1,12 @@
 //! Moves trailing Clifford gates into the observables: each turns a Pauli string into another one.
 
-use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_PI_2, PI};
 
-use smallvec::SmallVec;
-
 use super::cone::{Query, Reach};
-use super::static_circuit::{Operand, StaticCircuit};
+use super::differences::{Differences, Products};
+use super::split::Groups;
+use super::static_circuit::StaticCircuit;
+use super::strings::{MOST_FACTORS, PauliString, QuarterTurn, Strings};
 use super::tail::{controls_of, operands_with};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
@@ -16,44 +16,46 @@ use crate::ir::gates::{Action, StepAngle};
 
 /// An angle this near a multiple of pi/2 counts as one: that covers pi printed to 14 decimals.
 const ANGLE_TOLERANCE: f64 = 1e-13;
+/// Strings stay whole up to this many factors, and a few more for each factor of their differences.
+const MOST_WHOLE_FACTORS: usize = 1 << 14;
 
 pub(super) struct Absorbed {
     /// The gates that are left.
     pub gates: Vec<u32>,
     pub queries: Vec<Query>,
-    /// For each query, whether its sign changed.
-    pub negated: Vec<bool>,
+    pub products: Products,
     /// How many gates went into the queries.
     pub moved: usize,
 }
 
-/// Absorbs the trailing Clifford gates that `allowed` accepts.
+/// Absorbs the trailing Clifford gates that `allowed` accepts. `None` if those number `tried` again, or if
+/// the queries would grow too large.
 pub(super) fn absorb(
     unrolled: &StaticCircuit<'_>,
     gates: &[u32],
     queries: &[Query],
-    allowed: impl Fn(&Gate) -> bool,
-) -> Absorbed {
-    let mut strings = Strings::new(queries.len());
+    (allowed, tried): (impl Fn(&Gate) -> bool, usize),
+) -> Option<Absorbed> {
     // Projectors and marginals are no Pauli strings, so only gates that leave them alone can move.
     let mut fixed = Reach::default();
-    for (index, query) in queries.iter().enumerate() {
+    for query in queries {
         match query {
             Query::Marginal(qubits) => fixed.measure(qubits, 1),
             Query::Product(factors) => {
-                for &(qubit, factor) in factors {
-                    match factor {
-                        Factor::P0 | Factor::P1 => fixed.measure(&[qubit], 1),
-                        _ => strings.set(index, qubit, factor),
-                    }
-                }
+                let projectors =
+                    factors.iter().filter(|(_, factor)| matches!(factor, Factor::P0 | Factor::P1));
+                projectors.for_each(|(qubit, _)| fixed.measure(&[*qubit], 1));
             }
         }
     }
+    let (differences, listed) = Differences::of(queries);
+    let mut strings = Strings::new(unrolled.circuit.qubits, &listed);
+    let allowance = (1 << 26) + 256 * gates.len();
+    let is_spent = |strings: &Strings| strings.steps > allowance || strings.is_too_large();
     let mut moved = 0;
     let gates = fixed.peel(unrolled, gates, |index| {
         let gate = unrolled.gates[index as usize].gate;
-        if strings.commute_with(unrolled.operands(index)) {
+        if is_spent(&strings) || strings.commute_with(unrolled.operands(index)) {
             return true;
         }
         let Some(turns) = quarter_turns(gate).filter(|_| allowed(gate)) else { return false };
@@ -61,17 +63,23 @@ pub(super) fn absorb(
         moved += 1;
         true
     });
-    let (queries, negated) =
-        queries.iter().enumerate().map(|(index, query)| strings.rewrite(index, query)).unzip();
-    Absorbed { gates, queries, negated, moved }
-}
-
-type PauliString = SmallVec<[(Qubit, Pauli); 2]>;
-
-/// exp(-i quarters pi/4 P), for 1, 2 or 3 quarters.
-struct QuarterTurn {
-    paulis: PauliString,
-    quarters: u8,
+    if moved == tried || is_spent(&strings) {
+        return None;
+    }
+    let listed = strings.list(listed.len())?;
+    let whole = MOST_WHOLE_FACTORS + 8 * listed.iter().map(|(string, _)| string.len()).sum::<usize>();
+    let (queries, products) =
+        differences.rebuild(&listed, (1, |_| 0), whole.min(MOST_FACTORS)).or_else(|| {
+            let mut groups = Groups::of(unrolled, &gates, 0..unrolled.prepares.len());
+            let roots: Vec<Qubit> =
+                (0..unrolled.circuit.qubits as Qubit).map(|qubit| groups.root(qubit)).collect();
+            differences.rebuild(
+                &listed,
+                (roots.len(), |qubit| roots[qubit as usize] as usize),
+                2 * MOST_FACTORS,
+            )
+        })?;
+    Some(Absorbed { gates, queries, products, moved })
 }
 
 /// The gate, up to a global phase, as quarter turns in the order that they act. `None` unless each of its
@@ -145,84 +153,4 @@ fn rotate(paulis: PauliString, angle: f64, controls: &[Control], turns: &mut Vec
         }
     }
     Some(())
-}
-
-/// Signed Pauli strings, 64 to a word.
-struct Strings {
-    /// For each qubit, the words of X bits and Z bits.
-    planes: BTreeMap<Qubit, Vec<(u64, u64)>>,
-    negated: Vec<u64>,
-}
-
-impl Strings {
-    fn new(count: usize) -> Self {
-        Self { planes: BTreeMap::new(), negated: vec![0; count.div_ceil(64)] }
-    }
-
-    fn plane(&mut self, qubit: Qubit) -> &mut [(u64, u64)] {
-        self.planes.entry(qubit).or_insert_with(|| vec![(0, 0); self.negated.len()])
-    }
-
-    fn set(&mut self, index: usize, qubit: Qubit, factor: Factor) {
-        let (x, z) = &mut self.plane(qubit)[index / 64];
-        *x |= u64::from(factor != Factor::Z) << (index % 64);
-        *z |= u64::from(factor != Factor::X) << (index % 64);
-    }
-
-    fn commute_with(&self, operands: &[Operand]) -> bool {
-        operands.iter().all(|&(qubit, axis)| {
-            let clashing = |&(x, z): &(u64, u64)| axis.map_or(x | z, |axis| product_phase(x, z, axis).0);
-            self.planes.get(&qubit).is_none_or(|plane| plane.iter().all(|word| clashing(word) == 0))
-        })
-    }
-
-    /// Replaces each string Q by U† Q U. Where Q and the turn's P anticommute, that is Q (cos - i sin P).
-    fn pull_back(&mut self, turn: &QuarterTurn) {
-        for word in 0..self.negated.len() {
-            // The power of i in the product Q P, as two bits. It is odd where they anticommute.
-            let (mut odd, mut high) = (0, 0);
-            for &(qubit, pauli) in &turn.paulis {
-                let (x, z) = self.plane(qubit)[word];
-                let (imaginary, negative) = product_phase(x, z, pauli);
-                high ^= (odd & imaginary) ^ negative;
-                odd ^= imaginary;
-            }
-            self.negated[word] ^= odd & [high, !0, !high][usize::from(turn.quarters) - 1];
-            for &(qubit, pauli) in turn.paulis.iter().filter(|_| turn.quarters != 2) {
-                let (x, z) = &mut self.plane(qubit)[word];
-                *x ^= if pauli == Pauli::Z { 0 } else { odd };
-                *z ^= if pauli == Pauli::X { 0 } else { odd };
-            }
-        }
-    }
-
-    /// The query with its new Pauli string, and whether it changed sign.
-    fn rewrite(&self, index: usize, query: &Query) -> (Query, bool) {
-        let Query::Product(old) = query else { return (query.clone(), false) };
-        let bit = |word: u64| word >> (index % 64) & 1 == 1;
-        let mut negated = bit(self.negated[index / 64]);
-        let mut factors: BTreeMap<Qubit, Factor> =
-            old.iter().copied().filter(|(_, factor)| matches!(factor, Factor::P0 | Factor::P1)).collect();
-        for (&qubit, plane) in &self.planes {
-            let (x, z) = plane[index / 64];
-            let factor = match (bit(x), bit(z)) {
-                (false, false) => continue,
-                (true, false) => Factor::X,
-                (true, true) => Factor::Y,
-                (false, true) => Factor::Z,
-            };
-            // Only Z can reach a projector's qubit, and Z P1 = -P1.
-            negated ^= *factors.entry(qubit).or_insert(factor) == Factor::P1;
-        }
-        (Query::Product(factors.into_iter().collect()), negated)
-    }
-}
-
-/// The strings whose factor times `pauli` has the phase ±i, and those where it is -i.
-fn product_phase(x: u64, z: u64, pauli: Pauli) -> (u64, u64) {
-    match pauli {
-        Pauli::X => (z, z & x),
-        Pauli::Y => (x ^ z, z & !x),
-        Pauli::Z => (x, x & !z),
-    }
 }

@@ -22,6 +22,14 @@ pub(super) enum Query {
 }
 
 impl Query {
+    /// How many qubits it reads.
+    pub fn qubits(&self) -> usize {
+        match self {
+            Self::Product(factors) => factors.len(),
+            Self::Marginal(qubits) => qubits.len(),
+        }
+    }
+
     pub fn width(&self) -> usize {
         match self {
             Self::Product(_) => 1,
@@ -126,21 +134,30 @@ impl Reach {
 /// The gates on each qubit, so that many small cones cost no walk over the whole circuit each.
 pub(super) struct Wires<'s, 'c> {
     unrolled: &'s StaticCircuit<'c>,
-    gates: FxHashMap<Qubit, Vec<u32>>,
+    gates: FxHashMap<Qubit, Vec<WireGate>>,
     /// The steps that are left, which bound the time spent on cones that turn out to be large.
     allowance: usize,
 }
 
+struct WireGate {
+    gate: u32,
+    axis: Option<Pauli>,
+    /// The latest gate before it on the wire that has another axis.
+    other: Option<u32>,
+}
+
 impl<'s, 'c> Wires<'s, 'c> {
-    /// `gates` rise.
-    pub fn new(unrolled: &'s StaticCircuit<'c>, gates: &[u32]) -> Self {
+    /// `gates` rise. The usual allowance grows by `extra` steps.
+    pub fn new(unrolled: &'s StaticCircuit<'c>, gates: &[u32], extra: usize) -> Self {
         let mut wires =
-            Self { unrolled, gates: FxHashMap::default(), allowance: (1 << 22) + 32 * gates.len() };
+            Self { unrolled, gates: FxHashMap::default(), allowance: (1 << 22) + 32 * gates.len() + extra };
         for &gate in gates {
-            unrolled
-                .operands(gate)
-                .iter()
-                .for_each(|(qubit, _)| wires.gates.entry(*qubit).or_default().push(gate));
+            for &(qubit, axis) in unrolled.operands(gate) {
+                let wire = wires.gates.entry(qubit).or_default();
+                let other =
+                    wire.last().and_then(|last| if last.axis == axis { last.other } else { Some(last.gate) });
+                wire.push(WireGate { gate, axis, other });
+            }
         }
         wires
     }
@@ -153,19 +170,16 @@ impl<'s, 'c> Wires<'s, 'c> {
 
     /// The same as [`Reach::cone`], or `None` if the allowance is used up.
     pub fn cone(&mut self, reach: &mut Reach) -> Option<Vec<u32>> {
-        // For each qubit that has been reached, the latest gate on it that is still to be looked at.
+        // For each qubit that has been reached, the latest gate that is needed because of it.
         let mut next: BinaryHeap<_> =
-            reach.clashes.keys().filter_map(|qubit| self.before(*qubit, u32::MAX)).collect();
-        let (mut needed, mut seen) = (Vec::new(), None);
-        while let Some((gate, qubit)) = next.pop() {
-            self.spend(1)?;
-            next.extend(self.before(qubit, gate));
-            let operands = self.unrolled.operands(gate);
-            let lanes = reach.clashes(operands);
-            if seen.replace(gate) != Some(gate) && lanes != 0 {
-                let fresh = operands.iter().filter(|(qubit, _)| reach.lanes(*qubit) == 0);
-                next.extend(fresh.filter_map(|(qubit, _)| self.before(*qubit, gate)));
-                reach.widen(operands, lanes);
+            reach.clashes.keys().filter_map(|qubit| self.clash_before(reach, *qubit, u32::MAX)).collect();
+        let mut needed = Vec::new();
+        while let Some(gate) = next.pop() {
+            if needed.last() != Some(&gate) {
+                let operands = self.unrolled.operands(gate);
+                self.spend(operands.len())?;
+                reach.widen(operands, reach.clashes(operands));
+                next.extend(operands.iter().filter_map(|(qubit, _)| self.clash_before(reach, *qubit, gate)));
                 needed.push(gate);
             }
         }
@@ -173,9 +187,12 @@ impl<'s, 'c> Wires<'s, 'c> {
         Some(needed)
     }
 
-    fn before(&self, qubit: Qubit, gate: u32) -> Option<(u32, Qubit)> {
-        let gates = self.gates.get(&qubit)?;
-        Some((*gates[..gates.partition_point(|own| *own < gate)].last()?, qubit))
+    /// The latest gate before `gate` that fails to commute with `reach` on a qubit that it has reached. There it
+    /// commutes with at most one axis, so a whole run of gates is passed in one step.
+    fn clash_before(&self, reach: &Reach, qubit: Qubit, gate: u32) -> Option<u32> {
+        let wire = self.gates.get(&qubit)?;
+        let latest = wire[..wire.partition_point(|own| own.gate < gate)].last()?;
+        if reach.clashes(&[(qubit, latest.axis)]) == 0 { latest.other } else { Some(latest.gate) }
     }
 }
 

@@ -5,9 +5,12 @@
 mod clifford;
 mod combine;
 mod cone;
+mod differences;
 mod part;
+mod projectors;
 mod split;
 mod static_circuit;
+mod strings;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -21,14 +24,12 @@ pub(crate) use static_circuit::{BitSource, StaticCircuit};
 pub(crate) use tail::Tail;
 
 use self::cone::Query;
-use self::split::{Split, Wanted, light_cone};
+use self::differences::{Products, Subproduct};
+use self::split::{ORDINARY_QUBITS, Split, Wanted, light_cone};
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::ir::job::MAX_STATE_QUBITS;
-
-/// Observables that absorb gates can grow to a factor on every qubit, so their number is bounded.
-const MOST_ABSORBING_FACTORS: usize = 1 << 24;
 
 /// What a request needs of the final state.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -73,10 +74,16 @@ pub(crate) struct TooWide(pub usize);
 #[derive(Default)]
 struct Candidate {
     split: Split,
-    /// For each query, whether its sign changed. Empty if none did.
-    negated: Vec<bool>,
+    products: Products,
     absorbed: usize,
     tail: Tail,
+}
+
+impl Candidate {
+    /// The split answers the queries as they were asked.
+    fn of(split: Split) -> Self {
+        Self { products: Products::unchanged(split.factors.len()), split, ..Self::default() }
+    }
 }
 
 /// `trainable` says for each expression node whether its gradient is wanted. Without `optimize`, only idle
@@ -88,9 +95,9 @@ pub(crate) fn reduce(
     optimize: bool,
 ) -> Result<Reduction, TooWide> {
     let extra = needs.probabilities.clone().map(Output::Probs);
-    let outputs: Vec<&Output> =
+    let mut outputs: Vec<&Output> =
         unrolled.circuit.outputs.iter().filter(|_| needs.outputs).chain(&extra).collect();
-    let (queries, indices) = distinct_queries(&outputs);
+    let (queries, mut indices) = distinct_queries(&outputs);
     let shown = if needs.shots.is_some() { shown_bits(unrolled) } else { Vec::new() };
     let measured = |source: &BitSource| match source {
         BitSource::Measured(qubit) => Some(*qubit),
@@ -100,13 +107,25 @@ pub(crate) fn reduce(
         if needs.top { unrolled.active_qubits() } else { shown.iter().filter_map(measured).collect() };
     let wanted = Wanted { queries: &queries, sampled: &sampled, shots: needs.shots.unwrap_or(0) as f64 };
     let gates: Vec<u32> = (0..unrolled.gates.len() as u32).collect();
-    let chosen = if needs.state || !optimize {
-        let prepares: Vec<usize> = (0..unrolled.prepares.len()).collect();
-        Candidate { split: Split::new(unrolled, &gates, &prepares, wanted, true), ..Candidate::default() }
-    } else {
+    let reduces = optimize && !needs.state;
+    let mut chosen = if reduces {
         cheapest(unrolled, &gates, wanted)
+    } else {
+        let prepares: Vec<usize> = (0..unrolled.prepares.len()).collect();
+        Candidate::of(Split::new(unrolled, &gates, &prepares, wanted, true))
     };
-    let widest = chosen.split.pieces.iter().map(|piece| piece.qubits.len()).max().unwrap_or(0);
+    // Sums of Z strings lose the digits of small probabilities, so they are only a way round large states.
+    let is_large = reduces && chosen.split.widest() > ORDINARY_QUBITS;
+    let spelled = is_large.then(|| projectors::spelled_out(&outputs)).flatten();
+    if let Some(spelled) = &spelled {
+        let spelled = Vec::from_iter(spelled);
+        let (queries, own_indices) = distinct_queries(&spelled);
+        let other = cheapest(unrolled, &gates, Wanted { queries: &queries, ..wanted });
+        if other.split.widest() < chosen.split.widest() && other.split.cost(0.0) < chosen.split.cost(0.0) {
+            (chosen, outputs, indices) = (other, spelled, own_indices);
+        }
+    }
+    let widest = chosen.split.widest();
     if widest > MAX_STATE_QUBITS {
         return Err(TooWide(widest));
     }
@@ -116,21 +135,32 @@ pub(crate) fn reduce(
         chosen.split.pieces.iter().map(|piece| parts.add(unrolled, piece, trainable, &mut builder)).collect();
     let mut product =
         |leaves: &Vec<split::Leaf>| builder.product(leaves.iter().map(|leaf| slots[leaf.0][leaf.1].clone()));
-    let results: Vec<Option<usize>> =
-        chosen.split.factors.iter().map(|f| Some(product(f.as_ref()?).start)).collect();
+    let results: Vec<Option<Range<usize>>> =
+        chosen.split.factors.iter().map(|leaves| leaves.as_ref().map(&mut product)).collect();
+    let mut pairs: Vec<Option<Range<usize>>> = Vec::new();
+    let found = |pairs: &[Option<Range<usize>>], at: Subproduct| match at {
+        Subproduct::Query(query) => results[query].clone(),
+        Subproduct::Pair(pair) => pairs[pair].clone(),
+    };
+    for &[left, right] in &chosen.products.pairs {
+        let both = found(&pairs, left).zip(found(&pairs, right));
+        pairs.push(both.map(|(left, right)| builder.product([left, right].into_iter())));
+    }
     for (output, indices) in outputs.iter().zip(indices) {
         match output {
             Output::Expect(terms) => {
-                let sign = |query: usize| if chosen.negated.get(query) == Some(&true) { -1.0 } else { 1.0 };
-                let weighted = terms
-                    .iter()
-                    .zip(indices)
-                    .filter_map(|(term, query)| Some((results[query]?, sign(query) * term.weight)));
+                let weighted = terms.iter().zip(indices).filter_map(|(term, query)| {
+                    let (product, is_negated) = chosen.products.asked[query];
+                    Some((found(&pairs, product)?.start, if is_negated { -term.weight } else { term.weight }))
+                });
                 builder.add_sum(weighted.collect());
             }
             Output::Probs(qubits) => {
-                let first = results[indices[0]].expect("a marginal never vanishes");
-                builder.add_spread(first, places(&chosen.split, indices[0], qubits), output.width());
+                let Subproduct::Query(query) = chosen.products.asked[indices[0]].0 else {
+                    unreachable!("a marginal stays one query")
+                };
+                let first = results[query].as_ref().expect("a marginal never vanishes").start;
+                builder.add_spread(first, places(&chosen.split, query, qubits), output.width());
             }
         }
     }
@@ -212,7 +242,7 @@ fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> 
     }
     let shared = Split::cheapest(unrolled, gates, wanted);
     if shared.cost(wanted.shots) < apart.split.cost(wanted.shots) {
-        return Candidate { split: shared, ..Candidate::default() };
+        return Candidate::of(shared);
     }
     apart
 }
@@ -224,21 +254,19 @@ fn for_queries(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) 
         return Candidate::default();
     }
     let (cone, _) = light_cone(unrolled, gates, wanted);
-    let mut best = Candidate { split: Split::cheapest(unrolled, &cone, wanted), ..Candidate::default() };
-    if wanted.queries.len() * unrolled.circuit.qubits > MOST_ABSORBING_FACTORS {
-        return best;
-    }
+    let mut best = Candidate::of(Split::cheapest(unrolled, &cone, wanted));
     let mut tried = 0;
     let rules: [fn(&Gate) -> bool; 2] = [tail::permutes, |_| true];
     for allowed in rules {
-        let clifford::Absorbed { gates, queries, negated, moved } =
-            clifford::absorb(unrolled, &cone, wanted.queries, allowed);
-        if std::mem::replace(&mut tried, moved) == moved {
+        let Some(clifford::Absorbed { gates, queries, products, moved }) =
+            clifford::absorb(unrolled, &cone, wanted.queries, (allowed, tried))
+        else {
             continue;
-        }
+        };
+        tried = moved;
         let split = Split::cheapest(unrolled, &gates, Wanted { queries: &queries, ..wanted });
         if split.cost(0.0) < best.split.cost(0.0) {
-            best = Candidate { split, negated, absorbed: moved, tail: Tail::default() };
+            best = Candidate { split, products, absorbed: moved, tail: Tail::default() };
         }
     }
     best

@@ -1,13 +1,18 @@
 //! Splits a circuit into pieces that can be simulated apart, and estimates what they cost.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cone::{Query, Reach, Wires};
 use super::static_circuit::StaticCircuit;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::Factor;
+use crate::ir::job::MAX_STATE_QUBITS;
 use crate::support::cost;
 
+/// A state of more qubits takes so long, if it fits at all, that a long search for smaller ones pays.
+pub(super) const ORDINARY_QUBITS: usize = 26;
 /// Below this many qubits, separate light cones cannot repay their calls.
 const FEWEST_QUBITS_FOR_CONES: usize = 7;
 /// How many of the latest groups are searched for a cone that contains another.
@@ -65,10 +70,7 @@ impl Split {
     ) -> Self {
         let prepared = |index: &usize| unrolled.prepares[*index].1.qubits.iter().copied();
         let acted = |gate: &u32| unrolled.operands(*gate).iter().map(|operand| operand.0);
-        let mut groups = Groups::default();
-        prepares.iter().for_each(|prepare| groups.join(prepared(prepare)));
-        gates.iter().for_each(|gate| groups.join(acted(gate)));
-        let (mut pieces, homes) = groups.into_pieces(join);
+        let (mut pieces, homes) = Groups::of(unrolled, gates, prepares.iter().copied()).into_pieces(join);
         let home = |qubit: Option<Qubit>| qubit.map_or(0, |qubit| homes[&qubit]);
         prepares.iter().for_each(|prepare| pieces[home(prepared(prepare).next())].prepares.push(*prepare));
         gates.iter().for_each(|gate| pieces[home(acted(gate).next())].gates.push(*gate));
@@ -93,6 +95,11 @@ impl Split {
         let sampled = self.pieces.iter().filter(|piece| piece.sampled).count();
         let pairing = if sampled > 1 { sampled as f64 * shots * cost::SHOT } else { 0.0 };
         pairing + self.pieces.iter().map(Piece::cost).sum::<f64>()
+    }
+
+    /// The qubits of its largest state.
+    pub fn widest(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.qubits.len()).max().unwrap_or(0)
     }
 
     /// Takes in another split's pieces, and returns its factors under their new numbers.
@@ -154,17 +161,9 @@ pub(super) fn light_cone(
     let mut reach = Reach::of(wanted.queries);
     reach.measure(wanted.sampled, 1 << 63);
     let gates = reach.cone(unrolled, gates);
-    (gates, reached_prepares(unrolled, 0..unrolled.prepares.len(), &reach))
-}
-
-fn reached_prepares(
-    unrolled: &StaticCircuit<'_>,
-    prepares: impl Iterator<Item = usize>,
-    reach: &Reach,
-) -> Vec<usize> {
-    prepares
-        .filter(|index| unrolled.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0))
-        .collect()
+    let is_reached =
+        |index: &usize| unrolled.prepares[*index].1.qubits.iter().any(|qubit| reach.lanes(*qubit) != 0);
+    (gates, (0..unrolled.prepares.len()).filter(is_reached).collect())
 }
 
 /// The part of a query that lies in each piece, or `None` if idle qubits make it 0.
@@ -197,14 +196,20 @@ fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> 
     }
     let (mut split, mut spent, budget) = (Split::default(), 0.0, piece.cost());
     split.factors.resize(piece.queries.len(), None);
-    let mut wires = Wires::new(unrolled, &piece.gates);
+    let extra = if piece.qubits.len() > ORDINARY_QUBITS { 1 << 27 } else { 0 };
+    let mut wires = Wires::new(unrolled, &piece.gates, extra);
+    let prepared =
+        |index: &usize| unrolled.prepares[*index].1.qubits.iter().copied().zip(std::iter::repeat(*index));
+    let prepare_of: FxHashMap<Qubit, usize> = piece.prepares.iter().flat_map(prepared).collect();
     for members in nested_cones(piece, &mut wires)? {
         let queries: Vec<Query> = members.iter().map(|query| piece.queries[*query].clone()).collect();
         let wanted = Wanted { queries: &queries, sampled: &[], shots: 0.0 };
         let mut reach = Reach::of(&queries);
         let gates = wires.cone(&mut reach)?;
-        wires.spend(piece.prepares.len())?;
-        let prepares = reached_prepares(unrolled, piece.prepares.iter().copied(), &reach);
+        let reached = if prepare_of.is_empty() { Vec::new() } else { reach.qubits() };
+        let prepares: BTreeSet<usize> =
+            reached.iter().filter_map(|it| prepare_of.get(&it.0).copied()).collect();
+        let prepares = Vec::from_iter(prepares);
         let group = Split::new(unrolled, &gates, &prepares, wanted, false);
         // Each group is compiled too, which costs about as much as a run on eight qubits.
         spent += group.cost(0.0) + gates.len() as f64 * amplitudes(8);
@@ -219,17 +224,18 @@ fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> 
 }
 
 /// Groups the queries so that the first of each group has a cone that contains the others'.
-/// `None` if one cone covers the whole piece, or the cones are too large to list.
+/// `None` if one cone covers the whole piece or is too wide for a state, or the cones are too large to list.
 fn nested_cones(piece: &Piece, wires: &mut Wires<'_, '_>) -> Option<Vec<Vec<usize>>> {
     let mut cones: Vec<(Vec<Qubit>, usize)> = Vec::new();
     for queries in piece.queries.chunks(64) {
         let mut reach = Reach::of(queries);
         wires.cone(&mut reach)?;
         let reached = reach.qubits();
-        for lane in 0..queries.len() {
+        for (lane, query) in queries.iter().enumerate() {
             let inside: Vec<Qubit> =
                 reached.iter().filter(|(_, lanes)| lanes >> lane & 1 == 1).map(|it| it.0).collect();
-            if inside.len() == piece.qubits.len() {
+            // Each qubit of the query leads to at most one group of the cone.
+            if inside.len() == piece.qubits.len() || inside.len() > MAX_STATE_QUBITS * query.qubits() {
                 return None;
             }
             wires.spend(inside.len())?;
@@ -250,12 +256,20 @@ fn nested_cones(piece: &Piece, wires: &mut Wires<'_, '_>) -> Option<Vec<Vec<usiz
 
 /// Disjoint sets of qubits. The root of each is its lowest.
 #[derive(Default)]
-struct Groups {
+pub(super) struct Groups {
     parents: FxHashMap<Qubit, Qubit>,
 }
 
 impl Groups {
-    fn root(&mut self, mut qubit: Qubit) -> Qubit {
+    /// The qubits that these gates and prepares link.
+    pub fn of(unrolled: &StaticCircuit<'_>, gates: &[u32], prepares: impl Iterator<Item = usize>) -> Self {
+        let mut groups = Self::default();
+        prepares.for_each(|prepare| groups.join(unrolled.prepares[prepare].1.qubits.iter().copied()));
+        gates.iter().for_each(|gate| groups.join(unrolled.operands(*gate).iter().map(|operand| operand.0)));
+        groups
+    }
+
+    pub fn root(&mut self, mut qubit: Qubit) -> Qubit {
         loop {
             let parent = *self.parents.entry(qubit).or_insert(qubit);
             let grandparent = self.parents[&parent];

@@ -60,7 +60,10 @@ fn a_cone_followed_along_the_wires_is_the_cone_of_a_full_walk() {
         let gates: Vec<u32> = (0..unrolled.gates.len() as u32).collect();
         let queries: Vec<Query> = super::distinct_queries(&Vec::from_iter(&trial.circuit.outputs)).0;
         let (mut walked, mut followed) = (Reach::of(&queries), Reach::of(&queries));
-        assert_eq!(Wires::new(&unrolled, &gates).cone(&mut followed), Some(walked.cone(&unrolled, &gates)));
+        assert_eq!(
+            Wires::new(&unrolled, &gates, 0).cone(&mut followed),
+            Some(walked.cone(&unrolled, &gates))
+        );
         assert_eq!(followed.qubits(), walked.qubits());
     }
 }
