@@ -4,6 +4,7 @@ pub(crate) mod bits;
 pub(crate) mod cost;
 pub(crate) mod decode;
 pub(crate) mod diagnostic;
+pub(crate) mod dither;
 pub(crate) mod error;
 pub(crate) mod interrupt;
 pub(crate) mod labels;

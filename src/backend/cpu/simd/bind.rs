@@ -82,13 +82,14 @@ impl<S: Simd> Binder<'_, S> {
         let factor = if self.backward { -factor } else { factor };
         if !self.angles.varies(angle) {
             let (sin, cos) = (factor * self.angles.value(angle, 0)).sin_cos();
-            return Complex::splat(self.simd, cos, sin);
+            return Complex::splat(self.simd, T::rounded(cos, angle), T::rounded(sin, angle));
         }
         setting.varies = true;
         let (mut numbers, lanes) = ([T::default(); 2 * MOST_LANES], lanes::<S, T>());
         for lane in 0..lanes {
             let (sin, cos) = (factor * self.angles.value(angle, lane)).sin_cos();
-            (numbers[lane], numbers[lanes + lane]) = (T::narrow(cos), T::narrow(sin));
+            (numbers[lane], numbers[lanes + lane]) =
+                (T::narrow(T::rounded(cos, angle)), T::narrow(T::rounded(sin, angle)));
         }
         Complex::read(self.simd, &numbers, 0)
     }
@@ -132,7 +133,8 @@ impl<S: Simd> Binder<'_, S> {
             setting.full |= !uniform || self.angles.varies(*angle);
             if !setting.full {
                 let (sin, cos) = (self.angles.value(*angle, 0) / 2.0).sin_cos();
-                (*tangent, scale) = (if self.backward { -sin } else { sin } / cos, scale * cos);
+                *tangent = T::rounded(if self.backward { -sin } else { sin } / cos, *angle);
+                scale *= cos;
             }
         }
         setting.full |= scale.abs() < LEAST_SCALE;

@@ -67,7 +67,12 @@ impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES
 
     #[inline(always)]
     fn mix(own: Vector<S, T>, other: Vector<S, T>, coefficient: Complex<S, T>) -> Vector<S, T> {
-        other.mul_add(coefficient.im, if FULL { own * coefficient.re } else { own })
+        // A product with a cosine just below 1 would always round the same way, so it is the one that is fused.
+        if FULL {
+            own.mul_add(coefficient.re, other * coefficient.im)
+        } else {
+            other.mul_add(coefficient.im, own)
+        }
     }
 
     #[inline(always)]

@@ -54,7 +54,7 @@ impl<S: Simd, T: Real> Complex<S, T> {
     pub fn times(self, other: Self) -> Self {
         Self {
             re: self.re.mul_sub(other.re, self.im * other.im),
-            im: self.re.mul_add(other.im, self.im * other.re),
+            im: self.im.mul_add(other.re, self.re * other.im),
         }
     }
 
