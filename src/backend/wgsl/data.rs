@@ -10,6 +10,8 @@ use super::launch::{Buffer, slices};
 use super::script::Chunk;
 use super::values::{Coefficient, decode, encode, parts};
 use crate::backend::{Answer, Call, Rows};
+use crate::ir::job::Precision;
+use crate::support::dither::dithered;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
@@ -45,20 +47,20 @@ impl Chunk<'_> {
     ) -> Result<()> {
         let (kernel_set, precision) = (self.kernel_set, self.kernel_set.precision());
         let columns = call.columns;
-        let evaluate = |value: &Coefficient, sample: usize| {
-            parts(
-                value
-                    .evaluate(|index| columns[index as usize][sample.min(columns[index as usize].len() - 1)]),
-            )
+        let evaluate = |(place, value): (usize, &Coefficient), sample: usize| {
+            let column = |index: u32| columns[index as usize][sample.min(columns[index as usize].len() - 1)];
+            let exact = parts(value.evaluate(column));
+            if precision == Precision::F32 { exact.map(|part| dithered(part, place as u32)) } else { exact }
         };
         write(Buffer::Table, 0, bytemuck::cast_slice(&kernel_set.table))?;
-        let shared = kernel_set.values.shared.iter().flat_map(|value| evaluate(value, first));
+        let shared = kernel_set.values.shared.iter().enumerate().flat_map(|value| evaluate(value, first));
         write(Buffer::SharedValues, 0, &encode(precision, shared))?;
 
         let own = &kernel_set.values.own;
         let rows = |samples: Range<u64>| {
-            let row =
-                |sample: u64| own.iter().flat_map(move |value| evaluate(value, first + sample as usize));
+            let row = |sample: u64| {
+                own.iter().enumerate().flat_map(move |value| evaluate(value, first + sample as usize))
+            };
             encode(precision, samples.flat_map(row))
         };
         let valued = if own.is_empty() { 0 } else { self.samples };
