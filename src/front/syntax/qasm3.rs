@@ -211,6 +211,9 @@ impl<'a> Syntax<'a> {
         // Early exporters left the type out.
         let (rest, kind) = match self.loop_head(input) {
             Ok(_) => (input, None),
+            Err(_) if self.after_keyword(input, "qubit").is_some() => {
+                return Err(Problem::expected(input, "a classical type"));
+            }
             Err(_) => self.kind(input).map(|(rest, kind)| (rest, Some(kind)))?,
         };
         let (rest, name) = self.loop_head(rest)?;
