@@ -227,6 +227,9 @@ impl<'a> Lowerer<'a> {
             .iter()
             .filter_map(|it| if let Value::Part(part) = it { Some(part) } else { None })
             .collect();
+        if let (Value::Variable(variable), []) = (base, &picked[..]) {
+            return Ok(VariablePart::wrap(variable, Vec::new()));
+        }
         let slice = match (&whole, parts.first()) {
             (Value::List(_), Some(_)) => Err(Fault::unsupported("bits of several elements in one slice")),
             (_, Some(first)) => {
