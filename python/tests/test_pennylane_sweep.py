@@ -35,6 +35,8 @@ from pennylane_catalogue import (
 )
 from scipy.linalg import fractional_matrix_power
 
+import qcc
+
 jax.config.update("jax_enable_x64", True)
 jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -420,7 +422,7 @@ def outcome_of(name, setting, named):
             ):
                 return f"refused: {reason}"
         raise
-    except (AssertionError, KeyError):
+    except (AssertionError, KeyError, qcc.Error):
         raise
     except Exception:
         if wanted is not None and runs_on_default_qubit(name, setting, named, wanted):

@@ -44,6 +44,9 @@ _NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not T
 # The derivative of a matrix on n wires takes 4^n gates.
 _WIDEST_TRAINED_MATRIX = 5
 
+# The most that single precision leaves between a unitary and its rounded form.
+_ROUNDING = 1e-5
+
 
 def decompose(tape: QuantumScript, adjoint: bool) -> QuantumScript:
     """With `adjoint`, whatever is differentiated becomes an angle if it can."""
@@ -345,21 +348,20 @@ def _principal_power(base: Any, z: Any, gates: list[Any] | None) -> list[Any]:
 def _matrix_power(matrix: NDArray[Any], z: float) -> NDArray[Any]:
     """SciPy's, which PennyLane uses, unless rounding has split an eigenvalue -1 across the branch cut."""
     power = fractional_matrix_power(matrix, z)
-    if _is_unitary(power) or not _is_unitary(matrix):
+    if (defect := _unitary_defect(matrix)) > _ROUNDING or _unitary_defect(power) < 100 * defect + 1e-12:
         return power  # type: ignore[no-any-return]
     phases, vectors = _eigenphases(matrix)
     return vectors * np.exp(1j * z * phases) @ vectors.conj().T  # type: ignore[no-any-return]
 
 
-def _is_unitary(matrix: NDArray[Any]) -> bool:
-    rounding = 1e4 * np.finfo(np.result_type(matrix, np.float32)).eps
-    return np.allclose(matrix @ matrix.conj().T, np.eye(len(matrix)), rtol=0, atol=rounding)
+def _unitary_defect(matrix: NDArray[Any]) -> float:
+    return float(np.abs(matrix @ matrix.conj().T - np.eye(len(matrix))).max())
 
 
 def _eigenphases(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Those of a unitary, in (-pi, pi], and its eigenvectors."""
-    if matrix.ndim > 2 or not _is_unitary(matrix):
+    if matrix.ndim > 2 or (defect := _unitary_defect(matrix)) > _ROUNDING:
         raise DeviceError(f"{NAME} differentiates a power by its exponent only for a single unitary")
     triangle, vectors = schur(matrix.astype(complex), output="complex")
     phases = np.angle(np.diag(triangle))
-    return np.where(phases < 1e-9 - np.pi, np.pi, phases), vectors
+    return np.where(phases < 1e-9 + 10 * defect - np.pi, np.pi, phases), vectors
