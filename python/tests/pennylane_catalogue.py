@@ -227,9 +227,7 @@ OPERATIONS = {name: gate(name) for name in GATES.split()} | {
         "FermionicDoubleExcitation": (4, lambda x, w: qml.FermionicDoubleExcitation(x, w[:2], w[2:])),
         "AllSinglesDoubles": (
             4,
-            lambda x, w: qml.AllSinglesDoubles(
-                array(x, 2), w, np.array([1, 1, 0, 0]), [[0, 2]], [[0, 1, 2, 3]]
-            ),
+            lambda x, w: qml.AllSinglesDoubles(array(x, 2), w, np.array([1, 1, 0, 0]), [w[::2]], [w]),
             0,
         ),
         "UCCSD": (3, lambda x, w: qml.UCCSD(array(x, 1), w, [w], init_state=np.array([1, 0, 0])), 0),

@@ -48,13 +48,21 @@ def feature_map(inputs, w):
     return [qml.expval(qml.X(1)), qml.expval(qml.Projector([1], 2))]
 
 
+def powers(inputs, w):
+    qml.AngleEmbedding(inputs, range(4))
+    qml.pow(qml.CRY(w[0, 0, 0], [0, 1]), 0.5)
+    qml.pow(qml.adjoint(qml.IsingXY(w[0, 0, 1], [1, 2])), 2)
+    qml.DoubleExcitationPlus(w[0, 0, 2], range(4))
+    return qml.probs([1, 2])
+
+
 def run(layer, x):
     y = layer(x)
     return y, torch.autograd.grad(y.sin().sum(), [x, layer.w])
 
 
 @pytest.mark.parametrize("batch", [(), (3,), (2, 3)], ids=str)
-@pytest.mark.parametrize("function", [deep, templates, arithmetic, amplitudes, feature_map])
+@pytest.mark.parametrize("function", [deep, templates, arithmetic, amplitudes, feature_map, powers])
 def test_it_matches_torch_layer(function, batch):
     torch.manual_seed(0)
     theirs = qml.qnn.TorchLayer(qnode(function), {"w": (2, 4, 3)}).double()
@@ -184,6 +192,7 @@ KINKS = {
     "clamp": lambda x: x.clamp(0, 1),
     "clamp above": lambda x: x.clamp(max=0.5) + x.clamp_min(-1).clamp(-np.inf, 0),
     "clamp by tensors": lambda x: x.clamp(x.flip(-1), torch.tensor(2.0)),
+    "arccos of a clamp": lambda x: torch.arccos((x + 0.25).clamp(-1, 1)),
     "extremes": lambda x: torch.maximum(x, x.flip(-1)) + 2 * torch.minimum(x, torch.zeros(())),
     "relu": lambda x: torch.relu(x) + x.abs() + torch.nn.functional.hardtanh(x),
     "normalize": lambda x: torch.nn.functional.normalize(x, dim=-1),

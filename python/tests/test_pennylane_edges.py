@@ -120,7 +120,7 @@ def test_the_natural_gradient_of_a_singular_metric():
     assert_allclose(found, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("dtype", [np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_probabilities_sum_to_1_in_f64(dtype):
     qnode = ours(lambda w: (qml.StronglyEntanglingLayers(w, range(4)), qml.probs())[1])
     probabilities = qnode(np.random.default_rng(0).random((20, 2, 4, 3)).astype(dtype))

@@ -291,7 +291,7 @@ def _power(op: Any) -> Iterable[Any] | None:
     is_whole = not is_differentiated(z) and np.ndim(z) == 0 and float(z).is_integer()
     # Some operations do not list all their parameters, but their gates do.
     data = [] if is_whole else [each for gate in _gates(base, True) for each in gate.data] + [*base.data]
-    is_trainable = is_differentiated(z) or any(map(qml.math.requires_grad, data))
+    is_trainable = is_differentiated(z) or any(map(_is_trainable, data))
     if isinstance(base, Adjoint) and (is_whole or is_trainable):
         return [Adjoint(Pow(base.base, z))]
     gates = _own_power(base, int(z) if is_whole else z)
@@ -313,6 +313,10 @@ def _power(op: Any) -> Iterable[Any] | None:
         phases, vectors = _eigenphases(_constant_matrix(base))
         return [TimeEvolution(-z, qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires))]
     return _principal_power(base, to_numpy(z), gates)
+
+
+def _is_trainable(data: Any) -> bool:
+    return bool(getattr(data, "is_symbolic", False) or qml.math.requires_grad(data))
 
 
 def _own_power(base: Any, z: Any) -> list[Any] | None:

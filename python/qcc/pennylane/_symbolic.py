@@ -72,6 +72,7 @@ class Table:
 
 
 class Symbolic(Tensor):
+    is_symbolic = True
     table: Table
     numbers: Tensor
 
