@@ -322,3 +322,18 @@ def test_a_parameter_that_pennylane_does_not_list():
     qnode = ours(lambda z: (qml.pow(qml.X(0), z), qml.expval(qml.Z(0)))[1])
     for slope in (qml.grad(qnode)(qml.numpy.array(0.3)), jax.grad(qnode)(0.3)):
         assert slope == pytest.approx(-np.pi * np.sin(0.3 * np.pi))
+
+
+def test_a_controlled_sequence_of_an_evolution():
+    generator = qml.X(0) + 0.5 * qml.Z(0)
+
+    def circuit(t, is_spelled):
+        qml.AngleEmbedding([0.7, 1.1, 1.9], range(3))
+        if is_spelled:
+            qml.ctrl(qml.evolve(generator, 2 * t), 1)
+            qml.ctrl(qml.evolve(generator, t), 2)
+        else:
+            qml.ControlledSequence(qml.evolve(generator, t), [1, 2])
+        return qml.state()
+
+    assert_allclose(ours(circuit)(0.4, False), theirs(circuit)(0.4, True), atol=1e-12)

@@ -162,6 +162,9 @@ def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
         return _with_derivative(op) if is_trained else [_constant(op)]
     if type(op) is qml.BasisRotation and is_trained:
         return _basis_rotation(op)
+    if isinstance(op, qml.HilbertSchmidt) and is_trained:
+        # It conjugates each trained gate as a matrix.
+        return [gate for part in op.decomposition() for gate in _smooth(part)]
     if not is_matrix(op):
         return _decomposition(op)
     if type(op) in (qml.DoubleExcitationPlus, qml.DoubleExcitationMinus) or (is_trained and _has_angle(op)):
@@ -252,6 +255,12 @@ def _with_derivative(op: Any) -> list[Any]:
     return [*rotations, qml.QubitUnitary(fixed, op.wires)]
 
 
+def _smooth(op: Any) -> list[Any]:
+    """Makes a trained QubitUnitary differentiable, for a caller who knows that it stays unitary."""
+    is_trained = type(op) is qml.QubitUnitary and any_differentiated(op)
+    return _with_derivative(op) if is_trained and len(op.wires) <= _WIDEST_TRAINED_MATRIX else [op]
+
+
 def _exponential(op: Any) -> list[Any]:
     """As exp(-i t H), with every factor in t, so that new factors compile nothing."""
     time, base = op.data[0] if isinstance(op, Evolution) else 1j * op.coeff, op.base
@@ -310,9 +319,18 @@ def _power(op: Any) -> Iterable[Any] | None:
             return None
         raise matrix_refusal(op)
     if is_differentiated(z):
-        phases, vectors = _eigenphases(_constant_matrix(base))
+        phases, vectors = _eigenphases(_base_matrix(base))
         return [TimeEvolution(-z, qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires))]
     return _principal_power(base, to_numpy(z), gates)
+
+
+def _base_matrix(base: Any) -> NDArray[Any]:
+    """PennyLane's own is not reliable for a template, or for operators that hold its trainable arrays."""
+    is_plain = base.has_matrix and not any(map(qml.math.requires_grad, base.data))
+    if is_plain or not base.wires:
+        return _constant_matrix(base)
+    gates = [qml.Identity(base.wires), *map(with_constant_data, _gates(base, False))]
+    return to_numpy(qml.matrix(QuantumScript(gates), wire_order=base.wires))
 
 
 def _is_trainable(data: Any) -> bool:
@@ -339,7 +357,7 @@ def _is_short_rotation(op: Any) -> bool:
 def _principal_power(base: Any, z: Any, gates: list[Any] | None) -> list[Any]:
     """`gates` are preferred if they are right, because they compile once for all angles."""
     power = np.vectorize(_matrix_power, [complex], signature="(n,n),()->(n,n)")
-    matrix = power(_constant_matrix(base), z)
+    matrix = power(_base_matrix(base), z)
     if gates and base.wires and not any(isinstance(gate, Pow) for gate in gates):
         found = qml.matrix(QuantumScript(map(with_constant_data, gates)), wire_order=base.wires)
         if np.allclose(found, matrix, rtol=0, atol=1e-9):

@@ -16,7 +16,7 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from .._bits import Bits, Integer, any_of
 from .._circuit import Circuit
 from .._native import Statistics, call
-from ._data import Operands, Parameter, any_differentiated, to_numpy
+from ._data import Operands, Parameter, any_differentiated, to_numpy, with_constant_data
 from ._observables import matrix_of, to_generator
 
 NAME = "qcc.qubit"
@@ -70,6 +70,10 @@ class TimeEvolution(qml.operation.Operation):
     @property
     def ndim_params(self) -> tuple[int, ...]:
         return (0, *map(qml.math.ndim, self.data[1:]))
+
+    def matrix(self, wire_order: Any = None) -> Any:
+        evolution = qml.ops.Evolution(self.hyperparameters["hamiltonian"], self.data[0])
+        return with_constant_data(evolution).matrix(wire_order)
 
     def __deepcopy__(self, memo: Any) -> "TimeEvolution":
         """PennyLane copies an operation under a modifier to bind it, which the tensors in H may not allow."""
