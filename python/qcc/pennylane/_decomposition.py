@@ -327,7 +327,7 @@ def _power(op: Any) -> Iterable[Any] | None:
 def _base_matrix(base: Any) -> NDArray[Any]:
     """PennyLane's own is not reliable for a template, or for operators that hold its trainable arrays."""
     is_plain = base.has_matrix and not any(map(qml.math.requires_grad, base.data))
-    if is_plain or not base.wires:
+    if is_plain or _is_sparse(base) or not base.wires:
         return _constant_matrix(base)
     gates = [qml.Identity(base.wires), *map(with_constant_data, _gates(base, False))]
     return to_numpy(qml.matrix(QuantumScript(gates), wire_order=base.wires))
