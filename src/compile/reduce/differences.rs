@@ -40,11 +40,13 @@ impl Products {
     }
 }
 
+type Factors = [(Qubit, Factor)];
+
 pub(super) struct Differences<'a> {
     queries: &'a [Query],
     /// The products among the queries, like ones together. Each comes with the power of i in
     /// `own string = previous string * i^power * difference`.
-    order: Vec<(usize, &'a [(Qubit, Factor)], u8)>,
+    order: Vec<(usize, &'a Factors, u8)>,
 }
 
 impl<'a> Differences<'a> {
@@ -55,7 +57,7 @@ impl<'a> Differences<'a> {
             Query::Marginal(_) => None,
         };
         let mut order: Vec<_> = queries.iter().enumerate().filter_map(product).collect();
-        let kinds = |factors: &'a [(Qubit, Factor)]| factors.iter().map(|factor| factor.1);
+        let kinds = |factors: &'a Factors| factors.iter().map(|factor| factor.1);
         order.sort_by(|a, b| kinds(a.1).cmp(kinds(b.1)).then_with(|| a.1.cmp(b.1)));
         let (mut previous, mut strings) = (&[][..], Vec::with_capacity(order.len()));
         for (_, factors, power) in &mut order {
@@ -164,7 +166,7 @@ fn multiply<K: Ord>(string: &mut BTreeMap<K, Pauli>, factors: impl Iterator<Item
     })
 }
 
-fn paulis(factors: &[(Qubit, Factor)]) -> impl Iterator<Item = (Qubit, Pauli)> {
+fn paulis(factors: &Factors) -> impl Iterator<Item = (Qubit, Pauli)> {
     factors.iter().filter_map(|&(qubit, factor)| Some((qubit, pauli(factor)?)))
 }
 
