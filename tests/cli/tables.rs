@@ -41,6 +41,7 @@ fn units_and_padding_are_no_samples() {
         (2, ",a,b\n,-,rad\n0,1,2\n1,3,4\n", ""),
         (2, "x1,x0\n-,rad\n2,1\n4,3\n", "in the order of their numbers"),
         (2, "a,b\n-,-\n1,2\n3,4\n", "row 2 holds only dashes"),
+        (2, "name,a,b\nu,-,-\nv,1,2\nw,3,4\n", "row 2 holds only dashes"),
         (1, "a\n-\n1\n3\n", "row 2 holds only dashes"),
         (2, "a,b\n1,2\n3,4\n,\n,\n", "row 4 holds no numbers"),
         (1, "a\n1\n\n3\n", "row 3 is blank"),

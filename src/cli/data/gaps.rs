@@ -36,7 +36,7 @@ pub(super) fn blank_line(text: &str, body: &[TableRow]) -> Option<String> {
 }
 
 /// Takes out a row of units under the header in which a dash says "no unit". A dash may also stand for a missing
-/// number, so a row of nothing else gets a warning.
+/// number, so a row with nothing else above the numbers gets a warning.
 pub(super) fn remove_units(rows: &mut Vec<TableRow>) -> Option<String> {
     let at = rows.iter().position(|row| row.filled().any(is_dash))?;
     let is_unit = |cell: &str| {
@@ -53,10 +53,11 @@ pub(super) fn remove_units(rows: &mut Vec<TableRow>) -> Option<String> {
     }
     let units = rows.remove(at);
     rows[at - 1].line = units.line;
-    units
-        .filled()
-        .all(is_dash)
-        .then(|| format!("row {} holds only dashes and is taken for units", units.line))
+    let numbers = rows[at..].iter().find(|row| row.filled().any(is_number))?;
+    let mut columns = units.cells.iter().zip(&numbers.cells);
+    let names_a_unit = columns.any(|(unit, below)| is_number(below) && !unit.is_empty() && !is_dash(unit));
+    (!names_a_unit)
+        .then(|| format!("row {} holds only dashes above the numbers and is taken for units", units.line))
 }
 
 fn is_dash(cell: &str) -> bool {
