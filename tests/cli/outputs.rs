@@ -48,6 +48,26 @@ fn no_command_replaces_an_input() {
 }
 
 #[test]
+fn a_path_that_ends_in_a_dot_names_no_file() {
+    let folder = files();
+    for name in ["circuit.qcc", "t.csv"] {
+        let before = folder.read(name);
+        folder.qcc(&format!("draw circuit.qcc -o {name}/."), "").assert_fails(1, "it is a folder");
+        assert_eq!(folder.read(name), before);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_descriptor_that_the_command_was_not_given_is_an_error() {
+    let folder = files();
+    for number in [3, 4, 9] {
+        let script = format!("qcc draw main.qasm -o /dev/fd/{number} 3>&- 4>&- 9>&-");
+        folder.shell(&script).assert_fails(1, "was not given this descriptor");
+    }
+}
+
+#[test]
 fn two_outputs_need_two_files() {
     let folder = files();
     assert_nothing_changes(
@@ -72,6 +92,8 @@ fn links_and_redirections_hide_no_clash() {
         ("qcc draw circuit.qcc -o hard", "the input"),
         ("qcc draw circuit.qcc -o here/here/circuit.qcc", "the input"),
         ("qcc draw - -o circuit.qcc < circuit.qcc", "the input"),
+        ("qcc draw circuit.qcc -o /dev/stdout 1<> circuit.qcc", "the input"),
+        ("qcc draw circuit.qcc -o /dev/stdout >> circuit.qcc", "the input"),
         ("qcc run main.qasm --state new --trace dangling", "the output"),
         ("qcc run main.qasm --state /dev/fd/3 --trace log 3>> log", "the output"),
         ("qcc run main.qasm --state log > log", "the file that takes standard output"),

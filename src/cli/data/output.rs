@@ -17,9 +17,10 @@ const MOST_LINKS: usize = 40;
 pub(crate) struct UsedFiles(FxHashMap<FileIdentity, FileUse>);
 
 struct FileUse {
-    /// As it stands in "it would replace …".
+    /// As it stands in "it is the same file as …".
     description: String,
-    is_replaced: bool,
+    /// Whether another output may add to it.
+    is_shared: bool,
 }
 
 /// The same for every spelling of a path, and for every link to a file.
@@ -47,29 +48,39 @@ impl UsedFiles {
     /// The files behind standard output and standard error, for a command that prints its results.
     pub fn printed_to() -> Self {
         let mut files = Self::default();
-        files.keep(Path::new("/dev/stdout"), "the file that takes standard output".to_owned());
-        files.keep(Path::new("/dev/stderr"), "the file that takes standard error".to_owned());
+        files.keep(Path::new("/dev/stdout"), "the file that takes standard output".to_owned(), true);
+        files.keep(Path::new("/dev/stderr"), "the file that takes standard error".to_owned(), true);
         files
     }
 
     pub fn input(&mut self, path: &Path) {
-        self.keep(path, format!("the input {}", path.display()));
+        // A terminal or a socket can be both read and written.
+        self.keep(path, format!("the input {}", path.display()), !path.is_file());
     }
 
-    fn keep(&mut self, path: &Path, description: String) {
-        self.0.extend(FileIdentity::of(path).map(|file| (file, FileUse { description, is_replaced: false })));
+    fn keep(&mut self, path: &Path, description: String, is_shared: bool) {
+        self.0.extend(FileIdentity::of(path).map(|file| (file, FileUse { description, is_shared })));
     }
 
     /// Claims a place that is known to be writable, so that a long run does not end in a bad path.
     pub fn output(&mut self, path: &Path) -> Result<PendingFile> {
         let pending = PendingFile::new(path)?;
-        let Some(file) = FileIdentity::of(path) else { return Ok(pending) };
-        if let Some(other) = self.0.get(&file).filter(|other| other.is_replaced || !pending.is_stream) {
+        #[cfg(unix)]
+        if pending.descriptor().is_some_and(|number| !is_inherited(number)) {
+            return Err(failure(path, &io::Error::other("the command was not given this descriptor")));
+        }
+        self.claim(pending)
+    }
+
+    fn claim(&mut self, pending: PendingFile) -> Result<PendingFile> {
+        let Some(file) = FileIdentity::of(&pending.resolved) else { return Ok(pending) };
+        let path = &pending.path;
+        if let Some(other) = self.0.get(&file).filter(|other| !(other.is_shared && pending.is_stream)) {
             let clash = format!("it is the same file as {}; choose another name", other.description);
             return Err(failure(path, &io::Error::other(clash)));
         }
         let description = format!("the output {}", path.display());
-        self.0.insert(file, FileUse { description, is_replaced: !pending.is_stream });
+        self.0.insert(file, FileUse { description, is_shared: pending.is_stream });
         Ok(pending)
     }
 }
@@ -89,7 +100,10 @@ impl PendingFile {
         if path == Path::new("-") {
             return Err(Error::Io("cannot write to `-`: name a file".to_owned()));
         }
-        if path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator) {
+        // `Path` drops a last `/` or `/.`, and would then name the file before it.
+        if path.is_dir()
+            || matches!(path.to_string_lossy().rsplit(std::path::is_separator).next(), Some("" | "."))
+        {
             return Err(failure(path, &io::Error::other("it is a folder")));
         }
         let resolved = resolve(path).map_err(|error| failure(path, &error))?;
@@ -124,13 +138,17 @@ impl PendingFile {
         self.write(|file| file.write_all(content))
     }
 
+    /// Its number, if it is one of this process's descriptors.
+    #[cfg(unix)]
+    fn descriptor(&self) -> Option<std::os::fd::RawFd> {
+        let table = fs::canonicalize("/dev/fd").ok()?;
+        self.resolved.strip_prefix(table).ok()?.to_str()?.parse().ok()
+    }
+
     fn open_stream(&self) -> io::Result<File> {
         // Opened anew, the file would have a position of its own, and what is printed later would overwrite this.
         #[cfg(unix)]
-        if self.resolved.parent() == fs::canonicalize("/dev/fd").ok().as_deref()
-            && self.resolved.exists()
-            && let Some(number) = self.resolved.file_name().and_then(|name| name.to_str()?.parse().ok())
-        {
+        if let Some(number) = self.descriptor().filter(|_| self.resolved.exists()) {
             // SAFETY: the descriptor is open, since its entry exists, and it is borrowed only to be duplicated.
             let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(number) };
             return descriptor.try_clone_to_owned().map(File::from);
@@ -160,6 +178,14 @@ fn is_descriptor(path: &Path) -> bool {
     path.parent().is_some_and(|folder| folder.ends_with("fd") && is_table(folder))
 }
 
+/// Those that the command opens for itself, as it does for signals, are all marked to close on `exec`.
+#[cfg(unix)]
+fn is_inherited(descriptor: std::os::fd::RawFd) -> bool {
+    // SAFETY: the call only reads a flag, and fails for a descriptor that is not open.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFD) };
+    flags >= 0 && flags & libc::FD_CLOEXEC == 0
+}
+
 fn failure(path: &Path, error: &io::Error) -> Error {
     // The kind alone, where the full text would name the temporary file.
     let error = match error.kind() {
@@ -174,5 +200,5 @@ fn failure(path: &Path, error: &io::Error) -> Error {
 pub fn write_output(path: &Path, content: &[u8], inputs: &[PathBuf]) -> Result<()> {
     let mut files = UsedFiles::default();
     inputs.iter().for_each(|input| files.input(input));
-    files.output(path)?.write_whole(content)
+    files.claim(PendingFile::new(path)?)?.write_whole(content)
 }
