@@ -67,3 +67,13 @@ fn an_angle_wraps_and_only_a_narrow_one_is_rounded() {
     let slope = program(circuit).jacobian(&values).unwrap().get("a").unwrap().data()[0];
     assert!((slope + 1.5 * angle.sin()).abs() < 1e-12);
 }
+
+#[test]
+fn a_remainder_has_its_slope_at_zero() {
+    let text = "OPENQASM 3; qubit q; input float t; ry(mod(t, 2)) q;";
+    assert_turns(text, &Values::new().with("t", -7.5), -1.5);
+    let mut circuit = parse(text);
+    circuit.add_expectation(&"X0".parse().unwrap()).unwrap();
+    let slope = program(circuit).jacobian(&Values::new().with("t", 0.0)).unwrap().get("t").unwrap().data()[0];
+    assert!((slope - 1.0).abs() < 1e-12);
+}

@@ -83,6 +83,22 @@ fn a_measurement_may_decide_a_return() {
 }
 
 #[test]
+fn a_loop_whose_rounds_a_run_decides_may_return() {
+    let find =
+        "def find(int n, int wanted) -> int { for int i in [0:n] if (i == wanted) return i + 1; return 9; }";
+    assert_eq!(out(&format!("{find} out = 10 * find(m, 1) + find(m, 3);")), 29);
+    assert_eq!(out(&format!("{find} for int j in [m:3] out = 10 * out + find(m, j);")), 39);
+    let wait = "def wait(bit c) -> int { while (c) { return 4; } return 5; }";
+    assert_eq!(out(&format!("{wait} out = 10 * wait(m[1]) + wait(m[0]);")), 45);
+}
+
+#[test]
+fn a_readonly_array_has_the_type_of_its_parameter() {
+    let half = "def half(readonly array[float, 1] a) -> float { return a[0] / 2; }";
+    assert_eq!(out(&format!("{half} array[int, 1] a = {{3}}; out = 10 * half(a);")), 15);
+}
+
+#[test]
 fn a_call_in_a_condition_runs_as_often_as_the_condition() {
     for (body, want) in [
         ("if (m[0] && flip(q[0])) x q[3]; if (m[1] && flip(q[1])) x q[2];", 0b0110),

@@ -40,10 +40,38 @@ fn integers_follow_the_rules_of_c() {
         ),
         ("int[8] a = 127 * k; a += 1", "a == -128 && a[7] && a[0:6] == 0"),
         ("uint[6] a = 37 * k", "rotl(a, 3) == 44 && popcount(a) == 3 && 2 ** a[0:2] == 32"),
+        (
+            "uint[6] a = 37 * k; uint n = 3 * k",
+            "rotl(a, n) == 44 && rotr(a, n + 4) == 50 && rotl(a, k - 1) == a",
+        ),
+        ("int a = -k", "popcount(a) == 64"),
+        ("uint n = 3 * k", "(-1) ** n < 0 && (-1) ** (n + 1) == 1"),
+        ("uint n = k - 1; uint[4] a = 8", "a[n - 1] && !a[n - 2]"),
+        ("float f = 3e10 * k", "int(f) == 30000000000 && int(-f - 0.5) == -30000000000"),
+        ("angle[3] a = 3 * pi / 4; bit[3] b = 3 * k", "a == b"),
         ("float f = -2.75 * k", "int(f) == -2 && f < -2.5 && f != 0 && int(f * 4) == -11"),
     ] {
         assert_angle(&format!("{declarations}; if ({condition}) ry(1) q; if (!({condition})) ry(2) q;"), 1.0);
     }
+}
+
+#[test]
+fn a_power_does_not_take_the_type_of_its_exponent() {
+    assert_angle("for uint i in [0:2] ry(0.1 * (-2) ** i) q;", 0.3);
+    assert_angle("int[32] n = 40; ry(1e12 / 2 ** n) q;", 1e12 / 2f64.powi(40));
+}
+
+#[test]
+fn an_input_may_be_the_exponent_of_two_in_an_angle() {
+    for kind in ["int", "uint", "int[32]", "uint[4]"] {
+        for (expression, angle) in
+            [("pi / 2 ** n", PI / 8.0), ("pi / (1 << n)", PI / 8.0), ("0.1 * (2 ** n - 1)", 0.7)]
+        {
+            let text = format!("OPENQASM 3; qubit q; input {kind} n; ry({expression}) q;");
+            assert_turns(&text, &Values::new().with("n", 3.0), angle);
+        }
+    }
+    assert_turns("OPENQASM 3; qubit q; input int n; ry(2 ** n) q;", &Values::new().with("n", -2.0), 0.25);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::elementary;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::classical::{Classical, ClassicalOp, IntegerSize};
 use crate::ir::circuit::expr::Angle::{self, Constant};
-use crate::ir::circuit::expr::Binary::{Add, Divide, Greatest, Least, Multiply, Subtract};
+use crate::ir::circuit::expr::Binary::{Add, Divide, Greatest, Least, Multiply, Power, Subtract};
 use crate::ir::circuit::expr::Unary::{Abs, Ceil, Floor};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::support::diagnostic::Fault;
@@ -22,6 +22,26 @@ impl Draft {
     /// The integer as an expression, unless it reads bits or an `f64` might round it.
     pub fn exact_angle(&mut self, value: &Classical) -> Result<Option<Angle>, Fault> {
         exact_size(value).map(|_| self.angle_of(value)).transpose()
+    }
+
+    /// The same, though its sums, products and powers of 2 may be rounded as those of reals are.
+    pub fn rounded_angle(&mut self, value: &Classical) -> Result<Option<Angle>, Fault> {
+        use ClassicalOp as Op;
+        let Classical::Binary(op @ (Op::Add | Op::Subtract | Op::Multiply | Op::ShiftLeft), left, right) =
+            value
+        else {
+            return self.exact_angle(value);
+        };
+        let (Some(a), Some(b)) = (self.rounded_angle(left)?, self.rounded_angle(right)?) else {
+            return Ok(None);
+        };
+        let result = match op {
+            Op::Add => self.binary(Add, a, b),
+            Op::Subtract => self.binary(Subtract, a, b),
+            Op::Multiply => self.binary(Multiply, a, b),
+            _ => self.binary(Power, Constant(2.0), b).and_then(|factor| self.binary(Multiply, a, factor)),
+        };
+        result.map(Some)
     }
 
     /// Applies a branch as gates whose angles vanish where they are not wanted, if that can be done.
@@ -74,6 +94,15 @@ impl Draft {
         self.binary(Add, above, below)
     }
 
+    fn quotient(&mut self, value: Angle, divisor: Angle) -> Result<Angle, Fault> {
+        self.binary(Divide, value, divisor).and_then(|ratio| self.toward_zero(ratio))
+    }
+
+    /// The remainder that has the sign of the value.
+    pub fn remainder(&mut self, value: Angle, divisor: Angle) -> Result<Angle, Fault> {
+        self.quotient(value, divisor).and_then(|times| self.less_multiple(value, times, divisor))
+    }
+
     fn angle_of(&mut self, value: &Classical) -> Result<Angle, Fault> {
         use ClassicalOp as Op;
         let (op, left, right) = match value {
@@ -89,10 +118,8 @@ impl Draft {
             Op::Add => self.binary(Add, a, b),
             Op::Subtract => self.binary(Subtract, a, b),
             Op::Multiply => self.binary(Multiply, a, b),
-            Op::Divide | Op::Remainder => {
-                let quotient = self.binary(Divide, a, b).and_then(|ratio| self.toward_zero(ratio))?;
-                if op == Op::Divide { Ok(quotient) } else { self.less_multiple(a, quotient, b) }
-            }
+            Op::Divide => self.quotient(a, b),
+            Op::Remainder => self.remainder(a, b),
             Op::ShiftLeft => self.binary(Multiply, a, shift()),
             Op::ShiftRight => self.floored_quotient(a, shift()),
             Op::BitAnd if is_mask => {

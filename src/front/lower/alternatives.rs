@@ -27,8 +27,11 @@ impl<'a> Lowerer<'a> {
         }
         let (size, length) = (self.integer(index.clone())?.value.size(), items.len() as u64);
         let always_fits = !size.signed && size.bits <= length.ilog2();
-        let mut place =
-            if always_fits { index } else { self.integers(Place, index, Value::Int(length as i64))? };
+        let mut place = index;
+        if !always_fits {
+            place =
+                self.unwrapped(place).and_then(|it| self.integers(Place, it, Value::Int(length as i64)))?;
+        }
         // The cases may change the bits that the index reads.
         if place.reads_bits() {
             let width = length.ilog2() + 1;

@@ -146,7 +146,9 @@ impl Lowerer<'_> {
             Some(op @ (BitAnd | BitOr | BitXor)) => (op, whole),
             Some(op @ (Divide | Remainder)) if both => (op, false),
             Some(op @ (Add | Subtract)) if both || turns.is_some() => (op, false),
-            Some(op @ (Equal | NotEqual)) if !other.is_measured() => (op, false),
+            Some(op @ (Equal | NotEqual)) if !other.is_measured() || other.width() == Some(width) => {
+                (op, false)
+            }
             Some(op) if op.compares() && (both || turns.is_some_and(|it| (0.0..1.0).contains(&it))) => {
                 (op, false)
             }

@@ -62,7 +62,14 @@ impl Lowerer<'_> {
         if let Some(angle) = self.draft.exact_angle(&integer)? {
             return Ok(Value::Real(angle));
         }
-        if integer.size().bits > MOST_BITS {
+        // Nothing bounds a power of 2 whose exponent is an input, but a real number holds it well.
+        let is_unbounded = integer.size().bits > MOST_BITS;
+        if (is_unbounded || matches!(integer, Classical::Binary(ShiftLeft, ..)))
+            && let Some(angle) = self.draft.rounded_angle(&integer)?
+        {
+            return Ok(Value::Real(angle));
+        }
+        if is_unbounded {
             let fault = Fault::new("the integer may be too large for a real number");
             return Err(
                 fault.hint("cast it to a type with a width, such as `uint[8]`, or fix an input with `-D`")
@@ -172,8 +179,11 @@ impl Lowerer<'_> {
             }
             real => {
                 // So that the rounding of the terms takes no whole number below itself.
-                let fine = self.scaled(&real, FINE as f64 * (1.0 + ROUNDING as f64 / FINE as f64))?;
-                self.integers(Divide, fine, Value::Int(FINE))
+                let fine = self.scaled(&real, FINE as f64 * (1.0 + 2.0 * f64::EPSILON))?;
+                let negative = self.integers(Less, fine.clone(), Value::Int(0))?;
+                let back = self.integers(Multiply, negative, Value::Int(2 * ROUNDING))?;
+                let nudge = self.integers(Subtract, Value::Int(ROUNDING), back)?;
+                self.integers(Add, fine, nudge).and_then(|fine| self.integers(Divide, fine, Value::Int(FINE)))
             }
         }
     }

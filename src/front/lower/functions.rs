@@ -12,7 +12,7 @@ use super::operators::finite_complex;
 use super::value::{Bits, Value};
 use crate::front::build::functions::Function;
 use crate::front::syntax::ast::Infix;
-use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Place, Remainder};
+use crate::ir::circuit::classical::ClassicalOp::{Add, Divide, Multiply, Place, Remainder};
 use crate::ir::circuit::classical::IntegerSize;
 use crate::ir::circuit::expr::{Angle, Node, Unary};
 use crate::ir::circuit::observable::Polynomial;
@@ -147,7 +147,11 @@ impl Lowerer<'_> {
                     FixedAngle::wrap(result, arguments[0].width().unwrap_or(1))
                 })
             }
-            Special::CountOnes if first.is_measured() || first.integer_type().is_some_and(|it| it.1) => {
+            Special::CountOnes
+                if first.is_measured()
+                    || first.integer_type().is_some_and(|it| it.1)
+                    || (self.is_qasm3() && matches!(first, Value::Int(..0))) =>
+            {
                 let bits = self.indexable(first.clone()).and_then(|whole| self.items(&whole))?;
                 let bits = [&[Value::Int(0)], &bits[..]].concat();
                 self.balanced(&bits, &mut |this, left, right| this.integers(Add, left, right))
@@ -159,6 +163,11 @@ impl Lowerer<'_> {
                 }
                 None => Err(Fault::new("`popcount` needs a number that is not negative")),
             },
+            Special::Rotate { left } if arguments[1].is_measured() => {
+                let sign = Value::Int(if left { 1 } else { -1 });
+                let distance = self.integers(Multiply, arguments[1].clone(), sign)?;
+                self.rotated(first.clone(), distance)
+            }
             Special::Rotate { left } => {
                 let mut bits = self.items(first)?;
                 let by = arguments[1].whole()?.checked_rem_euclid(bits.len() as i64).unwrap_or(0) as usize;

@@ -25,7 +25,9 @@ impl Lowerer<'_> {
     pub(super) fn whole_numbers(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
         let kind = match op {
             Infix::Basic(And | Or) => None,
-            Infix::Basic(ShiftLeft | ShiftRight) => promoted(&left),
+            // The exponent's type bounds a measured power of 2, which could not be held in bits otherwise.
+            Infix::Power if right.reads_bits() && left.whole() == Ok(2) => common_type(&left, &right),
+            Infix::Basic(ShiftLeft | ShiftRight) | Infix::Power => promoted(&left),
             _ => common_type(&left, &right),
         };
         let Some((width, signed)) = kind.filter(|_| self.is_qasm3()) else {
@@ -79,6 +81,11 @@ impl Lowerer<'_> {
             Infix::Power if measured && self.is_qasm3() && left.whole() == Ok(2) => {
                 self.integers(ShiftLeft, Value::Int(1), right)
             }
+            Infix::Power if measured && self.is_qasm3() && left.whole() == Ok(-1) => {
+                let odd = self.integers(BitAnd, right, Value::Int(1))?;
+                let twice = self.integers(Multiply, odd, Value::Int(2))?;
+                self.integers(Subtract, Value::Int(1), twice)
+            }
             Infix::Power if measured && self.is_qasm3() && right.count().is_ok() => (0..right.count()?)
                 .try_fold(Value::Int(1), |power, _| self.integers(Multiply, power, left.clone())),
             Infix::Power if measured => Err(Fault::unsupported("a power of measured bits")),
@@ -99,6 +106,25 @@ impl Lowerer<'_> {
         let rest = self.integers(Remainder, value, period.clone())?;
         let raised = self.integers(Add, rest, period.clone())?;
         self.integers(Remainder, raised, period)
+    }
+
+    /// The bits of an integer, turned to the left by a distance that a run decides.
+    pub(super) fn rotated(&mut self, value: Value, distance: Value) -> Result<Value, Fault> {
+        let Some((width @ 1.., _)) = value.integer_type() else { return Err(value.mismatch("bits")) };
+        let (bits, length) = (self.truncated(value, width, false)?, Value::Int(width.into()));
+        let up = self.floored_remainder(distance, length.clone())?;
+        let down = self.integers(Subtract, length, up.clone())?;
+        let (high, low) =
+            (self.integers(ShiftLeft, bits.clone(), up)?, self.integers(ShiftRight, bits, down)?);
+        self.integers(BitOr, high, low).and_then(|all| self.truncated(all, width, false))
+    }
+
+    /// An index or a loop's bound. None is as large as 2^31, so such a one has wrapped around from below 0.
+    pub(super) fn unwrapped(&mut self, value: Value) -> Result<Value, Fault> {
+        match value.width() {
+            Some(width @ 32..) => self.truncated(value, width, true),
+            _ => Ok(value),
+        }
     }
 
     /// An operator as the IR means it.

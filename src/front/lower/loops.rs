@@ -174,11 +174,7 @@ impl<'a> Lowerer<'a> {
     ) -> Lowered<'a, Flow> {
         let span = over.span;
         let mut hold = |bound: Value| {
-            // No run makes 2^31 rounds, so a bound that large has wrapped around from a negative number.
-            let bound = match bound.width() {
-                Some(width @ 32..) => self.truncated(bound, width, true)?,
-                _ => bound,
-            };
+            let bound = self.unwrapped(bound)?;
             self.new_variable(Scalar::INT, bound)
         };
         let (counter, end) = (hold(start).at(span)?, hold(end).at(span)?);

@@ -87,12 +87,10 @@ impl Lowerer<'_> {
             Infix::Basic(Divide) => self.draft.binary(Binary::Divide, a, b),
             Infix::Power => self.draft.binary(Binary::Power, a, b),
             // As in C, it has the sign of the dividend.
-            Infix::Basic(Remainder) if self.is_qasm3() => {
-                let (sign, size) =
-                    (Function::Sign.apply(&mut self.draft, &[a])?, self.draft.unary(Unary::Abs, a)?);
-                let rest = Function::Modulo.apply(&mut self.draft, &[size, b])?;
-                self.draft.binary(Binary::Multiply, sign, rest)
-            }
+            Infix::Basic(Remainder) if self.is_qasm3() => match (a, b) {
+                (Angle::Constant(a), Angle::Constant(b)) if b != 0.0 => Ok(Angle::Constant(a % b)),
+                _ => self.draft.remainder(a, b),
+            },
             Infix::Basic(Remainder) => Function::Modulo.apply(&mut self.draft, &[a, b]),
             Infix::FloorDivide => {
                 let quotient = self.draft.binary(Binary::Divide, a, b)?;

@@ -24,7 +24,7 @@ pub(super) type Subroutines<'a> = FxHashMap<&'a str, (Rc<Subroutine<'a>>, usize)
 /// The call that is being run.
 #[derive(Clone)]
 pub(super) struct OpenCall {
-    result: Option<SharedVariable>,
+    pub result: Option<SharedVariable>,
     /// Bits from this one on are the call's own.
     first_bit: Bit,
 }
@@ -135,10 +135,16 @@ impl<'a> Lowerer<'a> {
                     ParameterAxes::Count(_) => {}
                 }
                 let given = target_type(&value);
-                if parameter.mutable && (given.base, given.bits()) != (kind.base, kind.bits()) {
+                let differs = (given.base, given.bits()) != (kind.base, kind.bits());
+                if differs && parameter.mutable {
                     return wrong("has elements of another type".to_owned());
                 }
-                value
+                match value {
+                    Value::List(_) if differs => {
+                        self.map_array(value, &found, &mut |this, it| this.convert(it, kind)).at(span)?
+                    }
+                    _ => value,
+                }
             }
             (None, Base::Qubit, Value::Qubit(_) | Value::Qubits(_)) => {
                 let qubits = self.all_qubits(std::slice::from_ref(&value)).at(span)?;

@@ -243,6 +243,11 @@ impl<'a> Lowerer<'a> {
                 StatementKind::Measure { bits: Some(bits), .. } => {
                     bits.iter().try_for_each(|target| self.spill_root(target))?
                 }
+                StatementKind::Return(Some(_)) => {
+                    if let Some(result) = self.open_call.as_ref().and_then(|call| call.result.clone()) {
+                        self.spill_if_movable(&result).at(statement.span)?
+                    }
+                }
                 _ => {}
             }
             self.spill_passed_by(statement)?;
@@ -254,12 +259,13 @@ impl<'a> Lowerer<'a> {
     pub(super) fn spill_root(&mut self, target: &Expression<'a>) -> Lowered<'a, ()> {
         let binding = target.root_name().and_then(|name| self.scope.find(name));
         let Some(binding) = binding.filter(|it| it.mutability == Mutability::Variable) else { return Ok(()) };
-        self.each_variable(&binding.value.clone(), &mut |this, variable| {
-            let movable =
-                variable.borrow().kind.bits().is_some() && variable.borrow().branches >= this.loop_floor;
-            if movable { this.spill(variable).map(drop) } else { Ok(()) }
-        })
-        .at(target.span)
+        self.each_variable(&binding.value.clone(), &mut Self::spill_if_movable).at(target.span)
+    }
+
+    fn spill_if_movable(&mut self, variable: &SharedVariable) -> Result<(), Fault> {
+        let movable =
+            variable.borrow().kind.bits().is_some() && variable.borrow().branches >= self.loop_floor;
+        if movable { self.spill(variable).map(drop) } else { Ok(()) }
     }
 }
 
