@@ -93,6 +93,19 @@ fn a_loop_whose_rounds_a_run_decides_may_return() {
 }
 
 #[test]
+fn a_call_does_not_change_what_was_read_before_it() {
+    let start = "def bump(mutable array[int[8], 1] a) -> int { a[0] += 1; return 0; }
+        def first(int a, int b) -> int { return a; } array[int[8], 1] a = {m};";
+    for body in [
+        "out = a[0] + bump(a);",
+        "out = first(a[0], bump(a));",
+        "array[int[8], 2] b = {a[0], bump(a)}; out = b[0];",
+    ] {
+        assert_eq!(out(&format!("{start} {body}")), 2, "{body}");
+    }
+}
+
+#[test]
 fn a_readonly_array_has_the_type_of_its_parameter() {
     let half = "def half(readonly array[float, 1] a) -> float { return a[0] / 2; }";
     assert_eq!(out(&format!("{half} array[int, 1] a = {{3}}; out = 10 * half(a);")), 15);

@@ -99,9 +99,11 @@ impl<'a> Lowerer<'a> {
 
     pub(super) fn eval_all(&mut self, exprs: &[Expression<'a>]) -> Lowered<'a, Vec<Value>> {
         let mut values = Vec::with_capacity(exprs.len());
-        for expr in exprs {
+        let last_call = self.last_call(exprs);
+        for (place, expr) in exprs.iter().enumerate() {
             self.draft.budget.work(2).at(expr.span)?;
-            values.push(self.eval(expr)?);
+            let value = self.eval(expr)?;
+            values.push(if place < last_call { self.before_call(value).at(expr.span)? } else { value });
         }
         Ok(values)
     }
@@ -161,6 +163,9 @@ impl<'a> Lowerer<'a> {
             if matches!(op, Infix::Basic(And | Or)) {
                 left = self.logical(span, *op, left, right)?;
                 continue;
+            }
+            if self.calls_subroutine(right) {
+                left = self.before_call(left).at(span)?;
             }
             let value = self.eval(right).map_err(|failure| match (op, &right.kind) {
                 (Infix::FloorDivide, ExpressionKind::Name(_)) => {

@@ -67,13 +67,14 @@ impl<'a> Lowerer<'a> {
         }
         self.draft.budget.work(16 * (1 + arguments.len() as u64)).at(name)?;
         let first_bit = self.draft.circuit.bits as Bit;
-        let mut values = Vec::new();
-        for (parameter, argument) in parameters.iter().zip(arguments) {
-            values.push(match (parameter.mutable, parameter.kind.base) {
+        let (mut values, last_call) = (Vec::new(), self.last_call(arguments));
+        for (place, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
+            let value = match (parameter.mutable, parameter.kind.base) {
                 (true, _) => self.writable(argument)?,
                 (_, Base::Float | Base::Angle) => self.eval_for(Scalar::FLOAT, argument)?,
                 _ => self.eval(argument)?,
-            });
+            };
+            values.push(if place < last_call { self.before_call(value).at(name)? } else { value });
         }
         let kind =
             self.secluded(globals, |this| result.as_ref().map(|it| this.scalar_type(it)).transpose())?;
@@ -247,6 +248,16 @@ impl<'a> Lowerer<'a> {
         let mut changed =
             subroutine.parameters.iter().zip(arguments).filter(|(parameter, _)| parameter.mutable);
         changed.try_for_each(|(_, argument)| self.spill_root(argument))
+    }
+
+    /// A number as it is now, since a call that follows may change the bits that it reads.
+    pub(super) fn before_call(&mut self, value: Value) -> Result<Value, Fault> {
+        if value.reads_bits() { self.snapshot(value) } else { Ok(value) }
+    }
+
+    /// The place of the last expression that runs a subroutine, or 0 if none does.
+    pub(super) fn last_call(&self, exprs: &[Expression<'a>]) -> usize {
+        exprs.iter().rposition(|expr| self.calls_subroutine(expr)).unwrap_or(0)
     }
 
     /// Whether evaluating the expression runs a subroutine.
