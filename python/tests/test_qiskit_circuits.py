@@ -234,6 +234,15 @@ def test_random_parameter_expressions():
     )
 
 
+def test_a_number_is_not_taken_for_a_parameter_of_that_name():
+    zero, one = Parameter("0"), Parameter("1")
+    circuit = QuantumCircuit(3)
+    for qubit, angle in enumerate([zero - zero, one / one, zero - zero + one]):
+        circuit.ry(angle, qubit)
+    program = qcc.compile(to_circuit(circuit, flat=True), expect=["X0", "X1", "X2"], precision="f64")
+    assert_allclose(program.expect({"parameters": [0.4, 0.7]}), np.sin([0, 1, 0.7]), atol=1e-12)
+
+
 def block():
     circuit = QuantumCircuit(2, global_phase=0.3)
     circuit.h(0)

@@ -65,7 +65,12 @@ def is_unbound(op: Any) -> bool:
 
 def _remainder(expression: ParameterExpression) -> Any:
     """What is left of `a - a + b` or `0 * a`, for which Qiskit before 2.4 stores an empty program."""
-    for parameter in expression.parameters:
+    parameters = expression.parameters
+    first, second = (expression.bind(dict.fromkeys(parameters, value)).numeric() for value in (1.0, 2.0))
+    # The text alone would not tell the number 0 from a parameter named "0".
+    if first == second:
+        return first
+    for parameter in parameters:
         if parameter.name == str(expression):
             return parameter
-    return expression.bind(dict.fromkeys(expression.parameters, 1.0)).numeric()
+    raise CircuitError(f"not supported: the parameter expression {expression}")
