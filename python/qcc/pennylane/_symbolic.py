@@ -173,6 +173,8 @@ def _bounded(table: Table, name: str, tensor: Any, bound: Any, share: float) -> 
     """`min` or `max`. At the bound the tensor gets this share of the gradient, where qcc would give half."""
     if bound is None or (isinstance(bound, float) and bound == (math.inf if name == "min" else -math.inf)):
         return tensor.clone()
+    if isinstance(bound, Tensor) and not isinstance(bound, Symbolic):
+        bound = bound.nan_to_num(math.nan)  # An infinite bound becomes the largest finite one.
     excess = table.apply("-", tensor, bound)
     return table.apply(name, tensor, bound) + (1 - _is_not_zero(table, excess)) * excess * (share - 0.5)
 
@@ -194,6 +196,14 @@ def _clamp(table: Table, tensor: Any, min: Any = None, max: Any = None, share: f
     return _bounded(table, "min", _bounded(table, "max", tensor, min, share), max, share)
 
 
+def _remainder(table: Table, tensor: Any, divisor: Any) -> Any:
+    """PyTorch's has the sign of the divisor, where qcc's is never negative."""
+    rest = table.apply("mod", tensor, divisor)
+    if isinstance(divisor, int | float) and divisor > 0:
+        return rest
+    return rest + table.apply("min", divisor, 0.0) * _is_not_zero(table, rest)
+
+
 def _softmax(table: Table, tensor: Symbolic, dim: int, half_to_float: bool) -> Any:
     largest = functools.reduce(torch.maximum, tensor.unbind(dim)).unsqueeze(dim)
     powers = (tensor - largest).exp()
@@ -212,7 +222,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda table, a: table.apply("/", 1.0, a),
     "sigmoid": lambda table, a: (torch.tanh(a / 2) + 1) / 2,
     "rsqrt": lambda table, a: 1 / a.sqrt(),
-    "remainder": lambda table, a, b: table.apply("mod", a, b),
+    "remainder": _remainder,
     "clamp": _clamp,
     "clamp_min": _clamp,
     "clamp_max": lambda table, a, high: _clamp(table, a, None, high),
