@@ -1,6 +1,7 @@
 """Where `qcc.qubit` meets the frameworks: precision, changed arrays, traced constants and odd operators."""
 
 import pickle
+import warnings
 from pathlib import Path
 
 import jax
@@ -337,3 +338,22 @@ def test_a_controlled_sequence_of_an_evolution():
         return qml.state()
 
     assert_allclose(ours(circuit)(0.4, False), theirs(circuit)(0.4, True), atol=1e-12)
+
+
+@pytest.mark.parametrize("options", [{"shots": 100}, {"diff_method": "finite-diff"}])
+@pytest.mark.parametrize(
+    "gate", [lambda t: qml.pow(qml.X(0), t), lambda t: qml.evolve(qml.s_prod(t, qml.X(0)), 0.7)]
+)
+def test_a_gradient_that_shifts_would_miss_is_not_lost_in_silence(gate, options):
+    def circuit(t, w):
+        gate(t)
+        qml.RX(w, 0)
+        return qml.expval(qml.Z(0))
+
+    qnode, t = ours(circuit, **options), torch.tensor(0.6, requires_grad=True)
+    with pytest.raises(DeviceError, match="miss the gradient"):
+        qml.grad(qnode)(qml.numpy.array(0.6), qml.numpy.array(0.2))
+    with pytest.warns(UserWarning, match="miss the gradient"):
+        qnode(t, 0.2 * t)
+    with warnings.catch_warnings(action="error"), torch.no_grad():
+        assert qnode(t, 0.2 * t) == pytest.approx(theirs(circuit)(0.6, 0.12), abs=0.4)

@@ -158,12 +158,15 @@ class QubitDevice(Device):
             sample_measurements=_preprocess.accepts_with_shots,
             name=NAME,
         )
+        is_torch = _FRAMEWORKS.get(config.interface) == "torch"
+        if callable(config.gradient_method) and (not is_torch or sys.modules["torch"].is_grad_enabled()):
+            pipeline.add_transform(_preprocess.validate_shifts)
         pipeline.add_transform(_preprocess.prepare_operations, device_wires=self.wires, adjoint=adjoint)
         pipeline.add_transform(_preprocess.split_unbatchable)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
             pipeline.add_transform(direct_measurements)
-        if _FRAMEWORKS.get(config.interface) == "torch":
+        if is_torch:
             pipeline.add_transform(_preprocess.suit_torch)
         if adjoint and _FRAMEWORKS.get(config.interface) != "jax":
             pipeline.add_transform(expect_gradients)

@@ -1,6 +1,7 @@
 """The transforms that bring a tape into the form that the device runs."""
 
-from collections.abc import Callable, Hashable, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import pennylane as qml
@@ -8,14 +9,14 @@ from autograd.tracer import isbox
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import ClassicalShadowMP, ProbabilityMP, SampleMeasurement, ShadowExpvalMP
-from pennylane.ops import Exp, MidMeasure
+from pennylane.ops import Evolution, Exp, MidMeasure, Pow, SymbolicOp
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from ._data import any_differentiated, is_bfloat16, to_numpy
+from ._data import any_differentiated, is_bfloat16, is_differentiated, to_numpy
 from ._decomposition import decompose
 from ._measurements import is_differentiable
-from ._operations import NAME, innermost, is_matrix, matrix_refusal
+from ._operations import GATES, NAME, innermost, is_matrix, matrix_refusal
 
 SECOND_DERIVATIVE = (
     "the adjoint method of qcc.qubit gives only first derivatives: "
@@ -143,3 +144,29 @@ def validate_adjoint(tape: QuantumScript) -> Transformed:
         if is_matrix(innermost(op)) and any(map(isbox, op.data)):
             raise matrix_refusal(op)
     return unchanged(tape)
+
+
+@qml.transform
+def validate_shifts(tape: QuantumScript) -> Transformed:
+    """A method that shifts the tape's parameters takes those that PennyLane does not list for constants."""
+    unlisted = (each for op in tape.operations if type(op) not in GATES for each in _unlisted(op))
+    if trained := list(filter(is_differentiated, unlisted)):
+        cause = (
+            "PennyLane's parameter-shift rule and finite differences miss the gradient by the exponent of "
+            "`pow` and by the coefficients in `evolve`: use the adjoint method, which takes no shots, "
+            "or put the factor into an angle or the time"
+        )
+        if qml.math.get_interface(*trained) != "torch":
+            raise DeviceError(cause)
+        # A tensor requires a gradient also where only the values are wanted.
+        warnings.warn(cause, stacklevel=1)
+    return unchanged(tape)
+
+
+def _unlisted(op: Any) -> Iterator[Any]:
+    if isinstance(op, Pow):
+        yield op.z
+    elif isinstance(op, Evolution):
+        yield from op.base.data
+    for inner in [op.base] if isinstance(op, SymbolicOp) else getattr(op, "operands", ()):
+        yield from _unlisted(inner)
