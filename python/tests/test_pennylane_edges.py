@@ -357,3 +357,15 @@ def test_a_gradient_that_shifts_would_miss_is_not_lost_in_silence(gate, options)
         qnode(t, 0.2 * t)
     with warnings.catch_warnings(action="error"), torch.no_grad():
         assert qnode(t, 0.2 * t) == pytest.approx(theirs(circuit)(0.6, 0.12), abs=0.4)
+
+
+@pytest.mark.parametrize("angle", [0.3, 0.7, 1.1, 2.0])
+def test_the_root_of_a_template_takes_every_eigenvalue_minus_one_to_i(angle):
+    @qml.qnode(qml.device("qcc.qubit"))
+    def circuit():
+        qml.pow(qml.Reflection(qml.RY(angle, 0) @ qml.H(1), angle), 0.5)
+        return qml.state()
+
+    axis = np.kron([np.cos(angle / 2), np.sin(angle / 2)], [0.5**0.5] * 2)
+    root = 1j * np.eye(4) + (np.exp(0.5j * (angle - np.pi)) - 1j) * np.outer(axis, axis)
+    np.testing.assert_allclose(circuit(), root[:, 0], rtol=0, atol=1e-9)

@@ -121,7 +121,7 @@ def square_root(op, control):
         )
     matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
     root = fractional_matrix_power(matrix, 0.5)
-    if not np.allclose(root @ root.conj().T, np.eye(len(root)), rtol=0, atol=1e-11):
+    if not op.has_matrix or not np.allclose(root @ root.conj().T, np.eye(len(root)), rtol=0, atol=1e-11):
         root = fractional_matrix_power(matrix * np.exp(-1e-3j), 0.5) * np.exp(0.5e-3j)
     qml.QueuingManager.remove(op)
     return qml.QubitUnitary(root, op.wires) if op.wires else qml.GlobalPhase(-np.angle(root[0, 0]))

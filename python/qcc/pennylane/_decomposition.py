@@ -356,7 +356,9 @@ def _is_short_rotation(op: Any) -> bool:
 
 def _principal_power(base: Any, z: Any, gates: list[Any] | None) -> list[Any]:
     """`gates` are preferred if they are right, because they compile once for all angles."""
-    power = np.vectorize(_matrix_power, [complex], signature="(n,n),()->(n,n)")
+    # PennyLane has no power of a template to agree with, so rounding need not choose the side of the cut.
+    rule = _matrix_power if base.has_matrix else _power_by_phases
+    power = np.vectorize(rule, [complex], signature="(n,n),()->(n,n)")
     matrix = power(_base_matrix(base), z)
     if gates and base.wires and not any(isinstance(gate, Pow) for gate in gates):
         found = qml.matrix(QuantumScript(map(with_constant_data, gates)), wire_order=base.wires)
@@ -372,6 +374,10 @@ def _matrix_power(matrix: NDArray[Any], z: float) -> NDArray[Any]:
     power = fractional_matrix_power(matrix, z)
     if (defect := _unitary_defect(matrix)) > _ROUNDING or _unitary_defect(power) < 100 * defect + 1e-12:
         return power  # type: ignore[no-any-return]
+    return _power_by_phases(matrix, z)
+
+
+def _power_by_phases(matrix: NDArray[Any], z: float) -> NDArray[Any]:
     phases, vectors = _eigenphases(matrix)
     return vectors * np.exp(1j * z * phases) @ vectors.conj().T  # type: ignore[no-any-return]
 
@@ -383,7 +389,7 @@ def _unitary_defect(matrix: NDArray[Any]) -> float:
 def _eigenphases(matrix: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Those of a unitary, in (-pi, pi], and its eigenvectors."""
     if matrix.ndim > 2 or (defect := _unitary_defect(matrix)) > _ROUNDING:
-        raise DeviceError(f"{NAME} differentiates a power by its exponent only for a single unitary")
+        raise DeviceError(f"{NAME} finds this power, or its gradient, only for a single unitary")
     triangle, vectors = schur(matrix.astype(complex), output="complex")
     phases = np.angle(np.diag(triangle))
     return np.where(phases < 1e-9 + 10 * defect - np.pi, np.pi, phases), vectors
