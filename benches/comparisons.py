@@ -176,15 +176,16 @@ def gradients(bench: Bench) -> None:
 
 def sweep(bench: Bench) -> None:
     """a 1,000-point sweep of a 12-qubit efficient_su2 against Aer's Estimator"""
-    points, engines = bench.options.count or 1000, ["qcc", "aer", "aer-tuned"]
-    table(f"Estimator, {points} points", "qubits", *(f"{engine} ms" for engine in engines), "best Aer / qcc")
+    points, engines = bench.options.count or 1000, ["qcc", "qcc-f32", "aer", "aer-tuned"]
+    ratios = ["best Aer / qcc", "best Aer / qcc-f32"]
+    table(f"Estimator, {points} points", "qubits", *(f"{engine} ms" for engine in engines), *ratios)
     for n in bench.qubits(12):
         run = partial(bench.work, "sweep", "measure", n=n, points=points, repeats=bench.options.repeats)
-        ours, *theirs = (run(engine=engine)[0] for engine in engines)
-        for other in theirs:
-            check_close("the sweep", ours["values"], other["values"], 1.5e-4 * n)
-        best = min(other["seconds"] for other in theirs)
-        row(n, *(ms(result["seconds"]) for result in (ours, *theirs)), times(best / ours["seconds"]))
+        results = [run(engine=engine)[0] for engine in engines]
+        for other in results[1:]:
+            check_close("the sweep", results[0]["values"], other["values"], 1.5e-4 * n)
+        seconds = [result["seconds"] for result in results]
+        row(n, *map(ms, seconds), *(times(min(seconds[2:]) / ours) for ours in seconds[:2]))
 
 
 def compiler(bench: Bench) -> None:

@@ -20,10 +20,10 @@ AER_OPTIONS: dict[str, dict[str, Any]] = {
 
 def measure(engine: str, n: int, points: int, repeats: int) -> dict[str, Any]:
     """The time for the whole sweep, from a new estimator to its values, and the values."""
-    if engine == "qcc":
+    if engine.startswith("qcc"):
         from qcc.qiskit import Estimator
 
-        options = {}
+        options = {"precision": "f32"} if engine == "qcc-f32" else {}
     else:
         from qiskit_aer.primitives import EstimatorV2 as Estimator
 
