@@ -46,6 +46,11 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
+    /// For each column, whether each sample has its own number.
+    pub fn varying(&self) -> Vec<bool> {
+        self.columns.iter().map(|column| column.len() > 1).collect()
+    }
+
     pub fn column(&self, index: u32, sample: usize) -> f64 {
         let column = self.columns[index as usize];
         column[if column.len() == 1 { 0 } else { sample }]

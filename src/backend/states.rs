@@ -47,7 +47,7 @@ pub(crate) enum Start<'a> {
     Project { states: States, condition: Condition, factor: f64 },
     /// These states are final: this plan made them, with the same columns. The call uses them up.
     Resume(States),
-    /// The selected rows are final: this job made them, with the same columns. The call works on copies.
+    /// The selected rows are final: this job made them, with the same columns. The call works on plain copies.
     ResumeCopies(&'a Selection<'a>),
 }
 

@@ -7,9 +7,10 @@ use super::adapter::{Gpu, GpuKind};
 use super::amplitudes::{check_norms, read_states, shards};
 use super::pool::{self, GpuStorage, Lease, StoredChunk};
 use super::search;
+use super::stand_in::KernelSets;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Origin, Prologue, SourceBuffers};
-use crate::backend::{Amplitudes, Answer, Call, Rows, Selection, Start, States, Step};
+use crate::backend::{Amplitudes, Answer, Call, Rows, Selection, Start, States, Step, Summand};
 use crate::ir::job::{Condition, Precision};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
@@ -26,11 +27,12 @@ enum ChunkStart<'a> {
 pub(super) fn run(
     gpu: &Gpu,
     stream: &mut CommandStream<'_>,
-    kernel_set: &KernelSet,
+    kernel_sets: &KernelSets,
     start: Start<'_>,
     call: &Call<'_>,
 ) -> Result<Answer> {
-    let (batch, is_final) = (call.batch as u64, start.is_final());
+    let (kernel_set, batch, is_final) = (&*kernel_sets.newest, call.batch as u64, start.is_final());
+    let norms = final_norms(&start)?;
     let (entry, mut in_place) = enter(start, stream, kernel_set)?;
     let origin = match entry {
         ChunkStart::Upload(rows) => Origin::Host { shared: rows.is_shared() },
@@ -44,16 +46,25 @@ pub(super) fn run(
     let (mut first, mut kept) = (0, Vec::new());
     while first < batch {
         let own = in_place.pop_front();
-        let part = Chunk {
+        let mut part = Chunk {
             samples: own.as_ref().map_or(chunk.samples.min(batch - first), |own| own.samples),
             ..chunk
         };
+        if let Some(stand_in) = kernel_sets.stand_in.as_ref().filter(|stand_in| stand_in.is_needed()) {
+            // No column varies within one sample, so any kernels can run that.
+            let samples = if stand_in.kernel_set.allows(&call.varying()) { part.samples } else { 1 };
+            if own.is_none() || samples == part.samples {
+                (part.kernel_set, part.samples, stream.is_cold) = (&stand_in.kernel_set, samples, true);
+            }
+        }
+        let known = norms.get(first as usize..).unwrap_or_default();
         let leased = match own {
             Some(own) => Ok(own.shards),
             None => shards(&part).iter().map(|shard| stream.lease(shard.1, call.keeps)).collect(),
         };
         let outcome = leased.and_then(|shards| {
-            run_chunk(stream, &part, (&entry, &shards), call, first as usize, &mut answer).map(|()| shards)
+            run_chunk(stream, &part, (&entry, &shards, known), call, first as usize, &mut answer)
+                .map(|()| shards)
         });
         match outcome {
             Ok(shards) => {
@@ -75,9 +86,28 @@ pub(super) fn run(
     answer.states = call.keeps.then(|| States {
         plan: kernel_set.plan.clone(),
         rows: call.batch,
-        storage: Box::new(GpuStorage { shard_bits: kernel_set.shard_bits(), chunks: kept }),
+        storage: Box::new(GpuStorage {
+            shard_bits: kernel_set.shard_bits(),
+            chunks: kept,
+            norms: answer.norms.clone(),
+        }),
     });
     Ok(answer)
+}
+
+/// The squared norm of each sample's state, if the states are final.
+fn final_norms(start: &Start<'_>) -> Result<Vec<f64>> {
+    match start {
+        Start::Resume(states) => Ok(states.storage::<GpuStorage>()?.norms.clone()),
+        Start::ResumeCopies(selection) => {
+            let norm = |copy: &Summand| match selection.sources[copy.source].states {
+                Some(states) => Ok(states.storage::<GpuStorage>()?.norms[copy.row]),
+                None => Ok(1.0),
+            };
+            selection.summands.iter().map(norm).collect()
+        }
+        Start::Upload(_) | Start::Select(_) | Start::Project { .. } => Ok(Vec::new()),
+    }
 }
 
 fn enter<'a>(
@@ -214,7 +244,7 @@ fn room_for_amplitudes(kernel_set: &KernelSet, call: &Call<'_>) -> Result<Amplit
 fn run_chunk(
     stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
-    (entry, shards): (&ChunkStart<'_>, &[Lease]),
+    (entry, shards, known_norms): (&ChunkStart<'_>, &[Lease], &[f64]),
     call: &Call<'_>,
     first: usize,
     answer: &mut Answer,
@@ -245,9 +275,10 @@ fn run_chunk(
     stream.prepare(forward.iter().chain(&backward).chain(&chunk.lookups()))?;
 
     let (start, before) = (Instant::now(), stream.traffic.uploaded_bytes);
-    let mut sizes = workspace(chunk);
-    sizes.extend(prologue.contents.iter().map(|(buffer, bytes)| (*buffer, bytes.len() as u64)));
-    stream.reserve(&sizes, read_bytes(chunk))?;
+    let own: Vec<_> = prologue.contents.iter().map(|(buffer, bytes)| (*buffer, bytes.len() as u64)).collect();
+    stream.pack(&[&own[..], &chunk.inputs()].concat());
+    stream.reserve(&[workspace(chunk), own].concat(), read_bytes(chunk))?;
+    stream.use_table(kernel_set.table())?;
     let sources = (0..).map(Buffer::Source).zip(sources.iter().copied());
     stream.bind((0..).map(Buffer::Psi).zip(shards).chain(sources));
     prologue.contents.iter().try_for_each(|(buffer, bytes)| stream.write(*buffer, 0, bytes))?;
@@ -269,7 +300,8 @@ fn run_chunk(
         stream.launch(backward)?;
         let sizes = chunk.results();
         let contents = stream.read(&sizes)?;
-        norms.extend(chunk.answer(&sizes.iter().map(|size| size.0).zip(contents).collect(), answer));
+        let contents = sizes.iter().map(|size| size.0).zip(contents).collect();
+        norms.extend(chunk.answer(&contents, known_norms, answer));
     }
     check_norms(stream, kernel_set, &norms)?;
     answer.norms.extend(&norms[norms.len() - samples..]);

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::adapter::{Gpu, refuse_if_forked};
+use super::stand_in::{self, KernelSets, StandIn};
 use super::stream::CommandStream;
-use super::{background, chunks, lock};
-use crate::backend::wgsl::{Chunk, KernelSet, Origin, Settings, Tier};
-use crate::backend::{Answer, Call, Executable, Monitor, Reads, Rows, Span, Start, Step};
+use super::{chunks, lock};
+use crate::backend::wgsl::{KernelSet, Settings, Tier};
+use crate::backend::{Answer, Call, Executable, Monitor, Span, Start, Step};
 use crate::ir::plan::Plan;
 use crate::support::error::{Error, Result};
 
@@ -19,7 +20,7 @@ pub(crate) struct GpuExecutable {
     /// Tells its buffers from those of other jobs.
     number: u64,
     /// Made by the first call, which shows which columns differ between samples.
-    kernel_set: Mutex<Option<Arc<KernelSet>>>,
+    kernel_sets: Mutex<Option<KernelSets>>,
 }
 
 impl GpuExecutable {
@@ -30,7 +31,7 @@ impl GpuExecutable {
             plan,
             settings,
             number: JOBS.fetch_add(1, Ordering::Relaxed),
-            kernel_set: Mutex::default(),
+            kernel_sets: Mutex::default(),
         }
     }
 
@@ -41,38 +42,35 @@ impl GpuExecutable {
     /// Builds the kernels that calls like those of `earlier` will need, from a background thread. It gives up if
     /// the driver refuses one, or once they are no longer wanted.
     pub fn build_like(&self, earlier: Arc<Self>, is_wanted: impl Fn() -> bool) -> Option<()> {
-        let varying = lock(&earlier.kernel_set).as_ref().map(|known| known.varying().to_vec());
+        let varying = lock(&earlier.kernel_sets).as_ref().map(|known| known.newest.varying().to_vec());
         drop(earlier);
-        let kernel_set = &self.kernel_set(varying.unwrap_or(vec![false; self.plan.columns]), &()).ok()?;
-        let cotangent = self.plan.first_backward_pass.map(|_| Rows::NONE);
-        let reads = Reads { readout: true, cotangent, ..Reads::default() };
-        let chunk = Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
-        let launches = [chunk.forward(), chunk.backward()].concat();
-        let device = background::in_driver(|| self.gpu.opened())?.ok()?;
-        for kernel in device.pipelines.missing(launches.iter().map(|launch| &launch.kernel)) {
-            is_wanted().then_some(())?;
-            background::in_driver(|| device.pipelines.get(device, kernel))?.ok()?;
-        }
-        background::in_driver(|| device.pipelines.save())
+        let kernel_sets = self.kernel_sets(varying.unwrap_or(vec![false; self.plan.columns]), &()).ok()?;
+        stand_in::build(self.gpu, &kernel_sets.newest, is_wanted)
     }
 
     /// Kernels in which at least these columns may differ between samples.
-    fn kernel_set(&self, mut varying: Vec<bool>, monitor: &dyn Monitor) -> Result<Arc<KernelSet>> {
-        let mut current = lock(&self.kernel_set);
-        if let Some(known) = &*current {
-            varying.iter_mut().zip(known.varying()).for_each(|(needed, allowed)| *needed |= allowed);
-            if varying == known.varying() {
+    fn kernel_sets(&self, mut varying: Vec<bool>, monitor: &dyn Monitor) -> Result<KernelSets> {
+        let (mut current, mut old) = (lock(&self.kernel_sets), None);
+        if let Some(known) = &mut *current {
+            known.stand_in.take_if(|stand_in| !stand_in.is_needed());
+            if known.newest.allows(&varying) {
                 return Ok(known.clone());
             }
+            varying.iter_mut().zip(known.newest.varying()).for_each(|(needed, allowed)| *needed |= allowed);
+            old =
+                Some(known.stand_in.as_ref().map_or(&known.newest, |stand_in| &stand_in.kernel_set).clone());
         }
         let start = Instant::now();
-        let kernel_set = Arc::new(KernelSet::new(&self.plan, &self.gpu.limits, &self.settings, varying)?);
-        *current = Some(kernel_set.clone());
+        let newest = Arc::new(KernelSet::new(&self.plan, &self.gpu.limits, &self.settings, varying)?);
+        // The fixed kernels are the same for any columns.
+        let old = old.filter(|_| self.settings.tier == Tier::Generated && self.settings.optimize);
+        let stand_in = old.map(|old| StandIn::new(self.gpu, old, newest.clone()));
+        let kernel_sets = current.insert(KernelSets { newest, stand_in }).clone();
         drop(current);
         if monitor.is_profiling() {
             monitor.record(Span::until_now(Step::Compile, start, 0));
         }
-        Ok(kernel_set)
+        Ok(kernel_sets)
     }
 }
 
@@ -84,10 +82,9 @@ impl Executable for GpuExecutable {
     fn run(&self, start: Start<'_>, call: &Call<'_>) -> Result<Answer> {
         refuse_if_forked()?;
         start.check(&self.plan, call.batch)?;
-        let varying = call.columns.iter().map(|column| column.len() > 1).collect();
-        let kernel_set = self.kernel_set(varying, call.monitor)?;
+        let kernel_sets = self.kernel_sets(call.varying(), call.monitor)?;
         let mut stream = CommandStream::begin(self.gpu.opened()?, self.number, call.monitor)?;
-        let answer = chunks::run(self.gpu, &mut stream, &kernel_set, start, call)?;
+        let answer = chunks::run(self.gpu, &mut stream, &kernel_sets, start, call)?;
         stream.report_timings().map_err(|error| match error {
             Error::Memory { .. } => {
                 Error::Device(format!("{} has no memory left for a profile", self.gpu.name))

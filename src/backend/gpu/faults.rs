@@ -41,6 +41,10 @@ pub(super) struct Faults {
     pub submissions: AtomicUsize,
     pub launches: AtomicUsize,
     pub reads: AtomicUsize,
+    /// Copies from the host to the device.
+    pub uploads: AtomicUsize,
+    /// Pipelines that a call had to wait for.
+    pub builds: AtomicUsize,
 }
 
 impl Faults {
@@ -81,11 +85,18 @@ impl Gpu {
         Box::leak(Box::new(twin))
     }
 
-    /// Also starts the counts of allocations, submissions, launches and reads again.
+    /// Also starts the counts of allocations, submissions and the rest again.
     pub fn order_fault(&self, fault: Option<InjectedFault>) {
         let faults = &self.opened().expect("opening the device").faults;
         *lock(&faults.ordered) = fault;
-        for count in [&faults.allocations, &faults.submissions, &faults.launches, &faults.reads] {
+        for count in [
+            &faults.allocations,
+            &faults.submissions,
+            &faults.launches,
+            &faults.reads,
+            &faults.uploads,
+            &faults.builds,
+        ] {
             count.store(0, Ordering::Relaxed);
         }
     }

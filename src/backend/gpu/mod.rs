@@ -9,6 +9,7 @@ mod amplitudes;
 mod background;
 mod chunks;
 mod clock;
+mod constants;
 mod device;
 mod executable;
 #[cfg(test)]
@@ -18,6 +19,7 @@ mod outbox;
 mod pipelines;
 mod pool;
 mod search;
+mod stand_in;
 mod stream;
 mod submission_size;
 #[cfg(test)]

@@ -10,6 +10,8 @@ use crate::backend::wgsl::Buffer;
 
 /// The size of each [`Buffer::Outbox`].
 pub(super) const BYTES: u64 = 2 << 20;
+/// Every device can bind a buffer from a multiple of this many bytes on.
+pub(super) const ALIGNMENT: u64 = 256;
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -23,19 +25,34 @@ impl Outbox {
         self.bytes.len() as u64
     }
 
+    /// A write that follows the one before, but for the padding up to its alignment, shares its copy.
     pub fn push(&mut self, buffer: Buffer, offset: u64, bytes: &[u8]) {
-        let start = self.len();
+        let follows = |(last, start, range): &(Buffer, u64, Range<u64>)| {
+            let end = start + range.end - range.start;
+            *last == buffer && (offset == end || offset == end.next_multiple_of(ALIGNMENT))
+        };
+        let joined = self.writes.pop_if(|last| follows(last));
+        let (start, first) = joined.map_or((offset, self.len()), |last| (last.1, last.2.start));
+        self.bytes.resize((first + offset - start) as usize, 0);
         self.bytes.extend_from_slice(bytes);
-        self.writes.push((buffer, offset, start..self.len()));
+        self.writes.push((buffer, start, first..self.len()));
     }
 
-    /// Fills `mapped`, and encodes the copies from it. Call it under `OpenDevice::guarded`.
+    /// How many copies it takes.
+    pub fn copies(&self) -> usize {
+        self.writes.len()
+    }
+
+    /// Fills `mapped`, and encodes the copies from it, if there are any. Call it under `OpenDevice::guarded`.
     pub fn send(
         self,
         mapped: &wgpu::Buffer,
         workspace: &Workspace,
         encoder: &mut wgpu::CommandEncoder,
     ) -> Option<()> {
+        if self.writes.is_empty() {
+            return Some(());
+        }
         mapped.get_mapped_range_mut(..self.len()).ok()?.copy_from_slice(&self.bytes);
         mapped.unmap();
         for (buffer, offset, bytes) in self.writes {

@@ -94,6 +94,10 @@ impl Pipelines {
         if let Some(pipeline) = self.find(kernel) {
             return Ok(pipeline);
         }
+        #[cfg(test)]
+        if std::thread::current().name() != Some("qcc-kernels") {
+            device.faults.builds.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        }
         // wgpu does not say what is wrong with a source, and naga does.
         let explained = |error| validate(kernel).err().unwrap_or(error);
         let pipeline = Arc::new(device.guarded(|| self.build(&device.raw, kernel)).map_err(explained)?);

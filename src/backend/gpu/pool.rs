@@ -14,6 +14,8 @@ pub(super) struct GpuStorage {
     /// The positions within one buffer of one state.
     pub shard_bits: usize,
     pub chunks: Vec<StoredChunk>,
+    /// The squared norm of each row, so that a call that resumes them need not sum it again.
+    pub norms: Vec<f64>,
 }
 
 /// Consecutive rows, with a buffer for each shard.

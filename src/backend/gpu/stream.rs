@@ -9,8 +9,9 @@ use std::time::Instant;
 
 use super::adapter::GpuKind;
 use super::clock::{self, Clock};
+use super::constants;
 use super::device::OpenDevice;
-use super::outbox::{self, Outbox};
+use super::outbox::{self, ALIGNMENT, Outbox};
 use super::pipelines::Pipeline;
 use super::pool::Lease;
 use super::workspace::Workspace;
@@ -23,8 +24,8 @@ use crate::support::error::Result;
 const MOST_LAUNCHES: usize = 511;
 /// One submission runs while the next waits, so that the device is never idle and can soon be stopped.
 const MOST_IN_FLIGHT: usize = 2;
-/// The parameters of one submission's launches.
-const PARAMETERS_BYTES: u64 = (MOST_LAUNCHES as u64 + 1) * PARAMETER_BYTES;
+/// What writes may take of an outbox. The rest is for one more padding, and the parameters of the launches.
+const ROOM: u64 = outbox::BYTES - ALIGNMENT - (MOST_LAUNCHES as u64 + 1) * PARAMETER_BYTES;
 /// The most bytes that are read from the device at a time.
 const READ_BYTES: u64 = 32 << 20;
 /// The staging buffer starts with the count of stamps, padded so that what follows stays aligned.
@@ -105,18 +106,36 @@ impl<'a> CommandStream<'a> {
     pub fn needs(sizes: &[(Buffer, u64)], read: u64) -> Vec<(Buffer, u64)> {
         let own = [
             (Buffer::SharedValues, SHARED_VALUE_BYTES),
-            (Buffer::Parameters, PARAMETERS_BYTES),
+            (Buffer::Inputs, ROOM + SHARED_VALUE_BYTES),
+            (Buffer::Parameters, constants::BYTES),
             (Buffer::Stamps, 4),
             (Buffer::Timestamps, clock::BYTES),
             (Buffer::Staging, STAMP_BYTES + read.clamp(clock::BYTES, READ_BYTES)),
         ];
         let outboxes = (0..MOST_IN_FLIGHT as u32).map(|number| (Buffer::Outbox(number), outbox::BYTES));
-        sizes.iter().copied().chain(own).chain(outboxes).collect()
+        let shared_by_jobs = |&(buffer, bytes): &(Buffer, u64)| match buffer {
+            Buffer::Table => (buffer, bytes.max(constants::BYTES)),
+            _ => (buffer, bytes),
+        };
+        sizes.iter().map(shared_by_jobs).chain(own).chain(outboxes).collect()
     }
 
     /// How many bytes [`Self::reserve`] would allocate.
     pub fn missing(&self, sizes: &[(Buffer, u64)], read: u64) -> u64 {
         self.workspace.missing(&Self::needs(sizes, read))
+    }
+
+    /// Lays as many of these buffers as one outbox holds side by side in [`Buffer::Inputs`], so that writing them
+    /// in this order takes one copy. Kernels must only read them, and all earlier launches must have been submitted.
+    pub fn pack(&mut self, sizes: &[(Buffer, u64)]) {
+        self.workspace.parts.clear();
+        let mut end = 0;
+        for &(buffer, bytes) in sizes {
+            if end + bytes <= ROOM {
+                self.workspace.parts.insert(buffer, (Buffer::Inputs, end));
+                end = (end + bytes).next_multiple_of(ALIGNMENT);
+            }
+        }
     }
 
     pub fn reserve(&mut self, sizes: &[(Buffer, u64)], read: u64) -> Result<()> {
@@ -176,8 +195,8 @@ impl<'a> CommandStream<'a> {
     }
 
     pub fn write(&mut self, buffer: Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
-        const ROOM: u64 = outbox::BYTES - PARAMETERS_BYTES;
-        for (piece, offset) in bytes.chunks(ROOM as usize).zip((offset..).step_by(ROOM as usize)) {
+        let (buffer, start) = self.workspace.place(buffer);
+        for (piece, offset) in bytes.chunks(ROOM as usize).zip((start + offset..).step_by(ROOM as usize)) {
             // Writes happen at the start of the next submission, so earlier launches must go first.
             if !self.pending.is_empty() || self.outbox.len() + piece.len() as u64 > ROOM {
                 self.submit(&[])?;
@@ -185,6 +204,18 @@ impl<'a> CommandStream<'a> {
             self.outbox.push(buffer, offset, piece);
         }
         self.traffic.uploaded_bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    /// Says what [`Buffer::Table`] holds for the next launches, and sends it unless the device has it.
+    pub fn use_table(&mut self, table: &[[u32; 4]]) -> Result<()> {
+        let (size, mut is_new) = (self.workspace.get(Buffer::Table).size(), false);
+        let tables = self.workspace.constants.entry(Buffer::Table).or_default();
+        let offset = tables.place(&[table.as_flattened()], size, |_, _| is_new = true)[0];
+        self.workspace.parts.insert(Buffer::Table, (Buffer::Table, offset));
+        if is_new {
+            self.write(Buffer::Table, 0, bytemuck::cast_slice(table))?;
+        }
         Ok(())
     }
 
@@ -322,20 +353,23 @@ impl<'a> CommandStream<'a> {
         let mut launches = std::mem::take(&mut self.pending);
         let count = launches.len();
         launches.push((device.stamp.clone(), device.pipelines.get(device, &device.stamp.kernel)?));
-        self.outbox.push(Buffer::Parameters, 0, bytemuck::cast_slice(&parameters(&launches)));
+        let parameters = self.place_parameters(&launches);
         let outbox =
             self.workspace.get(Buffer::Outbox(self.workspace.stamps % MOST_IN_FLIGHT as u32)).clone();
-        self.map(&outbox, wgpu::MapMode::Write, self.outbox.len())?;
+        if self.outbox.copies() > 0 {
+            self.map(&outbox, wgpu::MapMode::Write, self.outbox.len())?;
+        }
+        #[cfg(test)]
+        device.faults.uploads.fetch_add(self.outbox.copies(), Ordering::Relaxed);
         let start = Instant::now();
         let submission = device.guarded(|| {
-            let commands = self.encode(&outbox, &launches, transfers)?;
+            let commands = self.encode(&outbox, &launches, &parameters, transfers)?;
             #[cfg(test)]
             let commands = device.faults.submission(device, commands, count, !transfers.is_empty());
             device.queue.submit([commands])
         })?;
         let index = submission.ok_or_else(|| device.lose("it took no more work"))?;
         self.traffic.submissions += 1;
-        self.traffic.uploaded_bytes += launches.len() as u64 * PARAMETER_BYTES;
         self.workspace.stamps = self.workspace.stamps.wrapping_add(1);
         let work = std::mem::take(&mut self.pending_work);
         self.submitted += work as f64 * self.share_of_work;
@@ -348,11 +382,22 @@ impl<'a> CommandStream<'a> {
         Ok(())
     }
 
+    /// Where each launch finds its parameters. Those that the device lacks join the outbox.
+    fn place_parameters(&mut self, launches: &[(Launch, Arc<Pipeline>)]) -> Vec<u64> {
+        let parameters: Vec<&[u32]> = launches.iter().map(|launch| &launch.0.parameters[..]).collect();
+        let known = self.workspace.constants.entry(Buffer::Parameters).or_default();
+        known.place(&parameters, constants::BYTES, |offset, words| {
+            self.outbox.push(Buffer::Parameters, offset, bytemuck::cast_slice(words));
+            self.traffic.uploaded_bytes += PARAMETER_BYTES;
+        })
+    }
+
     /// The last launch is the stamp.
     fn encode(
         &mut self,
         outbox: &wgpu::Buffer,
         launches: &[(Launch, Arc<Pipeline>)],
+        parameters: &[u64],
         transfers: &[&Transfer],
     ) -> Option<wgpu::CommandBuffer> {
         let Self { device, workspace, clock, .. } = self;
@@ -371,7 +416,7 @@ impl<'a> CommandStream<'a> {
             let mut pass =
                 encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
             for (launch, pipeline) in group {
-                let offsets = [number * PARAMETER_BYTES as u32, launch.shared_offset];
+                let offsets = [parameters[number] as u32, launch.shared_offset];
                 pass.set_pipeline(&pipeline.raw);
                 pass.set_bind_group(0, workspace.bind_group(device, pipeline, &launch.buffers), &offsets);
                 pass.dispatch_workgroups(launch.workgroups, 1, 1);
@@ -389,22 +434,17 @@ impl<'a> CommandStream<'a> {
     }
 }
 
-/// The contents of [`Buffer::Parameters`].
-fn parameters(launches: &[(Launch, Arc<Pipeline>)]) -> Vec<u32> {
-    let stride = PARAMETER_BYTES as usize / 4;
-    let mut parameters = vec![0; stride * launches.len()];
-    for (place, (launch, _)) in parameters.chunks_mut(stride).zip(launches) {
-        place[..launch.parameters.len()].copy_from_slice(&launch.parameters);
-    }
-    parameters
-}
-
 impl Drop for CommandStream<'_> {
     fn drop(&mut self) {
         if !self.is_settled || self.device.is_lost() {
             self.release();
         }
+        if self.outbox.copies() > 0 {
+            // Some of them may be among the writes that were never submitted.
+            self.workspace.constants.clear();
+        }
         self.workspace.states.clear();
+        self.workspace.parts.clear();
         self.device.return_workspace(std::mem::take(&mut self.workspace));
     }
 }

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use rustc_hash::FxHashMap;
 use wgpu::BufferUsages as Usages;
 
+use super::constants::Constants;
 use super::device::OpenDevice;
 use super::lock;
 use super::pipelines::Pipeline;
@@ -22,8 +23,12 @@ pub(super) struct Workspace {
     buffers: FxHashMap<Buffer, wgpu::Buffer>,
     /// The buffers of states, which it binds during one chunk and does not own.
     pub states: FxHashMap<Buffer, wgpu::Buffer>,
-    /// By the signature of a pipeline's layout, then by the storage buffers.
-    bind_groups: FxHashMap<u32, FxHashMap<Vec<wgpu::Buffer>, wgpu::BindGroup>>,
+    /// The buffers that are part of another during one chunk, and where they start in it.
+    pub parts: FxHashMap<Buffer, (Buffer, u64)>,
+    /// What [`Buffer::Parameters`] and [`Buffer::Table`] hold once the stream's writes are submitted.
+    pub constants: FxHashMap<Buffer, Constants>,
+    /// By the signature of a pipeline's layout, then by each binding's buffer and offset.
+    bind_groups: FxHashMap<u32, FxHashMap<Vec<(wgpu::Buffer, u64)>, wgpu::BindGroup>>,
     /// What [`Buffer::Stamps`] holds once every submission has ended.
     pub stamps: u32,
     /// The job that used it last.
@@ -33,6 +38,7 @@ pub(super) struct Workspace {
 fn usage(buffer: Buffer) -> Usages {
     match buffer {
         Buffer::Parameters | Buffer::SharedValues => Usages::UNIFORM | Usages::COPY_DST,
+        Buffer::Inputs => Usages::UNIFORM | Usages::STORAGE | Usages::COPY_DST,
         Buffer::Outbox(_) => Usages::MAP_WRITE | Usages::COPY_SRC,
         Buffer::Staging => Usages::MAP_READ | Usages::COPY_DST,
         Buffer::Timestamps => Usages::QUERY_RESOLVE | Usages::COPY_SRC,
@@ -49,6 +55,11 @@ impl Workspace {
         self.states.get(&buffer).unwrap_or_else(|| &self.buffers[&buffer])
     }
 
+    /// The buffer that holds this one, and the offset in it.
+    pub fn place(&self, buffer: Buffer) -> (Buffer, u64) {
+        self.parts.get(&buffer).copied().unwrap_or((buffer, 0))
+    }
+
     /// A buffer for states from the device's pool.
     pub fn lease(&mut self, device: &'static OpenDevice, bytes: u64, stays: bool) -> Result<Lease> {
         Lease::new(device, bytes, stays, || self.bind_groups.clear())
@@ -60,7 +71,8 @@ impl Workspace {
     }
 
     fn has(&self, (buffer, bytes): &(Buffer, u64)) -> bool {
-        self.buffers.get(buffer).is_some_and(|found| found.size() >= *bytes)
+        self.place(*buffer).0 != *buffer
+            || self.buffers.get(buffer).is_some_and(|found| found.size() >= *bytes)
     }
 
     /// Makes sure of buffers of at least these sizes. Those that it replaces lose their contents.
@@ -68,8 +80,10 @@ impl Workspace {
         for size @ &(buffer, bytes) in sizes {
             if !self.has(size) {
                 self.bind_groups.clear();
+                self.constants.remove(&buffer);
                 self.buffers.remove(&buffer).inspect(|old| old.destroy());
-                self.buffers.insert(buffer, device.allocate(bytes.next_multiple_of(16), usage(buffer))?);
+                self.buffers
+                    .insert(buffer, device.allocate(bytes.max(1).next_multiple_of(16), usage(buffer))?);
                 device.set_held_bytes(self.bytes());
             }
         }
@@ -96,26 +110,26 @@ impl Workspace {
         pipeline: &Pipeline,
         storage: &[Buffer],
     ) -> &wgpu::BindGroup {
-        let storage: Vec<wgpu::Buffer> = storage.iter().map(|buffer| self.get(*buffer).clone()).collect();
+        let uniforms: [_; FIRST_STORAGE_BINDING as usize] = [Buffer::Parameters, Buffer::SharedValues];
+        let places = uniforms.iter().chain(storage).map(|buffer| self.place(*buffer));
+        let places: Vec<_> = places.map(|(buffer, offset)| (self.get(buffer).clone(), offset)).collect();
         #[expect(clippy::mutable_key_type, reason = "a buffer is hashed by its identity")]
         let groups = self.bind_groups.entry(pipeline.signature).or_default();
-        if !groups.contains_key(&storage) {
+        if !groups.contains_key(&places) {
             if groups.len() >= MOST_BIND_GROUPS {
                 groups.clear();
             }
-            let uniforms: [_; FIRST_STORAGE_BINDING as usize] =
-                [(Buffer::Parameters, PARAMETER_BYTES), (Buffer::SharedValues, SHARED_VALUE_BYTES)];
-            let uniforms = uniforms.map(|(buffer, bytes)| (&self.buffers[&buffer], bytes));
-            let entry = |(binding, (buffer, bytes))| {
-                let range = wgpu::BufferBinding { buffer, offset: 0, size: NonZeroU64::new(bytes) };
+            let entry = |(binding, (buffer, offset)): (u32, _)| {
+                let size = [PARAMETER_BYTES, SHARED_VALUE_BYTES].get(binding as usize).copied();
+                let range = wgpu::BufferBinding { buffer, offset, size: size.and_then(NonZeroU64::new) };
                 wgpu::BindGroupEntry { binding, resource: wgpu::BindingResource::Buffer(range) }
             };
-            let buffers = uniforms.into_iter().chain(storage.iter().map(|buffer| (buffer, 0)));
-            let entries: Vec<_> = (0..).zip(buffers).map(entry).collect();
+            let entries: Vec<_> =
+                (0..).zip(places.iter().map(|place| (&place.0, place.1))).map(entry).collect();
             let descriptor =
                 wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries };
-            groups.insert(storage.clone(), device.raw.create_bind_group(&descriptor));
+            groups.insert(places.clone(), device.raw.create_bind_group(&descriptor));
         }
-        &groups[&storage]
+        &groups[&places]
     }
 }

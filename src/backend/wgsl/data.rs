@@ -21,6 +21,11 @@ const AT_A_TIME: u64 = 1 << 21;
 const VALUES_TO_A_THREAD: u64 = 1 << 13;
 
 impl KernelSet {
+    /// The contents of [`Buffer::Table`].
+    pub fn table(&self) -> &[[u32; 4]] {
+        &self.table
+    }
+
     /// The factor that the kernels leave out of a sample's state.
     pub fn phase(&self, call: &Call<'_>, sample: usize) -> C64 {
         let column = |index| call.column(index, sample);
@@ -36,8 +41,8 @@ impl Chunk<'_> {
         first..first + self.samples as usize
     }
 
-    /// Calls `write` with a buffer, an offset and bytes, for all that the kernels read. `first` is the
-    /// chunk's first sample in the call.
+    /// Calls `write` with a buffer, an offset and bytes, for all that the kernels read but the table.
+    /// `first` is the chunk's first sample in the call.
     pub fn upload(
         &self,
         call: &Call<'_>,
@@ -47,19 +52,20 @@ impl Chunk<'_> {
     ) -> Result<()> {
         let (kernel_set, precision) = (self.kernel_set, self.kernel_set.precision());
         let columns = call.columns;
-        let evaluate = |(place, value): (usize, &Coefficient), sample: usize| {
+        let evaluate = |(&turn, value): (&u32, &Coefficient), sample: usize| {
             let column = |index: u32| columns[index as usize][sample.min(columns[index as usize].len() - 1)];
             let exact = parts(value.evaluate(column));
-            if precision == Precision::F32 { exact.map(|part| dithered(part, place as u32)) } else { exact }
+            if precision == Precision::F32 { exact.map(|part| dithered(part, turn)) } else { exact }
         };
-        write(Buffer::Table, 0, bytemuck::cast_slice(&kernel_set.table))?;
-        let shared = kernel_set.values.shared.iter().enumerate().flat_map(|value| evaluate(value, first));
+        let (values, used) = (&kernel_set.values, self.values());
+        let shared = values.turns[0][used.shared.clone()].iter().zip(&values.shared[used.shared]);
+        let shared = shared.flat_map(|value| evaluate(value, first));
         write(Buffer::SharedValues, 0, &encode(precision, shared))?;
 
-        let own = &kernel_set.values.own;
+        let (turns, own) = (&values.turns[1][used.own.clone()], &values.own[used.own]);
         let rows = |samples: Range<u64>| {
             let row = |sample: u64| {
-                own.iter().enumerate().flat_map(move |value| evaluate(value, first + sample as usize))
+                turns.iter().zip(own).flat_map(move |value| evaluate(value, first + sample as usize))
             };
             encode(precision, samples.flat_map(row))
         };
@@ -123,23 +129,30 @@ impl Chunk<'_> {
     }
 
     /// Adds the chunk's readout and gradients to the answer, and returns the squared norm of each state.
-    pub fn answer(&self, contents: &FxHashMap<Buffer, Vec<u8>>, answer: &mut Answer) -> Vec<f64> {
+    /// Those of final states are `known`.
+    pub fn answer(
+        &self,
+        contents: &FxHashMap<Buffer, Vec<u8>>,
+        known: &[f64],
+        answer: &mut Answer,
+    ) -> Vec<f64> {
         let (kernel_set, plan) = (self.kernel_set, &self.kernel_set.plan);
         let row = |buffer, sample: usize| {
             let length = contents[&buffer].len() / self.samples as usize;
             decode(kernel_set.precision(), &contents[&buffer][sample * length..][..length])
         };
         let mut angles = vec![0.0; plan.angles.len()];
-        let (mut norms, mut sums) = (Vec::new(), Vec::new());
+        let (mut norms, mut sums, term_slots) = (Vec::new(), Vec::new(), self.term_slots());
         for sample in self.range(0) {
             sums.clear();
             sums.extend(row(Buffer::Sums, sample));
-            let (norm, (terms, gradients)) = (sums[0], sums[1..].split_at(kernel_set.terms.len()));
+            let (terms, gradients) = sums.split_at(term_slots);
+            let norm = if self.is_final() { known[sample] } else { terms[0] };
             norms.push(norm);
             let norm = plan.invariant.divisor(norm);
             if self.reads.readout {
                 let readout = grow(&mut answer.readout, plan.readout.width());
-                for (&(place, sign), sum) in kernel_set.terms.iter().zip(terms) {
+                for (&(place, sign), sum) in kernel_set.terms.iter().zip(&terms[1..]) {
                     readout[place] = sign * sum / norm;
                 }
                 for marginal in &kernel_set.marginals {

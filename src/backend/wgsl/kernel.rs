@@ -85,11 +85,6 @@ impl KernelSource {
         self.parameters(&["own_stride", "own_at"]).reads("own_values", "complex")
     }
 
-    /// Adds `value_in`, for kernels that learn their slots as they run.
-    pub fn any_value(self, has_own: bool) -> Self {
-        self.code(format!("const HAS_OWN_VALUES = {has_own};\n")).code(shader!("values"))
-    }
-
     pub fn finish(self) -> Arc<Kernel> {
         let (extension, real) =
             if self.precision == Precision::F32 { ("", "f32") } else { ("enable wgpu_f64;\n", "f64") };

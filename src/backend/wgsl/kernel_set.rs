@@ -43,9 +43,9 @@ pub(crate) struct KernelSet {
     pub(super) forward: Vec<Routine>,
     /// Their values, which tell the sign that the shears leave on the state.
     pub(super) forward_values: ValueRange,
+    /// Their sums count from the first gradient.
     pub(super) backward: Vec<Tiled>,
-    /// Sums the norm alone, into slot 0.
-    pub(super) norm: Tiled,
+    /// The first also sums the norm, into slot 0.
     pub(super) expect: Vec<Tiled>,
     pub(super) observe: Vec<Tiled>,
     pub(super) marginals: Vec<Marginal>,
@@ -70,7 +70,6 @@ impl KernelSet {
         let (terms, places, marginals) = readout(plan, geometry);
         let (measurement_groups, order) =
             measurement::measurement_groups(&terms, geometry, &mut builder.table);
-        let norm = builder.expect(&MeasurementGroup { slots: 0..1, ..measurement_groups[0].clone() });
         let expect =
             measurement_groups.iter().map(|measurement_group| builder.expect(measurement_group)).collect();
         let observed = measurement_groups.iter().filter(|_| plan.first_backward_pass.is_some());
@@ -83,7 +82,7 @@ impl KernelSet {
         let mut gradients = Vec::new();
         let undo = |index| {
             let pass_code = ThreadCode::new(plan, index, true, geometry, &mut builder.values);
-            let first_slot = order.len() + gradients.len();
+            let first_slot = gradients.len();
             gradients.extend(&pass_code.gradients);
             builder.pass_code(&pass_code, Step::BackwardPass(index), first_slot)
         };
@@ -99,7 +98,6 @@ impl KernelSet {
             forward,
             forward_values,
             backward,
-            norm,
             expect,
             observe,
             marginals,
@@ -114,6 +112,11 @@ impl KernelSet {
     /// For each column, whether it may differ between the samples of a call.
     pub fn varying(&self) -> &[bool] {
         &self.values.varying
+    }
+
+    /// Whether it can run a call whose columns differ between samples like this.
+    pub fn allows(&self, varying: &[bool]) -> bool {
+        varying.iter().zip(self.varying()).all(|(needed, allowed)| needed <= allowed)
     }
 
     /// How many rounded numbers its kernels multiply by.
@@ -147,7 +150,7 @@ enum Fixed {
     Table { backward: bool, shards: usize },
     Expect(usize),
     Observe(usize),
-    Plain { code: Opcode, has_own: bool },
+    Plain(Opcode),
 }
 
 struct KernelSetBuilder<'a> {
@@ -179,9 +182,7 @@ impl KernelSetBuilder<'_> {
         };
         let block = self.values.end_block();
         let routine = |gate: &plain::PlainGate| {
-            let (code, has_own) = (gate.code, gate.slot.is_some_and(|slot| slot.is_own));
-            let kernel =
-                self.fixed(Fixed::Plain { code, has_own }, |geometry| plain::kernel(code, has_own, geometry));
+            let kernel = self.fixed(Fixed::Plain(gate.code), |geometry| plain::kernel(gate.code, geometry));
             let launch = Launch::new(&kernel, vec![Buffer::Psi(0), Buffer::OwnValues], step);
             let launch =
                 gate.parameters().into_iter().fold(launch, |launch, (name, value)| launch.set(name, value));

@@ -34,7 +34,7 @@ pub(crate) enum Buffer {
     Table,
     SharedValues,
     OwnValues,
-    /// The norm, the terms, then the gradients of the angles.
+    /// Those that the call needs of the norm, the terms and the gradients of the angles, in this order.
     Sums,
     /// The cotangent of the terms, laid out like their sums.
     Weights,
@@ -48,7 +48,9 @@ pub(crate) enum Buffer {
     Rests,
     /// What was found in those blocks.
     Found,
-    /// The parameters of one submission's launches.
+    /// The small buffers that the host fills for one chunk, side by side.
+    Inputs,
+    /// The parameters of recent launches.
     Parameters,
     /// The count of finished submissions.
     Stamps,
@@ -110,10 +112,17 @@ impl Launch {
         Self { kernel, buffers, parameters, shared_offset: 0, workgroups: 0, step, bytes: 0, work: 0 }
     }
 
+    fn place(&self, name: &str) -> usize {
+        self.kernel.parameters.iter().position(|known| *known == name).expect("a parameter of the kernel")
+    }
+
+    pub(super) fn get(&self, name: &str) -> u32 {
+        self.parameters[self.place(name)]
+    }
+
     pub(super) fn set(mut self, name: &str, value: impl TryInto<u32>) -> Self {
-        let place = self.kernel.parameters.iter().position(|parameter| *parameter == name);
-        let value = value.try_into().ok().expect("parameters count within one buffer");
-        self.parameters[place.expect("a parameter of the kernel")] = value;
+        let place = self.place(name);
+        self.parameters[place] = value.try_into().ok().expect("parameters count within one buffer");
         self
     }
 

@@ -35,13 +35,13 @@ impl PlainGate {
     }
 }
 
-pub(super) fn kernel(code: Opcode, has_own: bool, geometry: &Geometry) -> Arc<Kernel> {
+pub(super) fn kernel(code: Opcode, geometry: &Geometry) -> Arc<Kernel> {
     item_kernel("plain", geometry.precision)
         .parameters(&["state_bits", "bit", "high_bit", "mask", "expected", "parity", "slot"])
         .writes("psi", "complex")
         .values()
         .code(format!("{}const KIND = {}u;\n", Opcode::declarations(), code as u32))
-        .any_value(has_own)
+        .code(shader!("values"))
         .code(shader!("plain"))
         .finish()
 }

@@ -6,6 +6,7 @@ use super::kernel::SHARED_VALUE_BYTES;
 use super::kernel_set::{KernelSet, Routine};
 use super::launch::{Buffer, Cost, Launch};
 use super::tiled::Tiled;
+use super::values::ValueRange;
 use crate::backend::{Reads, Step};
 use crate::ir::job::Precision;
 use crate::support::bits::low_bits;
@@ -67,11 +68,6 @@ impl KernelSet {
         let bits = self.plan.initial.min(self.shard_bits());
         (bits, 0..1 << (self.plan.initial - bits))
     }
-
-    /// The slots in a sample's sums.
-    pub(super) fn sums_stride(&self) -> usize {
-        1 + self.terms.len() + self.gradients.len()
-    }
 }
 
 impl Chunk<'_> {
@@ -80,8 +76,40 @@ impl Chunk<'_> {
     }
 
     pub fn sums_terms(&self) -> bool {
-        // Every call finds the norm, and only a search and the host's copy of a state give it without these sums.
-        self.reads.readout || self.reads.cotangent.is_some() || !(self.searches() || self.reads.state)
+        // Every call finds the norm. A search and the host's copy of a state give it without these sums, but
+        // rounded in another way, and gradients must not depend on which call made their states.
+        let may_differentiate = self.kernel_set.plan.first_backward_pass.is_some();
+        let reads = &self.reads;
+        reads.readout || reads.cotangent.is_some() || may_differentiate || !(self.searches() || reads.state)
+    }
+
+    /// The sweeps of the terms that it needs. Final states come with their norms. Others take the whole first
+    /// sweep for theirs, so that it is rounded in the same way in any call.
+    fn expect(&self) -> &[Tiled] {
+        let all = &self.kernel_set.expect;
+        if self.reads.readout { all } else { &all[..usize::from(self.sums_terms() && !self.is_final())] }
+    }
+
+    /// The slots of a sample's sums before those of the gradients.
+    pub(super) fn term_slots(&self) -> usize {
+        self.expect().iter().map(Tiled::slots).sum::<u64>() as usize
+    }
+
+    /// The slots in a sample's sums.
+    fn sums_stride(&self) -> usize {
+        self.term_slots() + if self.differentiates() { self.kernel_set.gradients.len() } else { 0 }
+    }
+
+    /// The values of the passes that it runs. Its buffers hold no others.
+    pub(super) fn values(&self) -> ValueRange {
+        let KernelSet { values, forward_values, .. } = self.kernel_set;
+        let used = |forward: usize, all: usize| {
+            usize::from(self.is_final()) * forward..if self.differentiates() { all } else { forward }
+        };
+        ValueRange {
+            shared: used(forward_values.shared.end, values.shared.len()),
+            own: used(forward_values.own.end, values.own.len()),
+        }
     }
 
     pub fn is_final(&self) -> bool {
@@ -110,11 +138,11 @@ impl Chunk<'_> {
     pub fn buffers(&self) -> Vec<(Buffer, u64)> {
         let (kernel_set, samples) = (self.kernel_set, self.samples);
         let (real, amplitude) = (kernel_set.real_bytes(), 2 * kernel_set.real_bytes());
-        let count = |length: usize| length as u64;
+        let (count, values) = (|length: usize| length as u64, self.values());
         let mut sizes = vec![
             (Buffer::Table, 16 * count(kernel_set.table.len())),
-            (Buffer::SharedValues, amplitude * count(kernel_set.values.shared.len()) + SHARED_VALUE_BYTES),
-            (Buffer::OwnValues, amplitude * (samples * count(kernel_set.values.own.len())).max(1)),
+            (Buffer::SharedValues, amplitude * count(values.shared.len()) + SHARED_VALUE_BYTES),
+            (Buffer::OwnValues, amplitude * (samples * count(values.own.len())).max(1)),
         ];
         let shard = (amplitude * samples) << kernel_set.shard_bits();
         sizes.extend(kernel_set.shards().map(|number| (Buffer::Psi(number), shard)));
@@ -139,7 +167,7 @@ impl Chunk<'_> {
             let partials =
                 partials.chain(kernel_set.marginals.iter().map(|marginal| marginal.partials(samples)));
             sizes.push((Buffer::Partials, real * partials.fold(1, u64::max)));
-            sizes.push((Buffer::Sums, real * samples * count(kernel_set.sums_stride())));
+            sizes.push((Buffer::Sums, real * samples * count(self.sums_stride())));
         }
         if self.reads.readout {
             sizes.extend(self.marginal_pieces(Buffer::Marginal));
@@ -162,6 +190,20 @@ impl Chunk<'_> {
             ]);
         }
         sizes
+    }
+
+    /// The buffers that the host fills and the kernels only read, with the bytes and in the order of
+    /// [`Self::upload`].
+    pub fn inputs(&self) -> Vec<(Buffer, u64)> {
+        let (values, amplitude) = (self.values(), 2 * self.kernel_set.real_bytes());
+        let input = |(buffer, bytes)| match buffer {
+            Buffer::SharedValues => Some((buffer, amplitude * values.shared.len() as u64)),
+            Buffer::OwnValues => Some((buffer, amplitude * self.samples * values.own.len() as u64)),
+            Buffer::Initial(_) if !self.returns_initial() => Some((buffer, bytes)),
+            Buffer::Weights | Buffer::MarginalWeights(..) => Some((buffer, bytes)),
+            _ => None,
+        };
+        self.buffers().into_iter().filter_map(input).collect()
     }
 
     fn marginal_pieces(&self, buffer: fn(u32, u32) -> Buffer) -> impl Iterator<Item = (Buffer, u64)> {
@@ -195,27 +237,20 @@ impl Chunk<'_> {
             if matches!(self.origin, Origin::Host { .. }) { self.copy_initial(true) } else { Vec::new() };
         for routine in kernel_set.forward.iter().filter(|_| !self.is_final()) {
             launches.extend(match routine {
-                Routine::Tiled(tiled) => self.pass(tiled),
+                Routine::Tiled(tiled) => self.pass(tiled.clone()),
                 Routine::Plain(launch, amplitudes) => {
                     let items = 0..(samples << geometry.width) / amplitudes;
-                    self.with_own_stride(launch.clone()).for_items(
-                        items,
-                        Cost::traffic(2 * amplitudes),
-                        geometry,
-                    )
+                    self.at_values(launch.clone()).for_items(items, Cost::traffic(2 * amplitudes), geometry)
                 }
             });
         }
+        launches.extend(self.expect().iter().flat_map(|measurement_group| self.tiled(measurement_group)));
         if self.reads.readout {
-            launches
-                .extend(kernel_set.expect.iter().flat_map(|measurement_group| self.tiled(measurement_group)));
             for marginal in &kernel_set.marginals {
                 launches.extend(
                     kernel_set.shards().flat_map(|shard| marginal.sum(shard, samples, tools, geometry)),
                 );
             }
-        } else if self.sums_terms() {
-            launches.extend(self.tiled(&kernel_set.norm));
         }
         if self.searches() {
             launches.extend(kernel_set.shards().flat_map(|shard| self.blocks(shard)));
@@ -237,7 +272,8 @@ impl Chunk<'_> {
                 kernel_set.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),
             );
         }
-        launches.extend(kernel_set.backward.iter().flat_map(|tiled| self.pass(tiled)));
+        let undo = |tiled: &Tiled| self.pass(tiled.clone().after(self.term_slots() as u64));
+        launches.extend(kernel_set.backward.iter().flat_map(undo));
         if self.returns_initial() {
             launches.extend(self.copy_initial(false));
         }
@@ -297,15 +333,19 @@ impl Chunk<'_> {
 
     fn tiled(&self, tiled: &Tiled) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
-        tiled.launches(self.samples, kernel_set.sums_stride() as u64, &kernel_set.tools, &kernel_set.geometry)
+        tiled.launches(self.samples, self.sums_stride() as u64, &kernel_set.tools, &kernel_set.geometry)
     }
 
-    fn pass(&self, tiled: &Tiled) -> Vec<Launch> {
-        self.tiled(&tiled.clone().with(|launch| self.with_own_stride(launch)))
+    fn pass(&self, tiled: Tiled) -> Vec<Launch> {
+        self.tiled(&tiled.with(|launch| self.at_values(launch)))
     }
 
-    fn with_own_stride(&self, launch: Launch) -> Launch {
-        launch.set("own_stride", self.kernel_set.values.own.len())
+    /// Has a launch count from the first of the chunk's values.
+    fn at_values(&self, mut launch: Launch) -> Launch {
+        let ValueRange { shared, own } = self.values();
+        launch.shared_offset -= (shared.start * self.kernel_set.precision().amplitude_bytes()) as u32;
+        let own_at = launch.get("own_at") as usize - own.start;
+        launch.set("own_at", own_at).set("own_stride", own.len())
     }
 
     /// Copies the initial amplitudes to the start of psi, or the start of lambda back in their place.

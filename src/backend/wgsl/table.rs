@@ -65,7 +65,7 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
         ])
         .reads("table", "vec4<u32>")
         .code(Opcode::declarations())
-        .any_value(true);
+        .code(shader!("values"));
     let draft = if pass_code.backward {
         draft.sums(0).code(shader!("table_backward"))
     } else {

@@ -60,7 +60,12 @@ impl Tiled {
         Self { launch: change(self.launch), ..self }
     }
 
-    fn slots(&self) -> u64 {
+    /// The same kernel, with its sums this many slots later.
+    pub fn after(self, slots: u64) -> Self {
+        Self { sums: self.sums.start + slots..self.sums.end + slots, ..self }
+    }
+
+    pub fn slots(&self) -> u64 {
         self.sums.end - self.sums.start
     }
 

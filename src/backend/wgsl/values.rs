@@ -76,6 +76,10 @@ pub(super) struct Coefficients {
     pub own: Vec<Coefficient>,
     /// For each column, whether it may differ between samples.
     pub varying: Vec<bool>,
+    /// For each shared and each own value, how many were pushed before it. That decides how it is rounded,
+    /// whichever columns vary.
+    pub turns: [Vec<u32>; 2],
+    pushed: u32,
     value_bytes: usize,
     starts: (usize, usize),
 }
@@ -83,7 +87,15 @@ pub(super) struct Coefficients {
 impl Coefficients {
     pub fn new(varying: Vec<bool>, precision: Precision) -> Self {
         let value_bytes = precision.amplitude_bytes();
-        Self { shared: Vec::new(), own: Vec::new(), varying, value_bytes, starts: (0, 0) }
+        Self {
+            shared: Vec::new(),
+            own: Vec::new(),
+            varying,
+            turns: Default::default(),
+            pushed: 0,
+            value_bytes,
+            starts: (0, 0),
+        }
     }
 
     /// Places these side by side, and returns the slot of the first.
@@ -95,6 +107,8 @@ impl Coefficients {
             if is_own { (&mut self.own, self.starts.1) } else { (&mut self.shared, self.starts.0) };
         let index = (list.len() - start) as u32;
         list.extend_from_slice(values);
+        self.turns[usize::from(is_own)].extend((self.pushed..).take(values.len()));
+        self.pushed += values.len() as u32;
         Slot { index, is_own }
     }
 
@@ -104,6 +118,7 @@ impl Coefficients {
             ValueRange { shared: self.starts.0..self.shared.len(), own: self.starts.1..self.own.len() };
         let padded = self.shared.len().next_multiple_of(ALIGNMENT / self.value_bytes);
         self.shared.resize(padded, Coefficient::Constant(C64::ZERO));
+        self.turns[0].resize(padded, 0);
         self.starts = (self.shared.len(), self.own.len());
         block
     }

@@ -3,6 +3,7 @@
 mod failures;
 mod kernels;
 mod runtime;
+mod steps;
 
 use std::sync::Arc;
 

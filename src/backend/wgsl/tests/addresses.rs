@@ -113,7 +113,7 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
             origin: Origin::Host { shared: true },
         };
         for launch in chunk.forward().iter().filter(|launch| launch.kernel.name == "expect") {
-            let columns = &kernel_set.table[parameter(launch, "columns_at") as usize + 8..];
+            let columns = &kernel_set.table[launch.get("columns_at") as usize + 8..];
             let columns: Vec<u64> =
                 columns.iter().map(|column| u64::from(column[0]) * amplitude_bytes).collect();
             let warp: Vec<u64> = (0..WARP).map(|member| combine(&columns, member)).collect();
@@ -122,19 +122,13 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
     }
 }
 
-fn parameter(launch: &Launch, name: &str) -> u32 {
-    launch.parameters[launch.kernel.parameters.iter().position(|known| *known == name).unwrap()]
-}
-
 /// The index in the whole state that a thread reaches, by the 32-bit arithmetic of `shaders/tile.wgsl`.
 fn reached(launches: &[&Launch], address: &Address, tile: u32, member: u32, register: usize) -> u64 {
-    let launch = launches
-        .iter()
-        .find(|launch| (parameter(launch, "first")..parameter(launch, "end")).contains(&tile))
-        .unwrap();
-    let who = member | tile.checked_mul(1 << parameter(launch, "team_bits")).unwrap();
+    let launch =
+        launches.iter().find(|launch| (launch.get("first")..launch.get("end")).contains(&tile)).unwrap();
+    let who = member | tile.checked_mul(1 << launch.get("team_bits")).unwrap();
     let (at, shard_bits) =
-        (address.offset(register) ^ combine(&address.who, who.into()), parameter(launch, "state_bits"));
+        (address.offset(register) ^ combine(&address.who, who.into()), launch.get("state_bits"));
     let Buffer::Psi(shard) = launch.buffers[(at >> shard_bits) as usize] else {
         panic!("{at} is past the bindings")
     };
@@ -172,9 +166,8 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
                 .iter()
                 .filter(|launch| launch.step == step && launch.kernel.name != "fold")
                 .collect();
-            let covered = own.iter().try_fold(0, |end, launch| {
-                (parameter(launch, "first") == end).then(|| parameter(launch, "end"))
-            });
+            let covered =
+                own.iter().try_fold(0, |end, launch| (launch.get("first") == end).then(|| launch.get("end")));
             assert_eq!(covered, Some(1 << pass_code.tiling.outer_bits));
 
             // The map is affine, so it is one to one if its columns are independent.
