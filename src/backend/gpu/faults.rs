@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::adapter::{Gpu, adapters};
 use super::device::OpenDevice;
 use super::lock;
-use crate::backend::wgsl::Limits;
+use crate::backend::wgsl::{Launch, Limits};
 
 use crate::support::error::Result;
 
@@ -34,9 +34,12 @@ pub(crate) enum InjectedFault {
     Silence(usize),
 }
 
+pub(crate) type LaunchFilter = fn(&Launch) -> bool;
+
 #[derive(Default)]
 pub(super) struct Faults {
     ordered: Mutex<Option<InjectedFault>>,
+    broken: Mutex<Option<LaunchFilter>>,
     pub allocations: AtomicUsize,
     pub submissions: AtomicUsize,
     pub launches: AtomicUsize,
@@ -55,6 +58,11 @@ impl Faults {
     pub fn allocation(&self, device: &OpenDevice) -> Result<()> {
         let number = self.allocations.fetch_add(1, Ordering::Relaxed);
         if self.strikes(InjectedFault::Allocation(number)) { Err(device.exhausted()) } else { Ok(()) }
+    }
+
+    pub fn launch(&self, launch: Launch) -> Launch {
+        let is_broken = lock(&self.broken).is_some_and(|is_broken| is_broken(&launch));
+        Launch { workgroups: launch.workgroups.saturating_sub(is_broken.into()), ..launch }
     }
 
     pub fn submission(
@@ -83,6 +91,14 @@ impl Gpu {
         let mut twin = Self::new(self.raw.clone(), checked);
         twin.limits = limits;
         Box::leak(Box::new(twin))
+    }
+
+    /// Makes these launches skip their last workgroup from now on, as if their kernel had been miscompiled.
+    pub fn break_launches(&self, broken: Option<LaunchFilter>) {
+        let device = self.opened().expect("opening the device");
+        *lock(&device.faults.broken) = broken;
+        // Results that earlier runs left in the buffers must not stand in for the missing ones.
+        super::stream::CommandStream::begin(device, 0, &()).expect("the workspace").release();
     }
 
     /// Also starts the counts of allocations, submissions and the rest again.

@@ -30,6 +30,6 @@ pub(crate) use adapter::{Gpu, GpuKind, adapters, is_forked};
 pub(crate) use background::spawn as in_background;
 pub(crate) use executable::GpuExecutable;
 #[cfg(test)]
-pub(crate) use faults::{InjectedFault, test_adapter};
+pub(crate) use faults::{InjectedFault, LaunchFilter, test_adapter};
 
 use crate::support::lock;

@@ -227,6 +227,8 @@ impl<'a> CommandStream<'a> {
     pub fn launch(&mut self, launches: Vec<Launch>) -> Result<()> {
         let device = self.device;
         for launch in launches {
+            #[cfg(test)]
+            let launch = device.faults.launch(launch);
             let pipeline = device.pipelines.get(device, &launch.kernel)?;
             // Software drivers compile a kernel when it first runs, which can take a second.
             let is_slow = device.kind == GpuKind::Software && !pipeline.has_run.swap(true, Ordering::Relaxed);

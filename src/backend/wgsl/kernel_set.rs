@@ -23,7 +23,7 @@ use crate::ir::plan::{AngleId, Plan};
 use crate::support::error::{Error, Result};
 
 /// Marginals of up to this many qubits become projectors, which share their sweep with the other terms.
-const PROJECTED_QUBITS: usize = 4;
+pub(crate) const PROJECTED_QUBITS: usize = 4;
 
 /// A pass in one direction.
 #[derive(Debug)]

@@ -33,7 +33,7 @@ use std::sync::Arc;
 pub use emit::{EmittedFile, ShaderLanguage};
 pub(crate) use emit::{emit, validate};
 pub(crate) use kernel::{FIRST_STORAGE_BINDING, Kernel, PARAMETER_BYTES, SHARED_VALUE_BYTES};
-pub(crate) use kernel_set::KernelSet;
+pub(crate) use kernel_set::{KernelSet, PROJECTED_QUBITS};
 pub(crate) use launch::{Buffer, Launch};
 pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};
 pub(crate) use prologue::{Prologue, SourceBuffers};

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::cache::{self, Record};
 use super::cost::{CpuRates, Rates};
+use super::self_test::SelfTest;
 use super::tiers::{GpuJob, Tiered};
-use super::{calibrate, lock, self_test};
+use super::{calibrate, lock};
 use crate::backend::Monitor;
 use crate::backend::gpu::{self, GpuKind};
 use crate::backend::wgsl::{Limits, Settings};
@@ -46,8 +47,8 @@ pub(super) struct Adapter {
     cache: Option<PathBuf>,
     /// Read from the cache on first use.
     record: Mutex<Option<Record>>,
-    /// The self-tests that gave wrong answers. They are not cached, so the next process tries again.
-    failures: Mutex<Vec<(String, Error)>>,
+    /// Of the self-tests that this process has needed. Failures are not cached, so the next one tries again.
+    verdicts: Mutex<Vec<(SelfTest, Result<()>)>>,
     copy_rate: OnceLock<f64>,
 }
 
@@ -60,7 +61,7 @@ impl Adapter {
             driver,
             cache,
             record: Mutex::default(),
-            failures: Mutex::default(),
+            verdicts: Mutex::default(),
             copy_rate: OnceLock::new(),
         }
     }
@@ -87,35 +88,39 @@ impl Adapter {
         self.driver.copy_rate().map(|rate| *self.copy_rate.get_or_init(|| rate))
     }
 
-    /// Opens the adapter, and tests these kernels unless they have passed before with this driver.
-    pub fn prove(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<()> {
-        let test = self_test::name(settings, gradients);
-        if let Some((_, error)) = lock(&self.failures).iter().find(|failure| failure.0 == test) {
-            return Err(error.clone());
-        }
-        self.open()?;
-        if self.record().passed.contains(&test) {
-            return Ok(());
-        }
-        let deviation = self.deviation(settings, gradients, monitor)?;
-        if let Err(fault) = self_test::judge(deviation, settings.precision) {
-            let error = Error::Device(format!("{} failed its self-test ({test}): {fault}", self.label()));
-            lock(&self.failures).push((test, error.clone()));
-            return Err(error);
-        }
-        self.update(|record| record.passed.push(test));
-        Ok(())
+    /// How a self-test ended, if this process has needed it before.
+    pub fn verdict(&self, test: &SelfTest) -> Option<Result<()>> {
+        lock(&self.verdicts).iter().find(|known| known.0 == *test).map(|known| known.1.clone())
     }
 
-    /// Runs the self-test on the open adapter.
-    pub fn deviation(&self, settings: Settings, gradients: bool, monitor: &dyn Monitor) -> Result<f64> {
-        let settings = Settings { max_buffer: None, ..settings };
-        self_test::deviation(|job| Ok(self.driver.compile(job, settings)?.current().0), gradients, monitor)
+    /// Opens the adapter, and runs a self-test unless that has passed before with this driver.
+    pub fn prove(&self, test: &SelfTest, monitor: &dyn Monitor) -> Result<()> {
+        if let Some(verdict) = self.verdict(test) {
+            return verdict;
+        }
+        self.open()?;
+        let (name, mut verdict) = (test.to_string(), Ok(()));
+        if !self.record().passed.contains(&name) {
+            let failed =
+                |fault| Error::Device(format!("{} failed its self-test ({name}): {fault}", self.label()));
+            verdict = test.judge(self.deviation(test, monitor)?).map_err(failed);
+            if verdict.is_ok() {
+                self.update(|record| record.passed.push(name));
+            }
+        }
+        lock(&self.verdicts).push((*test, verdict.clone()));
+        verdict
+    }
+
+    /// Runs a self-test on the open adapter.
+    pub fn deviation(&self, test: &SelfTest, monitor: &dyn Monitor) -> Result<f64> {
+        test.deviation(|job| Ok(self.driver.compile(job, test.settings)?.current().0), monitor)
     }
 
     /// Makes every kind of kernel pass its test again before its next use.
     pub fn distrust(&self) {
         self.update(|record| record.passed.clear());
+        lock(&self.verdicts).retain(|known| known.1.is_err());
     }
 
     /// The rates of the adapter, and of the CPU beside it, if they have been measured.

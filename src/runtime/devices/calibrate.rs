@@ -7,7 +7,7 @@ use super::adapter::Adapter;
 use super::compiled::CompiledJob;
 use super::cost::{CpuRates, Rates, Work};
 use super::options::Options;
-use super::self_test::layered_job;
+use super::self_test::{SelfTest, Subject, layered_job};
 use crate::backend::Start;
 use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::backend::wgsl::Tier;
@@ -23,7 +23,7 @@ const LARGEST_BATCH: usize = 1024;
 
 pub(super) fn measure(adapter: &Adapter, precision: Precision) -> Result<(Rates, CpuRates)> {
     let settings = Options::new().precision(precision).settings(Tier::Table);
-    adapter.prove(settings, false, &())?;
+    adapter.prove(&SelfTest::new(Subject::Passes, settings, QUBITS as usize, false), &())?;
     let [tiny, job] = [(3, 1), (QUBITS, LAYERS)]
         .map(|(qubits, layers)| CompiledJob::new(layered_job(qubits, layers, false)));
     let on_adapter =

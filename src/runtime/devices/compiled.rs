@@ -38,6 +38,8 @@ pub(super) struct Standing {
     pub pace: Pace,
     /// The best kernels that have been started, if only in the background.
     pub started: Option<Tier>,
+    /// Whether generated kernels have failed their self-test.
+    pub keeps_to_table: bool,
     /// Why `auto` no longer sends this job there.
     pub refusal: Option<String>,
 }
@@ -147,7 +149,8 @@ impl CompiledJob {
         let [table, generated] = [Tier::Table, Tier::Generated].map(offer);
         Ok(match options.kernels.tier() {
             Some(tier) => offer(tier),
-            None if options.optimize && generated.total(calls) < table.total(calls) => generated,
+            None if standing.keeps_to_table || !options.optimize => table,
+            None if generated.total(calls) < table.total(calls) => generated,
             None => table,
         })
     }

@@ -9,6 +9,7 @@ use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 
 use super::saved::{self, Resident, Ticket};
+use super::self_test::Subject;
 use super::share::{self, Share};
 
 use crate::backend::{Answer, Call, Rows, Selection, Start};
@@ -231,7 +232,7 @@ impl Engine {
         self.execute(compiled, portions, call, log)
     }
 
-    /// Runs the portions side by side, and logs them.
+    /// Proves the kernels that the call needs besides its plan's, runs the portions side by side, and logs them.
     fn execute(
         &self,
         compiled: &CompiledJob,
@@ -241,6 +242,10 @@ impl Engine {
     ) -> Result<(Answer, Vec<Resident>)> {
         let (mut shares, mut notes) = (Vec::new(), Vec::new());
         for Portion { used, work, share } in portions {
+            if let Unit::Adapter(adapter) = &used.unit {
+                let subjects = Subject::of_call(&share.start, &call.reads);
+                self.prove(adapter, (compiled.job(), used.tier()), subjects, call.monitor, log)?;
+            }
             notes.push((used, work, share.executable.clone(), share.samples.clone()));
             shares.push(share);
         }

@@ -8,7 +8,7 @@ use super::adapter::Adapter;
 use super::device::{self, Device, DeviceKind};
 use super::explain::{Evidence, explain};
 use super::options::Options;
-use super::self_test;
+use super::self_test::{NARROW, SelfTest, Subject, WIDE};
 use super::system::System;
 use crate::backend::cpu::{Cpu, CpuOptions};
 use crate::backend::wgsl::Tier;
@@ -44,7 +44,7 @@ impl Checkup {
     }
 }
 
-/// Runs a small circuit with its gradients on every device and kind of kernel, and compares the answers.
+/// Runs small circuits with their gradients on every device and kind of kernel, and compares the answers.
 pub fn doctor() -> Checkup {
     examine(&System::this(), &Evidence::gather())
 }
@@ -67,8 +67,10 @@ pub(super) fn examine(system: &System, evidence: &Evidence) -> Checkup {
     let devices: Vec<DeviceCheck> = device::list(system).into_iter().zip(outcomes).map(check).collect();
 
     for check in devices.iter().filter(|check| !check.passed && check.device.kind != DeviceKind::Cpu) {
-        advice
-            .push(format!("{} is faulty. Update its driver; until then `auto` avoids it.", check.device.id));
+        advice.push(format!(
+            "{} is faulty. Update its driver; until then qcc refuses the kernels that failed.",
+            check.device.id
+        ));
     }
     let visibility = system.visibility(&adapters);
     advice.extend(visibility.excluded.iter().map(|adapter| {
@@ -90,29 +92,52 @@ pub(super) fn examine(system: &System, evidence: &Evidence) -> Checkup {
 /// A test's name, and its deviation or its fault.
 type Outcome = (String, Result<f64, String>);
 
-fn judged(deviation: crate::Result<f64>, precision: Precision) -> Result<f64, String> {
+fn judged(test: &SelfTest, deviation: crate::Result<f64>) -> Result<f64, String> {
     let deviation = deviation.map_err(|error| error.to_string())?;
-    self_test::judge(deviation, precision).map(|()| deviation)
+    test.judge(deviation).map(|()| deviation)
 }
 
 fn test_cpu() -> Outcome {
     let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: None, optimize: true });
-    let deviation = self_test::deviation(|job| self_test::on_cpu(&cpu, job), true, &());
-    ("f32 against unoptimised f64, gradients".to_owned(), judged(deviation, Precision::F32))
+    let test = SelfTest::new(Subject::Passes, Options::new().settings(Tier::Table), WIDE, true);
+    let deviation = test.deviation(|job| test.on_cpu(&cpu, job), &());
+    ("f32 against unoptimised f64, gradients".to_owned(), judged(&test, deviation))
+}
+
+fn tests_of(adapter: &Adapter) -> Vec<SelfTest> {
+    use Subject::{Passes, SplitStates};
+    let mut tests = Vec::new();
+    for precision in [Precision::F32].into_iter().chain(adapter.facts.has_f64.then_some(Precision::F64)) {
+        let options = Options::new().precision(precision);
+        for settings in [Tier::Table, Tier::Generated].map(|tier| options.settings(tier)) {
+            let shapes = [
+                (Passes, WIDE, true),
+                (Passes, WIDE, false),
+                (Passes, NARROW, true),
+                (SplitStates, WIDE, true),
+            ];
+            // A software adapter takes seconds to build the kernels of each test, and `auto` never chooses it.
+            let sample = usize::from(settings.tier == Tier::Table || precision == Precision::F32);
+            let shapes = &shapes[..if adapter.is_software() { sample } else { shapes.len() }];
+            tests.extend(
+                shapes
+                    .iter()
+                    .map(|&(subject, qubits, gradients)| SelfTest::new(subject, settings, qubits, gradients)),
+            );
+        }
+        tests.extend(
+            Subject::TOOLS.map(|subject| SelfTest::new(subject, options.settings(Tier::Table), WIDE, true)),
+        );
+    }
+    tests
 }
 
 fn test_adapter(adapter: &Adapter) -> Vec<Outcome> {
     if let Err(error) = adapter.open() {
         return vec![("opening".to_owned(), Err(error.to_string()))];
     }
-    let kinds =
-        [(Tier::Table, Precision::F32), (Tier::Generated, Precision::F32), (Tier::Table, Precision::F64)];
-    let test = |(tier, precision)| {
-        let settings = Options::new().precision(precision).settings(tier);
-        (self_test::name(settings, true), judged(adapter.deviation(settings, true, &()), precision))
-    };
-    let outcomes: Vec<Outcome> =
-        kinds.into_iter().take(if adapter.facts.has_f64 { 3 } else { 2 }).map(test).collect();
+    let run = |test: &SelfTest| (test.to_string(), judged(test, adapter.deviation(test, &())));
+    let outcomes: Vec<Outcome> = tests_of(adapter).iter().map(run).collect();
     if outcomes.iter().any(|outcome| outcome.1.is_err()) {
         adapter.distrust();
     }

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::adapter::Adapter;
 use super::options::Kernels;
+use crate::backend::wgsl::Tier;
 use crate::backend::{Monitor, Span, Step, Traffic};
 use crate::support::error::Result;
 
@@ -45,6 +46,10 @@ impl Used {
 
     pub fn cpu(reason: &'static str) -> Self {
         Self::new(Unit::Cpu, reason)
+    }
+
+    pub(super) fn tier(&self) -> Tier {
+        self.kernels.and_then(Kernels::tier).unwrap_or(Tier::Table)
     }
 
     pub fn is_same_device(&self, other: &Self) -> bool {

@@ -8,12 +8,14 @@ use super::cost::{CpuRates, Work};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 use super::options::Kernels;
+use super::self_test::{SelfTest, Subject};
 use crate::backend::wgsl::Tier;
-use crate::backend::{Call, Executable};
+use crate::backend::{Call, Executable, Monitor};
+use crate::ir::job::Job;
 use crate::support::error::{Error, Result};
 
 impl Engine {
-    /// Plans the job, proves the device and picks its kernels, for this many calls with this work.
+    /// Plans the job, picks its kernels for this many calls with this work, and proves them.
     pub(super) fn prepare(
         &self,
         unit: &Unit,
@@ -28,27 +30,49 @@ impl Engine {
         };
         self.check_process(adapter)?;
         let (job, options) = (compiled.job(), &self.options);
-        let tier = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), options))?.tier;
+        let mut tier = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), options))?.tier;
         let mut executable = compiled.on_adapter(adapter, options)?;
         let started = compiled.standing(adapter, |standing| standing.started);
         if started.is_none_or(|started| (started, tier) == (Tier::Table, Tier::Generated)) {
-            match log.starting(|| adapter.prove(options.settings(tier), job.wants_gradients(), call.monitor))
-            {
-                Ok(()) if started.is_some() => executable.promote(),
-                Ok(()) if executable.current().1 != tier => {
-                    executable =
-                        log.compiling(|| adapter.driver.compile(job.clone(), options.settings(tier)))?;
-                    compiled.standing(adapter, |standing| standing.executable = Some(executable.clone()));
-                }
-                Err(error @ Error::Device(_)) if started.is_some() => {
+            let plan = executable.current().0.plan().clone();
+            let mut prove =
+                |tier| self.prove(adapter, (job, tier), Subject::of_plan(&plan), call.monitor, log);
+            match prove(tier) {
+                Err(error @ Error::Device(_))
+                    if tier == Tier::Generated && options.kernels == Kernels::Auto =>
+                {
+                    tier = Tier::Table;
+                    prove(tier)?;
                     self.warn(format!("{error}; it keeps to the table-driven kernel"));
+                    compiled.standing(adapter, |standing| standing.keeps_to_table = true);
                 }
                 outcome => outcome?,
+            }
+            if executable.current().1 != tier && started.is_some() {
+                executable.promote();
+            } else if executable.current().1 != tier {
+                executable = log.compiling(|| adapter.driver.compile(job.clone(), options.settings(tier)))?;
+                compiled.standing(adapter, |standing| standing.executable = Some(executable.clone()));
             }
             compiled.standing(adapter, |standing| standing.started = Some(tier));
         }
         let (executable, tier) = executable.current();
         Ok((executable, options.optimize.then(|| Kernels::of(tier))))
+    }
+
+    /// Makes sure that the adapter passes these self-tests, for a job like this one on this tier.
+    pub(super) fn prove(
+        &self,
+        adapter: &Adapter,
+        (job, tier): (&Job, Tier),
+        mut subjects: impl Iterator<Item = Subject>,
+        monitor: &dyn Monitor,
+        log: &mut Log,
+    ) -> Result<()> {
+        subjects.try_for_each(|subject| {
+            let test = SelfTest::new(subject, self.options.settings(tier), job.qubits, job.wants_gradients());
+            adapter.verdict(&test).unwrap_or_else(|| log.starting(|| adapter.prove(&test, monitor)))
+        })
     }
 
     fn check_process(&self, adapter: &Adapter) -> Result<()> {
@@ -75,8 +99,7 @@ impl Engine {
                 compiled.cpu_pace(|pace| pace.add(seconds, self.cpu_estimate(work, CpuRates::ASSUMED)))
             }
             Unit::Adapter(adapter) => {
-                let tier = used.kernels.and_then(Kernels::tier).unwrap_or(Tier::Table);
-                let estimate = work.gpu_seconds(adapter.rates(work.precision), tier, passes);
+                let estimate = work.gpu_seconds(adapter.rates(work.precision), used.tier(), passes);
                 compiled.standing(adapter, |standing| standing.pace.add(seconds, estimate));
             }
         }

@@ -5,6 +5,7 @@ mod doctor;
 mod faults;
 mod processes;
 mod saved;
+mod self_test;
 mod several;
 
 use std::path::Path;
@@ -44,6 +45,8 @@ struct Behaviour {
     promotions: AtomicUsize,
     /// Its expectations are slightly off.
     wrong: AtomicBool,
+    /// The same, but only in generated kernels.
+    miscompiles: AtomicBool,
     lost: AtomicBool,
     /// Its calls build kernels.
     cold: AtomicBool,
@@ -190,10 +193,9 @@ impl Executable for Imitation {
             return Err(Error::Device("the device was lost".to_owned()));
         }
         let mut answer = self.on_cpu.run(start, call)?;
-        answer
-            .readout
-            .iter_mut()
-            .for_each(|number| *number += 1e-3 * f64::from(self.behaviour.wrong.load(Relaxed)));
+        let is_miscompiled = self.behaviour.miscompiles.load(Relaxed) && self.generated.load(Relaxed);
+        let error = 1e-3 * f64::from(self.behaviour.wrong.load(Relaxed) || is_miscompiled);
+        answer.readout.iter_mut().for_each(|number| *number += error);
         Ok(Answer { is_cold: self.behaviour.cold.load(Relaxed), ..answer })
     }
 }

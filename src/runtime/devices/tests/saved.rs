@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::super::self_test::{SelfTest, Subject};
 use super::*;
 use crate::backend::gpu::InjectedFault;
 use crate::testing::{Case, Shape, check};
@@ -61,9 +62,11 @@ fn saved_states_make_way_for_a_run_that_lacks_memory() {
     let (twin, adapter) = disguised(gpu, 0);
     let options = Options::new().device("gpu").kernels(Kernels::Table);
     let on_gpu = |trial| program(trial, system_of(vec![adapter.clone()], Variables::default()), &options);
-    let (small, large) = (Trial::entangled(2, 7, 3), Trial::entangled(3, 16, 1));
+    let (small, large) = (Trial::entangled(2, 7, 3), Trial::entangled(3, 17, 1));
     let (saving, needy) = (on_gpu(&small), on_gpu(&large));
     small.check_outputs(&saving);
+    // The fault is meant for the run, and not for its self-test.
+    adapter.prove(&SelfTest::new(Subject::Passes, options.settings(Tier::Table), 17, false), &()).unwrap();
     forward(&saving, &small);
     twin.order_fault(Some(InjectedFault::Allocation(0)));
     large.check_outputs(&needy);
