@@ -86,7 +86,7 @@ fn dx12_budget(adapter: &wgpu::Adapter) -> Option<HeapBudget> {
     let adapter = unsafe { adapter.as_hal::<wgpu::hal::api::Dx12>() }?;
     // The default segment group is the device's own memory.
     let memory = adapter.raw_adapter().query_video_memory_info(Default::default()).ok()?;
-    Some(HeapBudget { total: memory.HeapBudget, used: Some(memory.CurrentUsage) })
+    Some(HeapBudget { total: memory.Budget, used: Some(memory.CurrentUsage) })
 }
 
 #[cfg(target_vendor = "apple")]
