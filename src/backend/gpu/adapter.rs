@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::device::{OpenDevice, panic_message};
 use super::executable::GpuExecutable;
 use super::stream::CommandStream;
-use super::{lock, native};
+use super::{driver_version, lock, native};
 use crate::backend::wgsl::{self, Buffer, Limits, MOST_QUBITS, Settings};
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::{Plan, Target};
@@ -40,6 +40,7 @@ pub(crate) struct Gpu {
     pub backend: &'static str,
     pub vendor: u32,
     pub device: u32,
+    /// It changes whenever the compiler of shaders does.
     pub driver: String,
     /// Empty where the back end does not tell it.
     pub pci_bus_id: String,
@@ -157,6 +158,7 @@ impl Gpu {
             },
         };
         Self {
+            driver: driver_version::of(&info),
             name: info.name,
             kind,
             backend: match info.backend {
@@ -166,7 +168,6 @@ impl Gpu {
             },
             vendor: info.vendor,
             device: info.device,
-            driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             pci_bus_id: info.device_pci_bus_id,
             uuid: native::uuid(&raw),
             limits,

@@ -11,6 +11,7 @@ mod chunks;
 mod clock;
 mod constants;
 mod device;
+mod driver_version;
 mod executable;
 #[cfg(test)]
 mod faults;
