@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::device::{OpenDevice, panic_message};
 use super::executable::GpuExecutable;
 use super::stream::CommandStream;
-use super::{driver_version, lock, native};
+use super::{clock, driver_version, lock, native};
 use crate::backend::wgsl::{self, Buffer, Limits, MOST_QUBITS, Settings};
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::{Plan, Target};
@@ -48,6 +48,9 @@ pub(crate) struct Gpu {
     pub limits: Limits,
     pub has_f64: bool,
     pub has_timestamps: bool,
+    /// Whether asking for timestamps loses the device.
+    #[cfg(test)]
+    pub(super) refuses_timestamps: bool,
     /// Whether kernels keep their bounds checks.
     pub(super) checked: bool,
     pub(super) raw: wgpu::Adapter,
@@ -173,6 +176,8 @@ impl Gpu {
             limits,
             has_f64: features.contains(wgpu::Features::SHADER_F64),
             has_timestamps: features.contains(wgpu::Features::TIMESTAMP_QUERY),
+            #[cfg(test)]
+            refuses_timestamps: false,
             checked,
             raw,
             cache: OnceLock::new(),
@@ -230,8 +235,20 @@ impl Gpu {
             return Ok(device);
         }
         let _alone = lock(&CREATION);
-        let device = OpenDevice::open(self, self.cache.get().map(PathBuf::as_path))?;
-        Ok(*opened.insert(Box::leak(Box::new(device))))
+        let open =
+            || OpenDevice::open(self, self.cache.get().map(PathBuf::as_path)).map(Box::new).map(Box::leak);
+        let mut device = open()?;
+        if self.has_timestamps {
+            #[cfg(test)]
+            if self.refuses_timestamps {
+                device.raw.destroy();
+            }
+            device.queries = clock::queries(device);
+            if device.is_lost() {
+                device = open()?;
+            }
+        }
+        Ok(*opened.insert(device))
     }
 
     /// Frees the buffers if they are large and this job may have been the last to need them.

@@ -25,15 +25,20 @@ pub(super) struct Clock {
     steps: Vec<Timed>,
 }
 
+/// A device's one set of timestamps. wgpu loses the device if Metal refuses it, so it is made before any job has
+/// work or states there.
+pub(super) fn queries(device: &OpenDevice) -> Option<wgpu::QuerySet> {
+    let descriptor = wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: QUERIES };
+    let queries = device.guarded(|| device.raw.create_query_set(&descriptor)).ok()?;
+    // A loss may be announced only when the device is polled.
+    device.has_ended(None).ok().map(|_| queries)
+}
+
 impl Clock {
+    /// Streams take turns on the device, and so on its timestamps.
     pub fn new(device: &OpenDevice) -> Self {
-        let descriptor =
-            wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count: QUERIES };
-        let create = || device.guarded(|| device.raw.create_query_set(&descriptor)).ok();
-        Self {
-            queries: device.has_timestamps.load(Ordering::Relaxed).then(create).flatten(),
-            steps: Vec::new(),
-        }
+        let queries = device.queries.clone().filter(|_| device.has_timestamps.load(Ordering::Relaxed));
+        Self { queries, steps: Vec::new() }
     }
 
     pub fn is_on_device(&self) -> bool {

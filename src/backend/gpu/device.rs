@@ -28,6 +28,7 @@ pub(super) struct OpenDevice {
     pub pipelines: Pipelines,
     pub kind: GpuKind,
     pub submission_size: SubmissionSize,
+    pub queries: Option<wgpu::QuerySet>,
     /// Cleared once its timestamps have made no sense.
     pub has_timestamps: AtomicBool,
     pub stamp: Launch,
@@ -82,6 +83,7 @@ impl OpenDevice {
             queue,
             kind: adapter.kind,
             submission_size: SubmissionSize::new(adapter.limits.submission_work),
+            queries: None,
             has_timestamps: AtomicBool::new(adapter.has_timestamps),
             stamp: wgsl::stamp(),
             #[cfg(test)]

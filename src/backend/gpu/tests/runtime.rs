@@ -170,6 +170,23 @@ fn a_profile_times_every_pass_with_timestamps_or_without() {
 }
 
 #[test]
+fn a_driver_that_loses_the_device_over_timestamps_is_profiled_by_the_host() {
+    let Some(adapter) = test_adapter().filter(|adapter| adapter.has_timestamps) else { return };
+    let mut refusing = Gpu::new(adapter.raw.clone(), false);
+    refusing.refuses_timestamps = true;
+    let (refusing, case, profile) = (&*Box::leak(Box::new(refusing)), training(5, 2), Profile::default());
+    let compiled = refusing.compile(case.job.clone(), TABLE).unwrap();
+    check(&*compiled, &case, Precision::F32);
+    let device = refusing.opened().unwrap();
+    run(&*compiled, &case, step(&case), &profile).unwrap();
+    let spans = profile.0.into_inner();
+    assert!(
+        spans.iter().any(|span| span.step == Step::Pass(0)) && spans.iter().all(|span| !span.device_clock)
+    );
+    assert!(!device.is_lost() && adapter.opened().unwrap().queries.is_some());
+}
+
+#[test]
 fn a_monitor_sees_progress_and_stops_a_run_between_submissions() {
     struct Impatient(Cell<f64>);
     impl Monitor for Impatient {
