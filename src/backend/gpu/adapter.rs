@@ -98,7 +98,7 @@ fn enumerate() -> Vec<Gpu> {
     // Set last, because reading the environment resets it.
     descriptor.memory_budget_thresholds.for_resource_creation = Some(BUDGET_PERCENT);
     let checked = descriptor.flags.contains(wgpu::InstanceFlags::VALIDATION);
-    let instance = wgpu::Instance::new(descriptor);
+    let instance = native::instance(descriptor);
 
     let mut found: Vec<Gpu> = Vec::new();
     // Vulkan comes before DX12, which may have only its slow shader compiler.

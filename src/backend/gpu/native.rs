@@ -1,4 +1,29 @@
-//! What wgpu does not tell about an adapter, asked of the native interface.
+//! What wgpu does not offer, done through the native interfaces.
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
+    wgpu::Instance::new(descriptor)
+}
+
+/// An instance that asks for no window system. Otherwise Mesa's layer for ordering adapters connects to the desktop,
+/// and prints errors where there is none. A library cannot safely set the variable that turns the layer off.
+#[cfg(target_os = "linux")]
+pub(super) fn instance(descriptor: wgpu::InstanceDescriptor) -> wgpu::Instance {
+    use ash::khr::{wayland_surface, xcb_surface, xlib_surface};
+    use wgpu::hal::{api, vulkan};
+
+    let unwanted = [wayland_surface::NAME, xcb_surface::NAME, xlib_surface::NAME];
+    let without_windows = Box::new(|arguments: vulkan::CreateInstanceCallbackArgs<'_, '_, '_>| {
+        arguments.extensions.retain(|name| !unwanted.contains(name));
+    });
+    let mut builder = wgpu::wgc::instance::InstanceBuilder::new("wgpu", descriptor, None);
+    // SAFETY: wgpu asks that no extension be removed, lest it rely on one. It uses these three only to make
+    // surfaces, which qcc never does, and looks for them in the final list first.
+    builder.try_add_custom_hal(api::Vulkan, |descriptor| unsafe {
+        vulkan::Instance::init_with_callback(descriptor, Some(without_windows))
+    });
+    wgpu::Instance::from_core(builder.build())
+}
 
 /// The bytes of the adapter's own memory that this process can still allocate. `held` is what it has
 /// allocated, for drivers that report only the total.

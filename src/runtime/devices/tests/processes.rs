@@ -9,16 +9,21 @@ use crate::{DeviceKind, Kernels};
 
 /// Whether this is the test's own process. Otherwise it has run there, with these variables, and passed.
 fn is_alone(variables: &[(&str, &str)]) -> bool {
+    run_alone(|command| command.envs(variables.iter().copied())).is_none()
+}
+
+/// What the test wrote to stderr in a process of its own, or `None` if this is that process.
+fn run_alone(set_up: impl FnOnce(&mut Command) -> &mut Command) -> Option<String> {
     const MARK: &str = "QCC_TEST_IS_ALONE";
     if std::env::var_os(MARK).is_some() {
-        return true;
+        return None;
     }
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args([std::thread::current().name().unwrap(), "--exact"]).env(MARK, "1").env_remove("QCC_DEVICE");
-    let output = command.envs(variables.iter().copied()).output().unwrap();
+    let output = set_up(&mut command).output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    false
+    Some(String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
 fn with_drivers(files: &str) -> bool {
@@ -41,6 +46,15 @@ fn without_a_vulkan_driver_the_cpu_takes_over() {
     assert_eq!(Vec::from_iter(crate::devices().iter().map(|device| device.kind)), [DeviceKind::Cpu]);
     let checkup = crate::doctor();
     assert!(checkup.is_healthy() && checkup.to_string().contains("/no/such/driver.json limits"), "{checkup}");
+}
+
+#[test]
+fn loading_the_drivers_does_not_look_for_a_desktop() {
+    let desktop = ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY", "DISPLAY", "NODEVICE_SELECT"];
+    match run_alone(|command| desktop.into_iter().fold(command, Command::env_remove)) {
+        Some(stderr) => assert!(!stderr.contains("XDG_RUNTIME_DIR"), "{stderr}"),
+        None => drop(gpu::test_adapter()),
+    }
 }
 
 #[test]
