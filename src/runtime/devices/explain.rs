@@ -7,6 +7,8 @@ use super::visible::NVIDIA;
 
 const AMD: u32 = 0x1002;
 const INTEL: u32 = 0x8086;
+/// wgpu hides drivers that have not passed Vulkan's conformance tests, unless this is set and not 0.
+const ALLOW_NONCONFORMANT: &str = "WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER";
 
 /// What the system shows of its graphics stack. On other systems than Linux only `os` matters.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +25,12 @@ pub(super) struct Evidence {
     pub render_node_denied: bool,
     pub in_container: bool,
     pub nvidia_capabilities: Option<String>,
+    pub in_wsl: bool,
+    /// `/dev/dxg`, through which WSL2 reaches the GPUs of Windows.
+    pub has_dxg: bool,
+    /// Mesa's driver that runs Vulkan on DirectX 12.
+    pub has_dzn: bool,
+    pub allows_nonconformant: bool,
     /// The variables that are set and narrow the choice of driver, as `NAME=value`.
     pub restrictions: Vec<String>,
 }
@@ -63,12 +71,16 @@ impl Evidence {
             node.to_string_lossy().contains("renderD") && std::fs::File::open(node).is_err_and(denied)
         };
         let release = read(Path::new("/etc/os-release"));
+        let own_data = dirs::data_dir().map(|folder| folder.display().to_string());
+        let driver_files: Vec<_> = ["/usr/share", "/usr/local/share", "/etc"]
+            .into_iter()
+            .chain(own_data.as_deref())
+            .flat_map(|root| entries(&format!("{root}/vulkan/icd.d")).collect::<Vec<_>>())
+            .collect();
         Self {
             distribution: release.lines().filter(|line| line.starts_with("ID")).collect::<Vec<_>>().join(" "),
             has_loader: libraries.split(':').any(|folder| exists(&format!("{folder}/libvulkan.so.1"))),
-            has_driver_files: ["/usr/share", "/usr/local/share", "/etc"]
-                .iter()
-                .any(|root| entries(&format!("{root}/vulkan/icd.d")).next().is_some()),
+            has_driver_files: !driver_files.is_empty(),
             vendors,
             has_device_files: may_have_gpu(),
             has_nvidia_device_files: exists("/dev/nvidiactl"),
@@ -76,6 +88,12 @@ impl Evidence {
             in_container: ["/.dockerenv", "/run/.containerenv", "/.singularity.d"].into_iter().any(exists)
                 || std::env::var_os("KUBERNETES_SERVICE_HOST").is_some(),
             nvidia_capabilities: std::env::var("NVIDIA_DRIVER_CAPABILITIES").ok(),
+            in_wsl: exists("/dev/dxg")
+                || read(Path::new("/proc/sys/kernel/osrelease")).to_lowercase().contains("microsoft"),
+            has_dxg: exists("/dev/dxg"),
+            has_dzn: driver_files.iter().any(|file| file.to_string_lossy().contains("dzn_icd"))
+                || self.restrictions.iter().any(|set| set.contains("dzn_icd")),
+            allows_nonconformant: std::env::var(ALLOW_NONCONFORMANT).is_ok_and(|value| value != "0"),
             ..self
         }
     }
@@ -112,6 +130,37 @@ impl Evidence {
             }
         }
         .to_owned()
+    }
+
+    /// The makers' Linux drivers do not work there, whatever the card is.
+    fn wsl(&self) -> String {
+        let step = match self {
+            Self { has_dxg: false, in_container: true, .. } => {
+                "This container was not given the GPU. Start it with `--device /dev/dxg -v /usr/lib/wsl:/usr/lib/wsl \
+                 -e LD_LIBRARY_PATH=/usr/lib/wsl/lib`."
+                    .to_owned()
+            }
+            Self { has_dxg: false, .. } => {
+                "/dev/dxg is missing, so Windows shares no GPU. Check that `wsl -l -v` shows version 2, run \
+                 `wsl --update`, and update the GPU's driver in Windows."
+                    .to_owned()
+            }
+            Self { has_dzn: false, .. } => format!(
+                "It is not installed, and not every distribution has it. Install a Mesa that does (vulkan-dzn on Arch, \
+                 ppa:kisak/kisak-mesa on Ubuntu), and set {ALLOW_NONCONFORMANT}=1."
+            ),
+            Self { allows_nonconformant: false, .. } => format!(
+                "It is installed, but hidden because it is not a conformant driver. Set {ALLOW_NONCONFORMANT}=1 and run \
+                 `qcc doctor` again to test it."
+            ),
+            _ => "It is installed and allowed, but found no GPU. Check that /usr/lib/wsl/lib holds libd3d12.so, and \
+                  update the GPU's driver in Windows."
+                .to_owned(),
+        };
+        format!(
+            "This is WSL, where Vulkan reaches a GPU only through Mesa's dzn driver. {step} qcc on Windows itself \
+             needs none of this."
+        )
     }
 
     fn mesa(&self, maker: &str, arch_package: &str) -> String {
@@ -163,6 +212,10 @@ fn explain_linux(evidence: &Evidence, listed: &[u32], has_software: bool) -> Vec
     if nothing_listed && !evidence.has_loader {
         let install = evidence.install(["libvulkan1", "vulkan-loader", "vulkan-icd-loader"]);
         advice.push(format!("The Vulkan loader, libvulkan.so.1, is missing. Install it with {install}."));
+    }
+    if evidence.in_wsl {
+        advice.extend(listed.is_empty().then(|| evidence.wsl()));
+        return advice;
     }
     if nothing_listed && !evidence.has_driver_files {
         let install =

@@ -51,3 +51,28 @@ fn each_cause_of_a_missing_gpu_gets_its_own_fix() {
         assert!(advice.contains(fix) && !plain.contains(fix), "{fix}: {advice}");
     }
 }
+
+#[test]
+fn under_wsl_the_advice_leads_to_dzn_and_not_to_the_makers_drivers() {
+    let bare = Evidence {
+        os: "linux",
+        in_wsl: true,
+        has_loader: true,
+        vendors: vec![0x1414],
+        ..Evidence::default()
+    };
+    let shared = Evidence { has_dxg: true, has_nvidia_device_files: true, ..bare.clone() };
+    let installed = Evidence { has_dzn: true, ..shared.clone() };
+    let allowed = Evidence { allows_nonconformant: true, ..installed.clone() };
+    assert_eq!(explain(&allowed, &[NVIDIA], true), Vec::<String>::new());
+    for (evidence, fix) in [
+        (Evidence { in_container: true, ..bare.clone() }, "--device /dev/dxg"),
+        (bare, "wsl --update"),
+        (shared, "vulkan-dzn"),
+        (installed, "Set WGPU_ALLOW_UNDERLYING_NONCOMPLIANT_ADAPTER=1"),
+        (allowed, "libd3d12.so"),
+    ] {
+        let advice = explain(&evidence, &[], true);
+        assert!(advice.len() == 2 && advice[1].contains(fix), "{fix}: {advice:?}");
+    }
+}
