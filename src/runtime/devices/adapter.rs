@@ -49,6 +49,8 @@ pub(super) struct Adapter {
     record: Mutex<Option<Record>>,
     /// Of the self-tests that this process has needed. Failures are not cached, so the next one tries again.
     verdicts: Mutex<Vec<(SelfTest, Result<()>)>>,
+    /// The precisions that this process has calibrated.
+    calibrated: Mutex<Vec<Precision>>,
     copy_rate: OnceLock<f64>,
 }
 
@@ -62,6 +64,7 @@ impl Adapter {
             cache,
             record: Mutex::default(),
             verdicts: Mutex::default(),
+            calibrated: Mutex::default(),
             copy_rate: OnceLock::new(),
         }
     }
@@ -100,7 +103,7 @@ impl Adapter {
         }
         self.open()?;
         let (name, mut verdict) = (test.to_string(), Ok(()));
-        if !self.record().passed.contains(&name) {
+        if !self.with_record(|record| record.passed.contains(&name)) {
             let failed =
                 |fault| Error::Device(format!("{} failed its self-test ({name}): {fault}", self.label()));
             verdict = test.judge(self.deviation(test, monitor)?).map_err(failed);
@@ -125,7 +128,7 @@ impl Adapter {
 
     /// The rates of the adapter, and of the CPU beside it, if they have been measured.
     pub fn calibration(&self, precision: Precision) -> Option<(Rates, CpuRates)> {
-        *self.record().calibration(precision)
+        self.with_record(|record| *record.calibration(precision))
     }
 
     /// The measured rates if there are any, and otherwise those assumed of its kind.
@@ -135,23 +138,31 @@ impl Adapter {
 
     /// The measured rates, which take a moment if they are not cached.
     pub fn calibrate(&self, precision: Precision) -> Result<(Rates, CpuRates)> {
-        if let Some(known) = self.calibration(precision) {
-            return Ok(known);
-        }
-        let measured = calibrate::measure(self, precision)?;
-        self.update(|record| *record.calibration(precision) = Some(measured));
-        Ok(measured)
+        self.calibration(precision).map_or_else(|| self.recalibrate(precision), Ok)
     }
 
-    fn record(&self) -> Record {
-        lock(&self.record).get_or_insert_with(|| cache::load(self.cache.as_deref(), &self.facts)).clone()
+    /// Measures the rates unless this process has, because the cached ones may be those of a busy adapter.
+    pub fn recalibrate(&self, precision: Precision) -> Result<(Rates, CpuRates)> {
+        let known = self.calibration(precision);
+        if let Some(known) = known.filter(|_| lock(&self.calibrated).contains(&precision)) {
+            return Ok(known);
+        }
+        let (rates, cpu_rates) = calibrate::measure(self, precision)?;
+        let best = (known.map_or(rates, |known| rates.best(known.0)), cpu_rates);
+        self.update(|record| *record.calibration(precision) = Some(best));
+        lock(&self.calibrated).push(precision);
+        Ok(best)
+    }
+
+    fn with_record<T>(&self, with: impl FnOnce(&mut Record) -> T) -> T {
+        with(lock(&self.record).get_or_insert_with(|| cache::load(self.cache.as_deref(), &self.facts)))
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Record)) {
-        let mut record = self.record();
-        change(&mut record);
-        cache::store(self.cache.as_deref(), &self.facts, &record);
-        *lock(&self.record) = Some(record);
+        self.with_record(|record| {
+            change(record);
+            cache::store(self.cache.as_deref(), &self.facts, record);
+        });
     }
 }
 
@@ -166,6 +177,10 @@ pub(super) fn installed() -> Result<Vec<Arc<Adapter>>> {
 }
 
 impl Facts {
+    pub fn has(&self, precision: Precision) -> bool {
+        self.has_f64 || precision == Precision::F32
+    }
+
     pub fn of(gpu: &gpu::Gpu) -> Self {
         Self {
             name: gpu.name.clone(),

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use super::adapter::Adapter;
 use super::compiled::{CompiledJob, Offer};
-use super::cost::{CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SHORTEST_CALL_SECONDS, Work};
+use super::cost::{
+    CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SECOND_CHANCE_SECONDS, SHORTEST_CALL_SECONDS, Work,
+};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
+use super::system::prefer_precision;
 use crate::backend::wgsl::Tier;
 use crate::ir::job::Precision;
 use crate::support::error::Result;
@@ -92,9 +95,7 @@ impl Engine {
             let hidden = !visibility.excluded.is_empty();
             return Err(if hidden { "CUDA_VISIBLE_DEVICES excludes every GPU" } else { NO_GPU }.into());
         }
-        if self.options.precision == Precision::F64 && adapters.iter().any(|adapter| adapter.facts.has_f64) {
-            adapters.retain(|adapter| adapter.facts.has_f64);
-        }
+        prefer_precision(&mut adapters, self.options.precision);
         Ok(self.system.ranked(adapters))
     }
 
@@ -107,12 +108,12 @@ impl Engine {
         calls: f64,
         log: &mut Log,
     ) -> Result<(f64, String), Cow<'static, str>> {
-        if work.precision == Precision::F64 && !adapter.facts.has_f64 {
+        if !adapter.facts.has(work.precision) {
             return Err("no GPU here has f64".into());
         }
-        if let Some(reason) =
-            self.refusal(adapter).or_else(|| compiled.standing(adapter, |it| it.refusal.clone()))
-        {
+        let (refusal, idle_seconds) =
+            compiled.standing(adapter, |it| (it.refusal.clone(), it.pace.idle_seconds()));
+        if let Some(reason) = self.refusal(adapter).or(refusal.map(|refusal| refusal.0)) {
             return Err(reason.into());
         }
         if adapter.calibration(work.precision).is_none()
@@ -121,7 +122,10 @@ impl Engine {
             return Err(TOO_SMALL.into());
         }
         let (_, cpu_rates) = log
-            .starting(|| adapter.calibrate(work.precision))
+            .starting(|| match idle_seconds >= SECOND_CHANCE_SECONDS {
+                true => adapter.recalibrate(work.precision),
+                false => adapter.calibrate(work.precision),
+            })
             .map_err(|error| self.give_up(adapter, compiled, &error))?;
         let offer = log.compiling(|| compiled.cheapest_tier(adapter, (work, calls), &self.options));
         let offer: Offer =

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::adapter::Adapter;
 use super::cost::Work;
 use super::lock;
+use super::log::Unit;
 use super::options::Options;
+use super::pace::Pace;
 use super::tiers::Tiered;
 use crate::backend::Executable;
 use crate::backend::cpu::Cpu;
@@ -40,27 +42,8 @@ pub(super) struct Standing {
     pub started: Option<Tier>,
     /// Whether generated kernels have failed their self-test.
     pub keeps_to_table: bool,
-    /// Why `auto` no longer sends this job there.
-    pub refusal: Option<String>,
-}
-
-/// Measured time over estimated time, for the latest few calls.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Pace {
-    ratios: [f64; 4],
-    calls: usize,
-}
-
-impl Pace {
-    pub fn add(&mut self, seconds: f64, estimate: f64) {
-        self.ratios[self.calls % self.ratios.len()] = seconds / estimate;
-        self.calls += 1;
-    }
-
-    /// The least ratio, since compilation and noise only add time. One call alone is all warm-up.
-    pub fn measured(&self) -> Option<f64> {
-        self.ratios.iter().copied().take(self.calls).reduce(f64::min).filter(|_| self.calls > 1)
-    }
+    /// Why `auto` does not send this job there, and for how many seconds of its calls elsewhere.
+    pub refusal: Option<(String, f64)>,
 }
 
 impl CompiledJob {
@@ -102,6 +85,18 @@ impl CompiledJob {
         let mut history = lock(&self.history);
         history.calls += 1;
         history.calls.max(repeats.saturating_sub(history.calls - 1)) as f64
+    }
+
+    /// Tells every other device that the job has spent this long on one.
+    pub(super) fn note_elsewhere(&self, unit: &Unit, seconds: f64) {
+        let history = &mut *lock(&self.history);
+        if !matches!(unit, Unit::Cpu) {
+            history.cpu.wait(seconds);
+        }
+        for (_, standing) in history.adapters.iter_mut().filter(|(id, _)| id != unit.id()) {
+            standing.pace.wait(seconds);
+            standing.refusal.take_if(|refusal| standing.pace.idle_seconds() >= refusal.1);
+        }
     }
 
     pub(super) fn cpu_pace<T>(&self, with: impl FnOnce(&mut Pace) -> T) -> T {

@@ -16,6 +16,8 @@ pub(super) const OPEN_SECONDS: f64 = 0.3;
 pub(super) const SHORTEST_CALL_SECONDS: f64 = 1e-4;
 /// The work on the CPU that justifies calibrating an adapter, which happens once.
 pub(super) const CALIBRATION_SECONDS: f64 = 1.0;
+/// The time that a job runs elsewhere before `auto` doubts an adapter's cached calibration, or its lack of memory.
+pub(super) const SECOND_CHANCE_SECONDS: f64 = 60.0;
 /// How much faster generated kernels compute than the table-driven one.
 const GENERATED_SPEED_UP: f64 = 4.0;
 const TRANSFER_BYTES_PER_SECOND: f64 = 8e9;
@@ -55,6 +57,15 @@ impl Rates {
         };
         let slowdown = if precision == Precision::F64 { GPU_F64_SLOWDOWN } else { 1.0 };
         Self { latency_seconds: 3e-4, gate_seconds: slowdown * gate_seconds, copy_bytes_per_second }
+    }
+
+    /// The better of each figure, since noise only adds time.
+    pub fn best(self, other: Self) -> Self {
+        Self {
+            latency_seconds: self.latency_seconds.min(other.latency_seconds),
+            gate_seconds: self.gate_seconds.min(other.gate_seconds),
+            copy_bytes_per_second: self.copy_bytes_per_second.max(other.copy_bytes_per_second),
+        }
     }
 
     pub fn is_plausible(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::adapter::Adapter;
 use super::auto::Candidates;
 use super::compiled::{CompiledJob, Standing};
-use super::cost::{CpuRates, Work};
+use super::cost::{CpuRates, SECOND_CHANCE_SECONDS, Work};
 use super::device::Device;
 use super::lock;
 use super::log::{Log, Unit, Used};
@@ -88,12 +88,14 @@ impl Engine {
     }
 
     /// Warns of an adapter's failure, keeps `auto` away from it, and returns the reason. Lack of memory
-    /// counts against this job only.
+    /// counts against this job only, and only for a while.
     pub(super) fn give_up(&self, adapter: &Adapter, compiled: &CompiledJob, error: &Error) -> String {
         let reason = format!("{} failed: {error}", adapter.label());
         self.warn(format!("{reason}; qcc goes on without it"));
+        let seconds =
+            if matches!(error, Error::Memory { .. }) { SECOND_CHANCE_SECONDS } else { f64::INFINITY };
         compiled.standing(adapter, |standing| {
-            *standing = Standing { refusal: Some(reason.clone()), ..Standing::default() }
+            *standing = Standing { refusal: Some((reason.clone(), seconds)), ..Standing::default() }
         });
         if matches!(error, Error::Device(_)) {
             lock(&self.notes).refusals.push((adapter.id.clone(), reason.clone()));

@@ -13,6 +13,7 @@ mod engine;
 mod explain;
 mod log;
 mod options;
+mod pace;
 mod prepare;
 mod saved;
 mod select;

@@ -94,6 +94,7 @@ impl Engine {
         (work, passes): (&Work, usize),
         seconds: f64,
     ) {
+        compiled.note_elsewhere(&used.unit, seconds);
         match &used.unit {
             Unit::Cpu => {
                 compiled.cpu_pace(|pace| pace.add(seconds, self.cpu_estimate(work, CpuRates::ASSUMED)))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::adapter::Adapter;
 use super::log::{Unit, Used};
-use super::system::{System, rank};
+use super::system::{System, prefer_precision, rank};
 use crate::ir::job::Precision;
 use crate::support::error::{Error, Result};
 
@@ -45,7 +45,7 @@ impl Selector<'_> {
 
     fn check(&self, unit: &Unit) -> Result<()> {
         match unit {
-            Unit::Adapter(adapter) if self.precision == Precision::F64 && !adapter.facts.has_f64 => {
+            Unit::Adapter(adapter) if !adapter.facts.has(self.precision) => {
                 Err(Error::Device(format!("{} has no f64; use f32, or the CPU", adapter.label())))
             }
             _ => Ok(()),
@@ -93,9 +93,7 @@ impl Selector<'_> {
         if adapters.iter().any(|adapter| !adapter.is_software()) {
             adapters.retain(|adapter| !adapter.is_software());
         }
-        if self.precision == Precision::F64 && adapters.iter().any(|adapter| adapter.facts.has_f64) {
-            adapters.retain(|adapter| adapter.facts.has_f64);
-        }
+        prefer_precision(&mut adapters, self.precision);
         Ok((adapters, !visibility.excluded.is_empty()))
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::adapter::{self, Adapter};
 use super::visible::{Visibility, visibility};
 use crate::backend::gpu::{self, GpuKind};
+use crate::ir::job::Precision;
 use crate::support::error::Result;
 
 pub(super) struct System {
@@ -63,6 +64,13 @@ impl System {
     pub fn threads(&self) -> Option<usize> {
         let ranks = self.variables.local_world_size.filter(|ranks| *ranks > 1)?;
         Some((std::thread::available_parallelism().ok()?.get() / ranks).max(1))
+    }
+}
+
+/// Keeps the adapters that have this precision. If none has, all stay, so that a message can name one.
+pub(super) fn prefer_precision(adapters: &mut Vec<Arc<Adapter>>, precision: Precision) {
+    if adapters.iter().any(|adapter| adapter.facts.has(precision)) {
+        adapters.retain(|adapter| adapter.facts.has(precision));
     }
 }
 

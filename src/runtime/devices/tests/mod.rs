@@ -4,6 +4,7 @@ mod choice;
 mod doctor;
 mod faults;
 mod processes;
+mod retries;
 mod saved;
 mod self_test;
 mod several;
