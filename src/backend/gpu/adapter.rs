@@ -223,6 +223,11 @@ impl Gpu {
         self.opened().map(drop)
     }
 
+    /// Tells the open device how much of a launch's work it was found to do in a second.
+    pub fn size_submissions(&self, work_per_second: f64) {
+        lock(&self.opened).inspect(|device| device.submission_size.calibrate(work_per_second));
+    }
+
     pub fn is_open(&self) -> bool {
         !is_forked() && lock(&self.opened).is_some_and(|device| !device.is_lost())
     }

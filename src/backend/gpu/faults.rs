@@ -93,6 +93,10 @@ impl Gpu {
         Box::leak(Box::new(twin))
     }
 
+    pub fn submission_work(&self) -> u64 {
+        self.opened().expect("opening the device").submission_size.work()
+    }
+
     /// Makes these launches skip their last workgroup from now on, as if their kernel had been miscompiled.
     pub fn break_launches(&self, broken: Option<LaunchFilter>) {
         let device = self.opened().expect("opening the device");

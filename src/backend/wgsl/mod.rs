@@ -41,6 +41,7 @@ pub(crate) use script::{Chunk, MOST_LOOKUPS, Origin};
 pub(crate) use tools::{copy, stamp};
 pub(crate) use values::{decode, encode};
 
+use crate::backend::Reads;
 use crate::ir::job::Job;
 use crate::ir::plan::{Plan, Target};
 use crate::support::error::Result;
@@ -58,4 +59,12 @@ pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Setti
     let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
     Ok((kernel_set.expect.len() + kernel_set.marginals.len())
         << u32::from(plan.first_backward_pass.is_some()))
+}
+
+/// The work of the launches that take one sample through a plan and its readout.
+pub(crate) fn forward_work(plan: &Arc<Plan>, limits: &Limits, settings: &Settings) -> Result<u64> {
+    let kernel_set = &KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
+    let reads = Reads { readout: true, ..Reads::default() };
+    let chunk = Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+    Ok(chunk.forward().iter().map(|launch| launch.work).sum())
 }

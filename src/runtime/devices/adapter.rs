@@ -35,6 +35,7 @@ pub(super) trait Driver: Send + Sync {
     fn largest_circuit(&self, precision: Precision, gradients: bool) -> usize;
     fn open(&self, cache: Option<&Path>) -> Result<()>;
     fn is_open(&self) -> bool;
+    fn size_submissions(&self, work_per_second: f64);
     fn copy_rate(&self) -> Result<f64>;
     fn compile(&self, job: Arc<Job>, settings: Settings) -> Result<Arc<dyn Tiered>>;
 }
@@ -79,7 +80,20 @@ impl Adapter {
     }
 
     pub fn open(&self) -> Result<()> {
-        self.driver.open(self.cache.as_deref())
+        if self.driver.is_open() {
+            return Ok(());
+        }
+        self.driver.open(self.cache.as_deref())?;
+        self.size_submissions()
+    }
+
+    /// By the slower of the calibrated precisions, since jobs of both share the device.
+    fn size_submissions(&self) -> Result<()> {
+        let calibrated = [Precision::F32, Precision::F64].map(|it| Some((it, self.calibration(it)?.0)));
+        let speed = |(precision, rates)| calibrate::work_per_second(&self.facts.limits, precision, rates);
+        let speeds = calibrated.into_iter().flatten().map(speed).collect::<Result<Vec<f64>>>()?;
+        speeds.into_iter().reduce(f64::min).inspect(|slowest| self.driver.size_submissions(*slowest));
+        Ok(())
     }
 
     /// Measured once in a process.
@@ -151,6 +165,7 @@ impl Adapter {
         let best = (known.map_or(rates, |known| rates.best(known.0)), cpu_rates);
         self.update(|record| *record.calibration(precision) = Some(best));
         lock(&self.calibrated).push(precision);
+        self.size_submissions()?;
         Ok(best)
     }
 
@@ -212,6 +227,10 @@ impl Driver for &'static gpu::Gpu {
 
     fn is_open(&self) -> bool {
         gpu::Gpu::is_open(self)
+    }
+
+    fn size_submissions(&self, work_per_second: f64) {
+        gpu::Gpu::size_submissions(self, work_per_second);
     }
 
     fn copy_rate(&self) -> Result<f64> {

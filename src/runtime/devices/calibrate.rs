@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::adapter::Adapter;
-use super::compiled::CompiledJob;
+use super::compiled::{CompiledJob, plan_for_gpu};
 use super::cost::{CpuRates, Rates, Work};
 use super::options::Options;
 use super::self_test::{SelfTest, Subject, layered_job};
 use crate::backend::Start;
 use crate::backend::cpu::{Cpu, CpuOptions};
-use crate::backend::wgsl::Tier;
+use crate::backend::wgsl::{self, Limits, Tier};
 use crate::backend::{Call, Executable, Reads, Rows};
 use crate::ir::job::Precision;
 use crate::support::error::Result;
@@ -34,6 +34,14 @@ pub(super) fn measure(adapter: &Adapter, precision: Precision) -> Result<(Rates,
     let rates = Rates { latency_seconds, gate_seconds, copy_bytes_per_second: adapter.copy_rate()? };
     let cpu = Cpu::new(CpuOptions { precision: Precision::F32, threads: Some(1), optimize: true });
     Ok((rates, CpuRates { gate_seconds: per_gate(|batch| job.on_cpu(&cpu, batch, || Ok(())), &job, 0.0)? }))
+}
+
+/// The speed that these rates stand for, in the units by which a GPU cuts its work into submissions.
+pub(super) fn work_per_second(limits: &Limits, precision: Precision, rates: Rates) -> Result<f64> {
+    let settings = Options::new().precision(precision).settings(Tier::Table);
+    let job = CompiledJob::new(layered_job(QUBITS, LAYERS, false));
+    let work = wgsl::forward_work(&plan_for_gpu(job.job(), limits, &settings)?, limits, &settings)?;
+    Ok(work as f64 / (Work::forward(&job, 1.0, precision).volume() * rates.gate_seconds))
 }
 
 fn per_gate(

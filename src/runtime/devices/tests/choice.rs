@@ -185,6 +185,24 @@ fn f64_is_calibrated_apart_and_goes_to_a_card_that_is_fast_in_it() {
 }
 
 #[test]
+fn an_adapter_opens_with_submissions_of_the_size_that_its_calibration_gives() {
+    let Some(gpu) = gpu::test_adapter() else { return };
+    let limits = Limits { submission_work: 1 << 35, ..gpu.limits };
+    let first_size = |rates: Option<Rates>| {
+        let twin = gpu.twin(limits, false);
+        let adapter = Adapter::new(0, Facts::of(twin), Box::new(twin), None);
+        adapter
+            .update(|record| *record.calibration(Precision::F32) = rates.map(|it| (it, CpuRates::ASSUMED)));
+        adapter.open().unwrap();
+        twin.submission_work()
+    };
+    let [unknown, slow, fast] = [None, Some(INTEGRATED), Some(DATA_CENTRE)].map(first_size);
+    assert!(slow < unknown && unknown == limits.submission_work && unknown < fast, "{slow}, {fast}");
+    let speed_up = INTEGRATED.gate_seconds / DATA_CENTRE.gate_seconds;
+    assert!((fast as f64 / slow as f64 - speed_up).abs() < 1e-3, "{slow}, {fast}");
+}
+
+#[test]
 fn calibration_is_cached_for_each_driver_and_a_bad_cache_is_harmless() {
     let (folder, described) = (tempfile::tempdir().unwrap(), Described::instant("card"));
     let measures = |driver: &str, cache: &Path| {

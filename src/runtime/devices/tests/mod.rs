@@ -158,6 +158,8 @@ impl Driver for Arc<Behaviour> {
         self.opened.load(Relaxed)
     }
 
+    fn size_submissions(&self, _: f64) {}
+
     fn copy_rate(&self) -> Result<f64> {
         Ok(1e10)
     }
