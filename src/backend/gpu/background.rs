@@ -26,9 +26,6 @@ pub(super) fn in_driver<T>(call: impl FnOnce() -> T) -> Option<T> {
 fn wait_at_exit() {
     use std::time::{Duration, Instant};
 
-    unsafe extern "C" {
-        fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
-    }
     extern "C" fn wait() {
         IS_EXITING.store(true, Ordering::SeqCst);
         let deadline = Instant::now() + Duration::from_secs(5);
@@ -37,8 +34,8 @@ fn wait_at_exit() {
         }
     }
     static REGISTERED: std::sync::Once = std::sync::Once::new();
-    // SAFETY: this is the C library's signature, and `wait` touches only statics without destructors.
-    REGISTERED.call_once(|| _ = unsafe { atexit(wait) });
+    // SAFETY: `wait` touches only statics without destructors.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(wait) });
 }
 
 /// Drivers join their own threads at exit. A forked child inherits those handlers without the threads, and would
