@@ -15,9 +15,11 @@ mod limits;
 mod marginal;
 mod measurement;
 mod ops;
+mod phases;
 mod plain;
 mod prologue;
 mod registers;
+mod scale;
 mod script;
 mod table;
 #[cfg(test)]

@@ -1,11 +1,13 @@
 //! Lowers a stage's operations to what one thread does with its registers.
 
-use std::f64::consts::{PI, TAU};
-
+use super::bitwise::mask_of;
+use super::phases::{self, quarter_turns};
+use super::scale::CommonScale;
 use super::values::{Coefficient, Coefficients, Slot};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Linear, Op, PhaseTerm, Plan, Rotation, Support};
-use crate::support::bits::{bits, odd};
+use crate::ir::plan::{AngleId, Dense, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support};
+use crate::support::bits::odd;
+use crate::support::linalg::C64;
 
 /// How many gradients a thread keeps before its team sums them.
 const KEPT_GRADIENTS: usize = 16;
@@ -49,6 +51,11 @@ pub(super) enum RegisterOp {
         bit: u32,
         slot: Slot,
     },
+    /// A rotation of every pair that leaves out its cosine. The value's real part is the tangent.
+    Tangent {
+        bit: u32,
+        slot: Slot,
+    },
     Rotation {
         bit: u32,
         slot: Slot,
@@ -64,6 +71,11 @@ pub(super) enum RegisterOp {
         slot: Slot,
     },
     Phase(Vec<PhaseFactor>),
+    /// Multiplies one set of registers by i, and one by -1.
+    QuarterTurns {
+        times_i: u32,
+        negated: u32,
+    },
     /// Keeps the gradient of a rotation.
     RotationOverlap {
         bit: u32,
@@ -84,6 +96,8 @@ impl RegisterOp {
         match self {
             Self::Dense { .. } | Self::Flush { .. } => 16,
             Self::Phase(factors) => factors.iter().map(|factor| 2 + factor.parts.len() as u64).sum(),
+            Self::QuarterTurns { .. } => 0,
+            Self::Tangent { .. } => 2,
             _ => 4,
         }
     }
@@ -113,9 +127,8 @@ impl RegisterMap {
         RegisterSet { registers, test: Test { mask, value, parity: who.0, odd: who.1 } }
     }
 
-    /// Disjoint selections that together make the part of `support` where `within` holds.
-    fn selections(&self, support: Support, within: Condition) -> Vec<RegisterSet> {
-        let Some(Support { controls, parity }) = narrowed(support, within) else { return Vec::new() };
+    /// Disjoint selections that together make a support.
+    fn selections(&self, Support { controls, parity }: Support) -> Vec<RegisterSet> {
         let (held, who) = (picked(parity, &self.held), picked(parity, &self.who));
         let parities: &[(bool, bool)] = match (held != 0, who != 0) {
             (true, true) => &[(true, false), (false, true)],
@@ -145,8 +158,9 @@ pub(super) struct Lowering<'a> {
     plan: &'a Plan,
     values: &'a mut Coefficients,
     backward: bool,
-    /// Generated kernels have cheaper forms of uncontrolled rotations and of signs.
+    /// Generated kernels have cheaper forms of uncontrolled rotations and of phases.
     generated: bool,
+    scale: CommonScale,
     ops: Vec<RegisterOp>,
     /// For each slot of the pass's sums: the angle, and the factor that makes the sum its gradient.
     pub gradients: Vec<(AngleId, f64)>,
@@ -154,20 +168,36 @@ pub(super) struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(plan: &'a Plan, values: &'a mut Coefficients, backward: bool, generated: bool) -> Self {
-        Self { plan, values, backward, generated, ops: Vec::new(), gradients: Vec::new(), flushed: 0 }
+    pub fn new(
+        plan: &'a Plan,
+        pass: &Pass,
+        values: &'a mut Coefficients,
+        backward: bool,
+        generated: bool,
+    ) -> Self {
+        let ops = pass.stages.iter().flat_map(|stage| &stage.ops);
+        let scaled =
+            ops.filter(|op| matches!(op, Op::Rotation(rotation) if scaled_angle(plan, rotation).is_some()));
+        let scale = CommonScale::new(scaled.count());
+        Self { plan, values, backward, generated, scale, ops: Vec::new(), gradients: Vec::new(), flushed: 0 }
     }
 
     pub fn stage(&mut self, ops: &[&Op], placement: &RegisterMap, is_last: bool) -> Vec<RegisterOp> {
-        for op in ops {
-            match op {
-                Op::Rotation(rotation) => self.rotation(rotation, placement),
-                Op::ControlledX(cx) => {
+        let held = mask_of(&placement.held);
+        let lists = phases::lists(ops, self.backward, |term| self.gains_from_company(term, held));
+        let mut lists = lists.into_iter().peekable();
+        for index in 0..=ops.len() {
+            while let Some(list) = lists.next_if(|list| list.before == index) {
+                self.phase(&list.terms, placement);
+            }
+            match ops.get(index) {
+                Some(Op::Rotation(rotation)) => self.rotation(rotation, placement),
+                Some(Op::ControlledX(cx)) => {
                     let (bit, on) = (placement.bit(cx.target), placement.selection(cx.controls));
                     self.ops.push(RegisterOp::ControlledX { bit, on });
                 }
-                Op::Phase(terms) => self.phase(terms, Condition::ALWAYS, placement),
-                Op::Dense(dense) => self.dense(dense, placement),
+                Some(Op::Dense(dense)) => self.dense(dense, placement),
+                Some(Op::Phase(_)) | None => {}
             }
         }
         if is_last {
@@ -179,6 +209,13 @@ impl<'a> Lowering<'a> {
     /// The angle that this direction applies.
     fn angle(&self, id: AngleId) -> Linear {
         self.plan.angles[id as usize].value.scaled(if self.backward { -1.0 } else { 1.0 })
+    }
+
+    /// Not if it is free as it is, nor if the host would compute more sines for each sample.
+    fn gains_from_company(&self, term: &PhaseTerm, held: u64) -> bool {
+        let angle = &self.plan.angles[term.angle as usize].value;
+        let is_free = term.support.mask() & !held == 0 && quarter_turns(angle).is_some();
+        self.generated && !is_free && !self.values.varies(angle)
     }
 
     fn is_wanted(&self, id: AngleId) -> bool {
@@ -202,25 +239,24 @@ impl<'a> Lowering<'a> {
     }
 
     fn rotation(&mut self, rotation: &Rotation, placement: &RegisterMap) {
-        let half = rotation.controls.and(Condition::ones(1 << rotation.target));
-        let (first, last) = if self.backward {
-            (&rotation.after, &rotation.before)
-        } else {
-            (&rotation.before, &rotation.after)
-        };
-        self.phase(first, half, placement);
         let (bit, on) = (placement.bit(rotation.target), placement.selection(rotation.controls));
         if self.is_wanted(rotation.angle) {
             self.keep(RegisterOp::RotationOverlap { bit, on }, rotation.angle, 1.0);
         }
         let angle = self.angle(rotation.angle).scaled(0.5);
-        let op = if self.generated && rotation.controls == Condition::ALWAYS {
+        let op = if let Some(angle) = scaled_angle(self.plan, rotation).filter(|_| self.generated) {
+            let point = C64::cis(angle / 2.0);
+            let mut push = |value| self.values.push(&[Coefficient::Constant(value)]);
+            match self.scale.settle(point.re) {
+                Some(owed) => RegisterOp::Rotation { bit, slot: push(point * owed), on },
+                None => RegisterOp::Tangent { bit, slot: push(C64::from(point.im / point.re)) },
+            }
+        } else if self.generated && rotation.controls == Condition::ALWAYS {
             RegisterOp::Shear { bit, slot: self.values.push(&[Coefficient::Shears(angle)]) }
         } else {
             RegisterOp::Rotation { bit, slot: self.values.push(&[Coefficient::Circle(angle)]), on }
         };
         self.ops.push(op);
-        self.phase(last, half, placement);
     }
 
     fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
@@ -234,51 +270,13 @@ impl<'a> Lowering<'a> {
         self.ops.push(RegisterOp::Dense { bits, slot });
     }
 
-    fn phase(&mut self, terms: &[PhaseTerm], within: Condition, placement: &RegisterMap) {
+    fn phase(&mut self, terms: &[PhaseTerm], placement: &RegisterMap) {
         let selected: Vec<_> =
-            terms.iter().map(|term| (term.angle, placement.selections(term.support, within))).collect();
+            terms.iter().map(|term| (term.angle, placement.selections(term.support))).collect();
         self.phase_gradients(&selected);
-
-        // Terms that are the same in every thread add up on the host, to one angle for each register.
-        let mut totals = vec![Linear::default(); 1 << placement.held.len()];
-        let mut groups: Vec<(u32, Vec<(Test, Linear)>)> = Vec::new();
-        for (id, selections) in &selected {
-            let angle = self.angle(*id);
-            for &RegisterSet { registers, test } in selections {
-                if test.always() {
-                    bits(registers.into()).for_each(|register| totals[usize::from(register)].add(&angle));
-                } else {
-                    entry(entry(&mut groups, registers), test).add(&angle);
-                }
-            }
-        }
-        let mut classes: Vec<(Linear, u32)> = Vec::new();
-        for (register, total) in totals.into_iter().enumerate() {
-            *entry(&mut classes, total) |= 1 << register;
-        }
-        for (angle, registers) in classes {
-            entry(&mut groups, registers).push((Test::default(), angle));
-        }
-
-        // With the widest factors first, registers share the most partial products.
-        groups.sort_by_key(|group| std::cmp::Reverse(group.0.count_ones()));
-        let factors: Vec<PhaseFactor> =
-            groups.into_iter().filter_map(|group| self.factor(group.0, group.1)).collect();
-        if !factors.is_empty() {
-            self.ops.push(RegisterOp::Phase(factors));
-        }
-    }
-
-    fn factor(&mut self, registers: u32, terms: Vec<(Test, Linear)>) -> Option<PhaseFactor> {
-        let is = |angle: &Linear, point: f64| {
-            angle.as_constant().is_some_and(|value| ((value - point + PI).rem_euclid(TAU) - PI).abs() < 1e-14)
-        };
-        let part = |(test, angle): (Test, Linear)| {
-            let is_sign = self.generated && is(&angle, PI);
-            (test, (!is_sign).then(|| self.values.push(&[Coefficient::Circle(angle)])))
-        };
-        let parts: Vec<_> = terms.into_iter().filter(|term| !is(&term.1, 0.0)).map(part).collect();
-        (!parts.is_empty()).then_some(PhaseFactor { registers, parts })
+        let sets = selected.iter().flat_map(|(id, sets)| sets.iter().map(move |set| (*id, *set)));
+        let terms: Vec<_> = sets.map(|(id, set)| (self.angle(id), set)).collect();
+        self.ops.extend(phases::lowered(&terms, 1 << placement.held.len(), self.generated, self.values));
     }
 
     /// Terms whose angles depend on the columns in the same way share one sum.
@@ -296,6 +294,13 @@ impl<'a> Lowering<'a> {
     }
 }
 
+/// The angle of a rotation that can leave its cosine to the common scale. The growth must be known when
+/// the kernel is written, and the adjoint method relies on shears that have the same sign both ways.
+fn scaled_angle(plan: &Plan, rotation: &Rotation) -> Option<f64> {
+    let is_suited = rotation.controls == Condition::ALWAYS && plan.first_backward_pass.is_none();
+    plan.angles[rotation.angle as usize].value.as_constant().filter(|_| is_suited)
+}
+
 /// The entries of a dense operation or its adjoint, row by row, with its targets in either order.
 pub(super) fn matrix_values(dense: &Dense, swapped: bool, adjoint: bool) -> [Coefficient; 16] {
     let order = if swapped { [0, 2, 1, 3] } else { [0, 1, 2, 3] };
@@ -310,7 +315,7 @@ pub(super) fn matrix_values(dense: &Dense, swapped: bool, adjoint: bool) -> [Coe
 }
 
 /// The value under `key` in a short list that keeps the order of insertion.
-fn entry<K: PartialEq, V: Default>(list: &mut Vec<(K, V)>, key: K) -> &mut V {
+pub(super) fn entry<K: PartialEq, V: Default>(list: &mut Vec<(K, V)>, key: K) -> &mut V {
     let place = list.iter().position(|known| known.0 == key).unwrap_or_else(|| {
         list.push((key, V::default()));
         list.len() - 1

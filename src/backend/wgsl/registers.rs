@@ -78,10 +78,12 @@ impl Body {
         for op in ops {
             match *op {
                 RegisterOp::Shear { bit, slot } => self.shear(bit, slot),
+                RegisterOp::Tangent { bit, slot } => self.tangent(bit, slot),
                 RegisterOp::Rotation { bit, slot, on } => self.rotation(bit, slot, on),
                 RegisterOp::ControlledX { bit, on } => self.cx(bit, on),
                 RegisterOp::Dense { bits, slot } => self.dense(bits, slot),
                 RegisterOp::Phase(ref factors) => self.phase(factors),
+                RegisterOp::QuarterTurns { times_i, negated } => self.quarter_turns(times_i, negated),
                 RegisterOp::RotationOverlap { bit, on } => self.rotation_overlap(bit, on),
                 RegisterOp::PhaseOverlap(ref selections) => self.phase_overlap(selections),
                 RegisterOp::Flush { first, count } => self.flush(first, count),
@@ -146,6 +148,13 @@ impl Body {
             let a = define!(body, "{a} - {tangent} * {b}");
             let b = define!(body, "{b} + {sine} * {a}");
             (define!(body, "{a} - {tangent} * {b}"), b)
+        });
+    }
+
+    fn tangent(&mut self, bit: u32, slot: Slot) {
+        let [tangent, _] = self.value(slot, Test::default());
+        self.mix(bit, u32::MAX, |body, a, b| {
+            (define!(body, "{a} - {tangent} * {b}"), define!(body, "{b} + {tangent} * {a}"))
         });
     }
 
@@ -248,6 +257,20 @@ impl Body {
                 for register in bits(registers.into()).map(usize::from) {
                     self.states[state][register] = self.scaled(product, self.states[state][register]);
                 }
+            }
+        }
+    }
+
+    /// A GPU negates the operands of an instruction for nothing.
+    fn quarter_turns(&mut self, times_i: u32, negated: u32) {
+        for state in 0..self.states.len() {
+            for register in bits((times_i | negated).into()).map(usize::from) {
+                let [x, y] = self.states[state][register];
+                self.states[state][register] = match (times_i >> register & 1, negated >> register & 1) {
+                    (1, 0) => [define!(self, "-{y}"), x],
+                    (1, _) => [y, define!(self, "-{x}")],
+                    _ => [define!(self, "-{x}"), define!(self, "-{y}")],
+                };
             }
         }
     }

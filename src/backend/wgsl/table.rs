@@ -132,6 +132,9 @@ fn push_op(table: &mut Table, op: &RegisterOp) {
     let all = RegisterSet { registers: u32::MAX, test: Test::default() };
     match *op {
         RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
+        RegisterOp::Tangent { .. } | RegisterOp::QuarterTurns { .. } => {
+            unreachable!("only generated kernels have these")
+        }
         RegisterOp::Dense { .. } | RegisterOp::Flush { .. } => unreachable!("these end a segment"),
         RegisterOp::Rotation { bit, slot, on } => push(Opcode::Rotation, bit, on, Some(slot)),
         RegisterOp::ControlledX { bit, on } => push(Opcode::ControlledX, bit, on, None),

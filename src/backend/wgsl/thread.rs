@@ -264,7 +264,7 @@ impl ThreadCode {
             held: bits(held[stage]).collect(),
             who: layout[stage].1.iter().copied().chain(bits(outer)).collect(),
         };
-        let mut lowering = Lowering::new(plan, values, backward, geometry.generated);
+        let mut lowering = Lowering::new(plan, pass, values, backward, geometry.generated);
         let last = sketches.len() - 1;
         let lower = |stage: usize| ThreadStage {
             slots: Address::new(

@@ -98,11 +98,16 @@ impl Coefficients {
         }
     }
 
+    /// Whether an angle may differ between samples.
+    pub fn varies(&self, angle: &Linear) -> bool {
+        angle.terms.iter().any(|term| self.varying[term.0 as usize])
+    }
+
     /// Places these side by side, and returns the slot of the first.
     pub fn push(&mut self, values: &[Coefficient]) -> Slot {
-        let mut terms = values.iter().filter_map(Coefficient::angle).flat_map(|angle| &angle.terms);
+        let mut angles = values.iter().filter_map(Coefficient::angle);
         let bytes = (self.shared.len() - self.starts.0 + values.len()) * self.value_bytes;
-        let is_own = bytes as u64 > SHARED_VALUE_BYTES || terms.any(|term| self.varying[term.0 as usize]);
+        let is_own = bytes as u64 > SHARED_VALUE_BYTES || angles.any(|angle| self.varies(angle));
         let (list, start) =
             if is_own { (&mut self.own, self.starts.1) } else { (&mut self.shared, self.starts.0) };
         let index = (list.len() - start) as u32;

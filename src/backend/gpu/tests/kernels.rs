@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::*;
 use crate::backend::Rows;
 use crate::backend::cpu::{Cpu, CpuOptions};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::job::{Job, ObservableTerm, Readout};
 use crate::testing::{Random, check_handles, check_reads};
 
@@ -31,6 +32,34 @@ fn the_table_kernel_matches_the_reference_with_tiny_tiles() {
 fn generated_kernels_match_the_reference_with_tiny_tiles() {
     let Some(adapter) = test_adapter() else { return };
     random_jobs(with_tiles(adapter, 512), GENERATED, 200..224, 8, 16);
+}
+
+#[test]
+fn gathered_phases_and_quarter_turns_match_the_reference() {
+    let Some(adapter) = test_adapter() else { return };
+    let names = ["h", "sx", "rx", "u3", "s", "sdg", "t", "rz", "cz", "cp", "rzz", "crx", "cx"];
+    for (seed, symbols) in [(0, 0), (1, 0), (2, 0), (3, 3), (4, 3)] {
+        let mut random = Random::new(seed);
+        let gates = (0..48).map(|_| random.one_of(&names, 6, symbols)).collect();
+        let (columns, readout) = (vec![true; symbols], random.readout(6));
+        let job = Job { qubits: 6, initial: 6, gates, columns, readout, ..Job::default() };
+        verify(with_tiles(adapter, 512), &Case::of_job(seed, job, 1), GENERATED);
+    }
+}
+
+/// Each would multiply the amplitudes by up to 10^12 while its cosine is left out.
+#[test]
+fn rotations_by_nearly_half_a_turn_do_not_overflow() {
+    let Some(adapter) = test_adapter() else { return };
+    let mut random = Random::new(6);
+    let mut gates = Vec::new();
+    for step in 0..70 {
+        let (mut ry, qubit) = (random.named("ry", &[step % 5], 0), step % 5);
+        ry.angles[0] = Angle::Constant(std::f64::consts::PI + random.pick(&[1e-12, -1e-7, 1e-4, -0.01, 2.0]));
+        gates.extend([ry, random.named("ccx", &[qubit, (qubit + 2) % 5, (qubit + 3) % 5], 0)]);
+    }
+    let job = Job { qubits: 5, initial: 5, gates, readout: random.readout(5), ..Job::default() };
+    verify(adapter, &Case::of_job(6, job, 1), GENERATED);
 }
 
 #[test]
@@ -156,14 +185,16 @@ fn ten_thousand_gates_hold_the_stated_accuracy() {
 #[test]
 fn ten_thousand_gates_hold_the_stated_accuracy_in_generated_kernels() {
     let Some(adapter) = test_adapter() else { return };
-    let mut random = Random::new(3);
-    let mut layer: Vec<_> = (0..4).map(|qubit| random.named("u3", &[qubit], 6)).collect();
-    layer.extend((0..4).map(|qubit| random.named("cz", &[qubit, (qubit + 1) % 4], 0)));
-    let (gates, readout) = (layer.iter().cycle().take(10_000).cloned().collect(), random.readout(4));
-    let job = Job { qubits: 4, initial: 0, gates, columns: vec![false; 6], readout, ..Job::default() };
-    let case = Case::of_job(3, job, 1);
-    let compiled = with_tiles(adapter, 512).compile(case.job.clone(), GENERATED).unwrap();
-    check_reads(&*compiled, &case, Precision::F32, &[Reads { readout: true, ..Reads::default() }]);
+    for symbols in [6, 0] {
+        let mut random = Random::new(3);
+        let mut layer: Vec<_> = (0..4).map(|qubit| random.named("u3", &[qubit], symbols)).collect();
+        layer.extend((0..4).map(|qubit| random.named("cz", &[qubit, (qubit + 1) % 4], 0)));
+        let (gates, readout) = (layer.iter().cycle().take(10_000).cloned().collect(), random.readout(4));
+        let job = Job { qubits: 4, gates, columns: vec![false; symbols], readout, ..Job::default() };
+        let case = Case::of_job(3, job, 1);
+        let compiled = with_tiles(adapter, 512).compile(case.job.clone(), GENERATED).unwrap();
+        check_reads(&*compiled, &case, Precision::F32, &[Reads { readout: true, ..Reads::default() }]);
+    }
 }
 
 #[test]

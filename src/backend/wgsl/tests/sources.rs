@@ -7,10 +7,11 @@ use super::*;
 use crate::backend::wgsl::thread::ThreadCode;
 use crate::backend::wgsl::values::Coefficients;
 use crate::backend::wgsl::{Chunk, KernelSet, Origin, ShaderLanguage, emit, generated};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::job::{Condition, Job, Readout};
 use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support};
 use crate::support::error::Error;
-use crate::testing::{Case, Shape};
+use crate::testing::{Case, Random, Shape};
 
 #[test]
 fn every_kernel_is_valid_and_is_written_in_every_language() {
@@ -70,6 +71,27 @@ fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
         chunk.forward().iter().map(|launch| launch.kernel.key).collect::<Vec<_>>()
     };
     assert_eq!(keys(1), keys(100));
+}
+
+#[test]
+fn kernels_do_not_depend_on_ordinary_constant_angles() {
+    let keys = |seed| {
+        let (mut random, mut gates) = (Random::new(seed), Vec::new());
+        for qubit in (0..10).cycle().take(200) {
+            let mut ry = random.named("ry", &[qubit], 0);
+            ry.angles[0] = Angle::Constant(3.1 * random.signed());
+            gates.extend([ry, random.named("ccx", &[(qubit + 1) % 10, (qubit + 2) % 10, qubit], 0)]);
+        }
+        let (plan, geometry) =
+            planned(&Job { qubits: 10, initial: 10, gates, ..Job::default() }, &LARGE, &GENERATED);
+        let mut values = Coefficients::new(Vec::new(), Precision::F32);
+        let code = |index| ThreadCode::new(&plan, index, false, &geometry, &mut values);
+        (0..plan.passes.len())
+            .map(code)
+            .map(|code| generated::kernel(&code, &geometry).key)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(keys(1), keys(2));
 }
 
 /// A pass written out by hand, so that the snapshots do not follow the scheduler's choices.
