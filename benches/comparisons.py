@@ -156,6 +156,21 @@ def training(bench: Bench) -> None:
             row(f"{model}, {n}, {batch}", engine, ms(result["first"]), ms(result["seconds"]), *ratios)
 
 
+def rivals(bench: Bench) -> None:
+    """the gradient of the deep model against MindQuantum and TensorCircuit-NG"""
+    engines = ["qcc", *(bench.options.peers or ["mindquantum", "tensorcircuit"])]
+    columns = [f"{engine} {call} ms" for engine in engines for call in ("first", "later")]
+    table("Gradient of deep", "qubits, batch", *columns, "best rival / qcc")
+    for _, n, batch in (sizes for sizes in bench.options.models or MODELS if sizes[0] == "deep"):
+        run = partial(bench.work, "rivals", "gradient", n=n, batch=batch, repeats=bench.options.repeats)
+        ours, *theirs = results = [run(engine=engine)[0] for engine in engines]
+        for engine, other in zip(engines[1:], theirs, strict=True):
+            tolerance = 1e-3 * max(1, *map(abs, other["gradient"]))
+            check_close(f"{engine} on {n}, {batch}", ours["gradient"], other["gradient"], tolerance)
+        cells = [ms(result[call]) for result in results for call in ("first", "seconds")]
+        row(f"{n}, {batch}", *cells, times(min(other["seconds"] for other in theirs) / ours["seconds"]))
+
+
 def gradients(bench: Bench) -> None:
     """a VJP's time and memory as depth and outputs grow, and memory over 10,000 steps"""
     for n in bench.qubits(16, 20):
@@ -244,6 +259,7 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         gpu,
         passes,
         training,
+        rivals,
         gradients,
         sweep,
         compiler,

@@ -20,3 +20,9 @@ def best_of(run: Callable[[], T], repeats: int) -> tuple[float, T]:
             return min(spent), result
         # A state may be too large to hold twice.
         del result
+
+
+def best_step(run: Callable[[], T], repeats: int) -> tuple[float, T]:
+    """The same for a training step. Short steps are noisy, so each engine gets half a second of them."""
+    seconds, result = best_of(run, repeats)
+    return best_of(run, int(0.5 / seconds)) if seconds * repeats < 0.5 else (seconds, result)

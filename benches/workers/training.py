@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from timing import best_of
+from timing import best_step
 
 from workers.models import gates, weights
 
@@ -81,10 +81,7 @@ def step(model: str, n: int, batch: int, engine: str, repeats: int) -> dict[str,
     run = stepper(layer, n, batch)
     run()
     first = time.perf_counter() - start
-    seconds, loss = best_of(run, repeats)
-    # Short steps are noisy, so every engine gets at least half a second of them.
-    if seconds * repeats < 0.5:
-        seconds, loss = best_of(run, int(0.5 / seconds))
+    seconds, loss = best_step(run, repeats)
     return {"first": first, "seconds": seconds, "loss": loss, "gradient": layer.w.grad.ravel().tolist()}
 
 
