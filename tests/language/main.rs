@@ -11,6 +11,7 @@ mod limits;
 mod mutation;
 mod observables;
 mod openqasm;
+mod plain;
 mod statements;
 mod subroutines;
 mod types;

@@ -90,11 +90,7 @@ impl<'a> Lowerer<'a> {
     /// The gate of this name, if it takes this many arguments.
     pub(super) fn target(&mut self, name: &'a str, arguments: usize) -> Lowered<'a, Callable<'a>> {
         self.draft.budget.work(1 + name.len() as u64 / 16).at(name)?;
-        let visible = self.gates.visible.unwrap_or(usize::MAX);
-        let target = match self.gates.own.get(name).filter(|gate| gate.gates_before < visible) {
-            Some(gate) => Callable::Defined(gate.clone()),
-            None => self.built_in(name).ok_or_else(|| self.unknown_gate(name))?,
-        };
+        let target = self.callable(name).ok_or_else(|| self.unknown_gate(name))?;
         if target.angles() == arguments {
             return Ok(target);
         }
@@ -107,6 +103,15 @@ impl<'a> Lowerer<'a> {
         match target {
             Callable::Defined(gate) => Err(failure.note("it is defined here", gate.definition.name)),
             _ => Err(failure),
+        }
+    }
+
+    #[inline]
+    pub(super) fn callable(&mut self, name: &'a str) -> Option<Callable<'a>> {
+        let visible = self.gates.visible.unwrap_or(usize::MAX);
+        match self.gates.own.get(name).filter(|gate| gate.gates_before < visible) {
+            Some(gate) => Some(Callable::Defined(gate.clone())),
+            None => self.built_in(name),
         }
     }
 

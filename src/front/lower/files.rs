@@ -8,7 +8,7 @@ use crate::support::diagnostic::{Fault, Place};
 use crate::support::limits;
 
 /// Their gates are always there, so including one does nothing.
-const LIBRARIES: [&str; 6] =
+pub(super) const LIBRARIES: [&str; 6] =
     ["qelib1.inc", "stdgates.inc", "hqslib1.inc", "hqslib1_dev.inc", "oqclib1.inc", "braket_gates.inc"];
 
 /// Keeps included texts alive for as long as syntax trees borrow from them.

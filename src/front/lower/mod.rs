@@ -19,6 +19,7 @@ mod inputs;
 mod integers;
 mod loops;
 mod operators;
+mod plain;
 mod program;
 mod report;
 mod scope;

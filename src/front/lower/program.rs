@@ -2,12 +2,12 @@
 
 use super::Lowerer;
 use super::declare::Numbering;
-use super::files::{Files, Shelf};
+use super::files::{Files, LIBRARIES, Shelf};
 use super::report::{At, Failure, Lowered};
 use super::source::Source;
 use super::value::Value;
-use crate::front::syntax::ast::{Expression, Statement, StatementKind};
-use crate::front::syntax::{Language, Syntax, SyntaxError, declared_names, detect};
+use crate::front::syntax::ast::{Callee, Expression, ExpressionKind, Statement, StatementKind};
+use crate::front::syntax::{Language, PlainCall, Syntax, SyntaxError, declared_names, detect};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::observable::Observable;
@@ -19,18 +19,54 @@ use crate::support::interrupt;
 const STACK_BYTES: usize = 32 << 20;
 /// The steps that each node of a syntax tree pays for.
 const STEPS_PER_NODE: u64 = 40;
+/// The longest text that is tried on the caller's stack, and the most nodes in one of its statements.
+const SHORT_BYTES: usize = 256 << 10;
+const FEW_NODES: u64 = 128;
 
 pub(super) fn circuit(source: &Source) -> Result<(Circuit, Vec<String>)> {
-    on_own_stack(source, |source| {
-        let shelf = Shelf::new();
-        let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
-        lowerer.defines = source.defines.iter().collect();
-        let mut syntax = Syntax::new(lowerer.language);
-        syntax.any_size = source.any_size;
-        lowerer.top_level(&syntax, &source.text);
-        let warnings = std::mem::take(&mut lowerer.warnings).into_texts();
-        Ok((lowerer.finish(&source.text)?, warnings))
-    })
+    let short = source.text.len() <= SHORT_BYTES && !source.any_size;
+    match short.then(|| lowered(source, Stack::Borrowed)).flatten() {
+        Some(result) => result,
+        None => on_own_stack(source, |source| {
+            lowered(source, Stack::Own)
+                .unwrap_or_else(|| Err(Error::Internal("the parser gave up".to_owned())))
+        }),
+    }
+}
+
+/// Whose stack the parser runs on. Starting a thread for one of its own takes as long as reading 500 gates.
+#[derive(Clone, Copy, PartialEq)]
+enum Stack {
+    /// The caller's, of unknown size. The parser gives up at the first statement that [is not flat](is_flat).
+    Borrowed,
+    Own,
+}
+
+/// Whether a statement of few nodes takes little stack, leaves nothing that could nest, and reads no file.
+fn is_flat(statement: &Statement) -> bool {
+    match &statement.kind {
+        StatementKind::Nothing | StatementKind::Qubits(_) | StatementKind::Idle(_) => true,
+        StatementKind::Measure { .. } | StatementKind::Reset(_) => true,
+        StatementKind::Include(name) => LIBRARIES.contains(name),
+        StatementKind::Declare(declaration) => declaration.value.is_none(),
+        StatementKind::Call(call) => call.modifiers.is_empty() && matches!(call.callee, Callee::Gate(_)),
+        StatementKind::Assign(assignment) => matches!(assignment.2.kind, ExpressionKind::Measure(_)),
+        _ => false,
+    }
+}
+
+fn lowered(source: &Source, stack: Stack) -> Option<Result<(Circuit, Vec<String>)>> {
+    let shelf = Shelf::new();
+    let mut lowerer = Lowerer::new(detect(&source.text), Files::new(source, &shelf));
+    lowerer.defines = source.defines.iter().collect();
+    let mut syntax = Syntax::new(lowerer.language);
+    syntax.any_size = source.any_size;
+    if stack == Stack::Borrowed {
+        syntax.keep_shallow();
+    }
+    lowerer.top_level(&syntax, &source.text, stack)?;
+    let warnings = std::mem::take(&mut lowerer.warnings).into_texts();
+    Some(lowerer.finish(&source.text).map(|circuit| (circuit, warnings)))
 }
 
 pub(super) fn observable(source: &Source) -> Result<Observable> {
@@ -77,11 +113,25 @@ fn on_own_stack<T: Send + 'static>(
 }
 
 impl<'a> Lowerer<'a> {
-    fn top_level(&mut self, syntax: &Syntax<'a>, mut input: &'a str) {
+    /// `None` if it gives up a borrowed stack.
+    fn top_level(&mut self, syntax: &Syntax<'a>, mut input: &'a str, stack: Stack) -> Option<()> {
+        let mut call = PlainCall::default();
         while !self.errors.stopped {
+            if let Some(rest) = syntax.plain_call(input, &mut call)
+                && let Some(gate) = self.plain_gate(&call)
+            {
+                interrupt::poll();
+                input = rest;
+                self.draft.budget.grant(call.nodes / 2, STEPS_PER_NODE * call.nodes);
+                self.draft.gate(gate).at(call.span).unwrap_or_else(|failure| self.report(failure));
+                continue;
+            }
             let kept = syntax.nodes.get();
-            let Some(parsed) = syntax.next(&mut input) else { return };
+            let Some(parsed) = syntax.next(&mut input) else { break };
             let nodes = (syntax.nodes.get() - kept) as u64;
+            if stack == Stack::Borrowed && !(nodes <= FEW_NODES && parsed.as_ref().is_ok_and(is_flat)) {
+                return None;
+            }
             if !matches!(
                 parsed,
                 Ok(Statement { kind: StatementKind::Define(_) | StatementKind::Subroutine(_), .. })
@@ -103,13 +153,14 @@ impl<'a> Lowerer<'a> {
                 self.report(failure);
             }
         }
+        Some(())
     }
 
     fn include(&mut self, syntax: &Syntax<'a>, name: &'a str) -> Lowered<'a, ()> {
         // Without the file, every gate that it defines would be one more error.
         let opened = self.files.open(name).map_err(|fault| Fault { fatal: true, ..fault }).at(name)?;
         if let Some(text) = opened {
-            self.top_level(syntax, text);
+            self.top_level(syntax, text, Stack::Own);
             self.files.close();
         }
         Ok(())

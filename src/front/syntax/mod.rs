@@ -9,6 +9,7 @@ mod expr;
 mod grammar;
 mod number;
 mod observable;
+mod plain;
 mod qasm;
 mod qasm3;
 mod qcc;
@@ -19,10 +20,12 @@ use std::cell::{Cell, RefCell};
 
 use ast::{Expression, Statement};
 pub(crate) use detect::detect;
+pub(crate) use plain::PlainCall;
 pub(crate) use recover::declared_names;
 use token::{Parsed, Problem};
 
 use crate::support::diagnostic::Fault;
+use crate::support::limits;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Language {
@@ -80,6 +83,11 @@ impl<'a> Syntax<'a> {
             any_size: false,
             taken: RefCell::default(),
         }
+    }
+
+    /// Refuses more than a few levels of nesting, so that parsing takes little stack.
+    pub fn keep_shallow(&self) {
+        self.depth.set(limits::NESTING - 6);
     }
 
     /// Takes the next top-level statement from `input`, or skips one that does not parse.

@@ -221,7 +221,7 @@ impl<'a> Syntax<'a> {
 
 /// The rest of the input, the name and the index, if it starts as `q[3]` does.
 #[inline]
-fn element(input: &str) -> Option<(&str, &str, i64)> {
+pub(super) fn element(input: &str) -> Option<(&str, &str, i64)> {
     let (rest, name) = word(input).ok().filter(|(_, name)| name.len() <= limits::NAME_BYTES)?;
     let rest = rest.strip_prefix('[')?;
     let (digits, rest) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
