@@ -279,6 +279,20 @@ impl Random {
         up.iter().chain([&middle]).chain(up.iter().rev()).cloned().collect()
     }
 
+    /// Two-qubit matrices on random pairs: most are generic, and the others entangle fully or not at all.
+    pub fn blocks(&mut self, qubits: usize, count: usize) -> Vec<Gate> {
+        let block = |_| {
+            let (name, angle) =
+                (self.pick(&["cx", "swap", "rxx", "crx"]), self.pick(&[0.0, 1e-9, PI / 2.0, PI]));
+            let matrix = match self.chance(0.6) {
+                true => self.unitary(2),
+                false => gates::find(name).unwrap().matrix(&[angle]),
+            };
+            Gate::new(Operator::Unitary(Arc::new(matrix)), &[], &self.qubits(qubits, 2))
+        };
+        (0..count).map(block).collect()
+    }
+
     pub fn readout(&mut self, qubits: usize) -> Readout {
         let mut terms: Vec<ObservableTerm> = (0..1 + self.below(6)).map(|_| self.term(qubits)).collect();
         if self.chance(0.3) {

@@ -129,8 +129,11 @@ impl<T: Real> Executable for CpuExecutable<T> {
             monitor: Some((monitor, &reported)),
         };
 
-        let mut amplitudes =
-            memory::zeros(if reads.state { batch << plan.qubits } else { 0 }, "the state vectors")?;
+        pool.rouse();
+
+        let (mut amplitudes, amplitude_count) =
+            (Vec::new(), if reads.state { batch << plan.qubits } else { 0 });
+        memory::reserve(&mut amplitudes, amplitude_count, "the state vectors")?;
         let (fill, mut numbers) = self.begin(start, call, states * len)?;
         let task = Task {
             prepared,
@@ -140,7 +143,7 @@ impl<T: Real> Executable for CpuExecutable<T> {
             fill,
             is_final,
             reads,
-            amplitudes: SharedSlice::new(&mut amplitudes),
+            amplitudes: SharedSlice::new(amplitudes.spare_capacity_mut()),
             states: numbers.as_deref_mut().map(SharedSlice::new),
         };
         let tiles = 1 << (plan.qubits - plan.passes[0].tile.count_ones() as usize);
@@ -164,6 +167,8 @@ impl<T: Real> Executable for CpuExecutable<T> {
             // SAFETY: there is no other worker.
             unsafe { Worker::new(&task)?.run(0..states, &pool, timer)? }
         };
+        // SAFETY: every sample has run, and has written all of its amplitudes.
+        unsafe { amplitudes.set_len(amplitude_count) };
         answer.amplitudes = T::amplitudes(amplitudes);
         answer.states = numbers.filter(|_| call.keeps).map(|numbers| States {
             plan: plan.clone(),

@@ -96,6 +96,20 @@ fn layered_circuits_match_the_reference() {
     }
 }
 
+/// The rotation in front makes the adjoint method undo the blocks.
+#[test]
+fn dense_blocks_on_and_off_the_lanes_match_the_reference() {
+    for seed in 0..24 {
+        let (mut random, qubits) = (Random::new(seed), 2 + seed as usize % 8);
+        let gates = [vec![random.named("rx", &[0], 1)], random.blocks(qubits, 40)].concat();
+        let job =
+            Job { qubits, gates, columns: vec![true], readout: random.readout(qubits), ..Job::default() };
+        let case = Case::of_job(seed, job, random.pick(&[1, 1, 16]));
+        let caches = if seed % 3 == 0 { Caches::default() } else { tiny_caches(&mut random) };
+        variants(caches).iter().for_each(|cpu| verify(cpu, &case));
+    }
+}
+
 #[test]
 fn ten_thousand_gates_hold_the_stated_accuracy() {
     let case = Case::shaped(9, Shape { qubits: 8, gates: 10_000, batch: 1, columns: 0, initial: 0 });

@@ -10,6 +10,8 @@ use crate::backend::Monitor;
 use crate::support::error::{Error, Result};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
+/// How long a thread waits for others before it sleeps.
+const WAKEFUL: Duration = Duration::from_micros(200);
 
 /// A pool of this many threads, or `None` if none can be had, in which case the caller works alone.
 pub(super) fn helpers(count: usize) -> Option<Arc<rayon::ThreadPool>> {
@@ -23,6 +25,22 @@ pub(super) fn helpers(count: usize) -> Option<Arc<rayon::ThreadPool>> {
         pools.push((process, count, Arc::new(builder.build().ok()?)));
     }
     pools.iter().find(|helpers| (helpers.0, helpers.1) == (process, count)).map(|helpers| helpers.2.clone())
+}
+
+/// Keeps a helper awake for the next piece of work, since a short pass is over before a sleeping thread has woken.
+fn linger() {
+    thread_local!(static LINGERS: Cell<bool> = const { Cell::new(false) });
+    if LINGERS.replace(true) {
+        return;
+    }
+    let mut idle = Instant::now();
+    while idle.elapsed() < WAKEFUL {
+        match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => idle = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    LINGERS.set(false);
 }
 
 /// How far one call has come.
@@ -49,6 +67,11 @@ pub(super) struct ThreadPool<'a> {
 impl ThreadPool<'_> {
     pub fn size(&self) -> usize {
         self.helpers.map_or(1, |helpers| helpers.current_num_threads() + 1)
+    }
+
+    /// Starts to wake a helper, for work that is about to come.
+    pub fn rouse(&self) {
+        self.helpers.inspect(|helpers| helpers.spawn(linger));
     }
 
     /// Counts finished work, and fails if the call has been stopped.
@@ -107,6 +130,7 @@ impl ThreadPool<'_> {
                     busy.fetch_add(1, Relaxed);
                     let _leaving = Leaving(&busy, &caller);
                     note(task(&ThreadPool { helpers: None, progress, monitor: None }));
+                    helpers.spawn(linger);
                 });
             }
             // The others must also stop when the caller is interrupted, or the scope would wait for all their work.
@@ -117,7 +141,7 @@ impl ThreadPool<'_> {
             // The others are usually moments from done, and waking from sleep would take longer.
             let waiting = Instant::now();
             while busy.load(Relaxed) > 0 {
-                match waiting.elapsed() < Duration::from_micros(200) {
+                match waiting.elapsed() < WAKEFUL {
                     true => std::thread::yield_now(),
                     false => std::thread::park_timeout(REPORT_EVERY),
                 }

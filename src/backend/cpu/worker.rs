@@ -1,5 +1,6 @@
 //! Takes the samples of one state from their start to their results.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -30,7 +31,7 @@ pub(super) struct Task<'a, T> {
     pub is_final: bool,
     pub reads: Reads<'a>,
     /// Room for every sample's state vector, if they are asked for.
-    pub amplitudes: SharedSlice<'a, Complex<T>>,
+    pub amplitudes: SharedSlice<'a, MaybeUninit<Complex<T>>>,
     /// Every state of the batch, if they lie in a handle. Otherwise each worker reuses a state of its own.
     pub states: Option<SharedSlice<'a, T>>,
 }

@@ -70,6 +70,11 @@ pub(super) enum RegisterOp {
         bits: [u32; 2],
         slot: Slot,
     },
+    /// The same from its [factors](Dense::factors), two numbers to a value.
+    FactoredDense {
+        bits: [u32; 2],
+        slot: Slot,
+    },
     Phase(Vec<PhaseFactor>),
     /// Multiplies one set of registers by i, and one by -1.
     QuarterTurns {
@@ -95,6 +100,7 @@ impl RegisterOp {
     pub fn arithmetic(&self) -> u64 {
         match self {
             Self::Dense { .. } | Self::Flush { .. } => 16,
+            Self::FactoredDense { .. } => 9,
             Self::Phase(factors) => factors.iter().map(|factor| 2 + factor.parts.len() as u64).sum(),
             Self::QuarterTurns { .. } => 0,
             Self::Tangent { .. } => 2,
@@ -261,6 +267,11 @@ impl<'a> Lowering<'a> {
 
     fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
         let mut bits = dense.targets.map(|target| placement.bit(target));
+        if let Some(factors) = dense.factors().filter(|_| self.generated && !self.backward) {
+            let pairs = factors.as_flattened().chunks(2).map(|pair| C64::new(pair[0], pair[1]));
+            let slot = self.values.push(&pairs.map(Coefficient::Constant).collect::<Vec<_>>());
+            return self.ops.push(RegisterOp::FactoredDense { bits, slot });
+        }
         // The table kernel moves bit 2 to the place that the other bit leaves free.
         let swapped = matches!(bits, [2, 1] | [4, 1] | [2, 4]);
         if swapped {

@@ -82,6 +82,7 @@ impl Body {
                 RegisterOp::Rotation { bit, slot, on } => self.rotation(bit, slot, on),
                 RegisterOp::ControlledX { bit, on } => self.cx(bit, on),
                 RegisterOp::Dense { bits, slot } => self.dense(bits, slot),
+                RegisterOp::FactoredDense { bits, slot } => self.factored_dense(bits, slot),
                 RegisterOp::Phase(ref factors) => self.phase(factors),
                 RegisterOp::QuarterTurns { times_i, negated } => self.quarter_turns(times_i, negated),
                 RegisterOp::RotationOverlap { bit, on } => self.rotation_overlap(bit, on),
@@ -194,6 +195,33 @@ impl Body {
                     }
                     self.states[state][base + offset] = sum;
                 }
+            }
+        }
+    }
+
+    fn factored_dense(&mut self, bits: [u32; 2], slot: Slot) {
+        let values =
+            (0..15).flat_map(|at| self.value(Slot { index: slot.index + at, ..slot }, Test::default()));
+        let numbers: Vec<Name> = values.collect();
+        let (entries, [cosine, sine, tangent]) = (&numbers[..27], [27, 28, 29].map(|at| numbers[at]));
+        let offsets = [bits[0], bits[1], bits[0] | bits[1]].map(|offset| offset as usize);
+        for base in (0..self.states[0].len()).filter(|base| base & offsets[2] == 0) {
+            let inputs = offsets.map(|offset| self.states[0][base + offset]);
+            let [u, v, w] = inputs.map(|[x, y]| define!(self, "{x} + {y}"));
+            for (row, offset) in entries.chunks(9).zip(offsets) {
+                let mut sum = [define!(self, "{} * {u} + {} * {v} + {} * {w}", row[0], row[3], row[6]); 2];
+                for (entry, [x, y]) in row.chunks(3).zip(inputs) {
+                    sum = [
+                        define!(self, "{} + {} * {y}", sum[0], entry[1]),
+                        define!(self, "{} + {} * {x}", sum[1], entry[2]),
+                    ];
+                }
+                self.states[0][base + offset] = sum;
+            }
+            for part in 0..2 {
+                let (first, last) = (self.states[0][base][part], self.states[0][base + offsets[2]][part]);
+                self.states[0][base][part] = define!(self, "{cosine} * {first} + {tangent} * {last}");
+                self.states[0][base + offsets[2]][part] = define!(self, "{last} + {sine} * {first}");
             }
         }
     }

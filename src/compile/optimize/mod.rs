@@ -6,6 +6,7 @@ mod fuse;
 mod known;
 mod monomials;
 mod peephole;
+mod schmidt;
 mod sink;
 mod subspace;
 #[cfg(test)]
@@ -60,5 +61,9 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<E
     if VERIFY {
         bounds.verify_wires(&wires).map_err(|fault| blame("decompose", &fault))?;
     }
-    Ok(collector.into_circuit(job.initial, wires))
+    let mut circuit = collector.into_circuit(job.initial, wires);
+    if simplify {
+        schmidt::factor_blocks(&mut circuit.elements);
+    }
+    Ok(circuit)
 }

@@ -3,10 +3,19 @@
 use smallvec::SmallVec;
 
 /// `constant` plus the sum of each column times its weight. Columns rise, and no weight is 0.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Linear {
     pub constant: f64,
     pub terms: SmallVec<[(u32, f32); 2]>,
+}
+
+impl Clone for Linear {
+    /// Most angles are constants, and the derived version is slow for those.
+    #[inline]
+    fn clone(&self) -> Self {
+        let terms = if self.terms.is_empty() { SmallVec::new() } else { SmallVec::from_slice(&self.terms) };
+        Self { constant: self.constant, terms }
+    }
 }
 
 impl Linear {
@@ -23,9 +32,12 @@ impl Linear {
     }
 
     /// `factor` is a power of two or its negative, so that weights stay exact in `f32`.
+    #[inline]
     pub fn scaled(&self, factor: f32) -> Self {
-        let terms = self.terms.iter().map(|&(column, weight)| (column, weight * factor)).collect();
-        Self { constant: self.constant * f64::from(factor), terms }
+        let mut scaled = self.clone();
+        scaled.constant *= f64::from(factor);
+        scaled.terms.iter_mut().for_each(|term| term.1 *= factor);
+        scaled
     }
 
     pub fn add(&mut self, other: &Self) {

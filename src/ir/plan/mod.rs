@@ -18,18 +18,17 @@
 //! - a rotation's angle has `Re(conj(lambda1) psi0 - conj(lambda0) psi1)`, summed over the rotated pairs;
 //! - the initial amplitudes have `2 lambda` at the start, as (d/d real, d/d imaginary).
 
+mod dense;
 mod linear;
 pub(crate) mod order;
 pub(super) mod text;
 pub(super) mod verify;
 
-use std::sync::Arc;
-
+pub(crate) use dense::{Dense, DenseFactors, three_products};
 pub(crate) use linear::Linear;
 
 use crate::ir::job::{Condition, Invariant, Readout};
 use crate::support::bits::odd;
-use crate::support::linalg::C64;
 
 /// What the scheduler needs to know of a back end. All sizes count qubits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -177,13 +176,6 @@ impl Support {
     pub fn mask(self) -> u64 {
         self.controls.mask | self.parity
     }
-}
-
-/// A constant two-qubit unitary. `targets[0]` is the least significant bit of a row or column.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Dense {
-    pub targets: [u8; 2],
-    pub matrix: Arc<[[C64; 4]; 4]>,
 }
 
 impl Op {

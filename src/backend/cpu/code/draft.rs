@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::frame::{Axis, Form, Frame};
 use super::{LaneLayout, Lanes};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, ControlledX, Dense, Op, PhaseTerm, Rotation};
+use crate::ir::plan::{AngleId, ControlledX, Dense, DenseFactors, Op, PhaseTerm, Rotation};
 use crate::support::bits::{bits, low_bits, odd};
 use crate::support::linalg::C64;
 
@@ -44,7 +44,7 @@ pub(crate) enum LoopAction {
     Rotations(SmallVec<[AngleId; 4]>),
     ControlledX,
     /// Rows and columns count the axes first, then the lane targets.
-    Dense(Arc<[[C64; 4]; 4]>),
+    Dense(Arc<[[C64; 4]; 4]>, Option<Box<DenseFactors>>),
 }
 
 #[derive(Debug, Clone)]
@@ -153,7 +153,9 @@ impl<'a> Drafter<'a> {
                         ([*b, *a], Arc::new([0, 2, 1, 3].map(|row| [0, 2, 1, 3].map(|at| matrix[row][at]))))
                     }
                 };
-                self.alone(LoopAction::Dense(matrix), &targets, Condition::ALWAYS);
+                let dense = Dense { targets, matrix };
+                let factors = dense.factors().map(Box::new);
+                self.alone(LoopAction::Dense(dense.matrix, factors), &targets, Condition::ALWAYS);
             }
         }
     }

@@ -103,7 +103,10 @@ impl BlockLoop {
         geometry: &LaneLayout,
         slot: impl Fn(u64) -> u32,
     ) -> Self {
-        let empty = bits(zero).map(|bit| Form { mask: 1 << bit, inverted: true });
+        // A dense block cannot do without its idle axes, so it visits zeros too where they are needed for those.
+        let skipped =
+            if matches!(draft.action, LoopAction::Dense(..)) { block.len() - LEAST_WIDTH } else { 64 };
+        let empty = bits(zero).take(skipped).map(|bit| Form { mask: 1 << bit, inverted: true });
         let lower_halves = draft.axes.iter().map(|axis| axis.value.equals(false));
         let mut free: SmallVec<[Point; 16]> = block.into();
         let constrain = |form: Form| {
@@ -123,7 +126,7 @@ impl BlockLoop {
             .map(|axis| Point { index: axis.direction, slot: slot(axis.direction) })
             .collect();
         let lacking = LEAST_WIDTH.saturating_sub(axes.len());
-        if lacking <= free.len() && !matches!(draft.action, LoopAction::Dense(_)) {
+        if lacking <= free.len() {
             axes.extend(free.drain(..lacking));
         }
         for (place, step) in free.iter().enumerate() {
@@ -154,7 +157,7 @@ impl BlockLoop {
     pub fn rotations(&self) -> &[AngleId] {
         match &self.action {
             LoopAction::Rotations(angles) => angles,
-            LoopAction::ControlledX | LoopAction::Dense(_) => &[],
+            LoopAction::ControlledX | LoopAction::Dense(..) => &[],
         }
     }
 
@@ -163,7 +166,7 @@ impl BlockLoop {
         match &self.action {
             LoopAction::Rotations(angles) => angles.len(),
             LoopAction::ControlledX => 1,
-            LoopAction::Dense(_) => 24,
+            LoopAction::Dense(..) => 24,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Reads results from a final state. Work is cut the same way for any number of threads, so sums repeat exactly.
 
+mod amplitudes;
 mod groups;
 mod outcomes;
 mod values;

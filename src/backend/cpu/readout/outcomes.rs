@@ -1,18 +1,12 @@
-//! Basis states: draws from their distribution, the likeliest, and all their amplitudes.
+//! Basis states: draws from their distribution, and the likeliest.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use num_complex::Complex;
-
 use super::Final;
-use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
-use crate::backend::cpu::threads::ThreadPool;
-use crate::ir::plan::order::{Blocks, qubit_index};
-use crate::support::error::Result;
+use crate::ir::plan::order::qubit_index;
 use crate::support::interrupt;
-use crate::support::linalg::C64;
 
 impl<T: Real> Final<'_, T> {
     fn probabilities(&self, chunk: usize, sample: usize) -> impl Iterator<Item = (usize, f64)> {
@@ -82,32 +76,5 @@ impl<T: Real> Final<'_, T> {
                 .into_iter()
                 .map(|(Reverse(bits), index)| (index, f64::from_bits(bits) / self.divisor(sample))),
         );
-    }
-
-    /// Writes a sample's normalised amplitudes in the order of the job's qubits.
-    pub fn amplitudes(
-        &self,
-        sample: usize,
-        global_phase: f64,
-        pool: &ThreadPool<'_>,
-        output: &mut [Complex<T>],
-    ) -> Result<()> {
-        let output = SharedSlice::new(output);
-        let factor = C64::cis(global_phase) / self.divisor(sample).sqrt();
-        let blocks = Blocks::new(&self.plan.layout);
-        let shares = (blocks.count() / 16).clamp(1, 256);
-        let write = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
-            for block in share * blocks.count() / shares..(share + 1) * blocks.count() / shares {
-                blocks.pairs(block).for_each(|(index, position)| {
-                    let value = self.amplitude(position, sample) * factor;
-                    // SAFETY: each index belongs to one block, and each block to one share.
-                    unsafe {
-                        output.part(index, 1)[0] = Complex::new(T::narrow(value.re), T::narrow(value.im))
-                    };
-                });
-            }
-            pool.advance(0)
-        };
-        pool.map(shares, || Ok(()), write).map(drop)
     }
 }

@@ -10,7 +10,7 @@ use super::{BoundPass, Setting};
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::code::{BlockLoop, Lanes, LoopAction, MOST_LANES, PassCode};
 use crate::backend::cpu::real::Real;
-use crate::ir::plan::AngleId;
+use crate::ir::plan::{AngleId, DenseFactors, three_products};
 use crate::support::bits::{bits, low_bits};
 use crate::support::linalg::C64;
 
@@ -62,7 +62,7 @@ impl<S: Simd> Binder<'_, S> {
                 }
                 .write(action, 0);
             }
-            LoopAction::Dense(matrix) => self.dense(matrix, action),
+            LoopAction::Dense(matrix, factors) => self.dense(matrix, factors.as_deref(), action),
             LoopAction::Rotations(rotations) => {
                 for step in 0..2 {
                     if (step == 0) == self.backward {
@@ -154,24 +154,17 @@ impl<S: Simd> Binder<'_, S> {
         }
     }
 
-    /// For each output vector, the entries that multiply the kernel's four inputs.
+    /// Three vectors for each entry, row by row.
     #[inline(always)]
-    fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], coefficients: &mut [T]) {
-        let (lanes, axes) = (lanes::<S, T>(), self.block_loop.axes);
-        let mut lane_rows = [0; MOST_LANES];
-        for (place, target) in self.block_loop.lane_targets.iter().enumerate() {
-            for (lane, row) in lane_rows.iter_mut().enumerate() {
-                *row |= usize::from(lane as u8 & target != 0) << (axes + place);
-            }
-        }
-        for (place, numbers) in coefficients.chunks_exact_mut(3 * lanes).take(4 << axes).enumerate() {
-            for (lane, lane_row) in lane_rows[..lanes].iter().enumerate() {
-                let (row, column) = ((place / 4) | lane_row, (place % 4) ^ lane_row);
-                let entry = if self.backward { matrix[column][row].conj() } else { matrix[row][column] };
-                numbers[lane] = T::narrow(entry.re);
-                numbers[lanes + lane] = T::narrow(-entry.re - entry.im);
-                numbers[2 * lanes + lane] = T::narrow(entry.im - entry.re);
-            }
+    fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], factors: Option<&DenseFactors>, coefficients: &mut [T]) {
+        let mut vectors = coefficients.chunks_exact_mut(lanes::<S, T>());
+        let mut push = |numbers: [f64; 3]| {
+            numbers.into_iter().zip(&mut vectors).for_each(|(number, vector)| vector.fill(T::narrow(number)));
+        };
+        match factors {
+            _ if self.backward => (0..16).for_each(|at| push(three_products(matrix[at % 4][at / 4].conj()))),
+            None => matrix.as_flattened().iter().for_each(|entry| push(three_products(*entry))),
+            Some(factors) => factors.iter().copied().for_each(push),
         }
     }
 }

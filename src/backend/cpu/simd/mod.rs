@@ -17,6 +17,7 @@ use super::buffer::SharedSlice;
 use super::code::PassCode;
 use super::readout::TermGroup;
 use super::real::Real;
+use crate::support::linalg::C64;
 
 /// A pass's code's coefficients for one direction and the samples of one state.
 pub(super) struct BoundPass<'a, T> {
@@ -83,6 +84,8 @@ pub(super) trait SimdKernels<T>: Send + Sync {
 
     fn weigh(&self, chunk: &[T], total: &mut [f64]);
 
+    fn interleave(&self, state: &[T], vectors: &[usize], factor: C64, pairs: &mut [T]);
+
     fn measure(&self, groups: &[TermGroup], state: &[T], chunk: usize, totals: &mut [f64]);
 
     fn observe(&self, groups: &[TermGroup], weights: &[T], state: &[T], chunk: usize, lambda: &mut [T]);
@@ -125,6 +128,10 @@ impl<S: Simd, T: Real> SimdKernels<T> for S {
 
     fn weigh(&self, chunk: &[T], total: &mut [f64]) {
         vectorized!(self, terms::weigh(*self, chunk, total));
+    }
+
+    fn interleave(&self, state: &[T], vectors: &[usize], factor: C64, pairs: &mut [T]) {
+        vectorized!(self, terms::interleave(*self, state, vectors, factor, pairs));
     }
 
     fn measure(&self, groups: &[TermGroup], state: &[T], chunk: usize, totals: &mut [f64]) {

@@ -9,6 +9,7 @@ use super::vector::{Complex, Exchange, Vector, lanes, splat};
 use crate::backend::cpu::readout::{CHUNK, TermGroup};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::{bits, odd};
+use crate::support::linalg::C64;
 
 /// With more members than this, a group repays the transform.
 const MOST_DIRECT: usize = 4;
@@ -141,5 +142,21 @@ fn transform<S: Simd, T: Real>(values: &mut [Vector<S, T>]) {
                 (*a, *b) = (*a + *b, *a - *b);
             }
         }
+    }
+}
+
+/// Writes the amplitudes of these vectors, times a factor, each with its real part next to its imaginary part.
+#[inline(always)]
+pub(super) fn interleave<S: Simd, T: Real>(
+    simd: S,
+    state: &[T],
+    vectors: &[usize],
+    factor: C64,
+    pairs: &mut [T],
+) {
+    let factor = Complex::<S, T>::splat(simd, factor.re, factor.im);
+    for (place, vector) in vectors.iter().enumerate() {
+        let Complex { re, im } = Complex::read(simd, state, *vector).times(factor);
+        Complex::<S, T> { re: re.zip_low(im), im: re.zip_high(im) }.write(pairs, place);
     }
 }

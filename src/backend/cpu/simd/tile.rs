@@ -238,15 +238,15 @@ macro_rules! rotation_kernel {
 fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &mut [T]) {
     match &visit.block_loop.action {
         LoopAction::Rotations(_) => rotation_kernel!(forward(simd, visit, scratch), visit.block_loop, full),
-        LoopAction::ControlledX | LoopAction::Dense(_) => mix(simd, visit, scratch),
+        LoopAction::ControlledX | LoopAction::Dense(..) => mix(simd, visit, false, scratch),
     }
 }
 
 #[inline(always)]
 fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda, sums]: [&mut [T]; 3]) {
     let LoopAction::Rotations(rotations) = &visit.block_loop.action else {
-        mix(simd, visit, psi);
-        return mix(simd, visit, lambda);
+        mix(simd, visit, true, psi);
+        return mix(simd, visit, true, lambda);
     };
     if !rotations.is_empty() {
         rotation_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.block_loop, full);
@@ -261,13 +261,13 @@ fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda
 }
 
 #[inline(always)]
-fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: &mut [T]) {
-    match (&visit.block_loop.action, visit.block_loop.axes) {
-        (LoopAction::ControlledX, 0) => mixers::cx::<S, T, true>(simd, visit, scratch),
-        (LoopAction::ControlledX, _) => mixers::cx::<S, T, false>(simd, visit, scratch),
-        (_, 0) => mixers::dense::<S, T, 1>(simd, visit, scratch),
-        (_, 1) => mixers::dense::<S, T, 2>(simd, visit, scratch),
-        (_, _) => mixers::dense::<S, T, 4>(simd, visit, scratch),
+fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, backward: bool, scratch: &mut [T]) {
+    let within = !visit.block_loop.lane_targets.is_empty();
+    match (&visit.block_loop.action, within) {
+        (LoopAction::Dense(_, Some(_)), _) if !backward => mixers::dense::<S, T, true>(simd, visit, scratch),
+        (LoopAction::Dense(..), _) => mixers::dense::<S, T, false>(simd, visit, scratch),
+        (_, false) => mixers::cx::<S, T, false>(simd, visit, scratch),
+        (_, true) => mixers::cx::<S, T, true>(simd, visit, scratch),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Complex numbers across the lanes of SIMD vectors.
 
-use fearless_simd::{Simd, SimdBase, SimdFloat, SimdFloatElement};
+use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdFloatElement, SimdMask};
 
 use crate::backend::cpu::real::Real;
 
@@ -161,4 +161,29 @@ impl<S: Simd, T: Real> Exchange<S, T> {
             _ => vector.swizzle_dyn_within_blocks(self.bytes),
         }
     }
+}
+
+/// Exchanges a lane qubit with the qubit that tells two values apart. The mask 0 does nothing, and any other
+/// constant compiles to one shuffle for each vector.
+#[inline(always)]
+pub(super) fn transpose<S: Simd, T: Real>(
+    simd: S,
+    [zero, one]: [Complex<S, T>; 2],
+    qubit_mask: u8,
+) -> [Complex<S, T>; 2] {
+    if qubit_mask == 0 {
+        return [zero, one];
+    }
+    let mut others = [zero.re, zero.im, one.re, one.im];
+    Exchange::<S, T>::new(simd, qubit_mask).pair(
+        &mut others,
+        #[inline(always)]
+        |_, _, other| other,
+    );
+    let upper: <Vector<S, T> as SimdBase<S>>::Mask =
+        SimdMask::from_bitmask(simd, [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00][qubit_mask.ilog2() as usize % 4]);
+    [
+        Complex { re: upper.select(others[2], zero.re), im: upper.select(others[3], zero.im) },
+        Complex { re: upper.select(one.re, others[0]), im: upper.select(one.im, others[1]) },
+    ]
 }

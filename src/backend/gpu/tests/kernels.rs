@@ -47,6 +47,17 @@ fn gathered_phases_and_quarter_turns_match_the_reference() {
     }
 }
 
+#[test]
+fn factored_blocks_match_the_reference() {
+    let Some(adapter) = test_adapter() else { return };
+    for (seed, settings) in [(0, GENERATED), (1, GENERATED), (2, TABLE)] {
+        let mut random = Random::new(seed);
+        let gates = [vec![random.named("rx", &[0], 1)], random.blocks(6, 12)].concat();
+        let job = Job { qubits: 6, gates, columns: vec![true], readout: random.readout(6), ..Job::default() };
+        verify(with_tiles(adapter, 512), &Case::of_job(seed, job, 1), settings);
+    }
+}
+
 /// Each would multiply the amplitudes by up to 10^12 while its cosine is left out.
 #[test]
 fn rotations_by_nearly_half_a_turn_do_not_overflow() {

@@ -62,6 +62,22 @@ fn rewrites_in_any_order_keep_the_unitary_and_their_text_parses_back() {
     }
 }
 
+#[test]
+fn blocks_that_others_follow_are_factored_and_keep_the_unitary() {
+    for seed in 0..200 {
+        let (mut random, qubits) = (Random::new(seed), 2 + seed as usize % 3);
+        let job = job(qubits, qubits, 0, random.blocks(qubits, 10));
+        let circuit = optimize(&job, true, true).unwrap();
+        assert!(meaning::same(&meaning::of_circuit(&circuit), &meaning::of_job(&job)), "seed {seed}");
+        let mut later = 0;
+        for element in circuit.elements.iter().rev().map(|held| &held.element) {
+            let Element::Dense(dense) = element else { panic!("seed {seed} has more than blocks") };
+            assert!(element.qubits() & !later != 0 || dense.factors().is_some(), "seed {seed}");
+            later |= element.qubits();
+        }
+    }
+}
+
 fn internal(result: Result<ElementCircuit>) -> String {
     match result {
         Err(Error::Internal(message)) => message,

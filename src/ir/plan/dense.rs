@@ -1,0 +1,40 @@
+//! Constant two-qubit matrices, and the forms in which kernels multiply by them.
+
+use std::sync::Arc;
+
+use crate::support::linalg::C64;
+
+/// A constant two-qubit unitary. `targets[0]` is the least significant bit of a row or column.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Dense {
+    pub targets: [u8; 2],
+    pub matrix: Arc<[[C64; 4]; 4]>,
+}
+
+/// A [`Dense`] block as a 3 x 3 matrix on the amplitudes 1 to 3, and then a real rotation of 0 and 3.
+///
+/// The first nine items are the [`three_products`] of the matrix's entries, row by row. The last is `[c, s, t]`:
+/// with `y` from the matrix's last row, amplitude 0 becomes `c a0 + t y` and amplitude 3 becomes `s a0 + y`.
+pub(crate) type DenseFactors = [[f64; 3]; 10];
+
+impl Dense {
+    /// Its cheaper form, if it takes 00 to a real sum of 00 and 11 in which 00 has the larger share.
+    pub fn factors(&self) -> Option<DenseFactors> {
+        let rows = &*self.matrix;
+        let (cosine, sine) = (rows[0][0].re, rows[3][0].re);
+        if rows.map(|row| row[0]) != [cosine, 0.0, 0.0, sine].map(C64::from) || cosine < 0.7 {
+            return None;
+        }
+        let mut factors = [[cosine, sine, -sine / cosine]; 10];
+        for (at, factor) in factors[..9].iter_mut().enumerate() {
+            *factor = three_products(rows[1 + at / 3][1 + at % 3]);
+        }
+        // This follows for an exact unitary, but a user's matrix may be a little off.
+        (1..4).all(|at| (rows[0][at] - rows[3][at] * factors[9][2]).l1_norm() < 1e-14).then_some(factors)
+    }
+}
+
+/// The `[k, p, q]` with which `entry * (x + iy)` is `k (x + y) + p y + i (k (x + y) + q x)`: three products, not four.
+pub(crate) fn three_products(entry: C64) -> [f64; 3] {
+    [entry.re, -entry.re - entry.im, entry.im - entry.re]
+}
