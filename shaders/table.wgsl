@@ -138,13 +138,22 @@ fn apply(op: Op) {
     }
 }
 
-fn exchange(old: Addresses, next: Addresses) {
-    for (var index = 0u; index < 8u * STATES; index++) {
-        amplitudes[(index >> 3u) * 8u * THREADS + address_of(old, index)] = held[index];
+// Exchanges as many states as workgroup memory holds, from this register on.
+fn exchange_from(first: u32, old: Addresses, next: Addresses) {
+    for (var index = 0u; index < 8u * STATES_AT_ONCE; index++) {
+        amplitudes[(index >> 3u) * 8u * THREADS + address_of(old, index)] = held[first + index];
     }
     workgroupBarrier();
-    for (var index = 0u; index < 8u * STATES; index++) {
-        held[index] = amplitudes[(index >> 3u) * 8u * THREADS + address_of(next, index)];
+    for (var index = 0u; index < 8u * STATES_AT_ONCE; index++) {
+        held[first + index] = amplitudes[(index >> 3u) * 8u * THREADS + address_of(next, index)];
+    }
+}
+
+fn exchange(old: Addresses, next: Addresses) {
+    exchange_from(0u, old, next);
+    if STATES_AT_ONCE < STATES {
+        workgroupBarrier();
+        exchange_from(8u * (STATES - 1u), old, next);
     }
 }
 

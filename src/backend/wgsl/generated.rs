@@ -10,10 +10,11 @@ use super::thread::{Address, ThreadCode};
 use super::tiling::STATE_NAMES;
 
 pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
-    let mut writer = Writer { pass_code, body: Body::default() };
+    let at_once = geometry.states_at_once(pass_code.states(), pass_code.tiling.thread_bits());
+    let mut writer = Writer { pass_code, at_once, body: Body::default() };
     writer.main();
     let exchanges = pass_code.stages.len() > 1 || !pass_code.gradients.is_empty();
-    let amplitudes = if exchanges { pass_code.states() * pass_code.registers() } else { 1 };
+    let amplitudes = if exchanges { at_once * pass_code.registers() } else { 1 };
     let name = if pass_code.backward { "backward" } else { "pass" };
     let mut draft = (pass_code.tiling)
         .draft(name, geometry, &[true; 2][..pass_code.states()], amplitudes)
@@ -32,6 +33,8 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
 
 struct Writer<'a> {
     pass_code: &'a ThreadCode,
+    /// How many states workgroup memory holds.
+    at_once: usize,
     body: Body,
 }
 
@@ -138,18 +141,25 @@ impl Writer<'_> {
 
     fn exchange(&mut self, old: &Places, next: &Address) -> Places {
         let state_size = (self.pass_code.registers() as u32) << self.pass_code.tiling.thread_bits();
-        for (state, register) in self.registers() {
-            let ([re, im], at) =
-                (self.body.states[state][register], old.of(register, state as u32 * state_size));
-            statement!(self.body, "amplitudes[{at}] = complex({re}, {im});");
+        let registers: Vec<_> = self.registers().collect();
+        let mut places = None;
+        for turn in registers.chunks(self.at_once * self.pass_code.registers()) {
+            let start = |state: usize| (state - turn[0].0) as u32 * state_size;
+            if places.is_some() {
+                statement!(self.body, "workgroupBarrier();");
+            }
+            for &(state, register) in turn {
+                let ([re, im], at) = (self.body.states[state][register], old.of(register, start(state)));
+                statement!(self.body, "amplitudes[{at}] = complex({re}, {im});");
+            }
+            statement!(self.body, "workgroupBarrier();");
+            let places = places.get_or_insert_with(|| self.places(next, "here.local_tile"));
+            for &(state, register) in turn {
+                let vector = define!(self.body, "amplitudes[{}]", places.of(register, start(state)));
+                self.body.states[state][register] = self.body.parts(vector);
+            }
         }
-        statement!(self.body, "workgroupBarrier();");
-        let places = self.places(next, "here.local_tile");
-        for (state, register) in self.registers() {
-            let vector = define!(self.body, "amplitudes[{}]", places.of(register, state as u32 * state_size));
-            self.body.states[state][register] = self.body.parts(vector);
-        }
-        places
+        places.expect("a thread has registers")
     }
 
     fn store(&mut self) {

@@ -70,6 +70,8 @@ pub(super) struct Geometry {
     pub width: usize,
     /// The tile of a kernel that keeps two in workgroup memory.
     pub double_tile: usize,
+    /// The amplitudes that workgroup memory holds, as a power of two.
+    shared: usize,
     /// The base-2 logarithm of the threads that small states fill a workgroup to.
     pub full_workgroup: usize,
     pub submission_work: u64,
@@ -114,7 +116,7 @@ impl Geometry {
             )));
         }
         let double_tile = (shared - 1).min(threads + FIXED_STAGE).min(buffer);
-        let tile = if gradients { double_tile } else { shared.min(threads + stage).min(buffer) };
+        let tile = shared.min(threads + stage).min(buffer);
         let target = Target {
             tile,
             run: fitting(RUN_BYTES).min(tile - stage).max(1),
@@ -124,7 +126,7 @@ impl Geometry {
             crossing: if gradients { 1 } else { 2 },
             // Drivers take time in proportion to a generated kernel's length; some end long loops in silence.
             pass_length: match (generated, gradients) {
-                (true, true) => 56,
+                (true, true) => 96,
                 (true, false) => 144,
                 (false, _) => 384,
             },
@@ -138,6 +140,7 @@ impl Geometry {
             generated,
             width: qubits.max(FIXED_STAGE),
             double_tile,
+            shared,
             full_workgroup: (FULL_WORKGROUP.ilog2() as usize).min(threads).min(shared - 1 - stage),
             submission_work: limits.submission_work,
         })
@@ -146,6 +149,12 @@ impl Geometry {
     /// The positions within one buffer of one state.
     pub fn shard_bits(&self) -> usize {
         self.width.min(self.target.buffer)
+    }
+
+    /// How many of these states a workgroup of `2^thread_bits` threads exchanges at a time. A whole tile fills
+    /// workgroup memory, so the two states of a backward pass then take turns.
+    pub fn states_at_once(&self, states: usize, thread_bits: usize) -> usize {
+        states.min(1 << (self.shared - self.target.stage - thread_bits))
     }
 
     pub fn real_bytes(&self) -> u64 {

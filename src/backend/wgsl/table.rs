@@ -50,8 +50,9 @@ impl Opcode {
 /// The kernel for every pass with this direction and number of bindings.
 pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
     let name = if pass_code.backward { "table_backward" } else { "table" };
+    let at_once = geometry.states_at_once(pass_code.states(), pass_code.tiling.thread_bits());
     let draft = (pass_code.tiling)
-        .draft(name, geometry, &[true; 2][..pass_code.states()], pass_code.states() * pass_code.registers())
+        .draft(name, geometry, &[true; 2][..pass_code.states()], at_once * pass_code.registers())
         .any_team()
         .values()
         .parameters(&[
@@ -64,7 +65,7 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
             "unwritten",
         ])
         .reads("table", "vec4<u32>")
-        .code(Opcode::declarations())
+        .code(format!("{}const STATES_AT_ONCE = {at_once}u;\n", Opcode::declarations()))
         .code(shader!("values"));
     let draft = if pass_code.backward {
         draft.sums(0).code(shader!("table_backward"))

@@ -106,6 +106,18 @@ fn gradients_repeat_to_the_last_bit_whichever_call_made_their_states() {
 }
 
 #[test]
+fn a_job_with_gradients_has_whole_tiles() {
+    let Some(adapter) = test_adapter() else { return };
+    // Eleven qubits fill its workgroup memory, so the two states of a backward pass take turns there.
+    let (adapter, case) = (adapter.twin(Limits::WEBGPU, false), layer(5, 11, 0, 2));
+    for settings in [TABLE, GENERATED] {
+        let compiled = adapter.compile(case.job.clone(), settings).unwrap();
+        assert_eq!((compiled.plan().target.tile, compiled.plan().passes.len()), (11, 1));
+        check_reads(&*compiled, &case, Precision::F32, &[step(&case)]);
+    }
+}
+
+#[test]
 fn a_table_that_was_never_submitted_is_sent_again() {
     let Some(adapter) = test_adapter() else { return };
     let (device, table) = (with_tiles(adapter, 512).opened().unwrap(), [[1, 2, 3, 4]]);
