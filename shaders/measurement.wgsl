@@ -1,4 +1,5 @@
-// A tile that is closed under the bit flips of many Pauli strings, so that one sweep serves them all.
+// A tile that is closed under the bit flips of many Pauli strings, so that one sweep serves them all. Each
+// thread has REGISTERS of its amplitudes in `held`.
 // An index is a pair: its address among the bound buffers, and its buffer's number in the state.
 
 struct ObservableTerm {
@@ -13,17 +14,23 @@ struct ObservableTerm {
     selected: u32,
 }
 
-var<private> indices: array<vec2<u32>, 8>;
-var<private> held: array<complex, 8>;
+// The part of an index that the thread's registers share.
+var<private> shared_index: vec2<u32>;
 
-fn load_tile() {
-    var base = vec2(here.origin, 0u);
-    for (var bit = 0u; bit < team_bits() + launch.outer_bits; bit++) {
-        base ^= table[launch.columns_at + 8u + bit].xy * ((here.who >> bit) & 1u);
+fn find_indices() {
+    shared_index = vec2(here.origin, 0u);
+    for (var bit = 0u; bit < team_bits() + outer_bits(); bit++) {
+        shared_index ^= table[launch.columns_at + REGISTERS + bit].xy * ((here.who >> bit) & 1u);
     }
-    for (var index = 0u; index < 8u; index++) {
-        indices[index] = base ^ table[launch.columns_at + index].xy;
-        held[index] = load(0u, indices[index].x);
+}
+
+fn index_of(index: u32) -> vec2<u32> {
+    return shared_index ^ table[launch.columns_at + index].xy;
+}
+
+// Puts the tile where `partner_of` finds it.
+fn share_tile() {
+    for (var index = 0u; index < REGISTERS; index++) {
         amplitudes[index * THREADS + here.thread] = held[index];
     }
     workgroupBarrier();
@@ -32,12 +39,12 @@ fn load_tile() {
 fn term_at(number: u32) -> ObservableTerm {
     let head = table[launch.terms_at + 2u * number];
     let projector = table[launch.terms_at + 2u * number + 1u];
-    let signs = indices[0] & head.xy;
-    let negative = (head.w >> 2u) ^ select(0u, 255u, is_odd(signs.x ^ signs.y));
-    var selected = 255u;
+    let signs = shared_index & head.xy;
+    let negative = (head.w >> 2u) ^ select(0u, low_bits(REGISTERS), is_odd(signs.x ^ signs.y));
+    var selected = low_bits(REGISTERS);
     if (projector.x | projector.y) != 0u {
-        for (var index = 0u; index < 8u; index++) {
-            selected ^= select(1u << index, 0u, all((indices[index] & projector.xy) == projector.zw));
+        for (var index = 0u; index < REGISTERS; index++) {
+            selected ^= select(1u << index, 0u, all((index_of(index) & projector.xy) == projector.zw));
         }
     }
     return ObservableTerm(head.z, (head.w & 1u) != 0u, (head.w & 2u) != 0u, negative, selected);

@@ -1,9 +1,7 @@
 // Adds the weighted terms of a measurement group, applied to psi, to lambda. The first measurement group starts lambda.
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    enter(group, thread);
-    load_tile();
+fn observe_terms() {
+    share_tile();
     var partners: array<complex, 8>;
     var total: array<complex, 8>;
     for (var number = 0u; number < launch.terms; number++) {
@@ -21,9 +19,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     if here.stores {
         for (var index = 0u; index < 8u; index++) {
             if launch.weights_at != 0u {
-                total[index] += load(1u, indices[index].x);
+                total[index] += load(1u, index_of(index).x);
             }
-            store(1u, indices[index].x, total[index]);
+            store(1u, index_of(index).x, total[index]);
         }
     }
 }

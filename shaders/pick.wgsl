@@ -1,4 +1,5 @@
-// Finishes each draw inside the block that the host chose for it.
+// Finishes each draw inside the block that the host chose for it. A block's amplitudes differ in the
+// positions of `block_mask`.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -9,11 +10,16 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         var passed = real();
         // If rounding leaves the draw past the block's end, the last possible state stands.
         var picked = 0u;
-        for (var offset = 0u; offset < (1u << launch.block_bits) && passed <= rest; offset++) {
+        var offset = 0u;
+        loop {
             let amplitude = psi[start + offset];
             let probability = overlap(amplitude, amplitude);
             picked = select(picked, offset, probability > 0.0);
             passed += probability;
+            continuing {
+                offset = (offset - launch.block_mask) & launch.block_mask;
+                break if offset == 0u || passed > rest;
+            }
         }
         found[item] = picked;
     }

@@ -157,9 +157,7 @@ fn exchange(old: Addresses, next: Addresses) {
     }
 }
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    enter(group, thread);
+fn run_pass() {
     factor = complex(1.0, 0.0);
     let loads = addresses_at(launch.load_at, here.origin);
     for (var index = 0u; index < 8u * STATES; index++) {
@@ -180,7 +178,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         }
         mix_dense(segment.z & 7u, segment.z >> 8u, select(0u, 4u, (segment.z & ENDS_DENSE) != 0u));
         if (segment.z & ENDS_FLUSHED) != 0u {
-            flush(segment.z >> 16u, (segment.z >> 8u) & 255u);
+            flush_gradients(segment.z >> 16u, (segment.z >> 8u) & 255u);
         }
         if segment.w != 0u {
             let next = addresses_at(segment.w, here.local_tile);

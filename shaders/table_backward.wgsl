@@ -38,3 +38,8 @@ fn differentiate(op: Op) {
     }
     gradient += select(real(), sum, op.holds);
 }
+
+fn flush_gradients(first: u32, count: u32) {
+    flush(first, count);
+    workgroupBarrier();
+}

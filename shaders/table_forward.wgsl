@@ -4,4 +4,4 @@ const STATES = 1u;
 
 fn differentiate(op: Op) {}
 
-fn flush(first: u32, count: u32) {}
+fn flush_gradients(first: u32, count: u32) {}

@@ -28,9 +28,9 @@ fn enter(group: vec3<u32>, thread: u32) {
     let local_tile = thread & low_bits(local_tile_bits());
     let member = thread >> local_tile_bits();
     let wanted = launch.first + (group.x << local_tile_bits()) + local_tile;
-    let tile = min(wanted, launch.end - 1u);
-    let who = member | ((tile & low_bits(launch.outer_bits)) << team_bits());
-    let sample = tile >> launch.outer_bits;
+    let tile = select(min(wanted, launch.end - 1u), wanted, local_tile_bits() == 0u);
+    let who = member | ((tile & low_bits(outer_bits())) << team_bits());
+    let sample = tile >> outer_bits();
     let stores = local_tile_bits() == 0u || wanted < launch.end;
     here = Place(thread, local_tile, member, tile, who, sample, sample << launch.state_bits, stores);
 }

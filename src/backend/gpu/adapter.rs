@@ -159,6 +159,8 @@ impl Gpu {
                 GpuKind::Integrated | GpuKind::Other => Limits::WEBGPU.submission_work,
                 GpuKind::Software => 1 << 30,
             },
+            // Under DX12 a subgroup's number is only inferred from the thread's.
+            subgroups: features.contains(wgpu::Features::SUBGROUP) && info.backend != wgpu::Backend::Dx12,
         };
         Self {
             driver: driver_version::of(&info),

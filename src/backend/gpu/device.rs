@@ -51,8 +51,10 @@ pub(super) fn panic_message(panic: &(dyn Any + Send)) -> &str {
 
 impl OpenDevice {
     pub fn open(adapter: &Gpu, cache: Option<&Path>) -> Result<Self> {
-        let optional =
-            wgpu::Features::SHADER_F64 | wgpu::Features::TIMESTAMP_QUERY | wgpu::Features::PIPELINE_CACHE;
+        let optional = wgpu::Features::SHADER_F64
+            | wgpu::Features::SUBGROUP
+            | wgpu::Features::TIMESTAMP_QUERY
+            | wgpu::Features::PIPELINE_CACHE;
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.raw.features() & optional,
             required_limits: adapter.raw.limits(),

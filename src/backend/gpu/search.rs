@@ -20,6 +20,7 @@ pub(super) struct SearchResults {
 #[derive(Clone, Copy)]
 struct BlockSums {
     total: f64,
+    /// Only a call that asks for the likeliest states is sure to have more than a bound on it.
     largest: f64,
 }
 
@@ -36,11 +37,15 @@ struct Search<'a, 'b> {
 pub(super) fn run(stream: &mut CommandStream<'_>, chunk: &Chunk<'_>, first: usize) -> Result<SearchResults> {
     let kernel_set = chunk.kernel_set;
     let per_sample = 1 << (kernel_set.state_bits() - chunk.block_bits());
-    let bytes =
-        stream.read(&[(Buffer::Blocks, 2 * kernel_set.real_bytes() * chunk.samples * per_sample as u64)])?;
+    let width = chunk.block_numbers();
+    let bytes = width * kernel_set.real_bytes() * chunk.samples * per_sample as u64;
+    let bytes = stream.read(&[(Buffer::Blocks, bytes)])?;
     let mut numbers = decode(kernel_set.precision(), &bytes[0]);
-    let blocks: Vec<BlockSums> =
-        std::iter::from_fn(|| Some(BlockSums { total: numbers.next()?, largest: numbers.next()? })).collect();
+    let block = || {
+        let total = numbers.next()?;
+        Some(BlockSums { total, largest: if width > 1 { numbers.next()? } else { total } })
+    };
+    let blocks: Vec<BlockSums> = std::iter::from_fn(block).collect();
     let norms: Vec<f64> =
         blocks.chunks(per_sample).map(|row| row.iter().map(|block| block.total).sum()).collect();
     check_norms(stream, kernel_set, &norms)?;
@@ -88,11 +93,11 @@ impl Search<'_, '_> {
         stream.launch(chunk.pick(blocks))?;
         let offsets = stream.read(&[(Buffer::Found, 4 * blocks.len() as u64)])?;
         // Draws rise, so equal ones are neighbours.
-        let mut previous = (u64::MAX, 0);
+        let (mut previous, layout) = (((u64::MAX, 0), 0), chunk.block_layout());
         found.extend(blocks.drain(..).zip(offsets[0].chunks_exact(4)).map(|(block, offset)| {
-            let index = block << chunk.block_bits() | u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
-            if index != previous.0 {
-                previous = (index, qubit_index(&kernel_set.plan, index));
+            let offset = u64::from(bytemuck::pod_read_unaligned::<u32>(offset));
+            if (block, offset) != previous.0 {
+                previous = ((block, offset), qubit_index(&kernel_set.plan, layout.start(block) | offset));
             }
             previous.1
         }));

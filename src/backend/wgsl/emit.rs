@@ -133,7 +133,8 @@ pub(crate) fn validate(kernel: &Kernel) -> Result<(naga::Module, ModuleInfo)> {
     let source = &kernel.source;
     let module = naga::front::wgsl::parse_str(source)
         .map_err(|error| Error::Internal(error.emit_to_string(source)))?;
-    let info = Validator::new(ValidationFlags::all(), Capabilities::FLOAT64).validate(&module);
+    let info = Validator::new(ValidationFlags::all(), Capabilities::FLOAT64 | Capabilities::SUBGROUP)
+        .validate(&module);
     Ok((module, info.map_err(|error| Error::Internal(error.emit_to_string(source)))?))
 }
 
@@ -153,6 +154,10 @@ impl ShaderLanguage {
         let failed =
             |error: &dyn std::error::Error| Error::Internal(format!("translating {}: {error}", kernel.name));
         Ok(match self {
+            // The standard asks for this directive, and naga refuses it.
+            Self::Wgsl if kernel.uses_subgroups => {
+                format!("enable subgroups;\n{}", kernel.source).into_bytes()
+            }
             Self::Wgsl => kernel.source.clone().into_bytes(),
             Self::Spirv => {
                 let options = spv::Options {
@@ -172,6 +177,11 @@ impl ShaderLanguage {
             }
             Self::Hlsl => {
                 let options = hlsl::Options {
+                    shader_model: if kernel.uses_subgroups {
+                        hlsl::ShaderModel::V6_0
+                    } else {
+                        hlsl::ShaderModel::V5_1
+                    },
                     zero_initialize_workgroup_memory: false,
                     restrict_indexing: false,
                     force_loop_bounding: false,
@@ -200,7 +210,7 @@ fn metal_options(kernel: &Kernel) -> msl::Options {
     let resources =
         msl::EntryPointResources { resources, immediates_buffer: None, sizes_buffer: Some(count as u8) };
     msl::Options {
-        lang_version: (2, 0),
+        lang_version: if kernel.uses_subgroups { (2, 3) } else { (2, 0) },
         per_entry_point_map: [("main".to_owned(), resources)].into(),
         fake_missing_bindings: false,
         zero_initialize_workgroup_memory: false,

@@ -3,32 +3,38 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::bitwise::packed;
+use super::fusion::Fusion;
 use super::kernel::Kernel;
 use super::limits::Geometry;
+use super::ops::RegisterOp;
 use super::registers::{Body, ComplexVariable, Name, define, statement};
 use super::thread::{Address, ThreadCode};
 use super::tiling::STATE_NAMES;
 
-pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel> {
-    let at_once = geometry.states_at_once(pass_code.states(), pass_code.tiling.thread_bits());
+/// With a fusion, the kernel ends in its sums. A launch that has no place for them skips that.
+pub(super) fn kernel(pass_code: &ThreadCode, fusion: Option<Fusion>, geometry: &Geometry) -> Arc<Kernel> {
+    let (tiling, registers) = (&pass_code.tiling, pass_code.registers());
+    let at_once = geometry.states_at_once(pass_code.states(), tiling.thread_bits());
     let mut writer = Writer { pass_code, at_once, body: Body::default() };
     writer.main();
-    let exchanges = pass_code.stages.len() > 1 || !pass_code.gradients.is_empty();
-    let amplitudes = if exchanges { at_once * pass_code.registers() } else { 1 };
+    fusion.inspect(|fusion| writer.fused_sums(*fusion));
+    let sums = fusion.is_some() || !pass_code.gradients.is_empty();
+    let amplitudes = if sums || pass_code.stages.len() > 1 { at_once * registers } else { 1 };
     let name = if pass_code.backward { "backward" } else { "pass" };
-    let mut draft = (pass_code.tiling)
+    let draft = tiling
         .draft(name, geometry, &[true; 2][..pass_code.states()], amplitudes)
         .values()
-        .code(format!("fn team_bits() -> u32 {{\n    return {}u;\n}}\n", pass_code.tiling.team_bits));
-    if !pass_code.gradients.is_empty() {
-        draft = draft.sums(0);
-    }
-    let main = format!(
-        "@compute @workgroup_size(THREADS)\n\
-         fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {{\n{}}}\n",
-        writer.body.text
-    );
-    draft.code(main).finish()
+        .only_tiling(tiling);
+    let draft = match fusion {
+        Some(Fusion::Terms(_)) => draft
+            .reads("table", "vec4<u32>")
+            .code("var<private> held: array<complex, REGISTERS>;\n")
+            .term_sums(registers, tiling, geometry),
+        _ if sums => draft.sums(tiling, geometry),
+        _ => draft,
+    };
+    draft.main(&writer.body.text)
 }
 
 struct Writer<'a> {
@@ -70,7 +76,6 @@ impl Places {
 impl Writer<'_> {
     fn main(&mut self) {
         let pass_code = self.pass_code;
-        statement!(self.body, "enter(group, thread);");
         statement!(self.body, "let who = here.who;");
         statement!(self.body, "let own = here.sample * launch.own_stride + launch.own_at;");
         self.load();
@@ -78,6 +83,9 @@ impl Writer<'_> {
         for (index, stage) in pass_code.stages.iter().enumerate() {
             statement!(self.body, "// Stage {index}");
             if index > 0 {
+                if pass_code.stages[index - 1].ops.iter().any(|op| matches!(op, RegisterOp::Flush { .. })) {
+                    statement!(self.body, "workgroupBarrier();");
+                }
                 let old = slots.unwrap_or_else(|| self.places(&pass_code.stages[0].slots, "here.local_tile"));
                 slots = Some(self.exchange(&old, &stage.slots));
             }
@@ -93,22 +101,24 @@ impl Writer<'_> {
     /// Computes the part of an address that the registers share, added to `origin`.
     fn places(&mut self, address: &Address, origin: &str) -> Places {
         // Columns of a single bit that move by the same distance share a shift.
-        let (mut shifts, mut terms) = (BTreeMap::<i32, u32>::new(), Vec::new());
+        let (mut shifts, mut products) = (BTreeMap::<i32, u32>::new(), Vec::new());
         for (bit, &column) in address.who.iter().enumerate().filter(|(_, column)| **column != 0) {
             if column.is_power_of_two() {
-                *shifts.entry(column.ilog2() as i32 - bit as i32).or_default() |= 1 << bit;
+                *shifts.entry(column.ilog2() as i32 - bit as i32).or_default() |= column;
             } else {
-                terms.push(format!("((who >> {bit}u) & 1u) * {column}u"));
+                products.push((format!("extractBits(who, {bit}u, 1u) * {column}u"), column));
             }
         }
-        terms.extend(shifts.iter().map(|(&shift, mask)| {
-            format!("(who & {mask:#x}u) {} {}u", if shift < 0 { ">>" } else { "<<" }, shift.abs())
-        }));
-        let mut base = define!(self.body, "{origin}");
-        for term in terms {
-            base = define!(self.body, "{base} ^ ({term})");
+        let shifted = shifts.into_iter().map(|(shift, columns)| match shift {
+            ..0 => (format!("(who >> {}u) & {columns:#x}u", -shift), columns),
+            _ => (format!("(who & {:#x}u) << {shift}u", columns >> shift), columns),
+        });
+        let (mut base, mut varying) = (define!(self.body, "{origin}"), 0);
+        for (term, columns) in shifted.chain(products) {
+            // GPUs do an OR in one instruction with the mask or the shift before it.
+            base = define!(self.body, "{base} {} ({term})", if varying & columns == 0 { '|' } else { '^' });
+            varying |= columns;
         }
-        let varying = address.who.iter().fold(0, |varying, column| varying | column);
         Places {
             base,
             varying,
@@ -176,6 +186,33 @@ impl Writer<'_> {
                 None => {}
                 Some(condition) if condition.is_empty() => statement!(self.body, "    {store}"),
                 Some(condition) => statement!(self.body, "    if {condition} {{ {store} }}"),
+            }
+        }
+        statement!(self.body, "}}");
+    }
+
+    fn fused_sums(&mut self, fusion: Fusion) {
+        statement!(self.body, "if launch.sums_stride != 0u {{");
+        let amplitudes = self.body.states[0].clone();
+        match fusion {
+            Fusion::Terms(_) => {
+                for (register, [re, im]) in amplitudes.into_iter().enumerate() {
+                    statement!(self.body, "    held[{register}] = complex({re}, {im});");
+                }
+                statement!(self.body, "    find_indices();\n        sum_terms();");
+            }
+            Fusion::Blocks(layout) => {
+                let mut sums = vec![None; 1 << layout.parts.count_ones()];
+                for (register, parts) in amplitudes.into_iter().enumerate() {
+                    let sum = &mut sums
+                        [packed(self.pass_code.store.offset(register).into(), layout.parts) as usize];
+                    for part in parts {
+                        let before = sum.map_or(String::new(), |before: Name| format!("{before} + "));
+                        *sum = Some(define!(self.body, "{before}{part} * {part}"));
+                    }
+                }
+                sums.iter().flatten().for_each(|sum| statement!(self.body, "keep({sum});"));
+                statement!(self.body, "flush(0u, {}u);", sums.len());
             }
         }
         statement!(self.body, "}}");

@@ -29,6 +29,7 @@ pub(crate) struct Kernel {
     /// The `u32` fields of the `launch` uniform.
     pub parameters: Vec<&'static str>,
     pub bindings: Vec<Binding>,
+    pub uses_subgroups: bool,
     /// A hash of the source.
     pub key: u128,
 }
@@ -49,12 +50,13 @@ pub(super) struct KernelSource {
     parameters: Vec<&'static str>,
     bindings: Vec<Binding>,
     parts: Vec<String>,
+    pub uses_subgroups: bool,
 }
 
 impl KernelSource {
     pub fn new(name: &'static str, precision: Precision, thread_bits: usize) -> Self {
         let (parameters, parts) = (vec!["first", "end"], vec![shader!("common").to_owned()]);
-        Self { name, precision, thread_bits, parameters, bindings: Vec::new(), parts }
+        Self { name, precision, thread_bits, parameters, bindings: Vec::new(), parts, uses_subgroups: false }
     }
 
     pub fn parameters(mut self, names: &[&'static str]) -> Self {
@@ -112,7 +114,7 @@ impl KernelSource {
             u128::from(hasher.finish())
         };
         let key = half(0) << 64 | half(1);
-        let Self { name, parameters, bindings, .. } = self;
-        Arc::new(Kernel { name, source, threads, parameters, bindings, key })
+        let Self { name, parameters, bindings, uses_subgroups, .. } = self;
+        Arc::new(Kernel { name, source, threads, parameters, bindings, uses_subgroups, key })
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::fusion::{self, Fusion};
 use super::kernel::Kernel;
 use super::launch::{Buffer, Cost, Launch};
 use super::limits::{FIXED_STAGE, Geometry, Limits, Settings};
 use super::marginal::Marginal;
-use super::measurement::{self, MeasurementGroup};
+use super::measurement::{self, Grouping, MeasurementGroup};
 use super::table::{self, Opcode, Table};
 use super::thread::ThreadCode;
 use super::tiled::{Access, Tiled};
@@ -20,6 +21,7 @@ use crate::backend::Step;
 use crate::ir::job::ObservableTerm;
 use crate::ir::plan::{AngleId, Plan};
 
+use crate::support::bits::bits;
 use crate::support::error::{Error, Result};
 
 /// Marginals of up to this many qubits become projectors, which share their sweep with the other terms.
@@ -41,7 +43,9 @@ pub(crate) struct KernelSet {
     pub(super) values: Coefficients,
     pub(super) tools: Tools,
     pub(super) forward: Vec<Routine>,
-    /// Their values, which tell the sign that the shears leave on the state.
+    /// The last of them once more, with sums that save a sweep.
+    pub(super) fused: Option<(Tiled, Fusion)>,
+    /// The passes' values, which tell the sign that the shears leave on the state.
     pub(super) forward_values: ValueRange,
     /// Their sums count from the first gradient.
     pub(super) backward: Vec<Tiled>,
@@ -68,15 +72,22 @@ impl KernelSet {
             KernelSetBuilder { plan, geometry, table: vec![[0; 4]], values, kernels: FxHashMap::default() };
 
         let (terms, places, marginals) = readout(plan, geometry);
-        let (measurement_groups, order) =
-            measurement::measurement_groups(&terms, geometry, &mut builder.table);
-        let expect =
-            measurement_groups.iter().map(|measurement_group| builder.expect(measurement_group)).collect();
-        let observed = measurement_groups.iter().filter(|_| plan.first_backward_pass.is_some());
+        let (Grouping { groups, order }, fused_groups) =
+            fusion::group_terms(plan, &terms, geometry, &mut builder.table);
+        let expect = groups.iter().map(|measurement_group| builder.expect(measurement_group)).collect();
+        let observed = groups.iter().filter(|_| plan.first_backward_pass.is_some());
         let observe =
             observed.map(|measurement_group| builder.observe(measurement_group, order.len())).collect();
 
-        let forward: Vec<Routine> = (0..plan.passes.len()).flat_map(|index| builder.forward(index)).collect();
+        let plain_passes = plan.passes.len() - usize::from(geometry.target.optimize);
+        let mut forward: Vec<Routine> = (0..plain_passes).flat_map(|index| builder.forward(index)).collect();
+        let mut fused = None;
+        if geometry.target.optimize {
+            let slots = groups[..fused_groups].iter().flat_map(|group| group.slots.clone());
+            let last;
+            (last, fused) = builder.last(slots.map(|slot| terms[order[slot]]).collect(), fused_groups);
+            forward.push(Routine::Tiled(last));
+        }
         let forward_values =
             ValueRange { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
         let mut gradients = Vec::new();
@@ -84,7 +95,7 @@ impl KernelSet {
             let pass_code = ThreadCode::new(plan, index, true, geometry, &mut builder.values);
             let first_slot = gradients.len();
             gradients.extend(&pass_code.gradients);
-            builder.pass_code(&pass_code, Step::BackwardPass(index), first_slot)
+            builder.pass_code(&pass_code, None, Step::BackwardPass(index), first_slot)
         };
         let backward =
             (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev().map(undo).collect();
@@ -96,6 +107,7 @@ impl KernelSet {
             values: builder.values,
             tools: Tools::new(geometry.precision),
             forward,
+            fused,
             forward_values,
             backward,
             expect,
@@ -117,6 +129,11 @@ impl KernelSet {
     /// Whether it can run a call whose columns differ between samples like this.
     pub fn allows(&self, varying: &[bool]) -> bool {
         varying.iter().zip(self.varying()).all(|(needed, allowed)| needed <= allowed)
+    }
+
+    /// How many of the first sweeps of the terms the last pass can stand for.
+    pub(super) fn fused_groups(&self) -> usize {
+        if let Some((_, Fusion::Terms(groups))) = self.fused { groups } else { 0 }
     }
 
     /// How many rounded numbers its kernels multiply by.
@@ -178,7 +195,7 @@ impl KernelSetBuilder<'_> {
         let gates = is_plain.then(|| plain::gates(plan, &plan.passes[index], geometry, &mut self.values));
         let Some(gates) = gates.flatten() else {
             let pass_code = ThreadCode::new(plan, index, false, geometry, &mut self.values);
-            return vec![Routine::Tiled(self.pass_code(&pass_code, step, 0))];
+            return vec![Routine::Tiled(self.pass_code(&pass_code, None, step, 0))];
         };
         let block = self.values.end_block();
         let routine = |gate: &plain::PlainGate| {
@@ -194,12 +211,48 @@ impl KernelSetBuilder<'_> {
         gates.iter().map(routine).collect()
     }
 
-    fn pass_code(&mut self, pass_code: &ThreadCode, step: Step, first_slot: usize) -> Tiled {
+    /// The last pass without sums, and with them if it has any: the terms of the first `groups`, or else blocks.
+    fn last(&mut self, mut terms: Vec<ObservableTerm>, groups: usize) -> (Tiled, Option<(Tiled, Fusion)>) {
+        let (plan, geometry, index) = (self.plan, self.geometry, self.plan.passes.len() - 1);
+        let pass_code = ThreadCode::new(plan, index, false, geometry, &mut self.values);
+        let blocks = fusion::blocks(plan, &pass_code, geometry);
+        let fusion = blocks.map(Fusion::Blocks).or((groups > 0).then_some(Fusion::Terms(groups)));
+        let pass = self.pass_code(&pass_code, fusion, Step::Pass(index), 0);
+        let Some(fusion) = fusion else { return (pass, None) };
+
+        let amplitudes = (pass_code.registers() as u64) << pass_code.tiling.team_bits;
+        let by_tile = blocks.map(|_| Buffer::Blocks);
+        // The table-driven kernel takes the blocks of a tile for projectors.
+        terms.extend(blocks.iter().flat_map(|layout| {
+            ObservableTerm::projectors(&Vec::from_iter(bits(layout.parts))).collect::<Vec<_>>()
+        }));
+        let summing = if blocks.is_some() && geometry.generated {
+            pass.clone().summing(terms.len(), 4 * amplitudes, by_tile)
+        } else {
+            let group = fusion::group((plan, &pass_code), &terms, geometry, &mut self.table);
+            let summing = pass.clone().summing(terms.len(), amplitudes * group.arithmetic(), by_tile);
+            summing.with(|launch| group.describe(launch))
+        };
+        (pass, Some((summing, fusion)))
+    }
+
+    fn pass_code(
+        &mut self,
+        pass_code: &ThreadCode,
+        fusion: Option<Fusion>,
+        step: Step,
+        first_slot: usize,
+    ) -> Tiled {
         let block = self.values.end_block();
         let amplitudes = ((pass_code.states() * pass_code.registers()) as u64) << pass_code.tiling.team_bits;
         let mut cost = Cost { traffic: 2 * amplitudes, arithmetic: amplitudes * pass_code.arithmetic() };
         let (kernel, others, parameters): (_, &[Buffer], _) = if self.geometry.generated {
-            (generated::kernel(pass_code, self.geometry), &[Buffer::OwnValues], Vec::new())
+            let count = 1 + usize::from(matches!(fusion, Some(Fusion::Terms(_))));
+            (
+                generated::kernel(pass_code, fusion, self.geometry),
+                &[Buffer::OwnValues, Buffer::Table][..count],
+                Vec::new(),
+            )
         } else {
             // Decoding the table costs more than the arithmetic does.
             cost.arithmetic *= 4;
@@ -225,13 +278,9 @@ impl KernelSetBuilder<'_> {
     ) -> Tiled {
         let amplitudes = 1 << (measurement_group.tiling.team_bits + FIXED_STAGE);
         let traffic = amplitudes * (2 * access.states as u64 - 1);
-        access.cost = Cost { traffic, arithmetic: amplitudes * 24 * measurement_group.slots.len() as u64 };
-        Tiled::new(kernel, &measurement_group.tiling, access, Step::Readout, self.geometry).with(|launch| {
-            launch
-                .set("columns_at", measurement_group.columns_at)
-                .set("terms_at", measurement_group.terms_at)
-                .set("terms", measurement_group.slots.len())
-        })
+        access.cost = Cost { traffic, arithmetic: amplitudes * measurement_group.arithmetic() };
+        Tiled::new(kernel, &measurement_group.tiling, access, Step::Readout, self.geometry)
+            .with(|launch| measurement_group.describe(launch))
     }
 
     fn expect(&mut self, measurement_group: &MeasurementGroup) -> Tiled {

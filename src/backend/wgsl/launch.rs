@@ -40,7 +40,7 @@ pub(crate) enum Buffer {
     Weights,
     /// Sums over single tiles, before they are folded.
     Partials,
-    /// The total and the largest probability of each block of amplitudes.
+    /// The total probability of each block of amplitudes, with the largest unless the last pass sums them.
     Blocks,
     /// The addresses of blocks to look into.
     Starts,

@@ -27,6 +27,8 @@ pub(crate) struct Limits {
     pub storage_buffers: u32,
     /// About how many multiply-adds a slow device of this kind does in a tenth of a second.
     pub submission_work: u64,
+    /// Whether it has subgroup operations, and tells each thread which subgroup it is in.
+    pub subgroups: bool,
 }
 
 impl Limits {
@@ -37,6 +39,7 @@ impl Limits {
         binding_bytes: 128 << 20,
         storage_buffers: 8,
         submission_work: 1 << 33,
+        subgroups: false,
     };
 }
 
@@ -49,7 +52,7 @@ pub(crate) enum Tier {
     Generated,
 }
 
-/// The user's choices.
+/// The choices of the user, and of the self-test.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub precision: Precision,
@@ -57,6 +60,8 @@ pub(crate) struct Settings {
     /// Lowers the size at which a state is split over buffers.
     pub max_buffer: Option<u64>,
     pub optimize: bool,
+    /// Whether sums may use subgroup operations. Plans do not depend on it.
+    pub subgroups: bool,
 }
 
 /// The sizes that all the kernels of one job share. Those without a unit count qubits.
@@ -68,13 +73,14 @@ pub(super) struct Geometry {
     pub generated: bool,
     /// The job's qubits, padded to fill a stage.
     pub width: usize,
-    /// The tile of a kernel that keeps two in workgroup memory.
-    pub double_tile: usize,
+    /// The tile of a readout sweep.
+    pub readout_tile: usize,
     /// The amplitudes that workgroup memory holds, as a power of two.
     shared: usize,
     /// The base-2 logarithm of the threads that small states fill a workgroup to.
     pub full_workgroup: usize,
     pub submission_work: u64,
+    pub subgroups: bool,
 }
 
 impl Geometry {
@@ -115,7 +121,6 @@ impl Geometry {
                 limits.workgroup_bytes
             )));
         }
-        let double_tile = (shared - 1).min(threads + FIXED_STAGE).min(buffer);
         let tile = shared.min(threads + stage).min(buffer);
         let target = Target {
             tile,
@@ -139,10 +144,11 @@ impl Geometry {
             precision: settings.precision,
             generated,
             width: qubits.max(FIXED_STAGE),
-            double_tile,
+            readout_tile: shared.min(threads + FIXED_STAGE).min(buffer),
             shared,
             full_workgroup: (FULL_WORKGROUP.ilog2() as usize).min(threads).min(shared - 1 - stage),
             submission_work: limits.submission_work,
+            subgroups: limits.subgroups && settings.subgroups,
         })
     }
 

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bitwise::{Basis, combine, packed};
+use super::bitwise::{AffineMap, Basis, combine};
 use super::kernel::{Kernel, KernelSource, shader};
+use super::launch::Launch;
 use super::limits::{FIXED_STAGE, Geometry};
 use super::table::Table;
 use super::tiling::Tiling;
@@ -16,52 +17,74 @@ use crate::ir::job::ObservableTerm;
 use crate::support::bits::{bits, low_bits, odd};
 
 /// Keeps a thread's loops far below the 65535 iterations at which some drivers end them in silence.
-const MOST_TERMS: usize = 256;
+pub(super) const MOST_TERMS: usize = 256;
+/// More than the dimensions of any tile.
+const PLACES: usize = 16;
 
 #[derive(Debug, Clone)]
 pub(super) struct MeasurementGroup {
     pub tiling: Tiling,
-    pub columns_at: u32,
-    pub terms_at: u32,
+    columns_at: u32,
+    terms_at: u32,
+    /// How many of its terms flip no bit. They come first.
+    diagonal_terms: usize,
     /// Its terms' places in a sample's sums and weights.
     pub slots: Range<usize>,
 }
 
-/// The measurement groups of these terms, and the term's number in each slot. The first term, which must be the
-/// identity, gets slot 0.
-pub(super) fn measurement_groups(
-    terms: &[ObservableTerm],
-    geometry: &Geometry,
-    table: &mut Table,
-) -> (Vec<MeasurementGroup>, Vec<usize>) {
-    let mut by_flips = BTreeMap::<u64, Vec<usize>>::new();
-    for (number, term) in terms.iter().enumerate() {
-        by_flips.entry(term.x).or_default().push(number);
+impl MeasurementGroup {
+    /// Points a kernel at the terms.
+    pub fn describe(&self, launch: Launch) -> Launch {
+        launch
+            .set("columns_at", self.columns_at)
+            .set("terms_at", self.terms_at)
+            .set("terms", self.slots.len())
+            .set("diagonal_terms", self.diagonal_terms)
     }
-    let mut waiting: Vec<(u64, Vec<usize>)> = by_flips.into_iter().collect();
-    let (mut measurement_groups, mut order) = (Vec::new(), Vec::new());
-    while !waiting.is_empty() {
-        let basis = subspace(waiting.iter().map(|group| group.0), geometry);
-        let mut served = Vec::new();
-        for (_, mut group) in waiting.extract_if(.., |group| basis.remainder(group.0) == 0) {
-            group.sort_by_key(|&number| is_imaginary(&terms[number]));
-            served.extend(group);
+
+    /// Multiply-adds for each amplitude, roughly.
+    pub fn arithmetic(&self) -> u64 {
+        24 * self.slots.len() as u64
+    }
+}
+
+/// Measurement groups whose slots follow each other.
+#[derive(Default)]
+pub(super) struct Grouping {
+    pub groups: Vec<MeasurementGroup>,
+    /// The term's number in each slot.
+    pub order: Vec<usize>,
+}
+
+impl Grouping {
+    /// Adds groups for the terms with these numbers. The first diagonal one gets the first new slot.
+    pub fn add(
+        &mut self,
+        terms: &[ObservableTerm],
+        numbers: &[usize],
+        geometry: &Geometry,
+        table: &mut Table,
+    ) {
+        let mut by_flips = BTreeMap::<u64, Vec<usize>>::new();
+        for &number in numbers {
+            by_flips.entry(terms[number].x).or_default().push(number);
         }
-        let tile = GroupTile::new(basis, geometry);
-        let columns_at = tile.push_columns(table);
-        for numbers in served.chunks(MOST_TERMS) {
-            let terms_at = tile.push_terms(numbers.iter().map(|&number| &terms[number]), table);
-            let slots = order.len()..order.len() + numbers.len();
-            measurement_groups.push(MeasurementGroup {
-                tiling: tile.tiling.clone(),
-                columns_at,
-                terms_at,
-                slots,
-            });
-            order.extend(numbers);
+        let mut waiting: Vec<(u64, Vec<usize>)> = by_flips.into_iter().collect();
+        while !waiting.is_empty() {
+            let basis = subspace(waiting.iter().map(|group| group.0), geometry);
+            let mut served = Vec::new();
+            for (_, mut group) in waiting.extract_if(.., |group| basis.remainder(group.0) == 0) {
+                group.sort_by_key(|&number| is_imaginary(&terms[number]));
+                served.extend(group);
+            }
+            let tile = GroupTile::spanned(&basis, geometry, table);
+            for numbers in served.chunks(MOST_TERMS) {
+                let own: Vec<_> = numbers.iter().map(|&number| terms[number]).collect();
+                self.groups.push(tile.group(&own, self.order.len(), table));
+                self.order.extend(numbers);
+            }
         }
     }
-    (measurement_groups, order)
 }
 
 fn is_imaginary(term: &ObservableTerm) -> bool {
@@ -75,7 +98,7 @@ pub(super) fn sign(term: &ObservableTerm) -> f64 {
 
 /// A tile that holds the run and as many of these masks as fit, with at most one direction across buffers.
 fn subspace(masks: impl Iterator<Item = u64>, geometry: &Geometry) -> Basis {
-    let size = geometry.double_tile.min(geometry.width);
+    let size = geometry.readout_tile.min(geometry.width);
     let run = (0..geometry.target.run.min(size - FIXED_STAGE)).map(|position| 1 << position);
     let padding = (0..geometry.shard_bits()).map(|position| 1 << position);
     let crosses = |vector: u64| vector >> geometry.shard_bits() != 0;
@@ -91,21 +114,45 @@ fn subspace(masks: impl Iterator<Item = u64>, geometry: &Geometry) -> Basis {
     basis
 }
 
-struct GroupTile {
+/// Which amplitudes the threads of a team hold.
+pub(super) struct GroupTile {
     tiling: Tiling,
-    /// The vectors of the thread's bits, then of the register's.
-    basis: Basis,
-    outer: u64,
+    /// The offset of each register's index from the part that they share.
+    registers: Vec<u64>,
+    /// The columns of the member's bits and then of the register's, each followed by a bit for its place.
+    coordinates: Basis,
+    columns_at: u32,
     shard_bits: usize,
 }
 
 impl GroupTile {
-    fn new(basis: Basis, geometry: &Geometry) -> Self {
+    fn spanned(basis: &Basis, geometry: &Geometry, table: &mut Table) -> Self {
         let (outer, shard_bits) = (low_bits(geometry.width) & !basis.pivots(), geometry.shard_bits());
         let crossing = basis.vectors.iter().map(|vector| vector >> shard_bits).filter(|&shard| shard != 0);
         let bound = std::iter::once(0).chain(crossing).collect();
-        let tiling = Tiling::new(geometry, basis.vectors.len() - FIXED_STAGE, outer, bound);
-        Self { tiling, basis, outer, shard_bits }
+        let (members, registers) = basis.vectors.split_at(basis.vectors.len() - FIXED_STAGE);
+        let who = members.iter().copied().chain(bits(outer).map(|position| 1 << position));
+        let indices = AffineMap { constant: 0, columns: registers.iter().copied().chain(who).collect() };
+        Self::new(Tiling::new(geometry, members.len(), outer, bound), &indices, geometry, table)
+    }
+
+    /// `indices` takes the bits of a register's number, and after them those of `who`, to an index in the state.
+    pub fn new(tiling: Tiling, indices: &AffineMap, geometry: &Geometry, table: &mut Table) -> Self {
+        let (held, who) = indices.columns.split_at(geometry.width - tiling.team_bits - tiling.outer_bits);
+        let (members, outer) = who.split_at(tiling.team_bits);
+        let registers =
+            (0..1 << held.len()).map(|register| indices.constant ^ combine(held, register)).collect();
+        let mut coordinates = Basis::default();
+        for (place, column) in members.iter().chain(held).enumerate() {
+            coordinates.extend(column << PLACES | 1 << place);
+        }
+        let (columns_at, shard_bits) = (table.len() as u32, geometry.shard_bits());
+        let tile = Self { tiling, registers, coordinates, columns_at, shard_bits };
+        for [offset, shard] in tile.registers.iter().chain(members).map(|&vector| tile.halves(vector)) {
+            table.push([offset | u32::from(shard != 0) << shard_bits, shard, 0, 0]);
+        }
+        table.extend(outer.iter().map(|&column| tile.halves(column)).map(|[low, high]| [low, high, 0, 0]));
+        tile
     }
 
     /// An index as the shaders hold it: its part within a shard, and the shard.
@@ -113,68 +160,64 @@ impl GroupTile {
         [(index & low_bits(self.shard_bits)) as u32, (index >> self.shard_bits) as u32]
     }
 
-    /// The offset of each register's index from the first's.
-    fn registers(&self) -> impl Iterator<Item = u64> {
-        (0..1 << FIXED_STAGE).map(|register| combine(&self.basis.vectors[self.tiling.team_bits..], register))
-    }
-
-    /// The offset of each register, then the column of each bit of `who`.
-    fn push_columns(&self, table: &mut Table) -> u32 {
-        let at = table.len() as u32;
-        let inner = self.registers().chain(self.basis.vectors[..self.tiling.team_bits].iter().copied());
-        for [offset, shard] in inner.map(|vector| self.halves(vector)) {
-            table.push([offset | u32::from(shard != 0) << self.shard_bits, shard, 0, 0]);
-        }
-        table.extend(
-            bits(self.outer).map(|position| self.halves(1 << position)).map(|[low, high]| [low, high, 0, 0]),
-        );
-        at
-    }
-
-    fn push_terms<'a>(&self, terms: impl Iterator<Item = &'a ObservableTerm>, table: &mut Table) -> u32 {
-        let (at, mut group) = (table.len() as u32, None);
+    /// Adds terms whose flips stay within the tile to the table. The diagonal ones must come first.
+    pub fn group(&self, terms: &[ObservableTerm], first_slot: usize, table: &mut Table) -> MeasurementGroup {
+        let (terms_at, mut group) = (table.len() as u32, None);
         for term in terms {
             let starts_group = group.replace((term.x, is_imaginary(term))) != group;
-            let signs = self
-                .registers()
-                .enumerate()
+            let signs = (0u32..)
+                .zip(&self.registers)
                 .map(|(register, offset)| u32::from(odd(offset & term.z)) << register);
             let flags =
                 signs.sum::<u32>() << 2 | u32::from(is_imaginary(term)) << 1 | u32::from(starts_group);
-            let partner = (packed(term.x, self.basis.pivots()) as u32) << self.tiling.local_tile_bits;
+            let partner =
+                (self.coordinates.remainder(term.x << PLACES) as u32) << self.tiling.local_tile_bits;
             let [z, mask, value] =
                 [term.z, term.projector.mask, term.projector.value].map(|mask| self.halves(mask));
             table.extend([[z[0], z[1], partner, flags], [mask[0], mask[1], value[0], value[1]]]);
         }
-        at
+        MeasurementGroup {
+            tiling: self.tiling.clone(),
+            columns_at: self.columns_at,
+            terms_at,
+            diagonal_terms: terms.iter().take_while(|term| term.x == 0).count(),
+            slots: first_slot..first_slot + terms.len(),
+        }
     }
 }
 
-fn draft(
-    name: &'static str,
-    tiling: &Tiling,
-    geometry: &Geometry,
-    writes: &[bool],
-    tiles: usize,
-) -> KernelSource {
-    tiling
-        .draft(name, geometry, writes, tiles << FIXED_STAGE)
-        .any_team()
-        .parameters(&["columns_at", "terms_at", "terms"])
-        .reads("table", "vec4<u32>")
-        .code(shader!("measurement"))
+impl KernelSource {
+    /// Adds the terms of a measurement group, for a kernel that binds the table and declares `held`.
+    fn terms(self, registers: usize) -> Self {
+        self.parameters(&["columns_at", "terms_at", "terms", "diagonal_terms"])
+            .code(format!("const REGISTERS = {registers}u;\n"))
+            .code(shader!("measurement"))
+    }
+
+    /// Also adds `sum_terms`, and binds the sums.
+    pub fn term_sums(self, registers: usize, tiling: &Tiling, geometry: &Geometry) -> Self {
+        self.terms(registers).sums(tiling, geometry).code(shader!("expect"))
+    }
+}
+
+fn sweep(name: &'static str, tiling: &Tiling, geometry: &Geometry, writes: &[bool]) -> KernelSource {
+    let draft = tiling.draft(name, geometry, writes, 1 << FIXED_STAGE).any_tiling();
+    draft.reads("table", "vec4<u32>").code(shader!("sweep"))
 }
 
 /// The kernel that sums a measurement group's terms.
 pub(super) fn expect_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
-    draft("expect", tiling, geometry, &[false], 2).sums(1 << FIXED_STAGE).code(shader!("expect")).finish()
+    sweep("expect", tiling, geometry, &[false])
+        .term_sums(1 << FIXED_STAGE, tiling, geometry)
+        .main("    load_tile();\n    sum_terms();\n")
 }
 
 /// The kernel that adds a measurement group's weighted terms, applied to psi, to lambda.
 pub(super) fn observe_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
-    draft("observe", tiling, geometry, &[false, true], 1)
+    sweep("observe", tiling, geometry, &[false, true])
+        .terms(1 << FIXED_STAGE)
         .parameters(&["weights_at", "weights_stride"])
         .reads("weights", "real")
         .code(shader!("observe"))
-        .finish()
+        .main("    load_tile();\n    observe_terms();\n")
 }

@@ -5,8 +5,10 @@
 //! kernels of its readout, and a `Chunk` lists the buffers and launches for some samples.
 
 mod bitwise;
+mod blocks;
 mod data;
 mod emit;
+mod fusion;
 mod generated;
 mod kernel;
 mod kernel_set;
@@ -55,12 +57,12 @@ pub(crate) fn target(job: &Job, limits: &Limits, settings: &Settings) -> Result<
 
 /// The sweeps over the state besides the plan's passes. A plan with no readout is sampled.
 pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Settings) -> Result<usize> {
-    if plan.readout.width() == 0 {
-        return Ok(1);
-    }
     let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
-    Ok((kernel_set.expect.len() + kernel_set.marginals.len())
-        << u32::from(plan.first_backward_pass.is_some()))
+    if plan.readout.width() == 0 {
+        return Ok(usize::from(kernel_set.fused.is_none()));
+    }
+    let marginals = kernel_set.marginals.len() << u32::from(plan.first_backward_pass.is_some());
+    Ok(kernel_set.expect.len() - kernel_set.fused_groups() + kernel_set.observe.len() + marginals)
 }
 
 /// The work of the launches that take one sample through a plan and its readout.

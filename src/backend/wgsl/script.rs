@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::blocks::BlockLayout;
+use super::fusion::Fusion;
 use super::kernel::SHARED_VALUE_BYTES;
 use super::kernel_set::{KernelSet, Routine};
 use super::launch::{Buffer, Cost, Launch};
@@ -13,8 +15,6 @@ use crate::support::bits::low_bits;
 
 /// The most draws, or probabilities of likely blocks, that are looked up at a time.
 pub(crate) const MOST_LOOKUPS: usize = 1 << 20;
-/// The device looks through a block for about this many draws in the time that the host takes to read one.
-const DRAWS_TO_A_READ: usize = 64;
 
 /// Some samples of a call, which the device holds at once.
 #[derive(Debug, Clone, Copy)]
@@ -83,11 +83,15 @@ impl Chunk<'_> {
         reads.readout || reads.cotangent.is_some() || may_differentiate || !(self.searches() || reads.state)
     }
 
-    /// The sweeps of the terms that it needs. Final states come with their norms. Others take the whole first
-    /// sweep for theirs, so that it is rounded in the same way in any call.
+    /// The sweeps of the terms that it needs. Final states come with their norms. Others take all the terms that
+    /// are summed with theirs, so that it is rounded in the same way in any call.
     fn expect(&self) -> &[Tiled] {
         let all = &self.kernel_set.expect;
-        if self.reads.readout { all } else { &all[..usize::from(self.sums_terms() && !self.is_final())] }
+        if self.reads.readout {
+            all
+        } else {
+            &all[..usize::from(self.sums_terms() && !self.is_final()) * self.kernel_set.fused_groups().max(1)]
+        }
     }
 
     /// The slots of a sample's sums before those of the gradients.
@@ -120,14 +124,32 @@ impl Chunk<'_> {
         self.reads.draws.is_some() || self.reads.top > 0
     }
 
-    /// Draws and the likeliest states are narrowed down to blocks of amplitudes. The host goes through all
-    /// the blocks, and each lookup through one, so blocks are longer the fewer lookups there are.
-    pub fn block_bits(&self) -> usize {
-        let kernel_set = self.kernel_set;
+    fn consecutive_blocks(&self) -> BlockLayout {
         let draws = self.reads.draws.map_or(0, |draws| draws.width);
-        let lookups = (draws / DRAWS_TO_A_READ).saturating_add(self.reads.top).max(1);
-        let balanced = kernel_set.state_bits().saturating_sub(lookups.ilog2() as usize) / 2;
-        balanced.max(kernel_set.state_bits().saturating_sub(20)).clamp(8, 12).min(kernel_set.shard_bits())
+        BlockLayout::consecutive(&self.kernel_set.geometry, draws, self.reads.top)
+    }
+
+    /// The blocks that the last pass sums for this call. They have no maxima, and if they are longer than the
+    /// draws would like, looking through them must still cost less than a sweep.
+    fn fused_blocks(&self) -> Option<BlockLayout> {
+        let Some((_, Fusion::Blocks(layout))) = self.kernel_set.fused else { return None };
+        let draws = self.reads.draws.filter(|_| self.reads.top == 0 && !self.is_final())?.width as u64;
+        let longer = (1u64 << layout.bits()).saturating_sub(1 << self.consecutive_blocks().bits());
+        (draws.saturating_mul(longer / 2) < 1 << self.kernel_set.state_bits()).then_some(layout)
+    }
+
+    /// The blocks of a search.
+    pub fn block_layout(&self) -> BlockLayout {
+        self.fused_blocks().unwrap_or_else(|| self.consecutive_blocks())
+    }
+
+    pub fn block_bits(&self) -> usize {
+        self.block_layout().bits()
+    }
+
+    /// The numbers that [`Buffer::Blocks`] has for each block.
+    pub fn block_numbers(&self) -> u64 {
+        if self.fused_blocks().is_some() { 1 } else { 2 }
     }
 
     pub fn returns_initial(&self) -> bool {
@@ -161,14 +183,17 @@ impl Chunk<'_> {
         let initial = |number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits);
         sizes.extend(initial_shards.filter(|_| initial_rows > 0).map(initial));
 
+        // A pass that can sum binds this even when it does not.
+        let mut partials = 1;
         if self.sums_terms() {
-            let tiled = kernel_set.expect.iter().chain(&kernel_set.backward);
-            let partials = tiled.map(|tiled| tiled.partials(samples, &kernel_set.geometry));
-            let partials =
-                partials.chain(kernel_set.marginals.iter().map(|marginal| marginal.partials(samples)));
-            sizes.push((Buffer::Partials, real * partials.fold(1, u64::max)));
+            let fused = kernel_set.fused.iter().map(|fused| &fused.0);
+            let tiled = kernel_set.expect.iter().chain(fused).chain(&kernel_set.backward);
+            let sizes_of_tiled = tiled.map(|tiled| tiled.partials(samples, &kernel_set.geometry));
+            let marginals = kernel_set.marginals.iter().map(|marginal| marginal.partials(samples));
+            partials = sizes_of_tiled.chain(marginals).fold(1, u64::max);
             sizes.push((Buffer::Sums, real * samples * count(self.sums_stride())));
         }
+        sizes.push((Buffer::Partials, real * partials));
         if self.reads.readout {
             sizes.extend(self.marginal_pieces(Buffer::Marginal));
         }
@@ -182,7 +207,7 @@ impl Chunk<'_> {
             let draws = self.reads.draws.map_or(0, |draws| count(draws.width));
             let likely = count(self.reads.top).min(blocks) << self.block_bits();
             let lookups = (samples * draws.max(likely)).clamp(1, MOST_LOOKUPS as u64);
-            sizes.push((Buffer::Blocks, amplitude * samples * blocks));
+            sizes.push((Buffer::Blocks, real * self.block_numbers() * samples * blocks));
             sizes.extend([
                 (Buffer::Starts, 4 * lookups),
                 (Buffer::Rests, real * lookups),
@@ -235,7 +260,11 @@ impl Chunk<'_> {
         let KernelSet { geometry, tools, .. } = kernel_set;
         let mut launches =
             if matches!(self.origin, Origin::Host { .. }) { self.copy_initial(true) } else { Vec::new() };
-        for routine in kernel_set.forward.iter().filter(|_| !self.is_final()) {
+        let passes = if self.is_final() { &[][..] } else { &kernel_set.forward };
+        let fused_groups =
+            if self.is_final() { 0 } else { kernel_set.fused_groups().min(self.expect().len()) };
+        let fuses = fused_groups > 0 || self.fused_blocks().is_some();
+        for routine in &passes[..passes.len() - usize::from(fuses)] {
             launches.extend(match routine {
                 Routine::Tiled(tiled) => self.pass(tiled.clone()),
                 Routine::Plain(launch, amplitudes) => {
@@ -244,7 +273,11 @@ impl Chunk<'_> {
                 }
             });
         }
-        launches.extend(self.expect().iter().flat_map(|measurement_group| self.tiled(measurement_group)));
+        launches
+            .extend(kernel_set.fused.iter().filter(|_| fuses).flat_map(|fused| self.pass(fused.0.clone())));
+        launches.extend(
+            self.expect()[fused_groups..].iter().flat_map(|measurement_group| self.tiled(measurement_group)),
+        );
         if self.reads.readout {
             for marginal in &kernel_set.marginals {
                 launches.extend(
@@ -252,7 +285,7 @@ impl Chunk<'_> {
                 );
             }
         }
-        if self.searches() {
+        if self.searches() && self.fused_blocks().is_none() {
             launches.extend(kernel_set.shards().flat_map(|shard| self.blocks(shard)));
         }
         launches
@@ -296,7 +329,7 @@ impl Chunk<'_> {
                 vec![psi, Buffer::Starts, Buffer::Rests, Buffer::Found],
                 Step::Readout,
             )
-            .set("block_bits", self.block_bits())
+            .set("block_mask", self.block_layout().inner)
             .for_items(items, cost, &kernel_set.geometry)
         });
         launches.collect()
@@ -315,19 +348,15 @@ impl Chunk<'_> {
 
     /// The contents of [`Buffer::Starts`] for these blocks.
     pub fn starts(&self, blocks: &[u64]) -> Vec<u8> {
-        blocks.iter().flat_map(|&block| self.locate(block).1.to_le_bytes()).collect()
-    }
-
-    /// The shard that holds a block, and the block's address in it.
-    fn locate(&self, block: u64) -> (u32, u32) {
-        let (index, buffer_bits) = (block << self.block_bits(), self.kernel_set.geometry.target.buffer);
-        ((index >> buffer_bits) as u32, (index & low_bits(buffer_bits)) as u32)
+        let (layout, within) = (self.block_layout(), low_bits(self.kernel_set.geometry.target.buffer));
+        blocks.iter().flat_map(|&block| ((layout.start(block) & within) as u32).to_le_bytes()).collect()
     }
 
     fn by_shard(&self, blocks: &[u64]) -> impl Iterator<Item = (Buffer, Range<u64>)> {
-        blocks.chunk_by(|&a, &b| self.locate(a).0 == self.locate(b).0).scan(0, |end, run| {
+        let bits = self.kernel_set.geometry.target.buffer - self.block_bits();
+        blocks.chunk_by(move |a, b| a >> bits == b >> bits).scan(0, move |end, run| {
             let start = std::mem::replace(end, *end + run.len() as u64);
-            Some((Buffer::Psi(self.locate(run[0]).0), start..*end))
+            Some((Buffer::Psi((run[0] >> bits) as u32), start..*end))
         })
     }
 

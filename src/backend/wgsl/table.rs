@@ -53,7 +53,7 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
     let at_once = geometry.states_at_once(pass_code.states(), pass_code.tiling.thread_bits());
     let draft = (pass_code.tiling)
         .draft(name, geometry, &[true; 2][..pass_code.states()], at_once * pass_code.registers())
-        .any_team()
+        .any_tiling()
         .values()
         .parameters(&[
             "load_at",
@@ -67,12 +67,15 @@ pub(super) fn kernel(pass_code: &ThreadCode, geometry: &Geometry) -> Arc<Kernel>
         .reads("table", "vec4<u32>")
         .code(format!("{}const STATES_AT_ONCE = {at_once}u;\n", Opcode::declarations()))
         .code(shader!("values"));
-    let draft = if pass_code.backward {
-        draft.sums(0).code(shader!("table_backward"))
-    } else {
-        draft.code(shader!("table_forward"))
-    };
-    draft.code(shader!("table")).finish()
+    let (draft, tiling) = (draft.code(shader!("table")), &pass_code.tiling);
+    if pass_code.backward {
+        return draft.sums(tiling, geometry).code(shader!("table_backward")).main("    run_pass();\n");
+    }
+    // Only a last pass has terms, but a kernel of its own would take as long again to build.
+    draft
+        .term_sums(pass_code.registers(), tiling, geometry)
+        .code(shader!("table_forward"))
+        .main("    run_pass();\n    if launch.terms != 0u {\n        find_indices();\n        sum_terms();\n    }\n")
 }
 
 /// Adds a pass to the table, and returns the parameters that point the kernel at it.

@@ -23,6 +23,8 @@ pub(super) struct Tiled {
     cost: Cost,
     /// The slots of a sample's sums that it computes.
     sums: Range<u64>,
+    /// Where its sums go if each tile's stay apart.
+    by_tile: Option<Buffer>,
 }
 
 /// What a tiled kernel does with memory.
@@ -45,15 +47,14 @@ impl Tiled {
         let mut buffers = vec![Buffer::Psi(0); access.states * tiling.bound.len()];
         buffers.extend(access.others);
         if buffers.len() < kernel.bindings.len() {
-            // A sample with one tile needs no folding.
-            buffers.push(if tiling.outer_bits == 0 { Buffer::Sums } else { Buffer::Partials });
+            buffers.push(Buffer::Partials);
         }
         let launch = Launch::new(kernel, buffers, step)
             .set("outer_bits", tiling.outer_bits)
             .set("state_bits", geometry.shard_bits())
             .set("team_bits", tiling.team_bits);
         let sums = access.sums.start as u64..access.sums.end as u64;
-        Self { launch, tiling: tiling.clone(), states: access.states, cost: access.cost, sums }
+        Self { launch, tiling: tiling.clone(), states: access.states, cost: access.cost, sums, by_tile: None }
     }
 
     pub fn with(self, change: impl FnOnce(Launch) -> Launch) -> Self {
@@ -63,6 +64,12 @@ impl Tiled {
     /// The same kernel, with its sums this many slots later.
     pub fn after(self, slots: u64) -> Self {
         Self { sums: self.sums.start + slots..self.sums.end + slots, ..self }
+    }
+
+    /// The same pass, which also sums into the first slots, with this much more arithmetic for each tile.
+    pub fn summing(self, slots: usize, arithmetic: u64, by_tile: Option<Buffer>) -> Self {
+        let cost = Cost { arithmetic: self.cost.arithmetic + arithmetic, ..self.cost };
+        Self { sums: 0..slots as u64, cost, by_tile, ..self }
     }
 
     pub fn slots(&self) -> u64 {
@@ -105,10 +112,13 @@ impl Tiled {
                     (self.slots(), (tiles.start >> outer_bits) * sums_stride + self.sums.start);
                 if slots == 0 {
                     launches.push(launch);
+                } else if let Some(buffer) = self.by_tile {
+                    launches.push(into(launch, buffer, tiles.start * slots, slots));
                 } else if outer_bits == 0 {
-                    launches.push(launch.set("sums_at", sums_at).set("sums_stride", sums_stride));
+                    // A sample with one tile needs no folding.
+                    launches.push(into(launch, Buffer::Sums, sums_at, sums_stride));
                 } else {
-                    launches.push(launch.set("sums_stride", slots));
+                    launches.push(into(launch, Buffer::Partials, 0, slots));
                     let count = tiles.end - tiles.start;
                     let parts = count.min(1 << outer_bits);
                     let fold = Fold {
@@ -125,4 +135,11 @@ impl Tiled {
         }
         launches
     }
+}
+
+/// Has a launch write the sums of its tiles from `at` on, `stride` apart.
+fn into(mut launch: Launch, buffer: Buffer, at: u64, stride: u64) -> Launch {
+    launch.buffers.pop();
+    launch.buffers.push(buffer);
+    launch.set("sums_at", at).set("sums_stride", stride)
 }

@@ -1,7 +1,9 @@
 //! How tiles are dealt out to workgroups, and which buffers of a split state a launch binds.
 
+use std::sync::Arc;
+
 use super::bitwise::spread;
-use super::kernel::{KernelSource, shader};
+use super::kernel::{Kernel, KernelSource, shader};
 use super::limits::Geometry;
 
 /// The names of the bindings of the first and the second state.
@@ -92,17 +94,42 @@ impl Tiling {
 }
 
 impl KernelSource {
-    /// For fixed kernels, which serve teams of any size.
-    pub fn any_team(self) -> Self {
-        self.code("fn team_bits() -> u32 {\n    return launch.team_bits;\n}\n")
+    /// For fixed kernels, which serve any tiling.
+    pub fn any_tiling(self) -> Self {
+        self.sizes("launch.team_bits", "launch.outer_bits")
     }
 
-    /// Adds `keep` and `flush`, which use workgroup memory from `scratch` amplitudes to a thread on.
-    /// The binding of the sums must be the last.
-    pub fn sums(self, scratch: usize) -> Self {
-        self.parameters(&["sums_at", "sums_stride"])
-            .writes("sums", "real")
-            .code(format!("const SCRATCH = {scratch}u * THREADS;\n"))
-            .code(shader!("sums"))
+    pub fn only_tiling(self, tiling: &Tiling) -> Self {
+        self.sizes(&format!("{}u", tiling.team_bits), &format!("{}u", tiling.outer_bits))
+    }
+
+    fn sizes(self, team_bits: &str, outer_bits: &str) -> Self {
+        let function = |name, value| format!("fn {name}() -> u32 {{\n    return {value};\n}}\n");
+        self.code(function("team_bits", team_bits)).code(function("outer_bits", outer_bits))
+    }
+
+    /// Adds `keep` and `flush`. The binding of the sums must be the last.
+    pub fn sums(mut self, tiling: &Tiling, geometry: &Geometry) -> Self {
+        // Smaller teams may share a workgroup, and so a subgroup. Their few threads wait little for each other.
+        self.uses_subgroups = geometry.subgroups && tiling.team_bits > geometry.full_workgroup;
+        let flush = if self.uses_subgroups { shader!("flush_subgroups") } else { shader!("flush") };
+        self.parameters(&["sums_at", "sums_stride"]).writes("sums", "real").code(shader!("sums")).code(flush)
+    }
+
+    /// Ends a tiled kernel with the entry point, which runs these lines.
+    pub fn main(self, lines: &str) -> Arc<Kernel> {
+        let (inputs, kept) = match self.uses_subgroups {
+            true => (
+                ",\n        @builtin(subgroup_id) number: u32, @builtin(num_subgroups) count: u32",
+                "    subgroup = number;\n    subgroup_count = count;\n",
+            ),
+            false => ("", ""),
+        };
+        self.code(format!(
+            "@compute @workgroup_size(THREADS)\n\
+             fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32{inputs}) {{\n\
+             {kept}    enter(group, thread);\n{lines}}}\n"
+        ))
+        .finish()
     }
 }

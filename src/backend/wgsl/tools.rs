@@ -41,7 +41,7 @@ impl Tools {
     pub fn new(precision: Precision) -> Self {
         let on_psi =
             |name, parameters| item_kernel(name, precision).parameters(parameters).reads("psi", "complex");
-        let lookup = |name| on_psi(name, &["block_bits"]).reads("starts", "u32");
+        let lookup = |name, parameters| on_psi(name, parameters).reads("starts", "u32");
         Self {
             copy: copy_kernel(precision),
             fold: item_kernel("fold", precision)
@@ -56,8 +56,15 @@ impl Tools {
                 .code(shader!("lanes"))
                 .code(shader!("blocks"))
                 .finish(),
-            pick: lookup("pick").reads("rests", "real").writes("found", "u32").code(shader!("pick")).finish(),
-            gather: lookup("gather").writes("found", "real").code(shader!("gather")).finish(),
+            pick: lookup("pick", &["block_mask"])
+                .reads("rests", "real")
+                .writes("found", "u32")
+                .code(shader!("pick"))
+                .finish(),
+            gather: lookup("gather", &["block_bits"])
+                .writes("found", "real")
+                .code(shader!("gather"))
+                .finish(),
             marginal: on_psi("marginal", &["state_bits", "kept", "looped"])
                 .writes("sums", "real")
                 .code(shader!("bits"))

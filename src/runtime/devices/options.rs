@@ -104,7 +104,13 @@ impl Options {
     }
 
     pub(super) fn settings(&self, tier: Tier) -> Settings {
-        Settings { precision: self.precision, tier, max_buffer: self.max_buffer, optimize: self.optimize }
+        Settings {
+            precision: self.precision,
+            tier,
+            max_buffer: self.max_buffer,
+            optimize: self.optimize,
+            subgroups: true,
+        }
     }
 }
 

@@ -165,9 +165,8 @@ impl Hardware {
     fn readout_sweeps(&self, plan: &Arc<Plan>, sampled: bool) -> Result<usize> {
         let readout = &plan.readout;
         Ok(match self {
-            Self::Gpu(..) if readout.width() == 0 => 1,
             Self::Gpu(limits, settings) => {
-                wgsl::readout_sweeps(plan, limits, settings)? + usize::from(sampled)
+                wgsl::readout_sweeps(plan, limits, settings)? + usize::from(sampled && readout.width() > 0)
             }
             // The norm, all the terms, each marginal, and the start of the adjoint sweep.
             Self::Cpu(_) => {

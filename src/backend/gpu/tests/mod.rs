@@ -4,6 +4,7 @@ mod failures;
 mod kernels;
 mod runtime;
 mod steps;
+mod sums;
 
 use std::sync::Arc;
 
@@ -14,8 +15,13 @@ use crate::ir::job::{Job, Precision};
 use crate::support::error::{Error, Result};
 use crate::testing::{Case, Shape, check};
 
-const TABLE: Settings =
-    Settings { precision: Precision::F32, tier: Tier::Table, max_buffer: None, optimize: true };
+const TABLE: Settings = Settings {
+    precision: Precision::F32,
+    tier: Tier::Table,
+    max_buffer: None,
+    optimize: true,
+    subgroups: true,
+};
 const GENERATED: Settings = Settings { tier: Tier::Generated, ..TABLE };
 
 impl Gpu {

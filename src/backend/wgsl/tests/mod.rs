@@ -10,8 +10,13 @@ use super::{Limits, Settings, Tier};
 use crate::ir::job::{Job, Precision};
 use crate::ir::plan::Plan;
 
-const GENERATED: Settings =
-    Settings { precision: Precision::F32, tier: Tier::Generated, max_buffer: None, optimize: true };
+const GENERATED: Settings = Settings {
+    precision: Precision::F32,
+    tier: Tier::Generated,
+    max_buffer: None,
+    optimize: true,
+    subgroups: true,
+};
 const TABLE: Settings = Settings { tier: Tier::Table, ..GENERATED };
 
 /// What a large card offers under Vulkan.
@@ -21,6 +26,7 @@ const LARGE: Limits = Limits {
     binding_bytes: (2 << 30) - 4,
     storage_buffers: 64,
     submission_work: 1 << 35,
+    subgroups: true,
 };
 
 fn planned(job: &Job, limits: &Limits, settings: &Settings) -> (Arc<Plan>, Geometry) {

@@ -27,14 +27,14 @@ fn every_kernel_is_valid_and_is_written_in_every_language() {
         if !job.wants_gradients() {
             job.readout = Readout::default();
         }
+        let limits = Limits { subgroups: seed % 2 == 0 || seed > 8, ..Limits::WEBGPU };
         for (language, mark) in [
             (ShaderLanguage::Wgsl, &b"@compute"[..]),
             (ShaderLanguage::Spirv, &0x0723_0203u32.to_le_bytes()),
             (ShaderLanguage::Msl, b"kernel void"),
             (ShaderLanguage::Hlsl, b"[numthreads("),
         ] {
-            let files =
-                emit(&planned(&job, &Limits::WEBGPU, &settings).0, &Limits::WEBGPU, &settings, language);
+            let files = emit(&planned(&job, &limits, &settings).0, &limits, &settings, language);
             if language == ShaderLanguage::Msl && settings.precision == Precision::F64 {
                 assert!(matches!(files, Err(Error::Value(_))));
                 continue;
@@ -88,7 +88,7 @@ fn kernels_do_not_depend_on_ordinary_constant_angles() {
         let code = |index| ThreadCode::new(&plan, index, false, &geometry, &mut values);
         (0..plan.passes.len())
             .map(code)
-            .map(|code| generated::kernel(&code, &geometry).key)
+            .map(|code| generated::kernel(&code, None, &geometry).key)
             .collect::<Vec<_>>()
     };
     assert_eq!(keys(1), keys(2));
@@ -137,7 +137,7 @@ fn sample_kernel(backward: bool) -> String {
         &geometry,
         &mut Coefficients::new(vec![false, true], Precision::F32),
     );
-    generated::kernel(&pass_code, &geometry).source.replace("\r\n", "\n")
+    generated::kernel(&pass_code, None, &geometry).source.replace("\r\n", "\n")
 }
 
 #[test]
