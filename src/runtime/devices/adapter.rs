@@ -129,6 +129,25 @@ impl Adapter {
         verdict
     }
 
+    /// Goes through `proof` with these settings and, if that fails, without subgroups. Returns the settings that
+    /// passed, with the failure that ruled subgroups out.
+    pub fn prove_either_way(
+        &self,
+        settings: Settings,
+        mut proof: impl FnMut(Settings) -> Result<()>,
+    ) -> Result<(Settings, Option<Error>)> {
+        match proof(settings) {
+            // A device that was lost says nothing about its subgroups.
+            Err(error @ Error::Device(_))
+                if settings.subgroups && self.facts.limits.subgroups && self.driver.is_open() =>
+            {
+                let plain = Settings { subgroups: false, ..settings };
+                proof(plain).map(|()| (plain, Some(error)))
+            }
+            outcome => outcome.map(|()| (settings, None)),
+        }
+    }
+
     /// Runs a self-test on the open adapter.
     pub fn deviation(&self, test: &SelfTest, monitor: &dyn Monitor) -> Result<f64> {
         test.deviation(|job| Ok(self.driver.compile(job, test.settings)?.current().0), monitor)

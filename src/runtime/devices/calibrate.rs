@@ -23,7 +23,9 @@ const LARGEST_BATCH: usize = 1024;
 
 pub(super) fn measure(adapter: &Adapter, precision: Precision) -> Result<(Rates, CpuRates)> {
     let settings = Options::new().precision(precision).settings(Tier::Table);
-    adapter.prove(&SelfTest::new(Subject::Passes, settings, QUBITS as usize, false), &())?;
+    let proof =
+        |settings| adapter.prove(&SelfTest::new(Subject::Passes, settings, QUBITS as usize, false), &());
+    let (settings, _) = adapter.prove_either_way(settings, proof)?;
     let [tiny, job] = [(3, 1), (QUBITS, LAYERS)]
         .map(|(qubits, layers)| CompiledJob::new(layered_job(qubits, layers, false)));
     let on_adapter =

@@ -42,6 +42,8 @@ pub(super) struct Standing {
     pub started: Option<Tier>,
     /// Whether generated kernels have failed their self-test.
     pub keeps_to_table: bool,
+    /// Whether its kernels have passed their self-test only without subgroups.
+    pub avoids_subgroups: bool,
     /// Why `auto` does not send this job there, and for how many seconds of its calls elsewhere.
     pub refusal: Option<(String, f64)>,
 }
@@ -110,6 +112,12 @@ impl CompiledJob {
             adapters.len() - 1
         });
         with(&mut adapters[at].1)
+    }
+
+    /// The settings of its kernels on an adapter.
+    pub(super) fn settings(&self, adapter: &Adapter, options: &Options, tier: Tier) -> Settings {
+        let subgroups = !self.standing(adapter, |standing| standing.avoids_subgroups);
+        Settings { subgroups, ..options.settings(tier) }
     }
 
     /// The job planned for an adapter, which need not be open.

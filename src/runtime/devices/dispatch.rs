@@ -244,7 +244,8 @@ impl Engine {
         for Portion { used, work, share } in portions {
             if let Unit::Adapter(adapter) = &used.unit {
                 let subjects = Subject::of_call(&share.start, &call.reads);
-                self.prove(adapter, (compiled.job(), used.tier()), subjects, call.monitor, log)?;
+                let settings = compiled.settings(adapter, &self.options, used.tier());
+                self.prove(adapter, (compiled.job(), settings), subjects, call.monitor, log)?;
             }
             notes.push((used, work, share.executable.clone(), share.samples.clone()));
             shares.push(share);

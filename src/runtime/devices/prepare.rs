@@ -9,7 +9,7 @@ use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 use super::options::Kernels;
 use super::self_test::{SelfTest, Subject};
-use crate::backend::wgsl::Tier;
+use crate::backend::wgsl::{Settings, Tier};
 use crate::backend::{Call, Executable, Monitor};
 use crate::ir::job::Job;
 use crate::support::error::{Error, Result};
@@ -35,23 +35,38 @@ impl Engine {
         let started = compiled.standing(adapter, |standing| standing.started);
         if started.is_none_or(|started| (started, tier) == (Tier::Table, Tier::Generated)) {
             let plan = executable.current().0.plan().clone();
-            let mut prove =
-                |tier| self.prove(adapter, (job, tier), Subject::of_plan(&plan), call.monitor, log);
-            match prove(tier) {
+            let mut prove = |tier| {
+                let settings = compiled.settings(adapter, options, tier);
+                let mut proof = |settings| {
+                    self.prove(adapter, (job, settings), Subject::of_plan(&plan), call.monitor, log)
+                };
+                // A job that has started keeps its way of summing.
+                if started.is_some() {
+                    proof(settings).map(|()| (settings, None))
+                } else {
+                    adapter.prove_either_way(settings, proof)
+                }
+            };
+            let (settings, failure) = match prove(tier) {
                 Err(error @ Error::Device(_))
                     if tier == Tier::Generated && options.kernels == Kernels::Auto =>
                 {
                     tier = Tier::Table;
-                    prove(tier)?;
+                    let proven = prove(tier)?;
                     self.warn(format!("{error}; it keeps to the table-driven kernel"));
                     compiled.standing(adapter, |standing| standing.keeps_to_table = true);
+                    proven
                 }
                 outcome => outcome?,
+            };
+            if let Some(error) = &failure {
+                self.warn(format!("{error}; it sums without subgroup operations"));
+                compiled.standing(adapter, |standing| standing.avoids_subgroups = true);
             }
             if executable.current().1 != tier && started.is_some() {
                 executable.promote();
-            } else if executable.current().1 != tier {
-                executable = log.compiling(|| adapter.driver.compile(job.clone(), options.settings(tier)))?;
+            } else if executable.current().1 != tier || started.is_none() && !settings.subgroups {
+                executable = log.compiling(|| adapter.driver.compile(job.clone(), settings))?;
                 compiled.standing(adapter, |standing| standing.executable = Some(executable.clone()));
             }
             compiled.standing(adapter, |standing| standing.started = Some(tier));
@@ -60,17 +75,17 @@ impl Engine {
         Ok((executable, options.optimize.then(|| Kernels::of(tier))))
     }
 
-    /// Makes sure that the adapter passes these self-tests, for a job like this one on this tier.
+    /// Makes sure that the adapter passes these self-tests, for a job like this one with these settings.
     pub(super) fn prove(
         &self,
         adapter: &Adapter,
-        (job, tier): (&Job, Tier),
+        (job, settings): (&Job, Settings),
         mut subjects: impl Iterator<Item = Subject>,
         monitor: &dyn Monitor,
         log: &mut Log,
     ) -> Result<()> {
         subjects.try_for_each(|subject| {
-            let test = SelfTest::new(subject, self.options.settings(tier), job.qubits, job.wants_gradients());
+            let test = SelfTest::new(subject, settings, job.qubits, job.wants_gradients());
             adapter.verdict(&test).unwrap_or_else(|| log.starting(|| adapter.prove(&test, monitor)))
         })
     }

@@ -65,6 +65,10 @@ fn every_element(qubits: Qubit, gradients: bool) -> Job {
         // Whatever the layout is, this one joins the buffers of a split state.
         ObservableTerm { x: low_bits(qubits as usize), ..ObservableTerm::default() },
     ]);
+    // Of a wide state, the last pass sums some of these and leaves the others to a sweep.
+    job.readout
+        .terms
+        .extend((0..qubits).map(|qubit| ObservableTerm { x: 1 << qubit, ..ObservableTerm::default() }));
     job
 }
 

@@ -40,7 +40,7 @@ pub(super) enum Subject {
 }
 
 impl Subject {
-    /// Those whose kernels both tiers share.
+    /// Those that have kernels which both tiers share.
     pub const TOOLS: [Self; 5] = [Self::Marginals, Self::Draws, Self::Top, Self::Select, Self::Project];
 
     /// What any call of a plan needs.
@@ -93,7 +93,9 @@ impl SelfTest {
             (_, qubits @ 10..=LARGEST_TILE) => (qubits, None),
             _ => (WIDE, None),
         };
-        Self { subject, settings: Settings { max_buffer, ..settings }, qubits, gradients }
+        // Teams that share a workgroup never use subgroups, so one test serves either way.
+        let subgroups = settings.subgroups || qubits == NARROW;
+        Self { subject, settings: Settings { max_buffer, subgroups, ..settings }, qubits, gradients }
     }
 
     /// Narrow states fill whole workgroups and a part of one more.
@@ -146,12 +148,13 @@ impl Display for SelfTest {
             Subject::Passes => (format!("{kernels} kernels"), gradients),
             Subject::SplitStates => (format!("{kernels} kernels on split states"), gradients),
             Subject::Marginals => ("marginals".into(), gradients),
-            Subject::Draws => ("draws".into(), false),
+            Subject::Draws => (format!("draws after {kernels} kernels"), false),
             Subject::Top => ("likeliest states".into(), false),
             Subject::Select => ("selection".into(), false),
             Subject::Project => ("projection".into(), false),
         };
         let gradients = if differentiates { ", gradients" } else { "" };
-        write!(f, "{name}, {}, {qubits} qubits{gradients}", settings.precision)
+        let sums = if settings.subgroups { "" } else { ", without subgroups" };
+        write!(f, "{name}, {}, {qubits} qubits{gradients}{sums}", settings.precision)
     }
 }

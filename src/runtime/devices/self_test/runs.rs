@@ -33,26 +33,37 @@ pub(super) fn numbers(
     let points: Vec<f64> = (0..DRAWS).map(|draw| (draw as f64 + 0.5) / DRAWS as f64).collect();
     let none = Reads::default();
     let state = Reads { state: true, ..none };
-    let kept = |upload| {
-        run(upload, none, true)?.states.ok_or_else(|| Error::Internal("a device kept no states".to_owned()))
+    let kept = |upload, reads| {
+        let mut answer = run(upload, reads, true)?;
+        let states =
+            answer.states.take().ok_or_else(|| Error::Internal("a device kept no states".to_owned()))?;
+        Ok::<_, Error>((states, flatten(answer)))
+    };
+    // A last pass takes sums for which states that are final already need a sweep.
+    let twice = |upload, reads, cotangent| {
+        let (states, first) = kept(upload, reads)?;
+        let second = run(Start::Resume(states), Reads { cotangent, state: false, ..reads }, false)?;
+        Ok([first, flatten(second)].concat())
     };
     let held;
     let selection;
     let (start, reads) = match test.subject {
         Subject::Passes | Subject::SplitStates | Subject::Marginals => {
             let cotangent = test.gradients.then_some(Rows { data: &weights, width: weights.len() });
-            (upload, Reads { readout: true, cotangent, ..state })
+            return twice(upload, Reads { readout: true, ..state }, cotangent);
         }
-        Subject::Draws => (upload, Reads { draws: Some(Rows { data: &points, width: DRAWS }), ..none }),
+        Subject::Draws => {
+            return twice(upload, Reads { draws: Some(Rows { data: &points, width: DRAWS }), ..none }, None);
+        }
         Subject::Top => (upload, Reads { top: TOP, ..none }),
         Subject::Select => {
-            held = kept(upload)?;
+            held = kept(upload, none)?.0;
             selection = mixture(&held);
             (Start::Select(&selection), state)
         }
         Subject::Project => {
             let condition = Condition { mask: 1 | 1 << (test.qubits - 1), value: 1 };
-            (Start::Project { states: kept(upload)?, condition, factor: 1.5 }, state)
+            (Start::Project { states: kept(upload, none)?.0, condition, factor: 1.5 }, state)
         }
     };
     run(start, reads, false).map(flatten)

@@ -63,6 +63,15 @@ fn shards(launch: &Launch) -> usize {
     launch.buffers.iter().filter(|buffer| matches!(buffer, Buffer::Psi(_))).count()
 }
 
+fn sums(launch: &Launch) -> bool {
+    launch
+        .kernel
+        .parameters
+        .iter()
+        .zip(&launch.parameters)
+        .any(|(name, value)| *name == "terms" && *value > 0)
+}
+
 /// Each case has the launches to break, a call that makes such launches, and the test that must fail.
 fn assert_caught(options: Options, cases: &[(LaunchFilter, Subject, usize, &str)]) {
     let Some(gpu) = gpu::test_adapter().filter(|gpu| gpu.has_f64 || options.precision == Precision::F32)
@@ -103,6 +112,7 @@ fn a_fault_in_a_fixed_kernel_of_the_passes_is_caught() {
             (|it| is(it, "observe"), Passes, 6, narrow),
             (|it| is(it, "table"), Passes, 13, wide),
             (|it| is(it, "fold"), Passes, 13, wide),
+            (|it| is(it, "table") && sums(it), Passes, 13, wide),
         ],
     );
     assert_caught(table().optimize(false), &[(|it| is(it, "plain"), Passes, 6, "plain kernels")]);
@@ -114,6 +124,7 @@ fn a_fault_in_a_generated_kernel_is_caught() {
         Options::new().kernels(Kernels::Generated),
         &[
             (|it| is(it, "pass"), Passes, 6, "generated kernels"),
+            (|it| is(it, "pass") && it.buffers.contains(&Buffer::Blocks), Draws, 6, "draws after generated"),
             (|it| is(it, "backward"), Passes, 6, "generated kernels"),
         ],
     );
@@ -151,12 +162,32 @@ fn a_fault_in_a_kernel_that_reads_or_selects_is_caught() {
 }
 
 #[test]
+fn an_adapter_whose_subgroups_fail_sums_without_them() {
+    let Some(gpu) = gpu::test_adapter().filter(|gpu| gpu.limits.subgroups) else { return };
+    let twin = gpu.twin(gpu.limits, false);
+    let expected = call(unproven(twin), table(), Passes, 10).unwrap();
+    twin.break_launches(Some(|it| it.kernel.uses_subgroups));
+    let adapter = unproven(twin);
+    let found = call(adapter.clone(), table(), Passes, 10).unwrap();
+    let numbers = |answer: Answer| [answer.norms, answer.readout, answer.column_gradients].concat();
+    assert!(numbers(found).iter().zip(numbers(expected)).all(|(a, b)| (a - b).abs() < 1e-5));
+    call(adapter.clone(), table(), Draws, 10).unwrap();
+    let test = SelfTest::new(Passes, table().settings(Tier::Table), 10, true);
+    assert!(matches!(adapter.verdict(&test), Some(Err(_))));
+}
+
+#[test]
 fn a_fault_that_only_f64_meets_is_caught() {
     assert_caught(
         table().precision(Precision::F64),
         &[
             (|it| is(it, "table") && it.kernel.source.contains("f64"), Passes, 6, "table kernels, f64"),
-            (|it| is(it, "pick") && it.kernel.source.contains("f64"), Draws, 6, "draws, f64"),
+            (
+                |it| is(it, "pick") && it.kernel.source.contains("f64"),
+                Draws,
+                6,
+                "draws after table kernels, f64",
+            ),
         ],
     );
 }
@@ -186,7 +217,8 @@ fn kernels(job: &Job, limits: &Limits, settings: &Settings) -> BTreeSet<(&'stati
     let identity = |it: &Launch| {
         (it.kernel.name, it.kernel.threads, shards(it), if shards(it) > 1 { 0 } else { it.kernel.key })
     };
-    chunk.forward().iter().chain(&chunk.backward()).map(identity).collect()
+    let resumed = Chunk { origin: Origin::InPlace { is_final: true }, ..chunk };
+    [chunk.forward(), resumed.forward(), chunk.backward()].iter().flatten().map(identity).collect()
 }
 
 #[test]
@@ -250,7 +282,7 @@ fn a_passed_test_is_remembered_for_its_driver_and_precision_and_a_failed_one_is_
         described.behaviour.runs.swap(0, Relaxed)
     };
     let runs = [("1", Precision::F32), ("1", Precision::F32), ("1", Precision::F64), ("2", Precision::F32)];
-    assert_eq!(runs.map(|(driver, precision)| is_run(driver, precision)), [1, 0, 1, 1]);
+    assert_eq!(runs.map(|(driver, precision)| is_run(driver, precision)), [2, 0, 2, 2]);
     described.behaviour.wrong.store(true, Relaxed);
-    assert_eq!([is_run("3", Precision::F32), is_run("3", Precision::F32)], [1, 1]);
+    assert_eq!([is_run("3", Precision::F32), is_run("3", Precision::F32)], [2, 2]);
 }
