@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 /// The set bits of a mask, lowest first.
+#[inline]
 pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = u8> + Clone {
     std::iter::from_fn(move || {
         let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8);
@@ -12,16 +13,19 @@ pub(crate) fn bits(mut mask: u64) -> impl Iterator<Item = u8> + Clone {
 }
 
 /// Moves bit `i` of `mask` to `places[i]`.
+#[inline]
 pub(crate) fn move_bits(mask: u64, places: &[u8]) -> u64 {
     bits(mask).fold(0, |moved, bit| moved | 1 << places[usize::from(bit)])
 }
 
 /// A mask of the `count` lowest bits.
+#[inline]
 pub(crate) fn low_bits(count: usize) -> u64 {
     (1 << count) - 1
 }
 
 /// Whether an odd number of bits is set.
+#[inline]
 pub(crate) fn odd(mask: u64) -> bool {
     mask.count_ones() & 1 == 1
 }

@@ -37,10 +37,16 @@ fn linger() {
     while idle.elapsed() < WAKEFUL {
         match rayon::yield_now() {
             Some(rayon::Yield::Executed) => idle = Instant::now(),
-            _ => std::thread::yield_now(),
+            _ => pause(),
         }
     }
     LINGERS.set(false);
+}
+
+/// Waits a moment, in a way that slows neither the other thread of a core nor a thread that wants this one.
+fn pause() {
+    (0..16).for_each(|_| std::hint::spin_loop());
+    std::thread::yield_now();
 }
 
 /// How far one call has come.
@@ -142,7 +148,7 @@ impl ThreadPool<'_> {
             let waiting = Instant::now();
             while busy.load(Relaxed) > 0 {
                 match waiting.elapsed() < WAKEFUL {
-                    true => std::thread::yield_now(),
+                    true => pause(),
                     false => std::thread::park_timeout(REPORT_EVERY),
                 }
                 note(alone.advance(0));

@@ -5,7 +5,7 @@ use super::phases::{self, quarter_turns};
 use super::scale::CommonScale;
 use super::values::{Coefficient, Coefficients, Slot};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support};
+use crate::ir::plan::{AngleId, Dense, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support, three_products};
 use crate::support::bits::odd;
 use crate::support::linalg::C64;
 
@@ -70,7 +70,7 @@ pub(super) enum RegisterOp {
         bits: [u32; 2],
         slot: Slot,
     },
-    /// The same from its [factors](Dense::factors), two numbers to a value.
+    /// The same from its [factors](Dense::factors), two numbers to a value: each entry's [`three_products`], then the rotation.
     FactoredDense {
         bits: [u32; 2],
         slot: Slot,
@@ -268,7 +268,9 @@ impl<'a> Lowering<'a> {
     fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
         let mut bits = dense.targets.map(|target| placement.bit(target));
         if let Some(factors) = dense.factors().filter(|_| self.generated && !self.backward) {
-            let pairs = factors.as_flattened().chunks(2).map(|pair| C64::new(pair[0], pair[1]));
+            let entries = factors.matrix.as_flattened().iter().copied().flat_map(three_products);
+            let numbers: Vec<f64> = entries.chain(factors.rotation).collect();
+            let pairs = numbers.chunks(2).map(|pair| C64::new(pair[0], pair[1]));
             let slot = self.values.push(&pairs.map(Coefficient::Constant).collect::<Vec<_>>());
             return self.ops.push(RegisterOp::FactoredDense { bits, slot });
         }

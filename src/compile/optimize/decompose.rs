@@ -71,17 +71,29 @@ impl<'a> Decomposer<'a> {
     }
 
     fn step(&mut self, step: &GateStep, gate: &Gate, outer: Condition) {
-        let having = |roles: &[u8]| self.wires_where(gate, |place| roles.contains(&step.roles[place]));
-        let controls = outer.and(Condition { mask: having(b"01"), value: having(b"1") });
+        let [mut controls, mut ones, mut x, mut z, mut others] = [0u64; 5];
+        for (role, qubit) in step.roles.iter().zip(&gate.targets) {
+            let wire = 1 << self.wires[*qubit as usize];
+            match role {
+                b'0' => controls |= wire,
+                b'1' => (controls, ones) = (controls | wire, ones | wire),
+                b'X' => x |= wire,
+                b'Y' => (x, z) = (x | wire, z | wire),
+                b'Z' => z |= wire,
+                b'.' => {}
+                _ => others |= wire,
+            }
+        }
+        let controls = outer.and(Condition { mask: controls, value: ones });
         let value = |angle| match angle {
             StepAngle::Fixed(value) => linear(Angle::Constant(value), gate.inverse),
             StepAngle::Argument(place) => linear(gate.angles[place], gate.inverse),
         };
         match step.action {
-            Action::Rotate(angle) => self.rotate(having(b"XY"), having(b"YZ"), value(angle), controls),
+            Action::Rotate(angle) => self.rotate(x, z, value(angle), controls),
             Action::Phase(angle) => self.phase(controls, 0, value(angle)),
-            Action::ControlledX => self.cx(having(b"+").trailing_zeros() as u8, controls),
-            Action::Swap => self.swap(having(b"s"), controls),
+            Action::ControlledX => self.cx(others.trailing_zeros() as u8, controls),
+            Action::Swap => self.swap(others, controls),
         }
     }
 

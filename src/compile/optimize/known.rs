@@ -64,6 +64,7 @@ impl<S: Sink> KnownBits<S> {
 }
 
 impl<S: Sink> Sink for KnownBits<S> {
+    #[inline]
     fn push(&mut self, element: Element, gate: u32) {
         match element {
             Element::Rotation { target, angle, controls } => {

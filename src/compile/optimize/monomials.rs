@@ -10,6 +10,7 @@ use crate::support::error::Result;
 pub(super) struct Monomials<S>(pub S);
 
 impl<S: Sink> Sink for Monomials<S> {
+    #[inline]
     fn push(&mut self, element: Element, gate: u32) {
         let Element::Phase { support, angle } = &element else { return self.0.push(element, gate) };
         let mask = support.mask();

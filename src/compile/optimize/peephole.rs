@@ -43,13 +43,11 @@ impl<S: Sink> Sink for Peephole<S> {
 }
 
 impl<S: Sink> Peephole<S> {
-    pub fn new(qubits: usize, next: S) -> Self {
-        Self {
-            window: Vec::new(),
-            writers: vec![Vec::new(); qubits],
-            readers: vec![Vec::new(); qubits],
-            next,
-        }
+    /// It takes room for about this many `elements` at once.
+    pub fn new(qubits: usize, elements: usize, next: S) -> Self {
+        let elements = elements.min(SEGMENT);
+        let lists = || (0..qubits).map(|_| Vec::with_capacity(elements / qubits)).collect();
+        Self { window: Vec::with_capacity(elements), writers: lists(), readers: lists(), next }
     }
 
     fn pass_on(&mut self) {
@@ -67,6 +65,7 @@ impl<S: Sink> Peephole<S> {
         }
     }
 
+    #[inline]
     fn append(&mut self, element: Element, gate: u32) {
         let index = self.window.len();
         bits(element.targets()).for_each(|wire| self.writers[usize::from(wire)].push(index));
@@ -81,7 +80,9 @@ impl<S: Sink> Peephole<S> {
         {
             for wire in bits(wires) {
                 let list = &mut lists[usize::from(wire)];
-                if let Ok(place) = list.binary_search(&index) {
+                if list.last() == Some(&index) {
+                    list.pop();
+                } else if let Ok(place) = list.binary_search(&index) {
                     list.remove(place);
                 }
             }
@@ -230,7 +231,7 @@ fn euler(first: f64, middle: &Linear, last: f64) -> Option<[Linear; 4]> {
         let ((s1, c1), (s2, c2)) = ((first / 2.0).sin_cos(), (last / 2.0).sin_cos());
         let lower = C64::cis(middle) * s1;
         let (top, bottom) = (c2 * c1 - s2 * lower, s2 * c1 + c2 * lower);
-        let (global, angle) = (top.arg(), 2.0 * bottom.norm().atan2(top.norm()));
+        let (global, angle) = (top.arg(), 2.0 * bottom.norm_sqr().sqrt().atan2(top.norm_sqr().sqrt()));
         let after = bottom.arg() - global;
         return Some([global, middle - 2.0 * global - after, angle, after].map(Linear::constant));
     }

@@ -73,6 +73,7 @@ impl Collector {
 }
 
 impl Sink for &mut Collector {
+    #[inline]
     fn push(&mut self, element: Element, gate: u32) {
         match element {
             Element::Phase { support, angle } if support.mask() == 0 => {

@@ -21,6 +21,7 @@ impl From<Support> for Subspace {
 
 impl Subspace {
     /// Spells a phase on these states with at most two terms, in the one form in which equal terms meet.
+    #[inline]
     pub fn phase(self, angle: Linear, mut emit: impl FnMut(Element)) {
         let Self { mut controls, mut parity, odd: mut wanted } = self;
         wanted ^= odd(parity & controls.value);

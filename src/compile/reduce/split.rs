@@ -272,7 +272,7 @@ impl Groups {
     pub fn root(&mut self, mut qubit: Qubit) -> Qubit {
         loop {
             let parent = *self.parents.entry(qubit).or_insert(qubit);
-            let grandparent = self.parents[&parent];
+            let grandparent = if parent == qubit { parent } else { self.parents[&parent] };
             if parent == grandparent {
                 return parent;
             }

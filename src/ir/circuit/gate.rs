@@ -10,7 +10,7 @@ use crate::ir::gates::GateDef;
 use crate::support::linalg::Matrix;
 
 /// `operator(angles)` on `targets`, or its inverse, where every control holds. No qubit appears twice.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Gate {
     pub operator: Operator,
     pub angles: SmallVec<[Angle; 1]>,
@@ -42,13 +42,22 @@ pub(crate) enum Pauli {
     Z,
 }
 
+impl Clone for Gate {
+    /// The derived version copies its lists an item at a time.
+    fn clone(&self) -> Self {
+        let (controls, inverse) = (SmallVec::from_slice(&self.controls), self.inverse);
+        Self { controls, inverse, ..Self::new(self.operator.clone(), &self.angles, &self.targets) }
+    }
+}
+
 impl Gate {
     /// A gate with no modifiers.
+    #[inline]
     pub fn new(operator: Operator, angles: &[Angle], targets: &[Qubit]) -> Self {
         Self {
             operator,
-            angles: angles.into(),
-            targets: targets.into(),
+            angles: SmallVec::from_slice(angles),
+            targets: SmallVec::from_slice(targets),
             controls: SmallVec::new(),
             inverse: false,
         }

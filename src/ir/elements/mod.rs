@@ -59,6 +59,7 @@ impl Element {
     }
 
     /// The wires whose values it mixes or exchanges.
+    #[inline]
     pub fn targets(&self) -> u64 {
         match self {
             Self::Rotation { target, .. } | Self::ControlledX(ControlledX { target, .. }) => 1 << target,
@@ -68,6 +69,7 @@ impl Element {
     }
 
     /// The wires on which it is diagonal.
+    #[inline]
     pub fn reads(&self) -> u64 {
         match self {
             Self::Rotation { controls, .. } | Self::ControlledX(ControlledX { controls, .. }) => {
@@ -78,10 +80,12 @@ impl Element {
         }
     }
 
+    #[inline]
     pub fn qubits(&self) -> u64 {
         self.targets() | self.reads()
     }
 
+    #[inline]
     pub fn is_constant(&self) -> bool {
         match self {
             Self::Rotation { angle, .. } | Self::Phase { angle, .. } => angle.terms.is_empty(),

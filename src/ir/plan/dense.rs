@@ -12,10 +12,12 @@ pub(crate) struct Dense {
 }
 
 /// A [`Dense`] block as a 3 x 3 matrix on the amplitudes 1 to 3, and then a real rotation of 0 and 3.
-///
-/// The first nine items are the [`three_products`] of the matrix's entries, row by row. The last is `[c, s, t]`:
-/// with `y` from the matrix's last row, amplitude 0 becomes `c a0 + t y` and amplitude 3 becomes `s a0 + y`.
-pub(crate) type DenseFactors = [[f64; 3]; 10];
+#[derive(Debug, Clone)]
+pub(crate) struct DenseFactors {
+    pub matrix: [[C64; 3]; 3],
+    /// `[c, s, t]`: with `y` from the matrix's last row, amplitude 0 becomes `c a0 + t y`, and amplitude 3 `s a0 + y`.
+    pub rotation: [f64; 3],
+}
 
 impl Dense {
     /// Its cheaper form, if it takes 00 to a real sum of 00 and 11 in which 00 has the larger share.
@@ -25,12 +27,11 @@ impl Dense {
         if rows.map(|row| row[0]) != [cosine, 0.0, 0.0, sine].map(C64::from) || cosine < 0.7 {
             return None;
         }
-        let mut factors = [[cosine, sine, -sine / cosine]; 10];
-        for (at, factor) in factors[..9].iter_mut().enumerate() {
-            *factor = three_products(rows[1 + at / 3][1 + at % 3]);
-        }
+        let matrix = std::array::from_fn(|row| std::array::from_fn(|column| rows[1 + row][1 + column]));
+        let tangent = -sine / cosine;
         // This follows for an exact unitary, but a user's matrix may be a little off.
-        (1..4).all(|at| (rows[0][at] - rows[3][at] * factors[9][2]).l1_norm() < 1e-14).then_some(factors)
+        let is_exact = (1..4).all(|at| (rows[0][at] - rows[3][at] * tangent).l1_norm() < 1e-14);
+        is_exact.then_some(DenseFactors { matrix, rotation: [cosine, sine, tangent] })
     }
 }
 

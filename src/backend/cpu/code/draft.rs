@@ -1,14 +1,14 @@
 //! Groups a pass's operations into loops, and its phases into as few tables as it can.
 //!
 //! A table costs as much as two rotations however many phases it holds, so each phase waits until an
-//! operation needs it, and then joins the earlier table that grows least.
+//! operation needs it, and then joins the earlier table that grows least. A loop of its own is the last resort.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::frame::{Axis, Form, Frame};
-use super::{LaneLayout, Lanes};
+use super::{LaneLayout, Lanes, MOST_AXES, MOST_LANES, has_many_registers};
 use crate::ir::job::Condition;
 use crate::ir::plan::{AngleId, ControlledX, Dense, DenseFactors, Op, PhaseTerm, Rotation};
 use crate::support::bits::{bits, low_bits, odd};
@@ -18,12 +18,8 @@ use crate::support::linalg::C64;
 const LOOK_BACK: usize = 12;
 /// A phase with more factors than this is rare among amplitudes, so it gets a loop that visits only those.
 const MOST_TABLE_FACTORS: usize = 3;
-/// The most rotations across vectors in one loop, which registers limit.
-const MOST_ROTATIONS: usize = 3;
-/// The most rotations across vectors that share a loop with rotations within them.
-const MOST_ROTATIONS_BESIDE_LANES: usize = 2;
 
-type Axes = SmallVec<[Axis; 3]>;
+type Axes = SmallVec<[Axis; MOST_AXES]>;
 type LaneTargets = SmallVec<[u8; 4]>;
 
 /// A phase that applies in `lanes` of the vectors where every factor is 1.
@@ -40,9 +36,11 @@ pub(super) struct PendingPhase {
 
 #[derive(Debug, Clone)]
 pub(crate) enum LoopAction {
-    /// Phases from a table, then a rotation for each axis and each lane target, in that order.
+    /// A rotation for each axis and each lane target, with phases from a table before or after them.
     Rotations(SmallVec<[AngleId; 4]>),
     ControlledX,
+    /// Several controlled X gates within vectors: for each lane, the one that it comes from.
+    Permutation([u8; MOST_LANES]),
     /// Rows and columns count the axes first, then the lane targets.
     Dense(Arc<[[C64; 4]; 4]>, Option<Box<DenseFactors>>),
 }
@@ -60,6 +58,8 @@ pub(super) struct LoopDraft {
     /// Independent masks whose parities index the table, each free of the leading bits of those before it.
     pub basis: SmallVec<[u64; 6]>,
     pub terms: Vec<PendingPhase>,
+    /// Whether the table follows the rotations.
+    pub table_is_last: bool,
 }
 
 /// What is left of `mask` after taking out members of a table's basis, and which those were.
@@ -110,8 +110,15 @@ impl LoopDraft {
         Some(basis)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.axes.is_empty() && self.lane_targets.is_empty() && self.terms.is_empty()
+    /// For each lane, the one that it comes from, if that is all that the loop does.
+    fn permutation(&self) -> Option<[u8; MOST_LANES]> {
+        match (&self.action, &self.lane_targets[..]) {
+            (LoopAction::Permutation(sources), _) => Some(*sources),
+            (LoopAction::ControlledX, [target]) => {
+                Some(std::array::from_fn(|lane| lane as u8 ^ if self.lanes >> lane & 1 == 1 { *target } else { 0 }))
+            }
+            _ => None,
+        }
     }
 }
 
@@ -143,7 +150,8 @@ impl<'a> Drafter<'a> {
             }
             Op::ControlledX(cx) if self.frame.fold(*cx) => {}
             Op::ControlledX(ControlledX { target, controls }) => {
-                self.alone(LoopAction::ControlledX, &[*target], *controls)
+                self.alone(LoopAction::ControlledX, &[*target], *controls);
+                self.join_permutations();
             }
             Op::Dense(Dense { targets: [a, b], matrix }) => {
                 // Lanes are the lowest positions, so the higher target goes first.
@@ -161,9 +169,8 @@ impl<'a> Drafter<'a> {
     }
 
     pub fn finish(mut self) -> (Vec<LoopDraft>, Frame) {
-        self.drafts.push(self.draft(LoopAction::Rotations(SmallVec::new()), Condition::ALWAYS));
-        std::mem::take(&mut self.pending).into_iter().for_each(|term| self.place(term));
-        self.drafts.retain(|draft| !draft.is_empty());
+        // The latest have the fewest loops to choose from.
+        std::mem::take(&mut self.pending).into_iter().rev().for_each(|term| self.place(term, 0));
         (self.drafts, self.frame)
     }
 
@@ -205,7 +212,8 @@ impl<'a> Drafter<'a> {
     fn draft(&self, action: LoopAction, controls: Condition) -> LoopDraft {
         let (conditions, lanes) = self.split(controls);
         let (axes, lane_targets, basis, terms) = Default::default();
-        LoopDraft { stage: self.stage, action, axes, lane_targets, conditions, lanes, basis, terms }
+        let stage = self.stage;
+        LoopDraft { stage, action, axes, lane_targets, conditions, lanes, basis, terms, table_is_last: false }
     }
 
     /// The targets across and within vectors, and the waiting phases that must come before them.
@@ -219,9 +227,23 @@ impl<'a> Drafter<'a> {
     fn alone(&mut self, action: LoopAction, targets: &[u8], controls: Condition) {
         let (axes, lane_targets, due) = self.approach(targets);
         self.drafts.push(self.draft(action, controls));
-        due.into_iter().for_each(|term| self.place(term));
+        due.into_iter().for_each(|term| self.place(term, 1));
         if let Some(draft) = self.drafts.last_mut() {
             (draft.axes, draft.lane_targets) = (axes, lane_targets);
+        }
+    }
+
+    /// Makes one loop of the last two, if both only exchange the lanes of the same vectors.
+    fn join_permutations(&mut self) {
+        if let [.., earlier, last] = &mut self.drafts[..]
+            && (earlier.stage, &earlier.conditions) == (last.stage, &last.conditions)
+            && let (Some(first), Some(second)) = (earlier.permutation(), last.permutation())
+        {
+            earlier.action = LoopAction::Permutation(second.map(|lane| first[usize::from(lane)]));
+            if !earlier.lane_targets.contains(&last.lane_targets[0]) {
+                earlier.lane_targets.push(last.lane_targets[0]);
+            }
+            self.drafts.pop();
         }
     }
 
@@ -235,7 +257,7 @@ impl<'a> Drafter<'a> {
         if !joins {
             self.drafts.push(self.draft(LoopAction::Rotations(SmallVec::new()), rotation.controls));
         }
-        due.into_iter().for_each(|term| self.place(term));
+        due.into_iter().for_each(|term| self.place(term, 1));
         if let Some(LoopDraft {
             action: LoopAction::Rotations(angles),
             axes: across,
@@ -251,42 +273,52 @@ impl<'a> Drafter<'a> {
 
     /// Whether a loop can take one more rotation, which must commute with those that it has.
     fn has_room(&self, draft: &LoopDraft, axes: &[Axis], lane_targets: &[u8]) -> bool {
-        let most = match draft.lane_targets.len() + lane_targets.len() {
-            0 => MOST_ROTATIONS,
-            _ => MOST_ROTATIONS_BESIDE_LANES,
-        };
+        let has_lanes = draft.lane_targets.len() + lane_targets.len() > 0;
+        let most = MOST_AXES - usize::from(has_lanes && !has_many_registers(self.geometry.slot_bytes));
         let independent = |a: &Axis, b: &Axis| !a.value.sees(b.direction) && !b.value.sees(a.direction);
         matches!(draft.action, LoopAction::Rotations(_))
             && draft.stage == self.stage
+            && !draft.table_is_last
             && (draft.conditions.is_empty() && draft.lanes == self.geometry.all_lanes())
             && draft.axes.len() + axes.len() <= most
             && axes.iter().all(|new| draft.axes.iter().all(|old| independent(new, old)))
             && lane_targets.iter().all(|target| !draft.lane_targets.contains(target))
     }
 
-    /// Applies a term no later than the start of the last loop.
-    fn place(&mut self, term: PendingPhase) {
-        let reachable = (self.drafts.iter().enumerate().rev().take(LOOK_BACK))
-            .take_while(|(_, draft)| term.commutes(&draft.axes, &draft.lane_targets));
-        let offers = reachable.filter_map(|(at, draft)| {
-            let basis = draft.basis_with(&term, self.table_bits)?;
-            Some(((draft.terms.is_empty(), basis.len() - draft.basis.len()), at, basis))
-        });
+    /// Applies a term before the operations of the last `open` loops, whose targets are not yet filled in.
+    fn place(&mut self, term: PendingPhase, open: usize) {
         let rare = term.factors.len() > MOST_TABLE_FACTORS;
-        let best = offers
-            .filter(|((new, _), at, _)| !(rare && *new && self.drafts[*at].conditions.is_empty()))
-            .min_by_key(|offer| offer.0);
-        let (at, basis) = best.map(|(_, at, basis)| (at, basis)).unwrap_or_else(|| {
+        let mut best: Option<((bool, usize), usize, _, bool)> = None;
+        for (at, draft) in self.drafts.iter().enumerate().rev().take(LOOK_BACK) {
+            let (follows, is_new) = (!term.commutes(&draft.axes, &draft.lane_targets), draft.terms.is_empty());
+            if (!follows || is_new || draft.table_is_last)
+                && !(rare && is_new && draft.conditions.is_empty())
+                && let Some(basis) = draft.basis_with(&term, self.table_bits)
+            {
+                let cost = (is_new, basis.len() - draft.basis.len());
+                if best.as_ref().is_none_or(|(least, ..)| cost < *least) {
+                    best = Some((cost, at, basis, follows));
+                }
+                if cost == (false, 0) {
+                    break;
+                }
+            }
+            if follows {
+                break;
+            }
+        }
+        let (_, at, basis, follows) = best.unwrap_or_else(|| {
             let mut draft = self.draft(LoopAction::Rotations(SmallVec::new()), Condition::ALWAYS);
             if rare {
                 draft.conditions = term.plain_factors().into();
             }
             let (at, basis) =
-                (self.drafts.len() - 1, draft.basis_with(&term, self.table_bits).unwrap_or_default());
+                (self.drafts.len() - open, draft.basis_with(&term, self.table_bits).unwrap_or_default());
             self.drafts.insert(at, draft);
-            (at, basis)
+            ((true, 0), at, basis, false)
         });
-        self.drafts[at].basis = basis;
-        self.drafts[at].terms.push(term);
+        let draft = &mut self.drafts[at];
+        (draft.basis, draft.table_is_last) = (basis, draft.table_is_last || follows);
+        draft.terms.push(term);
     }
 }

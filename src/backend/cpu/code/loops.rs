@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::draft::{LoopAction, LoopDraft, PendingPhase, express};
 use super::frame::Form;
-use super::{LaneLayout, Lanes, Point};
+use super::{LaneLayout, Lanes, MOST_AXES, Point};
 use crate::ir::plan::AngleId;
 use crate::support::bits::{bits, odd};
 
@@ -27,7 +27,7 @@ pub(crate) struct Walk {
     /// Going from visit `n - 1` to visit `n` takes the step `n.trailing_zeros()`.
     pub steps: [u32; 16],
     /// From a visit's first vector to its partner along each axis.
-    pub axes: [u32; 3],
+    pub axes: [u32; MOST_AXES],
 }
 
 impl Walk {
@@ -80,7 +80,7 @@ pub(crate) struct BlockLoop {
     pub lanes: Lanes,
     /// Whether it visits every vector that may not be 0, so that it can change the state's scale.
     pub complete: bool,
-    pub constraints: SmallVec<[Constraint; 3]>,
+    pub constraints: SmallVec<[Constraint; MOST_AXES]>,
     pub visits: u32,
     pub vectors: Walk,
     /// The masks whose parities index the table of phases.
@@ -88,6 +88,8 @@ pub(crate) struct BlockLoop {
     pub entries: Walk,
     /// Empty when there is no table.
     pub patches: Vec<Patch>,
+    /// Whether the table follows the rotations.
+    pub table_is_last: bool,
     /// Where its coefficients start, counted in complex vectors: those of the action, then the table.
     pub first_coefficient: usize,
     pub rotation_gradients: bool,
@@ -120,7 +122,7 @@ impl BlockLoop {
             empty.chain(draft.conditions.iter().copied()).chain(lower_halves).map(constrain).collect();
         let (mut vectors, mut entries) = (Walk::default(), Walk::default());
         let entry = |index| entry_at(&draft.basis, index) * geometry.slot_bytes as u32;
-        let mut axes: SmallVec<[Point; 3]> = draft
+        let mut axes: SmallVec<[Point; MOST_AXES]> = draft
             .axes
             .iter()
             .map(|axis| Point { index: axis.direction, slot: slot(axis.direction) })
@@ -135,8 +137,11 @@ impl BlockLoop {
         for (place, axis) in axes.iter().enumerate() {
             (vectors.axes[place], entries.axes[place]) = (axis.slot, entry(axis.index));
         }
+        let mut all_patches = Vec::with_capacity(draft.terms.len());
+        draft.terms.iter().for_each(|term| all_patches.extend(patches(term, &draft)));
         Self {
-            patches: draft.terms.iter().flat_map(|term| patches(term, &draft)).collect(),
+            patches: all_patches,
+            table_is_last: draft.table_is_last,
             action: draft.action,
             axes: draft.axes.len(),
             width: axes.len(),
@@ -157,7 +162,7 @@ impl BlockLoop {
     pub fn rotations(&self) -> &[AngleId] {
         match &self.action {
             LoopAction::Rotations(angles) => angles,
-            LoopAction::ControlledX | LoopAction::Dense(..) => &[],
+            _ => &[],
         }
     }
 
@@ -165,7 +170,7 @@ impl BlockLoop {
     pub fn action_size(&self) -> usize {
         match &self.action {
             LoopAction::Rotations(angles) => angles.len(),
-            LoopAction::ControlledX => 1,
+            LoopAction::ControlledX | LoopAction::Permutation(_) => 1,
             LoopAction::Dense(..) => 24,
         }
     }

@@ -1,7 +1,8 @@
 //! A pass's code: one pass of a plan, worked out for SIMD vectors but free of any instruction set or angle's value.
 //!
 //! A *slot* holds one vector of real parts and one of imaginary parts. A tile is copied to slots of a
-//! scratch buffer, where each stage works through it a block at a time, and then copied back.
+//! scratch buffer, where each stage works through it a block at a time, and then copied back. Where they can, the
+//! first and the last stage copy each block as they come to it, while it is in the first-level cache.
 
 mod draft;
 mod frame;
@@ -19,6 +20,13 @@ use crate::support::bits::{bits, low_bits};
 /// A set of lanes.
 pub(crate) type Lanes = u16;
 pub(crate) const MOST_LANES: usize = Lanes::BITS as usize;
+/// The most rotations across vectors in one loop, which registers limit.
+const MOST_AXES: usize = 3;
+
+/// Whether the slots are those of AVX-512. Its 32 registers let a loop do more.
+pub(crate) const fn has_many_registers(slot_bytes: usize) -> bool {
+    slot_bytes >= 128
+}
 
 /// What each bit of a tile above the sixth adds to the slot's number. Slots whose numbers agree in
 /// their low six bits compete for one set of the first-level cache; these keep a block's slots apart.
@@ -84,23 +92,28 @@ pub(crate) struct Lattice {
     /// The sum of the first steps, which is what changes when a carry runs that far. The last is 0.
     carries: Vec<Point>,
     /// From the first point to each of the first few.
-    near: Vec<Point>,
+    near: [Point; NEAR],
 }
+
+const NEAR: usize = 8;
 
 impl Lattice {
     fn new(steps: impl Iterator<Item = Point>) -> Self {
-        let carries = steps.scan(Point::default(), |sum, step| {
-            *sum = *sum ^ step;
-            Some(*sum)
-        });
-        let mut lattice = Self { carries: carries.chain([Point::default()]).collect(), near: Vec::new() };
-        lattice.near = lattice.from(Point::default()).take(32).collect();
+        let (mut carries, mut sum) = (Vec::with_capacity(16), Point::default());
+        for step in steps {
+            sum = sum ^ step;
+            carries.push(sum);
+        }
+        carries.push(Point::default());
+        let (mut lattice, mut near) = (Self { carries, near: Default::default() }, [Point::default(); NEAR]);
+        near.iter_mut().zip(lattice.from(Point::default())).for_each(|(place, point)| *place = point);
+        lattice.near = near;
         lattice
     }
 
     #[inline(always)]
     pub fn near(&self) -> &[Point] {
-        &self.near
+        &self.near[..self.len().min(NEAR)]
     }
 
     pub fn len(&self) -> usize {
@@ -141,6 +154,12 @@ pub(crate) struct PassCode {
     pub exit: Lattice,
     /// Leads from a tile's first vector to the one that is stored first.
     pub exit_origin: Vec<Constraint>,
+    /// The vectors of a block of the first stage, unless the state grows.
+    pub entry_block: Option<Lattice>,
+    /// The same for the last stage, unless storing one would overwrite what is still to be loaded.
+    pub exit_block: Option<Lattice>,
+    /// Each bit of the tile in the index at which a vector is stored, with its value.
+    exit_bits: Vec<(u64, frame::Form)>,
     pub stages: Vec<BlockStage>,
     pub loops: Vec<BlockLoop>,
     /// The complex vectors of coefficients that all loops take.
@@ -174,12 +193,19 @@ impl PassCode {
         let (drafts, frame) = drafter.finish();
 
         let loaded = low_bits(pass.live_before) >> lane_qubits;
-        let mut stored: Vec<Point> = (bits(pass.tile).skip(lane_qubits).zip(frame.axes(pass.tile)))
-            .map(|(position, axis)| Point {
-                index: 1 << pass.store[usize::from(position)] >> lane_qubits,
-                slot: slot(axis.direction),
-            })
+        let exit_bits: Vec<_> = (bits(pass.tile).skip(lane_qubits).zip(frame.axes(pass.tile)))
+            .map(|(position, axis)| (1 << pass.store[usize::from(position)] >> lane_qubits, axis.value))
             .collect();
+        let stored_step = |step: &Point| {
+            let seen = exit_bits.iter().filter(|(_, value)| value.sees(step.index));
+            Point { index: seen.map(|(bit, _)| bit).sum(), slot: step.slot }
+        };
+        let mut stored: Vec<Point> = frame.axes(pass.tile).map(|axis| stored_step(&point(axis.direction))).collect();
+        let ends = drafts.first().zip(drafts.last()).map(|(first, last)| (first.stage, last.stage));
+        let grows = tile & !loaded != 0;
+        let entry_block = ends.filter(|_| !grows).map(|(first, _)| Lattice::new(blocks[first].iter().copied()));
+        let exit_block = (ends.filter(|(first, last)| grows || first != last))
+            .map(|(_, last)| Lattice::new(blocks[last].iter().map(stored_step)));
         stored.sort_by_key(|step| step.index);
         let origin = |axis: frame::Axis| Constraint {
             form: axis.value.equals(false),
@@ -191,6 +217,9 @@ impl PassCode {
             entry: Lattice::new(bits(tile & loaded).map(|bit| point(1 << bit))),
             exit: Lattice::new(stored.into_iter()),
             exit_origin: frame.axes(pass.tile).map(origin).collect(),
+            entry_block,
+            exit_block,
+            exit_bits,
             stages,
             loops: Vec::with_capacity(drafts.len()),
             coefficients: 0,
@@ -220,6 +249,13 @@ impl PassCode {
         let first = if Range::is_empty(loops) { self.loops.len() } else { loops.start };
         self.loops.push(block_loop);
         *loops = first..self.loops.len();
+    }
+
+    /// The point with the index at which it is stored, in the tile that starts at `first`.
+    #[inline(always)]
+    pub fn stored(&self, first: u64, point: Point) -> Point {
+        let set = self.exit_bits.iter().filter(|(_, value)| value.at(point.index));
+        Point { index: set.fold(first, |index, (bit, _)| index | bit), slot: point.slot }
     }
 
     pub fn tiles(&self) -> usize {

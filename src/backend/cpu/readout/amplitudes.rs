@@ -17,7 +17,7 @@ use crate::support::error::Result;
 use crate::support::linalg::C64;
 
 /// The output is written in rows, which differ in this many of the lowest qubits.
-const ROW_QUBITS: usize = 6;
+const ROW_QUBITS: usize = 7;
 
 /// Every sum of some of these bits.
 fn subsets(steps: impl Iterator<Item = usize>) -> Vec<usize> {
@@ -43,11 +43,16 @@ impl<T: Real> Final<'_, T> {
         let in_row = &layout[..layout.len().min(ROW_QUBITS)];
         let across_rows = low_bits(lane_qubits) & !move_bits(low_bits(in_row.len()), in_row);
         let block = across_rows | move_bits(low_bits(in_row.len()), in_row);
-        let in_buffer = |position: u8| 1 << (block & low_bits(position.into())).count_ones();
+        // In the buffer the lanes come first, and then the other positions in the order of their qubits.
+        let above_lanes = || in_row.iter().copied().filter(|position| usize::from(*position) >= lane_qubits);
+        let in_buffer = |position: u8| {
+            1 << above_lanes().position(|other| other == position).map_or(position.into(), |at| lane_qubits + at)
+        };
         let in_output = |positions: u64| qubit_index(self.plan, positions) as usize;
 
-        let vectors = subsets(bits(block >> lane_qubits).map(|bit| 1 << bit));
+        let vectors = subsets(above_lanes().map(|position| 1 << position >> lane_qubits));
         let columns = subsets(in_row.iter().copied().map(in_buffer));
+        let is_ordered = columns.iter().copied().eq(0..columns.len());
         let row_sources = subsets(bits(across_rows).map(in_buffer));
         let rows = subsets(bits(across_rows).map(|position| in_output(1 << position) >> in_row.len()));
         let outer: Vec<u8> = bits(low_bits(layout.len()) & !block).collect();
@@ -74,7 +79,11 @@ impl<T: Real> Final<'_, T> {
                     // SAFETY: each row belongs to one block, and each block to one share.
                     let row = unsafe { output.part(first_row | row, columns.len()) };
                     let source = &buffer[*source..];
-                    row.iter_mut().zip(&columns).for_each(|(place, column)| _ = place.write(source[*column]));
+                    if is_ordered {
+                        row.iter_mut().zip(source).for_each(|(place, value)| _ = place.write(*value));
+                    } else {
+                        row.iter_mut().zip(&columns).for_each(|(place, column)| _ = place.write(source[*column]));
+                    }
                 }
             }
             pool.advance(0)

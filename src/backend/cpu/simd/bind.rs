@@ -3,9 +3,8 @@
 //! A rotation that all lanes share leaves its cosine out and takes half the arithmetic. The product of the
 //! missing cosines is the state's *scale*, which the next table or the store multiplies back in.
 
-use fearless_simd::{Select, Simd, SimdBase};
-
-use super::vector::{Complex, Vector, lanes, splat};
+use super::floats::{Floats, Simd};
+use super::vector::{Complex, Vector, is_wide, lanes, splat, upper_lanes};
 use super::{BoundPass, Setting};
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::code::{BlockLoop, Lanes, LoopAction, MOST_LANES, PassCode};
@@ -51,7 +50,7 @@ struct Binder<'a, S> {
 impl<S: Simd> Binder<'_, S> {
     #[inline(always)]
     fn block_loop<T: Real>(&self, scale: f64, coefficients: &mut [T]) -> Setting {
-        let mut setting = Setting { scale_before: scale, scale_after: scale, full: false, varies: false };
+        let mut setting = Setting { scale_after: scale, ..Setting::default() };
         let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.block_loop.action_size());
         match &self.block_loop.action {
             LoopAction::ControlledX => {
@@ -62,13 +61,22 @@ impl<S: Simd> Binder<'_, S> {
                 }
                 .write(action, 0);
             }
+            LoopAction::Permutation(sources) => {
+                let (bytes, size): (&mut [u8], _) = (bytemuck::cast_slice_mut(action), size_of::<T>());
+                for (lane, source) in sources.iter().enumerate().take(lanes::<S, T>()) {
+                    let (from, to) = if self.backward { (lane, usize::from(*source)) } else { (usize::from(*source), lane) };
+                    (0..size).for_each(|byte| bytes[to * size + byte] = (from * size + byte) as u8);
+                }
+            }
             LoopAction::Dense(matrix, factors) => self.dense(matrix, factors.as_deref(), action),
             LoopAction::Rotations(rotations) => {
                 for step in 0..2 {
-                    if (step == 0) == self.backward {
+                    if (step == 0) == (self.backward != self.block_loop.table_is_last) {
+                        setting.rotation_scale = setting.scale_after;
                         self.rotations(rotations, &mut setting, action);
                     } else if !table.is_empty() {
                         self.table(&mut setting, table);
+                        setting.table_scale = setting.scale_after;
                     }
                 }
             }
@@ -101,8 +109,7 @@ impl<S: Simd> Binder<'_, S> {
             return value;
         }
         let one = Complex::<S, T>::splat(self.simd, 1.0, 0.0);
-        let mask = lane_marks::<S, T>(self.simd, chosen).simd_gt(one.im);
-        Complex { re: mask.select(value.re, one.re), im: mask.select(value.im, one.im) }
+        Complex { re: Floats::select(self.simd, chosen, value.re, one.re), im: Floats::select(self.simd, chosen, value.im, one.im) }
     }
 
     /// Takes the scale, if this loop can multiply it in.
@@ -148,23 +155,26 @@ impl<S: Simd> Binder<'_, S> {
                 coefficient = circle.scaled(splat::<S, T>(simd, self.absorb(setting)));
             }
             if let Some(lane_rotation) = place.checked_sub(block_loop.axes) {
-                coefficient.im *= lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]);
+                coefficient.im = coefficient.im * lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]);
             }
             coefficient.write(coefficients, place);
         }
     }
 
-    /// Three vectors for each entry, row by row.
+    /// Three vectors for each entry, row by row: its parts where registers can hold those, or else its three products.
     #[inline(always)]
     fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], factors: Option<&DenseFactors>, coefficients: &mut [T]) {
         let mut vectors = coefficients.chunks_exact_mut(lanes::<S, T>());
         let mut push = |numbers: [f64; 3]| {
             numbers.into_iter().zip(&mut vectors).for_each(|(number, vector)| vector.fill(T::narrow(number)));
         };
+        let numbers = |entry: C64| if is_wide::<S, T>() { [entry.re, entry.im, 0.0] } else { three_products(entry) };
         match factors {
-            _ if self.backward => (0..16).for_each(|at| push(three_products(matrix[at % 4][at / 4].conj()))),
-            None => matrix.as_flattened().iter().for_each(|entry| push(three_products(*entry))),
-            Some(factors) => factors.iter().copied().for_each(push),
+            _ if self.backward => (0..16).for_each(|at| push(numbers(matrix[at % 4][at / 4].conj()))),
+            None => matrix.as_flattened().iter().for_each(|entry| push(numbers(*entry))),
+            Some(DenseFactors { matrix, rotation }) => {
+                matrix.as_flattened().iter().map(|entry| numbers(*entry)).chain([*rotation]).for_each(push);
+            }
         }
     }
 }
@@ -172,11 +182,11 @@ impl<S: Simd> Binder<'_, S> {
 /// 1 in these lanes, and 0 in the others.
 #[inline(always)]
 pub(super) fn lane_marks<S: Simd, T: Real>(simd: S, chosen: Lanes) -> Vector<S, T> {
-    SimdBase::from_fn(simd, |lane| T::from(chosen >> lane & 1 == 1))
+    Floats::select(simd, chosen, splat::<S, T>(simd, 1.0), splat::<S, T>(simd, 0.0))
 }
 
 /// 1 in the lanes where a lane qubit is 1, and -1 in the others.
 #[inline(always)]
 pub(super) fn lane_signs<S: Simd, T: Real>(simd: S, qubit_mask: u8) -> Vector<S, T> {
-    SimdBase::from_fn(simd, |lane| T::from(if lane as u8 & qubit_mask == 0 { -1i8 } else { 1 }))
+    Floats::select(simd, upper_lanes(qubit_mask), splat::<S, T>(simd, 1.0), splat::<S, T>(simd, -1.0))
 }

@@ -1,9 +1,8 @@
 //! The kernels of constant operations: controlled X gates that cannot fold into addresses, and dense blocks.
 
-use fearless_simd::{Simd, SimdBase};
-
+use super::floats::{Floats, Simd};
 use super::rotations::Visit;
-use super::vector::{Complex, Exchange, Vector, lanes, transpose};
+use super::vector::{Complex, Exchange, Vector, is_wide, lanes, splat, transpose};
 use super::walker::{IMAGINARY, REAL};
 use crate::backend::cpu::real::Real;
 
@@ -27,15 +26,33 @@ pub(super) fn cx<S: Simd, T: Real, const WITHIN: bool>(simd: S, visit: Visit<'_,
                         exchange.pair(
                             &mut values,
                             #[inline(always)]
-                            |_, own, other| fused::<S, T>(other, go, own * stay),
+                            |_, own, other| other.mul_add(go, own * stay),
                         );
                     } else {
                         let others = values;
                         for (partner, value) in values.iter_mut().enumerate() {
-                            *value = fused::<S, T>(others[partner ^ 1], go, *value * stay);
+                            *value = others[partner ^ 1].mul_add(go, *value * stay);
                         }
                     }
                     slots.set_parts(part, values);
+                }
+                slots.advance(next);
+            }
+        },
+    );
+}
+
+/// Reorders the lanes. The coefficient holds, for each byte of a vector, the one that it comes from.
+#[inline(never)]
+pub(super) fn permute<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let sources = Vector::<S, T>::sources(simd, bytemuck::cast_slice(&visit.coefficients[..lanes::<S, T>()]));
+let mut slots = visit.vectors::<S, 4>(tile);
+            for next in 1..visit.block_loop.visits + 1 {
+                for (partner, Complex { re, im }) in slots.all().into_iter().enumerate() {
+                    slots.set(partner, Complex { re: re.permute(sources), im: im.permute(sources) });
                 }
                 slots.advance(next);
             }
@@ -70,20 +87,22 @@ fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
     tile: &mut [T],
     lane_targets: [u8; 2],
 ) {
-    let coefficients = &visit.coefficients[..48 * lanes::<S, T>()];
+    // Copies can stay in registers.
+    let mut entries = [[splat::<S, T>(simd, 0.0); 3]; 16];
+    for (place, entry) in entries.as_flattened_mut().iter_mut().enumerate().take(if FACTORED { 30 } else { 48 }) {
+        *entry = Floats::from_slice(simd, &visit.coefficients[place * lanes::<S, T>()..][..lanes::<S, T>()]);
+    }
     let mut slots = visit.vectors::<S, 4>(tile);
     for next in 1..visit.block_loop.visits + 1 {
         let inputs = transposed(simd, slots.all(), lane_targets);
         let mut outputs = inputs;
         if FACTORED {
-            let [a0, rest @ ..] = inputs;
-            [outputs[1], outputs[2], outputs[3]] = product(simd, coefficients, rest);
-            let (cosine, sine) =
-                (entry::<S, T>(simd, coefficients, 27), entry::<S, T>(simd, coefficients, 28));
-            outputs[0] = outputs[3].scaled(entry::<S, T>(simd, coefficients, 29)).plus(a0, cosine);
+            let ([a0, rest @ ..], [cosine, sine, tangent]) = (inputs, entries[9]);
+            [outputs[1], outputs[2], outputs[3]] = product(&entries, rest);
+            outputs[0] = outputs[3].scaled(tangent).plus(a0, cosine);
             outputs[3] = outputs[3].plus(a0, sine);
         } else {
-            outputs = product(simd, coefficients, inputs);
+            outputs = product(&entries, inputs);
         }
         for (partner, output) in transposed(simd, outputs, lane_targets).into_iter().enumerate() {
             slots.set(partner, output);
@@ -92,24 +111,32 @@ fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
     }
 }
 
-/// A matrix, whose entries come as their [`three_products`](crate::ir::plan::three_products), times a vector.
+/// A matrix times a vector. Three real products for each complex one are fewer, but need more numbers than
+/// registers hold.
 #[inline(always)]
 fn product<S: Simd, T: Real, const N: usize>(
-    simd: S,
-    entries: &[T],
+    entries: &[[Vector<S, T>; 3]; 16],
     inputs: [Complex<S, T>; N],
 ) -> [Complex<S, T>; N] {
     let mut outputs = inputs;
     for (row, output) in outputs.iter_mut().enumerate() {
-        let entries = &entries[3 * N * lanes::<S, T>() * row..];
-        let mut common = entry::<S, T>(simd, entries, 0) * (inputs[0].re + inputs[0].im);
-        for (column, input) in inputs.iter().enumerate().skip(1) {
-            common = fused::<S, T>(entry::<S, T>(simd, entries, 3 * column), input.re + input.im, common);
-        }
-        *output = Complex { re: common, im: common };
-        for (column, input) in inputs.iter().enumerate() {
-            output.re = fused::<S, T>(entry::<S, T>(simd, entries, 3 * column + 1), input.im, output.re);
-            output.im = fused::<S, T>(entry::<S, T>(simd, entries, 3 * column + 2), input.re, output.im);
+        let row = &entries[N * row..][..N];
+        if const { is_wide::<S, T>() } {
+            *output = inputs[0].times(Complex { re: row[0][0], im: row[0][1] });
+            for column in 1..N {
+                let ([re, im, _], input) = (row[column], inputs[column]);
+                *output = output.plus(input, re).plus(Complex { re: -input.im, im: input.re }, im);
+            }
+        } else {
+            let mut common = row[0][0] * (inputs[0].re + inputs[0].im);
+            for column in 1..N {
+                common = row[column][0].mul_add(inputs[column].re + inputs[column].im, common);
+            }
+            *output = Complex { re: common, im: common };
+            for column in 0..N {
+                output.re = row[column][1].mul_add(inputs[column].im, output.re);
+                output.im = row[column][2].mul_add(inputs[column].re, output.im);
+            }
         }
     }
     outputs
@@ -125,14 +152,4 @@ fn transposed<S: Simd, T: Real>(
     let ([a, b], [c, d]) = (transpose(simd, [a, b], first), transpose(simd, [c, d], first));
     let ([a, c], [b, d]) = (transpose(simd, [a, c], second), transpose(simd, [b, d], second));
     [a, b, c, d]
-}
-
-#[inline(always)]
-fn entry<S: Simd, T: Real>(simd: S, entries: &[T], place: usize) -> Vector<S, T> {
-    SimdBase::from_slice(simd, &entries[place * lanes::<S, T>()..][..lanes::<S, T>()])
-}
-
-#[inline(always)]
-fn fused<S: Simd, T: Real>(a: Vector<S, T>, b: Vector<S, T>, sum: Vector<S, T>) -> Vector<S, T> {
-    fearless_simd::SimdFloat::mul_add(a, b, sum)
 }

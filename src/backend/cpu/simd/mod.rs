@@ -1,6 +1,9 @@
 //! Every SIMD kernel, written once over the width of a vector and compiled for each instruction set.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod bind;
+mod floats;
 mod mixers;
 mod rotations;
 mod terms;
@@ -10,7 +13,8 @@ mod walker;
 
 use std::sync::Arc;
 
-use fearless_simd::{Level, Simd};
+use fearless_simd::Level;
+use floats::Simd;
 
 use super::angles::Angles;
 use super::buffer::SharedSlice;
@@ -39,7 +43,9 @@ impl<T> BoundPass<'_, T> {
 /// How one loop was bound. Scales are in the order of the binding's direction.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Setting {
-    scale_before: f64,
+    /// The scales at which the gradients of its rotations and of its table are gathered.
+    rotation_scale: f64,
+    table_scale: f64,
     scale_after: f64,
     /// Whether its rotations multiply by their cosines.
     full: bool,
@@ -161,7 +167,7 @@ impl InstructionSet {
         let level = Level::new();
         #[cfg(target_arch = "x86_64")]
         let sets = [
-            level.as_avx512().map(|simd| Self::new("AVX-512", simd)),
+            level.as_avx2().and_then(avx512::Avx512::detect).map(|simd| Self::new("AVX-512", simd)),
             level.as_avx2().map(|simd| Self::new("AVX2", simd)),
             level.as_sse2().map(|simd| Self::new("SSE2", simd)),
         ];

@@ -1,4 +1,4 @@
-//! The main kernel: a table of phases, then real rotations across and within vectors; and its adjoint.
+//! The main kernel: real rotations across and within vectors, with a table of phases before or after them; and its adjoint.
 //!
 //! A visit takes `N` slots, which differ along `AXES` rotated axes and then along idle ones. Stores
 //! limit the speed, so a visit does all that registers allow. A rotation is real, so where they run short
@@ -6,8 +6,7 @@
 //! A coefficient holds a cosine and a sine, or with `FULL` off only a tangent in the sine's place, the
 //! cosine having been left to the state's scale.
 
-use fearless_simd::{Simd, SimdBase, SimdFloat};
-
+use super::floats::{Floats, Simd};
 use super::vector::{Complex, Exchange, Sum, Vector, lanes, splat};
 use super::walker::{IMAGINARY, REAL, Slots, Walker};
 use crate::backend::cpu::code::BlockLoop;
@@ -140,6 +139,18 @@ pub(super) fn forward<
                 return;
             }
             let mut table = visit.table::<S, N>();
+            if visit.block_loop.table_is_last {
+                for next in 1..visits + 1 {
+                    let [real, imaginary] = rotations.apply([slots.parts(REAL), slots.parts(IMAGINARY)]);
+                    for partner in 0..N {
+                        let value = Complex::<S, T> { re: real[partner], im: imaginary[partner] };
+                        slots.set(partner, value.times(table.get(partner)));
+                    }
+                    slots.advance(next);
+                    table.advance(next);
+                }
+                return;
+            }
             for next in 1..visits + 1 {
                 let [mut real, mut imaginary] = [[splat::<S, T>(simd, 0.0); N]; 2];
                 for partner in 0..N {
@@ -225,7 +236,7 @@ pub(super) fn backward<
     );
 }
 
-/// Undoes a loop's table on both states, after [`backward`] has undone its rotations.
+/// Undoes a loop's table on both states.
 #[inline(never)]
 pub(super) fn backward_table<S: Simd, T: Real, const N: usize>(
     simd: S,
@@ -251,7 +262,7 @@ pub(super) fn backward_table<S: Simd, T: Real, const N: usize>(
                     psi.set(partner, ket);
                     lambda.set(partner, bra);
                     if block_loop.table_gradients {
-                        let overlap = bra.re.mul_sub(ket.im, bra.im * ket.re);
+                        let overlap = bra.re.mul_add(ket.im, -(bra.im * ket.re));
                         entry_sums.set(partner, Sum(entry_sums.get(partner).0 + overlap));
                     }
                 }

@@ -2,8 +2,7 @@
 //!
 //! The terms of a group differ only in their signs, so a Walsh-Hadamard transform serves them all at once.
 
-use fearless_simd::{Simd, SimdBase, SimdFloat};
-
+use super::floats::{Floats, Simd};
 use super::tile::add;
 use super::vector::{Complex, Exchange, Vector, lanes, splat};
 use crate::backend::cpu::readout::{CHUNK, TermGroup};
@@ -157,6 +156,7 @@ pub(super) fn interleave<S: Simd, T: Real>(
     let factor = Complex::<S, T>::splat(simd, factor.re, factor.im);
     for (place, vector) in vectors.iter().enumerate() {
         let Complex { re, im } = Complex::read(simd, state, *vector).times(factor);
-        Complex::<S, T> { re: re.zip_low(im), im: re.zip_high(im) }.write(pairs, place);
+        let [re, im] = re.zip(im);
+        Complex::<S, T> { re, im }.write(pairs, place);
     }
 }

@@ -1,13 +1,12 @@
 //! Takes one tile through a pass: load it, run every loop over every block, and store it.
 
-use fearless_simd::{Simd, SimdBase};
-
+use super::floats::{Floats, Simd};
 use super::bind::{lane_marks, lane_signs};
 use super::rotations::{self, Visit};
-use super::vector::{Complex, Vector, lanes, splat};
+use super::vector::{Complex, Vector, is_wide, lanes, splat};
 use super::{BoundPass, Scratch, Tile, mixers};
 use crate::backend::cpu::buffer::SharedSlice;
-use crate::backend::cpu::code::{BlockLoop, Constraint, Lattice, LoopAction, PassCode, Point, entry_at};
+use crate::backend::cpu::code::{BlockLoop, Constraint, Lattice, LoopAction, MOST_LANES, PassCode, Point, entry_at};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::bits;
 
@@ -24,21 +23,37 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
     if code.entry.len() < code.slots {
         scratch.fill(T::default());
     }
-    // SAFETY: both lattices cover only this tile.
-    unsafe { load::<S, T>(state, &code.entry, first, scratch) };
-    let mut ahead = Prefetcher::new(tile, &code.entry);
-    for stage in &code.stages {
+    // SAFETY: here and below, the lattices cover only this tile.
+    if code.entry_block.is_none() {
+        unsafe { load::<S, T>(state, &code.entry, first, scratch) };
+    }
+    let (mut ahead, scale) = (Prefetcher::new(tile, &code.entry), tile.bound.scale());
+    for (place, stage) in code.stages.iter().enumerate() {
+        let [entry, exit] = block_transfers(code, place);
         for block in stage.blocks.from(first) {
+            if let Some(entry) = entry {
+                unsafe { load::<S, T>(state, entry, block, scratch) };
+            }
             for index in stage.loops.clone() {
                 if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
                     apply(simd, visit, tile.bound.settings[index].full, scratch);
                 }
                 ahead.fetch::<S, T>(&[state]);
             }
+            if let Some(exit) = exit {
+                unsafe { store(simd, scratch, exit, code.stored(tile.first, block), scale, state) };
+            }
         }
     }
-    // SAFETY: as above.
-    unsafe { store(simd, scratch, &code.exit, exit_start(code, first), tile.bound.scale(), state) };
+    if code.exit_block.is_none() {
+        unsafe { store(simd, scratch, &code.exit, exit_start(code, first), scale, state) };
+    }
+}
+
+/// What each block of a stage loads, and what it stores.
+#[inline(always)]
+fn block_transfers(code: &PassCode, stage: usize) -> [Option<&Lattice>; 2] {
+    [code.entry_block.as_ref().filter(|_| stage == 0), code.exit_block.as_ref().filter(|_| stage + 1 == code.stages.len())]
 }
 
 /// Undoes the pass on psi and lambda, and adds to the lanes of each of the pass's gradients.
@@ -56,13 +71,19 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
     let (code, first, lanes) = (tile.code, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
     let Scratch { psi, lambda, sums } = scratch;
     sums.fill(T::default());
-    for (state, scratch) in states.into_iter().zip([&mut *psi, &mut *lambda]) {
-        // SAFETY: both lattices cover only this tile.
-        unsafe { load::<S, T>(state, &code.exit, exit_start(code, first), scratch) };
+    // SAFETY: here and below, the lattices cover only this tile.
+    if code.exit_block.is_none() {
+        unsafe { load::<S, T>(states[0], &code.exit, exit_start(code, first), psi) };
+        unsafe { load::<S, T>(states[1], &code.exit, exit_start(code, first), lambda) };
     }
-    let mut ahead = Prefetcher::new(tile, &code.exit);
-    for stage in code.stages.iter().rev() {
+    let (mut ahead, scale) = (Prefetcher::new(tile, &code.exit), tile.bound.scale());
+    for (place, stage) in code.stages.iter().enumerate().rev() {
+        let [entry, exit] = block_transfers(code, place);
         for block in stage.blocks.from(first) {
+            if let Some(exit) = exit {
+                unsafe { load::<S, T>(states[0], exit, code.stored(tile.first, block), psi) };
+                unsafe { load::<S, T>(states[1], exit, code.stored(tile.first, block), lambda) };
+            }
             for index in stage.loops.clone().rev() {
                 if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
                     let slots = visit.block_loop.coefficients();
@@ -71,11 +92,15 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
                 }
                 ahead.fetch::<S, T>(&states);
             }
+            if let Some(entry) = entry {
+                unsafe { store(simd, psi, entry, block, scale, states[0]) };
+                unsafe { store(simd, lambda, entry, block, scale, states[1]) };
+            }
         }
     }
-    for (state, scratch) in states.into_iter().zip([psi, lambda]) {
-        // SAFETY: as above.
-        unsafe { store(simd, scratch, &code.entry, first, tile.bound.scale(), state) };
+    if code.entry_block.is_none() {
+        unsafe { store(simd, psi, &code.entry, first, scale, states[0]) };
+        unsafe { store(simd, lambda, &code.entry, first, scale, states[1]) };
     }
     gather_gradients(simd, tile, sums, gradients);
 }
@@ -228,8 +253,10 @@ macro_rules! rotation_kernel {
             (2, _, false, false) => rotations::$kernel::<S, T, 2, 4, false, false> $arguments,
             (2, _, false, true) => rotations::$kernel::<S, T, 2, 4, false, true> $arguments,
             (2, _, true, _) => rotations::$kernel::<S, T, 2, 4, true, true> $arguments,
-            (_, _, false, _) => rotations::$kernel::<S, T, 3, 8, false, false> $arguments,
-            (_, _, true, _) => rotations::$kernel::<S, T, 3, 8, true, false> $arguments,
+            (_, _, false, false) => rotations::$kernel::<S, T, 3, 8, false, false> $arguments,
+            _ if const { !is_wide::<S, T>() } => rotations::$kernel::<S, T, 3, 8, true, false> $arguments,
+            (_, _, false, true) => rotations::$kernel::<S, T, 3, 8, false, true> $arguments,
+            (_, _, true, _) => rotations::$kernel::<S, T, 3, 8, true, true> $arguments,
         }
     };
 }
@@ -238,7 +265,7 @@ macro_rules! rotation_kernel {
 fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &mut [T]) {
     match &visit.block_loop.action {
         LoopAction::Rotations(_) => rotation_kernel!(forward(simd, visit, scratch), visit.block_loop, full),
-        LoopAction::ControlledX | LoopAction::Dense(..) => mix(simd, visit, false, scratch),
+        _ => mix(simd, visit, false, scratch),
     }
 }
 
@@ -248,15 +275,25 @@ fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda
         mix(simd, visit, true, psi);
         return mix(simd, visit, true, lambda);
     };
+    if visit.block_loop.table_is_last {
+        undo_table(simd, visit, [psi, lambda, sums]);
+    }
     if !rotations.is_empty() {
         rotation_kernel!(backward(simd, visit, [psi, lambda, sums]), visit.block_loop, full);
     }
+    if !visit.block_loop.table_is_last {
+        undo_table(simd, visit, [psi, lambda, sums]);
+    }
+}
+
+#[inline(always)]
+fn undo_table<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: [&mut [T]; 3]) {
     match visit.block_loop.width {
         _ if visit.block_loop.patches.is_empty() => {}
-        0 => rotations::backward_table::<S, T, 1>(simd, visit, [psi, lambda, sums]),
-        1 => rotations::backward_table::<S, T, 2>(simd, visit, [psi, lambda, sums]),
-        2 => rotations::backward_table::<S, T, 4>(simd, visit, [psi, lambda, sums]),
-        _ => rotations::backward_table::<S, T, 8>(simd, visit, [psi, lambda, sums]),
+        0 => rotations::backward_table::<S, T, 1>(simd, visit, scratch),
+        1 => rotations::backward_table::<S, T, 2>(simd, visit, scratch),
+        2 => rotations::backward_table::<S, T, 4>(simd, visit, scratch),
+        _ => rotations::backward_table::<S, T, 8>(simd, visit, scratch),
     }
 }
 
@@ -266,6 +303,7 @@ fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, backward: bool, scratch: 
     match (&visit.block_loop.action, within) {
         (LoopAction::Dense(_, Some(_)), _) if !backward => mixers::dense::<S, T, true>(simd, visit, scratch),
         (LoopAction::Dense(..), _) => mixers::dense::<S, T, false>(simd, visit, scratch),
+        (LoopAction::Permutation(_), _) => mixers::permute(simd, visit, scratch),
         (_, false) => mixers::cx::<S, T, false>(simd, visit, scratch),
         (_, true) => mixers::cx::<S, T, true>(simd, visit, scratch),
     }
@@ -281,7 +319,7 @@ fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], g
         if block_loop.rotation_gradients {
             for (place, total) in (0..block_loop.rotations().len()).zip(&mut totals) {
                 let sum = rotation_sum::<S, T>(simd, block_loop, place, sums);
-                add::<S, T>(sum, setting.scale_before.powi(2), total);
+                add::<S, T>(sum, setting.rotation_scale.powi(2), total);
             }
         }
         if block_loop.table_gradients {
@@ -295,7 +333,7 @@ fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], g
                 }
                 add::<S, T>(
                     sum * lane_marks::<S, T>(simd, patch.lanes),
-                    -2.0 * setting.scale_after.powi(2),
+                    -2.0 * setting.table_scale.powi(2),
                     total,
                 );
             }
@@ -316,7 +354,9 @@ fn rotation_sum<S: Simd, T: Real>(simd: S, block_loop: &BlockLoop, place: usize,
 
 #[inline(always)]
 pub(super) fn add<S: Simd, T: Real>(sum: Vector<S, T>, factor: f64, total: &mut [f64]) {
-    for (total, lane) in total[..lanes::<S, T>()].iter_mut().zip(sum.as_slice()) {
+    let numbers = &mut [T::default(); MOST_LANES][..lanes::<S, T>()];
+    sum.store_slice(numbers);
+    for (total, lane) in total[..lanes::<S, T>()].iter_mut().zip(numbers) {
         *total += factor * (*lane).into();
     }
 }

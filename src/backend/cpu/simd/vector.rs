@@ -1,19 +1,29 @@
 //! Complex numbers across the lanes of SIMD vectors.
 
-use fearless_simd::{Select, Simd, SimdBase, SimdFloat, SimdFloatElement, SimdMask};
-
+use super::floats::{Floats, Simd};
+use crate::backend::cpu::code::{Lanes, has_many_registers};
 use crate::backend::cpu::real::Real;
 
-pub(super) type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
+pub(super) type Vector<S, T> = <S as Simd>::Vector<T>;
 
 #[inline(always)]
 pub(super) fn lanes<S: Simd, T: Real>() -> usize {
-    Vector::<S, T>::LEN
+    size_of::<Vector<S, T>>() / size_of::<T>()
 }
 
 #[inline(always)]
 pub(super) fn splat<S: Simd, T: Real>(simd: S, value: f64) -> Vector<S, T> {
-    SimdBase::splat(simd, T::narrow(value))
+    Floats::splat(simd, T::narrow(value))
+}
+
+/// The lanes in which a lane qubit is 1.
+#[inline(always)]
+pub(super) fn upper_lanes(qubit_mask: u8) -> Lanes {
+    [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00][qubit_mask.trailing_zeros() as usize % 4]
+}
+
+pub(super) const fn is_wide<S: Simd, T: Real>() -> bool {
+    has_many_registers(size_of::<Complex<S, T>>())
 }
 
 /// The contents of one slot.
@@ -39,7 +49,7 @@ impl<S: Simd, T: Real> Complex<S, T> {
     pub fn read(simd: S, numbers: &[T], slot: usize) -> Self {
         let lanes = lanes::<S, T>();
         let (re, im) = numbers[2 * lanes * slot..][..2 * lanes].split_at(lanes);
-        Self { re: SimdBase::from_slice(simd, re), im: SimdBase::from_slice(simd, im) }
+        Self { re: Floats::from_slice(simd, re), im: Floats::from_slice(simd, im) }
     }
 
     #[inline(always)]
@@ -53,7 +63,7 @@ impl<S: Simd, T: Real> Complex<S, T> {
     #[inline(always)]
     pub fn times(self, other: Self) -> Self {
         Self {
-            re: self.re.mul_sub(other.re, self.im * other.im),
+            re: self.re.mul_add(other.re, -(self.im * other.im)),
             im: self.im.mul_add(other.re, self.re * other.im),
         }
     }
@@ -85,7 +95,7 @@ impl<S: Simd, T: Real> Complex<S, T> {
 /// Moves each lane to the one whose number differs in some bits.
 #[derive(Clone, Copy)]
 pub(super) struct Exchange<S: Simd, T: Real> {
-    bytes: <Vector<S, T> as SimdBase<S>>::ByteVector,
+    sources: <Vector<S, T> as Floats<S, T>>::Sources,
     within: bool,
     across: bool,
 }
@@ -111,20 +121,20 @@ impl<S: Simd, T: Real> Exchange<S, T> {
         let across = Self::WIDTH == 32 && offset & 16 != 0;
         let offset = if across { offset - 16 } else { offset };
         let sources = const { &sources(if Self::WIDTH == 64 { 64 } else { 16 }) };
-        let bytes = SimdBase::from_slice(simd, &sources[offset / 4][..Self::WIDTH]);
-        Self { bytes, within: offset != 0, across }
+        let sources = Vector::<S, T>::sources(simd, &sources[offset / 4][..Self::WIDTH]);
+        Self { sources, within: offset != 0, across }
     }
 
     #[inline(always)]
     pub fn apply<const N: usize>(&self, mut values: [Complex<S, T>; N]) -> [Complex<S, T>; N] {
         if self.across {
             for value in &mut values {
-                *value = Complex { re: Self::halves(value.re), im: Self::halves(value.im) };
+                *value = Complex { re: value.re.swap_halves(), im: value.im.swap_halves() };
             }
         }
         if self.within {
             for value in &mut values {
-                *value = Complex { re: self.shuffled(value.re), im: self.shuffled(value.im) };
+                *value = Complex { re: value.re.shuffle(self.sources), im: value.im.shuffle(self.sources) };
             }
         }
         values
@@ -140,25 +150,12 @@ impl<S: Simd, T: Real> Exchange<S, T> {
         // One branch for all the vectors. A single lane qubit lies either across the halves or within them.
         if self.across {
             for (place, value) in values.iter_mut().enumerate() {
-                *value = combine(place, *value, Self::halves(*value));
+                *value = combine(place, *value, value.swap_halves());
             }
         } else {
             for (place, value) in values.iter_mut().enumerate() {
-                *value = combine(place, *value, self.shuffled(*value));
+                *value = combine(place, *value, value.shuffle(self.sources));
             }
-        }
-    }
-
-    #[inline(always)]
-    fn halves(vector: Vector<S, T>) -> Vector<S, T> {
-        if size_of::<T>() == 4 { vector.slide::<4>(vector) } else { vector.slide::<2>(vector) }
-    }
-
-    #[inline(always)]
-    fn shuffled(&self, vector: Vector<S, T>) -> Vector<S, T> {
-        match Self::WIDTH {
-            64 => vector.swizzle_dyn(self.bytes),
-            _ => vector.swizzle_dyn_within_blocks(self.bytes),
         }
     }
 }
@@ -180,10 +177,9 @@ pub(super) fn transpose<S: Simd, T: Real>(
         #[inline(always)]
         |_, _, other| other,
     );
-    let upper: <Vector<S, T> as SimdBase<S>>::Mask =
-        SimdMask::from_bitmask(simd, [0xAAAA, 0xCCCC, 0xF0F0, 0xFF00][qubit_mask.ilog2() as usize % 4]);
+    let upper = upper_lanes(qubit_mask);
     [
-        Complex { re: upper.select(others[2], zero.re), im: upper.select(others[3], zero.im) },
-        Complex { re: upper.select(one.re, others[0]), im: upper.select(one.im, others[1]) },
+        Complex { re: Floats::select(simd, upper, others[2], zero.re), im: Floats::select(simd, upper, others[3], zero.im) },
+        Complex { re: Floats::select(simd, upper, one.re, others[0]), im: Floats::select(simd, upper, one.im, others[1]) },
     ]
 }

@@ -5,8 +5,7 @@
 
 use std::marker::PhantomData;
 
-use fearless_simd::Simd;
-
+use super::floats::Simd;
 use super::vector::{Complex, Sum, Vector};
 use crate::backend::cpu::code::Walk;
 use crate::backend::cpu::real::Real;

@@ -35,7 +35,7 @@ fn rewrite(name: &str, circuit: &ElementCircuit, allow_dense: bool) -> Result<El
     };
     match name {
         "known" => run(&mut KnownBits::new(!low_bits(initial), next)),
-        "peephole" => run(&mut Peephole::new(qubits, next)),
+        "peephole" => run(&mut Peephole::new(qubits, 0, next)),
         "monomials" => run(&mut Monomials(next)),
         "fuse" => run(&mut Fusion::new(qubits, allow_dense, next)),
         _ => panic!("there is no rewrite `{name}`"),
