@@ -132,7 +132,7 @@ impl Geometry {
             // Drivers take time in proportion to a generated kernel's length; some end long loops in silence.
             pass_length: match (generated, gradients) {
                 (true, true) => 96,
-                (true, false) => 144,
+                (true, false) => 200,
                 (false, _) => 384,
             },
             grow_slowly: false,

@@ -7,6 +7,7 @@ use crate::support::bits::{bits, low_bits, move_bits};
 /// The position of a wire that is not yet part of the state.
 const ABSENT: u8 = u8::MAX;
 
+#[derive(Clone)]
 pub(super) struct WireLayout<'a> {
     target: &'a Target,
     /// The wire at each live position.
@@ -56,42 +57,29 @@ impl<'a> WireLayout<'a> {
     }
 
     /// Has the previous pass store the wires of the next tile in the run, and away from the positions
-    /// that select a buffer. Those go to the wires that `waiting` needs last.
-    pub fn rearrange(&mut self, previous: &mut Pass, next: u64, waiting: &[Footprint]) {
+    /// that select a buffer. Those go to the wires that `waiting` needs last. `busy` has the positions
+    /// that the previous pass's last stage holds. Returns where each position is stored.
+    pub fn rearrange(&mut self, next: u64, waiting: &[Footprint], busy: u64) -> Vec<u8> {
         let before = self.wires.clone();
         let free = self.movable & !low_bits(self.target.lanes);
         let (run, in_buffer) = (low_bits(self.target.run), low_bits(self.target.buffer.min(63)));
-        let is_next = |wire: u8| next >> wire & 1 == 1;
-        let delay = |wire: u8| match is_next(wire) {
-            true => 0,
-            false => waiting
-                .iter()
-                .position(|element| element.targets() >> wire & 1 == 1)
-                .map_or(usize::MAX, |at| at + 1),
-        };
+        let delays = delays(self.wires_at(free) & !next, waiting);
+        let delay = |wire: u8| delays[usize::from(wire)];
         for high in bits(free & !in_buffer).map(usize::from) {
             let slots = bits(free & in_buffer).map(usize::from).chain([high]);
             let latest = slots.max_by_key(|slot| delay(self.wires[*slot])).unwrap_or(high);
             self.wires.swap(high, latest);
         }
+        // A last stage that leaves the run alone can store directly.
+        let busy = if self.target.spare_run { move_bits(busy, &before) } else { 0 };
+        let rank = |wire: u8| (delay(wire), busy >> wire & 1);
         for low in bits(free & run).map(usize::from) {
-            let wanted = bits(free & !run).map(usize::from).filter(|slot| is_next(self.wires[*slot])).last();
-            if let Some(slot) = wanted.filter(|_| !is_next(self.wires[low])) {
-                self.wires.swap(low, slot);
-            }
-        }
-        // The rest of the run goes to wires that the last stage leaves alone, so that it can store directly.
-        let last = previous.stages.iter().rev().find(|stage| !stage.ops.is_empty());
-        let busy = move_bits(last.map_or(0, |stage| stage.held), &before);
-        for low in bits(free & run).map(usize::from).filter(|_| self.target.spare_run) {
-            let idle = |slot: &usize| busy >> self.wires[*slot] & 1 == 0;
-            let spare = bits(free & in_buffer & !run).map(usize::from).find(idle);
-            if let Some(slot) = spare.filter(|_| !idle(&low) && !is_next(self.wires[low])) {
-                self.wires.swap(low, slot);
-            }
+            let slots = [low].into_iter().chain(bits(free & in_buffer & !run).map(usize::from));
+            let soonest = slots.min_by_key(|slot| rank(self.wires[*slot])).unwrap_or(low);
+            self.wires.swap(low, soonest);
         }
         self.wires.iter().zip(0..).for_each(|(wire, position)| self.positions[usize::from(*wire)] = position);
-        previous.store = before.iter().map(|wire| self.positions[usize::from(*wire)]).collect();
+        before.iter().map(|wire| self.positions[usize::from(*wire)]).collect()
     }
 
     /// Starts a pass whose tile holds the wires that `elements` target. New wires join the state in the
@@ -125,4 +113,18 @@ impl<'a> WireLayout<'a> {
         }
         *position
     }
+}
+
+/// For each of these wires, the place of the first element that targets it, counted from 1. 0 for the others.
+fn delays(mut wires: u64, waiting: &[Footprint]) -> [usize; 64] {
+    let mut delays = [0; 64];
+    bits(wires).for_each(|wire| delays[usize::from(wire)] = usize::MAX);
+    for (element, place) in waiting.iter().zip(1..) {
+        bits(element.targets() & wires).for_each(|wire| delays[usize::from(wire)] = place);
+        wires &= !element.targets();
+        if wires == 0 {
+            break;
+        }
+    }
+    delays
 }

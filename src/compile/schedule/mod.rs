@@ -1,6 +1,7 @@
 //! The scheduler: groups a job's optimised elements into passes over memory and stages within them.
 //! It serves every back end, and knows each only by its [`Target`].
 
+mod beam;
 mod layout;
 mod ops;
 mod plain;

@@ -16,7 +16,7 @@ pub(super) struct Emitter<'a> {
 impl<'a> Emitter<'a> {
     fn elements<'u>(&self, footprints: &'u [Footprint]) -> impl Iterator<Item = &'a Element> + use<'a, 'u> {
         let sourced = self.sourced;
-        footprints.iter().filter_map(move |element| Some(&sourced[element.index? as usize].element))
+        footprints.iter().filter_map(move |element| Some(&sourced[element.index()?].element))
     }
 
     fn angle(&mut self, value: &Linear) -> AngleId {
@@ -34,7 +34,8 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn ops(&mut self, footprints: &[Footprint], positions: &[u8]) -> Vec<Op> {
-        let mut list = OpList { ops: Vec::new(), pending: Vec::new(), written: [0; 64], last_phase: None };
+        let ops = Vec::with_capacity(footprints.iter().filter(|element| element.targets() != 0).count() + 1);
+        let mut list = OpList { ops, pending: Vec::new(), written: [0; 64], last_phase: None };
         let place = |wire: u8| positions[usize::from(wire)];
         for element in self.elements(footprints) {
             match element {
@@ -61,7 +62,6 @@ impl<'a> Emitter<'a> {
             }
         }
         std::mem::take(&mut list.pending).into_iter().for_each(|term| list.settle(term));
-        list.ops.shrink_to_fit();
         list.ops
     }
 }
@@ -86,8 +86,7 @@ impl OpList {
             if let Op::Rotation(rotation) = &mut op
                 && let Some(rider) = riding(term, rotation)
             {
-                rotation.before.reserve_exact(1);
-                rotation.before.push(rider);
+                add_rider(&mut rotation.before, rider);
             } else {
                 self.settle(term);
             }
@@ -103,8 +102,7 @@ impl OpList {
         if let Some(Op::Rotation(rotation)) = self.ops[..earliest].last_mut()
             && let Some(rider) = riding(term, rotation)
         {
-            rotation.after.reserve_exact(1);
-            rotation.after.push(rider);
+            add_rider(&mut rotation.after, rider);
         } else if let Some(Op::Phase(terms)) =
             self.last_phase.filter(|at| *at >= earliest).map(|at| &mut self.ops[at])
         {
@@ -113,6 +111,15 @@ impl OpList {
             self.last_phase = Some(self.ops.len());
             self.ops.push(Op::Phase(vec![term]));
         }
+    }
+}
+
+/// Most rotations have one rider, and a long circuit has no memory to spare for more.
+fn add_rider(riders: &mut Vec<PhaseTerm>, rider: PhaseTerm) {
+    if riders.is_empty() {
+        *riders = vec![rider];
+    } else {
+        riders.push(rider);
     }
 }
 

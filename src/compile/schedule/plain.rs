@@ -17,7 +17,7 @@ pub(super) fn passes(qubits: usize, target: &Target, emitter: &mut Emitter<'_>) 
         let gates = gate.into_iter().collect();
         Pass { live_before: qubits, live: qubits, tile, stages, store: unmoved.clone(), gates }
     };
-    let gate = |element: &Footprint| element.index.map(|index| sourced[index as usize].gate);
+    let gate = |element: &Footprint| element.index().map(|index| sourced[index].gate);
     let mut passes = Vec::new();
     for elements in Footprint::all(sourced).chunk_by(|a, b| gate(a) == gate(b)) {
         passes

@@ -1,130 +1,142 @@
-//! Chooses the set of qubits that releases the most waiting work.
+//! Finds the sets of qubits that release the most waiting work.
 
-use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::ops::BitOr;
 
-use super::queue::{Barrier, Footprint};
+use super::queue::{Barrier, Footprint, Inheritance};
 use crate::support::bits::bits;
 use crate::support::interrupt;
 
-/// How hard to search. It rises with the state, since a saved pass must repay the search.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Effort {
-    /// Take targets in the order that they come.
-    FirstFit,
-    /// Also add the most rewarding qubit, again and again.
-    Greedy,
-    /// Also drop each qubit in turn and grow the set anew.
-    Refined,
-    /// Also start from every element that is ready.
-    Thorough,
-}
-
-/// A set of wires, each of which is required or targeted, and the worth of what it releases.
-#[derive(Debug, Clone, Copy)]
+/// A set of wires, each of which is required or targeted, and the score of what it releases.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Choice {
     pub wires: u64,
-    pub worth: u32,
+    pub score: u32,
 }
 
 pub(super) struct QubitSearch<'a, F> {
     pub waiting: &'a [Footprint],
+    /// All that can be targeted.
+    pub wires: u64,
     /// Wires that are in every set.
     pub required: u64,
-    /// Nothing more is released once the elements' length reaches this.
+    /// No set is better than one that releases elements of this length.
     pub limit: usize,
+    /// If it holds for a set, it holds for its subsets.
     pub fits: F,
 }
 
-/// The wires that each ready but unreleased element lacks.
-type Wishes = SmallVec<[u64; 32]>;
-
 impl<F: Fn(u64) -> bool> QubitSearch<'_, F> {
-    pub fn best(&self, effort: Effort) -> Choice {
-        let mut best = self.first_fit();
-        if effort == Effort::FirstFit {
-            return best;
+    /// At least one set, the best first. Sets grow from small to large, and the best `breadth` of each size
+    /// grow further. With a `breadth` of 0, targets are taken in the order that they come.
+    pub fn best(&self, breadth: usize) -> Vec<Choice> {
+        let (first, is_full) = self.first_fit();
+        let mut found = vec![first];
+        if breadth == 0 || is_full {
+            return found;
         }
-        let targeted = self.waiting.iter().fold(0, |wires, element| wires | element.targets());
-        let mut starts = smallvec::smallvec![0];
-        if effort == Effort::Thorough {
-            self.release(self.required, targeted, Some(&mut starts));
-        }
-        for start in starts.into_iter().filter(|start| (self.fits)(self.required | start)) {
-            best = better(best, self.grow(self.required | start, 0, targeted));
-        }
-        let mut improving = effort >= Effort::Refined;
-        while improving {
-            let before = best;
-            for dropped in bits(before.wires & !self.required).map(|wire| 1 << wire) {
-                let rest = self.release(best.wires & !dropped, targeted, None).wires;
-                best = better(best, self.grow(rest, dropped, targeted));
+        let cones = self.cones();
+        let free = cones.iter().filter(|cone| cone.wires == 0).map(|cone| cone.score).sum();
+        let mut by_size = vec![vec![Choice { wires: self.required, score: free }]];
+        let mut size = 0;
+        while let Some(mut sets) = by_size.get_mut(size).map(std::mem::take) {
+            rank(&mut sets);
+            for set in sets.iter().take(breadth) {
+                interrupt::poll();
+                self.grow(*set, &cones, |added, larger| {
+                    by_size.resize(by_size.len().max(size + added + 1), Vec::new());
+                    by_size[size + added].push(larger);
+                });
             }
-            improving = best.worth > before.worth;
+            size += 1;
+            found.extend(sets.iter().take(if size == by_size.len() { usize::MAX } else { 1 }));
         }
-        best
+        rank(&mut found);
+        found.truncate(found.partition_point(|set| set.score > 0).max(1));
+        found
     }
 
-    fn first_fit(&self) -> Choice {
+    /// Offers each set that releases more with one or two more wires, which is the most that an element lacks.
+    fn grow(&self, set: Choice, cones: &[Choice], mut offer: impl FnMut(usize, Choice)) {
+        let (mut singles, mut gains, mut pairs) = (0, [0; 64], Vec::new());
+        for cone in cones {
+            let lacking = cone.wires & !set.wires;
+            let rest = lacking & lacking.wrapping_sub(1);
+            if lacking != 0 && rest == 0 {
+                singles |= lacking;
+                gains[lacking.trailing_zeros() as usize] += cone.score;
+            } else if rest.is_power_of_two() {
+                credit(&mut pairs, lacking, cone.score);
+            }
+        }
+        let singles = bits(singles).map(|wire| (1, Choice { wires: 1 << wire, score: 0 }));
+        for (count, added) in singles.chain(pairs.into_iter().map(|pair| (2, pair))) {
+            let gain: u32 = bits(added.wires).map(|wire| gains[usize::from(wire)]).sum();
+            let wires = set.wires | added.wires;
+            if (self.fits)(wires) {
+                offer(count, Choice { wires, score: set.score + added.score + gain });
+            }
+        }
+    }
+
+    /// Also tells whether the set reaches the limit.
+    fn first_fit(&self) -> (Choice, bool) {
         interrupt::poll();
-        let mut choice = Choice { wires: self.required, worth: 0 };
+        let mut choice = Choice { wires: self.required, score: 0 };
         let (mut barrier, mut room) = (Barrier::default(), self.limit);
         for element in self.waiting {
             let wires = choice.wires | element.targets();
             if barrier.stops(element) || wires != choice.wires && !(self.fits)(wires) {
                 barrier.add(element);
+                if barrier.closes(self.wires) {
+                    break;
+                }
                 continue;
             }
-            choice = Choice { wires, worth: choice.worth + u32::from(element.worth) };
+            choice = Choice { wires, score: choice.score + element.score() };
             room = room.saturating_sub(element.length.into());
             if room == 0 {
                 break;
             }
         }
-        choice
+        (choice, room == 0)
     }
 
-    /// Adds the wish with the best reward for each wire until nothing more fits.
-    fn grow(&self, mut wires: u64, banned: u64, targeted: u64) -> Choice {
-        loop {
-            let mut wishes = Wishes::new();
-            let now = self.release(wires, targeted, Some(&mut wishes));
-            let possible = wishes.into_iter().filter(|wish| wish & banned == 0 && (self.fits)(wires | wish));
-            let reward = |wish: &u64| {
-                let gain = self.release(wires | wish, targeted, None).worth.saturating_sub(now.worth);
-                std::cmp::Reverse(2 * gain / wish.count_ones())
-            };
-            match possible.min_by_key(reward) {
-                Some(wish) => wires |= wish,
-                None => return now,
-            }
-        }
-    }
-
-    fn release(&self, wires: u64, targeted: u64, mut wishes: Option<&mut Wishes>) -> Choice {
-        interrupt::poll();
-        let mut choice = Choice { wires: self.required, worth: 0 };
-        let (mut barrier, mut room) = (Barrier::default(), self.limit);
-        let watched = if wishes.is_some() { targeted } else { targeted & wires };
+    /// An element's *cone* is its targets and those of all that must come before it, less the required
+    /// wires. A set releases just the elements whose cones it holds. This lists the cones that fit, each with
+    /// the score of its elements.
+    fn cones(&self) -> Vec<Choice> {
+        let (mut cones, mut barrier, mut earlier) = (Vec::new(), Barrier::default(), Inheritance::new());
         for element in self.waiting {
-            let (ready, missing) = (!barrier.stops(element), element.targets() & !wires);
-            if ready && missing == 0 {
-                choice.wires |= element.targets();
-                choice.worth += u32::from(element.worth);
-                room = room.saturating_sub(element.length.into());
-            } else {
+            if barrier.stops(element) {
                 barrier.add(element);
-                if let Some(wishes) = wishes.as_mut().filter(|wishes| ready && !wishes.contains(&missing)) {
-                    wishes.push(missing);
+                if barrier.closes(self.wires) {
+                    break;
                 }
+                continue;
             }
-            if room == 0 || barrier.closes(watched) {
-                break;
+            let cone = element.targets() & !self.required | earlier.received(element, u64::bitor);
+            if !(self.fits)(self.required | cone) {
+                barrier.add(element);
+                continue;
+            }
+            earlier.hand_on(element, cone, u64::bitor);
+            if element.worth > 0 {
+                credit(&mut cones, cone, element.score());
             }
         }
-        choice
+        cones
     }
 }
 
-fn better(first: Choice, second: Choice) -> Choice {
-    if second.worth > first.worth { second } else { first }
+fn credit(sets: &mut Vec<Choice>, wires: u64, score: u32) {
+    match sets.iter_mut().rfind(|set| set.wires == wires) {
+        Some(set) => set.score += score,
+        None => sets.push(Choice { wires, score }),
+    }
+}
+
+fn rank(sets: &mut Vec<Choice>) {
+    sets.sort_unstable_by_key(|set| (Reverse(set.score), set.wires));
+    sets.dedup();
 }

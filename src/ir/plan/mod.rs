@@ -46,7 +46,7 @@ pub(crate) struct Target {
     pub buffer: usize,
     /// The most buffer-selecting positions in one tile. At least 1.
     pub crossing: usize,
-    /// A pass ends once it has this many operations and phase terms, a dense block counting as ten.
+    /// A pass ends once it has this many operations and phase terms, a dense block counting as six.
     /// That bounds a kernel's length.
     pub pass_length: usize,
     /// Whether extra passes over a still small state are cheap, as they are without dispatch costs.
