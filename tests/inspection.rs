@@ -25,6 +25,14 @@ fn the_plan_counts_the_passes_that_a_run_reports_and_readout_sweeps_apart() {
 }
 
 #[test]
+fn a_gpu_samples_in_its_last_pass_and_ranks_in_a_sweep() {
+    let program = Program::new(Circuit::parse(WIDE).unwrap(), &Options::new()).unwrap();
+    let values = [Request::new().shots(10), Request::new().top(3)];
+    let sweeps = values.map(|request| program.inspect(&request, &InspectOptions::new()).unwrap().readout_sweeps());
+    assert_eq!(sweeps, [0, 1]);
+}
+
+#[test]
 fn any_options_give_a_plan_or_an_error() {
     let (program, request) = (on_cpu(WIDE), Request::new().outputs());
     for batch in [0, usize::MAX] {

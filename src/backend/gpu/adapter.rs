@@ -55,6 +55,8 @@ pub(crate) struct Gpu {
     pub(super) checked: bool,
     pub(super) raw: wgpu::Adapter,
     cache: OnceLock<PathBuf>,
+    /// The calibrated speed, for a device that is opened again after a loss.
+    work_per_second: Mutex<Option<f64>>,
     /// Devices are never dropped, because dropping one during exit crashes some drivers.
     opened: Mutex<Option<&'static OpenDevice>>,
 }
@@ -183,6 +185,7 @@ impl Gpu {
             checked,
             raw,
             cache: OnceLock::new(),
+            work_per_second: Mutex::default(),
             opened: Mutex::new(None),
         }
     }
@@ -227,6 +230,7 @@ impl Gpu {
 
     /// Tells the open device how much of a launch's work it was found to do in a second.
     pub fn size_submissions(&self, work_per_second: f64) {
+        *lock(&self.work_per_second) = Some(work_per_second);
         lock(&self.opened).inspect(|device| device.submission_size.calibrate(work_per_second));
     }
 
@@ -255,6 +259,7 @@ impl Gpu {
                 device = open()?;
             }
         }
+        lock(&self.work_per_second).inspect(|speed| device.submission_size.calibrate(*speed));
         Ok(*opened.insert(device))
     }
 

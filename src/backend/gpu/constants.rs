@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::outbox::ALIGNMENT;
+use crate::backend::wgsl::ALIGNMENT;
 
 /// The size of a buffer of constants, unless one of them is larger.
 pub(super) const BYTES: u64 = 1 << 20;

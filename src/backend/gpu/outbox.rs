@@ -6,12 +6,10 @@
 use std::ops::Range;
 
 use super::workspace::Workspace;
-use crate::backend::wgsl::Buffer;
+use crate::backend::wgsl::{ALIGNMENT, Buffer};
 
 /// The size of each [`Buffer::Outbox`].
 pub(super) const BYTES: u64 = 2 << 20;
-/// Every device can bind a buffer from a multiple of this many bytes on.
-pub(super) const ALIGNMENT: u64 = 256;
 
 #[derive(Default)]
 pub(super) struct Outbox {

@@ -11,11 +11,11 @@ use super::adapter::GpuKind;
 use super::clock::{self, Clock};
 use super::constants;
 use super::device::OpenDevice;
-use super::outbox::{self, ALIGNMENT, Outbox};
+use super::outbox::{self, Outbox};
 use super::pipelines::Pipeline;
 use super::pool::Lease;
 use super::workspace::Workspace;
-use crate::backend::wgsl::{Buffer, Launch, PARAMETER_BYTES, SHARED_VALUE_BYTES};
+use crate::backend::wgsl::{ALIGNMENT, Buffer, Launch, PARAMETER_BYTES, SHARED_VALUE_BYTES};
 use crate::backend::{Monitor, Span, Step, Traffic};
 use crate::support::error::Result;
 

@@ -43,7 +43,7 @@ pub(crate) use limits::{Limits, MOST_QUBITS, Settings, Tier};
 pub(crate) use prologue::{Prologue, SourceBuffers};
 pub(crate) use script::{Chunk, MOST_LOOKUPS, Origin};
 pub(crate) use tools::{copy, stamp};
-pub(crate) use values::{decode, encode};
+pub(crate) use values::{ALIGNMENT, decode, encode};
 
 use crate::backend::Reads;
 use crate::ir::job::Job;
@@ -55,14 +55,15 @@ pub(crate) fn target(job: &Job, limits: &Limits, settings: &Settings) -> Result<
     Ok(limits::Geometry::new(job.qubits, job.wants_gradients(), limits, settings)?.target)
 }
 
-/// The sweeps over the state besides the plan's passes. A plan with no readout is sampled.
-pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Settings) -> Result<usize> {
+/// The sweeps over the state besides the plan's passes. A plan with no readout is sampled, and `searches` asks for
+/// blocks that the last pass cannot sum.
+pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Settings, searches: bool) -> Result<usize> {
     let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
     if plan.readout.width() == 0 {
-        return Ok(usize::from(kernel_set.fused.is_none()));
+        return Ok(usize::from(searches || kernel_set.fused.is_none()));
     }
     let marginals = kernel_set.marginals.len() << u32::from(plan.first_backward_pass.is_some());
-    Ok(kernel_set.expect.len() - kernel_set.fused_groups() + kernel_set.observe.len() + marginals)
+    Ok(kernel_set.expect.len() - kernel_set.fused_groups() + kernel_set.observe.len() + marginals + usize::from(searches))
 }
 
 /// The work of the launches that take one sample through a plan and its readout.

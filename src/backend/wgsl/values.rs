@@ -8,8 +8,8 @@ use crate::ir::job::Precision;
 use crate::ir::plan::Linear;
 use crate::support::linalg::C64;
 
-/// Uniform bindings start at multiples of this many bytes.
-const ALIGNMENT: usize = 256;
+/// Every device can bind a buffer from a multiple of this many bytes on.
+pub(crate) const ALIGNMENT: u64 = 256;
 
 #[derive(Debug, Clone)]
 pub(super) enum Coefficient {
@@ -121,7 +121,7 @@ impl Coefficients {
     pub fn end_block(&mut self) -> ValueRange {
         let block =
             ValueRange { shared: self.starts.0..self.shared.len(), own: self.starts.1..self.own.len() };
-        let padded = self.shared.len().next_multiple_of(ALIGNMENT / self.value_bytes);
+        let padded = self.shared.len().next_multiple_of(ALIGNMENT as usize / self.value_bytes);
         self.shared.resize(padded, Coefficient::Constant(C64::ZERO));
         self.turns[0].resize(padded, 0);
         self.starts = (self.shared.len(), self.own.len());

@@ -38,7 +38,9 @@ impl Engine {
             let mut prove = |tier| {
                 let settings = compiled.settings(adapter, options, tier);
                 let mut proof = |settings| {
-                    self.prove(adapter, (job, settings), Subject::of_plan(&plan), call.monitor, log)
+                    // The last pass sums for draws, so their test has a say in the choice of kernels too.
+                    let subjects = Subject::of_plan(&plan).chain(call.reads.draws.map(|_| Subject::Draws));
+                    self.prove(adapter, (job, settings), subjects, call.monitor, log)
                 };
                 // A job that has started keeps its way of summing.
                 if started.is_some() {

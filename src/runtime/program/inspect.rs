@@ -116,7 +116,7 @@ impl Program {
                 Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
                 Hardware::Gpu(limits, settings) => plan_for_gpu(job, limits, settings)?,
             };
-            Ok(PlannedJob { readout_sweeps: hardware.readout_sweeps(&plan, sampled)?, plan, copies })
+            Ok(PlannedJob { readout_sweeps: hardware.readout_sweeps(&plan, sampled, request.top > 0)?, plan, copies })
         };
         let circuit = self.circuit.clone();
         match &*self.compiled(request)?.1 {
@@ -162,11 +162,12 @@ impl Hardware {
         }
     }
 
-    fn readout_sweeps(&self, plan: &Arc<Plan>, sampled: bool) -> Result<usize> {
+    fn readout_sweeps(&self, plan: &Arc<Plan>, sampled: bool, ranked: bool) -> Result<usize> {
         let readout = &plan.readout;
         Ok(match self {
             Self::Gpu(limits, settings) => {
-                wgsl::readout_sweeps(plan, limits, settings)? + usize::from(sampled && readout.width() > 0)
+                let searches = sampled && (ranked || readout.width() > 0);
+                wgsl::readout_sweeps(plan, limits, settings, searches)?
             }
             // The norm, all the terms, each marginal, and the start of the adjoint sweep.
             Self::Cpu(_) => {

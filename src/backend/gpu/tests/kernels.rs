@@ -164,7 +164,7 @@ fn thousands_of_terms_and_wide_marginals_share_few_sweeps() {
         (*Case::shaped(5, Shape { qubits, gates: 40, batch: 1, columns: 1, initial: 0 }).job).clone();
     (job.readout, job.columns) = (Readout { terms, marginals }, vec![true]);
     let plan = adapter.compile(job.clone().into(), TABLE).unwrap().plan().clone();
-    assert!(crate::backend::wgsl::readout_sweeps(&plan, &adapter.limits, &TABLE).unwrap() <= 32);
+    assert!(crate::backend::wgsl::readout_sweeps(&plan, &adapter.limits, &TABLE, false).unwrap() <= 32);
     let case = Case::of_job(5, job, 1);
     let reads = Reads { readout: true, cotangent: Some(case.cotangent_rows()), ..Reads::default() };
     check_reads(&*adapter.compile(case.job.clone(), TABLE).unwrap(), &case, Precision::F32, &[reads]);

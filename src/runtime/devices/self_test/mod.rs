@@ -148,7 +148,7 @@ impl Display for SelfTest {
             Subject::Passes => (format!("{kernels} kernels"), gradients),
             Subject::SplitStates => (format!("{kernels} kernels on split states"), gradients),
             Subject::Marginals => ("marginals".into(), gradients),
-            Subject::Draws => (format!("draws after {kernels} kernels"), false),
+            Subject::Draws => (format!("draws after {kernels} kernels"), gradients),
             Subject::Top => ("likeliest states".into(), false),
             Subject::Select => ("selection".into(), false),
             Subject::Project => ("projection".into(), false),

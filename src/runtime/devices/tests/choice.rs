@@ -194,7 +194,11 @@ fn an_adapter_opens_with_submissions_of_the_size_that_its_calibration_gives() {
         adapter
             .update(|record| *record.calibration(Precision::F32) = rates.map(|it| (it, CpuRates::ASSUMED)));
         adapter.open().unwrap();
-        twin.submission_work()
+        let first = twin.submission_work();
+        twin.order_fault(Some(gpu::InjectedFault::Loss(0)));
+        twin.copy_rate().unwrap_err();
+        assert_eq!(twin.submission_work(), first, "after a loss");
+        first
     };
     let [unknown, slow, fast] = [None, Some(INTEGRATED), Some(DATA_CENTRE)].map(first_size);
     assert!(slow < unknown && unknown == limits.submission_work && unknown < fast, "{slow}, {fast}");

@@ -177,6 +177,17 @@ fn an_adapter_whose_subgroups_fail_sums_without_them() {
 }
 
 #[test]
+fn subgroups_that_fail_only_for_draws_are_given_up_too() {
+    let Some(gpu) = gpu::test_adapter().filter(|gpu| gpu.limits.subgroups) else { return };
+    let twin = gpu.twin(gpu.limits, false);
+    twin.break_launches(Some(|it| it.kernel.uses_subgroups && it.buffers.contains(&Buffer::Blocks)));
+    let adapter = unproven(twin);
+    call(adapter.clone(), table(), Draws, 10).unwrap();
+    let verdict = |subject| adapter.verdict(&SelfTest::new(subject, table().settings(Tier::Table), 10, true));
+    assert!(matches!([Passes, Draws].map(verdict), [Some(Ok(())), Some(Err(_))]));
+}
+
+#[test]
 fn a_fault_that_only_f64_meets_is_caught() {
     assert_caught(
         table().precision(Precision::F64),
