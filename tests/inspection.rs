@@ -28,7 +28,8 @@ fn the_plan_counts_the_passes_that_a_run_reports_and_readout_sweeps_apart() {
 fn a_gpu_samples_in_its_last_pass_and_ranks_in_a_sweep() {
     let program = Program::new(Circuit::parse(WIDE).unwrap(), &Options::new()).unwrap();
     let values = [Request::new().shots(10), Request::new().top(3)];
-    let sweeps = values.map(|request| program.inspect(&request, &InspectOptions::new()).unwrap().readout_sweeps());
+    let sweeps =
+        values.map(|request| program.inspect(&request, &InspectOptions::new()).unwrap().readout_sweeps());
     assert_eq!(sweeps, [0, 1]);
 }
 

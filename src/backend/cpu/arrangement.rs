@@ -16,9 +16,9 @@ const MOST_BYTES_OF_SAMPLES: usize = 8 << 20;
 /// Sizes in bytes, each a power of two.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Caches {
-    /// A tile, of both states if there are two: half of a small second-level cache.
+    /// A tile of one state. The second-level cache holds it three times: its copy, its place and the next tile.
     pub tile: usize,
-    /// A block: half of the first-level cache.
+    /// A block, of both states if there are two: half of the first-level cache.
     pub block: usize,
     /// The shortest stretch of memory that is read at once.
     pub run: usize,
@@ -26,7 +26,7 @@ pub(super) struct Caches {
 
 impl Default for Caches {
     fn default() -> Self {
-        Self { tile: 256 << 10, block: 16 << 10, run: 512 }
+        Self { tile: 128 << 10, block: 16 << 10, run: 1 << 10 }
     }
 }
 
@@ -47,10 +47,10 @@ pub(super) fn target(
     let states = usize::from(job.wants_gradients());
 
     let run = slots(caches.run);
-    let mut tile = slots(caches.tile >> states);
-    if batch <= lanes >> lane_qubits {
-        // Threads have to share this state, so it is cut in at least four tiles unless they get tiny.
-        tile = tile.min((job.qubits - lane_qubits).saturating_sub(2).max(tile.saturating_sub(1)));
+    let mut tile = slots(caches.tile);
+    if job.wants_gradients() && batch <= lanes >> lane_qubits && job.qubits - lane_qubits < tile + 2 {
+        // Threads have to share this state, and have work enough to repay smaller tiles.
+        tile = tile.saturating_sub(1);
     }
     Target {
         tile: lane_qubits + tile.max(run + 2),
@@ -61,6 +61,7 @@ pub(super) fn target(
         crossing: usize::MAX,
         pass_length: 768,
         grow_slowly: true,
+        patience: 0,
         spare_run: false,
         optimize,
     }

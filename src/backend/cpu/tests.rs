@@ -69,7 +69,7 @@ fn batches_in_lanes_match_the_reference() {
 
 #[test]
 fn larger_states_match_the_reference() {
-    for (seed, qubits, columns) in [(1, 11, 3), (2, 12, 2), (3, 13, 1), (4, 15, 0), (5, 17, 0)] {
+    for (seed, qubits, columns) in [(1, 11, 3), (2, 12, 2), (3, 13, 1), (4, 15, 0), (5, 17, 0), (6, 16, 2)] {
         let case = Case::shaped(seed, Shape { qubits, gates: 70, batch: 1, columns, initial: 0 });
         verify(&Cpu::new(OPTIONS), &case);
     }

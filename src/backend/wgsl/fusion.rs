@@ -15,7 +15,7 @@ const USUAL_DRAWS: usize = 1024;
 
 /// What the last pass can sum.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Fusion {
+pub(super) enum FusedSums {
     /// The terms of this many measurement groups, which are the first.
     Terms(usize),
     /// The probability of each block, for draws.

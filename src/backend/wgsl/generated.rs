@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::bitwise::packed;
-use super::fusion::Fusion;
+use super::fusion::FusedSums;
 use super::kernel::Kernel;
 use super::limits::Geometry;
 use super::ops::RegisterOp;
@@ -13,7 +13,7 @@ use super::thread::{Address, ThreadCode};
 use super::tiling::STATE_NAMES;
 
 /// With a fusion, the kernel ends in its sums. A launch that has no place for them skips that.
-pub(super) fn kernel(pass_code: &ThreadCode, fusion: Option<Fusion>, geometry: &Geometry) -> Arc<Kernel> {
+pub(super) fn kernel(pass_code: &ThreadCode, fusion: Option<FusedSums>, geometry: &Geometry) -> Arc<Kernel> {
     let (tiling, registers) = (&pass_code.tiling, pass_code.registers());
     let at_once = geometry.states_at_once(pass_code.states(), tiling.thread_bits());
     let mut writer = Writer { pass_code, at_once, body: Body::default() };
@@ -27,7 +27,7 @@ pub(super) fn kernel(pass_code: &ThreadCode, fusion: Option<Fusion>, geometry: &
         .values()
         .only_tiling(tiling);
     let draft = match fusion {
-        Some(Fusion::Terms(_)) => draft
+        Some(FusedSums::Terms(_)) => draft
             .reads("table", "vec4<u32>")
             .code("var<private> held: array<complex, REGISTERS>;\n")
             .term_sums(registers, tiling, geometry),
@@ -191,17 +191,17 @@ impl Writer<'_> {
         statement!(self.body, "}}");
     }
 
-    fn fused_sums(&mut self, fusion: Fusion) {
+    fn fused_sums(&mut self, fusion: FusedSums) {
         statement!(self.body, "if launch.sums_stride != 0u {{");
         let amplitudes = self.body.states[0].clone();
         match fusion {
-            Fusion::Terms(_) => {
+            FusedSums::Terms(_) => {
                 for (register, [re, im]) in amplitudes.into_iter().enumerate() {
                     statement!(self.body, "    held[{register}] = complex({re}, {im});");
                 }
                 statement!(self.body, "    find_indices();\n        sum_terms();");
             }
-            Fusion::Blocks(layout) => {
+            FusedSums::Blocks(layout) => {
                 let mut sums = vec![None; 1 << layout.parts.count_ones()];
                 for (register, parts) in amplitudes.into_iter().enumerate() {
                     let sum = &mut sums

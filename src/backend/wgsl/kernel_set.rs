@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::fusion::{self, Fusion};
+use super::fusion::{self, FusedSums};
 use super::kernel::Kernel;
 use super::launch::{Buffer, Cost, Launch};
 use super::limits::{FIXED_STAGE, Geometry, Limits, Settings};
@@ -44,7 +44,7 @@ pub(crate) struct KernelSet {
     pub(super) tools: Tools,
     pub(super) forward: Vec<Routine>,
     /// The last of them once more, with sums that save a sweep.
-    pub(super) fused: Option<(Tiled, Fusion)>,
+    pub(super) fused: Option<(Tiled, FusedSums)>,
     /// The passes' values, which tell the sign that the shears leave on the state.
     pub(super) forward_values: ValueRange,
     /// Their sums count from the first gradient.
@@ -133,7 +133,7 @@ impl KernelSet {
 
     /// How many of the first sweeps of the terms the last pass can stand for.
     pub(super) fn fused_groups(&self) -> usize {
-        if let Some((_, Fusion::Terms(groups))) = self.fused { groups } else { 0 }
+        if let Some((_, FusedSums::Terms(groups))) = self.fused { groups } else { 0 }
     }
 
     /// How many rounded numbers its kernels multiply by.
@@ -212,11 +212,11 @@ impl KernelSetBuilder<'_> {
     }
 
     /// The last pass without sums, and with them if it has any: the terms of the first `groups`, or else blocks.
-    fn last(&mut self, mut terms: Vec<ObservableTerm>, groups: usize) -> (Tiled, Option<(Tiled, Fusion)>) {
+    fn last(&mut self, mut terms: Vec<ObservableTerm>, groups: usize) -> (Tiled, Option<(Tiled, FusedSums)>) {
         let (plan, geometry, index) = (self.plan, self.geometry, self.plan.passes.len() - 1);
         let pass_code = ThreadCode::new(plan, index, false, geometry, &mut self.values);
         let blocks = fusion::blocks(plan, &pass_code, geometry);
-        let fusion = blocks.map(Fusion::Blocks).or((groups > 0).then_some(Fusion::Terms(groups)));
+        let fusion = blocks.map(FusedSums::Blocks).or((groups > 0).then_some(FusedSums::Terms(groups)));
         let pass = self.pass_code(&pass_code, fusion, Step::Pass(index), 0);
         let Some(fusion) = fusion else { return (pass, None) };
 
@@ -239,7 +239,7 @@ impl KernelSetBuilder<'_> {
     fn pass_code(
         &mut self,
         pass_code: &ThreadCode,
-        fusion: Option<Fusion>,
+        fusion: Option<FusedSums>,
         step: Step,
         first_slot: usize,
     ) -> Tiled {
@@ -247,7 +247,7 @@ impl KernelSetBuilder<'_> {
         let amplitudes = ((pass_code.states() * pass_code.registers()) as u64) << pass_code.tiling.team_bits;
         let mut cost = Cost { traffic: 2 * amplitudes, arithmetic: amplitudes * pass_code.arithmetic() };
         let (kernel, others, parameters): (_, &[Buffer], _) = if self.geometry.generated {
-            let count = 1 + usize::from(matches!(fusion, Some(Fusion::Terms(_))));
+            let count = 1 + usize::from(matches!(fusion, Some(FusedSums::Terms(_))));
             (
                 generated::kernel(pass_code, fusion, self.geometry),
                 &[Buffer::OwnValues, Buffer::Table][..count],

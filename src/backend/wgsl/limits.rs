@@ -132,10 +132,12 @@ impl Geometry {
             // Drivers take time in proportion to a generated kernel's length; some end long loops in silence.
             pass_length: match (generated, gradients) {
                 (true, true) => 96,
-                (true, false) => 200,
+                (true, false) => 256,
                 (false, _) => 384,
             },
             grow_slowly: false,
+            // A driver takes longer over a generated kernel than any search does, and a table-driven pass is soon over.
+            patience: if generated { 6 } else { -4 },
             spare_run: true,
             optimize: settings.optimize,
         };

@@ -57,13 +57,21 @@ pub(crate) fn target(job: &Job, limits: &Limits, settings: &Settings) -> Result<
 
 /// The sweeps over the state besides the plan's passes. A plan with no readout is sampled, and `searches` asks for
 /// blocks that the last pass cannot sum.
-pub(crate) fn readout_sweeps(plan: &Arc<Plan>, limits: &Limits, settings: &Settings, searches: bool) -> Result<usize> {
+pub(crate) fn readout_sweeps(
+    plan: &Arc<Plan>,
+    limits: &Limits,
+    settings: &Settings,
+    searches: bool,
+) -> Result<usize> {
     let kernel_set = KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
     if plan.readout.width() == 0 {
         return Ok(usize::from(searches || kernel_set.fused.is_none()));
     }
     let marginals = kernel_set.marginals.len() << u32::from(plan.first_backward_pass.is_some());
-    Ok(kernel_set.expect.len() - kernel_set.fused_groups() + kernel_set.observe.len() + marginals + usize::from(searches))
+    Ok(kernel_set.expect.len() - kernel_set.fused_groups()
+        + kernel_set.observe.len()
+        + marginals
+        + usize::from(searches))
 }
 
 /// The work of the launches that take one sample through a plan and its readout.

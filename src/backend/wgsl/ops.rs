@@ -250,8 +250,8 @@ impl<'a> Lowering<'a> {
             self.keep(RegisterOp::RotationOverlap { bit, on }, rotation.angle, 1.0);
         }
         let angle = self.angle(rotation.angle).scaled(0.5);
-        let op = if let Some(angle) = scaled_angle(self.plan, rotation).filter(|_| self.generated) {
-            let point = C64::cis(angle / 2.0);
+        let op = if let Some(constant) = scaled_angle(self.plan, rotation).filter(|_| self.generated) {
+            let point = C64::cis(constant / 2.0);
             let mut push = |value| self.values.push(&[Coefficient::Constant(value)]);
             match self.scale.settle(point.re) {
                 Some(owed) => RegisterOp::Rotation { bit, slot: push(point * owed), on },

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::blocks::BlockLayout;
-use super::fusion::Fusion;
+use super::fusion::FusedSums;
 use super::kernel::SHARED_VALUE_BYTES;
 use super::kernel_set::{KernelSet, Routine};
 use super::launch::{Buffer, Cost, Launch};
@@ -132,7 +132,7 @@ impl Chunk<'_> {
     /// The blocks that the last pass sums for this call. They have no maxima, and if they are longer than the
     /// draws would like, looking through them must still cost less than a sweep.
     fn fused_blocks(&self) -> Option<BlockLayout> {
-        let Some((_, Fusion::Blocks(layout))) = self.kernel_set.fused else { return None };
+        let Some((_, FusedSums::Blocks(layout))) = self.kernel_set.fused else { return None };
         let draws = self.reads.draws.filter(|_| self.reads.top == 0 && !self.is_final())?.width as u64;
         let longer = (1u64 << layout.bits()).saturating_sub(1 << self.consecutive_blocks().bits());
         (draws.saturating_mul(longer / 2) < 1 << self.kernel_set.state_bits()).then_some(layout)

@@ -49,7 +49,8 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<E
         // The chain is built from its end.
         let chain = Fusion::new(qubits, allow_dense, Verifier::after("fuse", bounds, &mut collector));
         let chain = KnownBits::new(zero, Verifier::after("known, round 2", bounds, chain));
-        let chain = Peephole::new(qubits, 3 * job.gates.len(), Verifier::after("peephole, round 2", bounds, chain));
+        let chain =
+            Peephole::new(qubits, 3 * job.gates.len(), Verifier::after("peephole, round 2", bounds, chain));
         // Parities must survive the first round, in which ladders of CX gates fold from the inside out.
         let chain = Monomials(Verifier::after("monomials", bounds, chain));
         let chain = Peephole::new(qubits, 3 * job.gates.len(), Verifier::after("peephole", bounds, chain));

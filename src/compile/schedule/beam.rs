@@ -28,28 +28,30 @@ pub(super) fn steps<S: PartialSchedule>(start: &S, effort: Effort, rest: usize) 
     if effort.width == 1 {
         return vec![start.choices(effort.breadth)[0].wires];
     }
-    let mut beam = vec![(Progress::of(start), start.clone(), Vec::new())];
+    let mut beam = vec![(Backlog::of(start), start.clone(), Vec::new())];
     loop {
         let mut options = Vec::new();
-        for (parent, (progress, schedule, _)) in beam.iter().enumerate() {
+        for (parent, (backlog, schedule, _)) in beam.iter().enumerate() {
             let choices = schedule.choices(effort.breadth).into_iter().take(effort.width);
-            options.extend(choices.map(|choice| (progress.score.saturating_sub(choice.score), parent, choice.wires)));
+            options.extend(
+                choices.map(|choice| (backlog.score.saturating_sub(choice.score), parent, choice.wires)),
+            );
         }
         options.sort_unstable();
-        let mut next: Vec<(Progress, S, Vec<u64>)> = Vec::new();
+        let mut next: Vec<(Backlog, S, Vec<u64>)> = Vec::new();
         for (_, parent, wires) in options.into_iter().take(4 * effort.width) {
             let (_, mut schedule, mut steps) = beam[parent].clone();
             schedule.advance(wires);
             steps.push(wires);
-            let progress = Progress::of(&schedule);
-            if next.iter().all(|known| known.0 != progress) {
-                next.push((progress, schedule, steps));
+            let backlog = Backlog::of(&schedule);
+            if next.iter().all(|known| known.0 != backlog) {
+                next.push((backlog, schedule, steps));
             }
             if next.len() == effort.width {
                 break;
             }
         }
-        next.sort_by_key(|(progress, ..)| (progress.score, progress.elements));
+        next.sort_by_key(|(backlog, ..)| (backlog.score, backlog.elements));
         if next[0].0.elements <= rest {
             return next.swap_remove(0).2;
         }
@@ -59,14 +61,14 @@ pub(super) fn steps<S: PartialSchedule>(start: &S, effort: Effort, rest: usize) 
 
 /// What a schedule still has to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Progress {
+struct Backlog {
     score: u32,
     elements: usize,
     /// Tells different sets of elements apart, nearly always.
     fingerprint: u64,
 }
 
-impl Progress {
+impl Backlog {
     fn of(schedule: &impl PartialSchedule) -> Self {
         let waiting = schedule.waiting();
         let square = |element: &Footprint| (element.index().unwrap_or(0) as u64).pow(2);

@@ -50,7 +50,16 @@ impl Footprint {
     }
 
     pub fn touch(wire: u8) -> Self {
-        Self { z: 0, x: 1 << wire, y: 1 << wire, index: u32::MAX, worth: 1, urgency: MOST_URGENT, length: 1, patient: false }
+        Self {
+            z: 0,
+            x: 1 << wire,
+            y: 1 << wire,
+            index: u32::MAX,
+            worth: 1,
+            urgency: MOST_URGENT,
+            length: 1,
+            patient: false,
+        }
     }
 
     /// Which element it is, or `None` for a wire that only has to become part of the state.

@@ -30,7 +30,8 @@ pub(super) fn split(
     let (mut stages, mut planned) = (Vec::new(), Vec::new().into_iter());
     while !(schedule.waiting.is_empty() && moves.is_empty()) {
         if planned.len() == 0 {
-            planned = beam::steps(&schedule, effort, 0).into_iter();
+            let width = if schedule.is_whole() { 1 } else { effort.width };
+            planned = beam::steps(&schedule, Effort { width, ..effort }, 0).into_iter();
         }
         let mut held = planned.next().unwrap_or(lanes);
         let (mut taken, next_moves) = schedule.take(held);
@@ -107,7 +108,14 @@ impl PartialSchedule for StageSchedule {
             return vec![Choice { wires: self.tile, score: 0 }];
         }
         let fits = |held: u64| held.count_ones() as usize <= self.size && held & self.spared == 0;
-        QubitSearch { waiting: &self.waiting, wires: self.tile, required: self.lanes, limit: usize::MAX, fits }.best(breadth)
+        QubitSearch {
+            waiting: &self.waiting,
+            wires: self.tile,
+            required: self.lanes,
+            limit: usize::MAX,
+            fits,
+        }
+        .best(breadth)
     }
 
     fn advance(&mut self, held: u64) {

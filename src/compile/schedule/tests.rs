@@ -84,6 +84,7 @@ fn random_target(random: &mut Random) -> Target {
         crossing: 1 + random.below(3),
         pass_length: random.pick(&[1, 5, 40, 1000]),
         grow_slowly: random.chance(0.5),
+        patience: random.pick(&[0, 0, 10, 15, 20, 30]),
         spare_run: lanes == 0 && random.chance(0.7),
         optimize: random.chance(0.9),
     }
@@ -123,6 +124,7 @@ const WIDE: Target = Target {
     crossing: 2,
     pass_length: 1000,
     grow_slowly: false,
+    patience: 0,
     spare_run: true,
     optimize: true,
 };
@@ -182,6 +184,15 @@ fn gates_cancel_merge_and_keep_their_structure() {
     assert!(matches!(surviving(1, "rz 0; sx 0; rz 0; sx 0; rz 0")[..], [Op::Rotation(_)]));
     let block = "cx 0 1; h 0; t 0; sx 0; sx 1; t 1; cx 0 1; sx 0; t 1; sx 1; cx 0 1; h 1";
     assert!(matches!(surviving(2, block)[..], [Op::Dense(_)]));
+}
+
+#[test]
+fn looking_ahead_saves_passes() {
+    let passes = |patience| -> usize {
+        let jobs = (0..4).map(|seed| job(20, 0, Random::new(seed).blocks(20, 100)));
+        jobs.map(|job| plan(&job, &Target { patience, ..WIDE }).unwrap().passes.len()).sum()
+    };
+    assert!(passes(8) < passes(-8));
 }
 
 #[test]

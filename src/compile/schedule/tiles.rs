@@ -54,16 +54,19 @@ pub(super) fn passes(job: &Job, target: &Target, emitter: &mut Emitter<'_>) -> (
 
 /// For tiles, and for stages.
 fn efforts(job: &Job, target: &Target) -> [Effort; 2] {
-    // A job with values to bind is run many times, and a GPU's driver takes far longer than any search.
-    let repeated = if job.columns.is_empty() && target.grow_slowly { 0 } else { 6 };
-    let efforts = match job.qubits + repeated {
+    // A job with values to bind is run many times.
+    let patience = if job.columns.is_empty() { target.patience } else { (target.patience + 4).min(6) };
+    let mut efforts = match job.qubits.saturating_add_signed(patience) {
         ..19 => [(0, 1), (0, 1)],
         19..22 => [(1, 2), (1, 1)],
         22..24 => [(2, 2), (1, 1)],
         24..27 => [(4, 4), (2, 1)],
         27..30 => [(4, 8), (2, 4)],
-        _ => [(4, 32), (2, 4)],
+        _ => [(32, 64), (2, 4)],
     };
+    if job.qubits <= target.tile {
+        efforts[0] = (0, 1);
+    }
     efforts.map(|(breadth, width)| Effort { breadth, width })
 }
 
@@ -108,9 +111,17 @@ impl PartialSchedule for TileSchedule<'_> {
         }
         let best = |most_live| {
             let fits = layout.fits(most_live);
-            QubitSearch { waiting, wires: low_bits(qubits), required: layout.required(), limit: target.pass_length, fits }.best(breadth)
+            QubitSearch {
+                waiting,
+                wires: low_bits(qubits),
+                required: layout.required(),
+                limit: target.pass_length,
+                fits,
+            }
+            .best(breadth)
         };
-        let most_spared = if target.grow_slowly { (qubits - layout.live().max(target.tile)).min(3) } else { 0 };
+        let most_spared =
+            if target.grow_slowly { (qubits - layout.live().max(target.tile)).min(3) } else { 0 };
         let mut frugal = (1..=most_spared).rev().map(|spared| (best(qubits - spared)[0], spared));
         let worthwhile = frugal.find(|(choice, spared)| choice.score * ((1 << spared) - 1) >= PASS_SCORE);
         worthwhile.map_or_else(|| best(qubits), |(choice, _)| vec![choice])

@@ -51,6 +51,8 @@ pub(crate) struct Target {
     pub pass_length: usize,
     /// Whether extra passes over a still small state are cheap, as they are without dispatch costs.
     pub grow_slowly: bool,
+    /// The scheduler searches as hard as it would for a CPU's state of this many more qubits.
+    pub patience: isize,
     /// Whether the first and last stage of a pass gain from not holding the run. It needs `lanes` to be 0.
     pub spare_run: bool,
     /// False for `-O0`: no optimisation, every position live from the start, and one operation to a pass.

@@ -38,7 +38,7 @@ pub(crate) fn to_qubit_order<T>(plan: &Plan, state: &mut [T]) {
 }
 
 /// Every index paired with its image under a permutation of bits, in an order that suits caches.
-pub(crate) struct Blocks<'a> {
+struct Blocks<'a> {
     places: &'a [u8],
     inner: Vec<(usize, usize)>,
     outer: Vec<u8>,
@@ -46,7 +46,7 @@ pub(crate) struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     /// Bit `i` of an index moves to `places[i]`.
-    pub fn new(places: &'a [u8]) -> Self {
+    fn new(places: &'a [u8]) -> Self {
         let all = low_bits(places.len());
         let is_inner = |bit: &u8| usize::from(*bit.min(&places[usize::from(*bit)])) < LINE_BITS;
         let (inner, outer): (Vec<u8>, Vec<u8>) = bits(all).partition(is_inner);
@@ -55,11 +55,11 @@ impl<'a> Blocks<'a> {
         Self { places, inner, outer }
     }
 
-    pub fn count(&self) -> usize {
+    fn count(&self) -> usize {
         1 << self.outer.len()
     }
 
-    pub fn pairs(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
+    fn pairs(&self, block: usize) -> impl Iterator<Item = (usize, usize)> {
         let base = move_bits(block as u64, &self.outer);
         let (from, to) = (base as usize, move_bits(base, self.places) as usize);
         self.inner.iter().map(move |(index, image)| (from | index, to | image))

@@ -54,7 +54,7 @@ impl Tiered for GpuJob {
         }
         let (gpu, job, current) = (self.gpu, self.job.clone(), Arc::downgrade(&self.current));
         let settings = Settings { tier: Tier::Generated, ..self.settings };
-        // It gives up as soon as the job is dropped.
+        // It builds no more kernels once the job is dropped.
         let build = move || {
             let generated = load(gpu, &job, settings).ok()?;
             let earlier = lock(&*current.upgrade()?).clone();

@@ -116,7 +116,11 @@ impl Program {
                 Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
                 Hardware::Gpu(limits, settings) => plan_for_gpu(job, limits, settings)?,
             };
-            Ok(PlannedJob { readout_sweeps: hardware.readout_sweeps(&plan, sampled, request.top > 0)?, plan, copies })
+            Ok(PlannedJob {
+                readout_sweeps: hardware.readout_sweeps(&plan, sampled, request.top > 0)?,
+                plan,
+                copies,
+            })
         };
         let circuit = self.circuit.clone();
         match &*self.compiled(request)?.1 {

@@ -114,9 +114,9 @@ impl LoopDraft {
     fn permutation(&self) -> Option<[u8; MOST_LANES]> {
         match (&self.action, &self.lane_targets[..]) {
             (LoopAction::Permutation(sources), _) => Some(*sources),
-            (LoopAction::ControlledX, [target]) => {
-                Some(std::array::from_fn(|lane| lane as u8 ^ if self.lanes >> lane & 1 == 1 { *target } else { 0 }))
-            }
+            (LoopAction::ControlledX, [target]) => Some(std::array::from_fn(|lane| {
+                lane as u8 ^ if self.lanes >> lane & 1 == 1 { *target } else { 0 }
+            })),
             _ => None,
         }
     }
@@ -290,7 +290,8 @@ impl<'a> Drafter<'a> {
         let rare = term.factors.len() > MOST_TABLE_FACTORS;
         let mut best: Option<((bool, usize), usize, _, bool)> = None;
         for (at, draft) in self.drafts.iter().enumerate().rev().take(LOOK_BACK) {
-            let (follows, is_new) = (!term.commutes(&draft.axes, &draft.lane_targets), draft.terms.is_empty());
+            let (follows, is_new) =
+                (!term.commutes(&draft.axes, &draft.lane_targets), draft.terms.is_empty());
             if (!follows || is_new || draft.table_is_last)
                 && !(rare && is_new && draft.conditions.is_empty())
                 && let Some(basis) = draft.basis_with(&term, self.table_bits)

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::draft::{LoopAction, LoopDraft, PendingPhase, express};
 use super::frame::Form;
-use super::{LaneLayout, Lanes, MOST_AXES, Point};
+use super::{DENSE_NUMBERS, LaneLayout, Lanes, MOST_AXES, Point};
 use crate::ir::plan::AngleId;
 use crate::support::bits::{bits, odd};
 
@@ -92,6 +92,7 @@ pub(crate) struct BlockLoop {
     pub table_is_last: bool,
     /// Where its coefficients start, counted in complex vectors: those of the action, then the table.
     pub first_coefficient: usize,
+    pub action_size: usize,
     pub rotation_gradients: bool,
     pub table_gradients: bool,
 }
@@ -142,6 +143,11 @@ impl BlockLoop {
         Self {
             patches: all_patches,
             table_is_last: draft.table_is_last,
+            action_size: match &draft.action {
+                LoopAction::Rotations(angles) => angles.len(),
+                LoopAction::ControlledX | LoopAction::Permutation(_) => 1,
+                LoopAction::Dense(..) => DENSE_NUMBERS.div_ceil(2 * geometry.lanes),
+            },
             action: draft.action,
             axes: draft.axes.len(),
             width: axes.len(),
@@ -166,21 +172,12 @@ impl BlockLoop {
         }
     }
 
-    /// The complex vectors of coefficients that the action takes.
-    pub fn action_size(&self) -> usize {
-        match &self.action {
-            LoopAction::Rotations(angles) => angles.len(),
-            LoopAction::ControlledX | LoopAction::Permutation(_) => 1,
-            LoopAction::Dense(..) => 24,
-        }
-    }
-
     pub fn table_size(&self) -> usize {
         usize::from(!self.patches.is_empty()) << self.basis.len()
     }
 
     pub fn coefficients(&self) -> std::ops::Range<usize> {
-        self.first_coefficient..self.first_coefficient + self.action_size() + self.table_size()
+        self.first_coefficient..self.first_coefficient + self.action_size + self.table_size()
     }
 }
 

@@ -20,6 +20,8 @@ use crate::support::bits::{bits, low_bits};
 /// A set of lanes.
 pub(crate) type Lanes = u16;
 pub(crate) const MOST_LANES: usize = Lanes::BITS as usize;
+/// The coefficients of a dense block are not vectors: three numbers for each entry leave more of the cache to the block.
+pub(crate) const DENSE_NUMBERS: usize = 3 * 16;
 /// The most rotations across vectors in one loop, which registers limit.
 const MOST_AXES: usize = 3;
 
@@ -200,10 +202,12 @@ impl PassCode {
             let seen = exit_bits.iter().filter(|(_, value)| value.sees(step.index));
             Point { index: seen.map(|(bit, _)| bit).sum(), slot: step.slot }
         };
-        let mut stored: Vec<Point> = frame.axes(pass.tile).map(|axis| stored_step(&point(axis.direction))).collect();
+        let mut stored: Vec<Point> =
+            frame.axes(pass.tile).map(|axis| stored_step(&point(axis.direction))).collect();
         let ends = drafts.first().zip(drafts.last()).map(|(first, last)| (first.stage, last.stage));
         let grows = tile & !loaded != 0;
-        let entry_block = ends.filter(|_| !grows).map(|(first, _)| Lattice::new(blocks[first].iter().copied()));
+        let entry_block =
+            ends.filter(|_| !grows).map(|(first, _)| Lattice::new(blocks[first].iter().copied()));
         let exit_block = (ends.filter(|(first, last)| grows || first != last))
             .map(|(_, last)| Lattice::new(blocks[last].iter().map(stored_step)));
         stored.sort_by_key(|step| step.index);

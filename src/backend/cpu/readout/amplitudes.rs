@@ -42,11 +42,13 @@ impl<T: Real> Final<'_, T> {
         let factor = C64::cis(global_phase) / self.divisor(sample).sqrt();
         let in_row = &layout[..layout.len().min(ROW_QUBITS)];
         let across_rows = low_bits(lane_qubits) & !move_bits(low_bits(in_row.len()), in_row);
-        let block = across_rows | move_bits(low_bits(in_row.len()), in_row);
+        let in_block = across_rows | move_bits(low_bits(in_row.len()), in_row);
         // In the buffer the lanes come first, and then the other positions in the order of their qubits.
         let above_lanes = || in_row.iter().copied().filter(|position| usize::from(*position) >= lane_qubits);
         let in_buffer = |position: u8| {
-            1 << above_lanes().position(|other| other == position).map_or(position.into(), |at| lane_qubits + at)
+            1 << above_lanes()
+                .position(|other| other == position)
+                .map_or(position.into(), |at| lane_qubits + at)
         };
         let in_output = |positions: u64| qubit_index(self.plan, positions) as usize;
 
@@ -55,13 +57,13 @@ impl<T: Real> Final<'_, T> {
         let is_ordered = columns.iter().copied().eq(0..columns.len());
         let row_sources = subsets(bits(across_rows).map(in_buffer));
         let rows = subsets(bits(across_rows).map(|position| in_output(1 << position) >> in_row.len()));
-        let outer: Vec<u8> = bits(low_bits(layout.len()) & !block).collect();
+        let outer: Vec<u8> = bits(low_bits(layout.len()) & !in_block).collect();
         let outer_rows: Vec<u8> =
             outer.iter().map(|position| (in_output(1 << position) >> in_row.len()).ilog2() as u8).collect();
 
         let shares = (1usize << layout.len() >> 13).clamp(1, 256);
         let each = (1 << outer.len()) / shares;
-        let buffer = || Ok(vec![Complex::<T>::new(T::default(), T::default()); 1 << block.count_ones()]);
+        let buffer = || Ok(vec![Complex::<T>::new(T::default(), T::default()); 1 << in_block.count_ones()]);
         let write = |buffer: &mut Vec<Complex<T>>, share: usize, pool: &ThreadPool<'_>| {
             for block in (share * each..(share + 1) * each).map(|block| block as u64) {
                 let first = move_bits(block, &outer) as usize >> lane_qubits;
@@ -82,7 +84,9 @@ impl<T: Real> Final<'_, T> {
                     if is_ordered {
                         row.iter_mut().zip(source).for_each(|(place, value)| _ = place.write(*value));
                     } else {
-                        row.iter_mut().zip(&columns).for_each(|(place, column)| _ = place.write(source[*column]));
+                        row.iter_mut()
+                            .zip(&columns)
+                            .for_each(|(place, column)| _ = place.write(source[*column]));
                     }
                 }
             }

@@ -51,7 +51,7 @@ impl<S: Simd> Binder<'_, S> {
     #[inline(always)]
     fn block_loop<T: Real>(&self, scale: f64, coefficients: &mut [T]) -> Setting {
         let mut setting = Setting { scale_after: scale, ..Setting::default() };
-        let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.block_loop.action_size());
+        let (action, table) = coefficients.split_at_mut(2 * lanes::<S, T>() * self.block_loop.action_size);
         match &self.block_loop.action {
             LoopAction::ControlledX => {
                 let (stay, go) = (!self.block_loop.lanes, self.block_loop.lanes);
@@ -64,7 +64,11 @@ impl<S: Simd> Binder<'_, S> {
             LoopAction::Permutation(sources) => {
                 let (bytes, size): (&mut [u8], _) = (bytemuck::cast_slice_mut(action), size_of::<T>());
                 for (lane, source) in sources.iter().enumerate().take(lanes::<S, T>()) {
-                    let (from, to) = if self.backward { (lane, usize::from(*source)) } else { (usize::from(*source), lane) };
+                    let (from, to) = if self.backward {
+                        (lane, usize::from(*source))
+                    } else {
+                        (usize::from(*source), lane)
+                    };
                     (0..size).for_each(|byte| bytes[to * size + byte] = (from * size + byte) as u8);
                 }
             }
@@ -109,7 +113,10 @@ impl<S: Simd> Binder<'_, S> {
             return value;
         }
         let one = Complex::<S, T>::splat(self.simd, 1.0, 0.0);
-        Complex { re: Floats::select(self.simd, chosen, value.re, one.re), im: Floats::select(self.simd, chosen, value.im, one.im) }
+        Complex {
+            re: Floats::select(self.simd, chosen, value.re, one.re),
+            im: Floats::select(self.simd, chosen, value.im, one.im),
+        }
     }
 
     /// Takes the scale, if this loop can multiply it in.
@@ -155,20 +162,22 @@ impl<S: Simd> Binder<'_, S> {
                 coefficient = circle.scaled(splat::<S, T>(simd, self.absorb(setting)));
             }
             if let Some(lane_rotation) = place.checked_sub(block_loop.axes) {
-                coefficient.im = coefficient.im * lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]);
+                coefficient.im =
+                    coefficient.im * lane_signs::<S, T>(simd, block_loop.lane_targets[lane_rotation]);
             }
             coefficient.write(coefficients, place);
         }
     }
 
-    /// Three vectors for each entry, row by row: its parts where registers can hold those, or else its three products.
+    /// Three numbers for each entry, row by row: its parts where registers can hold those, or else its three products.
     #[inline(always)]
     fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], factors: Option<&DenseFactors>, coefficients: &mut [T]) {
-        let mut vectors = coefficients.chunks_exact_mut(lanes::<S, T>());
+        let mut places = coefficients.iter_mut();
         let mut push = |numbers: [f64; 3]| {
-            numbers.into_iter().zip(&mut vectors).for_each(|(number, vector)| vector.fill(T::narrow(number)));
+            numbers.into_iter().zip(&mut places).for_each(|(number, place)| *place = T::narrow(number));
         };
-        let numbers = |entry: C64| if is_wide::<S, T>() { [entry.re, entry.im, 0.0] } else { three_products(entry) };
+        let numbers =
+            |entry: C64| if is_wide::<S, T>() { [entry.re, entry.im, 0.0] } else { three_products(entry) };
         match factors {
             _ if self.backward => (0..16).for_each(|at| push(numbers(matrix[at % 4][at / 4].conj()))),
             None => matrix.as_flattened().iter().for_each(|entry| push(numbers(*entry))),

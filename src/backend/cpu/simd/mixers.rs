@@ -2,8 +2,9 @@
 
 use super::floats::{Floats, Simd};
 use super::rotations::Visit;
-use super::vector::{Complex, Exchange, Vector, is_wide, lanes, splat, transpose};
+use super::vector::{Complex, Exchange, Vector, is_wide, lanes, transpose};
 use super::walker::{IMAGINARY, REAL};
+use crate::backend::cpu::code::DENSE_NUMBERS;
 use crate::backend::cpu::real::Real;
 
 /// Exchanges partners along the first axis, or with `WITHIN` along a lane qubit, in the lanes that the
@@ -48,8 +49,9 @@ pub(super) fn permute<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, tile: &mut
     simd.vectorize(
         #[inline(always)]
         move || {
-            let sources = Vector::<S, T>::sources(simd, bytemuck::cast_slice(&visit.coefficients[..lanes::<S, T>()]));
-let mut slots = visit.vectors::<S, 4>(tile);
+            let sources =
+                Vector::<S, T>::sources(simd, bytemuck::cast_slice(&visit.coefficients[..lanes::<S, T>()]));
+            let mut slots = visit.vectors::<S, 4>(tile);
             for next in 1..visit.block_loop.visits + 1 {
                 for (partner, Complex { re, im }) in slots.all().into_iter().enumerate() {
                     slots.set(partner, Complex { re: re.permute(sources), im: im.permute(sources) });
@@ -73,9 +75,7 @@ pub(super) fn dense<S: Simd, T: Real, const FACTORED: bool>(simd: S, visit: Visi
             [2] if lanes::<S, T>() > 2 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 2]),
             [4] if lanes::<S, T>() > 4 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 4]),
             [8] if lanes::<S, T>() > 8 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 8]),
-            [first, .., second] | [first @ second] => {
-                dense_at::<S, T, FACTORED>(simd, visit, tile, [first, second]);
-            }
+            ref both => dense_at::<S, T, FACTORED>(simd, visit, tile, [both[0], both[1]]),
         },
     );
 }
@@ -87,22 +87,20 @@ fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
     tile: &mut [T],
     lane_targets: [u8; 2],
 ) {
-    // Copies can stay in registers.
-    let mut entries = [[splat::<S, T>(simd, 0.0); 3]; 16];
-    for (place, entry) in entries.as_flattened_mut().iter_mut().enumerate().take(if FACTORED { 30 } else { 48 }) {
-        *entry = Floats::from_slice(simd, &visit.coefficients[place * lanes::<S, T>()..][..lanes::<S, T>()]);
-    }
+    // A copy can stay in registers.
+    let entries: [[T; 3]; 16] =
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&visit.coefficients[..DENSE_NUMBERS]));
     let mut slots = visit.vectors::<S, 4>(tile);
     for next in 1..visit.block_loop.visits + 1 {
         let inputs = transposed(simd, slots.all(), lane_targets);
         let mut outputs = inputs;
         if FACTORED {
-            let ([a0, rest @ ..], [cosine, sine, tangent]) = (inputs, entries[9]);
-            [outputs[1], outputs[2], outputs[3]] = product(&entries, rest);
+            let ([a0, rest @ ..], [cosine, sine, tangent]) = (inputs, spread::<S, T>(simd, entries[9]));
+            [outputs[1], outputs[2], outputs[3]] = product(simd, &entries, rest);
             outputs[0] = outputs[3].scaled(tangent).plus(a0, cosine);
             outputs[3] = outputs[3].plus(a0, sine);
         } else {
-            outputs = product(&entries, inputs);
+            outputs = product(simd, &entries, inputs);
         }
         for (partner, output) in transposed(simd, outputs, lane_targets).into_iter().enumerate() {
             slots.set(partner, output);
@@ -115,31 +113,38 @@ fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
 /// registers hold.
 #[inline(always)]
 fn product<S: Simd, T: Real, const N: usize>(
-    entries: &[[Vector<S, T>; 3]; 16],
+    simd: S,
+    entries: &[[T; 3]; 16],
     inputs: [Complex<S, T>; N],
 ) -> [Complex<S, T>; N] {
     let mut outputs = inputs;
     for (row, output) in outputs.iter_mut().enumerate() {
-        let row = &entries[N * row..][..N];
+        let [first, second, _] = spread::<S, T>(simd, entries[N * row]);
         if const { is_wide::<S, T>() } {
-            *output = inputs[0].times(Complex { re: row[0][0], im: row[0][1] });
-            for column in 1..N {
-                let ([re, im, _], input) = (row[column], inputs[column]);
+            *output = inputs[0].times(Complex { re: first, im: second });
+            for (column, input) in inputs.into_iter().enumerate().skip(1) {
+                let [re, im, _] = spread::<S, T>(simd, entries[N * row + column]);
                 *output = output.plus(input, re).plus(Complex { re: -input.im, im: input.re }, im);
             }
         } else {
-            let mut common = row[0][0] * (inputs[0].re + inputs[0].im);
-            for column in 1..N {
-                common = row[column][0].mul_add(inputs[column].re + inputs[column].im, common);
+            let mut common = first * (inputs[0].re + inputs[0].im);
+            for (column, input) in inputs.iter().enumerate().skip(1) {
+                common =
+                    spread::<S, T>(simd, entries[N * row + column])[0].mul_add(input.re + input.im, common);
             }
             *output = Complex { re: common, im: common };
-            for column in 0..N {
-                output.re = row[column][1].mul_add(inputs[column].im, output.re);
-                output.im = row[column][2].mul_add(inputs[column].re, output.im);
+            for (column, input) in inputs.iter().enumerate() {
+                let [_, p, q] = spread::<S, T>(simd, entries[N * row + column]);
+                *output = Complex { re: p.mul_add(input.im, output.re), im: q.mul_add(input.re, output.im) };
             }
         }
     }
     outputs
+}
+
+#[inline(always)]
+fn spread<S: Simd, T: Real>(simd: S, [a, b, c]: [T; 3]) -> [Vector<S, T>; 3] {
+    [Floats::splat(simd, a), Floats::splat(simd, b), Floats::splat(simd, c)]
 }
 
 /// Exchanges each axis of a visit with a lane qubit, or with none for the mask 0.

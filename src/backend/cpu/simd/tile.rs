@@ -1,12 +1,14 @@
 //! Takes one tile through a pass: load it, run every loop over every block, and store it.
 
-use super::floats::{Floats, Simd};
 use super::bind::{lane_marks, lane_signs};
+use super::floats::{Floats, Simd};
 use super::rotations::{self, Visit};
 use super::vector::{Complex, Vector, is_wide, lanes, splat};
 use super::{BoundPass, Scratch, Tile, mixers};
 use crate::backend::cpu::buffer::SharedSlice;
-use crate::backend::cpu::code::{BlockLoop, Constraint, Lattice, LoopAction, MOST_LANES, PassCode, Point, entry_at};
+use crate::backend::cpu::code::{
+    BlockLoop, Constraint, Lattice, LoopAction, MOST_LANES, PassCode, Point, entry_at,
+};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::bits;
 
@@ -23,8 +25,8 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
     if code.entry.len() < code.slots {
         scratch.fill(T::default());
     }
-    // SAFETY: here and below, the lattices cover only this tile.
     if code.entry_block.is_none() {
+        // SAFETY: the lattice covers only this tile.
         unsafe { load::<S, T>(state, &code.entry, first, scratch) };
     }
     let (mut ahead, scale) = (Prefetcher::new(tile, &code.entry), tile.bound.scale());
@@ -32,6 +34,7 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
         let [entry, exit] = block_transfers(code, place);
         for block in stage.blocks.from(first) {
             if let Some(entry) = entry {
+                // SAFETY: the lattice covers only this tile.
                 unsafe { load::<S, T>(state, entry, block, scratch) };
             }
             for index in stage.loops.clone() {
@@ -41,11 +44,13 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
                 ahead.fetch::<S, T>(&[state]);
             }
             if let Some(exit) = exit {
+                // SAFETY: the lattice covers only this tile.
                 unsafe { store(simd, scratch, exit, code.stored(tile.first, block), scale, state) };
             }
         }
     }
     if code.exit_block.is_none() {
+        // SAFETY: the lattice covers only this tile.
         unsafe { store(simd, scratch, &code.exit, exit_start(code, first), scale, state) };
     }
 }
@@ -53,7 +58,10 @@ pub(super) unsafe fn forward<S: Simd, T: Real>(
 /// What each block of a stage loads, and what it stores.
 #[inline(always)]
 fn block_transfers(code: &PassCode, stage: usize) -> [Option<&Lattice>; 2] {
-    [code.entry_block.as_ref().filter(|_| stage == 0), code.exit_block.as_ref().filter(|_| stage + 1 == code.stages.len())]
+    [
+        code.entry_block.as_ref().filter(|_| stage == 0),
+        code.exit_block.as_ref().filter(|_| stage + 1 == code.stages.len()),
+    ]
 }
 
 /// Undoes the pass on psi and lambda, and adds to the lanes of each of the pass's gradients.
@@ -71,18 +79,23 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
     let (code, first, lanes) = (tile.code, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
     let Scratch { psi, lambda, sums } = scratch;
     sums.fill(T::default());
-    // SAFETY: here and below, the lattices cover only this tile.
     if code.exit_block.is_none() {
-        unsafe { load::<S, T>(states[0], &code.exit, exit_start(code, first), psi) };
-        unsafe { load::<S, T>(states[1], &code.exit, exit_start(code, first), lambda) };
+        // SAFETY: the lattice covers only this tile.
+        unsafe {
+            load::<S, T>(states[0], &code.exit, exit_start(code, first), psi);
+            load::<S, T>(states[1], &code.exit, exit_start(code, first), lambda);
+        }
     }
     let (mut ahead, scale) = (Prefetcher::new(tile, &code.exit), tile.bound.scale());
     for (place, stage) in code.stages.iter().enumerate().rev() {
         let [entry, exit] = block_transfers(code, place);
         for block in stage.blocks.from(first) {
             if let Some(exit) = exit {
-                unsafe { load::<S, T>(states[0], exit, code.stored(tile.first, block), psi) };
-                unsafe { load::<S, T>(states[1], exit, code.stored(tile.first, block), lambda) };
+                // SAFETY: the lattice covers only this tile.
+                unsafe {
+                    load::<S, T>(states[0], exit, code.stored(tile.first, block), psi);
+                    load::<S, T>(states[1], exit, code.stored(tile.first, block), lambda);
+                }
             }
             for index in stage.loops.clone().rev() {
                 if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
@@ -93,14 +106,20 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
                 ahead.fetch::<S, T>(&states);
             }
             if let Some(entry) = entry {
-                unsafe { store(simd, psi, entry, block, scale, states[0]) };
-                unsafe { store(simd, lambda, entry, block, scale, states[1]) };
+                // SAFETY: the lattice covers only this tile.
+                unsafe {
+                    store(simd, psi, entry, block, scale, states[0]);
+                    store(simd, lambda, entry, block, scale, states[1]);
+                }
             }
         }
     }
     if code.entry_block.is_none() {
-        unsafe { store(simd, psi, &code.entry, first, scale, states[0]) };
-        unsafe { store(simd, lambda, &code.entry, first, scale, states[1]) };
+        // SAFETY: the lattice covers only this tile.
+        unsafe {
+            store(simd, psi, &code.entry, first, scale, states[0]);
+            store(simd, lambda, &code.entry, first, scale, states[1]);
+        }
     }
     gather_gradients(simd, tile, sums, gradients);
 }
@@ -328,7 +347,7 @@ fn gather_gradients<S: Simd, T: Real>(simd: S, tile: &Tile<'_, T>, sums: &[T], g
                 for entry in bits(patch.entries) {
                     sum += Vector::<S, T>::from_slice(
                         simd,
-                        &sums[(block_loop.action_size() + usize::from(entry)) * lanes..][..lanes],
+                        &sums[(block_loop.action_size + usize::from(entry)) * lanes..][..lanes],
                     );
                 }
                 add::<S, T>(

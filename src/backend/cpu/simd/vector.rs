@@ -179,7 +179,13 @@ pub(super) fn transpose<S: Simd, T: Real>(
     );
     let upper = upper_lanes(qubit_mask);
     [
-        Complex { re: Floats::select(simd, upper, others[2], zero.re), im: Floats::select(simd, upper, others[3], zero.im) },
-        Complex { re: Floats::select(simd, upper, one.re, others[0]), im: Floats::select(simd, upper, one.im, others[1]) },
+        Complex {
+            re: Floats::select(simd, upper, others[2], zero.re),
+            im: Floats::select(simd, upper, others[3], zero.im),
+        },
+        Complex {
+            re: Floats::select(simd, upper, one.re, others[0]),
+            im: Floats::select(simd, upper, one.im, others[1]),
+        },
     ]
 }

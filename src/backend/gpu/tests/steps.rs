@@ -148,8 +148,9 @@ fn no_call_waits_for_kernels_after_the_first_whatever_its_batch() {
             let [forward, backward] = two_calls(&*compiled, &case);
             check_reads(&*compiled, &case, Precision::F32, &[step(&case)]);
             // The kernels for the batch arrive, and then take it in one chunk with the same results.
-            let mut answers = std::iter::repeat_with(|| run(&*compiled, &case, step(&case), &()).unwrap());
-            let warm = answers.find(|answer| !answer.is_cold).unwrap();
+            // A software driver's first run of a kernel has a submission to itself.
+            let answers = std::iter::repeat_with(|| run(&*compiled, &case, step(&case), &()).unwrap());
+            let warm = answers.filter(|answer| !answer.is_cold).nth(1).unwrap();
             assert_eq!((warm.traffic.submissions, builds()), (1, first), "{settings:?}");
             assert_eq!((forward.readout, backward.column_gradients), (warm.readout, warm.column_gradients));
         }
