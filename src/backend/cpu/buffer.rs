@@ -42,14 +42,26 @@ impl<T: Real> AlignedBuffer<T> {
 }
 
 fn allocate(size: usize, huge: bool) -> Result<MmapMut> {
-    let map = MmapMut::map_anon(size)
+    let mut map = MmapMut::map_anon(size)
         .map_err(|_| memory::refusal("the state", size as u128, memory::available()))?;
     if huge {
-        // Without huge pages the run is only slower.
-        #[cfg(target_os = "linux")]
-        map.advise(memmap2::Advice::HugePage).ok();
+        prefer_huge_pages(&mut map);
     }
     Ok(map)
+}
+
+/// Asks for huge pages where they fit in this memory: one page fault then does for 512. A refusal only costs time.
+pub(super) fn prefer_huge_pages<T>(memory: &mut [T]) {
+    let (start, bytes) = (memory.as_mut_ptr().cast::<u8>(), size_of_val(memory));
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range lies inside the borrowed memory, and this advice changes none of its bytes.
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE);
+        }
+    }
 }
 
 impl<T> Drop for AlignedBuffer<T> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Cpu;
 use super::arrangement::Prepared;
-use super::buffer::{AlignedBuffer, SharedSlice};
+use super::buffer::{AlignedBuffer, SharedSlice, prefer_huge_pages};
 use super::code::LaneLayout;
 use super::real::Real;
 use super::select::{AddressedSelection, CpuStorage};
@@ -134,6 +134,7 @@ impl<T: Real> Executable for CpuExecutable<T> {
         let (mut amplitudes, amplitude_count) =
             (Vec::new(), if reads.state { batch << plan.qubits } else { 0 });
         memory::reserve(&mut amplitudes, amplitude_count, "the state vectors")?;
+        prefer_huge_pages(amplitudes.spare_capacity_mut());
         let (fill, mut numbers) = self.begin(start, call, states * len)?;
         let task = Task {
             prepared,
