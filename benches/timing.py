@@ -22,7 +22,10 @@ def best_of(run: Callable[[], T], repeats: int) -> tuple[float, T]:
         del result
 
 
-def best_step(run: Callable[[], T], repeats: int) -> tuple[float, T]:
-    """The same for a training step. Short steps are noisy, so each engine gets half a second of them."""
+def best_call(run: Callable[[], T], repeats: int) -> tuple[float, T]:
+    """The same for calls that may be short, of which each engine gets half a second.
+
+    The first few meet cold memory, and share their cores with the threads that importing NumPy starts.
+    """
     seconds, result = best_of(run, repeats)
     return best_of(run, int(0.5 / seconds)) if seconds * repeats < 0.5 else (seconds, result)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from timing import best_step
+from timing import best_call
 
 from workers.models import LAYERS, gates, weights
 from workers.simulators import THREADS
@@ -81,5 +81,5 @@ def gradient(engine: str, n: int, batch: int, repeats: int) -> dict[str, Any]:
     start = time.perf_counter()
     step()
     first = time.perf_counter() - start
-    seconds, result = best_step(step, repeats)
+    seconds, result = best_call(step, repeats)
     return {"first": first, "seconds": seconds, "gradient": np.ravel(result).tolist()}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from timing import best_of
+from timing import best_call
 
 Run = Callable[[], np.ndarray]
 
@@ -136,7 +136,7 @@ def measure(simulators: list[str], circuit: str, state: str, repeats: int) -> di
     text, expected = Path(circuit).read_text(), np.load(state, mmap_mode="r").ravel()
     results = {}
     for name in simulators:
-        seconds, result = best_of(SIMULATORS[name](text), repeats)
+        seconds, result = best_call(SIMULATORS[name](text), repeats)
         results[name] = {"seconds": seconds, "infidelity": infidelity(np.ravel(result), expected)}
         del result
     return results

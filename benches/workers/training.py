@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from timing import best_step
+from timing import best_call
 
 from workers.models import gates, weights
 
@@ -81,7 +81,7 @@ def step(model: str, n: int, batch: int, engine: str, repeats: int) -> dict[str,
     run = stepper(layer, n, batch)
     run()
     first = time.perf_counter() - start
-    seconds, loss = best_step(run, repeats)
+    seconds, loss = best_call(run, repeats)
     return {"first": first, "seconds": seconds, "loss": loss, "gradient": layer.w.grad.ravel().tolist()}
 
 
