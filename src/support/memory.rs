@@ -15,12 +15,15 @@ pub(crate) fn available() -> u64 {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
-    // A system that reports nothing gets the benefit of the doubt: the allocation itself can still fail.
-    let host = Some(system.available_memory()).filter(|_| system.total_memory() > 0).unwrap_or(u64::MAX);
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let room =
         control_group_room(&membership, |path| std::fs::read_to_string(format!("/sys/fs/cgroup{path}")).ok());
-    room.into_iter().chain(process_room()).fold(host, u64::min)
+    least_room(system.available_memory(), room.into_iter().chain(process_room()))
+}
+
+/// A host that reports nothing, or nothing free, gets the benefit of the doubt: the allocation itself can still fail.
+fn least_room(host: u64, limits: impl IntoIterator<Item = u64>) -> u64 {
+    limits.into_iter().fold(if host == 0 { u64::MAX } else { host }, u64::min)
 }
 
 /// The room under `ulimit -v` and `ulimit -d`, which only Linux enforces. An allocation past them aborts the
@@ -144,7 +147,15 @@ fn control_group_room(membership: &str, read: impl Fn(&str) -> Option<String>) -
 
 #[cfg(test)]
 mod tests {
-    use super::control_group_room;
+    use super::{control_group_room, least_room};
+
+    #[test]
+    fn a_host_that_reports_no_free_memory_refuses_nothing_but_a_full_container_does() {
+        assert_eq!(least_room(0, []), u64::MAX);
+        assert_eq!(least_room(0, [700]), 700);
+        assert_eq!(least_room(500, [700]), 500);
+        assert_eq!(least_room(500, [700, 0]), 0);
+    }
 
     #[test]
     fn the_tightest_enclosing_limit_counts_and_cached_files_do_not() {
