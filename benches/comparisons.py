@@ -158,17 +158,18 @@ def training(bench: Bench) -> None:
 
 def rivals(bench: Bench) -> None:
     """the gradient of the deep model against MindQuantum and TensorCircuit-NG"""
-    engines = ["qcc", *(bench.options.peers or ["mindquantum", "tensorcircuit"])]
-    columns = [f"{engine} {call} ms" for engine in engines for call in ("first", "later")]
-    table("Gradient of deep", "qubits, batch", *columns, "best rival / qcc")
+    table("Gradient of deep", "qubits, batch", "engine", "first call ms", "later ms", "this / qcc")
     for _, n, batch in (sizes for sizes in bench.options.models or MODELS if sizes[0] == "deep"):
+        # TensorCircuit's first call takes minutes at 10 qubits, and longer with each further one.
+        peers = bench.options.peers or (["mindquantum", "tensorcircuit"] if n <= 10 else ["mindquantum"])
         run = partial(bench.work, "rivals", "gradient", n=n, batch=batch, repeats=bench.options.repeats)
-        ours, *theirs = results = [run(engine=engine)[0] for engine in engines]
-        for engine, other in zip(engines[1:], theirs, strict=True):
+        results = {engine: run(engine=engine)[0] for engine in ["qcc", *peers]}
+        ours = results["qcc"]
+        for engine, other in results.items():
             tolerance = 1e-3 * max(1, *map(abs, other["gradient"]))
             check_close(f"{engine} on {n}, {batch}", ours["gradient"], other["gradient"], tolerance)
-        cells = [ms(result[call]) for result in results for call in ("first", "seconds")]
-        row(f"{n}, {batch}", *cells, times(min(other["seconds"] for other in theirs) / ours["seconds"]))
+            ratio = times(other["seconds"] / ours["seconds"])
+            row(f"{n}, {batch}", engine, ms(other["first"]), ms(other["seconds"]), ratio)
 
 
 def gradients(bench: Bench) -> None:
