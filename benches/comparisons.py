@@ -165,11 +165,12 @@ def rivals(bench: Bench) -> None:
         run = partial(bench.work, "rivals", "gradient", n=n, batch=batch, repeats=bench.options.repeats)
         results = {engine: run(engine=engine)[0] for engine in ["qcc", *peers]}
         ours = results["qcc"]
-        for engine, other in results.items():
-            tolerance = 1e-3 * max(1, *map(abs, other["gradient"]))
-            check_close(f"{engine} on {n}, {batch}", ours["gradient"], other["gradient"], tolerance)
-            ratio = times(other["seconds"] / ours["seconds"])
-            row(f"{n}, {batch}", engine, ms(other["first"]), ms(other["seconds"]), ratio)
+        for peer in peers:
+            theirs = results[peer]["gradient"]
+            check_close(f"{peer} on {n}, {batch}", ours["gradient"], theirs, 1e-3 * max(1, *map(abs, theirs)))
+        for engine, result in results.items():
+            ratio = times(result["seconds"] / ours["seconds"])
+            row(f"{n}, {batch}", engine, ms(result["first"]), ms(result["seconds"]), ratio)
 
 
 def gradients(bench: Bench) -> None:
