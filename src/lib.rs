@@ -26,18 +26,17 @@ pub use ir::circuit::inspect::ValueInfo;
 pub use ir::circuit::observable::Observable;
 pub use ir::draw::Drawing;
 pub use ir::job::Precision;
+pub use ir::noise_model::NoiseModel;
 pub use num_complex::{Complex32, Complex64};
 pub use runtime::bind::Values;
 pub use runtime::devices::{
-    Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Options, devices, doctor,
+    Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Method, Options, devices, doctor,
 };
 pub use runtime::profile::{DeviceLoad, Profile, ProfileStep};
 pub use runtime::program::inspect::InspectOptions;
 pub use runtime::program::inspection::Inspection;
 
-pub use runtime::program::{
-    Gradients, Method, Program, Request, Results, Samples, SavedStates, State, Stats,
-};
+pub use runtime::program::{Gradients, Program, Request, Results, Samples, SavedStates, State, Stats};
 pub use support::diagnostic::{Diagnostic, Diagnostics};
 pub use support::error::{Error, Result};
 

@@ -251,6 +251,7 @@ impl Printer<'_> {
                 write!(f, "{}({})", definition.name, self.angles(&gate.angles))?
             }
             Operator::Unitary(matrix) => write!(f, "unitary({})", rows(matrix))?,
+            Operator::Channel(_) | Operator::NonUnitary(_) => return Err(fmt::Error),
             Operator::Evolve(paulis) => {
                 write!(f, "evolve({})", self.angles(&gate.angles))?;
                 let factors =

@@ -31,6 +31,8 @@ pub(crate) const VALUE_ELEMENTS: usize = 1 << 28;
 pub(crate) const AXES: usize = 32;
 /// Qubits of one `unitary`.
 pub(crate) const UNITARY_QUBITS: usize = 10;
+/// Qubits of one `kraus`.
+pub(crate) const KRAUS_QUBITS: usize = 4;
 /// Target qubits of a gate or block whose power needs its eigenvectors.
 pub(crate) const POWER_QUBITS: usize = 6;
 /// Qubits of one `probs` or `prepare`.

@@ -205,6 +205,7 @@ fn describe(case: &Case) -> String {
             Operator::Standard(definition) => definition.name.to_owned(),
             Operator::Evolve(paulis) => format!("evolve{paulis:?}"),
             Operator::Unitary(_) => "unitary".to_owned(),
+            other => format!("{other:?}"),
         };
         text.extend(gate.controls.iter().map(|control| if control.value { "ctrl @ " } else { "negctrl @ " }));
         let inverse = if gate.inverse { "inv @ " } else { "" };

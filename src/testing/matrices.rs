@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, FRAC_PI_4};
 
-use crate::ir::circuit::gate::{Operator, Pauli};
+use crate::ir::circuit::gate::{NonUnitary, Operator, Pauli};
 use crate::support::linalg::{C64, Matrix};
 
 const O: C64 = C64::ZERO;
@@ -14,7 +14,9 @@ pub(super) fn matrix(operator: &Operator, angles: &[f64]) -> Matrix {
     match operator {
         Operator::Standard(gate) => standard(gate.name, angles),
         Operator::Evolve(paulis) => rotation(paulis, angles[0]),
-        Operator::Unitary(matrix) => Matrix::clone(matrix),
+        Operator::Unitary(matrix) | Operator::NonUnitary(NonUnitary::Matrix(matrix)) => Matrix::clone(matrix),
+        Operator::NonUnitary(NonUnitary::Scale) => Matrix::from_fn(1, |_, _| angles[0].into()),
+        Operator::Channel(channel) => panic!("`{}` has no matrix", channel.name()),
     }
 }
 

@@ -50,6 +50,7 @@ impl<'a> Decomposer<'a> {
             }
             Operator::Unitary(matrix) if gate.inverse => self.unitary(&matrix.adjoint(), gate, controls),
             Operator::Unitary(matrix) => self.unitary(matrix, gate, controls),
+            Operator::Channel(_) | Operator::NonUnitary(_) => unreachable!("a method has lowered the noise"),
         }
     }
 

@@ -133,6 +133,9 @@ impl<'c> StaticCircuit<'c> {
                 self.operands.extend(targets.enumerate().map(|(at, qubit)| (qubit, axis(definition, at))));
             }
             Operator::Evolve(paulis) => self.operands.extend(targets.zip(paulis.iter().copied().map(Some))),
+            Operator::Channel(_) | Operator::NonUnitary(_) => {
+                self.operands.extend(targets.map(|qubit| (qubit, None)));
+            }
             Operator::Unitary(matrix) => {
                 let axis = is_diagonal(matrix).then_some(Pauli::Z);
                 self.operands.extend(targets.map(|qubit| (qubit, axis)));

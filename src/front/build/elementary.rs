@@ -27,7 +27,7 @@ impl Elementary {
                 }
                 _ => None,
             },
-            Operator::Unitary(_) => None,
+            Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => None,
         }
     }
 }
@@ -96,6 +96,7 @@ fn own_matrix(gate: &Gate) -> Matrix {
     match &gate.operator {
         Operator::Standard(definition) => definition.matrix(&angles),
         Operator::Unitary(matrix) => Matrix::clone(matrix),
+        Operator::Channel(_) | Operator::NonUnitary(_) => unreachable!("modifiers take only unitaries"),
         Operator::Evolve(paulis) => {
             let (sin, cos) = (angles[0] / 2.0).sin_cos();
             Matrix::from_fn(1 << paulis.len(), |row, column| {

@@ -1,4 +1,4 @@
-//! One application of a unitary.
+//! One application of a unitary or of a noise channel.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Qubit;
 use super::expr::Angle;
+use crate::ir::channels::Channel;
 use crate::ir::gates::GateDef;
 use crate::support::linalg::Matrix;
 
@@ -26,6 +27,18 @@ pub(crate) enum Operator {
     Evolve(Arc<[Pauli]>),
     /// A constant unitary. The first target is the least significant.
     Unitary(Arc<Matrix>),
+    /// Noise, whose strengths are the angles. It has no controls and no inverse, and never reaches a back end.
+    Channel(Channel),
+    /// What noise becomes in a job. No circuit has one.
+    NonUnitary(NonUnitary),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum NonUnitary {
+    /// Multiplies by its one angle, a real number, where the controls hold. It has no targets.
+    Scale,
+    /// Any constant matrix, with no controls. The first target is the least significant.
+    Matrix(Arc<Matrix>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +73,13 @@ impl Gate {
             targets: SmallVec::from_slice(targets),
             controls: SmallVec::new(),
             inverse: false,
+        }
+    }
+
+    pub fn channel(&self) -> Option<&Channel> {
+        match &self.operator {
+            Operator::Channel(channel) => Some(channel),
+            _ => None,
         }
     }
 

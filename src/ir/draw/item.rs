@@ -83,6 +83,8 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
         Operator::Standard(definition) => uncontrolled(definition.name),
         Operator::Evolve(_) => ("evolve", 0),
         Operator::Unitary(_) => ("unitary", 0),
+        Operator::Channel(channel) => (channel.name(), 0),
+        Operator::NonUnitary(_) => ("matrix", 0),
     };
     let mut text = if name.len() <= 4 { name.to_uppercase().replace("DG", "†") } else { name.to_owned() };
     if gate.inverse {

@@ -31,7 +31,7 @@ pub(crate) use dispatch::Outlook;
 pub use doctor::{Checkup, DeviceCheck, doctor};
 pub(crate) use engine::Engine;
 pub(crate) use log::{Log, Used};
-pub use options::{Kernels, Options};
+pub use options::{Kernels, Method, Options};
 pub(crate) use saved::Ticket;
 
 use crate::support::lock;

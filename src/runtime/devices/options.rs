@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use crate::backend::wgsl::{Settings, Tier};
 use crate::ir::job::Precision;
+use crate::ir::noise_model::NoiseModel;
 use crate::support::error::{Error, Result};
+use crate::support::limits::SHOTS;
 
 const MOST_THREADS: usize = 4096;
 
@@ -27,6 +29,9 @@ pub struct Options {
     max_buffer: Option<u64>,
     pub(super) max_saved: Option<u64>,
     pub(super) repeats: usize,
+    pub(crate) noise: Option<NoiseModel>,
+    pub(crate) method: Option<Method>,
+    pub(crate) trajectories: Option<u64>,
 }
 
 impl Default for Options {
@@ -40,6 +45,9 @@ impl Default for Options {
             max_buffer: None,
             max_saved: None,
             repeats: 1,
+            noise: None,
+            method: None,
+            trajectories: None,
         }
     }
 }
@@ -91,7 +99,29 @@ impl Options {
         Self { repeats: calls, ..self }
     }
 
+    /// Adds a device's errors to the circuit.
+    pub fn noise(self, model: NoiseModel) -> Self {
+        Self { noise: Some(model), ..self }
+    }
+
+    /// Fixes how noise is simulated: [`Method::Density`] or [`Method::Trajectories`]. Otherwise each request
+    /// takes the cheaper one that can answer it.
+    pub fn method(self, method: Method) -> Self {
+        Self { method: Some(method), ..self }
+    }
+
+    /// Allows outputs to be estimated, from this many trajectories for each sample.
+    pub fn trajectories(self, count: u64) -> Self {
+        Self { trajectories: Some(count), ..self }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        if let Some(method @ (Method::Statevector | Method::Branches)) = self.method {
+            return Err(unknown_method(&method.to_string()));
+        }
+        if let Some(count) = self.trajectories.filter(|count| !(2..=SHOTS).contains(count)) {
+            return Err(Error::Value(format!("the trajectories must number from 2 to {SHOTS}, not {count}")));
+        }
         if let Some(threads) = self.threads.filter(|threads| !(1..=MOST_THREADS).contains(threads)) {
             return Err(Error::Value(format!(
                 "the threads must number from 1 to {MOST_THREADS}, not {threads}"
@@ -112,6 +142,48 @@ impl Options {
             subgroups: true,
         }
     }
+}
+
+/// A way to simulate a circuit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// One state vector for each sample, or a few smaller ones. It answers every static circuit.
+    #[default]
+    Statevector,
+    /// One state vector for each history of measurement results. It answers dynamic circuits.
+    Branches,
+    /// One density matrix for each sample, or a few smaller ones. It answers static circuits with noise exactly.
+    Density,
+    /// One state vector for each history of errors that is drawn. Its shots follow the exact distribution, and
+    /// its outputs are estimates.
+    Trajectories,
+}
+
+impl Display for Method {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Statevector => "statevector",
+            Self::Branches => "branches",
+            Self::Density => "density",
+            Self::Trajectories => "trajectories",
+        })
+    }
+}
+
+/// Reads the methods that can be chosen. To leave the choice to qcc, as `auto` does, set none.
+impl FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::Density, Self::Trajectories].into_iter().find(|it| it.to_string() == name);
+        known.ok_or_else(|| unknown_method(name))
+    }
+}
+
+fn unknown_method(name: &str) -> Error {
+    Error::Value(format!("the method is `auto`, `density` or `trajectories`, not `{name}`"))
 }
 
 /// The kernels that a GPU runs.

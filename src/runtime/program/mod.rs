@@ -20,7 +20,7 @@ use std::time::Instant;
 
 use rand::SeedableRng;
 pub use request::Request;
-pub use results::{Gradients, Method, Results, State, Stats};
+pub use results::{Gradients, Results, State, Stats};
 pub use samples::Samples;
 pub use saved::SavedStates;
 
@@ -35,7 +35,7 @@ use crate::ir::circuit::output::Output;
 use crate::ir::job::Precision;
 use crate::runtime::bind::{Bound, Values};
 
-use crate::runtime::devices::{Device, Engine, Log, Options};
+use crate::runtime::devices::{Device, Engine, Log, Method, Options};
 use crate::runtime::profile::Profile;
 use crate::support::error::{Error, Result};
 use crate::support::lock;
@@ -133,6 +133,11 @@ impl Program {
     /// The state vector of each sample.
     pub fn state(&self, values: &Values<'_>) -> Result<State> {
         asked(self.run(values, &Request::new().state())?.state)
+    }
+
+    /// The batch axes, then the density matrix of these qubits, the first least significant.
+    pub fn density_matrix(&self, values: &Values<'_>, qubits: &[usize]) -> Result<State> {
+        asked(self.run(values, &Request::new().density_matrix(qubits))?.density_matrix)
     }
 
     /// Shots for each sample. Without a seed they differ from call to call.

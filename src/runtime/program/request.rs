@@ -27,6 +27,8 @@ pub struct Request<'a> {
     pub(super) jacobian: bool,
     gradients_of: Option<&'a [&'a str]>,
     pub(super) probabilities: Option<&'a [usize]>,
+    pub(super) density_matrix: Option<&'a [usize]>,
+    pub(super) standard_errors: bool,
     pub(super) top: usize,
     pub(super) state: bool,
     pub(super) shots: Option<u64>,
@@ -69,6 +71,17 @@ impl<'a> Request<'a> {
     /// Asks for the distribution of these qubits. The first is the least significant.
     pub fn probabilities(self, qubits: &'a [usize]) -> Self {
         Self { probabilities: Some(qubits), ..self }
+    }
+
+    /// Asks for the density matrix of these qubits, with the others traced out. The first is the least significant.
+    pub fn density_matrix(self, qubits: &'a [usize]) -> Self {
+        Self { density_matrix: Some(qubits), ..self }
+    }
+
+    /// Says that the caller will read [`standard_errors`](crate::Results::standard_errors). Outputs that would cost
+    /// too much to find exactly may then be estimated from trajectories.
+    pub fn standard_errors(self) -> Self {
+        Self { standard_errors: true, ..self }
     }
 
     /// Asks for the likeliest basis states.

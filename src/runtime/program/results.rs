@@ -6,7 +6,7 @@ use super::samples::Samples;
 use super::saved::SavedStates;
 use crate::backend::Amplitudes;
 use crate::ir::circuit::array::Array;
-use crate::runtime::devices::Device;
+use crate::runtime::devices::{Device, Method};
 use crate::runtime::profile::Profile;
 
 /// The answer to a [`Request`](crate::Request). What was not asked for is empty.
@@ -17,12 +17,18 @@ pub struct Results {
     pub batch: Vec<usize>,
     /// The batch axes, then the circuit's outputs.
     pub outputs: Option<Array>,
+    /// Shaped like the outputs, if those are estimates from trajectories.
+    pub standard_errors: Option<Array>,
     /// Each in the shape of the value passed, summed over the axes it was broadcast along.
     pub vjp: Option<Gradients>,
     /// Each has the batch axes, an axis of outputs, and the value's declared shape.
     pub jacobian: Option<Gradients>,
     /// The batch axes, then the outcomes of the listed qubits.
     pub probabilities: Option<Array>,
+    /// Shaped like the probabilities, if those are estimates from trajectories.
+    pub probability_errors: Option<Array>,
+    /// The batch axes, then the rows and the columns of the listed qubits' density matrix.
+    pub density_matrix: Option<State>,
     /// Bit strings of all qubits with their probabilities, likeliest first.
     pub top: Vec<Vec<(String, f64)>>,
     /// The state vectors.
@@ -33,24 +39,14 @@ pub struct Results {
     pub saved: Option<SavedStates>,
     /// How the circuit was simulated.
     pub method: Method,
+    /// Why that method was taken, if the circuit has noise.
+    pub method_reason: Option<String>,
     /// The size and the time of the work.
     pub stats: Stats,
     /// The devices that ran it, each with the reason.
     pub devices: Vec<Device>,
     /// Where the time went.
     pub profile: Option<Profile>,
-}
-
-/// A way to simulate a circuit.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Method {
-    /// One state vector for each sample, or a few smaller ones. It answers every static circuit.
-    #[default]
-    Statevector,
-    /// One state vector for each history of measurement results. It answers dynamic circuits.
-    Branches,
 }
 
 /// The size and the time of one call.
