@@ -24,10 +24,17 @@ pub(super) struct Branching {
     pub cause: String,
     pub for_outputs: Option<(Jobs, Vec<Output>)>,
     pub for_shots: Option<Jobs>,
+    /// In the method of trajectories, how many of them outputs are estimated from.
+    pub trajectories: Option<u64>,
 }
 
 impl Branching {
-    pub fn new(circuit: &Circuit, cause: String, key: &RequestKey) -> Result<Self> {
+    pub fn new(
+        circuit: &Circuit,
+        cause: String,
+        key: &RequestKey,
+        trajectories: Option<u64>,
+    ) -> Result<Self> {
         let needs = &key.needs;
         if needs.state || needs.top {
             return Err(refusal(
@@ -42,6 +49,7 @@ impl Branching {
             for_outputs: (!outputs.is_empty())
                 .then(|| (Jobs::new(DynamicCode::for_outputs(circuit)), outputs)),
             for_shots: needs.shots.map(|_| Jobs::new(DynamicCode::for_shots(circuit))),
+            trajectories,
         })
     }
 

@@ -230,7 +230,7 @@ impl Program {
                 StateVector::new(&self.circuit, &unrolled, key, self.engine.optimizes())
                     .map_err(|TooWide(qubits)| self.engine.too_wide(qubits))?,
             ),
-            Err(cause) => CompiledRequest::Dynamic(Branching::new(&self.circuit, cause, key)?),
+            Err(cause) => CompiledRequest::Dynamic(Branching::new(&self.circuit, cause, key, None)?),
         });
         let mut requests = lock(&self.requests);
         if requests.len() == CACHED_REQUESTS {
