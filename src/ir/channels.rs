@@ -5,10 +5,17 @@
 use std::sync::Arc;
 
 use crate::ir::circuit::expr::{Angle, Binary, Exprs, Node, Unary};
-use crate::support::linalg::Matrix;
+use crate::support::diagnostic::Fault;
+use crate::support::limits;
+use crate::support::linalg::{C64, Matrix};
 
 /// Probabilities that were rounded to f32 may add up to this much more than 1.
 const ROUNDING: f64 = 1e-6;
+
+/// How far Kraus operators may be from preserving the trace: `0.7071` stands for the root of a half.
+pub(crate) const TYPED_ERROR: f64 = 1e-3;
+/// Those that are this near are left as they are, so printed ones read back exactly.
+const NEGLIGIBLE_ERROR: f64 = 1e-13;
 
 /// A trace-preserving map of density matrices.
 #[derive(Debug, Clone, PartialEq)]
@@ -98,11 +105,12 @@ pub(crate) static CHANNELS: &[ChannelDef] = &[
         check: times,
         ..channel("thermal_relax", &["t1", "t2", "time", "excited"], ChannelKind::Relaxation, thermal)
     },
-    channel("readout_error", &["p01", "p10"], ChannelKind::ReadoutError, |exprs, p| {
-        let kept = less(exprs, 1.0, p);
-        axial(kept, kept, exprs.add(Node::Binary(Binary::Subtract, p[1], p[0])))
-    }),
+    channel("readout_error", &["p01", "p10"], ChannelKind::ReadoutError, misreading),
 ];
+
+/// A readout error that spoils measured bits, but not `expect` and `probs`. Only a noise model adds it.
+pub(crate) static MEASURED_BIT_ERROR: ChannelDef =
+    channel("measured_bit_error", &["p01", "p10"], ChannelKind::ReadoutError, misreading);
 
 /// The built-in channel with this name.
 pub(crate) fn find(name: &str) -> Option<&'static ChannelDef> {
@@ -128,6 +136,42 @@ impl PartialEq for ChannelDef {
 }
 
 impl Channel {
+    /// The channel of operators of one size, without those that are 0, and with their rounding corrected.
+    pub fn kraus(mut operators: Vec<Matrix>) -> Result<Self, Fault> {
+        let size = operators.first().map_or(0, |operator| operator.size);
+        if size < 2 || !size.is_power_of_two() {
+            return Err(Fault::new("`kraus` needs at least one square matrix, with 2, 4, 8 or 16 rows"));
+        }
+        if size > 1 << limits::KRAUS_QUBITS {
+            return Err(Fault::limit("too many qubits in one `kraus`", limits::KRAUS_QUBITS));
+        }
+        if !operators.iter().flat_map(|it| &it.entries).all(|entry| entry.is_finite() && entry.norm() < 2.0) {
+            return Err(Fault::new("`kraus` is not trace-preserving: its entries must be at most 1 in size"));
+        }
+        operators.retain(|operator| operator.entries.iter().any(|entry| *entry != C64::ZERO));
+        let identity = Matrix::identity(size);
+        // Newton-Schulz steps towards the nearest isometry; each squares the error.
+        for _ in 0..8 {
+            let gram = Matrix::from_fn(size, |i, j| {
+                let rows = operators.iter().flat_map(|operator| operator.entries.chunks(size));
+                rows.map(|row| row[i].conj() * row[j]).sum()
+            });
+            let error = gram.distance(&identity);
+            if error > TYPED_ERROR {
+                let fault = format!(
+                    "`kraus` is not trace-preserving: the sum of K^H K differs from the identity by {error:.2e}"
+                );
+                return Err(Fault::new(fault).hint("scale each operator by the root of its probability"));
+            }
+            if error < NEGLIGIBLE_ERROR {
+                break;
+            }
+            let correction = Matrix::from_fn(size, |i, j| identity[(i, j)] * 1.5 - gram[(i, j)] * 0.5);
+            operators.iter_mut().for_each(|operator| *operator = operator.times(&correction));
+        }
+        Ok(Self::Kraus(operators.into()))
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Standard(definition) => definition.name,
@@ -137,6 +181,11 @@ impl Channel {
 
     pub fn is_readout_error(&self) -> bool {
         matches!(self, Self::Standard(definition) if definition.kind == ChannelKind::ReadoutError)
+    }
+
+    /// Whether `expect` and `probs` feel it. They feel all but [`MEASURED_BIT_ERROR`].
+    pub fn spoils_outputs(&self) -> bool {
+        *self != Self::Standard(&MEASURED_BIT_ERROR)
     }
 }
 
@@ -183,6 +232,11 @@ fn thermal(exprs: &mut Exprs, strengths: &[Angle]) -> Transfer {
     });
     let share = less(exprs, 1.0, &[kept]);
     axial(coherence, kept, towards(exprs, share, strengths[3]))
+}
+
+fn misreading(exprs: &mut Exprs, p: &[Angle]) -> Transfer {
+    let kept = less(exprs, 1.0, p);
+    axial(kept, kept, exprs.add(Node::Binary(Binary::Subtract, p[1], p[0])))
 }
 
 fn probability(name: &str, value: f64) -> Result<(), String> {

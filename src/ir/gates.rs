@@ -8,6 +8,8 @@ use crate::support::linalg::{C64, Matrix};
 #[derive(Debug)]
 pub(crate) struct GateDef {
     pub name: &'static str,
+    /// The name that was written, if Qiskit counts it as a gate of its own. A noise model tells those apart.
+    pub written: &'static str,
     pub angles: usize,
     pub qubits: usize,
     /// In the order that they act.
@@ -62,7 +64,7 @@ const fn swap(roles: &'static str) -> GateStep {
 }
 
 const fn gate(name: &'static str, angles: usize, qubits: usize, steps: &'static [GateStep]) -> GateDef {
-    GateDef { name, angles, qubits, steps }
+    GateDef { name, written: name, angles, qubits, steps }
 }
 
 const A: StepAngle = Argument(0);
@@ -71,6 +73,10 @@ const C: StepAngle = Argument(2);
 const HALF: StepAngle = Fixed(PI);
 const QUARTER: StepAngle = Fixed(FRAC_PI_2);
 const EIGHTH: StepAngle = Fixed(FRAC_PI_4);
+
+const P: GateDef = gate("p", 1, 1, &[phase("1", A)]);
+const U3: GateDef = gate("u3", 3, 1, &[phase("1", C), rotate("Y", A), phase("1", B)]);
+const CP: GateDef = gate("cp", 1, 2, &[phase("11", A)]);
 
 pub(crate) static GATES: &[GateDef] = &[
     gate("gphase", 1, 0, &[phase("", A)]),
@@ -89,9 +95,9 @@ pub(crate) static GATES: &[GateDef] = &[
     gate("rx", 1, 1, &[rotate("X", A)]),
     gate("ry", 1, 1, &[rotate("Y", A)]),
     gate("rz", 1, 1, &[rotate("Z", A)]),
-    gate("p", 1, 1, &[phase("1", A)]),
+    P,
     gate("u2", 2, 1, &[phase("1", B), rotate("Y", QUARTER), phase("1", A)]),
-    gate("u3", 3, 1, &[phase("1", C), rotate("Y", A), phase("1", B)]),
+    U3,
     gate("rot", 3, 1, &[rotate("Z", A), rotate("Y", B), rotate("Z", C)]),
     gate("cx", 0, 2, &[controlled_x("1+")]),
     gate("cy", 0, 2, &[phase("11", HALF), controlled_x("1+"), phase("1.", QUARTER)]),
@@ -101,7 +107,7 @@ pub(crate) static GATES: &[GateDef] = &[
     gate("crx", 1, 2, &[rotate("1X", A)]),
     gate("cry", 1, 2, &[rotate("1Y", A)]),
     gate("crz", 1, 2, &[rotate("1Z", A)]),
-    gate("cp", 1, 2, &[phase("11", A)]),
+    CP,
     gate("cu3", 3, 2, &[phase("11", C), rotate("1Y", A), phase("11", B)]),
     gate("cu", 4, 2, &[phase("11", C), rotate("1Y", A), phase("11", B), phase("1.", Argument(3))]),
     gate("swap", 0, 2, &[swap("ss")]),
@@ -142,6 +148,10 @@ pub(crate) static GATES: &[GateDef] = &[
 pub(crate) static ALIASES: &[(&str, &str)] =
     &[("U", "u3"), ("u", "u3"), ("u1", "p"), ("phase", "p"), ("CX", "cx"), ("cu1", "cp"), ("cphase", "cp")];
 
+/// The aliases that keep their names.
+static KEPT_ALIASES: &[GateDef] =
+    &[GateDef { written: "u", ..U3 }, GateDef { written: "u1", ..P }, GateDef { written: "cu1", ..CP }];
+
 /// An angle of modest size that gives every gate the same matrix. Angles are added up when gates merge,
 /// and a huge one would round away the others or overflow, so it is reduced exactly, modulo 4 pi.
 #[inline]
@@ -155,6 +165,10 @@ pub(crate) fn modest_angle(angle: f64) -> f64 {
 
 /// The built-in gate with this name or alias.
 pub(crate) fn find(name: &str) -> Option<&'static GateDef> {
+    if let Some(kept) = KEPT_ALIASES.iter().find(|gate| gate.written == if name == "U" { "u" } else { name })
+    {
+        return Some(kept);
+    }
     let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meaning)| meaning);
     GATES.iter().find(|gate| gate.name == name)
 }
@@ -206,7 +220,7 @@ impl GateStep {
 
 impl PartialEq for GateDef {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.written == other.written
     }
 }
 

@@ -4,9 +4,11 @@ use std::fmt::{self, Formatter, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::circuit::named::{EdgeCursor, NamedRun};
 use crate::ir::circuit::output::{Output, Term};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Register};
 use crate::ir::spelling::is_plain_name;
@@ -21,8 +23,8 @@ const LONGEST_INLINED: usize = 60;
 /// Prints the circuit in the qcc language, with loops unrolled and definitions inlined. The text parses back.
 impl fmt::Display for Circuit {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut printer =
-            Printer { circuit: self, names: Names::default(), runs: Vec::new(), nodes: Vec::new() };
+        let (names, edges) = (Names::default(), EdgeCursor::new(&self.named));
+        let mut printer = Printer { circuit: self, names, runs: Vec::new(), nodes: Vec::new(), edges };
         writeln!(f, "qubits {}", self.qubits)?;
         let values = printer.declare_values(f)?;
         printer.declare_bits(f)?;
@@ -51,7 +53,7 @@ impl Names {
         if name.len() > limits::NAME_BYTES {
             return self.fresh("name");
         }
-        if is_plain_name(&name) { name } else { format!("`{name}`") }
+        quoted(&name)
     }
 
     fn fresh(&mut self, stem: &str) -> String {
@@ -70,6 +72,7 @@ struct Printer<'c> {
     runs: Vec<Register>,
     /// The text of each node, and whether it needs brackets as an operand.
     nodes: Vec<(String, bool)>,
+    edges: EdgeCursor<'c>,
 }
 
 impl Printer<'_> {
@@ -195,10 +198,11 @@ impl Printer<'_> {
         joined(angles.iter().map(|angle| self.angle(*angle)), ", ")
     }
 
-    fn block(&mut self, f: &mut Formatter, body: &[Instruction], depth: usize) -> fmt::Result {
-        let indent = "    ".repeat(depth);
+    fn block(&mut self, f: &mut Formatter, body: &[Instruction], mut depth: usize) -> fmt::Result {
         for instruction in body {
             interrupt::poll();
+            self.edges(f, &mut depth)?;
+            let indent = "    ".repeat(depth);
             f.write_str(&indent)?;
             match instruction {
                 Instruction::Gate(gate) => self.gate(f, gate)?,
@@ -221,10 +225,10 @@ impl Printer<'_> {
                 Instruction::If { condition, then, otherwise } => {
                     writeln!(f, "if {} {{", self.condition(condition))?;
                     self.block(f, then, depth + 1)?;
-                    if !otherwise.is_empty() {
+                    if !otherwise.is_empty() || self.edges.has_more_here() {
                         writeln!(f, "{indent}}} else {{")?;
-                        self.block(f, otherwise, depth + 1)?;
                     }
+                    self.block(f, otherwise, depth + 1)?;
                     write!(f, "{indent}}}")?;
                 }
                 Instruction::While { condition, body } => {
@@ -234,6 +238,22 @@ impl Printer<'_> {
                 }
             }
             f.write_char('\n')?;
+        }
+        self.edges(f, &mut depth)
+    }
+
+    /// Opens and closes the named runs that start and end here.
+    fn edges(&mut self, f: &mut Formatter, depth: &mut usize) -> fmt::Result {
+        for edge in self.edges.advance() {
+            let Some(NamedRun { name, qubits, whole }) = &edge.starts else {
+                *depth = depth.saturating_sub(1);
+                writeln!(f, "{}}}", "    ".repeat(*depth))?;
+                continue;
+            };
+            let keyword = if *whole { "named" } else { "inlined" };
+            let head = format!("{keyword} {} {}", quoted(name), joined(qubits, ", "));
+            writeln!(f, "{}{} {{", "    ".repeat(*depth), head.trim_end())?;
+            *depth += 1;
         }
         Ok(())
     }
@@ -246,12 +266,18 @@ impl Printer<'_> {
         f.write_str(if gate.inverse { "inv @ " } else { "" })?;
         let mut operands: Vec<String> = gate.qubits().map(|qubit| qubit.to_string()).collect();
         match &gate.operator {
-            Operator::Standard(definition) if gate.angles.is_empty() => f.write_str(definition.name)?,
+            Operator::Standard(definition) if gate.angles.is_empty() => f.write_str(definition.written)?,
             Operator::Standard(definition) => {
-                write!(f, "{}({})", definition.name, self.angles(&gate.angles))?
+                write!(f, "{}({})", definition.written, self.angles(&gate.angles))?
             }
             Operator::Unitary(matrix) => write!(f, "unitary({})", rows(matrix))?,
-            Operator::Channel(_) | Operator::NonUnitary(_) => return Err(fmt::Error),
+            Operator::Channel(Channel::Standard(definition)) => {
+                write!(f, "{}({})", definition.name, self.angles(&gate.angles))?
+            }
+            Operator::Channel(Channel::Kraus(operators)) => {
+                write!(f, "kraus([{}])", joined(operators.iter().map(rows), ", "))?
+            }
+            Operator::NonUnitary(_) => return Err(fmt::Error),
             Operator::Evolve(paulis) => {
                 write!(f, "evolve({})", self.angles(&gate.angles))?;
                 let factors =
@@ -331,6 +357,10 @@ impl Printer<'_> {
         }
         text
     }
+}
+
+fn quoted(name: &str) -> String {
+    if is_plain_name(name) { name.to_owned() } else { format!("`{name}`") }
 }
 
 fn bracketed(text: String, needed: bool) -> String {

@@ -33,6 +33,10 @@ pub(crate) const AXES: usize = 32;
 pub(crate) const UNITARY_QUBITS: usize = 10;
 /// Qubits of one `kraus`.
 pub(crate) const KRAUS_QUBITS: usize = 4;
+/// Kraus operators of one error in a noise model.
+pub(crate) const KRAUS_OPERATORS: usize = 16_384;
+/// Calls of defined gates, delays and named blocks whose names a circuit keeps for noise models.
+pub(crate) const NAMED_RUNS: usize = 1_000_000;
 /// Target qubits of a gate or block whose power needs its eigenvectors.
 pub(crate) const POWER_QUBITS: usize = 6;
 /// Qubits of one `probs` or `prepare`.

@@ -8,6 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::draft::{Draft, check_count, classical_weight};
 use super::expr::{Expr, Shared};
 use super::integer::Integer;
+use super::naming::OpenRun;
+use super::noise::check_strengths;
+use crate::ir::channels::{self, CHANNELS, Channel};
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Exprs, Node};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
@@ -60,6 +63,10 @@ pub enum Block {
     If(Integer),
     /// The operations repeat while the integer is not 0.
     While(Integer),
+    /// The operations, which may be none, count as one of this name on these qubits when a noise model is matched.
+    /// If `whole` is false, they take errors of their own unless the model knows the name.
+    #[doc(hidden)]
+    Named { name: String, qubits: Vec<usize>, whole: bool },
 }
 
 #[derive(Debug)]
@@ -68,6 +75,7 @@ struct OpenBlock {
     mark: usize,
     /// The first branch of an `If`, once the second has begun.
     then: Option<Vec<Instruction>>,
+    run: Option<OpenRun>,
 }
 
 impl Builder {
@@ -82,6 +90,12 @@ impl Builder {
     pub fn gates() -> impl Iterator<Item = (&'static str, usize, usize)> {
         let names = gates::GATES.iter().map(|gate| gate.name).chain(gates::ALIASES.iter().map(|it| it.0));
         names.filter_map(|name| gates::find(name).map(|gate| (name, gate.angles, gate.qubits)))
+    }
+
+    /// Every name that [`Builder::channel`] takes, with the names of its strengths, how many of those must be
+    /// given, and its number of qubits.
+    pub fn channels() -> impl Iterator<Item = (&'static str, &'static [&'static str], usize, usize)> {
+        CHANNELS.iter().map(|channel| (channel.name, channel.strengths, channel.required, channel.qubits))
     }
 
     /// Adds qubits after the others, and returns their numbers.
@@ -160,6 +174,36 @@ impl Builder {
         })
     }
 
+    /// Applies the built-in noise channel of this name. Optional strengths that are left out are 0.
+    pub fn channel(&mut self, name: &str, strengths: &[Expr], qubits: &[usize]) -> Result<()> {
+        let definition = channels::find(name).ok_or_else(|| {
+            Fault::new(format!("unknown channel `{name}`")).suggest(name, CHANNELS.iter().map(|it| it.name))
+        })?;
+        check_strengths(definition, strengths.len())?;
+        check_count(name, "qubit", definition.qubits, qubits.len())?;
+        let (mut strengths, qubits) = (self.angles(strengths)?, self.qubits(qubits)?);
+        strengths.resize(definition.strengths.len(), Angle::Constant(0.0));
+        let operator = Operator::Channel(Channel::Standard(definition));
+        self.write(2, |draft| draft.gate(Gate::new(operator, &strengths, &qubits)))
+    }
+
+    /// Applies the channel of constant Kraus operators, each given row by row. The first qubit is the least
+    /// significant.
+    pub fn kraus(&mut self, matrices: &[impl AsRef<[Complex64]>], qubits: &[usize]) -> Result<()> {
+        let qubits = self.qubits(qubits)?;
+        let size = matrices.first().map_or(0, |matrix| matrix.as_ref().len().isqrt());
+        if matrices.iter().any(|matrix| matrix.as_ref().len() != size * size) {
+            return Err(Fault::new("the operators of `kraus` must be square matrices of one size").into());
+        }
+        let entries: Vec<Complex64> = matrices.iter().flat_map(|it| it.as_ref().iter().copied()).collect();
+        self.write(2 + entries.len(), |draft| {
+            draft.budget.grant(0, (entries.len() * size) as u64);
+            let channel = draft.kraus(size, &entries)?;
+            check_count("kraus", "qubit", size.ilog2() as usize, qubits.len())?;
+            draft.gate(Gate::new(Operator::Channel(channel), &[], &qubits))
+        })
+    }
+
     /// Sets fresh qubits to these amplitudes, padded with zeros and normalised. `imaginary` may be empty.
     pub fn prepare(&mut self, real: &[Expr], imaginary: &[Expr], qubits: &[usize]) -> Result<()> {
         let (real, imaginary) = (self.angles(real)?, self.angles(imaginary)?);
@@ -205,21 +249,26 @@ impl Builder {
         if self.open.len() >= limits::NESTING {
             return Err(Fault::limit("blocks nest too deeply", limits::NESTING).into());
         }
+        let (mark, mut run) = (self.draft.lock().mark(), None);
         match &block {
+            Block::Named { name, qubits, whole } => {
+                let qubits = self.qubits(qubits)?;
+                run = Some(self.draft.lock().open_run(name, &qubits, *whole)?);
+            }
             Block::Control(qubit) | Block::NegControl(qubit) => drop(self.qubits(&[*qubit])?),
             Block::Power(exponent) => drop(exponent.angle(&self.draft)?),
             Block::If(condition) | Block::While(condition) => drop(self.classical(condition)?),
             Block::Inverse => {}
         }
-        let mut draft = self.draft.lock();
-        *open_count(&mut draft, &block) += 1;
-        self.open.push(OpenBlock { block, mark: draft.mark(), then: None });
+        open_count(&mut self.draft.lock(), &block).into_iter().for_each(|count| *count += 1);
+        self.open.push(OpenBlock { block, mark, then: None, run });
         Ok(())
     }
 
     /// Starts the second branch of the innermost block, which must be a [`Block::If`].
     pub fn otherwise(&mut self) -> Result<()> {
-        let Some(OpenBlock { block: Block::If(_), mark, then: then @ None }) = self.open.last_mut() else {
+        let Some(OpenBlock { block: Block::If(_), mark, then: then @ None, .. }) = self.open.last_mut()
+        else {
             return Err(Fault::new("`otherwise` needs an open `If` block that has not had one").into());
         };
         *then = Some(self.draft.lock().take_block(*mark));
@@ -228,10 +277,10 @@ impl Builder {
 
     /// Closes the innermost block. If that fails, the block's operations are left out.
     pub fn end(&mut self) -> Result<()> {
-        let OpenBlock { block, mark, then } =
+        let OpenBlock { block, mark, then, run } =
             self.open.pop().ok_or_else(|| Fault::new("no block is open"))?;
         let mut draft = self.draft.lock();
-        *open_count(&mut draft, &block) -= 1;
+        open_count(&mut draft, &block).into_iter().for_each(|count| *count -= 1);
         let size = (draft.mark() - mark) as u64;
         draft.budget.grant(1 + size, 100 + 4 * size);
         let closed = match block {
@@ -239,6 +288,7 @@ impl Builder {
                 let value = matches!(block, Block::Control(_));
                 draft.control(mark, &[Control { qubit: qubit as Qubit, value }])
             }
+            Block::Named { .. } => run.map_or(Ok(()), |run| draft.close_run(run)),
             Block::Inverse => draft.invert(mark),
             Block::Power(exponent) => {
                 exponent.angle(&self.draft).and_then(|exponent| draft.power(mark, exponent))
@@ -268,14 +318,14 @@ impl Builder {
     /// The circuit, once every block is closed.
     pub fn finish(self) -> Result<Circuit> {
         self.check_closed()?;
-        Ok(std::mem::take(&mut self.draft.lock().circuit))
+        Ok(self.draft.lock().take_circuit())
     }
 
     /// A copy of the circuit so far, once every block is closed. It leaves out the expressions that no
     /// operation uses.
     pub fn to_circuit(&self) -> Result<Circuit> {
         self.check_closed()?;
-        self.draft.lock().circuit.pruned()
+        self.draft.lock().copy_circuit()
     }
 
     fn check_closed(&self) -> Result<(), Fault> {
@@ -354,8 +404,12 @@ impl From<Circuit> for Builder {
     }
 }
 
-fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> &'a mut usize {
-    if matches!(block, Block::If(_) | Block::While(_)) { &mut draft.branches } else { &mut draft.modified }
+fn open_count<'a>(draft: &'a mut Draft, block: &Block) -> Option<&'a mut usize> {
+    match block {
+        Block::If(_) | Block::While(_) => Some(&mut draft.branches),
+        Block::Named { .. } => None,
+        _ => Some(&mut draft.modified),
+    }
 }
 
 /// Refuses a value whose elements do not fit, each with a node of this size.

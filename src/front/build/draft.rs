@@ -5,6 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::memo::Memo;
+use super::naming::RunNames;
+use super::noise::KrausSets;
 use crate::ir::circuit::array::element_count;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
@@ -73,6 +75,8 @@ pub(crate) struct Draft {
     /// How many modified blocks are open.
     pub modified: usize,
     touched: Vec<bool>,
+    pub(super) run_names: RunNames,
+    pub(super) kraus_sets: KrausSets,
 }
 
 impl Draft {
@@ -169,16 +173,17 @@ impl Draft {
         }
     }
 
-    /// Adds a gate whose qubits are in range and distinct.
+    /// Adds a gate or a channel whose qubits are in range and distinct.
     #[inline]
     pub fn gate(&mut self, gate: Gate) -> Result<(), Fault> {
+        gate.channel().map_or(Ok(()), |channel| self.check_channel(channel, &gate.angles))?;
         self.budget.store(weight(&gate))?;
         gate.qubits().for_each(|qubit| self.touched[qubit as usize] = true);
         self.append(Instruction::Gate(gate))
     }
 
     #[inline]
-    fn append(&mut self, instruction: Instruction) -> Result<(), Fault> {
+    pub(super) fn append(&mut self, instruction: Instruction) -> Result<(), Fault> {
         memory::reserve(&mut self.circuit.body, 1, "the rest of the circuit")
             .map_err(|error| Fault { fatal: true, ..Fault::new(error.to_string()) })?;
         self.circuit.body.push(instruction);
@@ -300,6 +305,7 @@ impl Draft {
     pub fn control(&mut self, mark: usize, controls: &[Control]) -> Result<(), Fault> {
         let qubits: smallvec::SmallVec<[Qubit; 8]> = controls.iter().map(|control| control.qubit).collect();
         check_distinct(&qubits)?;
+        self.forget_runs(mark);
         qubits.iter().for_each(|qubit| self.touched[*qubit as usize] = true);
         let many: FxHashSet<Qubit> = qubits.iter().copied().skip(8).collect();
         let is_control = |qubit: &Qubit| qubits.iter().take(8).any(|it| it == qubit) || many.contains(qubit);

@@ -9,6 +9,8 @@ pub(crate) mod expr;
 pub(crate) mod functions;
 pub(crate) mod integer;
 mod memo;
+pub(crate) mod naming;
+pub(crate) mod noise;
 mod power;
 mod rotation;
 pub(crate) mod statistics;

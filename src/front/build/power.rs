@@ -30,6 +30,7 @@ impl Draft {
             Constant(k) if k.fract() == 0.0 => Some(k),
             _ => None,
         };
+        self.forget_runs(mark);
         let gates: Vec<Gate> = self.gates_from(mark).map(|gate| gate.clone()).collect();
         let size: u64 = gates.iter().map(weight).sum();
         self.budget.work(8 + 8 * size)?;
@@ -201,7 +202,11 @@ fn multiple(phase: f64, k: f64) -> f64 {
 
 fn undoes(first: &Gate, last: &Gate) -> bool {
     const OWN_INVERSES: [&str; 11] = ["x", "y", "z", "h", "cx", "cy", "cz", "ch", "swap", "ccx", "cswap"];
-    if (&first.operator, &first.targets, &first.controls) != (&last.operator, &last.targets, &last.controls) {
+    let is_same = match (&first.operator, &last.operator) {
+        (Operator::Standard(first), Operator::Standard(last)) => first.name == last.name,
+        (first, last) => first == last,
+    };
+    if !is_same || (&first.targets, &first.controls) != (&last.targets, &last.controls) {
         return false;
     }
     match (&first.operator, &first.angles[..], &last.angles[..]) {

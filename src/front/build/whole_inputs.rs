@@ -7,12 +7,14 @@ use num_bigint::BigInt;
 
 use super::draft::{Draft, standard, weight};
 use super::elementary;
+use super::naming::as_bracket;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::classical::{Classical, ClassicalOp, IntegerSize};
 use crate::ir::circuit::expr::Angle::{self, Constant};
 use crate::ir::circuit::expr::Binary::{Add, Divide, Greatest, Least, Multiply, Power, Subtract};
 use crate::ir::circuit::expr::Unary::{Abs, Ceil, Floor};
 use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::circuit::named::SWITCHED;
 use crate::support::diagnostic::Fault;
 
 /// An `f64` holds every integer of this many bits.
@@ -51,7 +53,7 @@ impl Draft {
         then: &[Instruction],
         otherwise: &[Instruction],
     ) -> Result<bool, Fault> {
-        let scales = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if !matches!(gate.operator, Operator::Unitary(_)));
+        let scales = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if matches!(gate.operator, Operator::Standard(_) | Operator::Evolve(_)));
         if exact_size(condition).is_none() || !then.iter().chain(otherwise).all(scales) {
             return Ok(false);
         }
@@ -60,9 +62,17 @@ impl Draft {
         let fails = self.binary(Subtract, Constant(1.0), holds)?;
         for (body, factor) in [(then, holds), (otherwise, fails)] {
             for instruction in body {
+                if let Some(bracket) = as_bracket(instruction) {
+                    self.prefixed_bracket(SWITCHED, bracket)?;
+                    continue;
+                }
                 let Instruction::Gate(gate) = instruction else { continue };
                 self.budget.grant(weight(gate), 0);
-                elementary::steps(gate).into_iter().try_for_each(|step| self.scaled_step(step, factor))?;
+                let (name, qubits) = (gate.written_name(), Vec::from_iter(gate.qubits()));
+                let run = self.open_run(&format!("{SWITCHED}{name}"), &qubits, true)?;
+                let scaled =
+                    elementary::steps(gate).into_iter().try_for_each(|it| self.scaled_step(it, factor));
+                scaled.and(self.close_run(run))?;
             }
         }
         Ok(true)

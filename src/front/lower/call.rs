@@ -16,6 +16,7 @@ use super::types::Scalar;
 use super::value::Value;
 use crate::front::build::draft::standard;
 use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
+use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
 use crate::ir::circuit::expr::{Angle, Binary};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
@@ -112,6 +113,19 @@ impl<'a> Lowerer<'a> {
         }
     }
 
+    #[inline]
+    fn numbers(
+        &mut self,
+        arguments: &[Expression<'a>],
+        open: &mut Vec<OpenNumber>,
+    ) -> Lowered<'a, SmallVec<[Angle; 4]>> {
+        let mut numbers = SmallVec::new();
+        for argument in arguments {
+            numbers.push(self.number(argument, CallSlot::Argument(numbers.len()), open)?);
+        }
+        Ok(numbers)
+    }
+
     fn modifier(
         &mut self,
         modifier: &ast::Modifier<'a>,
@@ -147,11 +161,18 @@ impl<'a> Lowerer<'a> {
     ) -> Lowered<'a, (CallEffect<'s, 'a>, usize)> {
         match self.target(name, arguments.len())? {
             Callable::Standard(definition) => {
-                let mut angles = SmallVec::new();
-                for argument in arguments {
-                    angles.push(self.number(argument, CallSlot::Argument(angles.len()), open)?);
-                }
+                let angles = self.numbers(arguments, open)?;
                 Ok((CallEffect::Gate(Operator::Standard(definition), angles), definition.qubits))
+            }
+            Callable::Channel(definition) => {
+                let mut strengths = self.numbers(arguments, open)?;
+                strengths.resize(definition.strengths.len(), Angle::Constant(0.0));
+                let operator = Operator::Channel(Channel::Standard(definition));
+                Ok((CallEffect::Gate(operator, strengths), definition.qubits))
+            }
+            Callable::Kraus => {
+                let (operator, targets) = self.kraus(&arguments[0])?;
+                Ok((CallEffect::Gate(operator, SmallVec::new()), targets))
             }
             Callable::Defined(gate) => {
                 let mut values = Vec::with_capacity(arguments.len());
@@ -368,6 +389,9 @@ impl<'a> Lowerer<'a> {
         match &ready.action {
             CallEffect::Gate(operator, angles) => {
                 self.draft.gate(Gate::new(operator.clone(), angles, targets)).at(ready.span)?;
+                if matches!(operator, Operator::Channel(channel) if channel.is_readout_error()) {
+                    self.readout_errors.push((ready.span, targets[0], self.draft.mark() - 1));
+                }
                 self.specified_phase(ready.name, angles).at(ready.span)
             }
             CallEffect::Reversed(operator) => {
@@ -395,7 +419,7 @@ impl<'a> Lowerer<'a> {
                     {
                         this.scope.declare(name, value, Mutability::Fixed)?;
                     }
-                    this.outside_loops(body)
+                    this.named(ready.name, targets, gate.whole, |this| this.outside_loops(body))
                 })
                 .map_err(|failure| failure.through(ready.name))
             }
@@ -421,7 +445,7 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Runs a block that no `break` can leave.
-    fn outside_loops(&mut self, body: &[Statement<'a>]) -> Lowered<'a, ()> {
+    pub(super) fn outside_loops(&mut self, body: &[Statement<'a>]) -> Lowered<'a, ()> {
         let loops = std::mem::take(&mut self.loops);
         let result = self.block(body);
         self.loops = loops;

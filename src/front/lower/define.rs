@@ -9,8 +9,10 @@ use super::report::{At, Failure, Lowered};
 use super::scope::Mutability;
 use super::value::Value;
 use crate::front::build::draft::{check_count, miscounted};
+use crate::front::build::noise::check_strengths;
 use crate::front::syntax::ast::*;
 use crate::front::syntax::{Language, Syntax, keywords};
+use crate::ir::channels::{self, CHANNELS, ChannelDef};
 use crate::ir::gates::{self, ALIASES, GATES, GateDef};
 use crate::support::diagnostic::Fault;
 
@@ -33,11 +35,15 @@ pub(super) enum Callable<'a> {
     Defined(Rc<Defined<'a>>),
     Unitary,
     Evolve,
+    Channel(&'static ChannelDef),
+    Kraus,
 }
 
 /// A body sees only what precedes its definition, so no gate can reach itself.
 pub(super) struct Defined<'a> {
     pub definition: Rc<Definition<'a>>,
+    /// Whether a noise model sees one gate in it even if it has no errors for that gate.
+    pub whole: bool,
     gates_before: usize,
     values_before: usize,
 }
@@ -58,6 +64,12 @@ fn dialect_gates() -> impl Iterator<Item = (&'static str, &'static str)> {
     DIALECTS.lines().filter_map(|line| Some((line.strip_prefix("gate ")?.split(['(', ' ']).next()?, line)))
 }
 
+/// Whether Qiskit has a gate of this name, which a device may run as it is. Exporters define some of them.
+fn is_native(name: &str) -> bool {
+    let qiskit = ["r", "delay", "cs", "csdg", "dcx", "rzx", "ecr", "ccz"];
+    qiskit.contains(&name) || gates::find(name).is_some()
+}
+
 /// Whether this is how Qiskit and `stdgates.inc` define a CX. Both leave out the phase that `U` needs there.
 fn spells_cx(Definition { name, angles, qubits, body }: &Definition) -> bool {
     let (Some([only]), [], [control, target]) = (body.as_deref(), &angles[..], &qubits[..]) else {
@@ -73,7 +85,8 @@ impl Callable<'_> {
         match self {
             Self::Standard(definition) => definition.angles,
             Self::Defined(gate) => gate.definition.angles.len(),
-            Self::Unitary | Self::Evolve => 1,
+            Self::Channel(definition) => definition.strengths.len(),
+            Self::Unitary | Self::Evolve | Self::Kraus => 1,
         }
     }
 
@@ -81,7 +94,8 @@ impl Callable<'_> {
         match self {
             Self::Standard(definition) => definition.qubits,
             Self::Defined(gate) => gate.definition.qubits.len(),
-            Self::Unitary | Self::Evolve => 0,
+            Self::Channel(definition) => definition.qubits,
+            Self::Unitary | Self::Evolve | Self::Kraus => 0,
         }
     }
 }
@@ -91,6 +105,9 @@ impl<'a> Lowerer<'a> {
     pub(super) fn target(&mut self, name: &'a str, arguments: usize) -> Lowered<'a, Callable<'a>> {
         self.draft.budget.work(1 + name.len() as u64 / 16).at(name)?;
         let target = self.callable(name).ok_or_else(|| self.unknown_gate(name))?;
+        if let Callable::Channel(definition) = target {
+            return check_strengths(definition, arguments).map(|()| target).at(name);
+        }
         if target.angles() == arguments {
             return Ok(target);
         }
@@ -123,12 +140,14 @@ impl<'a> Lowerer<'a> {
             (Some(definition), _) => Callable::Standard(definition),
             (None, "unitary") if self.is_qcc() => Callable::Unitary,
             (None, "evolve") if self.is_qcc() => Callable::Evolve,
-            (None, _) if self.is_qcc() => return None,
+            (None, "kraus") if self.is_qcc() => Callable::Kraus,
+            (None, _) if self.is_qcc() => Callable::Channel(channels::find(name)?),
             (None, _) => {
                 let (_, mut line) = dialect_gates().find(|(known, _)| *known == name)?;
                 let statement = Syntax::new(Language::Qasm3).next(&mut line)?.ok()?;
                 let StatementKind::Define(definition) = statement.kind else { return None };
-                Callable::Defined(Rc::new(Defined { definition, gates_before: 0, values_before: 0 }))
+                let whole = is_native(name);
+                Callable::Defined(Rc::new(Defined { definition, whole, gates_before: 0, values_before: 0 }))
             }
         };
         self.gates.built_in.insert(name, target.clone());
@@ -159,7 +178,9 @@ impl<'a> Lowerer<'a> {
             None => {
                 let table = GATES.iter().map(|gate| gate.name).chain(ALIASES.iter().map(|(alias, _)| *alias));
                 let others: Vec<&str> = match self.language {
-                    Language::Qcc => vec!["unitary", "evolve"],
+                    Language::Qcc => {
+                        CHANNELS.iter().map(|it| it.name).chain(["unitary", "evolve", "kraus"]).collect()
+                    }
                     _ => dialect_gates().map(|(name, _)| name).collect(),
                 };
                 let known =
@@ -206,6 +227,7 @@ impl<'a> Lowerer<'a> {
         }
         let gate = Defined {
             definition: definition.clone(),
+            whole: is_native(name),
             gates_before: self.gates.own.len(),
             values_before: self.scope.len(),
         };
@@ -241,7 +263,10 @@ impl<'a> Lowerer<'a> {
     fn check_statement(&mut self, statement: &Statement<'a>) -> Lowered<'a, ()> {
         match &statement.kind {
             StatementKind::Call(call) => self.check_call(statement.span, call)?,
-            StatementKind::Idle(operands) => self.check_operands(operands)?,
+            StatementKind::Idle(operands) | StatementKind::Delay(operands) => {
+                self.check_operands(operands)?
+            }
+            StatementKind::Named(block) => self.check_operands(&block.operands)?,
             StatementKind::If { condition, .. }
             | StatementKind::While(condition, _)
             | StatementKind::Switch(condition, _) => {

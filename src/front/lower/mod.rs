@@ -18,6 +18,7 @@ mod index;
 mod inputs;
 mod integers;
 mod loops;
+mod noise;
 mod operators;
 mod plain;
 mod program;
@@ -65,6 +66,7 @@ struct Lowerer<'a> {
     calls: usize,
     /// How many calls under `ctrl`, `negctrl` or `pow` are being run. There a global phase changes results.
     phase_matters: usize,
+    readout_errors: Vec<noise::WrittenReadoutError<'a>>,
     doubt: Option<doubts::Doubt<'a>>,
     warnings: report::Warnings,
     errors: report::Errors,
@@ -95,6 +97,7 @@ impl<'a> Lowerer<'a> {
             operator_depth: 0,
             calls: 0,
             phase_matters: 0,
+            readout_errors: Vec::new(),
             doubt: None,
             warnings: report::Warnings::default(),
             errors: report::Errors::default(),

@@ -46,7 +46,7 @@ enum Stack {
 fn is_flat(statement: &Statement) -> bool {
     match &statement.kind {
         StatementKind::Nothing | StatementKind::Qubits(_) | StatementKind::Idle(_) => true,
-        StatementKind::Measure { .. } | StatementKind::Reset(_) => true,
+        StatementKind::Measure { .. } | StatementKind::Reset(_) | StatementKind::Delay(_) => true,
         StatementKind::Include(name) => LIBRARIES.contains(name),
         StatementKind::Declare(declaration) => declaration.value.is_none(),
         StatementKind::Call(call) => call.modifiers.is_empty() && matches!(call.callee, Callee::Gate(_)),
@@ -65,6 +65,7 @@ fn lowered(source: &Source, stack: Stack) -> Option<Result<(Circuit, Vec<String>
         syntax.keep_shallow();
     }
     lowerer.top_level(&syntax, &source.text, stack)?;
+    lowerer.check_readout_errors();
     let warnings = std::mem::take(&mut lowerer.warnings).into_texts();
     Some(lowerer.finish(&source.text).map(|circuit| (circuit, warnings)))
 }
@@ -182,7 +183,7 @@ impl<'a> Lowerer<'a> {
         }
         self.close_circuit();
         self.draft.circuit.files.0 = self.files.paths();
-        let Some((name, _)) = self.defines.first() else { return Ok(self.draft.circuit) };
+        let Some((name, _)) = self.defines.first() else { return Ok(self.draft.take_circuit()) };
         let constants = self.scope.constants();
         let hint = match closest(name, constants.iter().copied()) {
             _ if self.draft.circuit.values.iter().any(|value| value.name == *name) => {

@@ -91,6 +91,8 @@ impl<'a> Lowerer<'a> {
                 })?;
             }
             StatementKind::Idle(qubits) => drop(self.operands(qubits)?),
+            StatementKind::Delay(qubits) => self.delay(span, qubits)?,
+            StatementKind::Named(block) => self.named_block(span, block)?,
             StatementKind::Expect(observable) => {
                 self.require_unconditional("expect").at(span)?;
                 let value = self.eval(observable)?;

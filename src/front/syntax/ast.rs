@@ -33,8 +33,11 @@ pub(crate) enum StatementKind<'a> {
         bits: Option<Expressions<'a>>,
     },
     Reset(Expressions<'a>),
-    /// `barrier` or `delay`: its operands are checked, and it does nothing.
+    /// `barrier` or `nop`: its operands are checked, and it does nothing.
     Idle(Expressions<'a>),
+    /// The same, but a noise model may have errors for it.
+    Delay(Expressions<'a>),
+    Named(Box<NamedBlock<'a>>),
     /// `target = value`, or `target op= value`.
     Assign(Box<(Expression<'a>, Option<Infix>, Expression<'a>)>),
     Expect(Expression<'a>),
@@ -53,6 +56,15 @@ pub(crate) enum StatementKind<'a> {
     Continue,
     Return(Option<Box<Expression<'a>>>),
     End,
+}
+
+/// `named` or `inlined`: statements that a noise model may match as one operation.
+#[derive(Debug)]
+pub(crate) struct NamedBlock<'a> {
+    pub name: &'a str,
+    pub whole: bool,
+    pub operands: Expressions<'a>,
+    pub body: Statements<'a>,
 }
 
 #[derive(Debug)]
@@ -239,6 +251,7 @@ impl<'a> Statement<'a> {
             | StatementKind::Call(GateCall { callee: Callee::Body(body), .. }) => vec![body],
             StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
             StatementKind::For(repeated) => vec![&repeated.body],
+            StatementKind::Named(block) => vec![&block.body],
             StatementKind::Switch(_, cases) => cases.iter().map(|(_, body)| &**body).collect(),
             _ => Vec::new(),
         }
@@ -264,7 +277,9 @@ impl<'a> Statement<'a> {
                 exponents.chain(&call.arguments).chain(&call.operands).collect()
             }
             StatementKind::Measure { qubits, bits } => qubits.iter().chain(bits.iter().flatten()).collect(),
-            StatementKind::Reset(qubits) | StatementKind::Idle(qubits) => qubits.iter().collect(),
+            StatementKind::Reset(qubits) | StatementKind::Idle(qubits) | StatementKind::Delay(qubits) => {
+                qubits.iter().collect()
+            }
             StatementKind::Assign(assignment) => vec![&assignment.0, &assignment.2],
             StatementKind::If { condition: only, .. }
             | StatementKind::While(only, _)

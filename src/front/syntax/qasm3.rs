@@ -88,7 +88,10 @@ impl<'a> Syntax<'a> {
             }
             "delay" | "nop" => {
                 let (rest, (_, qubits)) = (|it| self.width(it), |it| self.operands(it)).parse(rest)?;
-                (rest, StatementKind::Idle(qubits))
+                (
+                    rest,
+                    if word == "delay" { StatementKind::Delay(qubits) } else { StatementKind::Idle(qubits) },
+                )
             }
             "break" => (rest, StatementKind::Break),
             "continue" => (rest, StatementKind::Continue),

@@ -11,7 +11,7 @@ use crate::support::diagnostic::Fault;
 
 pub(crate) const KEYWORDS: &[&str] = &[
     "qubits", "const", "let", "input", "param", "bits", "var", "gate", "for", "if", "else", "while", "break",
-    "continue", "prepare", "measure", "reset", "barrier", "expect", "probs", "version",
+    "continue", "prepare", "measure", "reset", "barrier", "expect", "probs", "version", "named", "inlined",
 ];
 
 impl<'a> Syntax<'a> {
@@ -42,6 +42,16 @@ impl<'a> Syntax<'a> {
                 Ok((rest, StatementKind::For(Box::new(Loop { name, kind: None, over, body }))))
             }
             "if" => self.qcc_if(rest),
+            "named" | "inlined" => {
+                let (rest, name) = self.name(rest)?;
+                let (rest, operands) = match self.at(rest, '{') {
+                    Some(_) => (rest, Expressions::default()),
+                    None => self.expressions(rest)?,
+                };
+                let (rest, body) = self.block(rest)?;
+                let block = NamedBlock { name, whole: word == "named", operands, body };
+                Ok((rest, StatementKind::Named(Box::new(block))))
+            }
             "while" => {
                 let (rest, (condition, body)) =
                     (|it| self.expression(it), |it| self.block(it)).parse(rest)?;

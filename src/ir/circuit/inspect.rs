@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::observable::Observable;
 use super::output::Output;
 use super::{Circuit, Instruction, Qubit, ValueDecl};
+use crate::ir::channels::Channel;
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::error::{Error, Result};
 use crate::support::limits;
@@ -41,11 +42,20 @@ impl Circuit {
         self.qubits
     }
 
-    /// The number of gates, once loops are unrolled and definitions inlined.
+    /// The number of gates, once loops are unrolled and definitions inlined. Noise channels count too.
     pub fn gates(&self) -> usize {
         let mut count = 0;
         walk(&self.body, &mut |instruction| {
             count += usize::from(matches!(instruction, Instruction::Gate(_)))
+        });
+        count
+    }
+
+    /// The number of noise channels among its [`gates`](Self::gates).
+    pub fn channels(&self) -> usize {
+        let mut count = 0;
+        walk(&self.body, &mut |instruction| {
+            count += usize::from(matches!(instruction, Instruction::Gate(gate) if gate.channel().is_some()))
         });
         count
     }
@@ -92,6 +102,7 @@ impl Circuit {
             measured[qubit as usize]
         };
         self.body.iter().any(|instruction| match instruction {
+            Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error) => false,
             Instruction::Gate(gate) => gate.qubits().any(|qubit| uses_measured(qubit, &measured, &mut used)),
             Instruction::Prepare(prepare) => {
                 prepare.qubits.iter().any(|qubit| uses_measured(*qubit, &measured, &mut used))
@@ -145,6 +156,13 @@ impl Circuit {
         }
         self.values.iter_mut().zip(names).for_each(|(value, name)| value.name = name);
         Ok(())
+    }
+
+    /// Whether samples show the circuit's registers rather than its qubits.
+    pub(crate) fn shows_registers(&self) -> bool {
+        let mut measures = false;
+        walk(&self.body, &mut |instruction| measures |= matches!(instruction, Instruction::Measure { .. }));
+        measures && !self.registers.is_empty()
     }
 
     pub(crate) fn push_probabilities(&mut self, qubits: Vec<Qubit>) -> Result<(), Fault> {

@@ -6,6 +6,7 @@ pub(crate) mod classical;
 pub(crate) mod expr;
 pub(crate) mod gate;
 pub(crate) mod inspect;
+pub(crate) mod named;
 pub(crate) mod observable;
 pub(crate) mod output;
 pub(crate) mod pauli;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 use classical::Classical;
 use expr::{Angle, Exprs};
 use gate::Gate;
+use named::RunEdge;
 use output::Output;
 
 pub(crate) type Qubit = u32;
@@ -36,6 +38,8 @@ pub struct Circuit {
     pub(crate) values: Vec<ValueDecl>,
     pub(crate) exprs: Exprs,
     pub(crate) body: Vec<Instruction>,
+    /// Where the body's named runs start and end, in order.
+    pub(crate) named: Vec<RunEdge>,
     pub(crate) outputs: Vec<Output>,
     pub(crate) files: SourcePaths,
 }
