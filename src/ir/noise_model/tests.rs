@@ -1,0 +1,1 @@
+//! The placing of errors, read from the printed circuit.
