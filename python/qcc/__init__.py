@@ -21,7 +21,7 @@ from ._errors import (
 )
 from ._expression import Expression
 from ._native import __version__
-from ._program import Program, compile
+from ._program import Estimate, Program, compile
 from ._reports import Device, Profile, Stats, devices, doctor
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "DeviceError",
     "DeviceWarning",
     "Error",
+    "Estimate",
     "Expression",
     "FileError",
     "InputError",

@@ -87,7 +87,7 @@ def text(what: str, value: Any) -> str:
     return value
 
 
-def is_qiskit(value: object, name: str) -> bool:
-    """Whether `value` is an instance of `qiskit.NAME`, without importing Qiskit."""
-    module, _, kind = f"qiskit.{name}".rpartition(".")
+def is_qiskit(value: object, name: str, package: str = "qiskit") -> bool:
+    """Whether `value` is an instance of `PACKAGE.NAME`, without importing the package."""
+    module, _, kind = f"{package}.{name}".rpartition(".")
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))

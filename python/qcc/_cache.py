@@ -24,17 +24,28 @@ class ProgramCache:
         self.latest = self._compile(Circuit(1)._finish(), "f32")
 
     def get(
-        self, circuit: Circuit, whole: Callable[[], Circuit] | None = None, precision: Precision = "f64"
+        self,
+        circuit: Circuit,
+        whole: Callable[[], Circuit] | None = None,
+        precision: Precision = "f64",
+        trajectories: int | None = None,
     ) -> Program:
         """The circuit is used up. It may only stand for another, which `whole` makes if that is needed.
 
         `precision` is what the data asks for: "f64" for doubles or no values, and "f32" for narrower floats.
+        `trajectories` takes the place of the option of that name.
         """
         finished = circuit._finish()
-        if not (entry := self._entries(finished, self._compile.precision(precision))):
-            entry.append(self._compile(whole()._finish() if whole else finished, precision))
+        if not (entry := self._entries(finished, self._compile.precision(precision), trajectories)):
+            entry.append(
+                self._compile(whole()._finish() if whole else finished, precision, trajectories=trajectories)
+            )
         self.latest = program = entry[0]
         return program
+
+    @property
+    def options(self) -> Options:
+        return self._settings[1]
 
     def with_precision(self, precision: Precision | None) -> "ProgramCache":
         return self if precision == self._settings[0] else ProgramCache(precision, self._settings[1])

@@ -14,14 +14,14 @@ from ._arguments import constant_array, text, whole_number, whole_numbers
 from ._bits import Bits, Integer, integer
 from ._errors import CircuitError, Error, InputError
 from ._expression import Angles, Element, Expression, elements_of, flattened, is_symbolic, scalar
-from ._gates import GateMethods, Qubits
+from ._gates import ChannelMethods, GateMethods, Qubits
 from ._observable import check_square, to_observable
 
 Block = AbstractContextManager[None]
 _LISTS = (list, tuple)
 
 
-class Circuit(GateMethods):
+class Circuit(GateMethods, ChannelMethods):
     """A circuit under construction, for `qcc.compile` and `QuantumLayer`, which take a copy of it.
 
     >>> circuit = Circuit(2)
@@ -30,8 +30,9 @@ class Circuit(GateMethods):
     >>> circuit.cx(0, 1)
     >>> circuit.expect("Z0 Z1")
 
-    There is a method for each built-in gate, which takes its angles and then its qubits. The other methods do
-    what the language's statements do. In a list of qubits or bits the first is the least significant.
+    There is a method for each built-in gate and noise channel, which takes its angles or strengths and then
+    its qubits. The other methods do what the language's statements do. In a list of qubits or bits the first
+    is the least significant.
     """
 
     __module__ = "qcc"
@@ -80,6 +81,22 @@ class Circuit(GateMethods):
         array, numbers = constant_array("a unitary", matrix), whole_numbers("a qubit", qubits)
         check_square(array, numbers)
         self._builder.unitary(array.astype(np.complex128, copy=False).ravel(), numbers)
+
+    def channel(self, name: str, strengths: Angles | Sequence[Any], qubits: Qubits) -> None:
+        """Applies the built-in noise channel of this name, once."""
+        listed = list(map(scalar, strengths)) if isinstance(strengths, _LISTS) else flattened(strengths)
+        self._builder.channel(text("a channel's name", name), listed, whole_numbers("a qubit", qubits))
+
+    def kraus(self, operators: ArrayLike, *qubits: Qubits) -> None:
+        """Applies the channel with these constant Kraus operators on up to 4 qubits, listed or one by one."""
+        if type(operators) is not np.ndarray and is_symbolic(operators):
+            raise InputError("Kraus operators are constant: only built-in channels take inputs and params")
+        array = constant_array("the Kraus operators", operators)
+        numbers = [number for each in qubits for number in whole_numbers("a qubit", each)]
+        if array.ndim != 3 or not len(array):
+            raise InputError(f"`kraus` takes a list of matrices, not an array of the shape {array.shape}")
+        check_square(array[0], numbers)
+        self._builder.kraus(array.astype(np.complex128, copy=False).reshape(len(array), -1), numbers)
 
     def evolve(self, angle: Angles | Element, generator: Any, qubits: Qubits | None = None) -> None:
         """Applies exp(-i angle/2 H) exactly, for a generator H in any form that `expect` takes.
@@ -191,6 +208,11 @@ class Circuit(GateMethods):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _builder=_native.Builder.resume(_stored.load(state["_builder"])))
+
+    def _named(self, name: str, qubits: Sequence[int], whole: bool = True) -> Block:
+        """The `with` block is one operation to a noise model. Unless it is `whole`, its gates take their own
+        errors where the model does not know the name."""
+        return _Blocks(self, self._builder.begin_named, [(text("a label", name), qubits, whole)])
 
     def _snapshot(self) -> _native.Circuit:
         self._check_outside_blocks("the circuit is not complete")

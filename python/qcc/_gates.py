@@ -1,6 +1,7 @@
-"""A circuit's method for each gate. They are made from Rust's gate table, and only their types are listed."""
+"""A circuit's method for each gate and channel. They are made from Rust's tables, and only their types
+are listed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,30 +72,55 @@ class GateMethods:
     cphase: Callable[[Angles, int, int], None]
 
 
-def _method(name: str, angles: int, qubits: int) -> Callable[..., None]:
-    usage = f"{name}({', '.join(['angle'] * angles + ['qubit'] * qubits)})"
+class ChannelMethods:
+    """Each takes the channel's strengths and then its qubits, as a gate takes its angles."""
+
+    depolarize: Callable[[Angles, Qubits], None]
+    depolarize2: Callable[[Angles, int, int], None]
+    pauli_channel: Callable[[Angles, Angles, Angles, Qubits], None]
+    bit_flip: Callable[[Angles, Qubits], None]
+    phase_flip: Callable[[Angles, Qubits], None]
+    phase_damp: Callable[[Angles, Qubits], None]
+    amplitude_damp: Callable[[Angles, Qubits], None]
+    generalized_amplitude_damp: Callable[[Angles, Angles, Qubits], None]
+    reset_error: Callable[[Angles, Angles, Qubits], None]
+    thermal_relax: Callable[..., None]
+    readout_error: Callable[[Angles, Angles, Qubits], None]
+
+
+def _method(kind: str, name: str, numbers: Sequence[str], required: int, qubits: int) -> Callable[..., None]:
+    """`kind` names the method that applies it once. Of its `numbers`, the first `required` must be given."""
+    listed = [number if place < required else f"[{number}]" for place, number in enumerate(numbers)]
+    usage = f"{name}({', '.join(listed + ['qubit'] * qubits)})"
+    counts = range(required + qubits, len(numbers) + qubits + 1)
+    noun = "angles" if kind == "gate" else "strengths"
 
     def method(self: Any, *operands: Any) -> None:
-        if len(operands) != angles + qubits:
-            raise CircuitError(f"`{usage}` takes {angles + qubits} operands, not {len(operands)}")
+        if len(operands) not in counts:
+            raise CircuitError(
+                f"`{usage}` takes {' or '.join(map(str, counts))} operands, not {len(operands)}"
+            )
+        apply, split = getattr(self, kind), len(operands) - qubits
         if qubits != 1 or isinstance(operands[-1], int):
-            self.gate(name, operands[:angles], operands[angles:])
+            apply(name, operands[:split], operands[split:])
             return
         targets = whole_numbers("a qubit", operands[-1])
         columns = [elements_of(operand) for operand in operands[:-1]]
         for shape in {column.shape for column in columns} - {(), (len(targets),)}:
-            raise InputError(f"`{name}` got angles of the shape {shape} for the qubits {targets}")
+            raise InputError(f"`{name}` got {noun} of the shape {shape} for the qubits {targets}")
         if (last := max(targets, default=-1)) >= self.qubits:
             raise CircuitError(f"qubit {last} is out of range: the circuit has {self.qubits}")
         for target, *row in zip(
             targets, *(np.broadcast_to(each, len(targets)) for each in columns), strict=True
         ):
-            self.gate(name, row, [target])
+            apply(name, row, [target])
 
     method.__name__, method.__qualname__ = name, f"Circuit.{name}"
-    method.__doc__ = f"`{usage}` applies the built-in gate of that name."
+    method.__doc__ = f"`{usage}` applies the built-in {kind} of that name."
     return method
 
 
-for _gate in _native.Builder.gates():
-    setattr(GateMethods, _gate[0], _method(*_gate))
+for _name, _angles, _qubits in _native.Builder.gates():
+    setattr(GateMethods, _name, _method("gate", _name, ["angle"] * _angles, _angles, _qubits))
+for _channel in _native.Builder.channels():
+    setattr(ChannelMethods, _channel[0], _method("channel", *_channel))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal, TypedDict, cast
 
+from . import _native, _noise
 from ._arguments import whole_number
 from ._errors import InputError
 
@@ -21,6 +22,11 @@ class Options(TypedDict, total=False):
     max_buffer: int | None
     max_saved: int | None
     """The bytes of final states that may wait for their gradients."""
+    noise: Any
+    """Aer's `NoiseModel`, its dict, or the path of its JSON. Once it is checked, it is the JSON's text."""
+    method: Literal["auto", "density", "trajectories"] | None
+    trajectories: int | None
+    """Allows outputs to be estimated, from this many trajectories for each sample."""
 
 
 def checked(options: Mapping[str, Any]) -> Options:
@@ -29,12 +35,21 @@ def checked(options: Mapping[str, Any]) -> Options:
         raise InputError(
             f"unknown option `{name}`; there are precision, {', '.join(Options.__annotations__)}"
         )
-    plain: Any = {name: str(options[name]) for name in ("device", "kernels") if options.get(name) is not None}
+    words = ("device", "kernels", "method")
+    plain: Any = {name: str(options[name]) for name in words if options.get(name) is not None}
     plain["optimize"] = bool(options.get("optimize", True))
-    for count, least in (("threads", 1), ("max_buffer", 1), ("max_saved", 0)):
+    for count, least in (("threads", 1), ("max_buffer", 1), ("max_saved", 0), ("trajectories", 2)):
         if options.get(count) is not None:
             plain[count] = whole_number(count, options[count], least)
+    if options.get("noise") is not None:
+        plain["noise"] = _noise.to_text(options["noise"])
     return cast(Options, plain)
+
+
+def native_program(circuit: _native.Circuit, precision: Precision, options: Options) -> _native.Program:
+    settings: dict[str, Any] = {**options, "precision": str(precision)}
+    noise = settings.pop("noise", None)
+    return _native.Program(circuit, to_json(settings), None if noise is None else _noise.parsed(noise))
 
 
 def to_json(data: object) -> str:

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from . import _native
 from ._errors import DeviceError, OutOfMemoryError, warn
-from ._options import Options, Precision, to_json
+from ._options import Options, Precision, native_program
 from ._program import Program
 from ._stored import Recipe
 
@@ -30,14 +30,21 @@ class Compiler:
         """The precision that is tried first. Programs may be cached by it."""
         return self._precision or asks
 
-    def __call__(self, circuit: _native.Circuit, asks: Precision, recipe: Recipe | None = None) -> Program:
+    def __call__(
+        self,
+        circuit: _native.Circuit,
+        asks: Precision,
+        recipe: Recipe | None = None,
+        trajectories: int | None = None,
+    ) -> Program:
+        options: Options = {**self._options, "trajectories": trajectories} if trajectories else self._options
         if self._precision or asks == "f32":
-            return Program(circuit, self.precision(asks), self._options, recipe)
+            return Program(circuit, self.precision(asks), options, recipe)
         try:
-            return _PreferringProgram(circuit, self._options, recipe, self._notices)
+            return _PreferringProgram(circuit, options, recipe, self._notices)
         except DeviceError as error:
             # A device that is missing fails here again.
-            program = Program(circuit, "f32", self._options, recipe)
+            program = Program(circuit, "f32", options, recipe)
             cause = str(error).partition(";")[0]
             self._notices.tell("device", f"{cause}, so qcc computes in f32. {_SET_F32} to accept that")
             return program
@@ -99,7 +106,7 @@ class _Fallback:
         self._options = options
 
     def retry(self, method: str, arguments: tuple[Any, ...], refusal: OutOfMemoryError) -> Any:
-        single = _native.Program(self._circuit, to_json({**self._options, "precision": "f32"}))
+        single = native_program(self._circuit, "f32", self._options)
         try:
             result = getattr(single, method)(*arguments)
         except OutOfMemoryError as error:
@@ -115,10 +122,12 @@ class _Fallback:
         return self.program.stats()
 
     expect = _falling_back("expect")
+    estimate = _falling_back("estimate")
     vjp = _falling_back("vjp")
     jacobian = _falling_back("jacobian")
     probabilities = _falling_back("probabilities")
     state = _falling_back("state")
+    density_matrix = _falling_back("density_matrix")
     top = _falling_back("top")
     counts = _falling_back("counts")
     shots = _falling_back("shots")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +14,7 @@ from . import _native, _sources, _stored
 from ._arguments import is_qiskit, real_array, whole_number
 from ._circuit import Circuit
 from ._errors import InputError
-from ._options import Options, Precision, checked, to_json
+from ._options import Options, Precision, checked, native_program
 from ._reports import Device, Profile, Stats, parse_devices
 from ._stored import Recipe
 
@@ -26,6 +26,17 @@ Values = Mapping[Any, ArrayLike]
 """Arrays by name: each has its declared shape, after any leading batch axes."""
 
 Floats = NDArray[np.float64]
+
+
+class Estimate(NamedTuple):
+    """Numbers that may come from trajectories."""
+
+    values: Floats
+    standard_errors: Floats
+    """Shaped like the values, and 0 where those are exact."""
+
+
+Estimate.__module__ = "qcc"
 
 
 def compile(
@@ -40,9 +51,9 @@ def compile(
 
     `define` overrides constants. `expect` adds outputs after the circuit's own: strings such as
     "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`,
-    `max_buffer` and `max_saved`.
+    `max_buffer`, `max_saved`, `noise`, `method` and `trajectories`.
     """
-    found = _sources.read(source, define, expect)
+    found = _sources.read(source, define, expect, options.get("noise"))
     if isinstance(found, _native.Circuit):
         return Program(found, precision, checked(options))
     return from_recipe(found, precision, checked(options))
@@ -65,7 +76,7 @@ class Program:
         self._precision = precision
         self._options = options
         self._recipe = recipe
-        self._native = _native.Program(circuit, to_json({**options, "precision": str(precision)}))
+        self._native = native_program(circuit, precision, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._recipe = self._recipe or _stored.verified(_stored.of_circuit(self._circuit))
@@ -107,7 +118,7 @@ class Program:
     def stats(self) -> Stats | None:
         """The method, the counters and the times of the latest call, if there has been one."""
         latest = json.loads(self._native.stats())
-        return None if latest is None else Stats(latest[0], **latest[1])
+        return None if latest is None else Stats(latest[0], **latest[2], method_reason=latest[1])
 
     def draw(self, width: int = 100) -> str:
         """A picture of the circuit in text, folded at `width` characters."""
@@ -126,6 +137,10 @@ class Program:
         """As `expect`. While the second result lives, later calls do not displace the states."""
         return self._native.expect(_arrays(values), _names(wrt))
 
+    def estimate(self, values: Values | None = None, seed: int | None = None) -> Estimate:
+        """The outputs with their standard errors. Under noise it takes trajectories where they cost less."""
+        return _estimate(*self._native.estimate(_arrays(values), None, _seed(seed)))
+
     def vjp(
         self, values: Values | None, cotangent: ArrayLike, *, wrt: Iterable[str] | None = None
     ) -> dict[str, Floats]:
@@ -143,8 +158,23 @@ class Program:
 
     def probabilities(self, values: Values | None = None, qubits: Sequence[int] | None = None) -> Floats:
         """The distribution of `qubits`, or of all, shaped (batch..., 2^n). The first is least significant."""
+        return self._native.probabilities(_arrays(values), self._chosen(qubits))
+
+    def estimate_probabilities(
+        self, values: Values | None = None, qubits: Sequence[int] | None = None, seed: int | None = None
+    ) -> Estimate:
+        """As `estimate`, for the distribution that `probabilities` gives."""
+        return _estimate(*self._native.estimate(_arrays(values), self._chosen(qubits), _seed(seed)))
+
+    def density_matrix(
+        self, values: Values | None = None, qubits: Sequence[int] | None = None
+    ) -> NDArray[np.complexfloating[Any, Any]]:
+        """The state of `qubits`, or of all, shaped (batch..., 2^n, 2^n). The first is least significant."""
+        return self._native.density_matrix(_arrays(values), self._chosen(qubits))
+
+    def _chosen(self, qubits: Sequence[int] | None) -> list[int]:
         chosen = range(self.qubits) if qubits is None else np.atleast_1d(qubits).tolist()
-        return self._native.probabilities(_arrays(values), [whole_number("qubits", q, 0) for q in chosen])
+        return [whole_number("qubits", qubit, 0) for qubit in chosen]
 
     def state(self, values: Values | None = None) -> NDArray[np.complexfloating[Any, Any]]:
         """The amplitudes, shaped (batch..., 2^qubits). Qubit i is bit i of the index."""
@@ -179,6 +209,10 @@ class Program:
         count = None if shots is None else whole_number("shots", shots, 1)
         data, table, trace = self._native.profile(_arrays(values), gradient, count)
         return Profile(json.loads(data), table, trace, self._circuit.files)
+
+
+def _estimate(found: Floats, errors: Floats | None) -> Estimate:
+    return Estimate(found, np.zeros_like(found) if errors is None else errors)
 
 
 def _arrays(values: Values | None) -> dict[str, Floats]:

@@ -41,7 +41,7 @@ class Stats:
     """The size and the time of one call, by the names that they have in the command's JSON."""
 
     method: str
-    """`statevector`, or `branches` for a dynamic circuit."""
+    """`statevector`, `branches` for a dynamic circuit, or under noise `density` or `trajectories`."""
     gates: int
     passes: int
     compile_ms: float
@@ -53,6 +53,8 @@ class Stats:
     submissions: int
     exchanges: int
     exchanged_bytes: int
+    method_reason: str | None = None
+    """Why that method was taken, if the circuit has noise."""
 
     def __getitem__(self, field: str) -> Any:
         return vars(self)[field]

@@ -8,26 +8,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native, _stored
+from . import _native, _noise, _stored
 from ._arguments import is_qiskit, real_array, text
 from ._circuit import Circuit
-from ._errors import InputError
+from ._errors import CircuitError, InputError
 from ._observable import is_qiskit_observable, to_observable
 from ._stored import Recipe
 
 
-def read(source: Any, define: Mapping[str, ArrayLike] | None, expect: Any) -> Recipe | _native.Circuit:
-    """Text stays text, which is far shorter to store than the circuit that it unrolls to."""
+def read(
+    source: Any, define: Mapping[str, ArrayLike] | None, expect: Any, noise: Any = None
+) -> Recipe | _native.Circuit:
+    """Text stays text, which is far shorter to store than the circuit that it unrolls to.
+
+    `noise` is the model, as the user gave it, that the circuit will run under.
+    """
     constants, observables = _constants(define), _listed(expect)
+    has_idle_noise = bool(_noise.passes_of(noise))
     if isinstance(source, str):
         _check_text(source)
-        if all(isinstance(each, str) for each in observables):
+        may_idle = has_idle_noise and ("delay" in source or "include" in source)
+        if not may_idle and all(isinstance(each, str) for each in observables):
             return _stored.of_text(source, constants, [text("`expect`", each) for each in observables])
-    bare = _circuit(source, constants)
+    bare = _circuit(source, constants, noise)
+    if has_idle_noise and not is_qiskit(source, "QuantumCircuit") and bare.has_delays:
+        raise CircuitError(
+            "the noise model relaxes qubits during a `delay`, but only a Qiskit circuit keeps its duration: "
+            "pass one of those, or the model's `to_dict()` to leave that noise out"
+        )
     return bare.with_outputs(list(map(to_observable, observables))) if observables else bare
 
 
-def _circuit(source: Any, constants: dict[str, NDArray[np.float64]]) -> _native.Circuit:
+def _circuit(source: Any, constants: dict[str, NDArray[np.float64]], noise: Any) -> _native.Circuit:
     if isinstance(source, str):
         return _native.Circuit.parse(source, constants)
     if isinstance(source, os.PathLike):
@@ -42,8 +54,9 @@ def _circuit(source: Any, constants: dict[str, NDArray[np.float64]]) -> _native.
     if isinstance(source, Circuit):
         return source._snapshot()
     from .qiskit._circuit import to_circuit
+    from .qiskit._noise import IdleNoise
 
-    return to_circuit(source)._snapshot()
+    return to_circuit(source, noise=None if noise is None else IdleNoise(noise))._snapshot()
 
 
 def _constants(define: Mapping[str, ArrayLike] | None) -> dict[str, NDArray[np.float64]]:

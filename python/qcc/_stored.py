@@ -10,8 +10,11 @@ from . import _native
 from ._arguments import real_array
 from ._errors import InputError
 
-FORMAT = 2
-"""Raise it when a recipe changes, and keep reading the old ones."""
+FORMAT = 3
+"""Raise it when a recipe or the options beside it change, and keep reading the old ones.
+
+Format 3 may have noise, which a release that knows only format 2 would drop from the options.
+"""
 
 
 class Recipe(TypedDict, total=False):

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use numpy::{Complex64, PyReadonlyArray1};
+use numpy::{Complex64, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use qcc::Block;
 
 use crate::circuit::Circuit;
 use crate::convert::Result;
+use crate::noise::NoiseModel;
 use crate::operands::{Angle, Elements, Integer, Observable, exprs};
 use crate::signals::{detached, interruptible};
 
@@ -30,6 +31,11 @@ impl Builder {
     #[staticmethod]
     fn gates() -> Vec<(&'static str, usize, usize)> {
         qcc::Builder::gates().collect()
+    }
+
+    #[staticmethod]
+    fn channels() -> Vec<(&'static str, &'static [&'static str], usize, usize)> {
+        qcc::Builder::channels().collect()
     }
 
     /// This, `register` and `variable` give the first new number.
@@ -81,6 +87,20 @@ impl Builder {
         if qubits.len() > 6 { detached(py, apply) } else { Ok(apply()?) }
     }
 
+    fn channel(&mut self, name: &str, strengths: Vec<Angle>, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.channel(name, &exprs(strengths), &qubits)?)
+    }
+
+    /// Each row is one matrix.
+    fn kraus(&mut self, matrices: PyReadonlyArray2<'_, Complex64>, qubits: Vec<usize>) -> Result<()> {
+        let matrices: Vec<_> = matrices.as_array().outer_iter().map(|matrix| matrix.to_vec()).collect();
+        interruptible(|| Ok(self.0.kraus(&matrices, &qubits)?))
+    }
+
+    fn errors_of(&mut self, model: &NoiseModel, name: &str, qubits: Vec<usize>) -> Result<()> {
+        interruptible(|| Ok(self.0.errors_of(&model.0, name, &qubits)?))
+    }
+
     fn prepare(
         &mut self,
         real: &Bound<'_, PyAny>,
@@ -120,6 +140,10 @@ impl Builder {
 
     fn begin_while(&mut self, condition: &Integer) -> Result<()> {
         Ok(self.0.begin(Block::While(condition.0.clone()))?)
+    }
+
+    fn begin_named(&mut self, name: String, qubits: Vec<usize>, whole: bool) -> Result<()> {
+        Ok(self.0.begin(Block::Named { name, qubits, whole })?)
     }
 
     fn otherwise(&mut self) -> Result<()> {

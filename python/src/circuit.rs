@@ -63,6 +63,11 @@ impl Circuit {
     }
 
     #[getter]
+    fn has_delays(&self) -> bool {
+        self.0.has_delays()
+    }
+
+    #[getter]
     fn qubits(&self) -> usize {
         self.0.qubits()
     }

@@ -4,6 +4,7 @@
 mod builder;
 mod circuit;
 mod convert;
+mod noise;
 mod operands;
 mod program;
 mod samples;
@@ -24,6 +25,8 @@ mod _native {
     #[pymodule_export]
     use crate::circuit::Circuit;
     use crate::convert::{Result, to_json};
+    #[pymodule_export]
+    use crate::noise::NoiseModel;
     #[pymodule_export]
     use crate::operands::{Elements, Expr, Integer, Observable, call};
     #[pymodule_export]

@@ -5,20 +5,21 @@ use std::sync::{Mutex, PoisonError};
 use numpy::{PyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use qcc::{Amplitudes, Array, Gradients, Method, Options, Request, Results, Samples, Stats, Values};
+use qcc::{Amplitudes, Array, Gradients, Method, Options, Request, Results, Samples, State, Stats, Values};
 use serde::Deserialize;
 
 use crate::circuit::Circuit;
 use crate::convert::{
     Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy,
 };
+use crate::noise::NoiseModel;
 use crate::{samples, signals};
 
 #[pyclass(frozen, module = "qcc._native")]
 pub struct Program {
     inner: qcc::Program,
     /// Of the latest call.
-    stats: Mutex<Option<(Method, Stats)>>,
+    stats: Mutex<Option<(Method, Option<String>, Stats)>>,
 }
 
 /// Keeps the final states of a forward call for its gradients.
@@ -36,6 +37,8 @@ struct Settings {
     threads: Option<usize>,
     max_buffer: Option<u64>,
     max_saved: Option<u64>,
+    method: Option<String>,
+    trajectories: Option<u64>,
 }
 
 impl Settings {
@@ -56,6 +59,12 @@ impl Settings {
         if let Some(bytes) = self.max_saved {
             options = options.max_saved(bytes);
         }
+        if let Some(method) = self.method.as_ref().filter(|method| *method != "auto") {
+            options = options.method(method.parse()?);
+        }
+        if let Some(count) = self.trajectories {
+            options = options.trajectories(count);
+        }
         Ok(options)
     }
 }
@@ -69,8 +78,9 @@ type PerSample<T> = (Vec<usize>, Vec<T>);
 #[pymethods]
 impl Program {
     #[new]
-    fn new(py: Python<'_>, circuit: &Circuit, options: &str) -> Result<Self> {
+    fn new(py: Python<'_>, circuit: &Circuit, options: &str, noise: Option<&NoiseModel>) -> Result<Self> {
         let options = from_json::<Settings>("the options", options)?.options()?;
+        let options = noise.into_iter().fold(options, |options, model| options.noise(model.0.clone()));
         let inner = py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?;
         let program = Self { inner, stats: Mutex::default() };
         program.warn(py)?;
@@ -100,6 +110,28 @@ impl Program {
         Ok((floats(values.py(), asked(results.outputs)?)?, SavedStates { _saved: results.saved }))
     }
 
+    /// The outputs, or the distribution of `qubits`, with their standard errors unless they are exact.
+    fn estimate<'py>(
+        &self,
+        values: &Dict<'py>,
+        qubits: Option<Vec<usize>>,
+        seed: Option<u64>,
+    ) -> Result<(Numpy<'py, f64>, Option<Numpy<'py, f64>>)> {
+        let results = self.run(values, || {
+            let request = seed.into_iter().fold(Request::new().standard_errors(), Request::seed);
+            match &qubits {
+                Some(qubits) => request.probabilities(qubits),
+                None => request.outputs(),
+            }
+        })?;
+        let (found, errors) = match qubits {
+            Some(_) => (results.probabilities, results.probability_errors),
+            None => (results.outputs, results.standard_errors),
+        };
+        let py = values.py();
+        Ok((floats(py, asked(found)?)?, errors.map(|errors| floats(py, errors)).transpose()?))
+    }
+
     fn vjp<'py>(
         &self,
         values: &Dict<'py>,
@@ -122,12 +154,12 @@ impl Program {
     }
 
     fn state<'py>(&self, values: &Dict<'py>) -> Result<Bound<'py, PyAny>> {
-        let state = asked(self.run(values, || Request::new().state())?.state)?;
-        match state.amplitudes {
-            Amplitudes::F32(data) => Ok(to_numpy(values.py(), &state.shape, data)?.into_any()),
-            Amplitudes::F64(data) => Ok(to_numpy(values.py(), &state.shape, data)?.into_any()),
-            _ => Err(internal("the state has an unknown precision").into()),
-        }
+        complexes(values.py(), asked(self.run(values, || Request::new().state())?.state)?)
+    }
+
+    fn density_matrix<'py>(&self, values: &Dict<'py>, qubits: Vec<usize>) -> Result<Bound<'py, PyAny>> {
+        let results = self.run(values, || Request::new().density_matrix(&qubits))?;
+        complexes(values.py(), asked(results.density_matrix)?)
     }
 
     fn top<'py>(&self, values: &Dict<'py>, count: usize) -> Result<PerSample<Dict<'py>>> {
@@ -194,7 +226,8 @@ impl Program {
         })?;
         self.warn(values.py())?;
         let results = results?;
-        *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some((results.method, results.stats));
+        let latest = (results.method, results.method_reason.clone(), results.stats);
+        *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some(latest);
         Ok(results)
     }
 
@@ -225,6 +258,14 @@ fn asked<T>(part: Option<T>) -> qcc::Result<T> {
 fn floats(py: Python<'_>, array: Array) -> Result<Numpy<'_, f64>> {
     let shape = array.shape().to_vec();
     to_numpy(py, &shape, array.into_data())
+}
+
+fn complexes(py: Python<'_>, state: State) -> Result<Bound<'_, PyAny>> {
+    match state.amplitudes {
+        Amplitudes::F32(data) => Ok(to_numpy(py, &state.shape, data)?.into_any()),
+        Amplitudes::F64(data) => Ok(to_numpy(py, &state.shape, data)?.into_any()),
+        _ => Err(internal("the state has an unknown precision").into()),
+    }
 }
 
 fn gradients(py: Python<'_>, gradients: Gradients) -> Result<Dict<'_>> {

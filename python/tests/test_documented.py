@@ -34,9 +34,10 @@ def test_documented_signatures_are_the_real_ones():
     assert len(found) > 25
     for method, shown in found:
         real = list(inspect.signature(method).parameters.values())[1:]
-        listed = shown.args + shown.kwonlyargs
+        listed = shown.args + ([shown.vararg] if shown.vararg else []) + shown.kwonlyargs
         assert all(left_out.default is not left_out.empty for left_out in real[len(listed) :]), method
-        defaults = [None] * (len(shown.args) - len(shown.defaults)) + shown.defaults + shown.kw_defaults
+        defaults = [None] * (len(shown.args) - len(shown.defaults)) + shown.defaults
+        defaults += [None] * bool(shown.vararg) + shown.kw_defaults
         for parameter, argument, default in zip(real[: len(listed)], listed, defaults, strict=True):
             is_keyword_only = parameter.kind == parameter.KEYWORD_ONLY
             assert (argument.arg, argument in shown.kwonlyargs) == (parameter.name, is_keyword_only), method

@@ -11,6 +11,7 @@ from qiskit.circuit import (
     BreakLoopOp,
     ContinueLoopOp,
     ControlFlowOp,
+    Delay,
     Gate,
     Measure,
     ParameterVectorElement,
@@ -27,6 +28,7 @@ from .._expression import Element, flattened
 from ._angles import Angles, is_unbound
 from ._classical import Storage, location, store, to_integer, width
 from ._gates import GATES, IDLE, GateWriter, definition_of, package_of
+from ._noise import ChannelWriter, IdleNoise
 
 ALL_PARAMETERS = "parameters"
 """The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
@@ -36,9 +38,12 @@ _JUMPS = (BreakLoopOp, ContinueLoopOp)
 _SKIPPING, _BROKEN = 0, 1
 
 
-def to_circuit(source: QuantumCircuit, flat: bool = False) -> Circuit:
+def to_circuit(source: QuantumCircuit, flat: bool = False, noise: IdleNoise | None = None) -> Circuit:
     """A parameter vector becomes an array and a parameter a scalar, unless `flat` asks for one value and one
-    register that holds every clbit."""
+    register that holds every clbit.
+
+    `noise` says that a model will be matched, so the operations keep Qiskit's names and labels.
+    """
     if source.num_input_vars:
         raise CircuitError("not supported: classical input variables")
     circuit = Circuit(max(source.num_qubits, 1))
@@ -46,7 +51,7 @@ def to_circuit(source: QuantumCircuit, flat: bool = False) -> Circuit:
     if flat or [clbit for register in source.cregs for clbit in register] != source.clbits:
         registers = [("c", source.num_clbits)] if source.num_clbits else []
     bits = [bit for name, size in registers for bit in circuit.register(name, size)]
-    walker = _Walker(circuit, Angles(_declare(circuit, source.parameters, flat)))
+    walker = _Walker(circuit, Angles(_declare(circuit, source.parameters, flat)), noise)
     walker.block(source, range(source.num_qubits), dict(zip(source.clbits, bits, strict=True)), None)
     if flat and registers and not walker.measures:
         # A circuit that measures nothing would have its qubits sampled instead of its register.
@@ -74,18 +79,20 @@ def _declare(circuit: Circuit, parameters: Sequence[Any], flat: bool) -> dict[An
 
 
 class _Walker:
-    def __init__(self, circuit: Circuit, angles: Angles) -> None:
+    def __init__(self, circuit: Circuit, angles: Angles, noise: IdleNoise | None) -> None:
         self.measures = False
         self._circuit = circuit
         self._angles = angles
-        self._gates = GateWriter(circuit, angles)
+        self._gates = GateWriter(circuit, angles, names=noise is not None)
+        self._channels = ChannelWriter(circuit)
+        self._noise = noise
         self._touched: set[int] = set()
         self._depth = 0
 
     def block(
         self, source: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: Bits | None
     ) -> None:
-        circuit, angles = self._circuit, self._angles
+        circuit, angles, noise = self._circuit, self._angles, self._noise
         place = dict(zip(source.qubits, qubits, strict=True)).__getitem__
         if source.num_declared_vars:
             declared = {var: circuit.variable(width(var.type)) for var in source.iter_declared_vars()}
@@ -94,7 +101,8 @@ class _Walker:
         with contextlib.ExitStack() as guard:
             for item in source.data:
                 targets = list(map(place, item.qubits))
-                if (name := GATES.get(item.name)) and item.is_standard_gate():
+                name = GATES.get(item.name)
+                if name and item.is_standard_gate() and not (noise and (item.label or name != item.name)):
                     params = item.params
                     circuit.gate(name, params and list(map(angles, params)), targets)
                     self._touched.update(targets)
@@ -104,8 +112,13 @@ class _Walker:
                         # What follows a possible jump runs only if none was taken.
                         guard.close()
                         guard.enter_context(circuit.if_(loop[_SKIPPING] ^ 1))
-                    if not isinstance(op, Reset):
+                    if noise or not isinstance(op, Reset):
                         self._touched.update(targets)
+                elif noise and isinstance(op, Delay):
+                    with self._gates.named(op, targets):
+                        pass
+                    noise.add(circuit, op, targets[0], angles)
+                    self._touched.update(targets)
 
     def _operation(
         self, op: Any, qubits: list[int], clbits: Sequence[Any], storage: Storage, loop: Bits | None
@@ -116,7 +129,8 @@ class _Walker:
             self.measures = True
             circuit.measure(qubits, storage[clbits[0]])
         elif isinstance(op, Reset):
-            circuit.reset([] if is_fresh else qubits)
+            with self._gates.named(op, qubits):
+                circuit.reset([] if is_fresh else qubits)
         elif isinstance(op, Store):
             store(circuit, op.lvalue, op.rvalue, storage)
         elif isinstance(op, _JUMPS):
@@ -127,10 +141,14 @@ class _Walker:
             self._depth += 1
             self._control_flow(op, qubits, clbits, storage, loop)
             self._depth -= 1
+        elif self._channels.takes(op):
+            self._channels.add(op, qubits)
         elif is_fresh and (amplitudes := _amplitudes(op, self._angles)) is not None:
-            circuit.prepare(amplitudes, qubits)
+            with self._gates.named(op, qubits, whole=True):
+                circuit.prepare(amplitudes, qubits)
         elif not isinstance(op, Gate) and (definition := definition_of(op)) is not None:
-            self._inner(definition, qubits, clbits, storage, None)
+            with self._gates.named(op, qubits):
+                self._inner(definition, qubits, clbits, storage, None)
         else:
             self._gates.add(op, qubits)
 

@@ -1,6 +1,7 @@
 """Qiskit's unitary operations as the gates of a circuit."""
 
 import cmath
+import contextlib
 import re
 import warnings
 from collections.abc import Sequence
@@ -14,10 +15,13 @@ from qiskit.circuit import (
     ControlModifier,
     Delay,
     Gate,
+    Instruction,
     InverseModifier,
+    Reset,
 )
 from qiskit.circuit.library import (
     HamiltonianGate,
+    Initialize,
     PauliEvolutionGate,
     PermutationGate,
     UnitaryGate,
@@ -27,7 +31,7 @@ from qiskit.circuit.library import (
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Clifford, Operator, SparseObservable
 
-from .._circuit import Circuit
+from .._circuit import Block, Circuit
 from .._errors import CircuitError
 from .._native import call
 from ._angles import Angles, is_unbound
@@ -57,8 +61,38 @@ class GateWriter:
     angles: Angles
     unrolls: bool = False
     """Whether definitions overrule matrices, as they did when Qiskit made a controlled gate of this one."""
+    names: bool = False
+    """Whether a noise model will match the operations."""
 
     def add(self, op: Any, qubits: Sequence[int]) -> None:
+        if not self.names or isinstance(op, IDLE):
+            self._spell(op, qubits)
+        elif _has_open_controls(op) and not op.label:
+            # Aer runs it between X gates, and each of those has its error.
+            opened = [
+                qubit
+                for place, qubit in enumerate(qubits[: op.num_ctrl_qubits])
+                if not op.ctrl_state >> place & 1
+            ]
+            closed = op.to_mutable()
+            closed.ctrl_state = None
+            self.circuit.x(opened)
+            self.add(closed, qubits)
+            self.circuit.x(opened)
+        else:
+            with self.named(op, qubits):
+                self._spell(op, qubits)
+
+    def named(self, op: Any, qubits: Sequence[int], whole: bool = False) -> Block:
+        """Marks one operation for a noise model. The parts of a user's own may take errors in its place."""
+        if not self.names:
+            return contextlib.nullcontext()
+        is_own = package_of(op) != "qiskit" or type(op) in (Gate, Instruction)
+        # Aer heeds the label of a gate only.
+        label = None if isinstance(op, Reset | Initialize) else getattr(op, "label", None)
+        return self.circuit._named(label or op.name, qubits, whole or not is_own)
+
+    def _spell(self, op: Any, qubits: Sequence[int]) -> None:
         circuit, angles = self.circuit, self.angles
         if _is_standard(op):
             circuit.gate(GATES[op.name], list(map(angles, op.params)), qubits)
@@ -89,7 +123,8 @@ class GateWriter:
 
     def _add_definition(self, op: Any, qubits: Sequence[int]) -> None:
         if (not self.unrolls and _matrix_overrules(op)) or (definition := definition_of(op)) is None:
-            _add_matrix(self.circuit, op, qubits)
+            with self.named(op, qubits, whole=True):
+                _add_matrix(self.circuit, op, qubits)
             return
         place = dict(zip(definition.qubits, qubits, strict=True))
         self.add_phase(definition)
@@ -202,6 +237,13 @@ def _needs_numbers(op: Any) -> CircuitError:
 
 def _is_standard(op: Any) -> bool:
     return op.name in GATES and getattr(op, "base_class", None) is _STANDARD[op.name].base_class
+
+
+def _has_open_controls(op: Any) -> bool:
+    """Only for the gates of Qiskit's library: Aer does not know the other controlled gates."""
+    if not isinstance(op, ControlledGate) or type(op) is ControlledGate or package_of(op) != "qiskit":
+        return False
+    return bool(op.ctrl_state != 2**op.num_ctrl_qubits - 1) and _REVERSED not in op.name
 
 
 def _qiskits_matrix(base: Any, modifiers: Sequence[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import uuid
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,18 +25,23 @@ from qiskit.providers import JobStatus
 
 from .._cache import ProgramCache
 from .._circuit import Circuit
-from .._errors import CircuitError
+from .._errors import CircuitError, InputError
 from .._native import Observable
 from .._options import Options, Precision, checked
-from .._program import Program, Values
+from .._program import Estimate, Program, Values
 from .._reports import Device
 from ._circuit import ALL_PARAMETERS, to_circuit
+from ._noise import IdleNoise
 from ._observables import to_observable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Seed = np.random.Generator | int | None
+
+# With fewer, the standard errors would themselves be unreliable.
+_FEWEST_TRAJECTORIES = 100
+_MOST_TRAJECTORIES = 10**9
 
 
 class FinishedJob(BasePrimitiveJob):
@@ -68,9 +74,17 @@ class FinishedJob(BasePrimitiveJob):
 
 
 class _Primitive:
-    def __init__(self, seed: Seed, precision: Precision | None, options: Options) -> None:
+    # The default is for pickles from before there was noise.
+    _noise: IdleNoise | None = None
+
+    def __init__(self, seed: Seed, precision: Precision | None, noise_model: Any, options: Options) -> None:
+        if noise_model is None:
+            noise_model = options.get("noise")
+        elif options.get("noise") is not None:
+            raise InputError("`noise_model` and `noise` are the same option: give one of them")
         self._seed = seed
-        self._programs = ProgramCache(precision, checked(options))
+        self._programs = ProgramCache(precision, checked({**options, "noise": noise_model}))
+        self._noise = None if noise_model is None else IdleNoise(noise_model)
 
     @property
     def seed(self) -> Seed:
@@ -82,22 +96,26 @@ class _Primitive:
         return self._programs.latest.devices
 
     def _runs(
-        self, pub: EstimatorPub | SamplerPub, asks: Precision, outputs: Sequence[Observable] = ()
+        self,
+        pub: EstimatorPub | SamplerPub,
+        asks: Precision,
+        outputs: Sequence[Observable] = (),
+        trajectories: int | None = None,
     ) -> Iterator[tuple[Program, Values]]:
         """One program for all the sets of parameters, or one for each if the circuit needs its numbers."""
 
         def compiled(circuit: Circuit) -> Program:
             for observable in outputs:
                 circuit.expect(observable)
-            return self._programs.get(circuit, precision=asks)
+            return self._programs.get(circuit, precision=asks, trajectories=trajectories)
 
         source = pub.circuit
         if not source.num_parameters:
-            yield compiled(to_circuit(source, flat=True)), {}
+            yield compiled(to_circuit(source, flat=True, noise=self._noise)), {}
             return
         sets = pub.parameter_values.as_array(source.parameters)
         try:
-            unbound = to_circuit(source, flat=True)
+            unbound = to_circuit(source, flat=True, noise=self._noise)
         except CircuitError:
             # A refusal that has nothing to do with the parameters comes again with the first set.
             unbound = None
@@ -105,7 +123,7 @@ class _Primitive:
             yield compiled(unbound), {ALL_PARAMETERS: sets}
             return
         for values in sets.reshape(-1, source.num_parameters):
-            yield compiled(to_circuit(source.assign_parameters(values), flat=True)), {}
+            yield compiled(to_circuit(source.assign_parameters(values), flat=True, noise=self._noise)), {}
 
 
 class Estimator(_Primitive, BaseEstimatorV2):
@@ -113,6 +131,9 @@ class Estimator(_Primitive, BaseEstimatorV2):
 
     `precision` here is that of the arithmetic, "f32" or "f64". Without it, a pub runs in f64 unless its
     parameter values are float32. It also takes the options of `qcc.compile`.
+
+    `noise_model` is Aer's, its dict or a path, and is copied now. Noisy values are estimated only if
+    `method`, `trajectories` or a pub's precision allows it, and `stds` then has their standard errors.
     """
 
     __module__ = "qcc.qiskit"
@@ -123,9 +144,10 @@ class Estimator(_Primitive, BaseEstimatorV2):
         default_precision: float = 0.0,
         seed: Seed = None,
         precision: Precision | None = None,
+        noise_model: Any = None,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(seed, precision, options)
+        super().__init__(seed, precision, noise_model, options)
         self._default_precision = default_precision
 
     @property
@@ -140,26 +162,47 @@ class Estimator(_Primitive, BaseEstimatorV2):
     def _run(self, pub: EstimatorPub, asks: Precision) -> PubResult:
         observables = pub.observables.sparse_observables_array()
         outputs = [to_observable(observable) for observable in observables.flat]
-        evs = np.zeros(pub.shape)
+        evs, stds = np.zeros(pub.shape), np.zeros(pub.shape)
+        metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
         if evs.size:
+            trajectories = self._trajectories(observables, pub.precision)
+            may_estimate = trajectories or self._programs.options.get("method") == "trajectories"
+            seeds = np.random.default_rng(self._seed) if may_estimate else None
             # Each set of parameters is simulated once, for every observable.
-            parts = [program.expect(values) for program, values in self._runs(pub, asks, outputs)]
-            table = np.reshape(parts, (-1, len(outputs)))
-            rows = np.arange(len(table)).reshape(
+            parts = []
+            for program, values in self._runs(pub, asks, outputs, trajectories):
+                if seeds is None:
+                    exact = program.expect(values)
+                    parts.append(Estimate(exact, np.zeros_like(exact)))
+                else:
+                    parts.append(program.estimate(values, int(seeds.integers(2**63))))
+            tables = np.reshape(np.swapaxes(parts, 0, 1), (2, -1, len(outputs)))
+            rows = np.arange(tables.shape[1]).reshape(
                 pub.parameter_values.shape if pub.circuit.num_parameters else ()
             )
-            evs[...] = table[rows, np.arange(len(outputs)).reshape(observables.shape)]
-        if pub.precision:
+            columns = np.arange(len(outputs)).reshape(observables.shape)
+            evs[...], stds[...] = (table[rows, columns] for table in tables)
+            metadata |= _method_of(program)
+        if pub.precision and metadata.get("method") != "trajectories":
             evs[...] = np.random.default_rng(self._seed).normal(evs, pub.precision)
-        metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
-        return PubResult(DataBin(evs=evs, stds=np.zeros_like(evs), shape=pub.shape), metadata=metadata)
+        return PubResult(DataBin(evs=evs, stds=stds, shape=pub.shape), metadata=metadata)
+
+    def _trajectories(self, observables: Any, precision: float | None) -> int | None:
+        """The user's count, or one that keeps every standard error within the precision."""
+        if (chosen := self._programs.options.get("trajectories")) or not precision:
+            return chosen
+        # No trajectory's value lies further than this from the weight of the identity.
+        reach = max(np.abs(each.coeffs)[np.diff(each.boundaries) > 0].sum() for each in observables.flat)
+        if reach > precision * (_MOST_TRAJECTORIES - 1) ** 0.5:
+            return _MOST_TRAJECTORIES if self._programs.options.get("method") == "trajectories" else None
+        return max(_FEWEST_TRAJECTORIES, math.ceil((reach / precision) ** 2) + 1)
 
 
 class Sampler(_Primitive, BaseSamplerV2):
     """Samples the classical registers, also of circuits with mid-circuit measurement and control flow.
 
     It takes the options of `qcc.compile`. Without `precision`, a pub runs in f64 unless its parameter values
-    are float32.
+    are float32. `noise_model` is Aer's, its dict or a path, and is copied now.
     """
 
     __module__ = "qcc.qiskit"
@@ -170,9 +213,10 @@ class Sampler(_Primitive, BaseSamplerV2):
         default_shots: int = 1024,
         seed: Seed = None,
         precision: Precision | None = None,
+        noise_model: Any = None,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(seed, precision, options)
+        super().__init__(seed, precision, noise_model, options)
         self._default_shots = default_shots
 
     @property
@@ -193,18 +237,28 @@ class Sampler(_Primitive, BaseSamplerV2):
         circuit = pub.circuit
         shape = (*pub.shape, pub.shots, circuit.num_clbits)
         bits = np.zeros(shape, np.uint8)
+        metadata = {"shots": pub.shots, "circuit_metadata": circuit.metadata}
         if bits.size and circuit.cregs:
             shots = pub.shots * (1 if circuit.num_parameters else pub.size)
-            runs = enumerate(self._runs(pub, asks), seed)
-            parts = [program.sample_bits(values, shots, own_seed) for own_seed, (program, values) in runs]
+            parts = []
+            for own_seed, (program, values) in enumerate(self._runs(pub, asks), seed):
+                parts.append(program.sample_bits(values, shots, own_seed))
+            metadata |= _method_of(program)
             bits = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(shape)
         registers = {}
         for register in circuit.cregs:
             own = bits[..., [circuit.find_bit(clbit).index for clbit in register]]
             packed = np.packbits(own, axis=-1, bitorder="little")[..., ::-1]
             registers[register.name] = BitArray(np.ascontiguousarray(packed), len(register))
-        metadata = {"shots": pub.shots, "circuit_metadata": circuit.metadata}
         return SamplerPubResult(DataBin(**registers, shape=pub.shape), metadata=metadata)
+
+
+def _method_of(program: Program) -> dict[str, Any]:
+    """The metadata of a noisy run. Any other has just that of Qiskit's reference primitives."""
+    stats = program.stats
+    if stats is None or stats.method not in ("density", "trajectories"):
+        return {}
+    return {"method": stats.method, "method_reason": stats.method_reason}
 
 
 def _precision_of(pub: Any, place: int) -> Precision:

@@ -56,7 +56,8 @@ class QuantumLayer(nn.Module):
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        self._engine = engine(key_of(_sources.read(source, define, expect), precision, checked(options)))
+        found = _sources.read(source, define, expect, options.get("noise"))
+        self._engine = engine(key_of(found, precision, checked(options)))
         # A wrong option or a missing device fails here, not in the first step.
         if not self._engine.latest().outputs:
             raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")

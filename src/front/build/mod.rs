@@ -1,5 +1,6 @@
 //! Making circuits: the checked construction that every language shares, and the public builder on top of it.
 
+mod adapters;
 pub(crate) mod builder;
 pub(crate) mod draft;
 mod eigen;

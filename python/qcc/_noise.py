@@ -1,0 +1,69 @@
+"""The forms that users give a noise model in. Each becomes the text of Aer's JSON, which Rust reads."""
+
+import functools
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._arguments import is_qiskit, text
+from ._errors import FileError, InputError
+
+
+def to_text(noise: Any) -> str:
+    """A copy of the model as it is now: later changes to the object or the file do not reach it."""
+    if isinstance(noise, str) and noise.lstrip().startswith("{"):
+        return text("the noise model", noise)
+    if isinstance(noise, str | os.PathLike):
+        return _read(noise)
+    if _is_aers(noise):
+        noise = noise.to_dict()
+    if not isinstance(noise, Mapping):
+        raise InputError(
+            f"a noise model is Aer's NoiseModel, its dict or the path of its JSON, not {type(noise).__name__}"
+        )
+    try:
+        return json.dumps(noise, default=_plain, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"cannot read the noise model: {error}") from None
+
+
+@functools.lru_cache(maxsize=2)
+def parsed(model: str) -> _native.NoiseModel:
+    """An adapter compiles many circuits with one model."""
+    return _native.NoiseModel(model)
+
+
+def passes_of(noise: Any) -> list[Any]:
+    """The noise that Aer's object keeps outside its dict, such as the relaxation of idle qubits."""
+    return list(noise._custom_noise_passes) if _is_aers(noise) else []
+
+
+def _is_aers(noise: Any) -> bool:
+    return is_qiskit(noise, "noise.NoiseModel", "qiskit_aer")
+
+
+def _read(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except OSError as error:
+        raise FileError(f"cannot read the noise model {os.fspath(path)!r}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"cannot read the noise model {os.fspath(path)!r}: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, complex):
+        return [value.real, value.imag]
+    if isinstance(value, np.ndarray | np.generic):
+        is_complex = value.dtype.kind == "c"
+        return (np.stack([value.real, value.imag], -1) if is_complex else value).tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if is_qiskit(value, "circuit.ParameterExpression"):
+        return value.numeric()
+    raise TypeError(f"it holds a {type(value).__name__}")
