@@ -62,6 +62,7 @@ impl Start<'_> {
         let fits = match self {
             Self::Upload(_) => true,
             Self::Select(selection) => selection.fits(plan.initial, batch),
+            Self::ResumeCopies(_) | Self::Resume(_) if !plan.is_reversible() => false,
             Self::ResumeCopies(selection) => selection.fits(plan.qubits, batch),
             Self::Resume(states) => states.rows == batch && Arc::ptr_eq(&states.plan, plan),
             Self::Project { states, .. } => {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::ir::circuit::Qubit;
-use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::gate::{Gate, Operator};
 use crate::support::bits::{low_bits, move_bits};
 use crate::support::cost;
 
@@ -38,7 +38,8 @@ pub(crate) struct Job {
     pub initial: usize,
     /// A symbolic angle is the index of a column of the call.
     pub gates: Vec<Gate>,
-    /// For each column, whether its gradient is wanted.
+    /// For each column, whether its gradient is wanted. A wanted column holds either angles or the factors of
+    /// scales. The gradient of a factor is that by its logarithm, so the factor must not be 0.
     pub columns: Vec<bool>,
     /// Whether the gradient of the initial amplitudes is wanted.
     pub initial_gradient: bool,
@@ -53,6 +54,9 @@ pub(crate) enum Invariant {
     /// different one has failed.
     #[default]
     Norm,
+    /// They are density matrices, whose trace is the readout's first entry and has a [known value](Self::trace).
+    /// Results are returned as they are, and a GPU that leaves a very different trace has failed.
+    Trace,
     /// They are any vectors, such as differences of states. Results are returned as they are summed.
     None,
 }
@@ -62,8 +66,13 @@ impl Invariant {
     pub fn divisor(self, norm: f64) -> f64 {
         match self {
             Self::Norm => norm,
-            Self::None => 1.0,
+            Self::Trace | Self::None => 1.0,
         }
+    }
+
+    /// The amplitude that stands for a trace of 1, in a state of this many qubits.
+    pub fn trace(qubits: usize) -> f64 {
+        (qubits as f64 / -4.0).exp2()
     }
 }
 
@@ -72,26 +81,36 @@ impl Job {
         self.initial_gradient || self.columns.contains(&true)
     }
 
+    pub fn is_unitary(&self) -> bool {
+        !self.gates.iter().any(|gate| matches!(gate.operator, Operator::NonUnitary(_)))
+    }
+
     /// The cost of a forward run, for each amplitude.
     pub fn cost(&self) -> f64 {
-        let Readout { terms, marginals } = &self.readout;
+        let Readout { terms, marginals, .. } = &self.readout;
         let groups: FxHashSet<u64> =
             terms.iter().map(|term| term.x).chain(marginals.first().map(|_| 0)).collect();
         cost::per_amplitude(self.gates.len(), groups.len(), terms.len() + marginals.len())
     }
 }
 
-/// The differentiable numbers read from the final state: one for each term, then 2^n for each marginal.
+/// The differentiable numbers read from the final state: one for each term, 2^n for each marginal, and then
+/// one for each entry.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Readout {
     pub terms: Vec<ObservableTerm>,
     /// Distinct qubits, the first least significant.
     pub marginals: Vec<Vec<Qubit>>,
+    /// Distinct indices, whose amplitudes must be real once they have their global phase. A readout with
+    /// entries has nothing else.
+    pub entries: Vec<u64>,
 }
 
 impl Readout {
     pub fn width(&self) -> usize {
-        self.terms.len() + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()
+        self.terms.len()
+            + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()
+            + self.entries.len()
     }
 }
 

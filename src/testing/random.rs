@@ -306,7 +306,7 @@ impl Random {
                 self.qubits(qubits, count)
             })
             .collect();
-        Readout { terms, marginals }
+        Readout { terms, marginals, entries: Vec::new() }
     }
 
     fn term(&mut self, qubits: usize) -> ObservableTerm {

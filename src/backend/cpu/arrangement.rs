@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::code::{LaneLayout, PassCode};
 use super::readout::GroupedTerms;
 use crate::ir::job::Job;
-use crate::ir::plan::{Plan, Target};
+use crate::ir::plan::{AdjointSweep, Plan, Target};
 
 /// Code is kept for plans with at most this many angles and passes. Longer ones are encoded as they run.
 const LONGEST_KEPT: usize = 1 << 16;
@@ -74,6 +74,7 @@ pub(super) struct Prepared {
     pub terms: GroupedTerms,
     /// Empty for a very long plan.
     pub codes: Vec<PassCode>,
+    pub sweep: AdjointSweep,
 }
 
 impl Prepared {
@@ -82,7 +83,9 @@ impl Prepared {
         let is_short = plan.angles.len() + plan.passes.len() <= LONGEST_KEPT && gates <= 4 * LONGEST_KEPT;
         let kept = plan.passes.iter().filter(|_| is_short);
         let codes = kept.map(|pass| PassCode::new(&plan, pass, &geometry)).collect();
-        Self { geometry, terms: GroupedTerms::new(&plan.readout.terms, &geometry), codes, plan }
+        let sweep =
+            AdjointSweep::new(&plan, (geometry.slot_bytes as u128) << (plan.qubits - geometry.lane_qubits));
+        Self { geometry, sweep, terms: GroupedTerms::new(&plan.readout.terms, &geometry), codes, plan }
     }
 
     pub fn code(&self, pass: usize) -> Cow<'_, PassCode> {

@@ -15,7 +15,7 @@ use super::threads::{self, Progress, ThreadPool};
 use super::worker::{Fill, Task, Worker};
 use crate::backend::{Answer, Call, Executable, Span, Start, States, Step};
 use crate::ir::job::Readout;
-use crate::ir::plan::Plan;
+use crate::ir::plan::{AdjointSweep, Plan, SweepStep};
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
@@ -64,12 +64,14 @@ impl<T: Real> CpuExecutable<T> {
 
     /// The work of one state's passes.
     fn work(&self, forward: bool, backward: bool) -> u64 {
-        let plan = &self.prepared.plan;
-        let undone = plan.first_backward_pass.filter(|_| backward).unwrap_or(usize::MAX);
-        let times = |pass| u64::from(forward) + u64::from(pass >= undone) * BACKWARD_RUNS as u64;
-        (0..plan.passes.len()).fold(0, |work: u64, pass| {
-            work.saturating_add(self.prepared.work(pass).saturating_mul(times(pass)))
-        })
+        let AdjointSweep { forward: there, backward: back, .. } = &self.prepared.sweep;
+        let work = |step: &SweepStep| match *step {
+            SweepStep::Apply(pass) => self.prepared.work(pass),
+            SweepStep::Undo(pass) => self.prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64),
+            SweepStep::Save { .. } | SweepStep::Restore { .. } => 0,
+        };
+        let steps = there.iter().filter(|_| forward).chain(back.iter().filter(|_| backward));
+        steps.map(work).fold(0, u64::saturating_add)
     }
 }
 
@@ -77,13 +79,14 @@ impl<T: Real> CpuExecutable<T> {
 pub(super) fn room(
     cpu: &Cpu,
     geometry: LaneLayout,
-    (qubits, readout): (usize, &Readout),
+    (qubits, readout, checkpoints): (usize, &Readout, usize),
     call: &Call<'_>,
     in_place: bool,
 ) -> Result<usize> {
     let (reads, threads) = (call.reads, cpu.threads());
     let state = (geometry.slot_bytes as u128) << (qubits - geometry.lane_qubits);
-    let each = state * (u128::from(!in_place && !call.keeps) + u128::from(reads.cotangent.is_some()));
+    let each = state
+        * (u128::from(!in_place && !call.keeps) + reads.cotangent.map_or(0, |_| 1 + checkpoints as u128));
     let kept = if call.keeps && !in_place { call.batch.div_ceil(geometry.samples()) } else { 0 };
     let answer = reads.answer_bytes(qubits, readout.width(), cpu.options.precision.amplitude_bytes());
     let results = answer.saturating_mul(call.batch as u128);
@@ -112,7 +115,13 @@ impl<T: Real> Executable for CpuExecutable<T> {
         start.check(plan, batch)?;
         let (is_final, in_place) =
             (start.is_final(), matches!(start, Start::Project { .. } | Start::Resume(_)));
-        let workers = room(&self.cpu, *geometry, (plan.qubits, &plan.readout), call, in_place)?;
+        let workers = room(
+            &self.cpu,
+            *geometry,
+            (plan.qubits, &plan.readout, prepared.sweep.checkpoints),
+            call,
+            in_place,
+        )?;
         let timer = monitor.is_profiling().then_some(monitor);
 
         let (states, len) = (batch.div_ceil(geometry.samples()), geometry.state_len(plan.qubits));

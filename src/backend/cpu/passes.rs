@@ -40,59 +40,55 @@ impl<'a, T: Real> Passes<'a, T> {
 
     pub fn forward(
         &mut self,
+        pass: usize,
         angles: &Angles<'_>,
         state: &mut [T],
-        pool: &ThreadPool<'_>,
-        timer: Option<&dyn Monitor>,
+        (pool, timer): (&ThreadPool<'_>, Option<&dyn Monitor>),
     ) -> Result<()> {
         let (prepared, kernels, state) = (self.prepared, self.kernels, SharedSlice::new(state));
-        for pass in 0..prepared.plan.passes.len() {
-            let (start, code) = (Instant::now(), prepared.code(pass));
-            let bound = self.bind(pass, &code, angles, false)?;
-            let scratch = || AlignedBuffer::new(code.slots * 2 * kernels.lanes());
-            each_tile(&code, &bound, prepared.work(pass), pool, scratch, 0, |tile, scratch, _| {
-                // SAFETY: tiles are disjoint, and each goes to one thread.
-                unsafe { kernels.forward(tile, state, scratch) };
-            })?;
-            self.record(timer, Step::Pass(pass), start, pass, 1);
-        }
+        let (start, code) = (Instant::now(), prepared.code(pass));
+        let bound = self.bind(pass, &code, angles, false)?;
+        let scratch = || AlignedBuffer::new(code.slots * 2 * kernels.lanes());
+        each_tile(&code, &bound, prepared.work(pass), pool, scratch, 0, |tile, scratch, _| {
+            // SAFETY: tiles are disjoint, and each goes to one thread.
+            unsafe { kernels.forward(tile, state, scratch) };
+        })?;
+        self.record(timer, Step::Pass(pass), start, pass, 1);
         Ok(())
     }
 
-    /// Undoes the passes on psi and lambda, and adds to the lanes of each column's gradient.
+    /// Undoes a pass on psi and lambda, and adds to the lanes of each column's gradient.
     pub fn backward(
         &mut self,
+        pass: usize,
         angles: &Angles<'_>,
         states: [&mut [T]; 2],
-        pool: &ThreadPool<'_>,
-        timer: Option<&dyn Monitor>,
+        (pool, timer): (&ThreadPool<'_>, Option<&dyn Monitor>),
         columns: &mut [f64],
     ) -> Result<()> {
         let (prepared, kernels, states) = (self.prepared, self.kernels, states.map(SharedSlice::new));
         let (plan, lanes) = (&*prepared.plan, kernels.lanes());
-        for pass in (plan.first_backward_pass.unwrap_or(usize::MAX)..plan.passes.len()).rev() {
-            let (start, code) = (Instant::now(), prepared.code(pass));
-            let bound = self.bind(pass, &code, angles, true)?;
-            let (tile_len, work) =
-                (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64));
-            let scratch = || AlignedBuffer::new(2 * tile_len + code.coefficients * lanes);
-            let width = code.gradients.len() * lanes;
-            let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
-                let (psi, rest) = scratch.split_at_mut(tile_len);
-                let (lambda, sums) = rest.split_at_mut(tile_len);
-                // SAFETY: tiles are disjoint, and each goes to one thread.
-                unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
-            })?;
-            for (angle, gradient) in
-                parts.iter().flat_map(|part| code.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
-            {
-                for &(column, weight) in &plan.angles[*angle as usize].value.terms {
-                    let totals = columns[column as usize * lanes..][..lanes].iter_mut();
-                    totals.zip(gradient).for_each(|(total, gradient)| *total += f64::from(weight) * gradient);
-                }
+        let (start, code) = (Instant::now(), prepared.code(pass));
+        let bound = self.bind(pass, &code, angles, true)?;
+        let (tile_len, work) =
+            (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64));
+        let scratch = || AlignedBuffer::new(2 * tile_len + code.coefficients * lanes);
+        let width = code.gradients.len() * lanes;
+        let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
+            let (psi, rest) = scratch.split_at_mut(tile_len);
+            let (lambda, sums) = rest.split_at_mut(tile_len);
+            // SAFETY: tiles are disjoint, and each goes to one thread.
+            unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
+        })?;
+        for (angle, gradient) in
+            parts.iter().flat_map(|part| code.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
+        {
+            for &(column, weight) in &plan.angles[*angle as usize].value.terms {
+                let totals = columns[column as usize * lanes..][..lanes].iter_mut();
+                totals.zip(gradient).for_each(|(total, gradient)| *total += f64::from(weight) * gradient);
             }
-            self.record(timer, Step::BackwardPass(pass), start, pass, 2);
         }
+        self.record(timer, Step::BackwardPass(pass), start, pass, 2);
         Ok(())
     }
 

@@ -17,6 +17,7 @@ use super::simd::SimdKernels;
 use super::threads::ThreadPool;
 use crate::backend::{Answer, Monitor, Reads, Rows, Span, Step};
 use crate::ir::job::Condition;
+use crate::ir::plan::SweepStep;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
@@ -52,6 +53,7 @@ pub(super) struct Worker<'a, T> {
     /// `None` if the states lie in a handle.
     psi: Option<AlignedBuffer<T>>,
     lambda: Option<AlignedBuffer<T>>,
+    checkpoints: Vec<AlignedBuffer<T>>,
 }
 
 impl<'a, T: Real> Worker<'a, T> {
@@ -62,7 +64,9 @@ impl<'a, T: Real> Worker<'a, T> {
         let passes = Passes::new(task.prepared, task.kernels, reuses);
         let lambda = task.reads.cotangent.map(|_| AlignedBuffer::new(len)).transpose()?;
         let psi = task.states.is_none().then(|| AlignedBuffer::new(len)).transpose()?;
-        Ok(Self { task, passes, len, psi, lambda })
+        let count = if lambda.is_some() { task.prepared.sweep.checkpoints } else { 0 };
+        let checkpoints = (0..count).map(|_| AlignedBuffer::new(len)).collect::<Result<_>>()?;
+        Ok(Self { task, passes, len, psi, lambda, checkpoints })
     }
 
     /// The results of these states of the batch, all but the state vectors.
@@ -90,14 +94,14 @@ impl<'a, T: Real> Worker<'a, T> {
                 Angles { plan, columns: task.columns, first_sample, per_lane: geometry.lane_qubits == 0 };
             self.fill(first_sample, psi, pool)?;
             if !task.is_final {
-                self.passes.forward(&angles, psi, pool, timer)?;
+                self.sweep(&task.prepared.sweep.forward, &angles, psi, (pool, timer), &mut [])?;
             }
 
             let start = Instant::now();
             let last = Final::new(plan, geometry, task.kernels, psi, pool)?;
             answer.norms.extend(&last.norms[..samples.len()]);
             if task.reads.readout {
-                last.readout(&task.prepared.terms, samples.len(), pool, &mut answer.readout)?;
+                last.readout(&task.prepared.terms, (samples.len(), &angles), pool, &mut answer.readout)?;
             }
             for (lane, sample) in samples.clone().enumerate() {
                 if let Some(points) = task.reads.draws {
@@ -113,8 +117,9 @@ impl<'a, T: Real> Worker<'a, T> {
                 }
             }
             let adjoint = task.reads.cotangent.zip(self.lambda.as_mut());
-            let factors = adjoint
-                .map(|(weights, lambda)| last.observe(&task.prepared.terms, weights, samples, pool, lambda));
+            let factors = adjoint.map(|(weights, lambda)| {
+                last.observe(&task.prepared.terms, weights, (samples, &angles), pool, lambda)
+            });
             if let Some(monitor) = timer {
                 monitor.record(Span::until_now(Step::Readout, start, size_of_val(&*psi) as u64));
             }
@@ -156,6 +161,40 @@ impl<'a, T: Real> Worker<'a, T> {
         Ok(())
     }
 
+    /// `columns` has the lanes of each column's gradient.
+    fn sweep(
+        &mut self,
+        steps: &[SweepStep],
+        angles: &Angles<'_>,
+        psi: &mut [T],
+        watchers: (&ThreadPool<'_>, Option<&dyn Monitor>),
+        columns: &mut [f64],
+    ) -> Result<()> {
+        let geometry = self.task.prepared.geometry;
+        for step in steps {
+            match (*step, self.lambda.as_deref_mut()) {
+                (SweepStep::Apply(pass), _) => self.passes.forward(pass, angles, psi, watchers)?,
+                (_, None) => {}
+                (SweepStep::Undo(pass), Some(lambda)) => {
+                    self.passes.backward(pass, angles, [psi, lambda], watchers, columns)?;
+                }
+                (SweepStep::Save { checkpoint, live }, _) => {
+                    let len = geometry.state_len(live);
+                    self.checkpoints[checkpoint][..len].copy_from_slice(&psi[..len]);
+                }
+                (SweepStep::Restore { checkpoint, live, for_probes }, _) => {
+                    let psi = &mut psi[..geometry.state_len(live)];
+                    psi.copy_from_slice(&self.checkpoints[checkpoint][..psi.len()]);
+                    for slot in psi.chunks_exact_mut(2 * geometry.lanes).filter(|_| for_probes) {
+                        let (real, imaginary) = slot.split_at_mut(geometry.lanes);
+                        real.iter_mut().zip(imaginary).for_each(|(re, im)| (*re, *im) = (*im, -*re));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// `factors` has what each sample's gradients must be multiplied by.
     fn differentiate(
         &mut self,
@@ -167,15 +206,14 @@ impl<'a, T: Real> Worker<'a, T> {
         answer: &mut Answer,
     ) -> Result<()> {
         let (plan, geometry) = (angles.plan, self.task.prepared.geometry);
-        let Some(lambda) = &mut self.lambda else { return Ok(()) };
         let mut columns = vec![0.0; plan.columns * geometry.lanes];
-        self.passes.backward(angles, [psi, lambda], pool, timer, &mut columns)?;
+        self.sweep(&self.task.prepared.sweep.backward, angles, psi, (pool, timer), &mut columns)?;
+        let Some(lambda) = self.lambda.as_deref() else { return Ok(()) };
         for (lane, factor) in factors.iter().enumerate() {
             let gradients =
                 columns.chunks_exact(geometry.lanes).map(|lanes| factor * geometry.total(lanes, lane));
             answer.column_gradients.extend(gradients);
             if plan.initial_gradient {
-                let lambda: &[T] = lambda;
                 let gradient = |at: usize| {
                     C64::new(lambda[at].into(), lambda[at + geometry.lanes].into()) * 2.0 * factor
                 };

@@ -22,7 +22,7 @@ pub(super) fn check_norms(stream: &CommandStream<'_>, kernel_set: &KernelSet, no
     let drift =
         1e-3 + kernel_set.plan.angles.len().max(kernel_set.value_count()) as f64 * f64::from(f32::EPSILON);
     let is_sound = |norm: f64| match kernel_set.plan.invariant {
-        Invariant::Norm => (-drift..drift).contains(&norm.ln()),
+        Invariant::Norm | Invariant::Trace => (-drift..drift).contains(&norm.ln()),
         Invariant::None => norm.is_finite(),
     };
     match norms.iter().find(|norm| !is_sound(**norm)) {

@@ -301,7 +301,7 @@ fn run_chunk(
         let sizes = chunk.results();
         let contents = stream.read(&sizes)?;
         let contents = sizes.iter().map(|size| size.0).zip(contents).collect();
-        norms.extend(chunk.answer(&contents, known_norms, answer));
+        norms.extend(chunk.answer(&contents, (call, first, known_norms), answer));
     }
     check_norms(stream, kernel_set, &norms)?;
     answer.norms.extend(&norms[norms.len() - samples..]);

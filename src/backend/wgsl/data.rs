@@ -10,7 +10,7 @@ use super::launch::{Buffer, slices};
 use super::script::Chunk;
 use super::values::{Coefficient, decode, encode, parts};
 use crate::backend::{Answer, Call, Rows};
-use crate::ir::job::Precision;
+use crate::ir::job::{Invariant, Precision};
 use crate::support::dither::dithered;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -115,6 +115,13 @@ impl Chunk<'_> {
                 write(Buffer::MarginalWeights(marginal.number, piece), 0, &bytes)?;
             }
         }
+        if kernel_set.entries.count > 0 {
+            let row = |sample| {
+                let half = kernel_set.phase(call, sample).conj() / 2.0;
+                cotangent.row(sample).iter().flat_map(move |weight| parts(half * weight))
+            };
+            write(Buffer::EntryWeights, 0, &encode(precision, self.range(first).flat_map(row)))?;
+        }
         Ok(())
     }
 
@@ -123,17 +130,17 @@ impl Chunk<'_> {
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
             Buffer::Initial(_) => self.returns_initial(),
-            other => matches!(other, Buffer::Sums | Buffer::Marginal(..)),
+            other => matches!(other, Buffer::Sums | Buffer::Marginal(..) | Buffer::Entries),
         });
         buffers
     }
 
     /// Adds the chunk's readout and gradients to the answer, and returns the squared norm of each state.
-    /// Those of final states are `known`.
+    /// Those of final states are `known`. For a density matrix it is the square of the trace.
     pub fn answer(
         &self,
         contents: &FxHashMap<Buffer, Vec<u8>>,
-        known: &[f64],
+        (call, first, known): (&Call<'_>, usize, &[f64]),
         answer: &mut Answer,
     ) -> Vec<f64> {
         let (kernel_set, plan) = (self.kernel_set, &self.kernel_set.plan);
@@ -147,11 +154,24 @@ impl Chunk<'_> {
             sums.clear();
             sums.extend(row(Buffer::Sums, sample));
             let (terms, gradients) = sums.split_at(term_slots);
-            let norm = if self.is_final() { known[sample] } else { terms[0] };
+            let mut entries = Vec::new();
+            if kernel_set.entries.count > 0 {
+                let (mut numbers, phase) =
+                    (row(Buffer::Entries, sample), kernel_set.phase(call, first + sample));
+                entries.extend(std::iter::from_fn(|| {
+                    Some((C64::new(numbers.next()?, numbers.next()?) * phase).re)
+                }));
+            }
+            let norm = match (plan.invariant, entries.first()) {
+                (Invariant::Trace, Some(trace)) => (trace / Invariant::trace(plan.qubits)).powi(2),
+                _ if self.is_final() => known[sample],
+                _ => terms[0],
+            };
             norms.push(norm);
             let norm = plan.invariant.divisor(norm);
             if self.reads.readout {
                 let readout = grow(&mut answer.readout, plan.readout.width());
+                readout.iter_mut().zip(entries).for_each(|(number, entry)| *number = entry / norm);
                 for (&(place, sign), sum) in kernel_set.terms.iter().zip(&terms[1..]) {
                     readout[place] = sign * sum / norm;
                 }

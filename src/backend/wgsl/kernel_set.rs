@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::entries::Entries;
 use super::fusion::{self, FusedSums};
 use super::kernel::Kernel;
 use super::launch::{Buffer, Cost, Launch};
@@ -19,7 +20,7 @@ use super::{generated, plain};
 use crate::backend::Step;
 
 use crate::ir::job::ObservableTerm;
-use crate::ir::plan::{AngleId, Plan};
+use crate::ir::plan::{AdjointSweep, AngleId, Plan};
 
 use crate::support::bits::bits;
 use crate::support::error::{Error, Result};
@@ -42,7 +43,9 @@ pub(crate) struct KernelSet {
     pub(super) table: Table,
     pub(super) values: Coefficients,
     pub(super) tools: Tools,
-    pub(super) forward: Vec<Routine>,
+    pub(super) sweep: AdjointSweep,
+    /// For each pass.
+    pub(super) forward: Vec<Vec<Routine>>,
     /// The last of them once more, with sums that save a sweep.
     pub(super) fused: Option<(Tiled, FusedSums)>,
     /// The passes' values, which tell the sign that the shears leave on the state.
@@ -53,6 +56,7 @@ pub(crate) struct KernelSet {
     pub(super) expect: Vec<Tiled>,
     pub(super) observe: Vec<Tiled>,
     pub(super) marginals: Vec<Marginal>,
+    pub(super) entries: Entries,
     /// For each slot of the sums after the norm's: the term's place in the readout, and its sign.
     pub(super) terms: Vec<(usize, f64)>,
     /// For each slot after those: the angle, and the factor that makes the sum its gradient.
@@ -80,13 +84,14 @@ impl KernelSet {
             observed.map(|measurement_group| builder.observe(measurement_group, order.len())).collect();
 
         let plain_passes = plan.passes.len() - usize::from(geometry.target.optimize);
-        let mut forward: Vec<Routine> = (0..plain_passes).flat_map(|index| builder.forward(index)).collect();
+        let entries = Entries::new(&plan.readout.entries, geometry, &mut builder.table);
+        let mut forward: Vec<_> = (0..plain_passes).map(|index| builder.forward(index)).collect();
         let mut fused = None;
         if geometry.target.optimize {
             let slots = groups[..fused_groups].iter().flat_map(|group| group.slots.clone());
             let last;
             (last, fused) = builder.last(slots.map(|slot| terms[order[slot]]).collect(), fused_groups);
-            forward.push(Routine::Tiled(last));
+            forward.push(vec![Routine::Tiled(last)]);
         }
         let forward_values =
             ValueRange { shared: 0..builder.values.shared.len(), own: 0..builder.values.own.len() };
@@ -113,6 +118,8 @@ impl KernelSet {
             expect,
             observe,
             marginals,
+            entries,
+            sweep: AdjointSweep::new(plan, u128::from(2 * geometry.real_bytes()) << geometry.width),
             terms: order[1..]
                 .iter()
                 .map(|&number| (places[number - 1], measurement::sign(&terms[number])))

@@ -21,6 +21,11 @@ pub(crate) enum Buffer {
     Lambda(u32),
     /// A shard of the initial amplitudes, and at the end of their gradient.
     Initial(u32),
+    /// A checkpoint's number, and a shard of it.
+    Checkpoint(u32, u32),
+    /// The amplitudes that the readout's entries name, and what lambda starts with there.
+    Entries,
+    EntryWeights,
     /// A buffer of older states that the call selects rows from.
     Source(u32),
     /// Where a selection reads and writes, and what it multiplies by.

@@ -8,6 +8,7 @@ mod bitwise;
 mod blocks;
 mod data;
 mod emit;
+mod entries;
 mod fusion;
 mod generated;
 mod kernel;

@@ -1,11 +1,11 @@
 //! Lowers a stage's operations to what one thread does with its registers.
 
 use super::bitwise::mask_of;
-use super::phases::{self, quarter_turns};
+use super::phases;
 use super::scale::CommonScale;
-use super::values::{Coefficient, Coefficients, Slot};
+use super::values::{Coefficient, Coefficients, Slot, TermProduct};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, Dense, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support, three_products};
+use crate::ir::plan::{AngleId, Dense, Op, Pass, PhaseTerm, Plan, Rotation, Support, three_products};
 use crate::support::bits::odd;
 use crate::support::linalg::C64;
 
@@ -212,15 +212,15 @@ impl<'a> Lowering<'a> {
         std::mem::take(&mut self.ops)
     }
 
-    /// The angle that this direction applies.
-    fn angle(&self, id: AngleId) -> Linear {
-        self.plan.angles[id as usize].value.scaled(if self.backward { -1.0 } else { 1.0 })
+    /// What this direction applies.
+    fn applied(&self, id: AngleId) -> TermProduct {
+        TermProduct::of(&self.plan.angles[id as usize], self.backward)
     }
 
     /// Not if it is free as it is, nor if the host would compute more sines for each sample.
     fn gains_from_company(&self, term: &PhaseTerm, held: u64) -> bool {
         let angle = &self.plan.angles[term.angle as usize].value;
-        let is_free = term.support.mask() & !held == 0 && quarter_turns(angle).is_some();
+        let is_free = term.support.mask() & !held == 0 && self.applied(term.angle).quarter_turns().is_some();
         self.generated && !is_free && !self.values.varies(angle)
     }
 
@@ -249,7 +249,7 @@ impl<'a> Lowering<'a> {
         if self.is_wanted(rotation.angle) {
             self.keep(RegisterOp::RotationOverlap { bit, on }, rotation.angle, 1.0);
         }
-        let angle = self.angle(rotation.angle).scaled(0.5);
+        let angle = self.applied(rotation.angle).angle.scaled(0.5);
         let op = if let Some(constant) = scaled_angle(self.plan, rotation).filter(|_| self.generated) {
             let point = C64::cis(constant / 2.0);
             let mut push = |value| self.values.push(&[Coefficient::Constant(value)]);
@@ -288,7 +288,7 @@ impl<'a> Lowering<'a> {
             terms.iter().map(|term| (term.angle, placement.selections(term.support))).collect();
         self.phase_gradients(&selected);
         let sets = selected.iter().flat_map(|(id, sets)| sets.iter().map(move |set| (*id, *set)));
-        let terms: Vec<_> = sets.map(|(id, set)| (self.angle(id), set)).collect();
+        let terms: Vec<_> = sets.map(|(id, set)| (self.applied(id), set)).collect();
         self.ops.extend(phases::lowered(&terms, 1 << placement.held.len(), self.generated, self.values));
     }
 

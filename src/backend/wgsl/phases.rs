@@ -2,12 +2,10 @@
 //!
 //! Multiplying a register costs the same for one term as for many, so generated kernels gather them.
 
-use std::f64::consts::FRAC_PI_2;
-
 use super::ops::{PhaseFactor, RegisterOp, RegisterSet, Test, entry, narrowed};
-use super::values::{Coefficient, Coefficients};
+use super::values::{Coefficient, Coefficients, TermProduct};
 use crate::ir::job::Condition;
-use crate::ir::plan::{Linear, Op, PhaseTerm};
+use crate::ir::plan::{Op, PhaseTerm};
 use crate::support::bits::bits;
 
 /// Terms that are applied together, before the operation with this index.
@@ -54,37 +52,32 @@ pub(super) fn lists(ops: &[&Op], backward: bool, may_move: impl Fn(&PhaseTerm) -
     lists
 }
 
-/// The power of i that a phase is, if it is one.
-pub(super) fn quarter_turns(angle: &Linear) -> Option<u8> {
-    let angle = angle.as_constant().filter(|angle| angle.abs() < 64.0)?;
-    let turns = (angle / FRAC_PI_2).round();
-    ((angle - turns * FRAC_PI_2).abs() < 1e-14).then(|| turns.rem_euclid(4.0) as u8)
-}
-
-/// The operations that multiply each of these sets, out of `count` registers, by the phase of its angle.
+/// The operations that multiply each of these sets, out of `count` registers, by its product.
 pub(super) fn lowered(
-    terms: &[(Linear, RegisterSet)],
+    terms: &[(TermProduct, RegisterSet)],
     count: usize,
     generated: bool,
     values: &mut Coefficients,
 ) -> impl Iterator<Item = RegisterOp> + use<> {
-    let mut groups: Vec<(u32, Vec<(Test, Linear)>)> = Vec::new();
-    for (angle, on) in terms.iter().filter(|term| !term.1.test.always()) {
-        entry(entry(&mut groups, on.registers), on.test).add(angle);
+    let mut groups: Vec<(u32, Vec<(Test, TermProduct)>)> = Vec::new();
+    for (product, on) in terms.iter().filter(|term| !term.1.test.always()) {
+        entry(entry(&mut groups, on.registers), on.test).multiply(product);
     }
     // Terms that are the same in every thread add up on the host, to one angle for each register. Where
     // threads compute a complex factor of the same registers anyway, joining it takes fewer products.
-    let mut totals = vec![Linear::default(); count];
-    let is_complex = |part: &(Test, Linear)| !matches!(quarter_turns(&part.1), Some(0 | 2));
-    for (angle, on) in terms.iter().filter(|term| term.1.test.always()) {
+    let mut totals = vec![TermProduct::default(); count];
+    let is_complex = |part: &(Test, TermProduct)| !matches!(part.1.quarter_turns(), Some(0 | 2));
+    for (product, on) in terms.iter().filter(|term| term.1.test.always()) {
         match groups.iter_mut().find(|group| group.0 == on.registers) {
-            Some((_, parts)) if parts.iter().any(is_complex) => entry(parts, on.test).add(angle),
-            _ => bits(on.registers.into()).for_each(|register| totals[usize::from(register)].add(angle)),
+            Some((_, parts)) if parts.iter().any(is_complex) => entry(parts, on.test).multiply(product),
+            _ => {
+                bits(on.registers.into()).for_each(|register| totals[usize::from(register)].multiply(product))
+            }
         }
     }
-    let (mut classes, mut times_i, mut negated) = (Vec::<(Linear, u32)>::new(), 0, 0);
+    let (mut classes, mut times_i, mut negated) = (Vec::<(TermProduct, u32)>::new(), 0, 0);
     for (register, total) in totals.into_iter().enumerate() {
-        match quarter_turns(&total).filter(|_| generated) {
+        match total.quarter_turns().filter(|_| generated) {
             Some(turns) => {
                 times_i |= u32::from(turns & 1) << register;
                 negated |= u32::from(turns >> 1) << register;
@@ -92,16 +85,16 @@ pub(super) fn lowered(
             None => *entry(&mut classes, total) |= 1 << register,
         }
     }
-    for (angle, registers) in classes {
-        entry(&mut groups, registers).push((Test::default(), angle));
+    for (product, registers) in classes {
+        entry(&mut groups, registers).push((Test::default(), product));
     }
 
     // With the widest factors first, registers share the most partial products.
     groups.sort_by_key(|group| std::cmp::Reverse(group.0.count_ones()));
-    let mut part = |(test, angle): (Test, Linear)| match quarter_turns(&angle) {
+    let mut part = |(test, product): (Test, TermProduct)| match product.quarter_turns() {
         Some(0) => None,
         Some(2) if generated => Some((test, None)),
-        _ => Some((test, Some(values.push(&[Coefficient::Circle(angle)])))),
+        _ => Some((test, Some(values.push(&[Coefficient::Product(product)])))),
     };
     let factor = |(registers, parts): (u32, Vec<_>)| PhaseFactor {
         registers,

@@ -8,9 +8,9 @@ use super::limits::Geometry;
 use super::ops::matrix_values;
 use super::table::Opcode;
 use super::tools::item_kernel;
-use super::values::{Coefficient, Coefficients, Slot};
+use super::values::{Coefficient, Coefficients, Slot, TermProduct};
 use crate::ir::job::Condition;
-use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, Plan, Rotation, Support};
+use crate::ir::plan::{ControlledX, Op, Pass, PhaseTerm, Plan, Rotation, Support};
 
 #[derive(Debug, Clone)]
 pub(super) struct PlainGate {
@@ -93,8 +93,8 @@ impl List<'_> {
 
     fn phase(&mut self, term: &PhaseTerm, within: Condition) {
         if let Some(support) = super::ops::narrowed(term.support, within) {
-            let angle = self.plan.angles[term.angle as usize].value.clone();
-            self.push(Opcode::Phase, 0, support, &[Coefficient::Circle(angle)]);
+            let product = TermProduct::of(&self.plan.angles[term.angle as usize], false);
+            self.push(Opcode::Phase, 0, support, &[Coefficient::Product(product)]);
         }
     }
 
@@ -103,9 +103,11 @@ impl List<'_> {
         let (plan, half) = (self.plan, rotation.controls.and(Condition::ones(1 << rotation.target)));
         let joins = |term: &&PhaseTerm| term.support == Support::default();
         let joined = |terms: &[PhaseTerm]| {
-            let mut sum = Linear::default();
-            terms.iter().filter(joins).for_each(|term| sum.add(&plan.angles[term.angle as usize].value));
-            Coefficient::Circle(sum)
+            let mut product = TermProduct::default();
+            for term in terms.iter().filter(joins) {
+                product.multiply(&TermProduct::of(&plan.angles[term.angle as usize], false));
+            }
+            Coefficient::Product(product)
         };
         let circle = Coefficient::Circle(plan.angles[rotation.angle as usize].value.scaled(0.5));
         rotation.before.iter().filter(|term| !joins(term)).for_each(|term| self.phase(term, half));

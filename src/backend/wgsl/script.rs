@@ -11,6 +11,7 @@ use super::tiled::Tiled;
 use super::values::ValueRange;
 use crate::backend::{Reads, Step};
 use crate::ir::job::Precision;
+use crate::ir::plan::SweepStep;
 use crate::support::bits::low_bits;
 
 /// The most draws, or probabilities of likely blocks, that are looked up at a time.
@@ -197,10 +198,18 @@ impl Chunk<'_> {
         if self.reads.readout {
             sizes.extend(self.marginal_pieces(Buffer::Marginal));
         }
+        let entries = Some(amplitude * samples * kernel_set.entries.count).filter(|bytes| *bytes > 0);
+        sizes.extend(entries.map(|bytes| (Buffer::Entries, bytes)));
         if self.differentiates() {
+            for checkpoint in 0..kernel_set.sweep.checkpoints as u32 {
+                sizes.extend(
+                    kernel_set.shards().map(|number| (Buffer::Checkpoint(checkpoint, number), shard)),
+                );
+            }
             sizes.extend(kernel_set.shards().map(|number| (Buffer::Lambda(number), shard)));
             sizes.push((Buffer::Weights, real * samples * count(1 + kernel_set.terms.len())));
             sizes.extend(self.marginal_pieces(Buffer::MarginalWeights));
+            sizes.extend(entries.map(|bytes| (Buffer::EntryWeights, bytes)));
         }
         if self.searches() {
             let blocks = 1 << (kernel_set.state_bits() - self.block_bits());
@@ -225,7 +234,7 @@ impl Chunk<'_> {
             Buffer::SharedValues => Some((buffer, amplitude * values.shared.len() as u64)),
             Buffer::OwnValues => Some((buffer, amplitude * self.samples * values.own.len() as u64)),
             Buffer::Initial(_) if !self.returns_initial() => Some((buffer, bytes)),
-            Buffer::Weights | Buffer::MarginalWeights(..) => Some((buffer, bytes)),
+            Buffer::Weights | Buffer::MarginalWeights(..) | Buffer::EntryWeights => Some((buffer, bytes)),
             _ => None,
         };
         self.buffers().into_iter().filter_map(input).collect()
@@ -260,21 +269,19 @@ impl Chunk<'_> {
         let KernelSet { geometry, tools, .. } = kernel_set;
         let mut launches =
             if matches!(self.origin, Origin::Host { .. }) { self.copy_initial(true) } else { Vec::new() };
-        let passes = if self.is_final() { &[][..] } else { &kernel_set.forward };
         let fused_groups =
             if self.is_final() { 0 } else { kernel_set.fused_groups().min(self.expect().len()) };
         let fuses = fused_groups > 0 || self.fused_blocks().is_some();
-        for routine in &passes[..passes.len() - usize::from(fuses)] {
-            launches.extend(match routine {
-                Routine::Tiled(tiled) => self.pass(tiled.clone()),
-                Routine::Plain(launch, amplitudes) => {
-                    let items = 0..(samples << geometry.width) / amplitudes;
-                    self.at_values(launch.clone()).for_items(items, Cost::traffic(2 * amplitudes), geometry)
+        let fused = kernel_set.fused.as_ref().filter(|_| fuses);
+        for step in kernel_set.sweep.forward.iter().filter(|_| !self.is_final()) {
+            launches.extend(match fused {
+                Some((last, _)) if *step == SweepStep::Apply(kernel_set.forward.len() - 1) => {
+                    self.pass(last.clone())
                 }
+                _ => self.step(*step),
             });
         }
-        launches
-            .extend(kernel_set.fused.iter().filter(|_| fuses).flat_map(|fused| self.pass(fused.0.clone())));
+        launches.extend(kernel_set.entries.copy(false, samples, tools, geometry));
         launches.extend(
             self.expect()[fused_groups..].iter().flat_map(|measurement_group| self.tiled(measurement_group)),
         );
@@ -305,8 +312,8 @@ impl Chunk<'_> {
                 kernel_set.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),
             );
         }
-        let undo = |tiled: &Tiled| self.pass(tiled.clone().after(self.term_slots() as u64));
-        launches.extend(kernel_set.backward.iter().flat_map(undo));
+        launches.extend(kernel_set.entries.copy(true, self.samples, tools, geometry));
+        launches.extend(kernel_set.sweep.backward.iter().flat_map(|step| self.step(*step)));
         if self.returns_initial() {
             launches.extend(self.copy_initial(false));
         }
@@ -358,6 +365,45 @@ impl Chunk<'_> {
             let start = std::mem::replace(end, *end + run.len() as u64);
             Some((Buffer::Psi((run[0] >> bits) as u32), start..*end))
         })
+    }
+
+    fn step(&self, step: SweepStep) -> Vec<Launch> {
+        let KernelSet { geometry, forward, backward, .. } = self.kernel_set;
+        let apply = |routine: &Routine| match routine {
+            Routine::Tiled(tiled) => self.pass(tiled.clone()),
+            Routine::Plain(launch, amplitudes) => {
+                let items = 0..(self.samples << geometry.width) / amplitudes;
+                self.at_values(launch.clone()).for_items(items, Cost::traffic(2 * amplitudes), geometry)
+            }
+        };
+        match step {
+            SweepStep::Apply(pass) => forward[pass].iter().flat_map(apply).collect(),
+            _ if !self.differentiates() => Vec::new(),
+            SweepStep::Undo(pass) => {
+                self.pass(backward[forward.len() - 1 - pass].clone().after(self.term_slots() as u64))
+            }
+            SweepStep::Save { checkpoint, live } => self.copy_checkpoint(checkpoint, live, None),
+            SweepStep::Restore { checkpoint, live, for_probes } => {
+                self.copy_checkpoint(checkpoint, live, Some(for_probes))
+            }
+        }
+    }
+
+    /// Saves psi, or restores it if told whether to turn it.
+    fn copy_checkpoint(&self, checkpoint: usize, live: usize, turns: Option<bool>) -> Vec<Launch> {
+        let KernelSet { geometry, tools, .. } = self.kernel_set;
+        let (bits, stride) = (live.min(geometry.shard_bits()), 1u64 << geometry.shard_bits());
+        let launches = (0..1 << (live - bits)).flat_map(|shard| {
+            let (psi, saved) = (Buffer::Psi(shard), Buffer::Checkpoint(checkpoint as u32, shard));
+            let buffers = if turns.is_some() { vec![saved, psi] } else { vec![psi, saved] };
+            Launch::new(&tools.copy, buffers, Step::Select)
+                .set("row_bits", bits)
+                .set("original_stride", stride)
+                .set("copy_stride", stride)
+                .set("turns", turns == Some(true))
+                .for_items(0..self.samples << bits, Cost::traffic(2), geometry)
+        });
+        launches.collect()
     }
 
     fn tiled(&self, tiled: &Tiled) -> Vec<Launch> {

@@ -17,7 +17,7 @@ pub(super) fn item_kernel(name: &'static str, precision: Precision) -> KernelSou
 
 fn copy_kernel(precision: Precision) -> Arc<Kernel> {
     item_kernel("copy", precision)
-        .parameters(&["row_bits", "original_stride", "copy_stride"])
+        .parameters(&["row_bits", "original_stride", "copy_stride", "turns"])
         .reads("originals", "complex")
         .writes("copies", "complex")
         .code(shader!("copy"))
@@ -27,6 +27,7 @@ fn copy_kernel(precision: Precision) -> Arc<Kernel> {
 #[derive(Debug)]
 pub(super) struct Tools {
     pub copy: Arc<Kernel>,
+    pub entries: Arc<Kernel>,
     pub fold: Arc<Kernel>,
     pub blocks: Arc<Kernel>,
     pub pick: Arc<Kernel>,
@@ -44,6 +45,13 @@ impl Tools {
         let lookup = |name, parameters| on_psi(name, parameters).reads("starts", "u32");
         Self {
             copy: copy_kernel(precision),
+            entries: item_kernel("entries", precision)
+                .parameters(&["table_at", "count", "state_bits", "row_length", "inward"])
+                .reads("originals", "complex")
+                .writes("copies", "complex")
+                .reads("table", "vec4<u32>")
+                .code(shader!("entries"))
+                .finish(),
             fold: item_kernel("fold", precision)
                 .parameters(&["lane_bits", "parts", "slots", "sums_at", "sums_stride"])
                 .reads("partials", "real")

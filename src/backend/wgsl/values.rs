@@ -1,11 +1,12 @@
 //! The numbers that kernels read instead of angles. The host computes them in double precision,
 //! because a GPU's own sines are good to only eleven bits.
 
+use std::f64::consts::FRAC_PI_2;
 use std::ops::Range;
 
 use super::kernel::SHARED_VALUE_BYTES;
 use crate::ir::job::Precision;
-use crate::ir::plan::Linear;
+use crate::ir::plan::{AngleKind, Linear, PlanAngle};
 use crate::support::linalg::C64;
 
 /// Every device can bind a buffer from a multiple of this many bytes on.
@@ -16,23 +17,64 @@ pub(super) enum Coefficient {
     Constant(C64),
     /// The cosine and sine of an angle.
     Circle(Linear),
+    /// The product of some phase terms.
+    Product(TermProduct),
     /// The tangent and sine that make a rotation by this angle from three shears. Where its cosine is
     /// negative they give minus the rotation, which keeps both within 1.
     Shears(Linear),
 }
 
-impl Coefficient {
-    fn angle(&self) -> Option<&Linear> {
-        match self {
-            Self::Constant(_) => None,
-            Self::Circle(angle) | Self::Shears(angle) => Some(angle),
+/// exp(i angle), times some real factors.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct TermProduct {
+    pub angle: Linear,
+    pub factors: Vec<Linear>,
+}
+
+impl TermProduct {
+    /// What one term multiplies by, in either direction.
+    pub fn of(angle: &PlanAngle, backward: bool) -> Self {
+        match angle.kind {
+            AngleKind::Angle => {
+                Self { angle: angle.value.scaled(if backward { -1.0 } else { 1.0 }), factors: Vec::new() }
+            }
+            AngleKind::Factor => Self { angle: Linear::default(), factors: vec![angle.value.clone()] },
+            AngleKind::Probe => Self::default(),
         }
+    }
+
+    pub fn multiply(&mut self, other: &Self) {
+        self.angle.add(&other.angle);
+        self.factors.extend_from_slice(&other.factors);
+    }
+
+    /// The power of i that it is, if it is one.
+    pub fn quarter_turns(&self) -> Option<u8> {
+        let angle = self.angle.as_constant().filter(|angle| angle.abs() < 64.0 && self.factors.is_empty())?;
+        let turns = (angle / FRAC_PI_2).round();
+        ((angle - turns * FRAC_PI_2).abs() < 1e-14).then(|| turns.rem_euclid(4.0) as u8)
+    }
+}
+
+impl Coefficient {
+    /// All that it depends on.
+    fn forms(&self) -> impl Iterator<Item = &Linear> {
+        let (angle, factors): (_, &[Linear]) = match self {
+            Self::Constant(_) => (None, &[]),
+            Self::Circle(angle) | Self::Shears(angle) => (Some(angle), &[]),
+            Self::Product(product) => (Some(&product.angle), &product.factors),
+        };
+        angle.into_iter().chain(factors)
     }
 
     pub fn evaluate(&self, column: impl Fn(u32) -> f64) -> C64 {
         match self {
             Self::Constant(value) => *value,
             Self::Circle(angle) => C64::cis(angle.evaluate(column)),
+            Self::Product(TermProduct { angle, factors }) => {
+                let size: f64 = factors.iter().map(|factor| factor.evaluate(&column)).product();
+                C64::cis(angle.evaluate(column)) * size
+            }
             Self::Shears(angle) => {
                 let point = C64::cis(angle.evaluate(column));
                 let point = if point.re < 0.0 { -point } else { point };
@@ -105,7 +147,7 @@ impl Coefficients {
 
     /// Places these side by side, and returns the slot of the first.
     pub fn push(&mut self, values: &[Coefficient]) -> Slot {
-        let mut angles = values.iter().filter_map(Coefficient::angle);
+        let mut angles = values.iter().flat_map(Coefficient::forms);
         let bytes = (self.shared.len() - self.starts.0 + values.len()) * self.value_bytes;
         let is_own = bytes as u64 > SHARED_VALUE_BYTES || angles.any(|angle| self.varies(angle));
         let (list, start) =

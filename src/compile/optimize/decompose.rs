@@ -9,12 +9,13 @@ use super::sink::Sink;
 use super::subspace::Subspace;
 use super::unitary;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::circuit::gate::{Gate, NonUnitary, Operator, Pauli};
 use crate::ir::elements::Element;
 use crate::ir::gates::{Action, GateStep, StepAngle, modest_angle};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Dense, Linear, Support};
-use crate::support::bits::bits;
+use crate::support::bits::{bits, low_bits};
+use crate::support::error::{Error, Result};
 use crate::support::linalg::Matrix;
 
 pub(super) struct Decomposer<'a> {
@@ -30,7 +31,7 @@ impl<'a> Decomposer<'a> {
         Self { wires: (0..qubits as u8).collect(), allow_dense, next, gate: 0 }
     }
 
-    pub fn decompose(&mut self, index: u32, gate: &Gate) {
+    pub fn decompose(&mut self, index: u32, gate: &Gate) -> Result<()> {
         self.gate = index;
         let controls = gate.controls.iter().fold(Condition::ALWAYS, |all, control| {
             let bit = 1 << self.wires[control.qubit as usize];
@@ -50,8 +51,17 @@ impl<'a> Decomposer<'a> {
             }
             Operator::Unitary(matrix) if gate.inverse => self.unitary(&matrix.adjoint(), gate, controls),
             Operator::Unitary(matrix) => self.unitary(matrix, gate, controls),
-            Operator::Channel(_) | Operator::NonUnitary(_) => unreachable!("a method has lowered the noise"),
+            Operator::NonUnitary(NonUnitary::Scale) => {
+                let factor = match gate.angles[0] {
+                    Angle::Constant(value) => Linear::constant(value),
+                    Angle::Symbol(column) => Linear::column(column),
+                };
+                self.emit(Element::Scale { controls, factor });
+            }
+            Operator::NonUnitary(NonUnitary::Matrix(matrix)) => return self.matrix(matrix, gate),
+            Operator::Channel(_) => return Err(Error::Internal("a job holds a noise channel".to_owned())),
         }
+        Ok(())
     }
 
     fn emit(&mut self, element: Element) {
@@ -140,8 +150,30 @@ impl<'a> Decomposer<'a> {
         gather(self);
     }
 
+    fn target_wires(&self, gate: &Gate) -> SmallVec<[u8; 4]> {
+        gate.targets.iter().map(|qubit| self.wires[*qubit as usize]).collect()
+    }
+
+    /// Any matrix is a dense block, or else scales between two unitaries.
+    fn matrix(&mut self, matrix: &Matrix, gate: &Gate) -> Result<()> {
+        if gate.targets.len() == 2 && self.allow_dense {
+            self.unitary(matrix, gate, Condition::ALWAYS);
+            return Ok(());
+        }
+        let failure = || Error::Internal("the singular values of a channel could not be found".to_owned());
+        let ((left, values, right), wires) =
+            (matrix.singular_values().ok_or_else(failure)?, self.target_wires(gate));
+        self.unitary(&right, gate, Condition::ALWAYS);
+        for (factor, value) in values.into_iter().zip(0..) {
+            let controls = Condition { mask: low_bits(wires.len()), value }.moved(&wires);
+            self.emit(Element::Scale { controls, factor: Linear::constant(factor) });
+        }
+        self.unitary(&left, gate, Condition::ALWAYS);
+        Ok(())
+    }
+
     fn unitary(&mut self, matrix: &Matrix, gate: &Gate, controls: Condition) {
-        let wires: SmallVec<[u8; 4]> = gate.targets.iter().map(|qubit| self.wires[*qubit as usize]).collect();
+        let wires = self.target_wires(gate);
         if let ([a, b], true, Condition::ALWAYS) = (&wires[..], self.allow_dense, controls) {
             let entries = std::array::from_fn(|row| std::array::from_fn(|column| matrix[(row, column)]));
             return self.emit(Element::Dense(Dense { targets: [*a, *b], matrix: Arc::new(entries) }));

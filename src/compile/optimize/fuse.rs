@@ -93,7 +93,7 @@ fn cost(element: &Element) -> u32 {
     match element {
         Element::Rotation { .. } => ROTATION_COST,
         Element::ControlledX(_) => CONTROLLED_X_COST,
-        Element::Phase { .. } => PHASE_COST,
+        Element::Phase { .. } | Element::Scale { .. } => PHASE_COST,
         Element::Dense(_) => DENSE_COST + 1,
     }
 }
@@ -119,6 +119,11 @@ fn apply(element: &Element, targets: [u8; 2], matrix: &mut [[C64; 4]; 4]) {
             let factor = C64::cis(angle.constant);
             for row in (0..4).filter(|row| support.holds(index(*row))) {
                 matrix[row] = matrix[row].map(|entry| entry * factor);
+            }
+        }
+        Element::Scale { controls, factor } => {
+            for row in (0..4).filter(|row| controls.holds(index(*row))) {
+                matrix[row] = matrix[row].map(|entry| entry * factor.constant);
             }
         }
         Element::Dense(dense) => {

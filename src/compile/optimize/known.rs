@@ -90,6 +90,11 @@ impl<S: Sink> Sink for KnownBits<S> {
                     subspace.phase(angle, |element| self.next.push(element, gate));
                 }
             }
+            Element::Scale { controls, factor } => {
+                if let Some(controls) = self.actual(controls) {
+                    self.next.push(Element::Scale { controls, factor }, gate);
+                }
+            }
             Element::Dense(dense) => self.dense(dense, gate),
         }
     }

@@ -22,7 +22,7 @@ use sink::{Collector, Sink, VERIFY, Verifier, blame};
 
 use crate::ir::elements::ElementCircuit;
 use crate::ir::elements::verify::Bounds;
-use crate::ir::job::Job;
+use crate::ir::job::{Invariant, Job};
 use crate::support::bits::low_bits;
 use crate::support::error::Result;
 use crate::support::interrupt;
@@ -33,7 +33,7 @@ const NEGLIGIBLE: f64 = 1e-14;
 /// With `simplify` off, each gate is only decomposed into elements.
 pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<ElementCircuit> {
     let (qubits, zero) = (job.qubits, !low_bits(job.initial));
-    let bounds = Bounds { qubits, columns: job.columns.len() };
+    let bounds = Bounds { qubits, columns: job.columns.len(), is_unitary: job.is_unitary() };
     let mut collector = Collector::new(bounds.columns);
     let run = |sink: &mut dyn Sink| {
         let mut decomposer = Decomposer::new(qubits, allow_dense, sink);
@@ -41,7 +41,7 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<E
             .iter()
             .inspect(|_| interrupt::poll())
             .zip(0..)
-            .for_each(|(gate, index)| decomposer.decompose(index, gate));
+            .try_for_each(|(gate, index)| decomposer.decompose(index, gate))?;
         let wires = decomposer.wires;
         sink.finish().map(|()| wires)
     };
@@ -63,7 +63,8 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<E
         bounds.verify_wires(&wires).map_err(|fault| blame("decompose", &fault))?;
     }
     let mut circuit = collector.into_circuit(job.initial, wires);
-    if simplify {
+    // The blocks of a density matrix are real, which is cheaper still.
+    if simplify && bounds.is_unitary && job.invariant != Invariant::Trace {
         schmidt::factor_blocks(&mut circuit.elements);
     }
     Ok(circuit)

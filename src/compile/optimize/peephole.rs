@@ -61,7 +61,7 @@ impl<S: Sink> Peephole<S> {
             Element::Phase { support, angle } => self.add_phase(support, angle, gate),
             Element::Rotation { target, angle, controls } => self.add_rotation(target, angle, controls, gate),
             Element::ControlledX(cx) if self.cancel_cx(cx) => {}
-            Element::ControlledX(_) | Element::Dense(_) => self.append(element, gate),
+            Element::ControlledX(_) | Element::Dense(_) | Element::Scale { .. } => self.append(element, gate),
         }
     }
 

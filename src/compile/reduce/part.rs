@@ -107,9 +107,7 @@ pub(crate) fn renumber<'a>(
     let (mut nodes, mut columns) = (Vec::new(), FxHashMap::default());
     let renumbered = |gate: &Gate| {
         interrupt::poll();
-        let mut gate = gate.clone();
-        gate.targets.iter_mut().for_each(|qubit| *qubit = local(*qubit));
-        gate.controls.iter_mut().for_each(|control| control.qubit = local(control.qubit));
+        let mut gate = gate.moved(&local);
         for angle in &mut gate.angles {
             if let Angle::Symbol(node) = angle {
                 *node = *columns.entry(*node).or_insert_with(|| {

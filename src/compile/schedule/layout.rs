@@ -102,7 +102,15 @@ impl<'a> WireLayout<'a> {
         }
         self.movable = tile;
         let (live, store) = (self.live(), (0..self.live() as u8).collect());
-        Pass { live_before, live, tile, stages: Vec::new(), store, gates: Vec::new() }
+        Pass {
+            live_before,
+            live,
+            tile,
+            stages: Vec::new(),
+            store,
+            gates: Vec::new(),
+            reversal: Default::default(),
+        }
     }
 
     fn admit(&mut self, wire: u8) -> u8 {

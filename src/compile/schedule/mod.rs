@@ -7,14 +7,20 @@ mod ops;
 mod plain;
 mod queue;
 mod search;
+mod sections;
 mod stages;
 #[cfg(test)]
 mod tests;
 mod tiles;
 
+use std::iter::repeat;
+
+use self::sections::{Section, sections};
 use crate::compile::optimize::optimize;
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::gate::Gate;
 use crate::ir::job::{Job, ObservableTerm, Readout};
-use crate::ir::plan::{Pass, Plan, Target};
+use crate::ir::plan::{AngleKind, Linear, Pass, Plan, PlanAngle, Reversal, Target};
 use crate::support::bits::move_bits;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
@@ -25,21 +31,18 @@ const BYTES_FOR_A_GATE: u128 = 256;
 /// Optimises and schedules a job. The plan is verified, so back ends can trust its indices.
 pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
     memory::check(job.gates.len() as u128 * BYTES_FOR_A_GATE, "planning the circuit")?;
-    let allow_dense = target.crossing >= 2 || job.qubits <= target.buffer.saturating_add(1);
-    let optimized = optimize(job, target.optimize, allow_dense)?;
-    let mut emitter = ops::Emitter { sourced: &optimized.elements, wanted: &job.columns, angles: Vec::new() };
-    let (mut passes, positions) = match target.optimize {
-        true => tiles::passes(job, target, &mut emitter),
-        false => (plain::passes(job.qubits, target, &mut emitter), (0..job.qubits as u8).collect()),
+    let mut draft = PlanDraft { target, passes: Vec::new(), angles: Vec::new(), phase: Linear::default() };
+    let layout = match sections(job) {
+        None => draft.add(job, Reversal::Inverse)?,
+        Some(sections) => draft.add_sections(job, &sections)?,
     };
+    let PlanDraft { mut passes, angles, phase, .. } = draft;
     assign_gates(job, &mut passes);
-    let angles = emitter.angles;
     let has_gradient = |pass: &Pass| pass.angles().any(|angle| angles[angle as usize].wanted);
     let first_backward_pass = job.wants_gradients().then(|| match job.initial_gradient {
         true => 0,
         false => passes.iter().position(has_gradient).unwrap_or(passes.len()),
     });
-    let layout: Vec<u8> = optimized.wires.iter().map(|wire| positions[usize::from(*wire)]).collect();
     let plan = Plan {
         target: *target,
         invariant: job.invariant,
@@ -50,13 +53,70 @@ pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
         columns: job.columns.len(),
         initial_gradient: job.initial_gradient,
         first_backward_pass,
-        global_phase: optimized.global_phase,
+        global_phase: phase,
         readout: placed(&job.readout, &layout),
         layout,
     };
     plan.verify(target)
         .map_err(|fault| Error::Internal(format!("the scheduler made a bad plan: {fault}")))?;
     Ok(plan)
+}
+
+struct PlanDraft<'a> {
+    target: &'a Target,
+    passes: Vec<Pass>,
+    angles: Vec<PlanAngle>,
+    phase: Linear,
+}
+
+impl PlanDraft<'_> {
+    /// Adds the passes of a job, and returns the final position of each of its qubits.
+    fn add(&mut self, job: &Job, reversal: Reversal) -> Result<Vec<u8>> {
+        let target = self.target;
+        let allow_dense = target.crossing >= 2 || job.qubits <= target.buffer.saturating_add(1);
+        let optimized = optimize(job, target.optimize, allow_dense)?;
+        let scales = if reversal == Reversal::Probes { AngleKind::Probe } else { AngleKind::Factor };
+        let (sourced, angles) = (&optimized.elements, &mut self.angles);
+        let mut emitter = ops::Emitter { sourced, wanted: &job.columns, angles, scales };
+        let (passes, positions) = match target.optimize {
+            true => tiles::passes(job, target, &mut emitter),
+            false => (plain::passes(job.qubits, target, &mut emitter), (0..job.qubits as u8).collect()),
+        };
+        self.passes.extend(passes.into_iter().map(|pass| Pass { reversal, ..pass }));
+        self.phase.add(&optimized.global_phase);
+        Ok(optimized.wires.iter().map(|wire| positions[usize::from(*wire)]).collect())
+    }
+
+    /// Each section is a job of its own, whose initial qubits are the positions that those before it have filled.
+    fn add_sections(&mut self, job: &Job, sections: &[Section]) -> Result<Vec<u8>> {
+        let all = 0..job.qubits as Qubit;
+        let mut live = Vec::from_iter(all.clone().take(job.initial));
+        for (number, section) in sections.iter().enumerate() {
+            let gates = || section.gates.iter().map(|gate| &job.gates[*gate as usize]);
+            let is_whole = number + 1 == sections.len() || !self.target.optimize;
+            let least = if is_whole { job.qubits } else { self.target.tile };
+            let (initial, mut qubits) = (live.len(), live.clone());
+            for (qubit, is_touched) in
+                gates().flat_map(Gate::qubits).zip(repeat(true)).chain(all.clone().zip(repeat(false)))
+            {
+                if (is_touched || qubits.len() < least) && !qubits.contains(&qubit) {
+                    qubits.push(qubit);
+                }
+            }
+            let place = |qubit| qubits.iter().position(|own| *own == qubit).unwrap_or_default() as Qubit;
+            let gates = gates().map(|gate| gate.moved(place)).collect();
+            let (columns, invariant, first) = (job.columns.clone(), job.invariant, self.passes.len());
+            let own = Job { qubits: qubits.len(), initial, gates, columns, invariant, ..Job::default() };
+            let layout = self.add(&own, section.reversal)?;
+            let gates = self.passes[first..].iter_mut().flat_map(|pass| &mut pass.gates);
+            gates.for_each(|gate| *gate = section.gates[*gate as usize]);
+            live.resize(qubits.len(), 0);
+            layout.into_iter().zip(qubits).for_each(|(position, qubit)| live[usize::from(position)] = qubit);
+        }
+        let mut layout = vec![0; job.qubits];
+        live.into_iter().zip(0..).for_each(|(qubit, position)| layout[qubit as usize] = position);
+        Ok(layout)
+    }
 }
 
 fn placed(readout: &Readout, layout: &[u8]) -> Readout {
@@ -69,6 +129,7 @@ fn placed(readout: &Readout, layout: &[u8]) -> Readout {
     Readout {
         terms: readout.terms.iter().map(term).collect(),
         marginals: readout.marginals.iter().map(marginal).collect(),
+        entries: readout.entries.iter().map(|index| move_bits(*index, layout)).collect(),
     }
 }
 

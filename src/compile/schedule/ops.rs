@@ -3,14 +3,18 @@
 use super::queue::Footprint;
 use crate::ir::elements::{Element, Sourced};
 use crate::ir::job::Condition;
-use crate::ir::plan::{AngleId, ControlledX, Dense, Linear, Op, PhaseTerm, PlanAngle, Rotation, Support};
+use crate::ir::plan::{
+    AngleId, AngleKind, ControlledX, Dense, Linear, Op, PhaseTerm, PlanAngle, Rotation, Support,
+};
 use crate::support::bits::{bits, move_bits};
 
 pub(super) struct Emitter<'a> {
     pub sourced: &'a [Sourced],
     /// For each column, whether its gradient is wanted.
     pub wanted: &'a [bool],
-    pub angles: Vec<PlanAngle>,
+    pub angles: &'a mut Vec<PlanAngle>,
+    /// What scales become.
+    pub scales: AngleKind,
 }
 
 impl<'a> Emitter<'a> {
@@ -19,9 +23,10 @@ impl<'a> Emitter<'a> {
         footprints.iter().filter_map(move |element| Some(&sourced[element.index()?].element))
     }
 
-    fn angle(&mut self, value: &Linear) -> AngleId {
-        let wanted = value.terms.iter().any(|(column, _)| self.wanted[*column as usize]);
-        self.angles.push(PlanAngle { value: value.clone(), wanted });
+    fn angle(&mut self, value: &Linear, kind: AngleKind) -> AngleId {
+        let wanted =
+            kind != AngleKind::Factor && value.terms.iter().any(|(column, _)| self.wanted[*column as usize]);
+        self.angles.push(PlanAngle { value: value.clone(), wanted, kind });
         self.angles.len() as AngleId - 1
     }
 
@@ -42,13 +47,19 @@ impl<'a> Emitter<'a> {
                 Element::Phase { support, angle } => {
                     let (controls, parity) =
                         (support.controls.moved(positions), move_bits(support.parity, positions));
-                    list.pending
-                        .push(PhaseTerm { support: Support { controls, parity }, angle: self.angle(angle) });
+                    list.pending.push(PhaseTerm {
+                        support: Support { controls, parity },
+                        angle: self.angle(angle, AngleKind::Angle),
+                    });
+                }
+                Element::Scale { controls, factor } => {
+                    let support = Support { controls: controls.moved(positions), parity: 0 };
+                    list.pending.push(PhaseTerm { support, angle: self.angle(factor, self.scales) });
                 }
                 Element::Rotation { target, angle, controls } => list.push(Op::Rotation(Rotation {
                     target: place(*target),
                     before: Vec::new(),
-                    angle: self.angle(angle),
+                    angle: self.angle(angle, AngleKind::Angle),
                     after: Vec::new(),
                     controls: controls.moved(positions),
                 })),

@@ -15,7 +15,15 @@ pub(super) fn passes(qubits: usize, target: &Target, emitter: &mut Emitter<'_>) 
         let held = filled(targets | low_bits(target.lanes) & tile, tile, target.lanes + target.stage);
         let stages = op.map(|op| Stage { moves: Vec::new(), held, ops: vec![op] }).into_iter().collect();
         let gates = gate.into_iter().collect();
-        Pass { live_before: qubits, live: qubits, tile, stages, store: unmoved.clone(), gates }
+        Pass {
+            live_before: qubits,
+            live: qubits,
+            tile,
+            stages,
+            store: unmoved.clone(),
+            gates,
+            reversal: Default::default(),
+        }
     };
     let gate = |element: &Footprint| element.index().map(|index| sourced[index].gate);
     let mut passes = Vec::new();

@@ -36,7 +36,7 @@ impl Footprint {
             let (x, y, worth, length) = match element {
                 Element::Rotation { .. } => (0, targets, 2, 1),
                 Element::ControlledX(_) => (targets, 0, 2, 1),
-                Element::Phase { .. } => (0, 0, 0, 1),
+                Element::Phase { .. } | Element::Scale { .. } => (0, 0, 0, 1),
                 Element::Dense(_) => (targets, targets, 4, 6),
             };
             let soonest = || bits(z).map(|wire| next[usize::from(wire)]).max();

@@ -14,11 +14,12 @@ fn interpret(plan: &Plan, columns: &[f64], initial: &[C64]) -> Vec<C64> {
     let angle = |id: u32| plan.angles[id as usize].value.evaluate(|column| columns[column as usize]);
     let phases = |state: &mut [C64], terms: &[PhaseTerm], only: Condition| {
         for term in terms {
+            let factor = plan.angles[term.angle as usize].kind.multiplier(angle(term.angle));
             let chosen = state
                 .iter_mut()
                 .zip(0..)
                 .filter(|(_, index)| only.holds(*index) && term.support.holds(*index));
-            chosen.for_each(|(amplitude, _)| *amplitude *= C64::cis(angle(term.angle)));
+            chosen.for_each(|(amplitude, _)| *amplitude *= factor);
         }
     };
     let pairs = |length: usize, target: u8, controls: Condition| {

@@ -83,6 +83,14 @@ impl Gate {
         }
     }
 
+    /// The same gate on other qubits.
+    pub fn moved(&self, place: impl Fn(Qubit) -> Qubit) -> Self {
+        let mut gate = self.clone();
+        gate.targets.iter_mut().for_each(|qubit| *qubit = place(*qubit));
+        gate.controls.iter_mut().for_each(|control| control.qubit = place(control.qubit));
+        gate
+    }
+
     /// The controls, then the targets.
     pub fn qubits(&self) -> impl Iterator<Item = Qubit> + '_ {
         self.controls.iter().map(|control| control.qubit).chain(self.targets.iter().copied())

@@ -1,4 +1,4 @@
-//! The optimiser's IR: the four kinds of operation that every gate becomes.
+//! The optimiser's IR: the four kinds of operation that every gate becomes, and a fifth for noise.
 //!
 //! Elements speak of *wires*. Wire `i` starts as the job's qubit `i`, and a swap only exchanges two names.
 
@@ -39,6 +39,11 @@ pub(crate) enum Element {
         angle: Linear,
     },
     Dense(Dense),
+    /// Multiplies by a real number where the controls hold.
+    Scale {
+        controls: Condition,
+        factor: Linear,
+    },
 }
 
 /// An element with the index of the gate that it came from.
@@ -63,7 +68,7 @@ impl Element {
     pub fn targets(&self) -> u64 {
         match self {
             Self::Rotation { target, .. } | Self::ControlledX(ControlledX { target, .. }) => 1 << target,
-            Self::Phase { .. } => 0,
+            Self::Phase { .. } | Self::Scale { .. } => 0,
             Self::Dense(dense) => 1 << dense.targets[0] | 1 << dense.targets[1],
         }
     }
@@ -72,9 +77,9 @@ impl Element {
     #[inline]
     pub fn reads(&self) -> u64 {
         match self {
-            Self::Rotation { controls, .. } | Self::ControlledX(ControlledX { controls, .. }) => {
-                controls.mask
-            }
+            Self::Rotation { controls, .. }
+            | Self::Scale { controls, .. }
+            | Self::ControlledX(ControlledX { controls, .. }) => controls.mask,
             Self::Phase { support, .. } => support.mask(),
             Self::Dense(_) => 0,
         }
@@ -89,6 +94,7 @@ impl Element {
     pub fn is_constant(&self) -> bool {
         match self {
             Self::Rotation { angle, .. } | Self::Phase { angle, .. } => angle.terms.is_empty(),
+            Self::Scale { factor, .. } => factor.terms.is_empty(),
             Self::ControlledX(_) | Self::Dense(_) => true,
         }
     }

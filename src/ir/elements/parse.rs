@@ -68,6 +68,9 @@ pub(crate) fn circuit(text: &str) -> ElementCircuit {
                 circuit.wires = operands;
                 continue;
             }
+            ("scale", [factor], [], None) if support.parity == 0 => {
+                Element::Scale { controls, factor: factor.clone() }
+            }
             ("phase", [angle], [], None) => Element::Phase { support, angle: angle.clone() },
             ("rotation", [angle], &[target], None) if support.parity == 0 => {
                 Element::Rotation { target, angle: angle.clone(), controls }

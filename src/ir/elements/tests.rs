@@ -5,7 +5,7 @@ use super::{Element, parse};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Linear};
 
-const BOUNDS: Bounds = Bounds { qubits: 3, columns: 2 };
+const BOUNDS: Bounds = Bounds { qubits: 3, columns: 2, is_unitary: true };
 const EVERY_FORM: &str = "\
 qubits 3, initial 1, columns 2
 rotation(a0 - 0.5 a1 + 0.1) 0 if 1 & !2 @0

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Element, ElementCircuit, Sourced};
 use crate::ir::plan::Linear;
-use crate::ir::plan::text::{cx_text, linear_text, list, number_text, phase_text, rotation_text};
+use crate::ir::plan::text::{cx_text, linear_text, list, number_text, phase_text, rotation_text, scale_text};
 use crate::support::linalg::C64;
 
 impl Display for ElementCircuit {
@@ -40,6 +40,7 @@ impl Display for Element {
             }
             Self::ControlledX(cx) => cx_text(cx),
             Self::Phase { support, angle } => phase_text(&linear_text(angle, decimals), *support),
+            Self::Scale { controls, factor } => scale_text(&linear_text(factor, decimals), *controls),
             Self::Dense(dense) => {
                 let rows = dense.matrix.iter().map(|row| list(row.iter().map(entry), " "));
                 format!("dense {} [{}]", list(dense.targets.iter(), " "), list(rows, "; "))

@@ -15,6 +15,8 @@ const UNITARY_TOLERANCE: f64 = 1e-6;
 pub(crate) struct Bounds {
     pub qubits: usize,
     pub columns: usize,
+    /// Whether every gate of the job is unitary, as every element must then be.
+    pub is_unitary: bool,
 }
 
 impl Bounds {
@@ -32,7 +34,10 @@ impl Bounds {
                 .and_then(|()| self.verify_angle(angle)),
             Element::Dense(dense) => self
                 .verify_operands(&dense.targets, Condition::ALWAYS, 0)
-                .and_then(|()| require(is_unitary(&dense.matrix), "the matrix is not unitary")),
+                .and_then(|()| self.verify_matrix(&dense.matrix)),
+            Element::Scale { controls, factor } => require(!self.is_unitary, "a scale is not unitary")
+                .and_then(|()| self.verify_operands(&[], *controls, 0))
+                .and_then(|()| self.verify_angle(factor)),
         };
         verdict.map_err(|fault| format!("{fault} in `{element} @{gate}`"))
     }
@@ -60,10 +65,12 @@ impl Bounds {
         require(terms.is_sorted_by(|a, b| a.0 < b.0), "an angle's columns do not rise")?;
         require(terms.iter().all(|term| term.1 != 0.0), "a column has the weight 0")
     }
-}
 
-fn is_unitary(rows: &[[C64; 4]; 4]) -> bool {
-    let matrix = Matrix::from_fn(4, |row, column| rows[row][column]);
-    matrix.entries.iter().all(|entry| entry.is_finite())
-        && matrix.times(&matrix.adjoint()).distance(&Matrix::identity(4)) < UNITARY_TOLERANCE
+    fn verify_matrix(self, rows: &[[C64; 4]; 4]) -> Verdict {
+        let matrix = Matrix::from_fn(4, |row, column| rows[row][column]);
+        let is_unitary =
+            || matrix.times(&matrix.adjoint()).distance(&Matrix::identity(4)) < UNITARY_TOLERANCE;
+        let is_finite = matrix.entries.iter().all(|entry| entry.is_finite());
+        require(is_finite && (!self.is_unitary || is_unitary()), "the matrix is not unitary")
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::support::linalg::C64;
 
-/// A constant two-qubit unitary. `targets[0]` is the least significant bit of a row or column.
+/// A constant two-qubit matrix. `targets[0]` is the least significant bit of a row or column.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Dense {
     pub targets: [u8; 2],
@@ -20,6 +20,11 @@ pub(crate) struct DenseFactors {
 }
 
 impl Dense {
+    /// Whether its imaginary parts are only rounding errors.
+    pub fn is_real(&self) -> bool {
+        self.matrix.as_flattened().iter().all(|entry| entry.im.abs() < 1e-15)
+    }
+
     /// Its cheaper form, if it takes 00 to a real sum of 00 and 11 in which 00 has the larger share.
     pub fn factors(&self) -> Option<DenseFactors> {
         let rows = &*self.matrix;

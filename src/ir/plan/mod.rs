@@ -17,18 +17,24 @@
 //! - a phase term's angle has the gradient `-2 Im(conj(lambda) psi)`, summed where the term applies;
 //! - a rotation's angle has `Re(conj(lambda1) psi0 - conj(lambda0) psi1)`, summed over the rotated pairs;
 //! - the initial amplitudes have `2 lambda` at the start, as (d/d real, d/d imaginary).
+//!
+//! A readout of entries is linear, and lambda starts as half of their weights. A pass that is not unitary cannot be
+//! undone, so psi then comes from [checkpoints](AdjointSweep).
 
+mod checkpoints;
 mod dense;
 mod linear;
 pub(crate) mod order;
 pub(super) mod text;
 pub(super) mod verify;
 
+pub(crate) use checkpoints::{AdjointSweep, SweepStep};
 pub(crate) use dense::{Dense, DenseFactors, three_products};
 pub(crate) use linear::Linear;
 
 use crate::ir::job::{Condition, Invariant, Readout};
 use crate::support::bits::odd;
+use crate::support::linalg::C64;
 
 /// What the scheduler needs to know of a back end. All sizes count qubits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -93,6 +99,41 @@ pub(crate) struct PlanAngle {
     pub value: Linear,
     /// Whether it depends on a column whose gradient is wanted.
     pub wanted: bool,
+    pub kind: AngleKind,
+}
+
+/// What a phase term multiplies by. A rotation always has an angle.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AngleKind {
+    /// exp(i value).
+    Angle,
+    /// The value itself, in both directions. Its gradient is left to a probe.
+    Factor,
+    /// 1. It stands right after a factor, where its gradient as a phase, taken with psi times -i, is the gradient
+    /// by the factor's logarithm.
+    Probe,
+}
+
+impl AngleKind {
+    pub fn multiplier(self, value: f64) -> C64 {
+        match self {
+            Self::Angle => C64::cis(value),
+            Self::Factor => value.into(),
+            Self::Probe => C64::ONE,
+        }
+    }
+}
+
+/// What going back through a pass does to psi.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Reversal {
+    /// The pass is unitary, so that undoes it.
+    #[default]
+    Inverse,
+    /// It spoils psi. Such a pass gathers no gradients.
+    Adjoint,
+    /// The pass holds only probes.
+    Probes,
 }
 
 /// One sweep over the live state, a tile at a time.
@@ -109,6 +150,8 @@ pub(crate) struct Pass {
     pub store: Vec<u8>,
     /// The job's gates that end in this pass, rising. Each gate is in exactly one pass.
     pub gates: Vec<u32>,
+    /// It is set only in plans with gradients.
+    pub reversal: Reversal,
 }
 
 /// Operations on a few of the tile's positions, held in registers or in the first-level cache.
@@ -154,7 +197,7 @@ pub(crate) struct ControlledX {
     pub controls: Condition,
 }
 
-/// Multiplies the amplitudes that `support` selects by exp(i angle).
+/// Multiplies the amplitudes that `support` selects by exp(i angle), or as the angle's [kind](AngleKind) says.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PhaseTerm {
     pub support: Support,
@@ -216,6 +259,15 @@ impl Plan {
     /// How many passes the adjoint method undoes.
     pub fn backward_passes(&self) -> usize {
         self.first_backward_pass.map_or(0, |first| self.passes.len() - first)
+    }
+
+    pub fn gathers_gradients(&self, pass: &Pass) -> bool {
+        pass.angles().any(|angle| self.angles[angle as usize].wanted)
+    }
+
+    /// Whether the adjoint method needs nothing but the final states.
+    pub fn is_reversible(&self) -> bool {
+        self.passes.iter().all(|pass| pass.reversal == Reversal::Inverse)
     }
 
     /// Adds the gradients of one sample's angles to those of its columns.

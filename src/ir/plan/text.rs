@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{AngleId, ControlledX, Linear, Op, PhaseTerm, Plan, Support};
+use super::{AngleId, AngleKind, ControlledX, Linear, Op, PhaseTerm, Plan, Support};
 use crate::ir::job::Condition;
 use crate::support::bits::bits;
 use crate::support::diagnostic::counted;
@@ -42,10 +42,17 @@ impl Plan {
                 rotation_text(&self.angle_text(rotation.angle), rotation.target, rotation.controls) + &phases
             }
             Op::ControlledX(cx) => cx_text(cx),
-            Op::Phase(terms) => {
-                list(terms.iter().map(|term| phase_text(&self.angle_text(term.angle), term.support)), "; ")
-            }
+            Op::Phase(terms) => list(terms.iter().map(|term| self.term_text(term)), "; "),
             Op::Dense(dense) => format!("dense {}", list(dense.targets.iter(), " ")),
+        }
+    }
+
+    fn term_text(&self, term: &PhaseTerm) -> String {
+        let value = self.angle_text(term.angle);
+        match self.angles[term.angle as usize].kind {
+            AngleKind::Angle => phase_text(&value, term.support),
+            AngleKind::Factor => scale_text(&value, term.support.controls),
+            AngleKind::Probe => format!("probe({value}){}", condition_text(term.support.controls)),
         }
     }
 
@@ -81,6 +88,10 @@ pub(crate) fn phase_text(angle: &str, support: Support) -> String {
         parity => format!(" on odd {}", list(bits(parity), "^")),
     };
     format!("phase({angle}){parity}{}", condition_text(support.controls))
+}
+
+pub(crate) fn scale_text(factor: &str, controls: Condition) -> String {
+    format!("scale({factor}){}", condition_text(controls))
 }
 
 pub(crate) fn cx_text(cx: &ControlledX) -> String {

@@ -1,6 +1,6 @@
 //! Checks that a plan keeps every promise that back ends rely on.
 
-use super::{ControlledX, Op, Pass, PhaseTerm, Plan, Stage, Target};
+use super::{ControlledX, Op, Pass, PhaseTerm, Plan, Reversal, Stage, Target};
 use crate::ir::job::Condition;
 use crate::support::bits::{low_bits, move_bits};
 
@@ -28,6 +28,12 @@ impl Plan {
             .map_err(|fault| format!("pass {}: {fault}", index + 1))?;
             live = pass.live;
         }
+        let spoils = |pass: &Pass| pass.reversal == Reversal::Adjoint && self.gathers_gradients(pass);
+        require(!self.passes.iter().any(spoils), "a pass that cannot be undone gathers gradients")?;
+        require(
+            self.readout.entries.iter().all(|index| index >> self.qubits == 0),
+            "an entry is out of range",
+        )?;
         require(!self.passes.is_empty() && live == self.qubits, "the state is never complete")?;
         require(self.layout.len() == self.qubits && is_permutation(&self.layout), "the layout loses a qubit")
     }

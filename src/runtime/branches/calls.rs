@@ -52,11 +52,11 @@ impl Machine<'_> {
             match Vec::from_iter(bits(tabled)) {
                 places if places.is_empty() => Readout::default(),
                 places if places.len() <= MOST_PROJECTED => {
-                    Readout { terms: ObservableTerm::projectors(&places).collect(), marginals: Vec::new() }
+                    Readout { terms: ObservableTerm::projectors(&places).collect(), ..Default::default() }
                 }
                 places => Readout {
-                    terms: Vec::new(),
                     marginals: vec![places.into_iter().map(Qubit::from).collect()],
+                    ..Readout::default()
                 },
             }
         };

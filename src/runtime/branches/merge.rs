@@ -114,7 +114,7 @@ impl Machine<'_> {
             qubits: qubits.len(),
             initial: qubits.len(),
             gates: JobGates::Scrambling,
-            readout: Readout { terms: vec![all_zeros], marginals: Vec::new() },
+            readout: Readout { terms: vec![all_zeros], ..Default::default() },
             ..JobKey::default()
         };
         let rows = branches.iter().map(|branch| &**branch);
@@ -151,7 +151,7 @@ impl Machine<'_> {
         let key = JobKey {
             qubits: qubits.len() + 1,
             initial: qubits.len() + 1,
-            readout: Readout { terms: terms.into(), marginals: Vec::new() },
+            readout: Readout { terms: terms.into(), ..Default::default() },
             invariant: Invariant::None,
             ..JobKey::default()
         };

@@ -78,6 +78,7 @@ fn readout(outputs: &[Output], qubits: &[Qubit]) -> Readout {
     Readout {
         terms: terms(outputs).map(term).collect(),
         marginals: outputs.iter().filter_map(marginal).collect(),
+        entries: Vec::new(),
     }
 }
 

@@ -42,7 +42,15 @@ pub(crate) enum LoopAction {
     /// Several controlled X gates within vectors: for each lane, the one that it comes from.
     Permutation([u8; MOST_LANES]),
     /// Rows and columns count the axes first, then the lane targets.
-    Dense(Arc<[[C64; 4]; 4]>, Option<Box<DenseFactors>>),
+    Dense(Arc<[[C64; 4]; 4]>, DenseForm),
+}
+
+/// The cheapest way to multiply by a dense block.
+#[derive(Debug, Clone)]
+pub(crate) enum DenseForm {
+    Complex,
+    Real,
+    Factored(Box<DenseFactors>),
 }
 
 #[derive(Debug, Clone)]
@@ -162,8 +170,11 @@ impl<'a> Drafter<'a> {
                     }
                 };
                 let dense = Dense { targets, matrix };
-                let factors = dense.factors().map(Box::new);
-                self.alone(LoopAction::Dense(dense.matrix, factors), &targets, Condition::ALWAYS);
+                let form = match dense.factors() {
+                    _ if dense.is_real() => DenseForm::Real,
+                    factors => factors.map(Box::new).map_or(DenseForm::Complex, DenseForm::Factored),
+                };
+                self.alone(LoopAction::Dense(dense.matrix, form), &targets, Condition::ALWAYS);
             }
         }
     }

@@ -11,7 +11,7 @@ mod loops;
 use std::ops::{BitXor, Range};
 
 use draft::Drafter;
-pub(crate) use draft::LoopAction;
+pub(crate) use draft::{DenseForm, LoopAction};
 pub(crate) use loops::{BlockLoop, Constraint, Walk, entry_at};
 
 use crate::ir::plan::{AngleId, Pass, Plan};

@@ -1,12 +1,14 @@
-//! The differentiable readout: terms and marginals, and the state that starts the adjoint sweep.
+//! The differentiable readout: terms, marginals and entries, and the state that starts the adjoint sweep.
 
 use super::{Final, GroupedTerms};
 use crate::backend::Rows;
+use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
+use crate::support::linalg::C64;
 
 /// A marginal on more qubits than this is summed by one thread, since each would need a copy of it.
 const MOST_SHARED_QUBITS: usize = 12;
@@ -16,7 +18,7 @@ impl<T: Real> Final<'_, T> {
     pub fn readout(
         &self,
         terms: &GroupedTerms,
-        samples: usize,
+        (samples, angles): (usize, &Angles<'_>),
         pool: &ThreadPool<'_>,
         readout: &mut Vec<f64>,
     ) -> Result<()> {
@@ -39,6 +41,8 @@ impl<T: Real> Final<'_, T> {
             for qubits in &self.plan.readout.marginals {
                 readout.append(&mut self.marginal(qubits, sample, pool)?);
             }
+            let (entries, phase) = (&self.plan.readout.entries, entry_phase(angles, sample));
+            readout.extend(entries.iter().map(|index| (self.amplitude(*index as usize, sample) * phase).re));
             let unit = self.divisor(sample).recip();
             readout[start..].iter_mut().for_each(|value| *value *= unit);
         }
@@ -70,7 +74,7 @@ impl<T: Real> Final<'_, T> {
         &self,
         terms: &GroupedTerms,
         cotangent: Rows<'_, f64>,
-        samples: std::ops::Range<usize>,
+        (samples, angles): (std::ops::Range<usize>, &Angles<'_>),
         pool: &ThreadPool<'_>,
         lambda: &mut [T],
     ) -> Result<Vec<f64>> {
@@ -84,11 +88,11 @@ impl<T: Real> Final<'_, T> {
             T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))
         };
         let weights: Vec<T> = terms.lane_factors.iter().enumerate().map(lane_weight).collect();
-        let lambda = SharedSlice::new(lambda);
+        let shared = SharedSlice::new(lambda);
         self.each_share(pool, |chunks, pool| {
             for chunk in chunks {
                 // SAFETY: each chunk belongs to one share.
-                let part = unsafe { lambda.part(chunk, length) };
+                let part = unsafe { shared.part(chunk, length) };
                 self.kernels.observe(&terms.groups, &weights, self.state, chunk, part);
                 let (mut first, own) = (self.plan.readout.terms.len(), self.chunk(chunk));
                 for qubits in &self.plan.readout.marginals {
@@ -111,8 +115,20 @@ impl<T: Real> Final<'_, T> {
             }
             Ok(())
         })?;
+        for sample in 0..rows.len() {
+            let half = entry_phase(angles, sample).conj() / 2.0;
+            for (place, index) in self.plan.readout.entries.iter().enumerate() {
+                let (at, value) = (geometry.offset(*index as usize, sample), half * weight(sample, place));
+                (lambda[at], lambda[at + geometry.lanes]) = (T::narrow(value.re), T::narrow(value.im));
+            }
+        }
         Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())
     }
+}
+
+/// The global phase, which only entries show.
+fn entry_phase(angles: &Angles<'_>, sample: usize) -> C64 {
+    if angles.plan.readout.entries.is_empty() { C64::ONE } else { C64::cis(angles.global_phase(sample)) }
 }
 
 /// Each index with the value that these positions have in it.

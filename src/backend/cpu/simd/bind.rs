@@ -7,9 +7,9 @@ use super::floats::{Floats, Simd};
 use super::vector::{Complex, Vector, is_wide, lanes, splat, upper_lanes};
 use super::{BoundPass, Setting};
 use crate::backend::cpu::angles::Angles;
-use crate::backend::cpu::code::{BlockLoop, Lanes, LoopAction, MOST_LANES, PassCode};
+use crate::backend::cpu::code::{BlockLoop, DenseForm, Lanes, LoopAction, MOST_LANES, PassCode};
 use crate::backend::cpu::real::Real;
-use crate::ir::plan::{AngleId, DenseFactors, three_products};
+use crate::ir::plan::{AngleId, AngleKind, three_products};
 use crate::support::bits::{bits, low_bits};
 use crate::support::linalg::C64;
 
@@ -72,7 +72,7 @@ impl<S: Simd> Binder<'_, S> {
                     (0..size).for_each(|byte| bytes[to * size + byte] = (from * size + byte) as u8);
                 }
             }
-            LoopAction::Dense(matrix, factors) => self.dense(matrix, factors.as_deref(), action),
+            LoopAction::Dense(matrix, form) => self.dense(matrix, form, action),
             LoopAction::Rotations(rotations) => {
                 for step in 0..2 {
                     if (step == 0) == (self.backward != self.block_loop.table_is_last) {
@@ -88,18 +88,20 @@ impl<S: Simd> Binder<'_, S> {
         setting
     }
 
-    /// exp(i factor angle), the other way round when undoing.
+    /// exp(i factor angle), the other way round when undoing, or what else the angle stands for.
     #[inline(always)]
     fn phasor<T: Real>(&self, angle: AngleId, factor: f64, setting: &mut Setting) -> Complex<S, T> {
         let factor = if self.backward { -factor } else { factor };
+        let kind = self.angles.plan.angles[angle as usize].kind;
+        let factor = if kind == AngleKind::Angle { factor } else { 1.0 };
         if !self.angles.varies(angle) {
-            let (sin, cos) = (factor * self.angles.value(angle, 0)).sin_cos();
+            let C64 { re: cos, im: sin } = kind.multiplier(factor * self.angles.value(angle, 0));
             return Complex::splat(self.simd, T::rounded(cos, angle), T::rounded(sin, angle));
         }
         setting.varies = true;
         let (mut numbers, lanes) = ([T::default(); 2 * MOST_LANES], lanes::<S, T>());
         for lane in 0..lanes {
-            let (sin, cos) = (factor * self.angles.value(angle, lane)).sin_cos();
+            let C64 { re: cos, im: sin } = kind.multiplier(factor * self.angles.value(angle, lane));
             (numbers[lane], numbers[lanes + lane]) =
                 (T::narrow(T::rounded(cos, angle)), T::narrow(T::rounded(sin, angle)));
         }
@@ -171,17 +173,20 @@ impl<S: Simd> Binder<'_, S> {
 
     /// Three numbers for each entry, row by row: its parts where registers can hold those, or else its three products.
     #[inline(always)]
-    fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], factors: Option<&DenseFactors>, coefficients: &mut [T]) {
+    fn dense<T: Real>(&self, matrix: &[[C64; 4]; 4], form: &DenseForm, coefficients: &mut [T]) {
         let mut places = coefficients.iter_mut();
         let mut push = |numbers: [f64; 3]| {
             numbers.into_iter().zip(&mut places).for_each(|(number, place)| *place = T::narrow(number));
         };
         let numbers =
             |entry: C64| if is_wide::<S, T>() { [entry.re, entry.im, 0.0] } else { three_products(entry) };
-        match factors {
+        match form {
             _ if self.backward => (0..16).for_each(|at| push(numbers(matrix[at % 4][at / 4].conj()))),
-            None => matrix.as_flattened().iter().for_each(|entry| push(numbers(*entry))),
-            Some(DenseFactors { matrix, rotation }) => {
+            DenseForm::Complex | DenseForm::Real => {
+                matrix.as_flattened().iter().for_each(|entry| push(numbers(*entry)))
+            }
+            DenseForm::Factored(factors) => {
+                let (matrix, rotation) = (&factors.matrix, &factors.rotation);
                 matrix.as_flattened().iter().map(|entry| numbers(*entry)).chain([*rotation]).for_each(push);
             }
         }

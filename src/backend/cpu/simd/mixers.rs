@@ -7,6 +7,11 @@ use super::walker::{IMAGINARY, REAL};
 use crate::backend::cpu::code::DENSE_NUMBERS;
 use crate::backend::cpu::real::Real;
 
+/// Each [`DenseForm`](crate::backend::cpu::code::DenseForm) as a constant of a kernel.
+pub(super) const COMPLEX_ENTRIES: u8 = 0;
+pub(super) const REAL_ENTRIES: u8 = 1;
+pub(super) const FACTORED: u8 = 2;
+
 /// Exchanges partners along the first axis, or with `WITHIN` along a lane qubit, in the lanes that the
 /// coefficient marks: it holds 1 for those that stay and i for the others.
 ///
@@ -62,26 +67,26 @@ pub(super) fn permute<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, tile: &mut
     );
 }
 
-/// A two-qubit matrix, or with `FACTORED` its [factors](crate::ir::plan::DenseFactors).
+/// A two-qubit matrix, in one of the three forms.
 ///
 /// Each target that is a lane first trades places with an idle axis.
 #[inline(never)]
-pub(super) fn dense<S: Simd, T: Real, const FACTORED: bool>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
+pub(super) fn dense<S: Simd, T: Real, const FORM: u8>(simd: S, visit: Visit<'_, T>, tile: &mut [T]) {
     simd.vectorize(
         #[inline(always)]
         move || match visit.block_loop.lane_targets[..] {
-            [] => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 0]),
-            [1] => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 1]),
-            [2] if lanes::<S, T>() > 2 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 2]),
-            [4] if lanes::<S, T>() > 4 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 4]),
-            [8] if lanes::<S, T>() > 8 => dense_at::<S, T, FACTORED>(simd, visit, tile, [0, 8]),
-            ref both => dense_at::<S, T, FACTORED>(simd, visit, tile, [both[0], both[1]]),
+            [] => dense_at::<S, T, FORM>(simd, visit, tile, [0, 0]),
+            [1] => dense_at::<S, T, FORM>(simd, visit, tile, [0, 1]),
+            [2] if lanes::<S, T>() > 2 => dense_at::<S, T, FORM>(simd, visit, tile, [0, 2]),
+            [4] if lanes::<S, T>() > 4 => dense_at::<S, T, FORM>(simd, visit, tile, [0, 4]),
+            [8] if lanes::<S, T>() > 8 => dense_at::<S, T, FORM>(simd, visit, tile, [0, 8]),
+            ref both => dense_at::<S, T, FORM>(simd, visit, tile, [both[0], both[1]]),
         },
     );
 }
 
 #[inline(always)]
-fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
+fn dense_at<S: Simd, T: Real, const FORM: u8>(
     simd: S,
     visit: Visit<'_, T>,
     tile: &mut [T],
@@ -94,11 +99,18 @@ fn dense_at<S: Simd, T: Real, const FACTORED: bool>(
     for next in 1..visit.block_loop.visits + 1 {
         let inputs = transposed(simd, slots.all(), lane_targets);
         let mut outputs = inputs;
-        if FACTORED {
+        if FORM == FACTORED {
             let ([a0, rest @ ..], [cosine, sine, tangent]) = (inputs, spread::<S, T>(simd, entries[9]));
             [outputs[1], outputs[2], outputs[3]] = product(simd, &entries, rest);
             outputs[0] = outputs[3].scaled(tangent).plus(a0, cosine);
             outputs[3] = outputs[3].plus(a0, sine);
+        } else if FORM == REAL_ENTRIES {
+            for (output, row) in outputs.iter_mut().zip(entries.chunks_exact(4)) {
+                *output = inputs[0].scaled(Floats::splat(simd, row[0][0]));
+                for (input, entry) in inputs.into_iter().zip(row).skip(1) {
+                    *output = output.plus(input, Floats::splat(simd, entry[0]));
+                }
+            }
         } else {
             outputs = product(simd, &entries, inputs);
         }

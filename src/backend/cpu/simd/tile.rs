@@ -7,7 +7,7 @@ use super::vector::{Complex, Vector, is_wide, lanes, splat};
 use super::{BoundPass, Scratch, Tile, mixers};
 use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::code::{
-    BlockLoop, Constraint, Lattice, LoopAction, MOST_LANES, PassCode, Point, entry_at,
+    BlockLoop, Constraint, DenseForm, Lattice, LoopAction, MOST_LANES, PassCode, Point, entry_at,
 };
 use crate::backend::cpu::real::Real;
 use crate::support::bits::bits;
@@ -320,8 +320,13 @@ fn undo_table<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, scratch: [&mut [T]
 fn mix<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, backward: bool, scratch: &mut [T]) {
     let within = !visit.block_loop.lane_targets.is_empty();
     match (&visit.block_loop.action, within) {
-        (LoopAction::Dense(_, Some(_)), _) if !backward => mixers::dense::<S, T, true>(simd, visit, scratch),
-        (LoopAction::Dense(..), _) => mixers::dense::<S, T, false>(simd, visit, scratch),
+        (LoopAction::Dense(_, form), _) => match form {
+            DenseForm::Real => mixers::dense::<S, T, { mixers::REAL_ENTRIES }>(simd, visit, scratch),
+            DenseForm::Factored(_) if !backward => {
+                mixers::dense::<S, T, { mixers::FACTORED }>(simd, visit, scratch)
+            }
+            _ => mixers::dense::<S, T, { mixers::COMPLEX_ENTRIES }>(simd, visit, scratch),
+        },
         (LoopAction::Permutation(_), _) => mixers::permute(simd, visit, scratch),
         (_, false) => mixers::cx::<S, T, false>(simd, visit, scratch),
         (_, true) => mixers::cx::<S, T, true>(simd, visit, scratch),

@@ -162,7 +162,7 @@ fn thousands_of_terms_and_wide_marginals_share_few_sweeps() {
     let marginals = vec![random.qubits(qubits, 5), random.qubits(qubits, qubits)];
     let mut job =
         (*Case::shaped(5, Shape { qubits, gates: 40, batch: 1, columns: 1, initial: 0 }).job).clone();
-    (job.readout, job.columns) = (Readout { terms, marginals }, vec![true]);
+    (job.readout, job.columns) = (Readout { terms, marginals, entries: Vec::new() }, vec![true]);
     let plan = adapter.compile(job.clone().into(), TABLE).unwrap().plan().clone();
     assert!(crate::backend::wgsl::readout_sweeps(&plan, &adapter.limits, &TABLE, false).unwrap() <= 32);
     let case = Case::of_job(5, job, 1);
@@ -229,7 +229,7 @@ fn an_entangled_state_of_25_qubits_in_two_buffers_matches_the_cpu() {
     gates.push(random.named("crx", &[qubits - 1, 0], 25));
     let terms = [(0, 1 << 24), (1 << 24 | 1, 0), (3 << 23, 1 << 22), (1, 1 | 1 << 12)];
     let terms = terms.map(|(x, z)| ObservableTerm { x, z, ..ObservableTerm::default() }).to_vec();
-    let readout = Readout { terms, marginals: vec![vec![24, 0]] };
+    let readout = Readout { terms, marginals: vec![vec![24, 0]], entries: Vec::new() };
     let job = Job { qubits: 25, initial: 0, gates, columns: vec![false; 25], readout, ..Job::default() };
     let (case, reads) = (Case::of_job(25, job, 1), Reads { readout: true, state: true, ..Reads::default() });
 

@@ -70,7 +70,7 @@ fn each_call_of_a_step_moves_only_its_own_numbers() {
     let (adapter, mut case) = (with_tiles(adapter, 512), layer(1, 7, 0, 64));
     let terms = (0..7).map(|qubit| crate::ir::job::ObservableTerm { z: 1 << qubit, ..Default::default() });
     Arc::make_mut(&mut case.job).readout =
-        crate::ir::job::Readout { terms: terms.collect(), marginals: Vec::new() };
+        crate::ir::job::Readout { terms: terms.collect(), ..Default::default() };
     case.cotangent = vec![0.5; 7];
     let compiled = adapter.compile(case.job.clone(), TABLE).unwrap();
     let cold = run(&*compiled, &case, step(&case), &()).unwrap().traffic;

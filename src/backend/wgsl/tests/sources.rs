@@ -9,7 +9,9 @@ use crate::backend::wgsl::values::Coefficients;
 use crate::backend::wgsl::{Chunk, KernelSet, Origin, ShaderLanguage, emit, generated};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::job::{Condition, Job, Readout};
-use crate::ir::plan::{ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support};
+use crate::ir::plan::{
+    AngleKind, ControlledX, Linear, Op, Pass, PhaseTerm, PlanAngle, Rotation, Stage, Support,
+};
 use crate::support::error::Error;
 use crate::testing::{Case, Random, Shape};
 
@@ -100,7 +102,9 @@ fn sample_kernel(backward: bool) -> String {
     let (plan, geometry) = planned(&job, &Limits { workgroup_bytes: 8 << 10, ..Limits::WEBGPU }, &GENERATED);
     let mut plan = Arc::unwrap_or_clone(plan);
     let angles = [Linear::column(0), Linear::column(1), Linear::constant(std::f64::consts::PI)];
-    plan.angles = angles.map(|value| PlanAngle { wanted: value.as_constant().is_none(), value }).to_vec();
+    plan.angles = angles
+        .map(|value| PlanAngle { wanted: value.as_constant().is_none(), value, kind: AngleKind::Angle })
+        .to_vec();
     let term = |angle, mask, parity| PhaseTerm {
         support: Support { controls: Condition::ones(mask), parity },
         angle,
@@ -123,6 +127,7 @@ fn sample_kernel(backward: bool) -> String {
         },
     ];
     plan.passes = vec![Pass {
+        reversal: Default::default(),
         live_before: 10,
         live: 10,
         tile: 0x1ff,

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{job, meaning, optimize, rewrite};
+use super::{has_scale, job, meaning, optimize, rewrite};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
@@ -62,7 +62,8 @@ fn run(place: &str, body: &str) -> String {
         }
         None => {
             let circuit = parse::circuit(&lines[1..].join("\n"));
-            let bounds = Bounds { qubits: circuit.qubits, columns: circuit.columns };
+            let bounds =
+                Bounds { qubits: circuit.qubits, columns: circuit.columns, is_unitary: !has_scale(&circuit) };
             let mut verdicts =
                 circuit.elements.iter().map(|held| bounds.verify_element(&held.element, held.gate));
             assert_eq!(verdicts.find(Result::is_err), None, "{place}");

@@ -63,6 +63,11 @@ fn apply(state: &mut [C64], element: &Element, columns: &[f64]) {
             standard("ry", &[Angle::Constant(value(angle))], *target, *controls)
         }
         Element::ControlledX(cx) => standard("x", &[], cx.target, cx.controls),
+        Element::Scale { controls, factor } => {
+            let factor = factor.evaluate(|column| columns[column as usize]);
+            let chosen = state.iter_mut().zip(0..).filter(|(_, index)| controls.holds(*index));
+            return chosen.for_each(|(amplitude, _)| *amplitude *= factor);
+        }
         Element::Dense(dense) => {
             let matrix = Matrix::from_fn(4, |row, column| dense.matrix[row][column]);
             Gate::new(Operator::Unitary(Arc::new(matrix)), &[], &dense.targets.map(Qubit::from))

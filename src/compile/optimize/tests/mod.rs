@@ -27,7 +27,8 @@ fn job(qubits: usize, initial: usize, columns: usize, gates: Vec<Gate>) -> Job {
 fn rewrite(name: &str, circuit: &ElementCircuit, allow_dense: bool) -> Result<ElementCircuit> {
     let ElementCircuit { qubits, initial, columns, .. } = *circuit;
     let mut collector = Collector::new(columns);
-    let mut next = Verifier::after(name, Bounds { qubits, columns }, &mut collector);
+    let mut next =
+        Verifier::after(name, Bounds { qubits, columns, is_unitary: !has_scale(circuit) }, &mut collector);
     next.push(Element::global_phase(circuit.global_phase.clone()), 0);
     let run = |sink: &mut dyn Sink| {
         circuit.elements.iter().for_each(|held| sink.push(held.element.clone(), held.gate));
@@ -101,4 +102,8 @@ fn the_first_rewrite_to_emit_a_fault_is_blamed() {
         internal(rewrite("peephole", &circuit, true)),
         "the rewrite `peephole` made a bad circuit: an angle is not finite in `phase(inf a0) if 0 @0`"
     );
+}
+
+fn has_scale(circuit: &ElementCircuit) -> bool {
+    circuit.elements.iter().any(|sourced| matches!(sourced.element, Element::Scale { .. }))
 }

@@ -32,7 +32,7 @@ pub(in super::super) fn layered_job(qubits: Qubit, layers: u32, gradients: bool)
         ObservableTerm { z: 1, ..ObservableTerm::default() },
         ObservableTerm { x: last, z: 2, ..ObservableTerm::default() },
     ];
-    let readout = Readout { terms, marginals: Vec::new() };
+    let readout = Readout { terms, ..Default::default() };
     Arc::new(Job { qubits: qubits as usize, gates, columns: vec![gradients], readout, ..Job::default() })
 }
 
@@ -84,7 +84,7 @@ fn without_gates(test: &SelfTest) -> Job {
         qubits: test.qubits,
         initial: test.qubits,
         initial_gradient: test.gradients,
-        readout: Readout { terms: Vec::new(), marginals },
+        readout: Readout { marginals, ..Readout::default() },
         ..Job::default()
     }
 }

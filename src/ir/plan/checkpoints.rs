@@ -1,0 +1,93 @@
+//! The order in which a gradient visits a plan's passes, when some of them cannot be undone.
+//!
+//! Going back through such a pass applies its adjoint, which is right for lambda and spoils psi. So psi is fetched
+//! again at each *stop*: the end of a pass that gathers gradients and would otherwise find it spoilt. The stops
+//! form groups of the square root of their number. The forward run saves the first of each group, and the others
+//! are computed again when their group's turn comes.
+
+use super::{Plan, Reversal};
+
+/// Every stop is saved at once if that takes no more than this for one state.
+const SMALL_BYTES: u128 = 8 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SweepStep {
+    /// Applies a pass to psi.
+    Apply(usize),
+    /// Goes back through a pass on both states, and gathers its gradients.
+    Undo(usize),
+    /// Copies psi, which has this many live positions, to a checkpoint.
+    Save { checkpoint: usize, live: usize },
+    /// Copies it back, times -i if a pass of probes follows.
+    Restore { checkpoint: usize, live: usize, for_probes: bool },
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct AdjointSweep {
+    pub forward: Vec<SweepStep>,
+    pub backward: Vec<SweepStep>,
+    pub checkpoints: usize,
+}
+
+impl AdjointSweep {
+    pub fn new(plan: &Plan, state_bytes: u128) -> Self {
+        let (stops, first) = (stops(plan), plan.first_backward_pass.unwrap_or(plan.passes.len()));
+        let is_small = state_bytes.saturating_mul(stops.len() as u128) <= SMALL_BYTES;
+        let size = if is_small { stops.len() } else { stops.len().isqrt() }.max(1);
+        let groups: Vec<&[usize]> = stops.rchunks(size).collect();
+        // Each group's first stop has a checkpoint of its own, and the others take turns.
+        let checkpoint =
+            |group: usize, place: usize| if place == 0 { group } else { groups.len() + place - 1 };
+        let live = |pass: usize| plan.passes[pass].live;
+        let save = |group: usize, place: usize| SweepStep::Save {
+            checkpoint: checkpoint(group, place),
+            live: live(groups[group][place]),
+        };
+        let restore = |group: usize, place: usize, for_probes| SweepStep::Restore {
+            checkpoint: checkpoint(group, place),
+            live: live(groups[group][place]),
+            for_probes,
+        };
+        let find = |pass: usize| {
+            let later = stops.len() - 1 - stops.binary_search(&pass).ok()?;
+            Some((later / size, groups[later / size].len() - 1 - later % size))
+        };
+
+        let mut sweep = Self { checkpoints: groups.len() + size - 1, ..Self::default() };
+        for pass in 0..plan.passes.len() {
+            sweep.forward.push(SweepStep::Apply(pass));
+            let saved = find(pass).filter(|(group, place)| *group == 0 || *place == 0);
+            sweep.forward.extend(saved.map(|(group, place)| save(group, place)));
+        }
+        for pass in (first..plan.passes.len()).rev() {
+            if let Some((group, place)) = find(pass) {
+                if group > 0 && place > 0 && place + 1 == groups[group].len() {
+                    sweep.backward.push(restore(group, 0, false));
+                    for again in groups[group][0] + 1..=pass {
+                        sweep.backward.push(SweepStep::Apply(again));
+                        sweep.backward.extend(find(again).map(|(group, place)| save(group, place)));
+                    }
+                }
+                sweep.backward.push(restore(group, place, plan.passes[pass].reversal == Reversal::Probes));
+            }
+            sweep.backward.push(SweepStep::Undo(pass));
+        }
+        sweep
+    }
+}
+
+/// Rising.
+fn stops(plan: &Plan) -> Vec<usize> {
+    // The kind of pass that psi is fit for.
+    let (mut stops, mut suits) = (Vec::new(), Reversal::Inverse);
+    for (index, pass) in plan.passes.iter().enumerate().rev().take(plan.backward_passes()) {
+        if pass.reversal == Reversal::Adjoint {
+            suits = Reversal::Adjoint;
+        } else if suits != pass.reversal && plan.gathers_gradients(pass) {
+            stops.push(index);
+            suits = pass.reversal;
+        }
+    }
+    stops.reverse();
+    stops
+}
