@@ -1,6 +1,6 @@
 //! What must hold for any text. The fuzz targets and the seeded mutation test share it.
 
-use qcc::{Circuit, Error, Result, Source};
+use qcc::{Circuit, Error, NoiseModel, Result, Source};
 
 /// The text is refused with a message, or gives a circuit whose printed form parses back.
 /// Returns whether it was accepted.
@@ -25,6 +25,18 @@ pub fn check_observable(bytes: &[u8]) -> bool {
     accepted(Source::bytes(bytes)).is_some_and(|source| {
         accepted(source.parse_observable()).is_some() | accepted(source.parse_constant()).is_some()
     })
+}
+
+/// The text is refused with a message, or gives a noise model that is applied or refused in its turn.
+/// Returns whether it was accepted.
+pub fn check_noise_model(bytes: &[u8]) -> bool {
+    let Some(model) = accepted(NoiseModel::from_json(&String::from_utf8_lossy(bytes))) else { return false };
+    let text = "qubits 2; bits c[1]; h 0; x 1; cx 0, 1; measure 0 -> c; if c { reset 1 }";
+    let circuit = Circuit::parse(text).expect("the circuit is valid");
+    for noisy in [true, false].into_iter().filter_map(|shots| accepted(model.applied_to(&circuit, shots))) {
+        assert_eq!(Circuit::parse(&noisy.to_string()).ok().map(|it| it.channels()), Some(noisy.channels()));
+    }
+    true
 }
 
 fn accepted<T>(result: Result<T>) -> Option<T> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{Kernels, Options, Precision};
+use crate::{Kernels, Method, NoiseModel, Options, Precision};
 
 /// Compile and run quantum circuits on any GPU or CPU
 #[derive(Debug, Parser)]
@@ -82,6 +82,8 @@ pub(super) struct RunArgs {
     #[command(flatten)]
     pub outputs: OutputArgs,
     #[command(flatten)]
+    pub noise: NoiseArgs,
+    #[command(flatten)]
     pub device: DeviceArgs,
     /// Run N times and report the shortest
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<usize>(), help_heading = "Timing")]
@@ -100,7 +102,7 @@ pub(super) struct OutputArgs {
     /// Sample the classical bits, or every qubit if nothing is measured
     #[arg(long, value_name = "N", value_parser = positive::<u64>())]
     pub shots: Option<u64>,
-    /// Make the samples repeatable
+    /// Make the samples and the trajectories repeatable
     #[arg(long, value_name = "S")]
     pub seed: Option<u64>,
     /// Add an output, such as "0.5 Z0 Z1 - X2" or @FILE
@@ -112,9 +114,42 @@ pub(super) struct OutputArgs {
     /// Write the state vector
     #[arg(long, value_name = "OUT.npy")]
     pub state: Option<PathBuf>,
+    /// Write the density matrix
+    #[arg(long, value_name = "OUT.npy")]
+    pub density_matrix: Option<PathBuf>,
+    /// The qubits of that matrix; the others are traced out [default: all]
+    #[arg(long, value_name = "Q,...", value_delimiter = ',', requires = "density_matrix")]
+    pub keep: Vec<usize>,
     /// Differentiate each output by each input and param
     #[arg(long)]
     pub grad: bool,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct NoiseFile {
+    /// Add the errors of a Qiskit Aer noise model, saved as JSON
+    #[arg(long = "noise", id = "noise", value_name = "FILE")]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Noise")]
+pub(super) struct NoiseArgs {
+    #[command(flatten)]
+    pub file: NoiseFile,
+    /// How to simulate noise
+    #[arg(long, value_enum, default_value = "auto")]
+    pub method: MethodChoice,
+    /// Allow outputs to be estimated from N trajectories [default: 1000, where exact ones do not fit]
+    #[arg(long, value_name = "N", value_parser = positive::<u64>())]
+    pub trajectories: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(super) enum MethodChoice {
+    Auto,
+    Density,
+    Trajectories,
 }
 
 #[derive(Debug, Args)]
@@ -182,6 +217,8 @@ pub(super) struct CheckArgs {
     #[command(flatten)]
     pub circuit: CircuitArgs,
     #[command(flatten)]
+    pub noise: NoiseFile,
+    #[command(flatten)]
     pub format: Format,
 }
 
@@ -189,6 +226,8 @@ pub(super) struct CheckArgs {
 pub(super) struct DrawArgs {
     #[command(flatten)]
     pub circuit: CircuitArgs,
+    #[command(flatten)]
+    pub noise: NoiseFile,
     /// Write a file: SVG if its name ends in .svg, else text
     #[arg(short, long, value_name = "OUT.svg")]
     pub output: Option<PathBuf>,
@@ -275,6 +314,18 @@ impl Tuning {
 impl DeviceArgs {
     pub fn options(&self) -> Options {
         self.device.iter().fold(self.tuning.options(), |options, device| options.device(device))
+    }
+}
+
+impl RunArgs {
+    pub fn options(&self, model: Option<NoiseModel>) -> Options {
+        let options = model.into_iter().fold(self.device.options(), Options::noise);
+        let options = self.noise.trajectories.into_iter().fold(options, Options::trajectories);
+        match self.noise.method {
+            MethodChoice::Auto => options,
+            MethodChoice::Density => options.method(Method::Density),
+            MethodChoice::Trajectories => options.method(Method::Trajectories),
+        }
     }
 }
 

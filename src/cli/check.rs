@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::args::CheckArgs;
+use super::args::{CheckArgs, OutputArgs};
 use super::data::UsedFiles;
 use super::{CommandResult, json, load, table};
 use crate::text::{counted, rounded_bytes};
@@ -15,6 +15,7 @@ struct CircuitSummary<'a> {
     qubits: usize,
     used_qubits: usize,
     gates: usize,
+    channels: usize,
     depth: usize,
     dynamic: bool,
     outputs: usize,
@@ -22,6 +23,8 @@ struct CircuitSummary<'a> {
     registers: Vec<RegisterSummary<'a>>,
     /// Of the whole state in f32; none if that is more than 64 bits count.
     state_bytes: Option<u64>,
+    /// The same for the whole density matrix.
+    density_matrix_bytes: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +43,9 @@ struct RegisterSummary<'a> {
 }
 
 pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> CommandResult {
-    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines, &mut UsedFiles::default())?;
+    let files = &mut UsedFiles::default();
+    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines, files)?;
+    let circuit = load::with_noise(circuit, args.noise.read(files)?.as_ref(), &OutputArgs::default())?;
     let summary = CircuitSummary::of(&circuit);
     if args.format.json {
         json::print(&summary, out)
@@ -51,7 +56,8 @@ pub(super) fn check(args: &CheckArgs, out: &mut dyn Write) -> CommandResult {
 
 impl<'a> CircuitSummary<'a> {
     fn of(circuit: &'a Circuit) -> Self {
-        let used_qubits = circuit.used_qubits();
+        let (used_qubits, channels) = (circuit.used_qubits(), circuit.channels());
+        let bytes = |qubits| (qubits <= 60).then(|| (size_of::<Complex32>() as u64) << qubits);
         let values = circuit.values().map(|value| ValueSummary {
             name: value.name(),
             kind: if value.is_param() { "param" } else { "input" },
@@ -61,13 +67,15 @@ impl<'a> CircuitSummary<'a> {
         Self {
             qubits: circuit.qubits(),
             used_qubits,
-            gates: circuit.gates(),
+            gates: circuit.gates() - channels,
+            channels,
             depth: circuit.depth(),
             dynamic: circuit.is_dynamic(),
             outputs: circuit.outputs(),
             values: values.collect(),
             registers: circuit.registers().map(|(name, bits)| RegisterSummary { name, bits }).collect(),
-            state_bytes: (used_qubits <= 60).then(|| (size_of::<Complex32>() as u64) << used_qubits),
+            state_bytes: bytes(used_qubits),
+            density_matrix_bytes: bytes(2 * used_qubits),
         }
     }
 
@@ -93,6 +101,17 @@ impl<'a> CircuitSummary<'a> {
             ("depth", self.depth.to_string()),
             ("memory", memory),
         ];
+        if self.channels > 0 {
+            let bytes = match self.density_matrix_bytes {
+                Some(bytes) => rounded_bytes(bytes.into()),
+                None => format!("2^{} bytes", 2 * self.used_qubits + 3),
+            };
+            let channels = counted(self.channels, "channel");
+            let noise = format!(
+                "{channels}; the whole density matrix takes {bytes} in f32, and a trajectory one state"
+            );
+            fields.push(("noise", noise));
+        }
         fields.extend(self.values.iter().map(|value| (value.kind, value.declaration.clone())));
         fields.extend(
             self.registers.iter().map(|register| ("bits", format!("{}[{}]", register.name, register.bits))),

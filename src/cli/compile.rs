@@ -35,15 +35,18 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
     let mut circuit = load::circuit(&run.circuit.file, &run.circuit.defines, used)?;
     run.outputs.extend(&mut circuit, used)?;
     let batch = SetValues::read(&circuit, &run.sets, used)?.batch;
+    let model = run.noise.file.read(used)?;
     if args.emit == Emit::Ir {
-        let text = circuit.to_string();
+        let text = load::with_noise(circuit, model.as_ref(), &run.outputs)?.to_string();
         return match folder {
             None if run.format.json => json::print(&serde_json::json!({ "ir": text }), out),
             _ => deliver(&[("circuit.qcc", text.as_bytes())], args, used, out),
         };
     }
-    let program = Program::new(circuit, &run.device.options())?;
-    let request = run.outputs.request(program.circuit());
+    let program = Program::new(circuit, &run.options(model))?;
+    terminal::warn(program.take_warnings());
+    let kept = run.outputs.kept_qubits(program.circuit());
+    let request = run.outputs.request(program.circuit(), &kept);
     let language = match args.emit {
         Emit::Wgsl => ShaderLanguage::Wgsl,
         Emit::Spirv => ShaderLanguage::Spirv,

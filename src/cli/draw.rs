@@ -17,11 +17,13 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> CommandResult {
         return Err(Stop::Usage(format!("cannot draw a .{extension} file; the formats are .svg and text")));
     }
     let files = &mut UsedFiles::default();
-    let circuit = Arc::new(load::circuit(&args.circuit.file, &args.circuit.defines, files)?);
+    let circuit = load::circuit(&args.circuit.file, &args.circuit.defines, files)?;
+    let outputs = OutputArgs::default();
+    let circuit = Arc::new(load::with_noise(circuit, args.noise.read(files)?.as_ref(), &outputs)?);
     let file = args.output.as_deref().map(|path| files.output(path)).transpose()?;
     let drawing = if args.plan {
         let program = Program::new(circuit.clone(), &args.device.options())?;
-        args.workgroup.inspect(&program, &OutputArgs::default().request(&circuit), 1)?.draw()?
+        args.workgroup.inspect(&program, &outputs.request(&circuit, &[]), 1)?.draw()?
     } else {
         circuit.draw()
     };

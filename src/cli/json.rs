@@ -32,6 +32,8 @@ struct Times<'a> {
     parse_ms: f64,
     first_run_ms: f64,
     method: Method,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method_reason: Option<&'a str>,
 }
 
 struct SampleRows<'a>(&'a Finished<'a>);
@@ -40,6 +42,8 @@ struct SampleRows<'a>(&'a Finished<'a>);
 struct SampleRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     expectations: Option<Nested<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    standard_errors: Option<Nested<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probabilities: Option<Object<&'a str, f64>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,6 +76,7 @@ pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> CommandResul
             parse_ms: run.parse.as_secs_f64() * 1e3,
             first_run_ms: run.first_run_ms,
             method: results.method,
+            method_reason: results.method_reason.as_deref(),
         },
         profile: results.profile.as_ref(),
     };
@@ -84,6 +89,8 @@ impl Serialize for SampleRows<'_> {
         let axes = results.batch.len();
         serializer.collect_seq((0..self.0.samples()).map(|sample| SampleRow {
             expectations: results.outputs.as_ref().map(|array| Nested::sample(array, axes, sample)),
+            standard_errors:
+                results.standard_errors.as_ref().map(|array| Nested::sample(array, axes, sample)),
             probabilities: (results.top.get(sample)).map(|top| {
                 Object(top.iter().map(|(bits, probability)| (bits.as_str(), *probability)).collect())
             }),

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
-use super::args::{Defines, OutputArgs, Sets};
+use super::args::{Defines, NoiseFile, OutputArgs, Sets};
 use super::terminal;
 use crate::cli::data::{self, Destination, UsedFiles};
-use crate::{Array, Circuit, Error, Observable, Request, Result, Source, ValueInfo, Values};
+use crate::{Array, Circuit, Error, NoiseModel, Observable, Request, Result, Source, ValueInfo, Values};
 
 const DEFAULT_SHOTS: u64 = 1024;
 
@@ -109,6 +109,25 @@ pub(super) fn declaration(value: &ValueInfo<'_>) -> String {
     }
 }
 
+impl NoiseFile {
+    pub fn read(&self, files: &mut UsedFiles) -> Result<Option<NoiseModel>> {
+        let Some(path) = &self.path else { return Ok(None) };
+        files.input(path);
+        NoiseModel::read(path).map(Some)
+    }
+}
+
+/// The circuit with the model's errors, for a command that shows it and makes no program.
+pub(super) fn with_noise(
+    circuit: Circuit,
+    model: Option<&NoiseModel>,
+    outputs: &OutputArgs,
+) -> Result<Circuit> {
+    let Some(model) = model else { return Ok(circuit) };
+    terminal::warn(model.warnings(&circuit));
+    model.applied_to(&circuit, outputs.shots(&circuit).is_some())
+}
+
 impl OutputArgs {
     /// Adds the `--expect` outputs to the circuit.
     pub fn extend(&self, circuit: &mut Circuit, files: &mut UsedFiles) -> Result<()> {
@@ -132,16 +151,28 @@ impl OutputArgs {
         Ok(())
     }
 
-    pub fn request<'a>(&self, circuit: &Circuit) -> Request<'a> {
-        let unasked = self.shots.is_none() && self.top.is_none() && self.state.is_none();
-        let mut request = Request::new();
-        if self.grad || !self.expect.is_empty() || unasked && circuit.outputs() > 0 {
+    /// The qubits of the density matrix.
+    pub fn kept_qubits(&self, circuit: &Circuit) -> Vec<usize> {
+        if self.keep.is_empty() { (0..circuit.qubits()).collect() } else { self.keep.clone() }
+    }
+
+    fn is_unasked(&self) -> bool {
+        self.shots.is_none() && self.top.is_none() && self.state.is_none() && self.density_matrix.is_none()
+    }
+
+    fn shots(&self, circuit: &Circuit) -> Option<u64> {
+        self.shots.or((self.is_unasked() && circuit.outputs() == 0).then_some(DEFAULT_SHOTS))
+    }
+
+    pub fn request<'a>(&self, circuit: &Circuit, kept_qubits: &'a [usize]) -> Request<'a> {
+        let mut request = Request::new().standard_errors();
+        if self.grad || !self.expect.is_empty() || self.is_unasked() && circuit.outputs() > 0 {
             request = request.outputs();
         }
         if self.grad {
             request = request.jacobian();
         }
-        if let Some(shots) = self.shots.or((unasked && circuit.outputs() == 0).then_some(DEFAULT_SHOTS)) {
+        if let Some(shots) = self.shots(circuit) {
             request = request.shots(shots);
         }
         if let Some(seed) = self.seed {
@@ -149,6 +180,9 @@ impl OutputArgs {
         }
         if let Some(count) = self.top {
             request = request.top(count);
+        }
+        if self.density_matrix.is_some() {
+            request = request.density_matrix(kept_qubits);
         }
         if self.state.is_some() { request.state() } else { request }
     }

@@ -29,20 +29,26 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
     let (start, files) = (Instant::now(), &mut UsedFiles::printed_to());
     let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines, files)?;
     args.outputs.extend(&mut circuit, files)?;
+    let model = args.noise.file.read(files)?;
     let parse = start.elapsed();
     let set_values = SetValues::read(&circuit, &args.sets, files)?;
     set_values.check_complete(&circuit)?;
     let values = set_values.into_values();
     let state_file = args.outputs.state.as_deref().map(|path| files.output(path)).transpose()?;
+    let matrix_file = args.outputs.density_matrix.as_deref().map(|path| files.output(path)).transpose()?;
     let trace_file = args.trace.as_deref().map(|path| files.output(path)).transpose()?;
 
-    let program = Program::new(circuit, &args.device.options().repeats(args.repeat))?;
+    let program = Program::new(circuit, &args.options(model).repeats(args.repeat))?;
     terminal::warn(program.take_warnings());
     let repeated = repeat(&program, &values, args);
     terminal::warn(program.take_warnings());
     let (mut results, first_run_ms) = repeated?;
 
-    if let (Some(file), Some(state)) = (state_file, results.state.take()) {
+    for (file, state) in
+        [state_file.zip(results.state.take()), matrix_file.zip(results.density_matrix.take())]
+            .into_iter()
+            .flatten()
+    {
         file.write(|file| write_state(file, &state))?;
     }
     if let Some(profile) = &mut results.profile {
@@ -64,11 +70,11 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
 
 /// The results, and the milliseconds of the first run.
 fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Results, f64)> {
-    let progress = ProgressLine::new();
+    let (progress, kept) = (ProgressLine::new(), args.outputs.kept_qubits(program.circuit()));
     let once = |round: usize| {
         signals::check_interrupt()?;
         let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);
-        let request = args.outputs.request(program.circuit()).progress(&advance);
+        let request = args.outputs.request(program.circuit(), &kept).progress(&advance);
         let profiled = (args.profile || args.trace.is_some()) && round + 1 == args.repeat;
         program.run(values, &if profiled { request.profile() } else { request })
     };

@@ -11,7 +11,7 @@ use super::run::Finished;
 use super::{table, terminal};
 use crate::host::check_memory;
 use crate::text::{counted, duration, element_name, fitted, passes};
-use crate::{Array, Gradients, Precision, Result, Samples};
+use crate::{Array, Gradients, Method, Precision, Result, Results, Samples};
 
 const MOST_OUTCOMES: usize = 32;
 const LONGEST_BAR: usize = 40;
@@ -74,7 +74,11 @@ impl Page<'_> {
     }
 
     fn outputs(&mut self, outputs: &Array) -> io::Result<()> {
-        let numbers = outputs.data().iter().map(|value| self.number(*value));
+        let errors = self.run.results.standard_errors.as_ref().map(Array::data);
+        let numbers = outputs.data().iter().enumerate().map(|(place, value)| match errors {
+            Some(errors) => format!("{} ± {}", self.number(*value), self.number(errors[place])),
+            None => self.number(*value),
+        });
         if self.run.results.batch.is_empty() {
             let rows: Vec<_> =
                 self.names.iter().zip(numbers).map(|(name, number)| vec![name.clone(), number]).collect();
@@ -172,12 +176,23 @@ impl Page<'_> {
         if let Some(path) = &args.outputs.state {
             fields.push(("state", format!("written to {}", path.display())));
         }
+        if let Some(path) = &args.outputs.density_matrix {
+            fields.push(("matrix", format!("written to {}", path.display())));
+        }
         if let Some(path) = &args.trace {
             fields.push(("trace", format!("written to {}; open it at ui.perfetto.dev", path.display())));
         }
         let (qubits, gates) = (counted(program.circuit().qubits(), "qubit"), counted(stats.gates, "gate"));
         let passes = passes(stats.passes);
         fields.push(("circuit", format!("{qubits}, {gates}, {passes}, {}", program.precision())));
+        let Results { method, method_reason, standard_errors, .. } = &self.run.results;
+        if method_reason.is_some() || matches!(method, Method::Density | Method::Trajectories) {
+            let reason = method_reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+            fields.push(("method", format!("{method}{reason}")));
+        }
+        if standard_errors.is_some() {
+            fields.push(("outputs", "estimates, each ± its standard error".to_owned()));
+        }
         for device in &self.run.results.devices {
             let kernels = device.kernels.map_or(String::new(), |kernels| format!(", {kernels} kernels"));
             let kind = if device.id == device.kind.to_string() {

@@ -108,13 +108,14 @@ pub(crate) static CHANNELS: &[ChannelDef] = &[
     channel("readout_error", &["p01", "p10"], ChannelKind::ReadoutError, misreading),
 ];
 
-/// A readout error that spoils measured bits, but not `expect` and `probs`. Only a noise model adds it.
+/// A readout error that spoils measured bits, but not `expect` and `probs`. Noise models add it, and
+/// the language has it so that their circuits can be printed.
 pub(crate) static MEASURED_BIT_ERROR: ChannelDef =
     channel("measured_bit_error", &["p01", "p10"], ChannelKind::ReadoutError, misreading);
 
 /// The built-in channel with this name.
 pub(crate) fn find(name: &str) -> Option<&'static ChannelDef> {
-    CHANNELS.iter().find(|channel| channel.name == name)
+    CHANNELS.iter().chain([&MEASURED_BIT_ERROR]).find(|channel| channel.name == name)
 }
 
 impl ChannelDef {

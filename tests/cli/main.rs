@@ -5,6 +5,7 @@ mod bench;
 mod docs;
 mod examples;
 mod memory;
+mod noise;
 mod outputs;
 mod run;
 #[cfg(unix)]

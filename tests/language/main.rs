@@ -1,6 +1,7 @@
 //! The three languages and the builder, through the public API.
 
 mod builder;
+mod channels;
 mod classical;
 mod corpus;
 mod diagnostics;
@@ -9,6 +10,7 @@ mod gates;
 mod inputs;
 mod limits;
 mod mutation;
+mod noise_models;
 mod observables;
 mod openqasm;
 mod plain;
@@ -28,10 +30,19 @@ fn parse(text: &str) -> Circuit {
     Circuit::parse(text).unwrap_or_else(|error| panic!("{error}\n\nin\n{text}"))
 }
 
-/// The printed circuit without its first line, with `; ` for each line end.
+/// The printed circuit without its first line and the names for noise models, with `; ` for each line end.
 #[track_caller]
 fn ir(text: &str) -> String {
-    parse(text).to_string().lines().skip(1).map(str::trim).collect::<Vec<_>>().join("; ")
+    let (printed, mut are_names) = (parse(text).to_string(), Vec::new());
+    let is_shown = |line: &&str| match *line {
+        "}" => are_names.pop() != Some(true),
+        _ if line.ends_with('{') && !line.starts_with('}') => {
+            are_names.push(line.starts_with("named ") || line.starts_with("inlined "));
+            are_names.last() == Some(&false)
+        }
+        _ => true,
+    };
+    printed.lines().skip(1).map(str::trim).filter(is_shown).collect::<Vec<_>>().join("; ")
 }
 
 #[track_caller]

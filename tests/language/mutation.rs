@@ -47,3 +47,8 @@ fn mutated_circuits() {
 fn mutated_observables() {
     survives(&["txt"], checks::check_observable);
 }
+
+#[test]
+fn mutated_noise_models() {
+    survives(&["json"], checks::check_noise_model);
+}

@@ -122,7 +122,7 @@ fn valid_programs_that_cannot_run_say_so() {
         "defcalgrammar \"openpulse\";",
         "output float e;",
         "input duration d;",
-        "#pragma braket noise bit_flip(0.1) q[0]",
+        "#pragma braket crosstalk(0.1) q[0]",
         "pragma ibm.noise_model device",
         "bit c = measure q[0]; rx(sin(c)) q[0];",
         "bit c = measure q[0]; x q[c:3];",

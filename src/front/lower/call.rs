@@ -35,10 +35,12 @@ enum ResolvedModifier {
 
 /// What a call does to the operands that follow its controls.
 #[derive(Clone)]
-enum CallEffect<'s, 'a> {
+pub(super) enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
     Reversed(Operator),
+    /// Braket's `two_qubit_dephasing`.
+    PairDephasing(Angle),
     Evolve(Angle, Vec<(Qubit, Factor)>),
     Defined(Rc<Defined<'a>>, Vec<Value>),
     Body(&'s [Statement<'a>]),
@@ -89,6 +91,7 @@ impl<'a> Lowerer<'a> {
                 let (operator, targets) = self.unitary(&call.arguments[0])?;
                 (*name, (CallEffect::Reversed(operator), targets))
             }
+            Callee::BraketNoise(name) => (*name, self.braket_noise(name, &call.arguments)?),
             Callee::Gate(name) => (*name, self.action(name, &call.arguments, &mut operands, &mut open)?),
         };
         let ready = ResolvedCall { span, name, modifiers, controls, action, targets, open };
@@ -398,6 +401,7 @@ impl<'a> Lowerer<'a> {
                 let reversed: Qubits = targets.iter().rev().copied().collect();
                 self.draft.gate(Gate::new(operator.clone(), &[], &reversed)).at(ready.span)
             }
+            CallEffect::PairDephasing(probability) => self.dephase_pair(ready.name, *probability, targets),
             CallEffect::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
             CallEffect::Body(body) => self.outside_loops(body),
             CallEffect::Defined(gate, arguments) => {

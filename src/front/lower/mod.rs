@@ -4,6 +4,7 @@
 mod alternatives;
 mod angles;
 mod assign;
+mod braket;
 mod call;
 mod control;
 mod declare;

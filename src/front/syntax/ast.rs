@@ -174,6 +174,8 @@ pub(crate) enum Callee<'a> {
     Body(Statements<'a>),
     /// Braket's `unitary` pragma, whose first qubit is the most significant.
     BraketUnitary(&'a str),
+    /// The channel that Braket's `noise` pragma names.
+    BraketNoise(&'a str),
 }
 
 #[derive(Debug)]

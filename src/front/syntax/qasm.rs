@@ -182,6 +182,10 @@ impl<'a> Syntax<'a> {
                 let after = &line[line.find(name).unwrap_or(0) + name.len()..];
                 self.braket_unitary(name, after).map(|(_, call)| (rest, call))
             }
+            (Some("braket"), Some(name @ "noise")) => {
+                let after = &line[line.find(name).unwrap_or(0) + name.len()..];
+                self.braket_noise(after).map(|(_, call)| (rest, call))
+            }
             (Some("braket"), other) => {
                 Err(Problem::unsupported(span, &format!("Braket's `{}` pragma", other.unwrap_or(""))))
             }
@@ -194,28 +198,47 @@ impl<'a> Syntax<'a> {
 
     /// `([[0, 1], [1, 0]]) q[0]`, which is all of `line`.
     fn braket_unitary(&self, name: &'a str, line: &'a str) -> Parsed<'a, StatementKind<'a>> {
+        self.require("`(`")(line)?;
+        let (rest, matrix) = self.enclosed(self.skip(line), |input| self.braket_matrix(input))?;
+        self.braket_call(Callee::BraketUnitary(name), [matrix].into(), rest)
+    }
+
+    /// `bit_flip(0.1) q[0]`, which is all of `line`. The matrices of `kraus` become one list.
+    fn braket_noise(&self, line: &'a str) -> Parsed<'a, StatementKind<'a>> {
+        let (rest, name) = self.name(line).map_err(|problem| restate(problem, line, "a channel"))?;
+        self.require("`(`")(rest)?;
+        let open = self.skip(rest);
+        let (rest, arguments) = if name == "kraus" {
+            let (rest, matrices) = self.enclosed_list(open, |input| self.braket_matrix(input))?;
+            self.node(open, rest, ExpressionKind::List(matrices.into()))
+                .map(|(rest, list)| (rest, [list].into()))?
+        } else {
+            self.arguments(open)?
+        };
+        self.braket_call(Callee::BraketNoise(name), arguments, rest)
+    }
+
+    fn braket_matrix(&self, input: &'a str) -> Parsed<'a, Expression<'a>> {
         let rows = |input, row: &dyn Fn(&'a str) -> Parsed<'a, Expression<'a>>| {
             self.require("`[`")(input)?;
             let (rest, items) = self.enclosed_list(self.skip(input), row)?;
             self.node(input, rest, ExpressionKind::List(items.into()))
         };
-        self.require("`(`")(line)?;
-        let matrix = |input| rows(input, &|input| rows(input, &|input| self.expression(input)));
-        let (rest, (matrix, operands)) =
-            (|it| self.enclosed(it, matrix), |it| self.operands(it)).parse(self.skip(line))?;
+        rows(input, &|input| rows(input, &|input| self.expression(input)))
+    }
+
+    /// The call whose operands are the rest of the line.
+    fn braket_call(
+        &self,
+        callee: Callee<'a>,
+        arguments: Expressions<'a>,
+        line: &'a str,
+    ) -> Parsed<'a, StatementKind<'a>> {
+        let (rest, operands) = self.operands(line)?;
         if !self.between_statements(rest).is_empty() {
             return Err(Problem::expected(rest, "the end of the line"));
         }
-        let callee = Callee::BraketUnitary(name);
-        Ok((
-            rest,
-            StatementKind::Call(GateCall {
-                modifiers: Box::default(),
-                callee,
-                arguments: [matrix].into(),
-                operands,
-            }),
-        ))
+        Ok((rest, StatementKind::Call(GateCall { modifiers: Box::default(), callee, arguments, operands })))
     }
 }
 

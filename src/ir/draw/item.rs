@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::label;
+use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
@@ -13,6 +14,7 @@ pub(super) enum Mark {
     Gate(String),
     /// A measurement, a reset or a prepared state.
     NonUnitary(String),
+    Noise(String),
     /// The value at which the gate acts.
     Control(bool),
     ControlledX,
@@ -94,6 +96,9 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
         let angles: Vec<String> = gate.angles.iter().map(|angle| label::angle(circuit, *angle)).collect();
         text += &format!("({})", angles.join(", "));
     }
+    if let Operator::Channel(Channel::Kraus(operators)) = &gate.operator {
+        text += &format!("[{}]", operators.len());
+    }
     let mut bits = Vec::new();
     if let Some(condition) = condition {
         text += &format!(" if {}", label::classical(circuit, condition));
@@ -113,6 +118,9 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
             }
             None => return Item::Divider(text, tint),
         },
+        (_, Operator::Channel(_)) => {
+            marks.extend(numbered(targets, &text).map(|(qubit, text)| (qubit, Mark::Noise(text))))
+        }
         ("x", _) if plain_controlled => marks.extend(each(Mark::ControlledX)),
         ("z", _) if plain_controlled => marks.extend(each(Mark::Control(true))),
         ("swap", _) if condition.is_none() => marks.extend(each(Mark::Swap)),

@@ -137,6 +137,7 @@ impl Grid {
 
 fn fitted(mark: &Mark, width: usize) -> Mark {
     match mark {
+        Mark::Noise(text) => Mark::Noise(labels::fitted(text, width)),
         Mark::Gate(text) => Mark::Gate(labels::fitted(text, width)),
         Mark::NonUnitary(text) => Mark::NonUnitary(labels::fitted(text, width)),
         other => other.clone(),

@@ -20,6 +20,7 @@ const STYLE: &str = "text{font:13px 'DejaVu Sans Mono',Menlo,Consolas,monospace;
     line,circle,path{stroke:#1b2430;stroke-width:1.4;fill:none}.wire{stroke:#8a94a3;stroke-width:1}\
     .divider{stroke:#5b6675;stroke-width:1;stroke-dasharray:4 3}.gate{fill:#dce9fb;stroke:#2f62ad}\
     .other{fill:#fdebcf;stroke:#b5731a}.on{fill:#1b2430}.off{fill:#fff}.shade{fill:#44608a;shape-rendering:crispEdges}\
+    .noise{fill:#fbe0e0;stroke:#b03a3a;stroke-dasharray:4 2}\
     .note{fill:#5b6675}.middle{text-anchor:middle}.end{text-anchor:end}";
 
 /// The layouts one below the other, each after its title, and then the notes.
@@ -130,9 +131,13 @@ impl Picture {
 
     fn mark(&mut self, mark: &Mark, x: usize, y: usize) -> fmt::Result {
         match mark {
-            Mark::Gate(text) | Mark::NonUnitary(text) => {
-                let (class, width) =
-                    (if matches!(mark, Mark::Gate(_)) { "gate" } else { "other" }, mark_width(mark));
+            Mark::Gate(text) | Mark::NonUnitary(text) | Mark::Noise(text) => {
+                let class = match mark {
+                    Mark::Gate(_) => "gate",
+                    Mark::Noise(_) => "noise",
+                    _ => "other",
+                };
+                let width = mark_width(mark);
                 let (left, top) = (x - width / 2, y - 13);
                 writeln!(
                     self.body,
@@ -171,7 +176,7 @@ fn text_width(text: &str) -> usize {
 
 fn mark_width(mark: &Mark) -> usize {
     match mark {
-        Mark::Gate(text) | Mark::NonUnitary(text) => (text_width(text) + 12).max(26),
+        Mark::Gate(text) | Mark::NonUnitary(text) | Mark::Noise(text) => (text_width(text) + 12).max(26),
         Mark::Control(_) | Mark::ControlledX | Mark::Swap => 18,
     }
 }

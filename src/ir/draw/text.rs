@@ -68,6 +68,7 @@ fn cells(column: &Column, wires: usize) -> Vec<String> {
 fn glyphs(mark: &Mark) -> String {
     match mark {
         Mark::Gate(text) | Mark::NonUnitary(text) => format!("┤{text}├"),
+        Mark::Noise(text) => format!("╢{text}╟"),
         Mark::Control(true) => "●".to_owned(),
         Mark::Control(false) => "○".to_owned(),
         Mark::ControlledX => "⊕".to_owned(),

@@ -3,8 +3,6 @@
 mod apply;
 mod json;
 mod quantum_error;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 use std::io::Read;
@@ -26,7 +24,7 @@ use quantum_error::QuantumError;
 ///     r#"{"errors": [{"type": "qerror", "operations": ["h"], "probabilities": [0.75, 0.25],
 ///         "instructions": [[{"name": "id", "qubits": [0]}], [{"name": "z", "qubits": [0]}]]}]}"#,
 /// )?;
-/// let noisy = model.apply(&"qubits 1; h 0".parse()?)?;
+/// let noisy = model.applied_to(&"qubits 1; h 0".parse()?, true)?;
 /// assert_eq!(noisy.to_string(), "qubits 1\nh 0\npauli_channel(0.0, 0.0, 0.25) 0\n");
 /// # Ok::<(), qcc::Error>(())
 /// ```
@@ -79,20 +77,14 @@ impl NoiseModel {
         Ok(Self(Arc::new(tables)))
     }
 
-    /// The circuit with the errors that its shots meet, written as channels. It is for looking at: in it the
-    /// errors of measurements touch `expect` and `probs` too, which [`Options::noise`](crate::Options::noise) spares.
-    pub fn apply(&self, circuit: &Circuit) -> Result<Circuit> {
-        self.applied_to(circuit, true)
-    }
-
     /// A line for each sign that the circuit was not written for this model, such as gates that it does not know.
     pub fn warnings(&self, circuit: &Circuit) -> Vec<String> {
         apply::warnings(&self.0, circuit)
     }
 
-    /// The circuit with its errors as channels. Unless it is for shots, those of measurements are there only
-    /// where the rest of the circuit depends on them.
-    pub(crate) fn applied_to(&self, circuit: &Circuit, for_shots: bool) -> Result<Circuit> {
+    /// The circuit with its errors as channels, as a program runs it for shots or else for outputs. Outputs meet
+    /// the errors of a measurement only if the rest of the circuit depends on it.
+    pub fn applied_to(&self, circuit: &Circuit, for_shots: bool) -> Result<Circuit> {
         apply::noisy(&self.0, circuit, for_shots)
     }
 

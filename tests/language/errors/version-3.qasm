@@ -3,7 +3,7 @@ qubit[2] q;
 bit[2] c;
 const int n = 2;
 extern flip(int) -> bit;
-#pragma braket noise depolarizing(0.1) q[0]
+#pragma braket noise depolarising(0.1) q[0]
 n = 3;
 rx(2.5 ^ 2) q[0];
 c = measure q;

@@ -1,1 +1,0 @@
-//! The placing of errors, read from the printed circuit.
