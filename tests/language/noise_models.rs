@@ -117,6 +117,20 @@ fn errors_stay_in_the_block_of_their_operation() {
 }
 
 #[test]
+fn a_gate_whose_angle_is_measured_gets_one_error() {
+    let text = "OPENQASM 3; qubit[2] q; bit[2] c; c = measure q; rz(0.5 * uint[2](c)) q[0];";
+    let noisy = for_shots(&[error("rz", "X", 0.5)], text);
+    assert!(noisy.ends_with("; !0.5 0") && noisy.matches("!0.5").count() == 1, "{noisy}");
+}
+
+#[test]
+fn a_circuit_with_too_many_names_runs_but_takes_no_model() {
+    let circuit = parse("OPENQASM 3; qubit[1000] q; for int i in [0:1000] { delay[1ns]; }");
+    let refusal = read(&[error("delay", "X", 0.5)]).unwrap().applied_to(&circuit, true).unwrap_err();
+    assert!(refusal.to_string().contains("more than 1000000"), "{refusal}");
+}
+
+#[test]
 fn a_builder_names_runs_of_gates_with_any_label() {
     let long = format!("exp(-it `{}`)\n", "XX + ".repeat(200));
     let mut builder = Builder::new(2).unwrap();

@@ -221,5 +221,5 @@ fn u_has_its_specified_phase_under_a_control_or_a_power() {
     ] {
         assert_close(&after(text), &after(same), text);
     }
-    assert_eq!(ir("qubits 2; ctrl @ U(1, 2, 3) 0, 1"), "ctrl @ u3(1.0, 2.0, 3.0) 0, 1");
+    assert_eq!(ir("qubits 2; ctrl @ U(1, 2, 3) 0, 1"), "ctrl @ u(1.0, 2.0, 3.0) 0, 1");
 }

@@ -318,7 +318,7 @@ impl Builder {
     /// The circuit, once every block is closed.
     pub fn finish(self) -> Result<Circuit> {
         self.check_closed()?;
-        Ok(self.draft.lock().take_circuit())
+        self.draft.lock().take_circuit()
     }
 
     /// A copy of the circuit so far, once every block is closed. It leaves out the expressions that no

@@ -14,7 +14,8 @@ use crate::ir::circuit::named::{NamedRun, RunEdge, UNRECORDED, spellable};
 use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::ir::gates::GateDef;
 use crate::support::diagnostic::Fault;
-use crate::support::limits;
+use crate::support::error::Result;
+use crate::support::{limits, memory};
 
 /// Its angle is the number of the run's name, and its targets are the run's qubits.
 static BRACKET: GateDef = GateDef { name: "", written: "", angles: 1, qubits: 0, steps: &[] };
@@ -75,14 +76,14 @@ impl Draft {
     }
 
     /// The circuit, once every block is closed.
-    pub fn take_circuit(&mut self) -> Circuit {
+    pub fn take_circuit(&mut self) -> Result<Circuit> {
         let circuit = std::mem::take(&mut self.circuit);
         std::mem::take(&mut self.run_names).settle(circuit)
     }
 
     /// A copy of it, without the expressions that no operation uses.
-    pub fn copy_circuit(&self) -> crate::support::error::Result<Circuit> {
-        Ok(self.run_names.settle(self.circuit.pruned()?))
+    pub fn copy_circuit(&self) -> Result<Circuit> {
+        self.run_names.settle(self.circuit.pruned()?)
     }
 }
 
@@ -104,17 +105,20 @@ impl RunNames {
     }
 
     /// Turns the circuit's brackets into edges.
-    fn settle(&self, mut circuit: Circuit) -> Circuit {
+    fn settle(&self, mut circuit: Circuit) -> Result<Circuit> {
         if self.runs == 0 {
-            return circuit;
+            return Ok(circuit);
         }
+        let most_edges = 2 * self.runs.min(limits::NAMED_RUNS + 1);
+        memory::reserve(&mut circuit.named, most_edges, "the names of the circuit's operations")?;
         let mut place = 0;
         self.settle_block(&mut circuit.body, &mut place, &mut circuit.named);
         if self.runs > limits::NAMED_RUNS {
             let run = NamedRun { name: UNRECORDED.into(), qubits: Default::default(), whole: true };
             circuit.named.extend([Some(run), None].map(|starts| RunEdge { place: place - 1, starts }));
         }
-        circuit
+        circuit.body.shrink_to_fit();
+        Ok(circuit)
     }
 
     fn settle_block(&self, body: &mut Vec<Instruction>, place: &mut usize, edges: &mut Vec<RunEdge>) {

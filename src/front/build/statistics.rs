@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::builder::Builder;
+use super::builder::{Block, Builder};
 use crate::ir::circuit::array::Array;
+use crate::ir::circuit::named::AUXILIARY;
 use crate::ir::circuit::observable::Observable;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
@@ -49,8 +50,14 @@ impl Statistics {
     pub fn postselect(&mut self, builder: &mut Builder, qubit: usize, value: bool) -> Result<()> {
         let ancilla = builder.add_qubits(1)?.start;
         self.ancillas.push(ancilla);
-        builder.gate("cx", &[], &[qubit, ancilla])?;
-        if value { builder.gate("x", &[], &[ancilla]) } else { Ok(()) }
+        builder.begin(Block::Named {
+            name: AUXILIARY.to_owned(),
+            qubits: vec![qubit, ancilla],
+            whole: true,
+        })?;
+        let copied = builder.gate("cx", &[], &[qubit, ancilla]);
+        let turned = copied.and_then(|()| if value { builder.gate("x", &[], &[ancilla]) } else { Ok(()) });
+        builder.end().and(turned)
     }
 
     /// Adds the expectation of an observable.

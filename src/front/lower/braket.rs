@@ -13,6 +13,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle::{self, Constant};
 use crate::ir::circuit::expr::{Binary, Unary};
 use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::circuit::named::AUXILIARY;
 use crate::support::diagnostic::Fault;
 use crate::support::linalg::C64;
 
@@ -66,8 +67,9 @@ impl<'a> Lowerer<'a> {
         pair: &[Qubit],
     ) -> Lowered<'a, ()> {
         let Constant(p) = probability else {
-            return self
-                .named(name, pair, true, |this| flip_phases(&mut this.draft, probability, pair).at(name));
+            return self.named(name, AUXILIARY, pair, true, |this| {
+                flip_phases(&mut this.draft, probability, pair).at(name)
+            });
         };
         let entry = |i: usize| {
             let (string, row, column) = (i / 16, i / 4 % 4, i % 4);

@@ -21,6 +21,7 @@ use crate::ir::circuit::classical::ClassicalOp::Divide;
 use crate::ir::circuit::expr::{Angle, Binary};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
 use crate::ir::circuit::inspect::check_distinct;
+use crate::ir::circuit::named::AUXILIARY;
 use crate::ir::circuit::output::Factor;
 use crate::ir::circuit::{Bit, Qubit};
 use crate::support::diagnostic::{Fault, counted};
@@ -310,10 +311,15 @@ impl<'a> Lowerer<'a> {
         match &ready.open[..] {
             [] => self.apply(ready, qubits),
             [(slot, real)] if ready.adds_up(*slot) => {
-                self.apply(ready, qubits)?;
-                real.terms.iter().try_for_each(|(bit, weight)| {
-                    self.when(span, Value::bits(vec![*bit]), |this| this.apply(&with(*slot, *weight), qubits))
-                })
+                // The constant part comes last, and takes a noise model's errors for the whole call.
+                self.named(span, AUXILIARY, &[], true, |this| {
+                    real.terms.iter().try_for_each(|(bit, weight)| {
+                        this.when(span, Value::bits(vec![*bit]), |this| {
+                            this.apply(&with(*slot, *weight), qubits)
+                        })
+                    })
+                })?;
+                self.apply(ready, qubits)
             }
             open => {
                 let bits: BTreeSet<Bit> =
@@ -423,7 +429,7 @@ impl<'a> Lowerer<'a> {
                     {
                         this.scope.declare(name, value, Mutability::Fixed)?;
                     }
-                    this.named(ready.name, targets, gate.whole, |this| this.outside_loops(body))
+                    this.named(ready.span, ready.name, targets, gate.whole, |this| this.outside_loops(body))
                 })
                 .map_err(|failure| failure.through(ready.name))
             }

@@ -32,7 +32,8 @@ impl<'a> Lowerer<'a> {
     /// Runs `inner` as one operation of this name.
     pub(super) fn named(
         &mut self,
-        name: &'a str,
+        span: &'a str,
+        name: &str,
         qubits: &[Qubit],
         whole: bool,
         inner: impl FnOnce(&mut Self) -> Lowered<'a, ()>,
@@ -41,15 +42,15 @@ impl<'a> Lowerer<'a> {
         if self.phase_matters > 0 {
             return inner(self);
         }
-        let run = self.draft.open_run(name, qubits, whole).at(name)?;
+        let run = self.draft.open_run(name, qubits, whole).at(span)?;
         let result = inner(self);
-        result.and(self.draft.close_run(run).at(name))
+        result.and(self.draft.close_run(run).at(span))
     }
 
     pub(super) fn named_block(&mut self, span: &'a str, block: &NamedBlock<'a>) -> Lowered<'a, ()> {
         let qubits = self.qubits(&block.operands)?;
         check_distinct(&qubits).at(span)?;
-        self.named(block.name, &qubits, block.whole, |this| this.outside_loops(&block.body))
+        self.named(span, block.name, &qubits, block.whole, |this| this.outside_loops(&block.body))
     }
 
     /// Leaves a place for a model's `delay` error on each operand, or on every qubit if there is none.

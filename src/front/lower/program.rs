@@ -183,7 +183,7 @@ impl<'a> Lowerer<'a> {
         }
         self.close_circuit();
         self.draft.circuit.files.0 = self.files.paths();
-        let Some((name, _)) = self.defines.first() else { return Ok(self.draft.take_circuit()) };
+        let Some((name, _)) = self.defines.first() else { return self.draft.take_circuit() };
         let constants = self.scope.constants();
         let hint = match closest(name, constants.iter().copied()) {
             _ if self.draft.circuit.values.iter().any(|value| value.name == *name) => {

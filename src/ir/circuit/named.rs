@@ -11,6 +11,8 @@ use super::gate::{Gate, Operator};
 
 /// Starts the name of an operation that an input turns on and off by scaling its angles.
 pub(crate) const SWITCHED: &str = "if ";
+/// The name of gates that qcc adds on its own, which no device would run and so take no errors.
+pub(crate) const AUXILIARY: &str = "auxiliary gates";
 /// The name of the run that stands for all those beyond the limit.
 pub(crate) const UNRECORDED: &str = "too many names";
 

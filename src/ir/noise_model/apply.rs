@@ -12,7 +12,7 @@ use crate::ir::channels::{self, Channel, MEASURED_BIT_ERROR};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::inspect::walk;
-use crate::ir::circuit::named::{EdgeCursor, NamedRun, SWITCHED, UNRECORDED};
+use crate::ir::circuit::named::{AUXILIARY, EdgeCursor, NamedRun, SWITCHED, UNRECORDED};
 use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::support::diagnostic::counted;
 use crate::support::error::{Error, Result};
@@ -273,8 +273,8 @@ impl<'a> Matcher<'a> {
                 None => {
                     let Some((run, true)) = self.open.pop() else { continue };
                     self.covered = false;
-                    // A measurement has had its errors, and a barrier takes none.
-                    if !matches!(&*run.name, "measure" | "barrier") {
+                    // A measurement has had its errors, and the other two take none.
+                    if !matches!(&*run.name, "measure" | "barrier" | AUXILIARY) {
                         self.add_errors(&run.name, &run.qubits, noisy)?;
                     }
                 }
