@@ -13,7 +13,7 @@ fn check_describes_the_circuit() {
     let wanted = json!({
         "qubits": 20, "used_qubits": 2, "gates": 3, "depth": 3, "dynamic": false, "outputs": 4,
         "values": [{"name": "x", "kind": "input", "shape": [3]}], "registers": [{"name": "c", "bits": 2}],
-        "state_bytes": 32,
+        "state_bytes": 32, "channels": 0, "density_matrix_bytes": 128,
     });
     assert_eq!(qcc("check - --json", source).json(), wanted);
     assert!(qcc("check -", "qubits 24; h 0..24").text().contains("128.0 MiB"));

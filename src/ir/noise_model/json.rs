@@ -66,7 +66,8 @@ pub(super) fn tables(text: &str) -> Reading<ErrorTables> {
     if !text.trim_start().starts_with('{') {
         return Err(format!("it is not a JSON object; {HINT}"));
     }
-    let model: ModelJson = serde_json::from_str(text).map_err(|error| format!("{error}; {HINT}"))?;
+    let model: ModelJson =
+        serde_json::from_str(text).map_err(|error| format!("{}; {HINT}", fitted(&error.to_string(), 300)))?;
     if !model.x90_gates.is_empty() {
         return Err("`x90_gates` is not supported; give those gates errors of their own".to_owned());
     }
