@@ -180,6 +180,25 @@ impl Channel {
         }
     }
 
+    /// The probability that it changes a state at all, roughly. Symbolic strengths may be anything, and give 1.
+    pub fn error_rate(&self, strengths: &[Angle]) -> f64 {
+        let fidelity = match self {
+            Self::Standard(definition) if definition.kind == ChannelKind::ReadoutError => 1.0,
+            Self::Standard(definition) => {
+                let factors = definition.transfer(&mut Exprs::default(), strengths).factors;
+                let sum: Option<f64> = factors.iter().map(|factor| factor.constant()).sum();
+                sum.unwrap_or(0.0) / factors.len() as f64
+            }
+            Self::Kraus(operators) => {
+                let mean = |matrix: &Matrix| {
+                    (0..matrix.size).map(|at| matrix[(at, at)]).sum::<C64>() / matrix.size as f64
+                };
+                operators.iter().map(|operator| mean(operator).norm_sqr()).sum()
+            }
+        };
+        (1.0 - fidelity).max(0.0)
+    }
+
     pub fn is_readout_error(&self) -> bool {
         matches!(self, Self::Standard(definition) if definition.kind == ChannelKind::ReadoutError)
     }

@@ -26,6 +26,7 @@ pub(crate) use tail::Tail;
 use self::cone::Query;
 use self::differences::{Products, Subproduct};
 use self::split::{ORDINARY_QUBITS, Split, Wanted, light_cone};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Circuit, Instruction, Qubit};
@@ -53,6 +54,9 @@ pub(crate) struct Reduction {
     pub tail: Tail,
     /// The bits of a sample, least significant first.
     pub shown: Vec<BitSource>,
+    /// The readout errors in the order that they act: a place in `shown`, and the probabilities that its 0 reads
+    /// as 1 and its 1 as 0.
+    pub readout_errors: Vec<(usize, [Angle; 2])>,
     pub summary: Summary,
 }
 
@@ -66,9 +70,12 @@ pub(crate) struct Summary {
     pub states: usize,
 }
 
-/// The qubits of a state that no machine holds.
+/// A state that no machine holds.
 #[derive(Debug)]
-pub(crate) struct TooWide(pub usize);
+pub(crate) struct TooWide {
+    pub qubits: usize,
+    pub is_mixed: bool,
+}
 
 /// One way to answer a request.
 #[derive(Default)]
@@ -98,7 +105,8 @@ pub(crate) fn reduce(
     let mut outputs: Vec<&Output> =
         unrolled.circuit.outputs.iter().filter(|_| needs.outputs).chain(&extra).collect();
     let (queries, mut indices) = distinct_queries(&outputs);
-    let shown = if needs.shots.is_some() { shown_bits(unrolled) } else { Vec::new() };
+    let (shown, readout_errors) =
+        if needs.shots.is_some() { shown_bits(unrolled) } else { Default::default() };
     let measured = |source: &BitSource| match source {
         BitSource::Measured(qubit) => Some(*qubit),
         BitSource::Constant(_) => None,
@@ -125,9 +133,9 @@ pub(crate) fn reduce(
             (chosen, outputs, indices) = (other, spelled, own_indices);
         }
     }
-    let widest = chosen.split.widest();
-    if widest > MAX_STATE_QUBITS {
-        return Err(TooWide(widest));
+    let widest = chosen.split.pieces.iter().max_by_key(|piece| piece.index_bits());
+    if let Some(piece) = widest.filter(|piece| piece.index_bits() > MAX_STATE_QUBITS) {
+        return Err(TooWide { qubits: piece.qubits.len(), is_mixed: piece.is_mixed });
     }
 
     let (mut builder, mut parts) = (combine::CombinationBuilder::new(), part::Parts::default());
@@ -165,7 +173,14 @@ pub(crate) fn reduce(
         }
     }
     let summary = summarise(unrolled, &chosen);
-    Ok(Reduction { parts: parts.parts, combination: builder.finish(), tail: chosen.tail, shown, summary })
+    Ok(Reduction {
+        parts: parts.parts,
+        combination: builder.finish(),
+        tail: chosen.tail,
+        shown,
+        readout_errors,
+        summary,
+    })
 }
 
 /// The distinct queries, and for each output those of its terms.
@@ -213,13 +228,24 @@ pub(crate) fn shows_registers(circuit: &Circuit) -> bool {
     !circuit.registers.is_empty() && measures(&circuit.body)
 }
 
-fn shown_bits(unrolled: &StaticCircuit<'_>) -> Vec<BitSource> {
+/// With their readout errors.
+fn shown_bits(unrolled: &StaticCircuit<'_>) -> (Vec<BitSource>, Vec<(usize, [Angle; 2])>) {
     let circuit = unrolled.circuit;
-    if !shows_registers(circuit) {
-        return (0..circuit.qubits as Qubit).map(BitSource::Measured).collect();
-    }
-    let bits = circuit.registers.iter().flat_map(|register| register.first..register.first + register.width);
-    bits.map(|bit| unrolled.bits[bit as usize]).collect()
+    let shown: Vec<_> = match circuit.shows_registers() {
+        false => {
+            let of_qubit = |qubit| (BitSource::Measured(qubit), unrolled.qubit_errors.get(&qubit));
+            (0..circuit.qubits as Qubit).map(of_qubit).collect()
+        }
+        true => {
+            let bits =
+                circuit.registers.iter().flat_map(|register| register.first..register.first + register.width);
+            bits.map(|bit| (unrolled.bits[bit as usize], unrolled.bit_errors.get(&bit))).collect()
+        }
+    };
+    let errors = shown.iter().enumerate().flat_map(|(place, (_, errors))| {
+        errors.iter().copied().flatten().map(move |probabilities| (place, *probabilities))
+    });
+    (shown.iter().map(|(source, _)| *source).collect(), errors.collect())
 }
 
 fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> Candidate {

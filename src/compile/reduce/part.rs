@@ -23,6 +23,8 @@ pub(crate) struct Part {
     pub job: Arc<Job>,
     /// Whether samples and the likeliest states come from it.
     pub sampled: bool,
+    /// Whether it runs on a density matrix. Only then can its job have channels.
+    pub is_mixed: bool,
     pub copies: Vec<Placement>,
 }
 
@@ -82,7 +84,7 @@ impl Parts {
         let first = slots.start;
         let prepares = prepares().map(|(origin, _)| origin).collect();
         let origins = listed().map(|listed| listed.origin).collect();
-        self.insert(job, piece.sampled, Placement { qubits, nodes, prepares, origins, slots });
+        self.insert(job, piece, Placement { qubits, nodes, prepares, origins, slots });
         offsets
             .iter()
             .zip(&piece.queries)
@@ -90,11 +92,11 @@ impl Parts {
             .collect()
     }
 
-    fn insert(&mut self, job: Job, sampled: bool, placement: Placement) {
+    fn insert(&mut self, job: Job, &Piece { sampled, is_mixed, .. }: &Piece, placement: Placement) {
         let index = *self.by_fingerprint.entry(fingerprint(&job)).or_insert(self.parts.len());
         match self.parts.get_mut(index) {
             Some(part) if part.sampled == sampled && same(&part.job, &job) => part.copies.push(placement),
-            _ => self.parts.push(Part { job: Arc::new(job), sampled, copies: vec![placement] }),
+            _ => self.parts.push(Part { job: Arc::new(job), sampled, is_mixed, copies: vec![placement] }),
         }
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Piece {
     pub queries: Vec<Query>,
     /// Whether samples or the likeliest states are taken from it.
     pub sampled: bool,
+    /// Whether its state is a density matrix.
+    pub is_mixed: bool,
 }
 
 /// A piece, and one of its queries.
@@ -74,6 +76,10 @@ impl Split {
         let home = |qubit: Option<Qubit>| qubit.map_or(0, |qubit| homes[&qubit]);
         prepares.iter().for_each(|prepare| pieces[home(prepared(prepare).next())].prepares.push(*prepare));
         gates.iter().for_each(|gate| pieces[home(acted(gate).next())].gates.push(*gate));
+        let is_channel = |gate: &u32| unrolled.gates[*gate as usize].gate.channel().is_some();
+        pieces
+            .iter_mut()
+            .for_each(|piece| piece.is_mixed = unrolled.is_mixed || piece.gates.iter().any(is_channel));
         wanted.sampled.iter().filter_map(|qubit| homes.get(qubit)).for_each(|at| pieces[*at].sampled = true);
 
         let mut known: FxHashMap<Query, Leaf> = FxHashMap::default();
@@ -97,9 +103,9 @@ impl Split {
         pairing + self.pieces.iter().map(Piece::cost).sum::<f64>()
     }
 
-    /// The qubits of its largest state.
+    /// The index bits of its largest state.
     pub fn widest(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.qubits.len()).max().unwrap_or(0)
+        self.pieces.iter().map(Piece::index_bits).max().unwrap_or(0)
     }
 
     /// Takes in another split's pieces, and returns its factors under their new numbers.
@@ -132,7 +138,17 @@ impl Split {
 }
 
 impl Piece {
+    /// A density matrix has two for each qubit.
+    pub fn index_bits(&self) -> usize {
+        self.qubits.len() << u8::from(self.is_mixed)
+    }
+
     fn cost(&self) -> f64 {
+        if self.is_mixed {
+            // Its readout is a few of its amplitudes.
+            return cost::STATE
+                + cost::per_amplitude(2 * self.gates.len(), 0, 0) * amplitudes(self.index_bits());
+        }
         let flipped = |query: &Query| match query {
             Query::Marginal(_) => Vec::new(),
             Query::Product(factors) => factors
@@ -191,12 +207,12 @@ fn factorise(query: &Query, homes: &FxHashMap<Qubit, usize>) -> Option<Vec<(usiz
 
 /// The piece as one smaller simulation for each group of its queries, if that costs less.
 fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> {
-    if piece.sampled || piece.qubits.len() < FEWEST_QUBITS_FOR_CONES || piece.queries.len() < 2 {
+    if piece.sampled || piece.index_bits() < FEWEST_QUBITS_FOR_CONES || piece.queries.len() < 2 {
         return None;
     }
     let (mut split, mut spent, budget) = (Split::default(), 0.0, piece.cost());
     split.factors.resize(piece.queries.len(), None);
-    let extra = if piece.qubits.len() > ORDINARY_QUBITS { 1 << 27 } else { 0 };
+    let extra = if piece.index_bits() > ORDINARY_QUBITS { 1 << 27 } else { 0 };
     let mut wires = Wires::new(unrolled, &piece.gates, extra);
     let prepared =
         |index: &usize| unrolled.prepares[*index].1.qubits.iter().copied().zip(std::iter::repeat(*index));

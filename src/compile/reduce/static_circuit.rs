@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
+use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
-use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit};
+use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit};
 use crate::ir::gates::GateDef;
 use crate::support::interrupt;
 use crate::support::limits;
@@ -28,6 +32,14 @@ pub(crate) struct StaticCircuit<'c> {
     pub(super) prepares: Vec<(usize, &'c Prepare)>,
     pub(super) bits: Vec<BitSource>,
     uses: Vec<Use>,
+    /// Whether every state is to be a density matrix, also those that meet no channel.
+    pub is_mixed: bool,
+    /// Each with the index of its instruction. They are not among the gates.
+    readout_errors: Vec<(usize, &'c Gate)>,
+    /// For each qubit that has readout errors so far, their probabilities.
+    pub(super) qubit_errors: FxHashMap<Qubit, Vec<[Angle; 2]>>,
+    /// The same for the measurement that a bit holds.
+    pub(super) bit_errors: FxHashMap<Bit, Vec<[Angle; 2]>>,
     /// The iterations of `while` loops so far, and the instructions in them.
     rounds: u32,
     unrolled: u64,
@@ -57,6 +69,10 @@ impl<'c> StaticCircuit<'c> {
             prepares: Vec::new(),
             bits: vec![BitSource::Constant(false); circuit.bits],
             uses: vec![Use::Fresh; circuit.qubits],
+            is_mixed: false,
+            readout_errors: Vec::new(),
+            qubit_errors: FxHashMap::default(),
+            bit_errors: FxHashMap::default(),
             rounds: 0,
             unrolled: 0,
         };
@@ -64,6 +80,20 @@ impl<'c> StaticCircuit<'c> {
             this.add(origin, instruction)?;
         }
         Ok(this)
+    }
+
+    pub fn has_channels(&self) -> bool {
+        self.gates.iter().any(|listed| listed.gate.channel().is_some())
+    }
+
+    /// Lets the readout errors that spoil outputs act on the final state. Shots must then not be taken from it.
+    pub fn append_readout_errors(&mut self) {
+        for (origin, gate) in std::mem::take(&mut self.readout_errors) {
+            let (qubit, first) = (gate.targets[0], self.operands.len() as u32);
+            self.uses[qubit as usize] = Use::Touched;
+            self.operands.push((qubit, None));
+            self.gates.push(Listed { gate, origin: origin as u32, operands: first..first + 1 });
+        }
     }
 
     pub(super) fn operands(&self, gate: u32) -> &[Operand] {
@@ -74,18 +104,27 @@ impl<'c> StaticCircuit<'c> {
     }
 
     /// The qubits that are not idle, in rising order.
-    pub(super) fn active_qubits(&self) -> Vec<Qubit> {
+    pub fn active_qubits(&self) -> Vec<Qubit> {
         (0..).zip(&self.uses).filter(|(_, used)| **used != Use::Fresh).map(|(qubit, _)| qubit).collect()
     }
 
     fn add(&mut self, origin: usize, instruction: &'c Instruction) -> Result<(), String> {
         match instruction {
+            Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error) => {
+                self.qubit_errors.entry(gate.targets[0]).or_default().push([gate.angles[0], gate.angles[1]]);
+                self.readout_errors
+                    .extend(gate.channel().filter(|it| it.spoils_outputs()).map(|_| (origin, gate)));
+            }
             Instruction::Gate(gate) => self.add_gate(origin, gate)?,
             Instruction::Prepare(prepare) => {
                 prepare.qubits.iter().for_each(|qubit| self.uses[*qubit as usize] = Use::Touched);
                 self.prepares.push((origin, prepare));
             }
             Instruction::Measure { qubit, bit } => {
+                match self.qubit_errors.get(qubit) {
+                    Some(errors) => self.bit_errors.insert(*bit, errors.clone()),
+                    None => self.bit_errors.remove(bit),
+                };
                 self.bits[*bit as usize] = match &mut self.uses[*qubit as usize] {
                     Use::Fresh => BitSource::Constant(false),
                     used => {
@@ -100,6 +139,7 @@ impl<'c> StaticCircuit<'c> {
                 let value = self.constant(value)?;
                 for (place, bit) in (0..).zip(bits) {
                     self.bits[*bit as usize] = BitSource::Constant(value.bit(place));
+                    self.bit_errors.remove(bit);
                 }
             }
             Instruction::If { condition, then, otherwise } => {
@@ -152,8 +192,9 @@ impl<'c> StaticCircuit<'c> {
     }
 
     fn constant(&self, expression: &Classical) -> Result<num_bigint::BigInt, String> {
-        let mut measured = None;
+        let (mut measured, mut is_misread) = (None, false);
         expression.for_each_bit(&mut |bit| {
+            is_misread |= self.bit_errors.contains_key(&bit);
             if let BitSource::Measured(qubit) = self.bits[bit as usize] {
                 measured = Some(qubit);
             }
@@ -162,6 +203,7 @@ impl<'c> StaticCircuit<'c> {
         expression.for_each_node(&mut |_| bound = true);
         match measured {
             None if bound => Err("its course depends on an integer input".to_owned()),
+            None if is_misread => Err("it reads a bit that has a readout error".to_owned()),
             Some(qubit) => Err(format!("it reads the result of measuring qubit {qubit}")),
             None => expression
                 .evaluate(&|bit| self.bits[bit as usize] == BitSource::Constant(true), &|_| f64::NAN)

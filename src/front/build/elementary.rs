@@ -1,9 +1,8 @@
 //! Gates taken apart into rotations, phases and flips, and put together as matrices.
 
-use super::draft::standard;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
+use crate::ir::circuit::gate::{Gate, Operator, Pauli};
 use crate::ir::gates::{Action, GateStep, StepAngle};
 use crate::support::linalg::{C64, Matrix};
 
@@ -30,40 +29,6 @@ impl Elementary {
             Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => None,
         }
     }
-}
-
-/// The gate as `gphase`, `evolve`, `x` and `swap` under controls. A dense unitary stays whole.
-pub(super) fn steps(gate: &Gate) -> Vec<Gate> {
-    let Operator::Standard(definition) = gate.operator else { return vec![gate.clone()] };
-    let angle = |angle| match angle {
-        StepAngle::Fixed(value) => Angle::Constant(value),
-        StepAngle::Argument(place) => gate.angles[place],
-    };
-    let lower = |step: &GateStep| {
-        let with = |wanted: &'static [u8]| {
-            step.roles.iter().zip(&gate.targets).filter(move |(role, _)| wanted.contains(role))
-        };
-        let targets: Vec<Qubit> = with(b"XYZ+s").map(|(_, qubit)| *qubit).collect();
-        let mut part = match step.action {
-            Action::Phase(by) => standard("gphase", &[angle(by)], &[]),
-            Action::ControlledX => standard("x", &[], &targets),
-            Action::Swap => standard("swap", &[], &targets),
-            Action::Rotate(by) => {
-                let paulis =
-                    with(b"XYZ").map(|(role, _)| [Pauli::X, Pauli::Y, Pauli::Z][usize::from(role - b'X')]);
-                Gate::new(Operator::Evolve(paulis.collect()), &[angle(by)], &targets)
-            }
-        };
-        part.controls.extend_from_slice(&gate.controls);
-        part.controls
-            .extend(with(b"01").map(|(role, qubit)| Control { qubit: *qubit, value: *role == b'1' }));
-        Gate { inverse: gate.inverse, ..part }
-    };
-    let mut parts: Vec<Gate> = definition.steps.iter().map(lower).collect();
-    if gate.inverse {
-        parts.reverse();
-    }
-    parts
 }
 
 /// The product of a gate with constant angles and a matrix over `qubits`, which include the gate's.

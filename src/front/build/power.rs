@@ -90,7 +90,7 @@ impl Draft {
             // One gate of the table may have a structure that its matrix would hide.
             None if composite && (!dense || gates.len() == 1) => {
                 self.budget.work(32 * gates.iter().map(weight).sum::<u64>())?;
-                let steps: Vec<Gate> = gates.iter().flat_map(elementary::steps).collect();
+                let steps: Vec<Gate> = gates.iter().flat_map(Gate::steps).collect();
                 self.raise(&steps, exponent, None, false)
             }
             _ if dense => self.raise_matrix(gates, &qubits, exponent),

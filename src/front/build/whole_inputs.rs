@@ -6,7 +6,6 @@ use std::f64::consts::PI;
 use num_bigint::BigInt;
 
 use super::draft::{Draft, standard, weight};
-use super::elementary;
 use super::naming::as_bracket;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::classical::{Classical, ClassicalOp, IntegerSize};
@@ -70,8 +69,7 @@ impl Draft {
                 self.budget.grant(weight(gate), 0);
                 let (name, qubits) = (gate.written_name(), Vec::from_iter(gate.qubits()));
                 let run = self.open_run(&format!("{SWITCHED}{name}"), &qubits, true)?;
-                let scaled =
-                    elementary::steps(gate).into_iter().try_for_each(|it| self.scaled_step(it, factor));
+                let scaled = gate.steps().into_iter().try_for_each(|it| self.scaled_step(it, factor));
                 scaled.and(self.close_run(run))?;
             }
         }

@@ -74,6 +74,36 @@ enum Key {
     Binary(Binary, (bool, u64), (bool, u64)),
 }
 
+impl Angle {
+    pub fn constant(self) -> Option<f64> {
+        if let Self::Constant(number) = self { Some(number) } else { None }
+    }
+
+    pub fn node(self) -> Option<u32> {
+        if let Self::Symbol(node) = self { Some(node) } else { None }
+    }
+
+    /// Something that can be hashed, and is equal for equal angles.
+    pub fn key(self) -> (bool, u64) {
+        match self {
+            Self::Constant(value) => (false, value.to_bits()),
+            Self::Symbol(index) => (true, index.into()),
+        }
+    }
+}
+
+impl Node {
+    /// The nodes that it reads.
+    pub fn operands(self) -> impl Iterator<Item = u32> {
+        let nodes = match self {
+            Self::Element { .. } => [None, None],
+            Self::Unary(_, a) => [a.node(), None],
+            Self::Binary(_, a, b) => [a.node(), b.node()],
+        };
+        nodes.into_iter().flatten()
+    }
+}
+
 impl PartialEq for Exprs {
     fn eq(&self, other: &Self) -> bool {
         self.nodes == other.nodes
@@ -88,6 +118,18 @@ impl Exprs {
         &self.nodes
     }
 
+    /// For each node, whether it depends on an element that is `chosen` by its value and its index.
+    pub fn depending_on(&self, chosen: impl Fn(u32, u32) -> bool) -> Vec<bool> {
+        let mut depends = Vec::with_capacity(self.nodes.len());
+        for &node in &self.nodes {
+            depends.push(match node {
+                Node::Element { value, index } => chosen(value, index),
+                _ => node.operands().any(|operand| depends[operand as usize]),
+            });
+        }
+        depends
+    }
+
     /// Adds elements of a value at once, and returns their nodes if they fit. `add` does not know of them.
     pub fn add_elements(&mut self, value: u32, indices: Range<u32>) -> Option<Range<u32>> {
         let first = self.nodes.len() as u32;
@@ -99,18 +141,14 @@ impl Exprs {
 
     /// Adds a node, or folds it if its operands are constant. The caller checks that a folded result is finite.
     pub fn add(&mut self, node: Node) -> Angle {
-        let bits = |angle| match angle {
-            Angle::Constant(value) => (false, f64::to_bits(value)),
-            Angle::Symbol(index) => (true, u64::from(index)),
-        };
         let key = match node {
             Node::Unary(op, Angle::Constant(a)) => return Angle::Constant(op.apply(a)),
             Node::Binary(op, Angle::Constant(a), Angle::Constant(b)) => {
                 return Angle::Constant(op.apply(a, b));
             }
             Node::Element { value, index } => Key::Element(value, index),
-            Node::Unary(op, a) => Key::Unary(op, bits(a)),
-            Node::Binary(op, a, b) => Key::Binary(op, bits(a), bits(b)),
+            Node::Unary(op, a) => Key::Unary(op, a.key()),
+            Node::Binary(op, a, b) => Key::Binary(op, a.key(), b.key()),
         };
         Angle::Symbol(*self.known.entry(key).or_insert_with(|| {
             self.nodes.push(node);

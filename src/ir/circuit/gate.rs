@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Qubit;
 use super::expr::Angle;
 use crate::ir::channels::Channel;
-use crate::ir::gates::GateDef;
+use crate::ir::gates::{self, Action, GateDef, GateStep, StepAngle};
 use crate::support::linalg::Matrix;
 
 /// `operator(angles)` on `targets`, or its inverse, where every control holds. No qubit appears twice.
@@ -76,11 +76,50 @@ impl Gate {
         }
     }
 
+    /// A built-in gate, by a name that the table has.
+    pub fn standard(name: &str, angles: &[Angle], targets: &[Qubit]) -> Self {
+        Self::new(Operator::Standard(gates::find(name).expect("a built-in gate")), angles, targets)
+    }
+
     pub fn channel(&self) -> Option<&Channel> {
         match &self.operator {
             Operator::Channel(channel) => Some(channel),
             _ => None,
         }
+    }
+
+    /// The gate as `gphase`, `evolve`, `x` and `swap` under controls. A dense unitary stays whole.
+    pub fn steps(&self) -> Vec<Self> {
+        let Operator::Standard(definition) = self.operator else { return vec![self.clone()] };
+        let angle = |angle| match angle {
+            StepAngle::Fixed(value) => Angle::Constant(value),
+            StepAngle::Argument(place) => self.angles[place],
+        };
+        let lower = |step: &GateStep| {
+            let with = |wanted: &'static [u8]| {
+                step.roles.iter().zip(&self.targets).filter(move |(role, _)| wanted.contains(role))
+            };
+            let targets: Vec<Qubit> = with(b"XYZ+s").map(|(_, qubit)| *qubit).collect();
+            let mut part = match step.action {
+                Action::Phase(by) => Self::standard("gphase", &[angle(by)], &[]),
+                Action::ControlledX => Self::standard("x", &[], &targets),
+                Action::Swap => Self::standard("swap", &[], &targets),
+                Action::Rotate(by) => {
+                    let paulis = with(b"XYZ")
+                        .map(|(role, _)| [Pauli::X, Pauli::Y, Pauli::Z][usize::from(role - b'X')]);
+                    Self::new(Operator::Evolve(paulis.collect()), &[angle(by)], &targets)
+                }
+            };
+            part.controls.extend_from_slice(&self.controls);
+            part.controls
+                .extend(with(b"01").map(|(role, qubit)| Control { qubit: *qubit, value: *role == b'1' }));
+            Self { inverse: self.inverse, ..part }
+        };
+        let mut parts: Vec<Self> = definition.steps.iter().map(lower).collect();
+        if self.inverse {
+            parts.reverse();
+        }
+        parts
     }
 
     /// The same gate on other qubits.

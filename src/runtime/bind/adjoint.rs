@@ -2,27 +2,14 @@
 
 use std::ops::Range;
 
+use super::Bound;
 use super::singular::Orders;
 use super::values::element_text;
-use super::{Bound, operands, symbol};
-use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 use crate::support::memory;
-
-/// For each node, whether it depends on one of the `wanted` declarations.
-pub(crate) fn trainable_nodes(circuit: &Circuit, wanted: &[bool]) -> Vec<bool> {
-    let mut trainable = Vec::with_capacity(circuit.exprs.nodes().len());
-    for &node in circuit.exprs.nodes() {
-        trainable.push(match node {
-            Node::Element { value, .. } => wanted[value as usize],
-            _ => operands(node).any(|operand| trainable[operand as usize]),
-        });
-    }
-    trainable
-}
 
 /// The arrays that gradients are added to. A *row* is one backward run: a sample for a vector-Jacobian
 /// product, and one output of a sample for a Jacobian.
@@ -173,7 +160,7 @@ impl<'s, 'a> Adjoints<'s, 'a> {
                 let mut pass_on = |place: usize, operand: Angle, slope: f64| {
                     let share = gradient * slope;
                     let vanishes = !share.is_finite()
-                        && symbol(operand).is_some_and(|operand| self.trainable[operand as usize])
+                        && operand.node().is_some_and(|operand| self.trainable[operand as usize])
                         && orders.of_operands(bound, self.trainable, index as u32, sample)[place]
                             >= if gradient.is_finite() && !slope.is_finite() { 1.0 } else { f64::INFINITY };
                     if !vanishes {

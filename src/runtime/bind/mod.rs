@@ -4,9 +4,11 @@
 mod adjoint;
 mod prepare;
 mod singular;
+mod strengths;
 mod values;
 
-pub(crate) use adjoint::{Adjoints, GradientSink, trainable_nodes};
+pub(crate) use adjoint::{Adjoints, GradientSink};
+pub(crate) use strengths::SymbolicStrengths;
 pub use values::Values;
 pub(crate) use values::{PassedValue, unknown_name};
 
@@ -177,7 +179,7 @@ impl<'a> Bound<'a> {
         let mut named = Vec::new();
         while let Some(node) = pending.pop_last().filter(|_| named.len() < MOST_NAMED) {
             let found = self.circuit.exprs.nodes()[node as usize];
-            pending.extend(operands(found));
+            pending.extend(found.operands());
             if let Node::Element { value, index } = found {
                 let declared = &self.circuit.values[value as usize];
                 let element = element_text(&declared.name, &declared.shape, index as usize);
@@ -186,22 +188,5 @@ impl<'a> Bound<'a> {
         }
         named.reverse();
         named.join(" and ")
-    }
-}
-
-/// The nodes that a node reads.
-fn operands(node: Node) -> impl Iterator<Item = u32> {
-    let angles = match node {
-        Node::Element { .. } => [None, None],
-        Node::Unary(_, a) => [Some(a), None],
-        Node::Binary(_, a, b) => [Some(a), Some(b)],
-    };
-    angles.into_iter().flatten().filter_map(symbol)
-}
-
-fn symbol(angle: Angle) -> Option<u32> {
-    match angle {
-        Angle::Constant(_) => None,
-        Angle::Symbol(node) => Some(node),
     }
 }

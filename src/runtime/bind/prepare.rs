@@ -1,6 +1,7 @@
 //! The amplitudes of `prepare`: padded, normalised, multiplied together, and differentiated.
 
-use super::{Adjoints, Bound, symbol};
+use super::{Adjoints, Bound};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Instruction, Prepare};
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
@@ -24,10 +25,10 @@ impl<'a> Bound<'a> {
     /// Refuses `prepare`s that give no state in some sample.
     pub fn check_prepares(&self, indices: &[usize]) -> Result<()> {
         for prepare in self.prepares(indices) {
-            self.check_finite(angles(prepare).filter_map(symbol))?;
+            self.check_finite(angles(prepare).filter_map(Angle::node))?;
             let is_zero = |sample: &usize| angles(prepare).all(|angle| self.number(angle, *sample) == 0.0);
             if let Some(sample) = (0..self.batch()).find(is_zero) {
-                let cause = match angles(prepare).find_map(symbol) {
+                let cause = match angles(prepare).find_map(Angle::node) {
                     Some(node) => format!(" ({}, and so on)", self.elements_text(node, sample)),
                     None => String::new(),
                 };

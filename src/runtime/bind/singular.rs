@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::{Bound, operands};
-use crate::ir::circuit::expr::{Binary, Node, Unary};
+use super::Bound;
+use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 
 const CONSTANT: f64 = f64::INFINITY;
 
@@ -28,10 +28,10 @@ impl Orders {
         sample: usize,
     ) -> [f64; 2] {
         let nodes = bound.circuit.exprs.nodes();
-        let (mut missing, mut pending) = (BTreeSet::new(), Vec::from_iter(operands(nodes[node as usize])));
+        let (mut missing, mut pending) = (BTreeSet::new(), Vec::from_iter(nodes[node as usize].operands()));
         while let Some(next) = pending.pop() {
             if trainable[next as usize] && !self.0.contains_key(&(next, sample)) && missing.insert(next) {
-                pending.extend(operands(nodes[next as usize]));
+                pending.extend(nodes[next as usize].operands());
             }
         }
         for next in missing {
@@ -44,7 +44,7 @@ impl Orders {
     /// As `of_operands`, once every operand that moves has its order.
     fn caused(&self, bound: &Bound<'_>, node: Node, sample: usize) -> [f64; 2] {
         let operand = |angle| {
-            let order = super::symbol(angle).and_then(|node| self.0.get(&(node, sample)));
+            let order = Angle::node(angle).and_then(|node| self.0.get(&(node, sample)));
             (bound.number(angle, sample), order.copied().unwrap_or(CONSTANT))
         };
         match node {

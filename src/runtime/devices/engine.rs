@@ -79,8 +79,18 @@ impl Engine {
         self.options.precision
     }
 
-    pub fn optimizes(&self) -> bool {
-        self.options.optimize
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether the first named device, or else the host, has room for a state of this size.
+    pub fn can_hold(&self, bytes: u128) -> bool {
+        memory::is_small(bytes)
+            || bytes
+                <= u128::from(match self.first_named().map(|named| &named.unit) {
+                    Some(Unit::Adapter(adapter)) => adapter.driver.memory(),
+                    _ => memory::available(),
+                })
     }
 
     pub(super) fn cpu_estimate(&self, work: &Work, rates: CpuRates) -> f64 {
@@ -107,7 +117,7 @@ impl Engine {
         lock(&self.notes).refusals.iter().find(|(id, _)| *id == adapter.id).map(|(_, reason)| reason.clone())
     }
 
-    pub(super) fn warn(&self, warning: String) {
+    pub fn warn(&self, warning: String) {
         let warnings = &mut lock(&self.notes).warnings;
         if !warnings.contains(&warning) {
             warnings.push(warning);

@@ -25,7 +25,7 @@ pub struct Options {
     pub(super) precision: Precision,
     pub(super) threads: Option<usize>,
     pub(super) kernels: Kernels,
-    pub(super) optimize: bool,
+    pub(crate) optimize: bool,
     max_buffer: Option<u64>,
     pub(super) max_saved: Option<u64>,
     pub(super) repeats: usize,

@@ -97,7 +97,7 @@ impl StateVectorRun<'_> {
             let mut adjoints = Adjoints::new(sink, &method.trainable, rows.clone());
             let weights = self.weights(&adjoints, slots)?;
             for (index, part) in method.reduction.parts.iter().enumerate() {
-                self.meter.begin(BACKWARD_RUNS * self.work(index) * rows.len() as f64)?;
+                self.meter.begin(BACKWARD_RUNS * method.work(index) * rows.len() as f64)?;
                 if !part.job.wants_gradients() {
                     continue;
                 }

@@ -85,6 +85,37 @@ pub(super) fn multinomial(
     counts
 }
 
+/// Flips one bit of packed outcomes: a 0 with the first probability, and a 1 with the second.
+pub(super) fn misread(
+    (outcomes, counts): (&mut Vec<u8>, &mut Vec<u64>),
+    row_bytes: usize,
+    (bit, probabilities): (usize, [f64; 2]),
+    generator: &mut Generator,
+) -> Result<()> {
+    for row in 0..counts.len() {
+        interrupt::poll_at(row);
+        let (mut start, mask) = (row * row_bytes, 1 << (bit % 8));
+        let flipped = binomial(
+            counts[row],
+            probabilities[usize::from(outcomes[start + bit / 8] & mask != 0)],
+            generator,
+        );
+        if flipped == 0 {
+            continue;
+        }
+        if flipped < counts[row] {
+            memory::reserve(outcomes, row_bytes, super::forward::SHOTS)?;
+            memory::reserve(counts, 1, super::forward::SHOTS)?;
+            counts[row] -= flipped;
+            counts.push(flipped);
+            outcomes.extend_from_within(start..start + row_bytes);
+            start = outcomes.len() - row_bytes;
+        }
+        outcomes[start + bit / 8] ^= mask;
+    }
+    Ok(())
+}
+
 /// Packed outcomes and their counts, from the draws of independent groups of qubits.
 pub(super) fn shots(
     groups: &[Found<'_, u64>],

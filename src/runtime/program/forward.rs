@@ -74,7 +74,7 @@ impl<'a> StateVectorRun<'a> {
         let is_announced = key.gradients.is_some() && !request.wants_gradients();
         let backward_rows: usize = vjp.iter().chain(&jacobian).map(GradientSink::rows).sum();
         let runs = f64::from(earlier.is_none()) * batch as f64 + BACKWARD_RUNS * backward_rows as f64;
-        self.meter.expect(runs * (0..method.compiled.len()).map(|part| self.work(part)).sum::<f64>());
+        self.meter.expect(runs * (0..method.compiled.len()).map(|part| method.work(part)).sum::<f64>());
 
         // Where the cotangent does not depend on the readout, one call gives both.
         let fused =
@@ -179,7 +179,8 @@ impl<'a> StateVectorRun<'a> {
                 let backward = fused.as_mut().filter(|_| part.job.wants_gradients());
                 let cotangent = backward.as_ref().map(|(weights, _)| weights.gather(part, &picks));
                 let runs = if cotangent.is_some() { 1.0 + BACKWARD_RUNS } else { 1.0 };
-                self.meter.begin(runs * self.work(index) * picks.len() as f64 / part.copies.len() as f64)?;
+                self.meter
+                    .begin(runs * self.method.work(index) * picks.len() as f64 / part.copies.len() as f64)?;
 
                 let draws =
                     shots.as_mut().map(|(shots, generator)| draws(part, picks.len(), *shots, generator));
@@ -235,9 +236,13 @@ impl<'a> StateVectorRun<'a> {
             }
             // One sample at a time also has a group's states, and a plane of bits for each qubit.
             memory::check(kept + most_rows * (size_of::<u64>() + qubits.div_ceil(8)) as u128, SHOTS)?;
-            for groups in &collected.drawn {
+            for (sample, groups) in collected.drawn.iter().enumerate() {
                 self.meter.begin(0.0)?;
-                let (outcomes, counts) = basis::shots(groups, shots, &finish, &mut generator);
+                let (mut outcomes, mut counts) = basis::shots(groups, shots, &finish, &mut generator);
+                for (bit, odds) in &reduction.readout_errors {
+                    let odds = odds.map(|probability| self.bound.number(probability, sample));
+                    basis::misread((&mut outcomes, &mut counts), row_bytes, (*bit, odds), &mut generator)?;
+                }
                 results.samples.push(Samples::new(layout.clone(), outcomes, counts, generator.random()));
             }
         }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use super::inspection::Inspection;
-use super::{CompiledRequest, Program, Request};
+use super::{Program, Request, Simulation};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
 use crate::ir::circuit::Qubit;
 use crate::ir::job::{Job, Precision};
@@ -122,25 +122,28 @@ impl Program {
                 copies,
             })
         };
-        let circuit = self.circuit.clone();
-        match &*self.compiled(request)?.1 {
-            CompiledRequest::Static(method) => {
-                let jobs = method.reduction.parts.iter().map(|part| {
+        let compiled = self.compiled(&request.parts(self.shots_are_apart).next().unwrap_or(*request))?.1;
+        let circuit = compiled.circuit.clone();
+        match &compiled.simulation {
+            Simulation::Static(method) => {
+                let jobs = method.reduction.parts.iter().zip(&method.compiled).map(|(part, compiled)| {
                     let copies = part.copies.iter();
                     let copies =
                         copies.map(|it| JobCopy { qubits: it.qubits.clone(), origins: it.origins.clone() });
-                    plan(&part.job, copies.collect(), part.sampled)
+                    plan(compiled.job(), copies.collect(), part.sampled && !part.is_mixed)
                 });
                 let reduction = Some(method.reduction.summary.clone());
                 Ok(Inspection {
                     circuit,
                     hardware,
+                    method: compiled.method,
+                    reason: compiled.reason.clone(),
                     reduction,
                     dynamic: None,
                     jobs: jobs.collect::<Result<_>>()?,
                 })
             }
-            CompiledRequest::Dynamic(branching) => {
+            Simulation::Dynamic(branching) => {
                 let codes = branching.for_outputs.iter().map(|(jobs, _)| jobs).chain(&branching.for_shots);
                 let jobs = codes.flat_map(|jobs| jobs.code.jobs());
                 let jobs =
@@ -149,6 +152,8 @@ impl Program {
                 Ok(Inspection {
                     circuit,
                     hardware,
+                    method: compiled.method,
+                    reason: compiled.reason.clone(),
                     reduction: None,
                     dynamic,
                     jobs: jobs.collect::<Result<_>>()?,

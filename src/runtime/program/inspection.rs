@@ -10,6 +10,7 @@ use super::inspect::{Hardware, JobCopy, PlannedJob};
 use crate::compile::reduce::Summary;
 use crate::ir::circuit::Circuit;
 use crate::ir::draw::{Drawing, Planned};
+use crate::runtime::devices::Method;
 use crate::support::bits::bits;
 use crate::support::diagnostic::counted;
 use crate::support::error::{Error, Result};
@@ -31,6 +32,8 @@ pub struct Inspection {
     pub(super) reduction: Option<Summary>,
     /// What makes the circuit dynamic. Each run of gates then counts as a state.
     pub(super) dynamic: Option<String>,
+    pub(super) method: Method,
+    pub(super) reason: Option<String>,
     pub(super) jobs: Vec<PlannedJob>,
 }
 
@@ -88,6 +91,11 @@ impl Inspection {
                 "the circuit is dynamic ({cause}), so its passes depend on what it measures; draw it without its plan"
             )));
         }
+        if self.method == Method::Density {
+            return Err(Error::Circuit(
+                "the passes over a density matrix hold other gates than the circuit; draw it without its plan".to_owned(),
+            ));
+        }
         let states: Vec<Planned<'_>> =
             self.copies().map(|(job, copy)| (&*job.plan, &copy.origins[..])).collect();
         Ok(Drawing::of_plans(&self.circuit, &states))
@@ -108,6 +116,9 @@ impl Display for Inspection {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut field = |name: &str, text: String| writeln!(f, "{name:9}  {text}");
         field("target", self.hardware.to_string())?;
+        if let Some(reason) = &self.reason {
+            field("method", format!("{}: {reason}", self.method))?;
+        }
         if let Some(cause) = &self.dynamic {
             field("dynamic", format!("{cause}; each run of gates is planned here on its own qubits"))?;
         }
@@ -164,6 +175,9 @@ impl Serialize for Inspection {
             "readout_passes": self.readout_sweeps(),
             "target": self.hardware.to_string(),
         });
+        if let Some(reason) = &self.reason {
+            (document["method"], document["method_reason"]) = (json!(self.method), json!(reason));
+        }
         if let Some(summary) = &self.reduction {
             document["reduction"] = json!(summary);
         }

@@ -3,10 +3,13 @@
 mod backward;
 mod basis;
 mod branching;
+mod choice;
+mod density;
 mod forward;
 pub(crate) mod inspect;
 pub(crate) mod inspection;
 mod meter;
+mod reduced;
 mod request;
 mod results;
 mod samples;
@@ -24,18 +27,19 @@ pub use results::{Gradients, Results, State, Stats};
 pub use samples::Samples;
 pub use saved::SavedStates;
 
-use self::branching::Branching;
+use self::choice::{CompiledRequest, Simulation};
 use self::meter::Meter;
 use self::request::RequestKey;
-use self::statevector::{StateVector, StateVectorRun};
-use crate::compile::reduce::{StaticCircuit, TooWide};
-use crate::ir::circuit::Circuit;
+use self::statevector::StateVectorRun;
+use crate::ir::channels::Channel;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
+use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::ir::job::Precision;
-use crate::runtime::bind::{Bound, Values};
+use crate::ir::noise_model::NoiseModel;
+use crate::runtime::bind::{Bound, SymbolicStrengths, Values};
 
-use crate::runtime::devices::{Device, Engine, Log, Method, Options};
+use crate::runtime::devices::{Device, Engine, Log, Options};
 use crate::runtime::profile::Profile;
 use crate::support::error::{Error, Result};
 use crate::support::lock;
@@ -64,14 +68,12 @@ const REDUCTION_BYTES_FOR_A_GATE: u128 = 160;
 pub struct Program {
     circuit: Arc<Circuit>,
     gates: usize,
+    strengths: SymbolicStrengths,
+    /// Whether shots meet errors that outputs do not, or meet them in another way.
+    shots_are_apart: bool,
     engine: Engine,
     /// The latest used is last.
     requests: Mutex<Vec<(RequestKey, Arc<CompiledRequest>)>>,
-}
-
-enum CompiledRequest {
-    Static(StateVector),
-    Dynamic(Branching),
 }
 
 impl Program {
@@ -81,7 +83,20 @@ impl Program {
     }
 
     pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
-        Self { gates: circuit.gates(), circuit, engine, requests: Mutex::default() }
+        let model = engine.options().noise.as_ref();
+        model.iter().flat_map(|model| model.warnings(&circuit)).for_each(|warning| engine.warn(warning));
+        let is_readout_error = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error));
+        let shots_are_apart =
+            model.is_some_and(NoiseModel::treats_shots_apart) || circuit.body.iter().any(is_readout_error);
+        let strengths = SymbolicStrengths::of(&circuit);
+        Self {
+            gates: circuit.gates(),
+            strengths,
+            shots_are_apart,
+            circuit,
+            engine,
+            requests: Mutex::default(),
+        }
     }
 
     /// The circuit that it runs.
@@ -165,24 +180,28 @@ impl Program {
         meter: &Meter<'_>,
         started: Instant,
     ) -> Result<Results> {
-        let (circuit, engine) = (&*self.circuit, &self.engine);
-
-        let mut log = Log::new(request.profile);
-        let (key, compiled) = log.compiling(|| self.compiled(request))?;
-        let bound = &Bound::new(circuit, values, request.cotangent)?;
-        let mut results = Results { batch: bound.shape().to_vec(), ..Results::default() };
-        match &*compiled {
-            CompiledRequest::Static(method) => {
-                StateVectorRun { engine, method, bound, meter, log: &mut log }.answer(
-                    circuit,
-                    request,
-                    &key,
-                    &mut results,
-                )?;
+        let (engine, mut log, mut results) = (&self.engine, Log::new(request.profile), Results::default());
+        for (number, part) in request.parts(self.shots_are_apart).enumerate() {
+            let (key, compiled) = log.compiling(|| self.compiled(&part))?;
+            let cotangent = request.cotangent.filter(|_| key.density_matrix.is_none());
+            let bound = &Bound::new(&compiled.circuit, values, cotangent)?;
+            self.strengths.check(bound)?;
+            if number == 0 {
+                (results.batch, results.method) = (bound.shape().to_vec(), compiled.method);
+                results.method_reason.clone_from(&compiled.reason);
+            } else if let Some(reason) =
+                compiled.reason.as_ref().filter(|_| compiled.method != results.method)
+            {
+                let what = if part.shots.is_some() { "the shots" } else { "the density matrix" };
+                *results.method_reason.get_or_insert_default() +=
+                    &format!("; {what} took {}: {reason}", compiled.method);
             }
-            CompiledRequest::Dynamic(branching) => {
-                results.method = Method::Branches;
-                branching.answer(circuit, (engine, bound, &mut log), meter, request, &mut results)?;
+            let call = (engine, bound, &mut log);
+            match &key.density_matrix {
+                None => compiled.answer(call, meter, (&part, &key), &mut results)?,
+                Some(qubits) => {
+                    results.density_matrix = Some(compiled.density_matrix(call, meter, (qubits, &key))?)
+                }
             }
         }
         let seconds = started.elapsed().as_secs_f64();
@@ -201,15 +220,16 @@ impl Program {
             exchanged_bytes: 0,
         };
         results.devices = engine.devices_used(&log);
-        results.profile =
-            request.profile.then(|| Profile::new(engine, &log, started, seconds, bound.batch()));
+        results.profile = request
+            .profile
+            .then(|| Profile::new(engine, &log, started, seconds, results.batch.iter().product()));
         Ok(results)
     }
 
     fn compiled(&self, request: &Request<'_>) -> Result<(RequestKey, Arc<CompiledRequest>)> {
         let key = request.key(&self.circuit)?;
         let compiled = self.cached(&key)?;
-        if let CompiledRequest::Dynamic(branching) = &*compiled {
+        if let Simulation::Dynamic(branching) = &compiled.simulation {
             branching.check(request)?;
         }
         Ok((key, compiled))
@@ -225,19 +245,57 @@ impl Program {
         }
         memory::check(self.gates as u128 * REDUCTION_BYTES_FOR_A_GATE, "compiling the circuit")?;
         // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
-        let compiled = Arc::new(match StaticCircuit::of(&self.circuit) {
-            Ok(unrolled) => CompiledRequest::Static(
-                StateVector::new(&self.circuit, &unrolled, key, self.engine.optimizes())
-                    .map_err(|TooWide(qubits)| self.engine.too_wide(qubits))?,
-            ),
-            Err(cause) => CompiledRequest::Dynamic(Branching::new(&self.circuit, cause, key, None)?),
-        });
+        let compiled = Arc::new(CompiledRequest::new(&self.circuit, key, &self.engine)?);
         let mut requests = lock(&self.requests);
         if requests.len() == CACHED_REQUESTS {
             requests.remove(0);
         }
         requests.push((key.clone(), compiled.clone()));
         Ok(compiled)
+    }
+}
+
+impl CompiledRequest {
+    fn answer(
+        &self,
+        (engine, bound, log): (&Engine, &Bound<'_>, &mut Log),
+        meter: &Meter<'_>,
+        (request, key): (&Request<'_>, &RequestKey),
+        results: &mut Results,
+    ) -> Result<()> {
+        match &self.simulation {
+            Simulation::Static(method) => StateVectorRun { engine, method, bound, meter, log }.answer(
+                &self.circuit,
+                request,
+                key,
+                results,
+            ),
+            Simulation::Dynamic(branching) => {
+                branching.answer(&self.circuit, (engine, bound, log), meter, request, results)
+            }
+        }
+    }
+
+    fn density_matrix(
+        &self,
+        (engine, bound, log): (&Engine, &Bound<'_>, &mut Log),
+        meter: &Meter<'_>,
+        (qubits, key): (&[Qubit], &RequestKey),
+    ) -> Result<State> {
+        if let Simulation::Static(method) = &self.simulation
+            && !reduced::takes_outputs(qubits.len(), self.circuit.qubits)
+        {
+            return StateVectorRun { engine, method, bound, meter, log }.density_matrix(qubits);
+        }
+        let mut strings = Results { batch: bound.shape().to_vec(), ..Results::default() };
+        self.answer((engine, bound, log), meter, (&Request::new().outputs(), key), &mut strings)?;
+        let (outputs, width) = (asked(strings.outputs)?, 1 << (2 * qubits.len()));
+        reduced::matrices(bound.shape(), qubits.len(), engine.precision(), |sample, set| {
+            outputs.data()[sample * width..][..width]
+                .iter()
+                .enumerate()
+                .for_each(|(place, value)| set(place, *value));
+        })
     }
 }
 

@@ -126,6 +126,20 @@ impl<'a> Request<'a> {
         self.jacobian || self.cotangent.is_some()
     }
 
+    /// The parts that need runs of their own, of which there is at least one. Readout errors and those of
+    /// measurements can make shots see another circuit than the rest does.
+    pub(super) fn parts(&self, shots_are_apart: bool) -> impl Iterator<Item = Self> {
+        let none = Self { seed: self.seed, progress: self.progress, ..Self::new() };
+        let mut rest = Self { density_matrix: None, ..*self };
+        let shots = rest.shots.take_if(|_| shots_are_apart);
+        let shots = shots.map(|_| Self { shots, bytes_for_a_count: self.bytes_for_a_count, ..none });
+        let matrix = self.density_matrix.map(|qubits| none.density_matrix(qubits));
+        let reads = rest.outputs || rest.wants_gradients() || rest.probabilities.is_some();
+        let is_needed =
+            reads || rest.top > 0 || rest.state || rest.shots.is_some() || shots.or(matrix).is_none();
+        [is_needed.then_some(rest), shots, matrix].into_iter().flatten()
+    }
+
     /// All of the request that decides which jobs run.
     pub(super) fn key(&self, circuit: &Circuit) -> Result<RequestKey> {
         if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
@@ -135,15 +149,23 @@ impl<'a> Request<'a> {
         if outputs && circuit.outputs.is_empty() {
             return Err(Error::Circuit("the circuit has no outputs: add an `expect` or `probs`".to_owned()));
         }
+        let checked = |qubits: Option<&[usize]>, what| {
+            qubits.map(|qubits| checked_qubits(circuit, qubits, what)).transpose()
+        };
         let needs = Needs {
             outputs,
-            probabilities: self.probabilities.map(|qubits| checked_qubits(circuit, qubits)).transpose()?,
+            probabilities: checked(self.probabilities, "the probabilities")?,
             shots: self.shots.map(|shots| shots.next_power_of_two().max(1024)),
             top: self.top > 0,
             state: self.state,
         };
         let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
-        Ok(RequestKey { needs, gradients: differentiated.then(|| self.wanted(circuit)).transpose()? })
+        Ok(RequestKey {
+            needs,
+            density_matrix: checked(self.density_matrix, "the density matrix")?,
+            shows_errors: self.standard_errors,
+            gradients: differentiated.then(|| self.wanted(circuit)).transpose()?,
+        })
     }
 
     fn wanted(&self, circuit: &Circuit) -> Result<Vec<bool>> {
@@ -167,12 +189,15 @@ impl std::fmt::Debug for Request<'_> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct RequestKey {
     pub needs: Needs,
+    /// A request for one asks for nothing else.
+    pub density_matrix: Option<Vec<Qubit>>,
+    pub shows_errors: bool,
     /// For each declaration, whether its gradient is wanted.
     pub gradients: Option<Vec<bool>>,
 }
 
-fn checked_qubits(circuit: &Circuit, qubits: &[usize]) -> Result<Vec<Qubit>> {
-    let refuse = |fault: String| Err(Error::Value(format!("cannot give the probabilities: {fault}")));
+fn checked_qubits(circuit: &Circuit, qubits: &[usize], what: &str) -> Result<Vec<Qubit>> {
+    let refuse = |fault: String| Err(Error::Value(format!("cannot give {what}: {fault}")));
     if qubits.len() > AMPLITUDE_QUBITS {
         return refuse(format!("{} qubits are more than the limit of {AMPLITUDE_QUBITS}", qubits.len()));
     }

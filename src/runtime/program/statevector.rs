@@ -1,23 +1,31 @@
-//! The state-vector method: the jobs of one kind of request on a static circuit, and the calls that feed them.
+//! The jobs of one kind of request on a static circuit, and the calls that feed them. A part with noise runs on
+//! its density matrix, which to a back end is a state vector too.
 
+use super::density;
 use super::meter::Meter;
 use super::request::RequestKey;
 use super::saved::Waiting;
 use crate::backend::{Answer, Call, Reads, Rows};
+use crate::compile::density::DensityJob;
 use crate::compile::reduce::{Part, Reduction, StaticCircuit, TooWide, reduce};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::ir::gates::modest_angle;
-use crate::runtime::bind::{Adjoints, Bound, trainable_nodes};
+use crate::runtime::bind::{Adjoints, Bound};
 use crate::runtime::devices::{CompiledJob, Engine, Log, Ticket};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 use crate::support::memory;
 
+/// A larger density matrix takes terabytes, and only listing its readout would take long.
+const LARGEST_MATRIX_QUBITS: usize = 18;
+
 pub(super) struct StateVector {
     pub reduction: Reduction,
     /// One for each part.
     pub compiled: Vec<CompiledJob>,
+    /// For each part that has noise, what it is compiled from.
+    pub densities: Vec<Option<DensityJob>>,
     /// For each expression node, whether its gradient is wanted.
     pub trainable: Vec<bool>,
     /// Every `prepare` of the circuit's body, also those that no part needs.
@@ -30,15 +38,42 @@ impl StateVector {
         circuit: &Circuit,
         unrolled: &StaticCircuit<'_>,
         key: &RequestKey,
-        optimize: bool,
-    ) -> Result<Self, TooWide> {
-        let none = vec![false; circuit.values.len()];
-        let trainable = trainable_nodes(circuit, key.gradients.as_ref().unwrap_or(&none));
-        let reduction = reduce(unrolled, &key.needs, &trainable, optimize)?;
-        let compiled = reduction.parts.iter().map(|part| CompiledJob::new(part.job.clone())).collect();
+        engine: &Engine,
+    ) -> Result<Self> {
+        let is_wanted = |value: u32, _| key.gradients.as_ref().is_some_and(|wanted| wanted[value as usize]);
+        let trainable = circuit.exprs.depending_on(is_wanted);
+        let refusal = |TooWide { qubits, is_mixed }| match is_mixed {
+            true => density::of_matrix(engine.too_wide(2 * qubits), qubits, key.gradients.is_some()),
+            false => engine.too_wide(qubits),
+        };
+        let reduction =
+            reduce(unrolled, &key.needs, &trainable, engine.options().optimize).map_err(refusal)?;
+        let (mut compiled, mut densities) = (Vec::new(), Vec::new());
+        for part in &reduction.parts {
+            let too_wide = || refusal(TooWide { qubits: part.job.qubits, is_mixed: true });
+            if part.is_mixed && part.job.qubits > LARGEST_MATRIX_QUBITS {
+                return Err(too_wide());
+            }
+            let density = part.is_mixed.then(|| DensityJob::new(&part.job, part.sampled)).transpose()?;
+            compiled.push(CompiledJob::new(density.as_ref().map_or(&part.job, |it| &it.job).clone()));
+            densities.push(density);
+        }
         let prepares =
             (0..circuit.body.len()).filter(|at| matches!(circuit.body[*at], Instruction::Prepare(_)));
-        Ok(Self { reduction, compiled, trainable, prepares: prepares.collect(), waiting: Waiting::default() })
+        Ok(Self {
+            reduction,
+            compiled,
+            densities,
+            trainable,
+            prepares: prepares.collect(),
+            waiting: Waiting::default(),
+        })
+    }
+
+    /// The relative time of one sample's forward run of all copies of a part.
+    pub fn work(&self, index: usize) -> f64 {
+        let (copies, compiled) = (self.reduction.parts[index].copies.len(), &self.compiled[index]);
+        copies as f64 * compiled.cost() * (compiled.job().qubits as f64).exp2()
     }
 }
 
@@ -71,10 +106,21 @@ impl StateVectorRun<'_> {
     ) -> Result<(Answer, Option<Ticket>)> {
         let (engine, method) = (self.engine, self.method);
         let initial = self.initial(&method.reduction.parts[index], picks)?;
-        let width = if initial.is_empty() { 0 } else { 1 << method.compiled[index].job().initial };
+        let width = if initial.is_empty() { 0 } else { 1 << method.reduction.parts[index].job.initial };
         let initial = Rows { data: &initial, width };
         self.with_call(index, picks, reads, |call, log| {
-            engine.run(&method.compiled[index], (initial, call), later_runs, log)
+            let compiled = &method.compiled[index];
+            let Some(job) = &method.densities[index] else {
+                return engine.run(compiled, (initial, call), later_runs, log);
+            };
+            // Its gradients start from checkpoints, so saving its final states would gain nothing.
+            let run = |initial: Rows<'_, C64>, call: &Call<'_>| {
+                Ok(engine.run(compiled, (initial, call), 0.0, log)?.0)
+            };
+            match call.reads.is_empty() {
+                true => Ok((Answer::default(), None)),
+                false => Ok((density::call(job, engine.precision(), (initial, call), run)?, None)),
+            }
         })
     }
 
@@ -97,12 +143,6 @@ impl StateVectorRun<'_> {
         Ok(self.call(index, picks, reads, 0.0)?.0)
     }
 
-    /// The relative time of one sample's forward run of all copies of a part.
-    pub fn work(&self, index: usize) -> f64 {
-        let part = &self.method.reduction.parts[index];
-        part.copies.len() as f64 * self.method.compiled[index].cost() * (part.job.qubits as f64).exp2()
-    }
-
     /// `picks` is not empty, and holds each copy's rows together.
     fn with_call<T>(
         &mut self,
@@ -113,9 +153,10 @@ impl StateVectorRun<'_> {
     ) -> Result<T> {
         let (part, bound) = (&self.method.reduction.parts[index], self.bound);
         bound.check_finite(part.copies.iter().flat_map(|copy| copy.nodes.iter().copied()))?;
+        // The strength of a channel is no angle.
+        let modest = |number| if part.is_mixed { number } else { modest_angle(number) };
         let shared = |column: usize| {
-            let number =
-                bound.shared(part.copies[0].nodes[column]).filter(|it| modest_angle(**it) == **it)?;
+            let number = bound.shared(part.copies[0].nodes[column]).filter(|it| modest(**it) == **it)?;
             part.copies[1..]
                 .iter()
                 .all(|copy| bound.shared(copy.nodes[column]) == Some(number))
@@ -130,7 +171,7 @@ impl StateVectorRun<'_> {
         for ((index, column), numbers) in unfilled.zip(gathered.chunks_mut(picks.len())) {
             for (number, pick) in numbers.iter_mut().zip(picks) {
                 let node = Angle::Symbol(part.copies[pick.copy].nodes[index]);
-                *number = modest_angle(bound.number(node, pick.sample));
+                *number = modest(bound.number(node, pick.sample));
             }
             *column = numbers;
         }
