@@ -49,7 +49,7 @@ impl AdjointSweep {
             for_probes,
         };
         let find = |pass: usize| {
-            let later = stops.len() - 1 - stops.binary_search(&pass).ok()?;
+            let later = stops.binary_search(&pass).ok().map(|earlier| stops.len() - 1 - earlier)?;
             Some((later / size, groups[later / size].len() - 1 - later % size))
         };
 
