@@ -1,5 +1,6 @@
 //! How many qubits a circuit touches, and how large its outputs can be.
 
+use super::channels::Channel;
 use super::circuit::inspect::walk;
 use super::circuit::output::Output;
 use super::circuit::{Circuit, Instruction};
@@ -9,6 +10,7 @@ impl Circuit {
     pub fn used_qubits(&self) -> usize {
         let mut used = vec![false; self.qubits];
         walk(&self.body, &mut |instruction| match instruction {
+            Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error) => {}
             Instruction::Gate(gate) => gate.qubits().for_each(|qubit| used[qubit as usize] = true),
             Instruction::Prepare(it) => it.qubits.iter().for_each(|qubit| used[*qubit as usize] = true),
             _ => {}

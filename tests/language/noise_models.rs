@@ -78,6 +78,7 @@ fn gates_go_by_qiskits_names() {
         for_shots(&errors, &format!("OPENQASM 3; qubit[2] q; {calls}")),
         "u(1.0, 1.0, 1.0) 0; !0.5 0; u3(1.0, 1.0, 1.0) 0; u1(1.0) 0; !0.25 0; p(1.0) 0; inv @ s 0; !0.125 0; s 0"
     );
+    assert_eq!(for_shots(&[error("mcx", "XXXX", 0.5)], "qubits 4; c3x 0..4"), "c3x 0, 1, 2, 3; ! 0, 1, 2, 3");
     assert_eq!(
         for_shots(&errors, "qubits 2; CX 0, 1; ctrl @ x 1, 0; negctrl @ x 0, 1"),
         "cx 0, 1; ! 0, 1; ctrl @ x 1, 0; ! 1, 0; negctrl @ x 0, 1"

@@ -82,13 +82,16 @@ impl Gate {
     pub fn written_name(&self) -> Cow<'static, str> {
         const INVERSES: [(&str, &str); 6] =
             [("s", "sdg"), ("sdg", "s"), ("t", "tdg"), ("tdg", "t"), ("sx", "sxdg"), ("sxdg", "sx")];
+        const RENAMED: [(&str, &str); 4] =
+            [("c3x", "mcx"), ("c4x", "mcx"), ("c3sqrtx", "c3sx"), ("rc3x", "rcccx")];
         let base = match &self.operator {
             Operator::Standard(definition) => definition.written,
             Operator::Evolve(_) => "evolve",
             Operator::Unitary(_) | Operator::NonUnitary(_) => "unitary",
             Operator::Channel(channel) => channel.name(),
         };
-        let base = INVERSES.iter().find(|it| self.inverse && it.0 == base).map_or(base, |it| it.1);
+        let mut others = RENAMED.iter().chain(INVERSES.iter().filter(|_| self.inverse));
+        let base = others.find(|it| it.0 == base).map_or(base, |it| it.1);
         if self.controls.is_empty() {
             return base.into();
         }
