@@ -5,3 +5,4 @@ pub(crate) mod dynamic;
 pub(crate) mod optimize;
 pub(crate) mod reduce;
 pub(crate) mod schedule;
+pub(crate) mod trajectories;

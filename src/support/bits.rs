@@ -31,7 +31,7 @@ pub(crate) fn odd(mask: u64) -> bool {
 }
 
 /// A set of qubits or bits. Its last word is never 0, so equal sets compare equal.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct BitSet(SmallVec<[u64; 2]>);
 
 impl BitSet {

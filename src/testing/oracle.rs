@@ -19,8 +19,8 @@ pub(crate) struct History {
     pub state: Vec<C64>,
 }
 
-/// `values` holds one sample's elements of each declaration.
-pub(crate) fn histories(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<History> {
+/// The number of each expression node. `values` holds one sample's elements of each declaration.
+pub(super) fn nodes(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<f64> {
     let mut nodes = Vec::new();
     for node in circuit.exprs.nodes() {
         nodes.push(match *node {
@@ -29,7 +29,11 @@ pub(crate) fn histories(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<History> 
             Node::Binary(op, a, b) => op.apply(number(a, &nodes), number(b, &nodes)),
         });
     }
-    let mut state = vec![C64::ZERO; 1 << circuit.qubits];
+    nodes
+}
+
+pub(crate) fn histories(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<History> {
+    let (nodes, mut state) = (nodes(circuit, values), vec![C64::ZERO; 1 << circuit.qubits]);
     state[0] = C64::ONE;
     follow(&circuit.body, &nodes, vec![History { bits: vec![false; circuit.bits], state }])
 }
@@ -68,7 +72,7 @@ pub(crate) fn shots(circuit: &Circuit, values: &[Vec<f64>]) -> BTreeMap<String, 
     shots
 }
 
-fn number(angle: Angle, nodes: &[f64]) -> f64 {
+pub(super) fn number(angle: Angle, nodes: &[f64]) -> f64 {
     match angle {
         Angle::Constant(value) => value,
         Angle::Symbol(node) => nodes[node as usize],
@@ -133,7 +137,7 @@ fn measure(all: &[History], qubit: Qubit, finish: impl Fn(&mut History, bool)) -
     all.iter().flat_map(|history| [(history, false), (history, true)]).filter_map(projected).collect()
 }
 
-fn prepare(state: &mut [C64], prepare: &Prepare, nodes: &[f64]) {
+pub(super) fn prepare(state: &mut [C64], prepare: &Prepare, nodes: &[f64]) {
     let part = |angles: &[Angle], at: usize| angles.get(at).map_or(0.0, |angle| number(*angle, nodes));
     let given = |at| C64::new(part(&prepare.real, at), part(&prepare.imaginary, at));
     let norm = (0..prepare.real.len()).map(|at| given(at).norm_sqr()).sum::<f64>().sqrt();

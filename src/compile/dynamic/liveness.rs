@@ -1,5 +1,6 @@
 //! Finds the measurements that exact outputs ignore: those whose qubit and bit nothing later uses.
 
+use crate::ir::channels::Channel;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::gate::Operator;
 use crate::support::bits::BitSet;
@@ -48,8 +49,8 @@ impl Liveness {
     fn mark(&mut self, instruction: &Instruction) {
         let (read, blocks): (_, [&[Instruction]; 2]) = match instruction {
             Instruction::Gate(gate) => {
-                let idles =
-                    matches!(gate.operator, Operator::Standard(definition) if definition.steps.is_empty());
+                let idles = gate.channel().is_some_and(Channel::is_readout_error)
+                    || matches!(gate.operator, Operator::Standard(definition) if definition.steps.is_empty());
                 return gate.qubits().filter(|_| !idles).for_each(|qubit| self.qubits.set(qubit, true));
             }
             Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => {

@@ -1,17 +1,24 @@
-//! A dynamic circuit as a flat list of instructions with jumps, so that branches can meet again at an index.
+//! A dynamic or noisy circuit as a flat list of instructions with jumps, so that branches can meet again at an index.
 
+mod cone;
 mod liveness;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::cone::within_light_cone;
 use self::liveness::without_unused_measurements;
-use crate::compile::reduce::{Tail, renumber, shows_registers};
+use crate::compile::reduce::{Tail, renumber};
+use crate::compile::trajectories::{NoiseSources, Piece};
+use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
 use crate::ir::job::Job;
+use crate::support::error::Result;
 
 use crate::support::bits::BitSet;
 
@@ -26,6 +33,13 @@ pub(crate) struct DynamicCode {
     pub prepared: Vec<Qubit>,
     /// The bits of a shot, least significant first.
     pub shown: Vec<Bit>,
+    /// The circuit's number of qubits.
+    pub qubits: usize,
+    pub noise: NoiseSources,
+    /// Those of each qubit, in order. They stand at the top level, so a measurement knows which come before it.
+    pub readout_errors: FxHashMap<Qubit, Vec<Gate>>,
+    /// In noisy shots, the instruction from which on states are only measured.
+    pub ending: Option<usize>,
     /// Whether the last instruction may take in more gates: no jump leads past it.
     open: bool,
 }
@@ -36,6 +50,12 @@ pub(crate) enum FlatInstruction {
     Measure {
         qubit: Qubit,
         bit: Option<Bit>,
+    },
+    /// Spoils a bit that was just measured, by so many of its qubit's readout errors.
+    Misread {
+        qubit: Qubit,
+        errors: usize,
+        bit: Bit,
     },
     Assign {
         bits: Vec<Bit>,
@@ -60,40 +80,72 @@ pub(crate) enum FlatInstruction {
 #[derive(Default)]
 pub(crate) struct Segment {
     pub gates: Vec<Gate>,
+    /// In noisy code, the place among the sources of each gate that is a channel.
+    pub sources: Vec<Option<usize>>,
     pub touched: BitSet,
     /// What the gates do to qubits that are outside the state, if they can stay outside it.
     pub permutation: Option<Tail>,
 }
 
 impl DynamicCode {
-    pub fn for_shots(circuit: &Circuit) -> Self {
-        let mut code = Self::new(circuit, &circuit.body);
-        if shows_registers(circuit) {
+    pub fn for_shots(circuit: &Circuit) -> Result<Self> {
+        let qubits = 0..if circuit.shows_registers() { 0 } else { circuit.qubits as Qubit };
+        let mut code = Self::new(circuit, &circuit.body, qubits.clone().collect())?;
+        if circuit.shows_registers() {
             code.shown = circuit.registers.iter().flat_map(|own| own.first..own.first + own.width).collect();
         } else {
             code.shown = (circuit.bits as Bit..).take(circuit.qubits).collect();
-            code.instructions.extend(
-                (0..)
-                    .zip(&code.shown)
-                    .map(|(qubit, bit)| FlatInstruction::Measure { qubit, bit: Some(*bit) }),
-            );
+            qubits.for_each(|qubit| code.add_measurement(qubit, circuit.bits as Bit + qubit));
         }
-        code
+        let goes_on =
+            |it: &FlatInstruction| matches!(it, FlatInstruction::Gates(_) | FlatInstruction::Repeat { .. });
+        code.ending =
+            code.instructions.iter().rposition(goes_on).filter(|_| code.is_noisy()).map(|at| at + 1);
+        Ok(code)
     }
 
     /// Leaves out each measurement whose qubit and bit nothing later uses.
-    pub fn for_outputs(circuit: &Circuit) -> Self {
-        Self::new(circuit, &without_unused_measurements(&circuit.body))
+    pub fn for_outputs(circuit: &Circuit, outputs: &[Output]) -> Result<Self> {
+        let mut read = BitSet::default();
+        for output in outputs {
+            match output {
+                Output::Expect(terms) => {
+                    terms.iter().flat_map(|term| &term.factors).for_each(|factor| read.set(factor.0, true))
+                }
+                Output::Probs(qubits) => qubits.iter().for_each(|qubit| read.set(*qubit, true)),
+            }
+        }
+        Self::new(circuit, &without_unused_measurements(&circuit.body), read)
+    }
+
+    /// Whether it has channels that act on states. All its gates then run as [`Piece`]s.
+    pub fn is_noisy(&self) -> bool {
+        !self.noise.list.is_empty()
+    }
+
+    /// Some of the gates of instruction `at`.
+    pub fn piece(&self, at: usize, gates: Range<usize>) -> Piece {
+        let FlatInstruction::Gates(segment) = &self.instructions[at] else { return Piece::default() };
+        let is_first = at == 0 && gates.start == 0;
+        Piece::new(&segment.gates[gates.clone()], &segment.sources[gates], &self.noise.list, is_first)
     }
 
     /// The job of each run of gates, on the qubits that it touches.
     pub fn jobs(&self) -> impl Iterator<Item = (Vec<Qubit>, Arc<Job>)> {
         let mut initial = !self.prepares.is_empty();
-        self.instructions.iter().filter_map(move |op| {
+        self.instructions.iter().enumerate().filter_map(move |(at, op)| {
             let FlatInstruction::Gates(segment) = op else { return None };
-            let qubits: Vec<Qubit> = segment.touched.ones().collect();
-            let prepared = if std::mem::replace(&mut initial, true) { qubits.len() } else { 0 };
-            Some((qubits.clone(), Arc::new(Job { initial: prepared, ..segment.job(&qubits).0 })))
+            let piece = self.is_noisy().then(|| self.piece(at, 0..segment.gates.len()));
+            let (gates, touched) =
+                piece.as_ref().map_or((&segment.gates, &segment.touched), |it| (&it.gates, &it.touched));
+            let qubits: Vec<Qubit> = touched.ones().collect();
+            if qubits.is_empty() {
+                return None;
+            }
+            let initial = if std::mem::replace(&mut initial, true) { qubits.len() } else { 0 };
+            let invariant = piece.as_ref().map(Piece::invariant).unwrap_or_default();
+            let job = Job { initial, invariant, ..job_of(gates, &qubits).0 };
+            Some((qubits, Arc::new(job)))
         })
     }
 
@@ -110,30 +162,34 @@ impl DynamicCode {
         })
     }
 
-    fn new(circuit: &Circuit, body: &[Instruction]) -> Self {
-        let mut code = Self::default();
+    /// The states of the `read` qubits matter at the end.
+    fn new(circuit: &Circuit, body: &[Instruction], mut read: BitSet) -> Result<Self> {
+        let mut code = Self { qubits: circuit.qubits, ..Self::default() };
+        let cone = (circuit.channels() > 0).then(|| within_light_cone(body, &mut read));
         for (index, instruction) in circuit.body.iter().enumerate() {
             if let Instruction::Prepare(prepare) = instruction {
                 code.prepares.push(index);
                 code.prepared.extend(&prepare.qubits);
             }
         }
-        body.iter().for_each(|instruction| code.add(instruction));
+        cone.as_deref().unwrap_or(body).iter().for_each(|instruction| code.add(instruction));
         for instruction in &mut code.instructions {
             if let FlatInstruction::Gates(segment) = instruction {
                 segment.permutation = Tail::of(&segment.gates);
+                let source =
+                    |gate: &Gate| gate.channel().map(|it| code.noise.add(it, &gate.angles)).transpose();
+                segment.sources =
+                    segment.gates.iter().filter(|_| cone.is_some()).map(source).collect::<Result<_>>()?;
             }
         }
-        code
+        Ok(code)
     }
 
     fn add(&mut self, instruction: &Instruction) {
         match instruction {
             Instruction::Gate(gate) => self.add_gate(gate),
             Instruction::Prepare(_) => {}
-            Instruction::Measure { qubit, bit } => {
-                self.instructions.push(FlatInstruction::Measure { qubit: *qubit, bit: Some(*bit) })
-            }
+            Instruction::Measure { qubit, bit } => self.add_measurement(*qubit, *bit),
             Instruction::Reset { qubit } => {
                 self.instructions.push(FlatInstruction::Measure { qubit: *qubit, bit: None })
             }
@@ -165,7 +221,16 @@ impl DynamicCode {
         }
     }
 
+    fn add_measurement(&mut self, qubit: Qubit, bit: Bit) {
+        self.instructions.push(FlatInstruction::Measure { qubit, bit: Some(bit) });
+        let errors = self.readout_errors.get(&qubit).map(Vec::len);
+        self.instructions.extend(errors.map(|errors| FlatInstruction::Misread { qubit, errors, bit }));
+    }
+
     fn add_gate(&mut self, gate: &Gate) {
+        if gate.channel().is_some_and(Channel::is_readout_error) {
+            return self.readout_errors.entry(gate.targets[0]).or_default().push(gate.clone());
+        }
         // A global phase shows in no shot and no expectation.
         if gate.qubits().next().is_none() {
             return;
@@ -198,13 +263,11 @@ impl DynamicCode {
     }
 }
 
-impl Segment {
-    /// Its gates as a job on these qubits, which include the touched ones, and the node behind each column.
-    pub fn job(&self, qubits: &[Qubit]) -> (Job, Vec<u32>) {
-        let local: FxHashMap<Qubit, Qubit> = qubits.iter().copied().zip(0..).collect();
-        let (gates, nodes) = renumber(self.gates.iter(), |qubit| local[&qubit]);
-        (Job { qubits: qubits.len(), gates, columns: vec![false; nodes.len()], ..Job::default() }, nodes)
-    }
+/// The gates as a job on these qubits, which include all of theirs, and the symbol behind each column.
+pub(crate) fn job_of(gates: &[Gate], qubits: &[Qubit]) -> (Job, Vec<u32>) {
+    let local: FxHashMap<Qubit, Qubit> = qubits.iter().copied().zip(0..).collect();
+    let (gates, symbols) = renumber(gates.iter(), |qubit| local[&qubit]);
+    (Job { qubits: qubits.len(), gates, columns: vec![false; symbols.len()], ..Job::default() }, symbols)
 }
 
 /// Whether the body stores into a bit that the condition reads.

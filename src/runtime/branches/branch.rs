@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::backend::States;
+use crate::compile::trajectories::{X, Z};
 use crate::ir::circuit::Qubit;
 use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, bits, low_bits};
@@ -22,6 +24,25 @@ pub(super) struct Branch {
     pub view: Option<RowView>,
     /// The loop iterations so far.
     pub iterations: u32,
+    /// The true state is the view's, after this Pauli string on its qubits.
+    pub frame: PauliFrame,
+    /// How many pieces of its instruction's gates it has been through.
+    pub pieces: u32,
+}
+
+/// Two bits for each qubit.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct PauliFrame(BitSet);
+
+impl PauliFrame {
+    pub fn get(&self, qubit: Qubit) -> u8 {
+        u8::from(self.0.get(2 * qubit)) * X + u8::from(self.0.get(2 * qubit + 1)) * Z
+    }
+
+    pub fn set(&mut self, qubit: Qubit, pauli: u8) {
+        self.0.set(2 * qubit, pauli & X != 0);
+        self.0.set(2 * qubit + 1, pauli & Z != 0);
+    }
 }
 
 /// The states that one call has left, which are freed with the last branch that needs one.
@@ -69,7 +90,8 @@ impl RowView {
 
 impl Branch {
     pub fn new(sample: usize, weight: f64) -> Self {
-        Self { sample, weight, bits: BitSet::default(), ones: BitSet::default(), view: None, iterations: 0 }
+        let (bits, ones, frame) = Default::default();
+        Self { sample, weight, bits, ones, view: None, iterations: 0, frame, pieces: 0 }
     }
 
     /// The qubits in its state.
@@ -103,9 +125,21 @@ impl Branch {
                 fingerprint: None,
             })
         });
-        let (bits, mut ones) = (self.bits.clone(), self.ones.clone());
-        ones.set(qubit, value);
-        Self { weight, bits, ones, view, ..*self }
+        let (bits, mut ones, mut frame) = (self.bits.clone(), self.ones.clone(), self.frame.clone());
+        ones.set(qubit, value != (frame.get(qubit) & X != 0));
+        frame.set(qubit, 0);
+        Self { weight, bits, ones, view, frame, ..*self }
+    }
+
+    /// Moves what the frame has on qubits outside the state into their values.
+    pub fn settle_frame(&mut self) {
+        let is_outside = |qubit: &Qubit| self.view.as_ref().is_none_or(|view| view.bit(*qubit).is_none());
+        let outside: SmallVec<[Qubit; 16]> =
+            self.frame.0.ones().map(|bit| bit / 2).filter(is_outside).collect();
+        for qubit in outside {
+            self.ones.set(qubit, self.ones.get(qubit) != (self.frame.get(qubit) & X != 0));
+            self.frame.set(qubit, 0);
+        }
     }
 
     /// Takes a row as its state. Its `idle` qubits only keep their places, and stay outside the state.
@@ -121,6 +155,39 @@ impl Branch {
         let found = bits(idle).map(|place| u64::from(self.ones.get(qubit(place))) << place).sum();
         self.view = Some(RowView { batch: batch.clone(), row, live, found, tabled, odds, fingerprint: None });
     }
+}
+
+/// Takes the states from branches, and gives each that is distinct once, with the place in that list of each
+/// branch's. Those of one batch are neighbours.
+///
+/// So that no state depends on its branch, a qubit that is in any of their batches or is `joining` them counts as
+/// 0 while it is outside, and has its value in the frame until that is [settled](Branch::settle_frame).
+pub(super) fn take_states(branches: &mut [Branch], joining: &BitSet) -> (Vec<Branch>, Vec<usize>) {
+    let batch = |branch: &Branch| branch.view.as_ref().map(|view| Rc::as_ptr(&view.batch));
+    let (mut qubits, mut ranks) = (joining.clone(), FxHashMap::default());
+    for branch in &*branches {
+        let next = ranks.len();
+        if *ranks.entry(batch(branch)).or_insert(next) == next {
+            branch.view.iter().flat_map(|view| &view.batch.qubits).for_each(|qubit| qubits.set(*qubit, true));
+        }
+    }
+    branches.sort_by_cached_key(|branch| ranks[&batch(branch)]);
+    let (mut states, mut known) = (Vec::new(), FxHashMap::default());
+    let place = |branch: &mut Branch| {
+        for qubit in branch.ones.clone().ones().filter(|qubit| qubits.get(*qubit)) {
+            branch.ones.set(qubit, false);
+            branch.frame.set(qubit, X);
+        }
+        let part = branch.view.as_ref().map(|view| (view.row, view.live, view.found));
+        let place = *known.entry((batch(branch), part)).or_insert(states.len());
+        let view = branch.view.take();
+        if place == states.len() {
+            states.push(Branch { view, ..branch.clone() });
+        }
+        place
+    };
+    let places = branches.iter_mut().map(place).collect();
+    (states, places)
 }
 
 /// The qubits that are in the state of any of these branches.

@@ -6,14 +6,16 @@ use rustc_hash::FxHashMap;
 
 use super::Machine;
 use super::branch::{Batch, Branch, RowView, live_qubits};
-use super::jobs::{JobGates, JobKey};
+use super::jobs::{JobGates, JobKey, PieceKey};
 use super::waves::rows_at_once;
 use crate::backend::{Amplitudes, Answer, Call, Reads, RowSource, Rows, Selection, Start, Summand};
-use crate::compile::dynamic::FlatInstruction;
+use crate::compile::dynamic::Segment;
+use crate::compile::trajectories::Piece;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::output::Factor;
 use crate::ir::gates::modest_angle;
-use crate::ir::job::{Condition, MAX_STATE_QUBITS, ObservableTerm, Readout};
+use crate::ir::job::{Condition, Invariant, MAX_STATE_QUBITS, ObservableTerm, Readout};
 use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, bits, low_bits, move_bits};
 use crate::support::error::{Error, Result};
@@ -29,25 +31,63 @@ const LONG_LOOP: &str = "a long `while` loop on a small state is faster without 
 const MOST_TABLED: usize = 8;
 const MOST_PROJECTED: usize = 4;
 
+/// From this many qubits on, a CPU copies a state far faster than it rearranges one.
+const COPIED_QUBITS: usize = 14;
+/// A plain copy with a smaller squared norm is normalised, long before f32 could underflow.
+const LEAST_COPIED_NORM: f64 = 1e-4;
+
+/// What a call does to the branches' states before it reads them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CallTask<'a> {
+    pub gates: TaskGates<'a>,
+    /// Numbers in [0, 1) that pick basis states.
+    pub draws: Option<Rows<'a, f64>>,
+    pub keeps: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum TaskGates<'a> {
+    #[default]
+    None,
+    /// Those of an instruction.
+    Segment(usize, &'a Segment),
+    /// With its columns.
+    Piece(&'a PieceKey, &'a Piece, &'a [Vec<f64>]),
+    /// The factors, their qubits with the fresh one, and the columns.
+    Weighing(&'a [(Qubit, Factor)], &'a BitSet, &'a [Vec<f64>]),
+}
+
 /// What a call gave, for the circuit's `qubits` in the job's order.
 pub(super) struct Called {
+    /// Its readout is that of normalised states.
     pub answer: Answer,
     pub qubits: Vec<Qubit>,
     /// Those of the job's qubits that only keep their places.
-    idle: u64,
+    pub idle: u64,
+    /// The squared norm that each row started with.
+    pub start_norms: Vec<f64>,
     device: Used,
 }
 
 impl Machine<'_> {
-    /// Applies the gates of instruction `at`, if it has any, and finds the odds of the measurements that come next.
-    pub(super) fn advance(&mut self, at: usize, branches: &mut [Branch]) -> Result<()> {
+    /// Applies gates, and finds the odds of the measurements from instruction `next` on. Gives the share of its
+    /// squared norm that each state has kept.
+    pub(super) fn advance(
+        &mut self,
+        gates: TaskGates<'_>,
+        next: Option<usize>,
+        branches: &mut [Branch],
+    ) -> Result<Vec<f64>> {
         let code = &self.jobs.code;
-        let gates = matches!(code.instructions[at], FlatInstruction::Gates(_)).then_some(at);
+        let is_drawn = next.is_some() && next == code.ending && !matches!(gates, TaskGates::None);
         let mut tabled = 0u64;
         let readout = |qubits: &[Qubit]| {
-            let measured = code.measured_from(at + usize::from(gates.is_some()));
+            let measured = next.into_iter().flat_map(|next| code.measured_from(next));
             for place in measured.filter_map(|qubit| qubits.iter().position(|own| *own == qubit)) {
                 tabled |= u64::from((tabled.count_ones() as usize) < MOST_TABLED) << place;
+            }
+            if is_drawn && tabled.count_ones() as usize > MOST_PROJECTED {
+                tabled = 0;
             }
             match Vec::from_iter(bits(tabled)) {
                 places if places.is_empty() => Readout::default(),
@@ -60,8 +100,11 @@ impl Machine<'_> {
                 },
             }
         };
-        let called = self.call(gates, branches, readout, true)?;
-        attach(called, tabled, branches)
+        let called = self.call(CallTask { gates, keeps: true, ..CallTask::default() }, branches, readout)?;
+        let kept =
+            called.answer.norms.iter().zip(&called.start_norms).map(|(end, start)| end / start).collect();
+        attach(called, tabled, branches)?;
+        Ok(kept)
     }
 
     /// Gives each branch the state that its sample's `prepare`s make.
@@ -76,18 +119,19 @@ impl Machine<'_> {
         self.upload(self.device.clone(), code.prepared.clone(), &amplitudes, branches)
     }
 
-    /// Runs the branches' states through the gates of an instruction, if one is named, and reads them out.
+    /// Runs the branches' states through a task, and reads them out.
     pub(super) fn call(
         &mut self,
-        gates: Option<usize>,
+        task: CallTask<'_>,
         branches: &mut [Branch],
         readout: impl FnOnce(&[Qubit]) -> Readout,
-        keeps: bool,
     ) -> Result<Called> {
         let none = BitSet::default();
-        let touched = match gates.map(|at| &self.jobs.code.instructions[at]) {
-            Some(FlatInstruction::Gates(segment)) => &segment.touched,
-            _ => &none,
+        let (touched, columns, invariant) = match task.gates {
+            TaskGates::None => (&none, None, Invariant::Norm),
+            TaskGates::Segment(_, segment) => (&segment.touched, None, Invariant::Norm),
+            TaskGates::Piece(_, piece, columns) => (&piece.touched, Some(columns), piece.invariant()),
+            TaskGates::Weighing(_, touched, columns) => (touched, Some(columns), Invariant::None),
         };
         // A qubit that is 0 in every branch joins the state when the plan first needs it.
         let mut initial = live_qubits(&*branches);
@@ -105,7 +149,7 @@ impl Machine<'_> {
             [only] => InPlace::take(only, touched),
             _ => None,
         };
-        let selection;
+        let (selection, mut start_norms) = (&mut None, vec![1.0; branches.len()]);
         let (start, initial, flipped, idle) = match in_place {
             Some(in_place) => {
                 qubits = in_place.qubits;
@@ -113,30 +157,75 @@ impl Machine<'_> {
             }
             None if initial_qubits == 0 => (Start::Upload(Rows::NONE), 0, 0, 0),
             None => {
+                let initial = &mut qubits[..initial_qubits];
+                let copies =
+                    self.copies_states(initial_qubits).then(|| copies(branches, initial, &mut start_norms));
                 let summands = branches.iter().map(|branch| (branch, 0, C64::ONE));
-                selection = select(&qubits[..initial_qubits], summands, 1);
-                (Start::Select(&selection), initial_qubits, 0, 0)
+                let made = copies.flatten().unwrap_or_else(|| select(initial, summands, 1));
+                (Start::Select(selection.insert(made)), initial_qubits, 0, 0)
             }
         };
-        let gates = gates.map_or(JobGates::None, |at| JobGates::Segment(at, qubits.clone()));
+        let gates = match task.gates {
+            TaskGates::None => JobGates::None,
+            TaskGates::Segment(at, _) => JobGates::Segment(at, qubits.clone()),
+            TaskGates::Piece(key, ..) => JobGates::Piece(key.clone(), qubits.clone()),
+            TaskGates::Weighing(factors, ..) => JobGates::Weighing(factors.into(), qubits.clone()),
+        };
         let readout = readout(&qubits);
-        let reads = Reads { readout: readout.width() > 0, ..Reads::default() };
-        let key = JobKey { qubits: qubits.len(), initial, flipped, gates, readout, ..JobKey::default() };
-        let answer = self.run(&device, key, start, (branches.iter(), reads, keeps))?;
-        Ok(Called { answer, qubits, idle, device })
+        let width = readout.width();
+        let reads = Reads { readout: width > 0, draws: task.draws, ..Reads::default() };
+        let key = JobKey { qubits: qubits.len(), initial, flipped, gates, readout, invariant };
+        let mut answer = self.run(&device, key, start, (branches.iter(), columns, reads, task.keeps))?;
+        if invariant == Invariant::None && width > 0 {
+            let norms = if matches!(task.gates, TaskGates::Piece(..)) { &answer.norms } else { &start_norms };
+            for (row, norm) in answer.readout.chunks_mut(width).zip(norms) {
+                row.iter_mut().for_each(|sum| *sum /= norm.max(f64::MIN_POSITIVE));
+            }
+        }
+        Ok(Called { answer, qubits, idle, start_norms, device })
     }
 
-    /// Runs one job, with a row for each branch.
+    /// Whether states of this size go from call to call as plain copies. Trajectories take many short calls.
+    fn copies_states(&self, qubits: usize) -> bool {
+        #[cfg(test)]
+        let qubits = if super::waves::AT_ONCE.get().is_some() { COPIED_QUBITS } else { qubits };
+        self.jobs.code.is_noisy() && qubits >= COPIED_QUBITS && self.device.is_same_device(&Used::cpu(""))
+    }
+
+    /// How many of the first branches go in one call, if their states are to have this many qubits.
+    pub(super) fn rows_in_a_call(&mut self, branches: &[Branch], qubits: usize) -> Result<usize> {
+        let mut rows = branches.len().min(rows_at_once(qubits));
+        if !self.copies_states(qubits) || rows <= 1 {
+            return Ok(rows);
+        }
+        // A plain copy needs rows of one batch, and vectors that hold one row each.
+        let batch = |branch: &Branch| branch.view.as_ref().map(|view| Rc::as_ptr(&view.batch));
+        rows = branches[..rows].iter().take_while(|branch| batch(branch) == batch(&branches[0])).count();
+        let (jobs, engine) = (self.jobs, self.engine);
+        self.log.compiling(|| {
+            let job = jobs.get(JobKey { qubits, initial: qubits, ..JobKey::default() });
+            while rows > 1 && engine.plan(&job.compiled, rows)?.target.lanes == 0 {
+                rows = rows.div_ceil(2);
+            }
+            Ok(rows)
+        })
+    }
+
+    /// Runs one job, with a row for each branch. Unless `columns` are given, they are the circuit's expressions.
     pub(super) fn run<'b>(
         &mut self,
         device: &Used,
         key: JobKey,
         start: Start<'_>,
-        (branches, reads, keeps): (impl ExactSizeIterator<Item = &'b Branch> + Clone, Reads<'_>, bool),
+        (branches, columns, reads, keeps): (
+            impl ExactSizeIterator<Item = &'b Branch> + Clone,
+            Option<&[Vec<f64>]>,
+            Reads<'_>,
+            bool,
+        ),
     ) -> Result<Answer> {
         let (bound, jobs) = (self.bound, self.jobs);
         let job = self.log.compiling(|| jobs.get(key));
-        bound.check_finite(job.nodes.iter().copied())?;
         let column = |node: &u32| match bound.shared(*node) {
             Some(number) => vec![modest_angle(*number)],
             None => branches
@@ -144,8 +233,15 @@ impl Machine<'_> {
                 .map(|it| modest_angle(bound.number(Angle::Symbol(*node), it.sample)))
                 .collect(),
         };
-        let columns: Vec<Vec<f64>> = job.nodes.iter().map(column).collect();
-        let columns: Vec<&[f64]> = columns.iter().map(Vec::as_slice).collect();
+        let evaluated: Vec<Vec<f64>>;
+        let columns: Vec<&[f64]> = match columns {
+            Some(given) => job.symbols.iter().map(|symbol| &given[*symbol as usize][..]).collect(),
+            None => {
+                bound.check_finite(job.symbols.iter().copied())?;
+                evaluated = job.symbols.iter().map(column).collect();
+                evaluated.iter().map(Vec::as_slice).collect()
+            }
+        };
         let call = Call { batch: branches.len(), columns: &columns, reads, keeps, monitor: &self.watch };
         self.engine.run_on(device, &job.compiled, (start, &call), self.log)
     }
@@ -165,11 +261,13 @@ impl Machine<'_> {
         let key = JobKey { qubits: qubits.len(), initial: qubits.len(), ..JobKey::default() };
         let selection = select(&qubits, moved.iter().map(|branch| (branch, 0, C64::ONE)), 1);
         let reads = Reads { state: true, ..Reads::default() };
-        let amplitudes =
-            match self.run(&old, key, Start::Select(&selection), (moved.iter(), reads, false))?.amplitudes {
-                Amplitudes::F32(all) => all.iter().map(|it| C64::new(it.re.into(), it.im.into())).collect(),
-                Amplitudes::F64(all) => all,
-            };
+        let amplitudes = match self
+            .run(&old, key, Start::Select(&selection), (moved.iter(), None, reads, false))?
+            .amplitudes
+        {
+            Amplitudes::F32(all) => all.iter().map(|it| C64::new(it.re.into(), it.im.into())).collect(),
+            Amplitudes::F64(all) => all,
+        };
         self.upload(device.clone(), qubits, &amplitudes, &mut moved)?;
         branches
             .iter_mut()
@@ -188,14 +286,14 @@ impl Machine<'_> {
     ) -> Result<()> {
         let key = JobKey { qubits: qubits.len(), initial: qubits.len(), ..JobKey::default() };
         let start = Start::Upload(Rows { data: amplitudes, width: 1 << qubits.len() });
-        let answer = self.run(&device, key, start, (branches.iter(), Reads::default(), true))?;
-        attach(Called { answer, qubits, idle: 0, device }, 0, branches)
+        let answer = self.run(&device, key, start, (branches.iter(), None, Reads::default(), true))?;
+        attach(Called { answer, qubits, idle: 0, start_norms: Vec::new(), device }, 0, branches)
     }
 }
 
 /// Hands each branch its row of a call's states. The readout holds the probabilities of the `tabled` qubits.
 fn attach(
-    Called { answer, qubits, idle, device }: Called,
+    Called { answer, qubits, idle, device, .. }: Called,
     tabled: u64,
     branches: &mut [Branch],
 ) -> Result<()> {
@@ -234,6 +332,27 @@ pub(super) fn select<'a>(
     };
     let summands = summands.map(summand).collect();
     Selection { sources, summands, summands_in_a_row }
+}
+
+/// Copies of whole rows of one batch with all these `qubits`, which are put in the order that they lie in. The
+/// copies keep their squared `norms`, unless those are small.
+fn copies<'a>(branches: &'a [Branch], qubits: &mut [Qubit], norms: &mut [f64]) -> Option<Selection<'a>> {
+    let batch = &branches[0].view.as_ref()?.batch;
+    let is_whole = |view: &&RowView| Rc::ptr_eq(&view.batch, batch) && view.live == low_bits(qubits.len());
+    let views = branches.iter().map(|branch| branch.view.as_ref().filter(is_whole));
+    let views = views.collect::<Option<Vec<_>>>().filter(|_| batch.qubits.len() == qubits.len())?;
+    let mut selection = Selection::copies(&batch.states, views.iter().map(|view| view.row));
+    for (qubit, position) in &mut selection.sources[0].carried {
+        *position = batch.states.plan.layout[usize::from(*qubit)];
+        qubits[usize::from(*position)] = batch.qubits[usize::from(*qubit)];
+    }
+    for ((summand, view), norm) in selection.summands.iter_mut().zip(views).zip(norms) {
+        match view.squared_norm() {
+            small if small < LEAST_COPIED_NORM => summand.factor /= small.sqrt(),
+            own => *norm = own,
+        }
+    }
+    Some(selection)
 }
 
 /// A large state that goes on in its own memory. New qubits take the places of measured ones.

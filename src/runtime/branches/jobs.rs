@@ -1,15 +1,18 @@
 //! The jobs of a dynamic circuit, which depend on the qubits that its branches turn out to hold.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
+use super::noise::BoundNoise;
 use super::waves::rows_at_once;
-use crate::compile::dynamic::{DynamicCode, FlatInstruction};
+use crate::compile::dynamic::{DynamicCode, FlatInstruction, job_of};
+use crate::compile::trajectories::{Piece, scale, standard};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator};
-use crate::ir::gates;
+use crate::ir::circuit::gate::{Control, Gate};
+use crate::ir::circuit::output::Factor;
 use crate::ir::job::{Invariant, Job, MAX_STATE_QUBITS, Readout};
 use crate::runtime::devices::{CompiledJob, Outlook};
 use crate::support::bits::{BitSet, bits};
@@ -21,7 +24,11 @@ const SPARE_JOBS: usize = 1024;
 pub(crate) struct Jobs {
     pub code: DynamicCode,
     compiled: Mutex<FxHashMap<JobKey, Arc<BranchJob>>>,
+    pieces: Mutex<FxHashMap<PieceKey, Arc<Piece>>>,
 }
+
+/// An instruction, and some of its gates.
+pub(super) type PieceKey = (usize, Range<usize>);
 
 /// All that makes one job differ from another.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -41,19 +48,31 @@ pub(super) enum JobGates {
     None,
     /// Those of this instruction, with the circuit's qubit for each of the job's.
     Segment(usize, Vec<Qubit>),
+    /// The same for a piece.
+    Piece(PieceKey, Vec<Qubit>),
+    /// The [`weighing`] of these factors, on these qubits.
+    Weighing(Vec<(Qubit, Factor)>, Vec<Qubit>),
     /// A rotation of each qubit, by angles that no circuit has a reason to share.
     Scrambling,
 }
 
 pub(super) struct BranchJob {
     pub compiled: Arc<CompiledJob>,
-    /// The expression node behind each column.
-    pub nodes: Vec<u32>,
+    /// The expression node behind each column, unless the caller brings the columns and this picks one of those.
+    pub symbols: Vec<u32>,
 }
 
 impl Jobs {
     pub fn new(code: DynamicCode) -> Self {
-        Self { code, compiled: Mutex::default() }
+        Self { code, compiled: Mutex::default(), pieces: Mutex::default() }
+    }
+
+    pub(super) fn piece(&self, key: &PieceKey) -> Arc<Piece> {
+        if let Some(piece) = lock(&self.pieces).get(key) {
+            return piece.clone();
+        }
+        let piece = Arc::new(self.code.piece(key.0, key.1.clone()));
+        lock(&self.pieces).entry(key.clone()).or_insert(piece).clone()
     }
 
     pub(super) fn get(&self, key: JobKey) -> Arc<BranchJob> {
@@ -61,57 +80,76 @@ impl Jobs {
             return job.clone();
         }
         let job = Arc::new(self.build(&key));
+        let most = SPARE_JOBS + 8 * (self.code.instructions.len() + lock(&self.pieces).len());
         let mut compiled = lock(&self.compiled);
-        if compiled.len() > SPARE_JOBS + 8 * self.code.instructions.len() {
+        if compiled.len() > most {
             compiled.clear();
         }
         compiled.entry(key).or_insert(job).clone()
     }
 
     fn build(&self, key: &JobKey) -> BranchJob {
-        let gate = |name, angles: &[Angle], qubit: Qubit| {
-            Some(Gate::new(Operator::Standard(gates::find(name)?), angles, &[qubit]))
-        };
-        let (mut job, mut nodes) = (Job::default(), Vec::new());
+        let gate = |name, angles: &[Angle], qubit: Qubit| standard(name, angles, &[qubit], &[]);
+        let (mut job, mut symbols) = (Job::default(), Vec::new());
         match &key.gates {
             JobGates::None => {}
             JobGates::Segment(at, qubits) => {
                 if let FlatInstruction::Gates(segment) = &self.code.instructions[*at] {
-                    (job, nodes) = segment.job(qubits);
+                    (job, symbols) = job_of(&segment.gates, qubits);
                 }
             }
-            JobGates::Scrambling => job.gates.extend((0..key.qubits as Qubit).filter_map(|qubit| {
+            JobGates::Piece(piece, qubits) => (job, symbols) = job_of(&self.piece(piece).gates, qubits),
+            JobGates::Weighing(factors, qubits) => {
+                (job, symbols) = job_of(&weighing(factors, self.code.qubits as Qubit), qubits)
+            }
+            JobGates::Scrambling => job.gates.extend((0..key.qubits as Qubit).map(|qubit| {
                 let wobble = |rate: f64| (rate * f64::from(qubit + 1)).sin();
                 gate("u3", &[1.5 + 0.4 * wobble(1.7), 0.0, 3.0 * wobble(2.9)].map(Angle::Constant), qubit)
             })),
         }
-        job.gates.splice(..0, bits(key.flipped).filter_map(|qubit| gate("x", &[], qubit.into())));
+        job.gates.splice(..0, bits(key.flipped).map(|qubit| gate("x", &[], qubit.into())));
         let JobKey { qubits, initial, invariant, .. } = *key;
         let job = Job { qubits, initial, invariant, readout: key.readout.clone(), ..job };
-        BranchJob { compiled: Arc::new(CompiledJob::new(Arc::new(job))), nodes }
+        BranchJob { compiled: Arc::new(CompiledJob::new(Arc::new(job))), symbols }
     }
 
     /// A guess at the calls of a run, from one walk through the instructions in which every measurement doubles
     /// the branches. `None` if there are no gates that a device could run.
-    pub fn outlook(&self, batch: usize, shots: Option<u64>) -> Option<Outlook> {
+    pub fn outlook(&self, batch: usize, shots: Option<u64>, noise: &BoundNoise) -> Option<Outlook> {
         let most = batch as f64 * shots.map_or(super::MAX_EXACT_BRANCHES as f64, |shots| shots as f64);
         let (mut live, mut rows) = (BitSet::from_iter(self.code.prepared.iter().copied()), batch as f64);
-        let (mut total, mut calls, mut heaviest) = (0.0, 0.0, None::<(f64, usize, Vec<Qubit>)>);
-        for (at, instruction) in self.code.instructions.iter().enumerate() {
+        let (mut total, mut calls, mut heaviest) = (0.0, 0.0, None::<(f64, JobKey)>);
+        'walk: for (at, instruction) in self.code.instructions.iter().enumerate() {
             match instruction {
                 FlatInstruction::Gates(segment)
                     if segment.permutation.is_none() || segment.touched.ones().any(|it| live.get(it)) =>
                 {
-                    live.add(&segment.touched);
-                    let qubits: Vec<Qubit> = live.ones().take(MAX_STATE_QUBITS + 1).collect();
-                    if qubits.len() > MAX_STATE_QUBITS {
-                        break;
-                    }
-                    let cost = segment.gates.len() as f64 * (qubits.len() as f64).exp2();
-                    (total, calls) =
-                        (total + rows * cost, calls + (rows / rows_at_once(qubits.len()) as f64).ceil());
-                    if heaviest.as_ref().is_none_or(|(most, ..)| cost > *most) {
-                        heaviest = Some((cost, at, qubits));
+                    let cuts = noise.cuts(at);
+                    for cut in cuts.iter().map(Some).chain(cuts.is_empty().then_some(None)) {
+                        let key = cut.map(|cut| (at, cut.gates.clone()));
+                        let piece = key.as_ref().map(|key| self.piece(key));
+                        let (gates, touched) = piece
+                            .as_ref()
+                            .map_or((&segment.gates, &segment.touched), |it| (&it.gates, &it.touched));
+                        live.add(touched);
+                        let qubits: Vec<Qubit> = live.ones().take(MAX_STATE_QUBITS + 1).collect();
+                        let width = qubits.len();
+                        if width > MAX_STATE_QUBITS {
+                            break 'walk;
+                        }
+                        let rows = cut.map_or(rows, |cut| rows.max(batch as f64 * cut.rows));
+                        let cost = gates.len() as f64 * (width as f64).exp2();
+                        (total, calls) =
+                            (total + rows * cost, calls + (rows / rows_at_once(width) as f64).ceil());
+                        if heaviest.as_ref().is_none_or(|(most, _)| cost > *most) {
+                            let invariant = piece.map(|piece| piece.invariant()).unwrap_or_default();
+                            let gates = match key {
+                                Some(key) => JobGates::Piece(key, qubits),
+                                None => JobGates::Segment(at, qubits),
+                            };
+                            heaviest =
+                                Some((cost, JobKey { qubits: width, gates, invariant, ..JobKey::default() }));
+                        }
                     }
                 }
                 FlatInstruction::Measure { qubit, .. } if live.get(*qubit) => {
@@ -121,8 +159,26 @@ impl Jobs {
                 _ => {}
             }
         }
-        let (cost, at, qubits) = heaviest.filter(|_| total > 0.0)?;
-        let key = JobKey { qubits: qubits.len(), gates: JobGates::Segment(at, qubits), ..JobKey::default() };
+        let (cost, key) = heaviest.filter(|_| total > 0.0)?;
         Some(Outlook { compiled: self.get(key).compiled.clone(), rows: total / calls / cost, calls })
     }
+}
+
+/// Gates after which the X of a fresh qubit has the expectation of a product of any observables along the axes of
+/// these factors. Each has two columns: its values where its Pauli is 1, and where it is -1.
+fn weighing(factors: &[(Qubit, Factor)], fresh: Qubit) -> Vec<Gate> {
+    let mut gates = vec![standard("h", &[], &[fresh], &[])];
+    for (&(qubit, factor), column) in factors.iter().zip((0..).step_by(2)) {
+        let to_z: &[&str] = match factor {
+            Factor::X => &["h"],
+            Factor::Y => &["sdg", "h"],
+            Factor::Z | Factor::P0 | Factor::P1 => &[],
+        };
+        gates.extend(to_z.iter().map(|name| standard(name, &[], &[qubit], &[])));
+        gates.extend([false, true].map(|value| {
+            let controls = [Control { qubit: fresh, value: true }, Control { qubit, value }];
+            scale(Angle::Symbol(column + u32::from(value)), &controls)
+        }));
+    }
+    gates
 }

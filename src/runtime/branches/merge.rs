@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::Machine;
-use super::branch::Branch;
+use super::branch::{Branch, PauliFrame};
 use super::calls::select;
 use super::jobs::{JobGates, JobKey};
 use super::waves::rows_at_once;
@@ -119,7 +119,7 @@ impl Machine<'_> {
         };
         let rows = branches.iter().map(|branch| &**branch);
         let selection = select(qubits, rows.clone().map(|branch| (branch, 0, C64::ONE)), 1);
-        let found = self.run(device, key, Start::Select(&selection), (rows, READOUT, false))?.readout;
+        let found = self.run(device, key, Start::Select(&selection), (rows, None, READOUT, false))?.readout;
         for (view, probability) in branches.iter_mut().flat_map(|branch| &mut branch.view).zip(found) {
             view.fingerprint = Some(probability.max(0.0).sqrt());
         }
@@ -156,7 +156,7 @@ impl Machine<'_> {
             ..JobKey::default()
         };
         let (selection, rows) = (select(qubits, summands, 3), pairs.iter().map(|(pair, _)| &group[pair[0]]));
-        let sums = self.run(device, key, Start::Select(&selection), (rows, READOUT, false))?.readout;
+        let sums = self.run(device, key, Start::Select(&selection), (rows, None, READOUT, false))?.readout;
         let compared = |sums: &[f64]| {
             let overlap = C64::new(sums[0], sums[1]) / 2.0;
             (overlap, sums[2] - overlap.norm_sqr())
@@ -168,8 +168,8 @@ impl Machine<'_> {
 const READOUT: Reads<'static> = Reads { readout: true, cotangent: None, draws: None, top: 0, state: false };
 
 /// What the host knows of a branch.
-fn record(branch: &Branch) -> (usize, &BitSet, &BitSet) {
-    (branch.sample, &branch.bits, &branch.ones)
+fn record(branch: &Branch) -> (usize, &BitSet, &BitSet, &PauliFrame) {
+    (branch.sample, &branch.bits, &branch.ones, &branch.frame)
 }
 
 /// Says of each sorted branch whether a neighbour has the same record.

@@ -3,22 +3,31 @@
 //! Shots that have seen the same results form one *branch* with one state, and a measurement splits a
 //! branch in two. The branches that reach the same gates run as one batch. Their states stay on the device: the
 //! host gets the probabilities of the coming measurements, and sends back which results each branch has taken.
+//!
+//! Trajectories are branches too, which noise splits by the errors that their shots draw.
 
 mod branch;
 mod calls;
+mod ending;
+mod estimates;
+mod histories;
 mod jobs;
 mod merge;
+mod noise;
 mod outputs;
 #[cfg(test)]
 mod tests;
 mod waves;
 
 pub(crate) use jobs::Jobs;
+pub(crate) use noise::BoundNoise;
+use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt};
 use rand_distr::Binomial;
 
 use self::branch::{Branch, live_qubits};
-use self::waves::{Waves, rows_at_once};
+use self::calls::TaskGates;
+use self::waves::{Wave, Waves, rows_at_once};
 use crate::backend::Monitor;
 use crate::compile::dynamic::{FlatInstruction, Segment};
 use crate::ir::circuit::classical::Classical;
@@ -38,8 +47,36 @@ const MAX_EXACT_BRANCHES: usize = 1 << 20;
 /// How a measurement divides a branch's weight between its two results, given their odds.
 type Divide<'a> = dyn FnMut(&Branch, [f64; 2]) -> Result<[f64; 2]> + 'a;
 
+/// What decides the course of a branch.
+enum Chance<'a> {
+    /// Weights are probabilities.
+    Weighed(&'a mut Divide<'a>),
+    /// Weights are shots.
+    Drawn(&'a mut Xoshiro256PlusPlus),
+}
+
+impl Chance<'_> {
+    fn divide(&mut self, branch: &Branch, [zero, one]: [f64; 2]) -> Result<[f64; 2]> {
+        match self {
+            Self::Weighed(divide) => divide(branch, [zero, one]),
+            Self::Drawn(generator) => {
+                let ones = binomial(branch.weight as u64, one / (zero + one), generator) as f64;
+                Ok([branch.weight - ones, ones])
+            }
+        }
+    }
+
+    fn generator(&mut self) -> Result<&mut Xoshiro256PlusPlus> {
+        match self {
+            Self::Weighed(_) => Err(Error::Internal("exact branches were given noise".to_owned())),
+            Self::Drawn(generator) => Ok(generator),
+        }
+    }
+}
+
 pub(crate) struct Machine<'a> {
     jobs: &'a Jobs,
+    noise: &'a BoundNoise,
     engine: &'a Engine,
     device: &'a Used,
     log: &'a mut Log,
@@ -49,28 +86,24 @@ pub(crate) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(
-        jobs: &'a Jobs,
+        (jobs, noise): (&'a Jobs, &'a BoundNoise),
         (engine, device, log): (&'a Engine, &'a Used, &'a mut Log),
         bound: &'a Bound<'a>,
         monitor: &'a dyn Monitor,
     ) -> Self {
-        Self { jobs, engine, device, log, bound, watch: Watch { monitor, done: 0.0 } }
+        Self { jobs, noise, engine, device, log, bound, watch: Watch { monitor, done: 0.0 } }
     }
 
     /// Calls `found` with a sample, a packed outcome and its count, until all shots are told.
     pub fn sample(
         &mut self,
         shots: u64,
-        generator: &mut impl Rng,
+        generator: &mut Xoshiro256PlusPlus,
         mut found: impl FnMut(usize, &[u8], u64) -> Result<()>,
     ) -> Result<()> {
-        let mut divide = |branch: &Branch, [zero, one]: [f64; 2]| {
-            let ones = binomial(branch.weight as u64, one / (zero + one), generator) as f64;
-            Ok([branch.weight - ones, ones])
-        };
         let mut outcome = Vec::new();
         let shown = &self.jobs.code.shown;
-        self.follow(shots as f64, &mut divide, None, |_, branches| {
+        self.follow(shots as f64, Chance::Drawn(generator), None, |_, branches| {
             branches.iter().try_for_each(|branch| {
                 let byte = |bits: &[Bit]| {
                     (0..).zip(bits).map(|(at, bit)| u8::from(branch.bits.get(*bit)) << at).sum::<u8>()
@@ -102,7 +135,7 @@ impl<'a> Machine<'a> {
         };
         let mut sums = memory::filled(self.bound.batch(), width, 0.0, "the outputs")?;
         let qubits = outputs::readout_width(outputs).ilog2() as usize;
-        self.follow(1.0, &mut divide, Some(qubits), |machine, branches| {
+        self.follow(1.0, Chance::Weighed(&mut divide), Some(qubits), |machine, branches| {
             machine.add_outputs(outputs, branches, &mut sums, width)
         })?;
         Ok(sums)
@@ -112,7 +145,7 @@ impl<'a> Machine<'a> {
     fn follow(
         &mut self,
         weight: f64,
-        divide: &mut Divide<'_>,
+        mut chance: Chance<'_>,
         finish_qubits: Option<usize>,
         mut finish: impl FnMut(&mut Self, &mut [Branch]) -> Result<()>,
     ) -> Result<()> {
@@ -127,10 +160,17 @@ impl<'a> Machine<'a> {
                 self.prepare(&mut roots)?;
             }
             let mut waves = Waves::new(roots);
-            while let Some((at, mut branches)) = waves.next() {
+            while let Some((at, wave)) = waves.next() {
                 self.watch.progress(0.0)?;
+                let mut branches = match wave {
+                    Wave::Branches(branches) => branches,
+                    Wave::Histories(histories) => {
+                        self.follow_histories(histories, &mut waves, chance.generator()?)?;
+                        continue;
+                    }
+                };
                 if let Some(instruction) = code.instructions.get(at) {
-                    self.step(instruction, at, branches, &mut waves, divide)?;
+                    self.step(instruction, at, branches, &mut waves, &mut chance)?;
                     continue;
                 }
                 if let Some(least) = finish_qubits {
@@ -151,31 +191,50 @@ impl<'a> Machine<'a> {
         at: usize,
         mut branches: Vec<Branch>,
         waves: &mut Waves,
-        divide: &mut Divide<'_>,
+        chance: &mut Chance<'_>,
     ) -> Result<()> {
         match instruction {
+            FlatInstruction::Gates(segment) if self.jobs.code.is_noisy() => {
+                let pieces = branches.iter().map(|branch| branch.pieces).min().unwrap_or(0);
+                waves.add(at, branches.extract_if(.., |branch| branch.pieces > pieces).collect());
+                if pieces == 0 {
+                    waves.add(at + 1, self.permute_known_qubits(segment, &mut branches)?);
+                }
+                if !branches.is_empty() {
+                    let histories = self.histories(at, std::mem::take(&mut branches))?;
+                    self.follow_histories(histories, waves, chance.generator()?)?;
+                }
+            }
             FlatInstruction::Gates(segment) => {
                 waves.add(at + 1, self.permute_known_qubits(segment, &mut branches)?);
                 if !branches.is_empty() {
                     let mut live = live_qubits(&branches);
                     live.add(&segment.touched);
                     waves.fit(at, &mut branches, live.ones().count());
-                    self.advance(at, &mut branches)?;
+                    self.advance(TaskGates::Segment(at, segment), Some(at + 1), &mut branches)?;
                 }
             }
             FlatInstruction::Measure { qubit, bit } => {
                 let mut lacking: Vec<Branch> =
                     branches.extract_if(.., |branch| branch.lacks_odds(*qubit)).collect();
+                if self.jobs.code.ending.is_some_and(|ending| ending <= at) {
+                    branches.extend(self.draw_endings(at, &mut lacking, waves, chance.generator()?)?);
+                }
                 if !lacking.is_empty() {
                     let qubits = live_qubits(&lacking).ones().count();
                     waves.fit(at, &mut lacking, qubits);
-                    self.advance(at, &mut lacking)?;
+                    self.advance(TaskGates::None, Some(at), &mut lacking)?;
                     branches.extend(lacking);
                 }
-                branches = measure(branches, *qubit, *bit, divide)?;
+                branches = measure(branches, *qubit, *bit, chance)?;
                 if bit.is_none() {
                     branches = self.merge_alike(branches)?;
                 }
+            }
+            FlatInstruction::Misread { qubit, errors, bit } => {
+                waves.fit(at, &mut branches, 0);
+                let errors = &self.jobs.code.readout_errors[qubit][..*errors];
+                noise::misread(&mut branches, (errors, self.bound), *bit, chance.generator()?);
             }
             FlatInstruction::Assign { bits, value } => {
                 for branch in &mut branches {
@@ -235,19 +294,22 @@ impl<'a> Machine<'a> {
 
 /// The branches know the odds of the qubit, if it is in their states.
 fn measure(
-    branches: Vec<Branch>,
+    mut branches: Vec<Branch>,
     qubit: Qubit,
     bit: Option<Bit>,
-    divide: &mut Divide<'_>,
+    chance: &mut Chance<'_>,
 ) -> Result<Vec<Branch>> {
-    let mut after = Vec::with_capacity(2 * branches.len());
+    let mut after = match branches.iter().any(|branch| branch.view.is_some()) {
+        true => Vec::with_capacity(2 * branches.len()),
+        false => std::mem::take(&mut branches),
+    };
     for branch in branches {
         let Some(odds) = branch.odds(qubit) else {
             after.push(branch);
             continue;
         };
         let possible =
-            divide(&branch, odds)?.into_iter().zip([false, true]).filter(|(weight, _)| *weight > 0.0);
+            chance.divide(&branch, odds)?.into_iter().zip([false, true]).filter(|(weight, _)| *weight > 0.0);
         after.extend(possible.map(|(weight, value)| branch.collapsed(qubit, value, weight)));
     }
     for branch in &mut after {
@@ -268,6 +330,7 @@ fn evaluate(expression: &Classical, branch: &Branch, bound: &Bound<'_>) -> Resul
 /// The successes among `trials`.
 pub(crate) fn binomial(trials: u64, probability: f64, generator: &mut impl Rng) -> u64 {
     match trials {
+        0 => 0,
         1 => (generator.random::<f64>() < probability).into(),
         _ => Binomial::new(trials, probability.min(1.0)).map_or(0, |binomial| generator.sample(binomial)),
     }

@@ -2,6 +2,7 @@
 
 use super::Machine;
 use super::branch::Branch;
+use super::calls::CallTask;
 use crate::compile::reduce::{observable_term, spread};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::{Factor, Output, Term};
@@ -17,39 +18,56 @@ impl Machine<'_> {
         sums: &mut [f64],
         width: usize,
     ) -> Result<()> {
-        let (qubits, numbers) = if branches.iter().any(|branch| branch.view.is_some()) {
-            let called = self.call(None, branches, |qubits| readout(outputs, qubits), false)?;
+        let (qubits, numbers) = self.read(outputs, branches)?;
+        let each = numbers.len() / branches.len();
+        for (row, branch) in branches.iter().enumerate() {
+            let sums = &mut sums[branch.sample * width..][..width];
+            add_row(outputs, (&qubits, &numbers[row * each..][..each]), branch, branch.weight, sums);
+        }
+        Ok(())
+    }
+
+    /// The qubits of the branches' states, and each branch's readout of the outputs on those.
+    pub(super) fn read(
+        &mut self,
+        outputs: &[Output],
+        branches: &mut [Branch],
+    ) -> Result<(Vec<Qubit>, Vec<f64>)> {
+        Ok(if branches.iter().any(|branch| branch.view.is_some()) {
+            let called = self.call(CallTask::default(), branches, |qubits| readout(outputs, qubits))?;
             (called.qubits, called.answer.readout)
         } else {
             (Vec::new(), vec![1.0; branches.len() * readout(outputs, &[]).width()])
-        };
-        let (terms, each) = (terms(outputs).count(), numbers.len() / branches.len());
-        for (row, branch) in branches.iter().enumerate() {
-            let (mut terms, mut marginals) = numbers[row * each..][..each].split_at(terms);
-            let mut sums = &mut sums[branch.sample * width..][..width];
-            for output in outputs {
-                let sums = sums.split_off_mut(..output.width()).unwrap_or_default();
-                match output {
-                    Output::Expect(own) => {
-                        for (term, inside) in own.iter().zip(terms.split_off(..own.len()).unwrap_or_default())
-                        {
-                            sums[0] += branch.weight * term.weight * inside * outside(term, branch, &qubits);
-                        }
-                    }
-                    Output::Probs(own) => {
-                        let (inside, outside): (Vec<u8>, Vec<u8>) = (0..own.len() as u8)
-                            .partition(|place| qubits.contains(&own[usize::from(*place)]));
-                        let is_one = |place: &&u8| branch.ones.get(own[usize::from(**place)]);
-                        let known: usize = outside.iter().filter(is_one).map(|place| 1 << place).sum();
-                        let shares = marginals.split_off(..1 << inside.len()).unwrap_or_default();
-                        spread(&inside)
-                            .zip(shares)
-                            .for_each(|(at, share)| sums[known | at] += branch.weight * share);
-                    }
+        })
+    }
+}
+
+/// Adds a multiple of a branch's outputs, given its row of what [`Machine::read`] gave. It ignores the frame.
+pub(super) fn add_row(
+    outputs: &[Output],
+    (qubits, numbers): (&[Qubit], &[f64]),
+    branch: &Branch,
+    weight: f64,
+    mut sums: &mut [f64],
+) {
+    let (mut terms, mut marginals) = numbers.split_at(terms(outputs).count());
+    for output in outputs {
+        let sums = sums.split_off_mut(..output.width()).unwrap_or_default();
+        match output {
+            Output::Expect(own) => {
+                for (term, inside) in own.iter().zip(terms.split_off(..own.len()).unwrap_or_default()) {
+                    sums[0] += weight * term.weight * inside * outside(term, branch, qubits);
                 }
             }
+            Output::Probs(own) => {
+                let (inside, outside): (Vec<u8>, Vec<u8>) =
+                    (0..own.len() as u8).partition(|place| qubits.contains(&own[usize::from(*place)]));
+                let is_one = |place: &&u8| branch.ones.get(own[usize::from(**place)]);
+                let known: usize = outside.iter().filter(is_one).map(|place| 1 << place).sum();
+                let shares = marginals.split_off(..1 << inside.len()).unwrap_or_default();
+                spread(&inside).zip(shares).for_each(|(at, share)| sums[known | at] += weight * share);
+            }
         }
-        Ok(())
     }
 }
 

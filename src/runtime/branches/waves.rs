@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::branch::Branch;
+use super::histories::Histories;
 
 /// A branch's own fields weigh about as much as a state of this many qubits, and a batch's as one of this many.
 const BRANCH_QUBITS: usize = 4;
@@ -30,22 +31,35 @@ pub(super) fn rows_at_once(qubits: usize) -> usize {
     amplitudes_at_once().checked_shr(qubits.max(BRANCH_QUBITS) as u32).unwrap_or(0).max(1)
 }
 
+/// What waits at an instruction.
+pub(super) enum Wave {
+    Branches(Vec<Branch>),
+    /// Shots that are part of the way through drawing their errors.
+    Histories(Box<Histories>),
+}
+
 /// Branches, by the index of the instruction that they wait at.
 pub(super) struct Waves {
     /// With the amplitudes that they keep from being freed.
     current: BTreeMap<usize, (Vec<Branch>, usize)>,
     /// Taken up, last first, when `current` has ended.
-    postponed: Vec<(usize, Vec<Branch>)>,
+    postponed: Vec<(usize, Wave)>,
 }
 
 impl Waves {
     pub fn new(roots: Vec<Branch>) -> Self {
-        Self { current: BTreeMap::new(), postponed: vec![(0, roots)] }
+        Self { current: BTreeMap::new(), postponed: vec![(0, Wave::Branches(roots))] }
     }
 
     /// The branches furthest behind, so that those which an `if` has parted meet again.
-    pub fn next(&mut self) -> Option<(usize, Vec<Branch>)> {
-        self.current.pop_first().map(|(at, (branches, _))| (at, branches)).or_else(|| self.postponed.pop())
+    pub fn next(&mut self) -> Option<(usize, Wave)> {
+        let first = self.current.pop_first().map(|(at, (branches, _))| (at, Wave::Branches(branches)));
+        first.or_else(|| self.postponed.pop())
+    }
+
+    /// Puts a wave behind all that go on now. Those must be lighter, which bounds the waves that wait.
+    pub fn postpone(&mut self, at: usize, wave: Wave) {
+        self.postponed.push((at, wave));
     }
 
     pub fn add(&mut self, at: usize, branches: Vec<Branch>) {
@@ -67,11 +81,21 @@ impl Waves {
     /// postponed groups are never more than the logarithm of the shots.
     pub fn fit(&mut self, at: usize, branches: &mut Vec<Branch>, qubits: usize) {
         let room = rows_at_once(qubits);
-        if branches.len() > room {
+        self.halve_while(at, branches, |branches| branches.len() > room);
+    }
+
+    /// Postpones the heavier half of several branches, for as long as they are too many.
+    pub fn halve_while(
+        &mut self,
+        at: usize,
+        branches: &mut Vec<Branch>,
+        too_many: impl Fn(&[Branch]) -> bool,
+    ) {
+        if too_many(branches) {
             branches.sort_by(|a, b| a.weight.total_cmp(&b.weight));
         }
-        while branches.len() > room {
-            self.postponed.push((at, branches.split_off(branches.len() / 2)));
+        while branches.len() > 1 && too_many(branches) {
+            self.postpone(at, Wave::Branches(branches.split_off(branches.len() / 2)));
         }
     }
 
@@ -81,13 +105,13 @@ impl Waves {
         let is_due = |branch: &Branch| branch.iterations >= 16 && branch.iterations.is_power_of_two();
         if let Some(scout) = branches.iter().position(is_due).filter(|_| branches.len() > 1) {
             let scout = vec![branches.swap_remove(scout)];
-            self.postponed.push((head, std::mem::replace(&mut branches, scout)));
+            self.postpone(head, Wave::Branches(std::mem::replace(&mut branches, scout)));
         }
         // Those that have left the loop pile up behind it, so in time they go first.
         if self.current.values().map(|waiting| waiting.1).fold(0, usize::saturating_add)
             > amplitudes_at_once()
         {
-            self.postponed.push((head, branches));
+            self.postpone(head, Wave::Branches(branches));
         } else {
             self.add(head, branches);
         }

@@ -1,9 +1,10 @@
-//! Answers a request on a dynamic circuit.
+//! Answers a request on a dynamic circuit, or from trajectories.
 
 use std::sync::Arc;
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 
+use super::basis::Generator;
 use super::forward::{BYTES_FOR_A_LIST, SHOTS};
 use super::meter::Meter;
 use super::request::{Request, RequestKey};
@@ -12,15 +13,16 @@ use super::samples::{BitLayout, Samples};
 use super::{generator, store_outputs};
 use crate::compile::dynamic::DynamicCode;
 use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
 use crate::runtime::bind::Bound;
-use crate::runtime::branches::{Jobs, Machine};
+use crate::runtime::branches::{BoundNoise, Jobs, Machine};
 use crate::runtime::devices::{Engine, Log};
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
 pub(super) struct Branching {
-    /// What makes the circuit dynamic.
+    /// What makes the circuit dynamic, or why it takes trajectories.
     pub cause: String,
     pub for_outputs: Option<(Jobs, Vec<Output>)>,
     pub for_shots: Option<Jobs>,
@@ -37,25 +39,27 @@ impl Branching {
     ) -> Result<Self> {
         let needs = &key.needs;
         if needs.state || needs.top {
-            return Err(refusal(
-                &cause,
-                if needs.state { "single state vector" } else { "single state to rank" },
-            ));
+            let what = if needs.state { "single state vector" } else { "single state to rank" };
+            return Err(refusal(&cause, trajectories, what));
         }
         let own = circuit.outputs.iter().filter(|_| needs.outputs).cloned();
         let outputs: Vec<Output> = own.chain(needs.probabilities.clone().map(Output::Probs)).collect();
+        let for_outputs = (!outputs.is_empty()).then(|| DynamicCode::for_outputs(circuit, &outputs));
         Ok(Self {
             cause,
-            for_outputs: (!outputs.is_empty())
-                .then(|| (Jobs::new(DynamicCode::for_outputs(circuit)), outputs)),
-            for_shots: needs.shots.map(|_| Jobs::new(DynamicCode::for_shots(circuit))),
+            for_outputs: for_outputs.transpose()?.map(|code| (Jobs::new(code), outputs)),
+            for_shots: needs.shots.map(|_| DynamicCode::for_shots(circuit)).transpose()?.map(Jobs::new),
             trajectories,
         })
     }
 
     /// Gradients that were only announced are no reason to refuse the outputs.
     pub fn check(&self, request: &Request<'_>) -> Result<()> {
-        if request.wants_gradients() { Err(refusal(&self.cause, "gradients")) } else { Ok(()) }
+        if request.wants_gradients() {
+            Err(refusal(&self.cause, self.trajectories, "gradients"))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn answer(
@@ -71,24 +75,41 @@ impl Branching {
         if let Some((jobs, outputs)) = &self.for_outputs {
             meter.begin(1.0)?;
             let width = outputs.iter().map(Output::width).sum();
-            let rows = engine.pinned(
-                || jobs.outlook(batch, None),
+            let noise =
+                &log.compiling(|| BoundNoise::new(&jobs.code, bound, self.trajectories.unwrap_or(1)))?;
+            let mut generator = self.trajectories.map(|_| generator(request.seed)).transpose()?;
+            // Estimates and shots of one seed must not draw the same numbers.
+            generator.iter_mut().for_each(|generator| *generator = Generator::from_rng(generator));
+            let (rows, errors) = engine.pinned(
+                || jobs.outlook(batch, self.trajectories, noise),
                 log,
-                |device, log| Machine::new(jobs, (engine, device, log), bound, meter).average(outputs, width),
+                |device, log| {
+                    let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
+                    match self.trajectories.zip(generator.clone()) {
+                        Some((count, mut generator)) => {
+                            machine.estimate((outputs, width), count, &mut generator)
+                        }
+                        None => Ok((machine.average(outputs, width)?, Vec::new())),
+                    }
+                },
             )?;
             store_outputs(circuit, (rows, width), request, results)?;
+            if self.trajectories.is_some() {
+                store_errors((errors, width), results)?;
+            }
         }
         if let (Some(jobs), Some(shots)) = (&self.for_shots, request.shots) {
             meter.begin(1.0)?;
             let (layout, generator) = (Arc::new(BitLayout::of(circuit)), generator(request.seed)?);
+            let noise = &log.compiling(|| BoundNoise::new(&jobs.code, bound, shots))?;
             results.samples = engine.pinned(
-                || jobs.outlook(batch, Some(shots)),
+                || jobs.outlook(batch, Some(shots), noise),
                 log,
                 |device, log| {
                     let mut generator = generator.clone();
                     let mut found = memory::filled(batch, 1, (Vec::new(), Vec::new()), "the batch")?;
                     let mut held = memory::Tally::default();
-                    let mut machine = Machine::new(jobs, (engine, device, log), bound, meter);
+                    let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
                     machine.sample(shots, &mut generator, |sample, outcome, count| {
                         let (outcomes, counts) = &mut found[sample];
                         let list = if counts.is_empty() { BYTES_FOR_A_LIST } else { 0 };
@@ -110,8 +131,27 @@ impl Branching {
     }
 }
 
-fn refusal(cause: &str, what: &str) -> Error {
-    Error::Circuit(format!(
-        "the circuit is dynamic ({cause}), so it has no {what}; ask for shots or expectation values"
-    ))
+/// Sorts rows of standard errors into `results`, which have the estimates already.
+fn store_errors((errors, width): (Vec<f64>, usize), results: &mut Results) -> Result<()> {
+    memory::check(size_of_val(errors.as_slice()) as u128, "the standard errors")?;
+    let like = |estimates: &Array, is_last: bool| {
+        let own = estimates.shape().last().copied().unwrap_or(0);
+        let first = if is_last { width - own } else { 0 };
+        let data: Vec<f64> = errors.chunks(width).flat_map(|row| &row[first..][..own]).copied().collect();
+        Array::new(estimates.shape().to_vec(), data)
+    };
+    results.standard_errors = results.outputs.as_ref().map(|it| like(it, false)).transpose()?;
+    results.probability_errors = results.probabilities.as_ref().map(|it| like(it, true)).transpose()?;
+    Ok(())
+}
+
+fn refusal(cause: &str, trajectories: Option<u64>, what: &str) -> Error {
+    const ADVICE: &str = "ask for shots or expectation values";
+    Error::Circuit(match trajectories {
+        Some(_) => format!(
+            "the circuit runs as trajectories ({cause}), which have no {what}; {ADVICE}, or choose the method \
+             `density` if the circuit is static"
+        ),
+        None => format!("the circuit is dynamic ({cause}), so it has no {what}; {ADVICE}"),
+    })
 }

@@ -1,3 +1,5 @@
+mod trajectories;
+
 use num_bigint::BigInt;
 
 use crate::backend::gpu;
@@ -53,7 +55,7 @@ fn retry(sketch: &mut Sketch, qubit: Qubit, others: &[Qubit]) -> Instruction {
     Instruction::While { condition: bits(&[0]), body }
 }
 
-fn random(seed: u64, qubits: usize) -> Trial {
+fn dynamic(seed: u64, qubits: usize) -> Sketch {
     let mut sketch = Sketch::new(seed, qubits);
     let all = sketch.random.qubits(qubits, qubits);
     sketch.add_register(BITS as usize);
@@ -71,7 +73,11 @@ fn random(seed: u64, qubits: usize) -> Trial {
     // Exact outputs ignore a measurement that nothing uses, and the oracle does not.
     all.iter().for_each(|qubit| sketch.add_named(&["h"], &[*qubit], 1));
     sketch.add_outputs(3, 3);
-    sketch.finish()
+    sketch
+}
+
+fn random(seed: u64, qubits: usize) -> Trial {
+    dynamic(seed, qubits).finish()
 }
 
 fn check(trial: &Trial, options: &Options) {
