@@ -251,6 +251,35 @@ def monitored(bench: Bench) -> None:
     row(26, f"{8 * 2**26 / MB:.0f}", f"{peak / MB:.0f}", f"{(peak - least) / (8 * 2**26):.2f}")
 
 
+def noise(bench: Bench) -> None:
+    """noisy expectations, shots and training steps against Aer, qsim and default.mixed"""
+    table("Noise", "job", "qubits", "peer", "peer ms", "qcc ms", "peer / qcc")
+    count = bench.options.count or 500
+
+    def compare(job: str, function: str, peers: list[str], tolerance: float | None, **sizes: object) -> None:
+        """Without a tolerance, the answers must agree to a thousandth of the largest."""
+        run = partial(
+            bench.work, "noise", function, **sizes, seed=bench.options.seed, repeats=bench.options.repeats
+        )
+        ours, _ = run(engine="qcc")
+        for peer in peers:
+            theirs, _ = run(engine=peer)
+            allowed = tolerance or 1e-3 * max(map(abs, theirs["answer"]))
+            check_close(f"{peer} on {job}", ours["answer"], theirs["answer"], allowed)
+            ratio = times(theirs["seconds"] / ours["seconds"])
+            row(job, sizes["n"], peer, ms(theirs["seconds"]), ms(ours["seconds"]), ratio)
+
+    for n in bench.qubits(11):
+        compare("noisy-exact", "exact", ["aer"], 1e-5, n=n)
+    # Five standard deviations of the difference between two frequencies.
+    spread = 5 * (0.5 / count) ** 0.5
+    for kind in ("pauli", "thermal"):
+        for n in bench.qubits(16):
+            compare(f"noisy-shots-{kind}", "shots", ["qsim", "aer"], spread, kind=kind, n=n, count=count)
+    for n in bench.qubits(4, 8):
+        compare(f"noisy-training-{n}", "training", ["default.mixed"], None, n=n, batch=64 if n <= 4 else 8)
+
+
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
     function.__name__.replace("_", "-"): function
     for function in (
@@ -267,5 +296,6 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         compiler,
         shots,
         monitored,
+        noise,
     )
 }
