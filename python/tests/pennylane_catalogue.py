@@ -331,6 +331,42 @@ PROCEDURES = {
     "BasisStateProjector as an operation": Example(2, lambda x, w: (qml.CRX(x, w), qml.Projector([1], w[0]))),
 }
 
+
+class Leak(qml.operation.Channel):
+    """A user's own channel, which tells its two wires apart."""
+
+    num_wires, num_params = 2, 1
+
+    @staticmethod
+    def compute_kraus_matrices(p):
+        return [math.sqrt(1 - p) * like(np.eye(4, dtype=complex), p), math.sqrt(p) * like(U2, p)]
+
+
+# `default.mixed` is the reference for these. It knows channels by name, so `Leak` has a test of its own.
+CHANNELS = {
+    name: Example(*fields)
+    for name, fields in {
+        "BitFlip": (1, lambda x, w: qml.BitFlip(x, w)),
+        "PhaseFlip": (1, lambda x, w: qml.PhaseFlip(x, w)),
+        "DepolarizingChannel": (1, lambda x, w: qml.DepolarizingChannel(x, w)),
+        "AmplitudeDamping": (1, lambda x, w: qml.AmplitudeDamping(x, w)),
+        "GeneralizedAmplitudeDamping": (1, lambda x, w: qml.GeneralizedAmplitudeDamping(x, x / 2, w)),
+        "PhaseDamping": (1, lambda x, w: qml.PhaseDamping(x, w)),
+        "ResetError": (1, lambda x, w: qml.ResetError(x, x / 3, w)),
+        "ThermalRelaxationError": (1, lambda x, w: qml.ThermalRelaxationError(x, 2 + x, 1 + x, 2 * x, w)),
+        "ThermalRelaxationError with a long T2": (
+            1,
+            lambda x, w: qml.ThermalRelaxationError(x, 1 + x, 2 - x, 2 * x, w),
+        ),
+        "PauliError": (1, lambda x, w: qml.PauliError("Y", x, w)),
+        "PauliError from Z": (3, lambda x, w: qml.PauliError("ZYX", x, w)),
+        "PauliError from Y": (3, lambda x, w: qml.PauliError("IYZ", x, w)),
+        "QubitChannel": (2, lambda x, w: qml.QubitChannel(Leak.compute_kraus_matrices(x), w)),
+    }.items()
+}
+# Their constructors fail on a batch.
+UNBATCHED += [name for name in CHANNELS if name.startswith(("PauliError", "QubitChannel"))]
+
 # A constant pulse, and the evolution that it equals.
 PULSE = (
     Example(2, pulse),
@@ -383,7 +419,7 @@ OBSERVABLES = {
     }.items()
 }
 
-# What is no operation on the state vector of qubits, and so is refused.
+# What is no gate or channel on qubits, and so is refused.
 FOREIGN = {
     "FockState": lambda kind: kind(1, 0),
     "FockStateProjector": lambda kind: kind(np.array([1]), [0]),
@@ -394,8 +430,6 @@ FOREIGN = {
     "SqueezingEmbedding": lambda kind: kind([0.1], [0]),
     "Interferometer": lambda kind: kind([0.1], [0.1], [0.1, 0.1], [0, 1]),
     "CVNeuralNetLayers": lambda kind: kind(*map(np.ones, kind.shape(1, 2)), [0, 1]),
-    "PauliError": lambda kind: kind("X", 0.1, 0),
-    "QubitChannel": lambda kind: kind([np.eye(2)], 0),
     "QubitDensityMatrix": lambda kind: kind(np.eye(2) / 2, wires=0),
     "QutritChannel": lambda kind: kind([np.eye(3)], 0),
     "QutritUnitary": lambda kind: kind(np.eye(3), wires=0),
@@ -418,7 +452,7 @@ def foreign(kind):
     """An instance of a class that is refused, or None if the class is not one of those."""
     if kind.__name__ in FOREIGN:
         return FOREIGN[kind.__name__](kind)
-    if kind.__module__.startswith(("pennylane.ops.cv", "pennylane.ops.qutrit", "pennylane.ops.channel")):
+    if kind.__module__.startswith(("pennylane.ops.cv", "pennylane.ops.qutrit")):
         return kind(*[0.1] * kind.num_params, wires=range(kind.num_wires or 1))
     return None
 

@@ -9,6 +9,7 @@ import pennylane as qml
 import pytest
 import torch
 from models import deep
+from pennylane_catalogue import Leak
 from torch.testing import assert_close
 
 import qcc
@@ -129,7 +130,8 @@ UNFAITHFUL = {
     "basis embedding": lambda inputs, w: qml.BasisEmbedding(inputs, range(4)),
     "matrix": lambda inputs, w: qml.QubitUnitary(qml.RX.compute_matrix(w), 0),
     "postselection": lambda inputs, w: qml.measure(0, postselect=0),
-    "noise": lambda inputs, w: qml.BitFlip(0.1, 0),
+    "kraus matrices": lambda inputs, w: Leak(w, 0),
+    "inverse of a channel": lambda inputs, w: qml.adjoint(qml.BitFlip(0.1, 0)),
     "in place": set_in_place,
     "copy in place": set_through_a_copy,
     "no_grad": without_gradient,
@@ -218,7 +220,7 @@ def test_functions_with_kinks_have_the_gradients_of_pytorch(name):
     assert_close(run(ours, x), run(theirs, x), atol=1e-9, rtol=1e-9)
 
 
-def test_what_the_device_adds_is_traced_or_refused():
+def test_what_the_device_adds_is_traced():
     def layer(device):
         def circuit(inputs, w):
             qml.RX(inputs[..., 0] + w, 0)
@@ -232,11 +234,12 @@ def test_what_the_device_adds_is_traced_or_refused():
     noise = qml.NoiseModel({qml.noise.op_eq(qml.RX): qml.noise.partial_wires(qml.DepolarizingChannel, 0.3)})
     for device in (
         qml.add_noise(mixed, noise),
+        qml.add_noise(qml.device("qcc.qubit"), noise),
         qml.noise.insert(mixed, qml.BitFlip, 0.2, position="end"),
-        qml.device("default.mixed", wires=1, readout_prob=0.1),
+        qml.device("default.mixed", wires=1, readout_prob=0.2),
+        qml.device("qcc.mixed", readout_prob=0.2),
     ):
-        with pytest.raises(qcc.CircuitError, match="cannot be traced faithfully"):
-            layer(device)
+        assert layer(device)(torch.zeros(1)).item() == pytest.approx(0.6 * np.cos(0.1))
 
 
 def test_an_input_that_changes_before_the_backward_pass_is_an_error():

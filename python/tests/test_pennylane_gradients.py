@@ -272,7 +272,7 @@ def test_what_the_adjoint_cannot_serve_has_values_and_no_gradient(name, max_diff
     check_values(REFUSED[name], max_diff=max_diff)
     qnode = ours(REFUSED[name], max_diff=max_diff)
     for differentiate in (by_torch, by_autograd, by_jax):
-        with pytest.raises((DeviceError, jax.errors.JaxRuntimeError), match=r"qcc.qubit.* differentiate"):
+        with pytest.raises((DeviceError, jax.errors.JaxRuntimeError), match=r"qcc.* differentiate"):
             differentiate(lambda t: qml.math.real(qnode(t)), np.array(0.7))
 
 

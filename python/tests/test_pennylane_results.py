@@ -246,9 +246,7 @@ def test_the_device_runs_on_every_target_and_says_which(target):
     assert [used.id for used in device.devices] == [target["device"]]
 
 
-def test_noise_and_foreign_wires_are_refused():
-    with pytest.raises(qml.exceptions.DeviceError, match="BitFlip"):
-        qml.QNode(lambda: (qml.BitFlip(0.1, 0), qml.probs())[1], qml.device("qcc.qubit"))()
+def test_foreign_wires_are_refused():
     with pytest.raises(qml.exceptions.WireError):
         qml.QNode(lambda: qml.probs(3), qml.device("qcc.qubit", wires=2))()
 

@@ -1,4 +1,5 @@
-"""Every class of operator and measurement in PennyLane, in many settings, against `default.qubit`.
+"""Every class of operator and measurement in PennyLane, in many settings, against `default.qubit`, or
+against `default.mixed` if there is noise.
 
 A seeded sample of the cases runs by default, and all of them with `QCC_SWEEP=full`. Add `-s` to see a tally.
 
@@ -23,6 +24,7 @@ import torch
 from pennylane import math
 from pennylane.exceptions import DeviceError
 from pennylane_catalogue import (
+    CHANNELS,
     OBSERVABLES,
     OPERATIONS,
     PROCEDURES,
@@ -47,14 +49,15 @@ OFFSETS = np.array([0.0, 0.15])
 
 # Each is in docs/pennylane.md. It may be raised only in the cases that its pattern finds.
 REFUSALS = {
-    "cannot differentiate the matrix": (
-        r"(QubitUnitary|BlockEncode|VectorProjector|wide|MP of (Exp|Hermitian|Prod) ).*trained"
+    "cannot differentiate the matri(x|ces)": (
+        r"(QubitUnitary|QubitChannel|BlockEncode|VectorProjector|wide|MP of (Exp|Hermitian|Prod) ).*trained"
         r"|half .*(trained|jit)"
     ),
     "only by its time": r"by its generator.*trained",
     "SpecialUnitary under autograd": r"SpecialUnitary.*autograd trained",
     "differentiates only expval, var and probs": r"^(State|DensityMatrix|Purity|VnEntropy|MutualInfo|Null)M",
     "SumOfSlatersPrep.* not supported": r"SumOfSlatersPrep",
+    "a channel has no controlled form": r"- (controlled|inverted|half|nested) noisy",
 }
 
 
@@ -277,6 +280,28 @@ SUBJECTS = {
 }
 
 
+def with_noise(subject):
+    """The example follows a mixed state."""
+
+    def noisy(circuit, x, y, wires):
+        for place, wire in enumerate(wires):
+            qml.RY(0.5 + place, wire)
+            qml.GeneralizedAmplitudeDamping(0.3, 0.2, wire)
+        return circuit(x, y, wires)
+
+    exact = subject.exact and functools.partial(noisy, subject.exact)
+    return subject._replace(circuit=functools.partial(noisy, subject.circuit), exact=exact)
+
+
+SUBJECTS |= {
+    f"{name} noisy": with_noise(subject)
+    for name, subject in SUBJECTS.items()
+    if re.match(r"(\w+MP|Conditional|Allocate|PauliRot|Evolution|QubitUnitary)\b.* - plain", name)
+} | {
+    f"{name} - {modifier} noisy": operation_subject(name, example, modifier)
+    for name, example in CHANNELS.items()
+    for modifier in MODIFIERS
+}
 SUBJECTS["ParametrizedEvolution - plain"] = Subject(
     3, *(operation_subject("", example, "plain").circuit for example in PULSE)
 )
@@ -293,7 +318,7 @@ def cases():
         if name.startswith("ParametrizedEvolution"):
             # Each of these compiles a solver, which takes seconds.
             settings = [Setting("numpy"), Setting("jit", "trained")]
-        elif name.endswith("plain"):
+        elif "- plain" in name:
             settings += [rng.choice(SAMPLED_SETTINGS)] if SHOTS in subject.shots else []
             dropped = Setting("jit", "trained", rng.random() < 0.5)
             settings = [each for each in settings if each != dropped]
@@ -309,6 +334,13 @@ def cases():
 CASES = list(cases())
 if os.environ.get("QCC_SWEEP") != "full":
     CASES = random.Random(0).sample(CASES, 80)
+
+
+def devices(name):
+    """The reference, and qcc's."""
+    if not name.endswith("noisy"):
+        return "default.qubit", "qcc.qubit"
+    return "default.mixed", "qcc.mixed" if name.startswith("StateMP") else "qcc.qubit"
 
 
 def qnode(device, name, named, shots=None, exact=False):
@@ -332,7 +364,7 @@ def loss(results):
 
 @functools.lru_cache(maxsize=64)
 def reference(name, named, x, y):
-    return np.asarray(qnode("default.qubit", name, named, exact=True)(x, y))
+    return np.asarray(qnode(devices(name)[0], name, named, exact=True)(x, y))
 
 
 def arguments(name, setting):
@@ -397,9 +429,9 @@ def assert_right(numbers, wanted, setting):
         np.testing.assert_allclose(*pair, rtol=0, atol=spread if setting.shots else tolerance)
 
 
-def runs_on_default_qubit(name, setting, named, wanted):
+def runs_on_reference(name, setting, named, wanted):
     try:
-        assert_right(found("default.qubit", name, setting, named), wanted, setting)
+        assert_right(found(devices(name)[0], name, setting, named), wanted, setting)
     except Exception:
         return False
     return True
@@ -411,9 +443,9 @@ def outcome_of(name, setting, named):
     except Exception:
         wanted = None
     try:
-        numbers = found("qcc.qubit", name, setting, named)
+        numbers = found(devices(name)[1], name, setting, named)
         if wanted is None:
-            return "runs, but default.qubit has no numbers to compare"
+            return "runs, but the reference has no numbers to compare"
         assert_right(numbers, wanted, setting)
     except DeviceError as error:
         for reason, examples in REFUSALS.items():
@@ -425,9 +457,9 @@ def outcome_of(name, setting, named):
     except (AssertionError, KeyError, qcc.Error):
         raise
     except Exception:
-        if wanted is not None and runs_on_default_qubit(name, setting, named, wanted):
+        if wanted is not None and runs_on_reference(name, setting, named, wanted):
             raise
-        return "fails within PennyLane, on default.qubit too"
+        return "fails within PennyLane, on the reference too"
     return "right"
 
 
@@ -456,7 +488,7 @@ def test_every_class_has_an_example():
 
 
 def test_each_example_is_of_its_class():
-    for name, example in (OPERATIONS | OBSERVABLES).items():
+    for name, example in (OPERATIONS | CHANNELS | OBSERVABLES).items():
         assert type(example.make(X, list(range(example.wires)))).__name__ == name.split()[0]
 
 

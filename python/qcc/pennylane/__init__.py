@@ -1,5 +1,6 @@
-"""The PennyLane device `qcc.qubit`."""
+"""The PennyLane devices `qcc.qubit` and `qcc.mixed`."""
 
 from ._device import QubitDevice
+from ._mixed import MixedDevice
 
-__all__ = ["QubitDevice"]
+__all__ = ["MixedDevice", "QubitDevice"]

@@ -23,6 +23,7 @@ from pennylane.ops.qubit.special_unitary import TmpPauliRot, pauli_basis_matrice
 from pennylane.tape import QuantumScript
 from scipy.linalg import fractional_matrix_power, schur
 
+from ._channels import CHANNELS, is_noisy, modifier_refusal, native_channel
 from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
 from ._observables import is_on_qubits, matrix_of, product, summands
 from ._operations import (
@@ -38,7 +39,7 @@ from ._operations import (
     template_gates,
 )
 
-_READY = frozenset((*GATES, *SPECIAL, MidMeasure, BasisStateProjector, Allocate, Deallocate))
+_READY = frozenset((*GATES, *SPECIAL, *CHANNELS, MidMeasure, BasisStateProjector, Allocate, Deallocate))
 _NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not TimeEvolution)
 
 # The derivative of a matrix on n wires takes 4^n gates.
@@ -109,6 +110,8 @@ def _modified(op: Any, gates: list[Any]) -> list[Any]:
         return [_conditional(op.meas_val, gate) for gate in gates]
     if any(type(gate) in (MidMeasure, BasisStateProjector) for gate in gates):
         raise DeviceError(f"{NAME} cannot control or invert the measurement in {op.name}")
+    if is_noisy(gates):
+        raise modifier_refusal(op)
     # PennyLane forgets the control values of a ControlledQubitUnitary when it binds new parameters.
     if _is_only(op.base, gates) and not isinstance(op.base, Conditional | qml.QubitUnitary):
         return [op]
@@ -137,6 +140,13 @@ def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
     """One step of decomposition, or None for an operation that stays a matrix."""
     if not is_on_qubits(op):
         raise DeviceError(f"{op.name} is not supported by {NAME}, which has no qutrits")
+    if isinstance(op, qml.operation.Channel):
+        return native_channel(op)
+    if isinstance(op, qml.QubitDensityMatrix):
+        raise DeviceError(
+            f"QubitDensityMatrix is not supported by {NAME}: make the state with channels, or with a "
+            "StatePrep on more wires"
+        )
     if isinstance(op, LabelledOp | MarkedOp):
         return [op.base]
     if isinstance(op, Exp):
@@ -298,8 +308,10 @@ def _power(op: Any) -> Iterable[Any] | None:
     if isinstance(base, Controlled):
         return [Controlled(Pow(base.base, z), base.control_wires, base.control_values)]
     is_whole = not is_differentiated(z) and np.ndim(z) == 0 and float(z).is_integer()
+    if is_noisy(parts := [] if is_whole else _gates(base, True)):
+        raise modifier_refusal(op)
     # Some operations do not list all their parameters, but their gates do.
-    data = [] if is_whole else [each for gate in _gates(base, True) for each in gate.data] + [*base.data]
+    data = [] if is_whole else [each for gate in parts for each in gate.data] + [*base.data]
     is_trainable = is_differentiated(z) or any(map(_is_trainable, data))
     if isinstance(base, Adjoint) and (is_whole or is_trainable):
         return [Adjoint(Pow(base.base, z))]

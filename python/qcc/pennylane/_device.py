@@ -18,15 +18,19 @@ from pennylane.tape import QuantumScript
 
 from .. import _reports
 from .._cache import ProgramCache
+from .._errors import InputError
 from .._options import Options, Precision, checked
 from . import _preprocess
+from ._callers import ADD_NOISE, is_within
+from ._channels import has_no_shift_rule
 from ._data import all_data, precision_of
 from ._exact import Compiler, ExactRun
 from ._forward import expect_gradients, forward_of, marked
-from ._measurements import direct_measurements, is_direct
+from ._measurements import are_direct, direct_measurements
 from ._operations import NAME
 from ._preprocess import SECOND_DERIVATIVE, wire_order
 from ._shots import ShotRun
+from ._transformed import added_transforms, before_noise
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,8 +45,6 @@ _ADJOINT = ("adjoint", "best", "device")
 
 # What `setup_execution_config` tells the later steps, among the configuration's device options.
 _DATA_PRECISION = "data_precision"
-_OUTERMOST = "outermost_device"
-"""A transformed device asks the device within it to preprocess, and then adds its own transform."""
 
 
 class _Gradients(tuple[Any, ...]):
@@ -64,6 +66,16 @@ class QubitDevice(Device):
 
     __module__ = "qcc.pennylane"
 
+    readout_err: float | None = None
+    """Named as on `default.mixed`."""
+    _only_samples = False
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        # This is PennyLane's class for a transformed device. The inherited method places its transform.
+        if {"original_device", "preprocess_transforms"} <= vars(cls).keys():
+            del cls.preprocess_transforms
+
     def __init__(
         self,
         wires: int | Iterable[Any] | None = None,
@@ -74,6 +86,11 @@ class QubitDevice(Device):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(wires=wires, shots=shots)
+        if options.get("noise") is not None:
+            raise InputError("a PennyLane device takes no `noise`: use qml.add_noise with a qml.NoiseModel")
+        if options.get("trajectories") is not None:
+            raise InputError("a PennyLane device takes no `trajectories`: to estimate results, give it shots")
+        self._only_samples = options.get("method") == "trajectories"
         self._rng = _generator(seed)
         self._programs = ProgramCache(precision, checked(options))
         self._precision = precision
@@ -85,7 +102,7 @@ class QubitDevice(Device):
 
     @property
     def name(self) -> str:
-        return NAME
+        return "qcc.qubit"
 
     @property
     def devices(self) -> list[_reports.Device]:
@@ -115,8 +132,8 @@ class QubitDevice(Device):
     ) -> ExecutionConfig:
         config = config or ExecutionConfig()
         options = dict(config.device_options)
-        if unknown := sorted(options.keys() - {_DATA_PRECISION, _OUTERMOST}):
-            raise DeviceError(f"{NAME} takes its options when it is made, not {unknown} later")
+        if unknown := sorted(options.keys() - {_DATA_PRECISION}):
+            raise DeviceError(f"{self.name} takes its options when it is made, not {unknown} later")
         if circuit is not None and _DATA_PRECISION not in options:
             data = all_data(circuit)
             options[_DATA_PRECISION] = precision_of(data)
@@ -126,9 +143,13 @@ class QubitDevice(Device):
             if is_open and data[listed:] and qml.math.get_interface(*data[:listed]) == "numpy":
                 config = dataclasses.replace(config, interface=qml.math.get_interface(*data))
         if config.gradient_method not in _ADJOINT:
+            if (
+                config.gradient_method
+                and circuit is not None
+                and any(map(has_no_shift_rule, circuit.operations))
+            ):
+                options[_DATA_PRECISION] = "f64"  # As for any finite difference.
             return dataclasses.replace(config, device_options=options)
-        if _FRAMEWORKS.get(config.interface) == "jax":
-            options[_OUTERMOST] = self
         # Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
         return dataclasses.replace(
             config,
@@ -143,25 +164,38 @@ class QubitDevice(Device):
 
     def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
         config = execution_config or ExecutionConfig()
-        adjoint = config.gradient_method == "adjoint"
-        pipeline = qml.CompilePipeline()
-        if _OUTERMOST in config.device_options:
+        if _DATA_PRECISION not in config.device_options and is_within(ADD_NOISE):
+            # With `level="device"` the noise follows what is returned here. The rest runs at each call.
+            return before_noise(self)
+        pipeline, own = added_transforms(self), self._own_transforms(config)
+        if config.gradient_method == "adjoint" and _FRAMEWORKS.get(config.interface) == "jax":
             from ._jax import run_tracers
 
-            options = dict(config.device_options)
-            device = options.pop(_OUTERMOST)
-            inner = dataclasses.replace(config, device_options=options)
-            pipeline.add_transform(run_tracers, device=device, config=inner)
+            pipeline.add_transform(run_tracers, device=self, config=config, rest=own)
+        return pipeline + own
+
+    def _own_transforms(self, config: ExecutionConfig) -> Any:
+        adjoint = config.gradient_method == "adjoint"
+        pipeline = qml.CompilePipeline()
         pipeline.add_transform(
             preprocess.validate_measurements,
             analytic_measurements=_preprocess.accepts_exactly,
             sample_measurements=_preprocess.accepts_with_shots,
-            name=NAME,
+            name=self.name,
         )
         is_torch = _FRAMEWORKS.get(config.interface) == "torch"
         if callable(config.gradient_method) and (not is_torch or sys.modules["torch"].is_grad_enabled()):
             pipeline.add_transform(_preprocess.validate_shifts)
-        pipeline.add_transform(_preprocess.prepare_operations, device_wires=self.wires, adjoint=adjoint)
+            if config.gradient_method is qml.gradients.param_shift:
+                pipeline.add_transform(_preprocess.warn_of_sampled_differences)
+        # Readout errors strike the reported outcome of a mid-circuit measurement, and not its conditions.
+        pipeline.add_transform(
+            _preprocess.prepare_operations,
+            device_wires=self.wires,
+            adjoint=adjoint,
+            defers=bool(self.readout_err),
+        )
+        pipeline.add_transform(_as_read, device=self)
         pipeline.add_transform(_preprocess.split_unbatchable)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
@@ -205,6 +239,10 @@ class QubitDevice(Device):
             _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
         )
 
+    def _as_read(self, tape: QuantumScript) -> QuantumScript:
+        """The tape as this kind of device measures it. A second call changes nothing."""
+        return tape
+
     def _compiler(self, tape: QuantumScript, config: ExecutionConfig, tapes: int) -> Compiler:
         """For one of so many `tapes`. The configuration describes the first as the user wrote it, before
         PennyLane turned any tensors into doubles."""
@@ -217,10 +255,13 @@ class QubitDevice(Device):
         return functools.partial(self._programs.get, precision=precision)
 
     def _execute(self, tape: QuantumScript, config: ExecutionConfig, compiler: Compiler) -> Any:
+        tape = self._as_read(tape)
         if tape.shots:
             wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
             return ShotRun(tape, wires, compiler, self._rng, mode).results()
-        if not all(map(is_direct, tape.measurements)):
+        if self._only_samples:
+            raise DeviceError(f'without shots {self.name} is exact, so method="trajectories" needs shots')
+        if not are_direct(tape):
             tapes, combine = direct_measurements(tape)
             return combine([self._execute(each, config, compiler) for each in tapes])
         if forward := forward_of(tape):
@@ -237,9 +278,14 @@ class QubitDevice(Device):
         if run and _FRAMEWORKS.get(config.interface) != "jax":
             self._programs.latest = run.program
             return run
-        if not all(map(is_direct, tape.measurements)):
+        if not are_direct(tape := self._as_read(tape)):
             raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
         return ExactRun(tape, wire_order(tape, self.wires), self._compiler(tape, config, tapes), run)
+
+
+@qml.transform
+def _as_read(tape: QuantumScript, device: QubitDevice) -> _preprocess.Transformed:
+    return _preprocess.unchanged(device._as_read(tape))
 
 
 def _generator(seed: Any) -> np.random.Generator:

@@ -1,5 +1,6 @@
 """Runs and differentiates a tape without shots. Its measurements have been made direct."""
 
+import functools
 import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
@@ -8,13 +9,23 @@ import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.measurements import (
+    DensityMatrixMP,
+    ExpectationMP,
+    MutualInfoMP,
+    ProbabilityMP,
+    PurityMP,
+    StateMP,
+    VarianceMP,
+    VnEntropyMP,
+)
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._native import Statistics
 from .._overflow import overflowed_vjp
 from .._program import Floats, Program
+from ._channels import is_noisy
 from ._data import Columns, Operands, Slot, to_numpy
 from ._measurements import DIFFERENTIABLE
 from ._observables import to_observable
@@ -30,6 +41,12 @@ from ._operations import (
 
 Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
 """As `ProgramCache.get`."""
+
+# These need the state of only their own wires. A measurement of the user's own gets that of all.
+_LOCAL = (DensityMatrixMP, PurityMP, VnEntropyMP, MutualInfoMP)
+
+# As in `Statistics`: a postselected outcome that is less likely is rounding error.
+_IMPOSSIBLE = 1e-12
 
 
 def translate(
@@ -67,7 +84,7 @@ def check_differentiable(tape: QuantumScript, trained: Collection[int]) -> None:
     """Refuses the gradient by these parameters of a preprocessed tape, unless the adjoint method gives it."""
     if trained and not all(type(measurement) in DIFFERENTIABLE for measurement in tape.measurements):
         raise DeviceError(
-            "qcc.qubit differentiates only expval, var and probs: "
+            "qcc differentiates only expval, var and probs: "
             "for entropies and the purity use diff_method='finite-diff'"
         )
     for index in set(trained) - {index for index, _, _ in parameters(tape.operations)}:
@@ -76,7 +93,7 @@ def check_differentiable(tape: QuantumScript, trained: Collection[int]) -> None:
             raise generator_refusal()
         if is_matrix(innermost(operator)):
             raise matrix_refusal(operator)
-        raise DeviceError(f"qcc.qubit cannot differentiate {operator.name} before preprocessing the tape")
+        raise DeviceError(f"qcc cannot differentiate {operator.name} before preprocessing the tape")
 
 
 class ExactRun:
@@ -109,22 +126,58 @@ class ExactRun:
         kept = self._statistics.kept_states(state.astype(np.complex128, copy=False))
         return kept.reshape(*state.shape[:-1], 2 ** len(self._wires))
 
+    def _density_matrix(self, wires: tuple[Hashable, ...]) -> NDArray[Any]:
+        qubits = [len(self._wires) - 1 - self._wires.index(wire) for wire in reversed(wires)]
+        ancillas = range(max(len(self._wires), 1), self.program.qubits)
+        matrix = self.program.density_matrix(self._values, [*qubits, *ancillas])
+        # Postselection keeps the part in which the ancillas are 0.
+        kept = matrix[..., : 2 ** len(wires), : 2 ** len(wires)].astype(np.complex128, copy=False)
+        if not ancillas:
+            return kept
+        trace = np.trace(kept, axis1=-2, axis2=-1).real[..., None, None]
+        return kept * (1 / np.where(trace > _IMPOSSIBLE, trace, np.nan))  # type: ignore[no-any-return]
+
     def results(self, complex128: bool, saves: bool) -> Any:
         """With `saves`, the run keeps its values and its final states for the gradients."""
         outputs = np.empty(0)
         if self.program.outputs:
             outputs = self._forward() if saves else self.program.expect(self._values)
             outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
-        state = self.state() if None in self._places else np.empty(0)
+        read = self._reader(complex128) if None in self._places else None
         results = tuple(
-            self._read(state, measurement, complex128) if place is None else outputs[..., place][()]
+            read(measurement) if read and place is None else outputs[..., place][()]
             for measurement, place in zip(self._tape.measurements, self._places, strict=True)
         )
         return results[0] if len(results) == 1 else results
 
+    def _reader(self, complex128: bool) -> Callable[[Any], Any]:
+        """Answers the measurements that need the state."""
+        if is_noisy(self._tape.operations):
+            return functools.partial(self._read_mixed, functools.cache(self._density_matrix))
+        return functools.partial(self._read, self.state(), complex128=complex128)
+
+    def _read_mixed(self, density_matrix: Callable[..., NDArray[Any]], measurement: Any) -> Any:
+        if type(measurement) is StateMP:
+            raise DeviceError(
+                'a noisy circuit has no state vector: use qml.density_matrix, or the device "qcc.mixed", '
+                "whose qml.state() is the density matrix"
+            )
+        wires = tuple(measurement.wires if type(measurement) in _LOCAL else self._wires)
+        matrix = density_matrix(wires)
+        if type(measurement) is DensityMatrixMP:
+            return matrix
+        measurement = measurement.map_wires({wire: place for place, wire in enumerate(wires)})
+        rows = matrix if matrix.ndim <= 3 else matrix.reshape(-1, *matrix.shape[-2:])
+        try:
+            found = measurement.process_density_matrix(rows, qml.wires.Wires(range(len(wires))))
+        except NotImplementedError:
+            name = type(measurement).__name__
+            raise DeviceError(f"in a noisy circuit, {name} needs a `process_density_matrix` method") from None
+        return found if rows is matrix else found.reshape(matrix.shape[:-2] + found.shape[1:])
+
     def _read(self, state: NDArray[Any], measurement: Any, complex128: bool) -> Any:
         # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
-        if complex128 or type(measurement) is not qml.measurements.StateMP:
+        if complex128 or type(measurement) is not StateMP:
             state = state.astype(np.complex128, copy=False)
         # Some measurements take their wires for places in the state, whatever order they are told.
         places = {wire: place for place, wire in enumerate(self._wires)}

@@ -27,11 +27,11 @@ Arrays = dict[int, Any]
 
 
 @qml.transform
-def run_tracers(tape: QuantumScript, device: Device, config: ExecutionConfig) -> Transformed:
-    """Leaves PennyLane no tape to run. `config` is one for which `device` does not add this transform."""
+def run_tracers(tape: QuantumScript, device: Device, config: ExecutionConfig, rest: Any) -> Transformed:
+    """Leaves PennyLane no tape to run. `rest` is the pipeline that follows this transform."""
     if not any(isinstance(each, jax.core.Tracer) for each in all_data(tape)):
         return unchanged(tape)
-    tapes, combine = device.preprocess_transforms(config)([tape])
+    tapes, combine = rest([tape])
     return [], lambda _: combine([_Function(each, device, config)() for each in tapes])[0]
 
 

@@ -14,6 +14,7 @@ from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
+from ._channels import has_readout_error
 from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
 from ._decomposition import native_gates
 from ._observables import diagonalizable, has_square, has_terms, summands
@@ -24,12 +25,23 @@ Answer = Callable[[Sequence[Sequence[Any]]], Any]
 """Computes one result from the results of each measurement of each tape."""
 
 
-def is_direct(measurement: Any) -> bool:
+def are_direct(tape: QuantumScript) -> bool:
+    misread = has_readout_error(tape.operations)
+    return all(_is_direct(measurement, misread) for measurement in tape.measurements)
+
+
+def _is_direct(measurement: Any, misread: bool) -> bool:
+    """`misread` says that there are readout errors."""
     kind, observable = type(measurement), measurement.obs
     if kind not in DIFFERENTIABLE or observable is None:
         return True
     if kind is ProbabilityMP or any_differentiated(observable):
         return False
+    if misread:
+        # They flip bits in the observable's eigenbasis, and qcc applies them to each factor of a term.
+        words = observable.pauli_rep
+        is_sum = words is not None and (kind is ExpectationMP or len(words) == 1)
+        return is_sum or isinstance(observable, BasisStateProjector)
     return has_terms(observable) if kind is ExpectationMP else has_square(observable)
 
 
@@ -54,10 +66,10 @@ def _is_traced(observable: Any) -> bool:
 
 @qml.transform
 def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Callable[[Sequence[Any]], Any]]:
-    if all(map(is_direct, tape.measurements)):
+    if are_direct(tape):
         return [tape], lambda results: results[0]
     with qml.QueuingManager.stop_recording():
-        rewriter = _Rewriter()
+        rewriter = _Rewriter(has_readout_error(tape.operations))
         answers = [rewriter.answer(measurement) for measurement in tape.measurements]
     tapes = [QuantumScript([*tape.operations, *gates], asked) for gates, asked in rewriter.bases if asked]
 
@@ -73,18 +85,17 @@ def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Calla
 
 
 class _Rewriter:
-    def __init__(self) -> None:
+    def __init__(self, misread: bool) -> None:
+        self._misread = misread
         self.bases: list[tuple[list[Any], list[Any]]] = [([], [])]
         """For each tape to run: the gates that change its basis, and its measurements."""
 
     def answer(self, measurement: Any) -> Answer:
         kind, observable = type(measurement), measurement.obs
-        if is_direct(measurement):
+        if _is_direct(measurement, self._misread):
             return self._ask(measurement)
         if not (is_differentiable(measurement) or _is_traced(observable)):
-            raise DeviceError(
-                f"qcc.qubit cannot differentiate the matrix in {measurement}: use 'finite-diff'"
-            )
+            raise DeviceError(f"qcc cannot differentiate the matrix in {measurement}: use 'finite-diff'")
         if kind is ProbabilityMP:
             return self._ask(ProbabilityMP(wires=measurement.wires), measurement.diagonalizing_gates())
         if kind is ExpectationMP:
@@ -101,10 +112,8 @@ class _Rewriter:
     def _summand(self, weight: Any, operator: Any) -> Answer:
         if any_differentiated(operator):
             return self._traced_summand(weight, operator)
-        is_short = has_terms(operator)
-        mean = (
-            self._ask(ExpectationMP(operator)) if is_short else self._in_eigenbasis(ExpectationMP, operator)
-        )
+        is_short = _is_direct(measurement := ExpectationMP(operator), self._misread)
+        mean = self._ask(measurement) if is_short else self._in_eigenbasis(ExpectationMP, operator)
         return lambda rows: _times(qml.math.real(weight), mean(rows))
 
     def _traced_summand(self, weight: Any, operator: Any) -> Answer:

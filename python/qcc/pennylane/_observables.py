@@ -74,11 +74,11 @@ def to_generator(operator: Any, qubit: Mapping[Hashable, int]) -> Observable:
     if sentence is not None and all(np.abs(to_numpy(each).imag).max() < 1e-12 for each in sentence.values()):
         return to_observable(operator, qubit)
     if len(operator.wires) > _WIDEST_GENERATOR:
-        raise DeviceError(f"qcc.qubit evolves more than {_WIDEST_GENERATOR} wires only under real Pauli sums")
+        raise DeviceError(f"qcc evolves more than {_WIDEST_GENERATOR} wires only under real Pauli sums")
     try:
         return from_matrix(matrix_of(operator), [qubit[wire] for wire in operator.wires][::-1])
     except CircuitError as error:
-        raise DeviceError(f"qcc.qubit cannot evolve under {operator}: {error}") from None
+        raise DeviceError(f"qcc cannot evolve under {operator}: {error}") from None
 
 
 def matrix_of(operator: Any) -> NDArray[Any]:
@@ -89,7 +89,7 @@ def matrix_of(operator: Any) -> NDArray[Any]:
     except (OperatorPropertyUndefined, qml.exceptions.TransformError):
         matrix = np.empty(0)
     if matrix.shape[-2:] != (2 ** len(operator.wires),) * 2:
-        raise DeviceError(f"{operator.name} is not supported by qcc.qubit: it has no matrix on qubits")
+        raise DeviceError(f"{operator.name} is not supported by qcc: it has no matrix on qubits")
     return matrix
 
 
@@ -183,5 +183,5 @@ def real_weight(number: Any) -> float:
         return number
     array = to_numpy(number)
     if array.size != 1:
-        raise DeviceError("qcc.qubit takes no batch of coefficients in an observable: scale the result")
+        raise DeviceError("qcc takes no batch of coefficients in an observable: scale the result")
     return float(array.real.item())

@@ -16,10 +16,13 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from .._bits import Bits, Integer, any_of
 from .._circuit import Circuit
 from .._native import Statistics, call
+from ._channels import CHANNELS, KrausChannel, ReadoutError, StandardChannel
 from ._data import Operands, Parameter, any_differentiated, to_numpy, with_constant_data
 from ._observables import matrix_of, to_generator
 
-NAME = "qcc.qubit"
+NAME = "qcc"
+"""In messages, which both devices share."""
+
 _WRAPPERS = (Controlled, Adjoint, Conditional)
 
 # By exact type: a subclass may mean something else.
@@ -99,7 +102,7 @@ TEMPLATES = {qml.AngleEmbedding: 1, qml.BasicEntanglerLayers: 2, qml.StronglyEnt
 
 # Asking for an instance of PennyLane's abstract classes is slow, so the common kinds are ruled out first.
 _BARE = frozenset(
-    (*GATES, *TEMPLATES, qml.MultiRZ, qml.PauliRot, qml.QubitUnitary, qml.StatePrep, MidMeasure)
+    (*GATES, *TEMPLATES, qml.MultiRZ, qml.PauliRot, qml.QubitUnitary, qml.StatePrep, MidMeasure, *CHANNELS)
 )
 _CONTROLLED = frozenset(kind for kind in GATES if issubclass(kind, Controlled))
 WIDEST_MATRIX = 10
@@ -113,8 +116,10 @@ def innermost(op: Any) -> Any:
 
 
 def is_matrix(op: Any) -> bool:
-    """Whether a bare operation that is not a standard gate runs as a constant matrix."""
+    """Whether a bare operation that is not a standard gate runs as a constant matrix, or as several."""
     kind = type(op)
+    if kind in CHANNELS:
+        return kind is KrausChannel
     if kind in GATES or kind in SPECIAL or kind in TEMPLATES or not 0 < len(op.wires) <= WIDEST_MATRIX:
         return False
     if kind is qml.QubitUnitary:
@@ -126,6 +131,11 @@ def is_matrix(op: Any) -> bool:
 
 def matrix_refusal(op: Any) -> DeviceError:
     """PennyLane can decompose a `QubitUnitary`, but not smoothly: the gradient would be wrong or NaN."""
+    if type(channel := innermost(op)) is KrausChannel:
+        return DeviceError(
+            f"{NAME} cannot differentiate the matrices of {channel.hyperparameters['origin']}: "
+            "write it with PennyLane's own channels, or use diff_method='finite-diff'"
+        )
     return DeviceError(
         f"{NAME} cannot differentiate the matrix of {op.name}: write it with gates that take angles"
     )
@@ -161,7 +171,7 @@ def parameters(operations: Iterable[Any]) -> Iterator[Parameter]:
             kind = type(op) if type(op) in _BARE else type(innermost(op))
             if kind is TimeEvolution:
                 yield index, data[0], 0
-            elif kind in GATES or kind in SPECIAL:
+            elif kind in GATES or kind in SPECIAL or kind is StandardChannel:
                 for place, each in enumerate(data, index):
                     yield place, each, 0
             elif kind in TEMPLATES or qml.StatePrep in kind.__mro__:
@@ -252,6 +262,14 @@ class Translator:
             angles = next(self._operands)
             for name, numbers, wires in template_gates(op):
                 circuit.gate(name, [angles[number] for number in numbers], [qubits[wire] for wire in wires])
+        elif kind is StandardChannel:
+            circuit.channel(op.hyperparameters["channel"], self._angles(op), qubits)
+        elif kind is KrausChannel:
+            circuit.kraus(list(map(to_numpy, op.data)), qubits[::-1])
+        elif kind is ReadoutError:
+            circuit.readout_error(
+                op.hyperparameters["probability"], op.hyperparameters["probability"], qubits
+            )
         elif kind is qml.BasisState:
             circuit.x([qubit for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True) if bit])
         elif qml.StatePrep in kind.__mro__:
@@ -272,9 +290,7 @@ class Translator:
         elif is_matrix(op):
             circuit.unitary(to_numpy(op.data[0]) if kind is qml.QubitUnitary else matrix_of(op), qubits[::-1])
         else:
-            raise DeviceError(
-                f"{op.name} is not supported by qcc.qubit until the device has preprocessed the tape"
-            )
+            raise DeviceError(f"{op.name} is not supported by qcc until the device has preprocessed the tape")
 
     def _angles(self, op: Any) -> list[Any]:
         return [next(self._operands)[0] for _ in data] if (data := op.data) else []

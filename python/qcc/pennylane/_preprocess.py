@@ -8,18 +8,25 @@ import pennylane as qml
 from autograd.tracer import isbox
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ClassicalShadowMP, ProbabilityMP, SampleMeasurement, ShadowExpvalMP
+from pennylane.measurements import (
+    ClassicalShadowMP,
+    ExpectationMP,
+    ProbabilityMP,
+    SampleMeasurement,
+    ShadowExpvalMP,
+)
 from pennylane.ops import Evolution, Exp, MidMeasure, Pow, SymbolicOp
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
+from ._channels import ReadoutError, has_no_shift_rule, has_readout_error
 from ._data import any_differentiated, is_bfloat16, is_differentiated, to_numpy
 from ._decomposition import decompose
 from ._measurements import is_differentiable
 from ._operations import GATES, NAME, innermost, is_matrix, matrix_refusal
 
 SECOND_DERIVATIVE = (
-    "the adjoint method of qcc.qubit gives only first derivatives: "
+    "the adjoint method of qcc gives only first derivatives: "
     "pass max_diff=2 to the QNode, which then uses the parameter-shift rule"
 )
 
@@ -60,18 +67,44 @@ def claims_gradient(tape: QuantumScript, order: int) -> bool:
 
 
 @qml.transform
-def prepare_operations(tape: QuantumScript, device_wires: Any, adjoint: bool) -> Transformed:
-    """Names the wires of every measurement, defers what must be exact, and decomposes the rest."""
-    [tape], _ = preprocess.validate_device_wires(_allocated(tape, device_wires), device_wires, name=NAME)
-    if not device_wires and not all(each.wires or each.obs is not None for each in tape.measurements):
-        [tape], _ = preprocess.validate_device_wires(tape, qml.wires.Wires(wire_order(tape, None)), name=NAME)
+def prepare_operations(
+    tape: QuantumScript, device_wires: Any, adjoint: bool, defers: bool = False
+) -> Transformed:
+    """Names the wires of every measurement, defers what must be exact, and decomposes the rest.
+
+    With `defers`, measurements are deferred with shots too.
+    """
+    tape = name_wires(tape, device_wires)
     decomposed = decompose(tape, adjoint)
     tape = tape if decomposed is tape else _allocated(decomposed, device_wires)
-    if tape.shots or not any(type(op) is MidMeasure for op in tape.operations):
+    if (tape.shots and not defers) or not any(type(op) is MidMeasure for op in tape.operations):
         return unchanged(tape)
     # Deferring may name new wires, so it comes after they are checked: they need not be the device's.
     tapes, combine = qml.defer_measurements(tape)
     return [decompose(each, adjoint) for each in tapes], combine
+
+
+def name_wires(tape: QuantumScript, device_wires: Any) -> QuantumScript:
+    [tape], _ = preprocess.validate_device_wires(_allocated(tape, device_wires), device_wires, name=NAME)
+    if not device_wires and not all(each.wires or each.obs is not None for each in tape.measurements):
+        [tape], _ = preprocess.validate_device_wires(tape, qml.wires.Wires(wire_order(tape, None)), name=NAME)
+    return tape
+
+
+def with_readout_error(tape: QuantumScript, probability: float | None) -> QuantumScript:
+    """For a tape whose measurements have been deferred. A second call changes nothing."""
+    if not probability or has_readout_error(tape.operations):
+        return tape
+    for measurement in tape.measurements:
+        trained = list(filter(is_differentiated, measurement.obs.data if measurement.obs is not None else ()))
+        # The errors strike in the observable's eigenbasis, which these parameters would turn.
+        if trained and (type(measurement) is not ExpectationMP or any(map(qml.math.ndim, trained))):
+            raise DeviceError(
+                f"with `readout_prob`, {NAME} trains no observable, except for the coefficients in `expval`"
+            )
+    with qml.QueuingManager.stop_recording():
+        operations = [*tape.operations, ReadoutError(tape.wires, float(probability))]
+    return tape.copy(operations=operations, trainable_params=tape.trainable_params)
 
 
 def _allocated(tape: QuantumScript, device_wires: Any) -> QuantumScript:
@@ -160,6 +193,17 @@ def validate_shifts(tape: QuantumScript) -> Transformed:
             raise DeviceError(cause)
         # A tensor requires a gradient also where only the values are wanted.
         warnings.warn(cause, stacklevel=1)
+    return unchanged(tape)
+
+
+@qml.transform
+def warn_of_sampled_differences(tape: QuantumScript) -> Transformed:
+    for op in filter(has_no_shift_rule, tape.operations if tape.shots else ()):
+        warnings.warn(
+            f"{op.name} has no parameter-shift rule, and PennyLane's finite difference of shots is only "
+            "noise: train its strengths without shots",
+            stacklevel=1,
+        )
     return unchanged(tape)
 
 

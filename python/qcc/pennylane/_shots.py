@@ -23,6 +23,7 @@ from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._program import Program
+from ._channels import is_noisy
 from ._data import Columns
 from ._decomposition import native_gates
 from ._exact import Compiler, ExactRun
@@ -211,9 +212,10 @@ class ShotRun:
         return measurement.process_samples(bits[counted], labels)
 
     def _shadows(self, measurement: Any) -> list[Any]:
-        if any(type(op) in (MidMeasure, BasisStateProjector) for op in self._tape.operations):
+        operations = self._tape.operations
+        if is_noisy(operations) or any(type(op) in (MidMeasure, BasisStateProjector) for op in operations):
             return [self._sampled_shadow(measurement, shots) for shots in self._tape.shots]
-        state = ExactRun(QuantumScript(self._tape.operations), self._wires, self._compiler).state()
+        state = ExactRun(QuantumScript(operations), self._wires, self._compiler).state()
         state = state.astype(np.complex128).reshape([2] * len(self._wires))
         wires = qml.wires.Wires(self._wires)
         return [

@@ -6,7 +6,6 @@ of a circuit's expressions, so an operator that only moves elements runs unchang
 """
 
 import functools
-import inspect
 import math
 import sys
 from collections.abc import Callable, Iterable
@@ -22,6 +21,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from .._errors import CircuitError
 from .._expression import Element
 from .._native import call
+from ._callers import ADD_NOISE, is_within
 from ._data import to_numpy
 
 _MOVES = frozenset(
@@ -102,9 +102,17 @@ class Symbolic(Tensor):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
-        if name == "linalg_norm" and _is_checking_a_norm():
+        if name == "linalg_norm" and is_within(qml.StatePrep.__module__, "_preprocess"):
             # PennyLane then leaves the amplitudes as they are, and qcc normalises them.
             return torch.ones(tree_leaves((args, kwargs))[0].shape[:-1])
+        if name in ("__ge__", "ge", "__le__", "le") and is_within(qml.PauliError.__module__, "__init__"):
+            return torch.tensor(True)  # qcc checks the probability at each call.
+        if name in ("real", "round") and is_within(qml.operation.__name__, "_process_data"):
+            return torch.zeros(())  # It only goes into an operation's hash.
+        if name == "allclose" and is_within(ADD_NOISE) and is_within(qml.equal.__module__):
+            # `add_noise` asks whether two operations are the same. Here they must be so for all values.
+            left, right = args[:2]
+            return type(left) is type(right) and torch.equal(left.numbers, right.numbers)
         if name in _READS:
             refuse("it reads the numbers in its inputs or weights, for example to branch on them")
         if name in ("detach", "data") or function == Tensor.data.__get__ or not torch.is_grad_enabled():  # type: ignore[attr-defined]
@@ -131,13 +139,6 @@ class Symbolic(Tensor):
 
 
 autoray.register_backend(Symbolic, "torch")
-
-
-def _is_checking_a_norm() -> bool:
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not qml.StatePrep._preprocess.__code__:
-        frame = frame.f_back
-    return frame is not None
 
 
 def _scaled(operand: Any, alpha: float) -> Any:

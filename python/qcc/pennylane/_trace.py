@@ -1,9 +1,10 @@
 """Traces a QNode into a circuit whose values are the QNode's own arguments."""
 
 import inspect
+import itertools
 import random
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,9 @@ from .._errors import CircuitError, InputError
 from .._expression import Expression, flattened
 from ._data import to_numpy
 from ._exact import translate
-from ._measurements import is_direct
+from ._measurements import are_direct
 from ._operations import parameters
-from ._preprocess import prepare_operations, wire_order
+from ._preprocess import prepare_operations, wire_order, with_readout_error
 from ._symbolic import Table, refuse
 
 # PennyLane records operations in one global queue.
@@ -118,30 +119,53 @@ class Tracer:
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
         pipeline, device = self._qnode.compile_pipeline, self._qnode.device
-        if getattr(device, "readout_err", None):
-            refuse("its device has readout errors")
         if hasattr(device, "original_device"):
             # A transform of the device, such as one that adds noise.
             pipeline = pipeline + device.preprocess()[0]
-        tapes, combine = pipeline([tape])
-        marker = object()
         try:
-            is_kept = len(tapes) == 1 and combine([marker])[0] is marker
-        except Exception:
-            is_kept = False
-        if not is_kept or tapes[0].shots:
-            refuse("one of its transforms changes the results, not only the circuit")
-        try:
-            [tape], _ = prepare_operations(tapes[0], self._qnode.device.wires, adjoint=True)
+            for transform in pipeline:
+                tape = _joined(*qml.CompilePipeline(transform)([tape]))
+            [tape], _ = prepare_operations(tape, device.wires, adjoint=True)
+            tape = with_readout_error(tape, getattr(device, "readout_err", None))
         except DeviceError as error:
             refuse(str(error).rstrip("."))
         if any(type(op) is BasisStateProjector for op in tape.operations):
             refuse("it postselects")
         for measurement in tape.measurements:
             kind = ProbabilityMP if measurement.obs is None else ExpectationMP
-            if type(measurement) is not kind or not is_direct(measurement):
+            if type(measurement) is not kind or not are_direct(QuantumScript([], [measurement])):
                 refuse(f"{measurement} is neither `probs` of wires nor `expval` of a constant observable")
+        if not are_direct(tape):
+            refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
         return tape
+
+
+def _joined(tapes: Sequence[QuantumScript], combine: Callable[..., Any]) -> QuantumScript:
+    """One tape with the results that a transform puts together from these.
+
+    Readout noise makes a tape for each measurement, with its own errors at the end. Those can all stand in
+    one circuit if none touches a wire that another tape reads or changes there.
+    """
+    markers = [[object() for _ in tape.measurements] for tape in tapes]
+    asked = dict(
+        zip(itertools.chain(*markers), (each for t in tapes for each in t.measurements), strict=True)
+    )
+    try:
+        [results] = combine([row[0] if len(row) == 1 else tuple(row) for row in markers])
+        measurements = [asked.pop(each) for each in (results if isinstance(results, tuple) else [results])]
+    except Exception:
+        measurements = []
+    if asked or not measurements or any(tape.shots for tape in tapes):
+        refuse("one of its transforms changes the results, not only the circuit")
+    columns = zip(*(tape.operations for tape in tapes), strict=False)
+    shared = len(list(itertools.takewhile(lambda ops: all(op is ops[0] for op in ops), columns)))
+    ends = [QuantumScript(tape.operations[shared:], tape.measurements) for tape in tapes]
+    for one, other in itertools.permutations(ends, 2):
+        reads_all = not all(each.wires or each.obs is not None for each in other.measurements)
+        if one.operations and (reads_all or set(one.op_wires) & set(other.wires)):
+            refuse("its measurements need different circuits, as when those of one wire have different noise")
+    own = [op for end in ends for op in end.operations]
+    return QuantumScript([*tapes[0].operations[:shared], *own], measurements)
 
 
 def _parts(returned: Any) -> int:
