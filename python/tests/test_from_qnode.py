@@ -130,7 +130,7 @@ UNFAITHFUL = {
     "basis embedding": lambda inputs, w: qml.BasisEmbedding(inputs, range(4)),
     "matrix": lambda inputs, w: qml.QubitUnitary(qml.RX.compute_matrix(w), 0),
     "postselection": lambda inputs, w: qml.measure(0, postselect=0),
-    "kraus matrices": lambda inputs, w: Leak(w, 0),
+    "kraus matrices": lambda inputs, w: Leak(w, [0, 1]),
     "inverse of a channel": lambda inputs, w: qml.adjoint(qml.BitFlip(0.1, 0)),
     "in place": set_in_place,
     "copy in place": set_through_a_copy,
