@@ -426,7 +426,7 @@ def test_a_traced_layer_takes_an_aer_model():
     def circuit(inputs, w, flips=False):
         qml.AngleEmbedding(inputs, WIRES)
         qml.PauliError("ZX", 0.1, [2, "a"])
-        for gate in (qml.CNOT, qml.CY, qml.CH):
+        for gate in (qml.CNOT, qml.CY, qml.ECR):
             qml.RY(w, 0)
             gate([0, "a"])
             if flips:
@@ -434,7 +434,7 @@ def test_a_traced_layer_takes_an_aer_model():
         return qml.probs(WIRES)
 
     alternatives = [[{"name": "id", "qubits": [1]}], [{"name": "x", "qubits": [1]}]]
-    error = {"type": "qerror", "operations": ["cx", "cy", "ch"], "instructions": alternatives}
+    error = {"type": "qerror", "operations": ["cx", "cy", "ecr"], "instructions": alternatives}
     # A model numbers qubits as the device orders its wires.
     noise = {"errors": [error | {"probabilities": [0.8, 0.2], "gate_qubits": [[2, 0]]}]}
     torch.manual_seed(0)

@@ -39,7 +39,9 @@ from ._operations import (
     template_gates,
 )
 
-_READY = frozenset((*GATES, *SPECIAL, *CHANNELS, MidMeasure, BasisStateProjector, Allocate, Deallocate))
+_READY = frozenset(
+    (*GATES, *SPECIAL, *CHANNELS, qml.ECR, MidMeasure, BasisStateProjector, Allocate, Deallocate)
+)
 _NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not TimeEvolution)
 
 # The derivative of a matrix on n wires takes 4^n gates.

@@ -229,7 +229,7 @@ class Translator:
         elif kind is qml.GlobalPhase:
             with circuit.inverse():
                 circuit.gate("gphase", self._angles(op), ())
-        elif kind is not qml.Identity:
+        else:
             self._add_on(op, self.qubits(op.wires))
 
     def _add_wrapped(self, op: Any) -> None:
@@ -262,6 +262,12 @@ class Translator:
             angles = next(self._operands)
             for name, numbers, wires in template_gates(op):
                 circuit.gate(name, [angles[number] for number in numbers], [qubits[wire] for wire in wires])
+        elif kind is qml.Identity:
+            circuit.id(qubits)
+        elif kind is qml.ECR:
+            # qcc has no such gate, but the noise models of devices do.
+            with circuit._named("ecr", qubits):
+                circuit.unitary(matrix_of(op), qubits[::-1])
         elif kind is StandardChannel:
             circuit.channel(op.hyperparameters["channel"], self._angles(op), qubits)
         elif kind is KrausChannel:
