@@ -135,7 +135,7 @@ class ExactRun:
         if not ancillas:
             return kept
         trace = np.trace(kept, axis1=-2, axis2=-1).real[..., None, None]
-        return kept * (1 / np.where(trace > _IMPOSSIBLE, trace, np.nan))  # type: ignore[no-any-return]
+        return kept * (1 / np.where(trace > _IMPOSSIBLE, trace, np.nan))
 
     def results(self, complex128: bool, saves: bool) -> Any:
         """With `saves`, the run keeps its values and its final states for the gradients."""
