@@ -6,10 +6,11 @@ ADD_NOISE = "pennylane.noise.add_noise"
 
 
 def is_within(module: str, function: str | None = None) -> bool:
-    """Whether this thread is running a function of the module: the one of this name, or any."""
+    """Whether this thread is running a function of the module or package: the one of this name, or any."""
     frame = inspect.currentframe()
     while frame:
-        if frame.f_globals.get("__name__") == module and function in (None, frame.f_code.co_name):
+        is_inside = f"{frame.f_globals.get('__name__')}.".startswith(f"{module}.")
+        if is_inside and function in (None, frame.f_code.co_name):
             return True
         frame = frame.f_back
     return False

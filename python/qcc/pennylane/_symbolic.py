@@ -107,8 +107,8 @@ class Symbolic(Tensor):
             return torch.ones(tree_leaves((args, kwargs))[0].shape[:-1])
         if name in ("__ge__", "ge", "__le__", "le") and is_within(qml.PauliError.__module__, "__init__"):
             return torch.tensor(True)  # qcc checks the probability at each call.
-        if name in ("real", "round") and is_within(qml.operation.__name__, "_process_data"):
-            return torch.zeros(())  # It only goes into an operation's hash.
+        if name in ("real", "round") and is_within(ADD_NOISE) and is_within("pennylane", "hash"):
+            return torch.zeros(())  # It only goes into the hash by which conditions are cached.
         if name == "allclose" and is_within(ADD_NOISE) and is_within(qml.equal.__module__):
             # `add_noise` asks whether two operations are the same. Here they must be so for all values.
             left, right = args[:2]
