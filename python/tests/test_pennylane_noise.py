@@ -170,8 +170,8 @@ def statistics():
 
 
 def states():
-    entropies = qml.vn_entropy([2], log_base=2), qml.mutual_info([0], ["a"])
-    return qml.density_matrix([0, "a"]), qml.purity(WIRES), qml.purity(2), *entropies
+    matrices = qml.density_matrix([0, "a"]), qml.purity(WIRES), qml.purity(2)
+    return *matrices, qml.vn_entropy([2], log_base=2), qml.mutual_info([0], ["a"])
 
 
 @pytest.mark.parametrize("measure", [statistics, states])
