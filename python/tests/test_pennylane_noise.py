@@ -325,11 +325,11 @@ def test_readout_errors_spare_the_state_and_reach_gradients():
     for measure in (qml.state, states):
         assert_allclose(flat(ours(measure)), flat(on("default.mixed", noisy)(measure)), atol=1e-10)
     device = pickle.loads(pickle.dumps(ours.device))
-    qnode = qml.QNode(lambda x, c: (qml.RX(x, 0), qml.expval(c * qml.Z(0)))[1], device)
+    qnode = qml.QNode(lambda x, c: (qml.RX(x, 0), qml.expval(qml.s_prod(c, qml.Z(0))))[1], device)
     assert_allclose(qml.grad(qnode, argnums=[0, 1])(0.4, 2.0), [-1.2 * np.sin(0.4), 0.6 * np.cos(0.4)])
     assert device.execute(qml.tape.QuantumScript([], [qml.expval(qml.Z(0))])) == pytest.approx(0.6)
     with pytest.raises(DeviceError, match="trains no observable"):
-        qml.grad(qml.QNode(lambda c: qml.var(c * qml.Z(0)), device), argnums=0)(2.0)
+        qml.grad(qml.QNode(lambda c: qml.var(qml.s_prod(c, qml.Z(0))), device), argnums=0)(2.0)
     for wrong in (-0.1, 2, "0.1", np.nan):
         with pytest.raises(qcc.InputError, match="readout_prob"):
             qml.device("qcc.mixed", readout_prob=wrong)
@@ -422,25 +422,25 @@ def test_a_traced_layer_trains_strengths_on_each_back_end(target):
     assert_same_steps(theirs, ours, pickle.loads(pickle.dumps(ours)), atol=1e-5)
 
 
-def test_a_traced_layer_takes_an_aer_model():
+@pytest.mark.parametrize(("wires", "pair"), [(WIRES, [2, 0]), ([5, 1, 3], [3, 5])])
+def test_a_traced_layer_takes_an_aer_model(wires, pair):
     def circuit(inputs, w, flips=False):
-        qml.AngleEmbedding(inputs, WIRES)
-        qml.PauliError("ZX", 0.1, [2, "a"])
+        qml.AngleEmbedding(inputs, wires)
+        qml.PauliError("YX", 0.1, wires[::-2])
         for gate in (qml.CNOT, qml.CY, qml.ECR):
-            qml.RY(w, 0)
-            gate([0, "a"])
+            qml.RY(w, wires[2])
+            gate(wires[::-2])
             if flips:
-                qml.BitFlip(0.2, "a")
-        return qml.probs(WIRES)
+                qml.BitFlip(0.2, wires[0])
+        return qml.probs(wires)
 
     alternatives = [[{"name": "id", "qubits": [1]}], [{"name": "x", "qubits": [1]}]]
     error = {"type": "qerror", "operations": ["cx", "cy", "ecr"], "instructions": alternatives}
-    # A model numbers qubits as the device orders its wires.
-    noise = {"errors": [error | {"probabilities": [0.8, 0.2], "gate_qubits": [[2, 0]]}]}
+    noise = {"errors": [error | {"probabilities": [0.8, 0.2], "gate_qubits": [pair]}]}
     torch.manual_seed(0)
-    theirs = qml.qnn.TorchLayer(on("default.mixed", lambda inputs, w: circuit(inputs, w, True)), {"w": 1})
-    ours = QuantumLayer.from_qnode(on("default.qubit", circuit), {"w": 1}, noise=noise)
-    assert_same_steps(theirs.double(), ours)
+    flipped = on("default.mixed", lambda inputs, w: circuit(inputs, w, True), wires=wires)
+    ours = QuantumLayer.from_qnode(on("default.qubit", circuit, wires=wires), {"w": 1}, noise=noise)
+    assert_same_steps(qml.qnn.TorchLayer(flipped, {"w": 1}).double(), ours)
 
 
 def test_readout_noise_that_needs_two_circuits_is_not_traced():

@@ -4,7 +4,7 @@ import inspect
 import itertools
 import random
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,12 +35,14 @@ class WidthError(InputError):
 
 
 class Tracer:
-    def __init__(self, qnode: Any, weight_shapes: Mapping[str, int | Iterable[int]]) -> None:
+    def __init__(self, qnode: Any, weight_shapes: Mapping[str, int | Iterable[int]], has_model: bool) -> None:
+        """`has_model` says that an Aer noise model will name the circuit's qubits by their numbers."""
         if not isinstance(qnode, qml.QNode):
             raise InputError(f"from_qnode takes a QNode, not {type(qnode).__name__}")
         if qnode.shots:
             refuse("it has shots, and a layer is exact")
         self._qnode = qnode
+        self._has_model = has_model
         # As in TorchLayer, a size of 1 is a scalar.
         self.shapes = {
             name: tuple(map(int, size)) if isinstance(size, Iterable) else () if size == 1 else (int(size),)
@@ -111,7 +113,7 @@ class Tracer:
             raise ValueError(
                 f"a gate gets an array of {tape.batch_size} angles for one sample; one angle has the shape ()"
             )
-        wires = wire_order(tape, self._qnode.device.wires)
+        wires = (_model_order if self._has_model else wire_order)(tape, self._qnode.device.wires)
         circuit.add_qubits(len(wires))
         operands = [_operand(table, row, data, rank) for _, data, rank in parameters(tape.operations)]
         translate(circuit, tape, wires, operands)
@@ -138,6 +140,14 @@ class Tracer:
         if not are_direct(tape):
             refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
         return tape
+
+
+def _model_order(tape: QuantumScript, device_wires: Any) -> Sequence[Hashable]:
+    """As `wire_order`, but wire k is qubit k. Unless all are numbers, wires count in the device's order."""
+    labels = [*dict.fromkeys([*(device_wires or ()), *tape.wires])]
+    if all(isinstance(label, int | np.integer) and label >= 0 for label in labels):
+        return range(max(labels, default=-1), -1, -1)
+    return labels[::-1]
 
 
 def _joined(tapes: Sequence[QuantumScript], combine: Callable[..., Any]) -> QuantumScript:

@@ -31,7 +31,7 @@ class QNodeLayer(QuantumLayer):
         from ..pennylane._trace import Tracer, WidthError
 
         nn.Module.__init__(self)
-        tracer = Tracer(qnode, weight_shapes)
+        tracer = Tracer(qnode, weight_shapes, "noise" in options)
         self._tracer: Tracer | None = tracer
         self._settings = (precision, options)
         self._inputs = [tracer.input]
