@@ -88,26 +88,23 @@ def test_each_channel_has_the_values_and_gradients_of_default_mixed(name):
         assert_allclose(ours(np.array([0.3, 0.1]), 0.8), [theirs(0.3, 0.8), theirs(0.1, 0.8)], atol=1e-10)
 
 
-def every_channel(strength):
-    for name, each in CHANNELS.items():
-        each.make(0.1 if name in UNBATCHED else strength, WIRES[: each.wires])
-        qml.SWAP(WIRES[:2])
-        qml.RX(0.4, "a")
-        qml.SWAP(WIRES[::2])
-
-
 def test_channels_on_each_back_end(target):
-    ours, theirs = (
-        on("qcc.qubit", around(every_channel), precision="f32", **target),
-        on("default.mixed", around(every_channel)),
-    )
+    def circuit(strength, angle):
+        qml.RY(angle, 0)
+        qml.AmplitudeDamping(strength, 0)
+        qml.CNOT([0, 2])
+        qml.DepolarizingChannel(strength, 2)
+        qml.QubitChannel([0.6 * np.eye(2), 0.8 * qml.H.compute_matrix()], 0)
+        return qml.probs([0, 2])
+
+    ours, theirs = on("qcc.mixed", circuit, precision="f32", **target), on("default.mixed", circuit)
     strengths = np.array([0.05, 0.1])
     assert_allclose(ours(strengths, 0.8), [theirs(each, 0.8) for each in strengths], atol=1e-5)
     slopes = np.array([differences(theirs, each, 0.8) for each in strengths])
     assert_allclose(flat(by_torch(ours, strengths, 0.8)), [*slopes[:, 0], slopes[:, 1].sum()], atol=1e-4)
     assert [used.id for used in ours.device.devices] == [target["device"]]
-    state = on("qcc.mixed", noisy, precision="f32", **target)(qml.state)
-    assert_allclose(state, on("default.mixed", noisy)(qml.state), atol=1e-5)
+    tape = qml.tape.make_qscript(circuit)(0.1, 0.8).copy(measurements=[qml.state()])
+    assert_allclose(*(qml.execute([tape], each.device) for each in (ours, theirs)), atol=1e-5)
 
 
 def test_autograd_and_jax_train_strengths():
@@ -138,6 +135,22 @@ def test_the_parameter_shift_rule_trains_strengths(name):
 def test_a_finite_difference_of_shots_is_warned_of():
     with pytest.warns(UserWarning, match="AmplitudeDamping has no parameter-shift rule"):
         by_torch(on("qcc.qubit", example("AmplitudeDamping"), 10), 0.3, 0.8)
+
+
+def test_a_batch_of_strengths_is_not_shifted_as_one():
+    shifted = on("qcc.qubit", example("BitFlip"), diff_method="parameter-shift")
+    with pytest.raises(DeviceError, match="batch of strengths"):
+        qml.grad(lambda strengths: loss(shifted(strengths, 0.8)))(qml.numpy.array([0.1, 0.3]))
+
+
+def test_the_strength_in_a_devices_noise_may_be_all_that_is_trained():
+    def cost(strength):
+        device = qml.noise.insert(qml.device("qcc.qubit"), qml.BitFlip, [strength])
+        return qml.QNode(lambda: (qml.RX(0.4, 0), qml.expval(qml.Z(0)))[1], device)()
+
+    tensor = torch.tensor(0.1, dtype=torch.float64, requires_grad=True)
+    found = qml.grad(cost, argnums=0)(0.1), jax.grad(cost)(0.1), torch.autograd.grad(cost(tensor), tensor)[0]
+    assert_allclose(found, -2 * np.cos(0.4))
 
 
 def test_a_users_channel_runs_through_its_kraus_matrices():
@@ -186,7 +199,7 @@ def test_measurements_of_a_mixed_state(measure, angle):
 @pytest.mark.parametrize("method", ["density", "trajectories"])
 def test_shots_take_either_method(method):
     def measure():
-        return [*statistics(), qml.shadow_expval(qml.X("a"))]
+        return [*statistics(), qml.shadow_expval(qml.X("a"), seed=1)]
 
     ours = on("qcc.qubit", noisy, SHOTS, method=method)
     expected = on("default.mixed", noisy)(lambda: [*statistics(), qml.expval(qml.X("a"))])
@@ -405,7 +418,7 @@ def test_a_noise_model_acts_as_on_default_mixed(place):
     assert_allclose(qml.set_shots(ours, SHOTS)(x, w), theirs(x, w), atol=SPREAD)
 
 
-def test_a_traced_layer_trains_strengths_on_each_back_end(target):
+def test_a_traced_layer_trains_strengths():
     def circuit(inputs, w):
         qml.AngleEmbedding(inputs, WIRES)
         qml.PauliError("XZ", torch.sigmoid(w[0]) / 4, [0, 2])
@@ -417,9 +430,22 @@ def test_a_traced_layer_trains_strengths_on_each_back_end(target):
 
     torch.manual_seed(0)
     qnode = on("default.mixed", circuit)
-    ours = QuantumLayer.from_qnode(qnode, {"w": 3}, precision="f32", **target)
+    ours = QuantumLayer.from_qnode(qnode, {"w": 3})
     theirs = qml.qnn.TorchLayer(qnode, {"w": 3}).double()
-    assert_same_steps(theirs, ours, pickle.loads(pickle.dumps(ours)), atol=1e-5)
+    assert_same_steps(theirs, ours, pickle.loads(pickle.dumps(ours)))
+
+
+def test_a_noisy_layer_on_each_back_end(target):
+    def circuit(inputs, w):
+        qml.RY(inputs[..., 0], 0)
+        qml.CNOT([0, 2])
+        qml.GeneralizedAmplitudeDamping(torch.sigmoid(w), torch.sigmoid(2 * w), 2)
+        return qml.probs([0, 2])
+
+    torch.manual_seed(0)
+    qnode = on("default.mixed", circuit)
+    ours = QuantumLayer.from_qnode(qnode, {"w": 1}, precision="f32", **target)
+    assert_same_steps(qml.qnn.TorchLayer(qnode, {"w": 1}).double(), ours, atol=1e-5)
 
 
 @pytest.mark.parametrize(("wires", "pair"), [(WIRES, [2, 0]), ([5, 1, 3], [3, 5])])

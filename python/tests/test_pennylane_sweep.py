@@ -211,8 +211,8 @@ def measurement_subjects():
     exact, sampled = {"shots": (None,)}, {"shots": (SHOTS,)}
     ones = lambda x, w: qml.expval(qml.Projector([1], w[1]))  # noqa: E731
     along_y = lambda x, w: qml.expval(qml.Y(w[1]))  # noqa: E731
-    shadow = lambda x, w: qml.classical_shadow([w[1], w[0]])  # noqa: E731
-    estimate = lambda x, w: qml.shadow_expval(qml.Y(w[1]))  # noqa: E731
+    shadow = lambda x, w: qml.classical_shadow([w[1], w[0]], seed=1)  # noqa: E731
+    estimate = lambda x, w: qml.shadow_expval(qml.Y(w[1]), seed=1)  # noqa: E731
     table = {
         "StateMP": (lambda x, w: qml.state(), None, exact),
         "DensityMatrixMP": (lambda x, w: qml.density_matrix([w[2], w[0]]), None, exact),

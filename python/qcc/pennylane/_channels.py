@@ -97,9 +97,13 @@ def has_readout_error(operations: Iterable[Any]) -> bool:
     return any(type(op) is ReadoutError for op in operations)
 
 
-def has_no_shift_rule(op: Any) -> bool:
-    """Whether PennyLane's parameter-shift rule falls back on a finite difference for a trained channel."""
-    return Channel in type(op).__mro__ and op.grad_method == "F" and any_differentiated(op)
+def is_standard(op: Any) -> bool:
+    return type(op) in _TABLE
+
+
+def is_trained_channel(op: Any) -> bool:
+    """For operations that have not been decomposed."""
+    return Channel in type(op).__mro__ and any_differentiated(op)
 
 
 def modifier_refusal(op: Any) -> DeviceError:

@@ -22,7 +22,7 @@ from .._errors import InputError
 from .._options import Options, Precision, checked
 from . import _preprocess
 from ._callers import ADD_NOISE, is_within
-from ._channels import has_no_shift_rule
+from ._channels import is_trained_channel
 from ._data import all_data, precision_of
 from ._exact import Compiler, ExactRun
 from ._forward import expect_gradients, forward_of, marked
@@ -140,15 +140,18 @@ class QubitDevice(Device):
             # PennyLane has chosen the interface by the parameters that it lists, and there may be others.
             listed = len(circuit.par_info)
             is_open = config.interface is Interface.NUMPY and config.gradient_method in _ADJOINT
+            if is_open and hasattr(self, "original_device"):
+                # The strengths in the device's noise model may be all that is trained.
+                data += [each for tape in added_transforms(self)([circuit])[0] for each in all_data(tape)]
             if is_open and data[listed:] and qml.math.get_interface(*data[:listed]) == "numpy":
                 config = dataclasses.replace(config, interface=qml.math.get_interface(*data))
         if config.gradient_method not in _ADJOINT:
             if (
                 config.gradient_method
                 and circuit is not None
-                and any(map(has_no_shift_rule, circuit.operations))
+                and any(op.grad_method == "F" for op in filter(is_trained_channel, circuit.operations))
             ):
-                options[_DATA_PRECISION] = "f64"  # As for any finite difference.
+                options[_DATA_PRECISION] = "f64"  # These have no shift rule, so they get finite differences.
             return dataclasses.replace(config, device_options=options)
         # Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
         return dataclasses.replace(
@@ -186,8 +189,8 @@ class QubitDevice(Device):
         is_torch = _FRAMEWORKS.get(config.interface) == "torch"
         if callable(config.gradient_method) and (not is_torch or sys.modules["torch"].is_grad_enabled()):
             pipeline.add_transform(_preprocess.validate_shifts)
-            if config.gradient_method is qml.gradients.param_shift:
-                pipeline.add_transform(_preprocess.warn_of_sampled_differences)
+            is_shift_rule = config.gradient_method is qml.gradients.param_shift
+            pipeline.add_transform(_preprocess.validate_shifted_strengths, is_shift_rule=is_shift_rule)
         # Readout errors strike the reported outcome of a mid-circuit measurement, and not its conditions.
         pipeline.add_transform(
             _preprocess.prepare_operations,

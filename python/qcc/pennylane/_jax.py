@@ -67,7 +67,7 @@ class _Function:
         return function(_tracers(self._tape))
 
     def _forward(self, primals: Arrays) -> tuple[Any, tuple[Arrays, Arrays]]:
-        trained = {index: each.value for index, each in primals.items() if each.perturbed}
+        trained = {index: jnp.asarray(each.value) for index, each in primals.items() if each.perturbed}
         constant = {index: each.value for index, each in primals.items() if not each.perturbed}
         execute = functools.partial(self._execute, list(trained))
         return self._on_host(execute, self._results, trained | constant), (trained, constant)

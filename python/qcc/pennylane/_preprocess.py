@@ -19,7 +19,7 @@ from pennylane.ops import Evolution, Exp, MidMeasure, Pow, SymbolicOp
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
-from ._channels import ReadoutError, has_no_shift_rule, has_readout_error
+from ._channels import ReadoutError, has_readout_error, is_standard, is_trained_channel
 from ._data import any_differentiated, is_bfloat16, is_differentiated, to_numpy
 from ._decomposition import decompose
 from ._measurements import is_differentiable
@@ -189,22 +189,30 @@ def validate_shifts(tape: QuantumScript) -> Transformed:
             "`pow` and by the coefficients in `evolve`: use the adjoint method, which takes no shots, "
             "or put the factor into an angle or the time"
         )
-        if qml.math.get_interface(*trained) != "torch":
-            raise DeviceError(cause)
-        # A tensor requires a gradient also where only the values are wanted.
-        warnings.warn(cause, stacklevel=1)
+        _refuse_gradient(cause, trained)
     return unchanged(tape)
 
 
 @qml.transform
-def warn_of_sampled_differences(tape: QuantumScript) -> Transformed:
-    for op in filter(has_no_shift_rule, tape.operations if tape.shots else ()):
-        warnings.warn(
-            f"{op.name} has no parameter-shift rule, and PennyLane's finite difference of shots is only "
-            "noise: train its strengths without shots",
-            stacklevel=1,
-        )
+def validate_shifted_strengths(tape: QuantumScript, is_shift_rule: bool) -> Transformed:
+    for op in filter(is_trained_channel, tape.operations):
+        if is_standard(op) and any(is_differentiated(each) and qml.math.ndim(each) for each in op.data):
+            cause = f"PennyLane shifts a batch of strengths in {op.name} as one: use the adjoint method"
+            _refuse_gradient(cause, op.data)
+        if is_shift_rule and tape.shots and op.grad_method == "F":
+            warnings.warn(
+                f"{op.name} has no parameter-shift rule, and PennyLane's finite difference of shots is only "
+                "noise: train its strengths without shots",
+                stacklevel=1,
+            )
     return unchanged(tape)
+
+
+def _refuse_gradient(cause: str, trained: Sequence[Any]) -> None:
+    if qml.math.get_interface(*trained) != "torch":
+        raise DeviceError(cause)
+    # A tensor requires a gradient also where only the values are wanted.
+    warnings.warn(cause, stacklevel=1)
 
 
 def _unlisted(op: Any) -> Iterator[Any]:
