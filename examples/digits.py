@@ -56,11 +56,16 @@ def train(model: nn.Module, images: Tensor, labels: Tensor, epochs: int, batch: 
     return losses
 
 
-def plot(losses: list[float], accuracy: float, path: Path) -> None:
+def accuracy(model: nn.Module, images: Tensor, labels: Tensor) -> float:
+    with torch.no_grad():
+        return (model(images).argmax(-1) == labels).float().mean().item()
+
+
+def plot(losses: list[float], score: float, path: Path) -> None:
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
     axes.plot(losses, linewidth=1)
-    axes.set(xlabel="step", ylabel="training loss", title=f"Digits: {accuracy:.1%} held-out accuracy", ylim=0)
+    axes.set(xlabel="step", ylabel="training loss", title=f"Digits: {score:.1%} held-out accuracy", ylim=0)
     figure.savefig(path, dpi=150)
 
 
@@ -85,11 +90,10 @@ def main() -> None:
 
     images, held_out_images, labels, held_out_labels = load()
     losses = train(model, images, labels, args.epochs, args.batch)
-    with torch.no_grad():
-        accuracy = (model(held_out_images).argmax(-1) == held_out_labels).float().mean().item()
-    plot(losses, accuracy, args.plot)
+    score = accuracy(model, held_out_images, held_out_labels)
+    plot(losses, score, args.plot)
     print(f"device: {quantum.devices[0]}")
-    print(f"held-out accuracy: {accuracy:.1%} of {len(held_out_labels)} images")
+    print(f"held-out accuracy: {score:.1%} of {len(held_out_labels)} images")
     print(f"loss plot: {args.plot}")
 
 

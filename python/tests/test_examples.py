@@ -18,6 +18,7 @@ PAGES = [
 def example(monkeypatch, tmp_path, capsys):
     def run(name, *args):
         monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(ROOT / "examples")
         monkeypatch.setattr(sys, "argv", [name, *args])
         runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
         return capsys.readouterr().out
@@ -32,6 +33,16 @@ def accuracy(printed):
 def test_the_digits_classifier_learns(example, tmp_path):
     assert accuracy(example("digits.py", "--qubits=8", "--epochs=5")) > 85
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_training_with_a_devices_noise_beats_training_without(example, tmp_path):
+    printed = example("noisy_digits.py", "--strengths=64", "--epochs=2")
+    (ideal, _), (without_noise, with_noise) = (
+        map(float, row) for row in re.findall(r"(\S+)% +(\S+)%", printed)
+    )
+    assert ideal > 70
+    assert without_noise + 10 < with_noise
+    assert (tmp_path / "noise.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_kernel_separates_the_moons(example):
