@@ -52,7 +52,8 @@ class InternalError(Error):
 
 
 class DeviceWarning(UserWarning):
-    """The answer is right, but the device may not be the one you hoped for."""
+    """The answer is right, but the device may not be the one you hoped for, or a noise model may not fit
+    the circuit's gates."""
 
     __module__ = "qcc"
 

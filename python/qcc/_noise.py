@@ -4,7 +4,6 @@ import functools
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ import numpy as np
 from . import _native
 from ._arguments import is_qiskit, text
 from ._errors import FileError, InputError
+
+_LARGEST_FILE = 2**28
 
 
 def to_text(noise: Any) -> str:
@@ -49,7 +50,11 @@ def _is_aers(noise: Any) -> bool:
 
 def _read(path: str | os.PathLike[str]) -> str:
     try:
-        return Path(path).read_text("utf-8-sig")
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+        if len(data) > _LARGEST_FILE:
+            raise ValueError(f"it is larger than {_LARGEST_FILE >> 20} MiB")
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise FileError(f"cannot read the noise model {os.fspath(path)!r}: {error.strerror}") from None
     except ValueError as error:
@@ -60,8 +65,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, complex):
         return [value.real, value.imag]
     if isinstance(value, np.ndarray | np.generic):
-        is_complex = value.dtype.kind == "c"
-        return (np.stack([value.real, value.imag], -1) if is_complex else value).tolist()
+        if value.dtype.kind == "c":
+            value = np.ascontiguousarray(value, np.complex128).view(np.float64).reshape(*value.shape, 2)
+        return value.tolist()
     if isinstance(value, Mapping):
         return dict(value)
     if is_qiskit(value, "circuit.ParameterExpression"):

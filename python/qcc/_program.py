@@ -138,7 +138,7 @@ class Program:
         return self._native.expect(_arrays(values), _names(wrt))
 
     def estimate(self, values: Values | None = None, seed: int | None = None) -> Estimate:
-        """The outputs with their standard errors. Under noise it takes trajectories where they cost less."""
+        """The outputs with their standard errors. It takes trajectories if exact ones are out of reach."""
         return _estimate(*self._native.estimate(_arrays(values), None, _seed(seed)))
 
     def vjp(

@@ -54,7 +54,7 @@ class Stats:
     exchanges: int
     exchanged_bytes: int
     method_reason: str | None = None
-    """Why that method was taken, if the circuit has noise."""
+    """Why that method was taken, if the circuit has noise, or a model or a method was given."""
 
     def __getitem__(self, field: str) -> Any:
         return vars(self)[field]

@@ -56,6 +56,14 @@ def test_a_program_a_layer_and_a_circuit_of_format_2():
         assert_allclose(each.expect({"x": x, "w": layer.w}), y, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*noise model has:qcc.DeviceWarning")
+def test_noise_of_format_3():
+    """The circuit has a label, a channel, and a delay that the model relaxes. The values are Aer's."""
+    program, layer, y = pickle.loads((FIXTURES / "noise-format-3.pickle").read_bytes())
+    assert_allclose(program.expect({"t": 0.4}), y, atol=1e-9)
+    assert_allclose(layer(0.4), y, atol=1e-6)
+
+
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr("qcc._stored.FORMAT", 99)

@@ -256,7 +256,7 @@ class Sampler(_Primitive, BaseSamplerV2):
 def _method_of(program: Program) -> dict[str, Any]:
     """The metadata of a noisy run. Any other has just that of Qiskit's reference primitives."""
     stats = program.stats
-    if stats is None or stats.method not in ("density", "trajectories"):
+    if stats is None or stats.method_reason is None:
         return {}
     return {"method": stats.method, "method_reason": stats.method_reason}
 
