@@ -14,7 +14,7 @@ use draft::Drafter;
 pub(crate) use draft::{DenseForm, LoopAction};
 pub(crate) use loops::{BlockLoop, Constraint, Walk, entry_at};
 
-use crate::ir::plan::{AngleId, Pass, Plan};
+use crate::ir::plan::{AngleId, Pass, Plan, Reversal};
 use crate::support::bits::{bits, low_bits};
 
 /// A set of lanes.
@@ -168,6 +168,8 @@ pub(crate) struct PassCode {
     pub coefficients: usize,
     /// The angle of each gradient that the loops gather, in their order: rotations, then patches.
     pub gradients: Vec<AngleId>,
+    /// Whether going back through it has to restore psi. Otherwise only lambda is loaded and stored.
+    pub restores_psi: bool,
 }
 
 impl PassCode {
@@ -228,6 +230,7 @@ impl PassCode {
             loops: Vec::with_capacity(drafts.len()),
             coefficients: 0,
             gradients: Vec::new(),
+            restores_psi: pass.reversal != Reversal::Adjoint,
         };
         let mut zero = tile & !loaded;
         for draft in drafts {

@@ -78,48 +78,50 @@ pub(super) unsafe fn backward<S: Simd, T: Real>(
 ) {
     let (code, first, lanes) = (tile.code, Point { index: tile.first, slot: 0 }, lanes::<S, T>());
     let Scratch { psi, lambda, sums } = scratch;
+    let (mut tiles, used) = ([psi, lambda], usize::from(!code.restores_psi)..2);
     sums.fill(T::default());
-    if code.exit_block.is_none() {
+    if !code.restores_psi {
+        // The kernels of rotations work on it all the same.
+        tiles[0].fill(T::default());
+    }
+    for at in used.clone().filter(|_| code.exit_block.is_none()) {
         // SAFETY: the lattice covers only this tile.
-        unsafe {
-            load::<S, T>(states[0], &code.exit, exit_start(code, first), psi);
-            load::<S, T>(states[1], &code.exit, exit_start(code, first), lambda);
-        }
+        unsafe { load::<S, T>(states[at], &code.exit, exit_start(code, first), tiles[at]) };
     }
     let (mut ahead, scale) = (Prefetcher::new(tile, &code.exit), tile.bound.scale());
     for (place, stage) in code.stages.iter().enumerate().rev() {
         let [entry, exit] = block_transfers(code, place);
         for block in stage.blocks.from(first) {
             if let Some(exit) = exit {
-                // SAFETY: the lattice covers only this tile.
-                unsafe {
-                    load::<S, T>(states[0], exit, code.stored(tile.first, block), psi);
-                    load::<S, T>(states[1], exit, code.stored(tile.first, block), lambda);
+                for at in used.clone() {
+                    // SAFETY: the lattice covers only this tile.
+                    unsafe { load::<S, T>(states[at], exit, code.stored(tile.first, block), tiles[at]) };
                 }
             }
             for index in stage.loops.clone().rev() {
                 if let Some(visit) = visit::<S, T>(code, tile.bound, index, block) {
-                    let slots = visit.block_loop.coefficients();
+                    let (slots, [psi, lambda]) = (visit.block_loop.coefficients(), &mut tiles);
                     let sums = &mut sums[slots.start * lanes..slots.end * lanes];
-                    undo(simd, visit, tile.bound.settings[index].full, [psi, lambda, sums]);
+                    undo(
+                        simd,
+                        visit,
+                        (tile.bound.settings[index].full, code.restores_psi),
+                        [psi, lambda, sums],
+                    );
                 }
-                ahead.fetch::<S, T>(&states);
+                ahead.fetch::<S, T>(&states[used.clone()]);
             }
             if let Some(entry) = entry {
-                // SAFETY: the lattice covers only this tile.
-                unsafe {
-                    store(simd, psi, entry, block, scale, states[0]);
-                    store(simd, lambda, entry, block, scale, states[1]);
+                for at in used.clone() {
+                    // SAFETY: the lattice covers only this tile.
+                    unsafe { store(simd, tiles[at], entry, block, scale, states[at]) };
                 }
             }
         }
     }
-    if code.entry_block.is_none() {
+    for at in used.filter(|_| code.entry_block.is_none()) {
         // SAFETY: the lattice covers only this tile.
-        unsafe {
-            store(simd, psi, &code.entry, first, scale, states[0]);
-            store(simd, lambda, &code.entry, first, scale, states[1]);
-        }
+        unsafe { store(simd, tiles[at], &code.entry, first, scale, states[at]) };
     }
     gather_gradients(simd, tile, sums, gradients);
 }
@@ -289,11 +291,22 @@ fn apply<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, scratch: &m
 }
 
 #[inline(always)]
-fn undo<S: Simd, T: Real>(simd: S, visit: Visit<'_, T>, full: bool, [psi, lambda, sums]: [&mut [T]; 3]) {
+fn undo<S: Simd, T: Real>(
+    simd: S,
+    visit: Visit<'_, T>,
+    (full, restores_psi): (bool, bool),
+    [psi, lambda, sums]: [&mut [T]; 3],
+) {
     let LoopAction::Rotations(rotations) = &visit.block_loop.action else {
-        mix(simd, visit, true, psi);
+        if restores_psi {
+            mix(simd, visit, true, psi);
+        }
         return mix(simd, visit, true, lambda);
     };
+    if !restores_psi && (rotations.is_empty() || visit.block_loop.patches.is_empty()) {
+        // The adjoint's coefficients have been bound, and there is no order to reverse.
+        return apply(simd, visit, full, lambda);
+    }
     if visit.block_loop.table_is_last {
         undo_table(simd, visit, [psi, lambda, sums]);
     }

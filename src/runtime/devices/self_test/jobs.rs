@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{SelfTest, Subject};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
 use crate::ir::gates;
 use crate::ir::job::{Condition, Invariant, Job, ObservableTerm, Readout};
 use crate::support::bits::low_bits;
@@ -39,6 +39,7 @@ pub(in super::super) fn layered_job(qubits: Qubit, layers: u32, gradients: bool)
 pub(super) fn job(test: &SelfTest) -> Job {
     let job = match test.subject {
         Subject::Passes | Subject::SplitStates => every_element(test.qubits as Qubit, test.gradients),
+        Subject::Entries => with_checkpoint(test),
         _ => without_gates(test),
     };
     // No division by the norm may hide a fault.
@@ -70,6 +71,16 @@ fn every_element(qubits: Qubit, gradients: bool) -> Job {
         .terms
         .extend((0..qubits).map(|qubit| ObservableTerm { x: 1 << qubit, ..ObservableTerm::default() }));
     job
+}
+
+/// A scale between two rotations, so that its gradient needs a checkpoint.
+fn with_checkpoint(test: &SelfTest) -> Job {
+    let scale = Gate::new(Operator::NonUnitary(NonUnitary::Scale), &[Angle::Symbol(1)], &[]);
+    let scale = Gate { controls: vec![Control { qubit: 0, value: true }].into(), ..scale };
+    let rotation = Gate::standard("ry", &[Angle::Symbol(0)], &[0]);
+    let readout = Readout { entries: vec![low_bits(test.qubits), 0, 5, 18], ..Readout::default() };
+    let (gates, columns) = (vec![rotation.clone(), scale, rotation], vec![test.gradients; 2]);
+    Job { gates, columns, readout, ..without_gates(test) }
 }
 
 /// Its final states are the ones that it is given, so that each test can choose states that show a fault.

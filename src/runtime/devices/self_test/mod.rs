@@ -33,6 +33,8 @@ pub(super) enum Subject {
     /// The same, on a state that lies in several buffers.
     SplitStates,
     Marginals,
+    /// The readout of a density matrix, and the checkpoints of its gradients.
+    Entries,
     Draws,
     Top,
     Select,
@@ -41,13 +43,19 @@ pub(super) enum Subject {
 
 impl Subject {
     /// Those that have kernels which both tiers share.
-    pub const TOOLS: [Self; 5] = [Self::Marginals, Self::Draws, Self::Top, Self::Select, Self::Project];
+    pub const TOOLS: [Self; 6] =
+        [Self::Marginals, Self::Entries, Self::Draws, Self::Top, Self::Select, Self::Project];
 
     /// What any call of a plan needs.
     pub fn of_plan(plan: &Plan) -> impl Iterator<Item = Self> + use<> {
         let has_marginals = plan.readout.marginals.iter().any(|qubits| qubits.len() > PROJECTED_QUBITS);
         let is_split = plan.qubits > plan.target.buffer;
-        needed([(true, Self::Passes), (is_split, Self::SplitStates), (has_marginals, Self::Marginals)])
+        needed([
+            (true, Self::Passes),
+            (is_split, Self::SplitStates),
+            (has_marginals, Self::Marginals),
+            (!plan.readout.entries.is_empty(), Self::Entries),
+        ])
     }
 
     /// What one call needs besides.
@@ -148,6 +156,7 @@ impl Display for SelfTest {
             Subject::Passes => (format!("{kernels} kernels"), gradients),
             Subject::SplitStates => (format!("{kernels} kernels on split states"), gradients),
             Subject::Marginals => ("marginals".into(), gradients),
+            Subject::Entries => ("entries of density matrices".into(), gradients),
             Subject::Draws => (format!("draws after {kernels} kernels"), gradients),
             Subject::Top => ("likeliest states".into(), false),
             Subject::Select => ("selection".into(), false),

@@ -55,6 +55,10 @@ pub(super) fn numbers(
         Subject::Draws => {
             return twice(upload, Reads { draws: Some(Rows { data: &points, width: DRAWS }), ..none }, None);
         }
+        Subject::Entries => {
+            let cotangent = test.gradients.then_some(Rows { data: &weights, width: weights.len() });
+            (upload, Reads { readout: true, cotangent, ..none })
+        }
         Subject::Top => (upload, Reads { top: TOP, ..none }),
         Subject::Select => {
             held = kept(upload, none)?.0;
