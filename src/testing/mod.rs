@@ -14,3 +14,11 @@ pub(crate) use check::{check, check_reads};
 pub(crate) use circuits::{CLIFFORDS, Sketch, Trial};
 pub(crate) use handles::check_handles;
 pub(crate) use random::{Case, Random, Shape};
+
+/// The plan of one qubit and no gates, for tests to fill in.
+pub(crate) fn empty_plan() -> crate::ir::plan::Plan {
+    use crate::backend::cpu::{Cpu, CpuOptions};
+    let job = crate::ir::job::Job { qubits: 1, ..Default::default() };
+    let cpu = Cpu::new(CpuOptions { precision: Default::default(), threads: Some(1), optimize: true });
+    crate::compile::schedule::plan(&job, &cpu.target(&job, 1)).unwrap()
+}

@@ -1,4 +1,5 @@
-//! Moves trailing Clifford gates into the observables: each turns a Pauli string into another one.
+//! Moves trailing Clifford gates into the observables: each turns a Pauli string into another one. A Pauli
+//! channel of constant strength among them only scales the string.
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
@@ -9,7 +10,8 @@ use super::static_circuit::StaticCircuit;
 use super::strings::{MOST_FACTORS, PauliString, QuarterTurn, Strings};
 use super::tail::{controls_of, operands_with};
 use crate::ir::circuit::Qubit;
-use crate::ir::circuit::expr::Angle;
+use crate::ir::channels::{Channel, Transfer};
+use crate::ir::circuit::expr::{Angle, Exprs};
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::circuit::output::Factor;
 use crate::ir::gates::{Action, StepAngle};
@@ -52,10 +54,20 @@ pub(super) fn absorb(
     let mut strings = Strings::new(unrolled.circuit.qubits, &listed);
     let allowance = (1 << 26) + 256 * gates.len();
     let is_spent = |strings: &Strings| strings.steps > allowance || strings.is_too_large();
-    let mut moved = 0;
+    let (mut moved, mut weights) = (0, vec![1.0; listed.len()]);
     let gates = fixed.peel(unrolled, gates, |index| {
         let gate = unrolled.gates[index as usize].gate;
         if is_spent(&strings) || strings.commute_with(unrolled.operands(index)) {
+            return true;
+        }
+        if let Some(factors) = pauli_factors(gate) {
+            // The strings at hand are differences, so those that were asked are their running products.
+            let mut string = 0;
+            for (weight, difference) in weights.iter_mut().zip(strings.on(&gate.targets)) {
+                string ^= difference;
+                *weight *= factors[string];
+            }
+            moved += 1;
             return true;
         }
         let Some(turns) = quarter_turns(gate).filter(|_| allowed(gate)) else { return false };
@@ -68,7 +80,7 @@ pub(super) fn absorb(
     }
     let listed = strings.list(listed.len())?;
     let whole = MOST_WHOLE_FACTORS + 8 * listed.iter().map(|(string, _)| string.len()).sum::<usize>();
-    let (queries, products) =
+    let (queries, mut products) =
         differences.rebuild(&listed, (1, |_| 0), whole.min(MOST_FACTORS)).or_else(|| {
             let mut groups = Groups::of(unrolled, &gates, 0..unrolled.prepares.len());
             let roots: Vec<Qubit> =
@@ -79,7 +91,15 @@ pub(super) fn absorb(
                 2 * MOST_FACTORS,
             )
         })?;
+    differences.queries().zip(weights).for_each(|(query, weight)| products.asked[query].1 *= weight);
     Some(Absorbed { gates, queries, products, moved })
+}
+
+/// What a Pauli channel multiplies each string on its qubits by, if that is constant.
+fn pauli_factors(gate: &Gate) -> Option<Vec<f64>> {
+    let Some(Channel::Standard(definition)) = gate.channel() else { return None };
+    let Transfer { factors, shift } = definition.transfer(&mut Exprs::default(), &gate.angles);
+    (shift == Angle::Constant(0.0)).then(|| factors.iter().map(|factor| factor.constant()).collect())?
 }
 
 /// The gate, up to a global phase, as quarter turns in the order that they act. `None` unless each of its

@@ -26,8 +26,8 @@ pub(super) enum Subproduct {
 #[derive(Debug, Default)]
 pub(super) struct Products {
     pub pairs: Vec<[Subproduct; 2]>,
-    /// For each query that was asked, its product and whether that is negated.
-    pub asked: Vec<(Subproduct, bool)>,
+    /// For each query that was asked, its product and the weight of that.
+    pub asked: Vec<(Subproduct, f64)>,
 }
 
 impl Products {
@@ -35,7 +35,7 @@ impl Products {
     pub fn unchanged(queries: usize) -> Self {
         Self {
             pairs: Vec::new(),
-            asked: (0..queries).map(|query| (Subproduct::Query(query), false)).collect(),
+            asked: (0..queries).map(|query| (Subproduct::Query(query), 1.0)).collect(),
         }
     }
 }
@@ -67,6 +67,11 @@ impl<'a> Differences<'a> {
             previous = *factors;
         }
         (Self { queries, order }, strings)
+    }
+
+    /// The query that each difference leads to.
+    pub fn queries(&self) -> impl Iterator<Item = usize> {
+        self.order.iter().map(|entry| entry.0)
     }
 
     /// The queries to simulate and their products, given what the differences have become. `group` numbers the
@@ -117,7 +122,7 @@ impl<'a> Differences<'a> {
             let flips = projectors.iter().filter(|(at, it)| **it == Factor::P1 && string.contains_key(at));
             let is_negated = (power == 2) != (flips.count() % 2 == 1);
             products.asked[index] =
-                (whole.unwrap_or_else(|| simulate(Query::Product(Vec::new()))), is_negated);
+                (whole.unwrap_or_else(|| simulate(Query::Product(Vec::new()))), if is_negated { -1.0 } else { 1.0 });
         }
         for (query, asked) in self.queries.iter().zip(&mut products.asked) {
             if let Query::Marginal(_) = query {

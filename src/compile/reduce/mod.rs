@@ -158,8 +158,8 @@ pub(crate) fn reduce(
         match output {
             Output::Expect(terms) => {
                 let weighted = terms.iter().zip(indices).filter_map(|(term, query)| {
-                    let (product, is_negated) = chosen.products.asked[query];
-                    Some((found(&pairs, product)?.start, if is_negated { -term.weight } else { term.weight }))
+                    let (product, weight) = chosen.products.asked[query];
+                    Some((found(&pairs, product)?.start, weight * term.weight))
                 });
                 builder.add_sum(weighted.collect());
             }

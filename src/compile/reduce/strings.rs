@@ -81,6 +81,20 @@ impl Strings {
         })
     }
 
+    /// What each string has on these qubits: two bits for each, X below Z. There may be some more than strings.
+    pub fn on(&mut self, qubits: &[Qubit]) -> Vec<usize> {
+        let mut parts = vec![0; 64 * self.negated.len()];
+        self.steps += parts.len() / 8;
+        for (place, qubit) in qubits.iter().enumerate() {
+            for &PauliWord { index, x, z } in &self.planes[*qubit as usize] {
+                for (part, bit) in parts[64 * index..].iter_mut().zip(0..64) {
+                    *part |= ((x >> bit & 1 | (z >> bit & 1) << 1) as usize) << (2 * place);
+                }
+            }
+        }
+        parts
+    }
+
     /// Replaces each string Q by U† Q U. Where Q and the turn's P anticommute, that is Q (cos - i sin P).
     pub fn pull_back(&mut self, turn: &QuarterTurn) {
         let mut reached: SmallVec<[usize; 8]> = SmallVec::new();

@@ -91,3 +91,59 @@ fn stops(plan: &Plan) -> Vec<usize> {
     stops.reverse();
     stops
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::plan::{AngleKind, Linear, Op, Pass, PhaseTerm, PlanAngle, Stage};
+    use crate::testing::Random;
+
+    /// Follows psi as the number of passes that it has been through, and whether it is turned.
+    fn follow(plan: &Plan, sweep: &AdjointSweep) -> usize {
+        let (mut psi, mut saved) = (Some((0, false)), vec![None; sweep.checkpoints]);
+        let (mut lambda, mut applied) = (plan.passes.len(), 0);
+        for step in sweep.forward.iter().chain(&sweep.backward) {
+            match *step {
+                SweepStep::Apply(pass) => {
+                    assert_eq!(psi.replace((pass + 1, false)), Some((pass, false)));
+                    applied += 1;
+                }
+                SweepStep::Undo(pass) => {
+                    let own = &plan.passes[pass];
+                    let suits = psi == Some((pass + 1, own.reversal == Reversal::Probes));
+                    assert!(lambda == pass + 1 && (suits || !plan.gathers_gradients(own)));
+                    psi = psi.filter(|_| own.reversal != Reversal::Adjoint).map(|(_, turned)| (pass, turned));
+                    lambda = pass;
+                }
+                SweepStep::Save { checkpoint, .. } => saved[checkpoint] = psi,
+                SweepStep::Restore { checkpoint, for_probes, .. } => {
+                    psi = saved[checkpoint].map(|(passes, _)| (passes, for_probes));
+                }
+            }
+        }
+        assert_eq!(Some(lambda), plan.first_backward_pass);
+        applied
+    }
+
+    #[test]
+    fn every_gradient_meets_its_state_from_about_the_root_of_the_stops() {
+        let mut plan = crate::testing::empty_plan();
+        plan.angles = vec![PlanAngle { value: Linear::column(0), wanted: true, kind: AngleKind::Angle }];
+        let (empty, term) = (plan.passes[0].clone(), PhaseTerm { support: Default::default(), angle: 0 });
+        for seed in 0..300 {
+            let mut random = Random::new(seed);
+            let pass = |_| {
+                let reversal = random.pick(&[Reversal::Inverse, Reversal::Adjoint, Reversal::Probes]);
+                let gathers = reversal != Reversal::Adjoint && random.chance(0.8);
+                let stage = Stage { moves: Vec::new(), held: 0, ops: vec![Op::Phase(vec![term])] };
+                Pass { reversal, stages: Vec::from_iter(gathers.then_some(stage)), ..empty.clone() }
+            };
+            plan.passes = (0..=seed).map(pass).collect();
+            plan.first_backward_pass = Some(random.below(plan.passes.len()) / 4);
+            let (small, large) = (AdjointSweep::new(&plan, 8), AdjointSweep::new(&plan, 1 << 30));
+            assert_eq!(follow(&plan, &small), plan.passes.len());
+            assert!(follow(&plan, &large) < 2 * plan.passes.len());
+            assert!(large.checkpoints <= 2 * stops(&plan).len().isqrt() + 1);
+        }
+    }
+}

@@ -20,6 +20,10 @@ use crate::testing::{Case, Shape};
 fn call(adapter: Arc<Adapter>, options: Options, subject: Subject, qubits: usize) -> Result<Answer> {
     let mut job = Job { initial: qubits, ..(*layered_job(qubits as u32, 1, true)).clone() };
     job.readout.marginals.extend((subject == Marginals).then(|| (0..5).collect()));
+    if subject == Subject::Entries {
+        job.readout = crate::ir::job::Readout { entries: vec![0, 3], ..crate::ir::job::Readout::default() };
+        job.invariant = crate::ir::job::Invariant::None;
+    }
     let options = if subject == SplitStates { options.max_buffer(2 << qubits) } else { options };
     let engine = Engine::on(system_of(vec![adapter], Variables::default()), &options.device("gpu"))?;
     let (weights, compiled) = (vec![0.5; job.readout.width()], CompiledJob::new(Arc::new(job)));
@@ -151,6 +155,8 @@ fn a_fault_in_a_kernel_that_reads_or_selects_is_caught() {
         &[
             (|it| is(it, "marginal"), Marginals, 6, "marginals"),
             (|it| is(it, "weigh"), Marginals, 6, "marginals"),
+            (|it| is(it, "entries"), Subject::Entries, 6, "entries"),
+            (|it| it.buffers.contains(&Buffer::Checkpoint(0, 0)), Subject::Entries, 6, "entries"),
             (|it| is(it, "blocks"), Draws, 6, "draws"),
             (|it| is(it, "pick"), Draws, 6, "draws"),
             (|it| is(it, "blocks"), Top, 13, "likeliest states"),

@@ -1,5 +1,6 @@
 //! Whole programs, through the public API.
 
+mod noise;
 mod profile;
 mod saved;
 mod values;
