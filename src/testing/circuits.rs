@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::noisy_oracle::Ensemble;
 use super::{Random, oracle, reference};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::Gate;
@@ -194,7 +195,14 @@ impl Trial {
     }
 
     pub fn outputs(&self) -> Vec<f64> {
-        (0..self.batch).flat_map(|sample| oracle::outputs(&self.circuit, &self.sample(sample))).collect()
+        (0..self.batch).flat_map(|sample| self.outputs_at(&self.sample(sample))).collect()
+    }
+
+    fn outputs_at(&self, values: &[Vec<f64>]) -> Vec<f64> {
+        match self.circuit.channels() {
+            0 => oracle::outputs(&self.circuit, values),
+            _ => Ensemble::new(&self.circuit, values).outputs(),
+        }
     }
 
     #[track_caller]
@@ -242,10 +250,7 @@ impl Trial {
             let moved = |step: f64, output: usize| {
                 let mut values = self.sample(sample);
                 values[value][element] += step;
-                known
-                    .borrow_mut()
-                    .entry(step.to_bits())
-                    .or_insert_with(|| oracle::outputs(&self.circuit, &values))[output]
+                known.borrow_mut().entry(step.to_bits()).or_insert_with(|| self.outputs_at(&values))[output]
             };
             (0..self.circuit.outputs())
                 .map(|output| reference::derivative(|step| moved(step, output)))
@@ -321,7 +326,11 @@ impl Trial {
 
     /// Each count lies within six standard deviations, and nothing impossible occurs.
     fn check_counts(&self, sample: usize, found: &Samples, shots: u64) {
-        let (counts, expected) = (found.counts(), oracle::shots(&self.circuit, &self.sample(sample)));
+        let (counts, values) = (found.counts(), self.sample(sample));
+        let expected = match self.circuit.channels() {
+            0 => oracle::shots(&self.circuit, &values),
+            _ => Ensemble::new(&self.circuit, &values).shots(),
+        };
         assert_eq!((found.shots(), counts.values().sum::<u64>()), (shots, shots));
         for outcome in counts.keys().chain(expected.keys()) {
             let (count, mean) =

@@ -68,6 +68,20 @@ impl<'a> Ensemble<'a> {
         (0..1 << qubits.len()).map(probability).collect()
     }
 
+    /// With the other qubits traced out.
+    pub fn density_matrix(&self, qubits: &[Qubit]) -> Matrix {
+        let (mut reduced, others) =
+            (scaled(&Matrix::identity(1 << qubits.len()), 0.0), !reference::scatter(usize::MAX, qubits));
+        for matrix in self.records.values() {
+            let places = (0..matrix.size).flat_map(|row| (0..matrix.size).map(move |column| (row, column)));
+            for (row, column) in places.filter(|(row, column)| (row ^ column) & others == 0) {
+                reduced[(reference::gather(row, qubits), reference::gather(column, qubits))] +=
+                    matrix[(column, row)];
+            }
+        }
+        reduced
+    }
+
     fn expectation(&self, term: &Term, of_shots: bool) -> f64 {
         let mut all = self.records.values().cloned().reduce(|a, b| sum(&a, &b, 1.0)).unwrap();
         for &(qubit, factor) in &term.factors {

@@ -53,7 +53,8 @@ pub(super) struct Worker<'a, T> {
     /// `None` if the states lie in a handle.
     psi: Option<AlignedBuffer<T>>,
     lambda: Option<AlignedBuffer<T>>,
-    checkpoints: Vec<AlignedBuffer<T>>,
+    /// One after the other.
+    checkpoints: Option<AlignedBuffer<T>>,
 }
 
 impl<'a, T: Real> Worker<'a, T> {
@@ -65,7 +66,7 @@ impl<'a, T: Real> Worker<'a, T> {
         let lambda = task.reads.cotangent.map(|_| AlignedBuffer::new(len)).transpose()?;
         let psi = task.states.is_none().then(|| AlignedBuffer::new(len)).transpose()?;
         let count = if lambda.is_some() { task.prepared.sweep.checkpoints } else { 0 };
-        let checkpoints = (0..count).map(|_| AlignedBuffer::new(len)).collect::<Result<_>>()?;
+        let checkpoints = (count > 0).then(|| AlignedBuffer::new(count * len)).transpose()?;
         Ok(Self { task, passes, len, psi, lambda, checkpoints })
     }
 
@@ -170,7 +171,8 @@ impl<'a, T: Real> Worker<'a, T> {
         watchers: (&ThreadPool<'_>, Option<&dyn Monitor>),
         columns: &mut [f64],
     ) -> Result<()> {
-        let geometry = self.task.prepared.geometry;
+        let (geometry, saved) =
+            (self.task.prepared.geometry, self.checkpoints.as_deref_mut().unwrap_or_default());
         for step in steps {
             match (*step, self.lambda.as_deref_mut()) {
                 (SweepStep::Apply(pass), _) => self.passes.forward(pass, angles, psi, watchers)?,
@@ -180,11 +182,11 @@ impl<'a, T: Real> Worker<'a, T> {
                 }
                 (SweepStep::Save { checkpoint, live }, _) => {
                     let len = geometry.state_len(live);
-                    self.checkpoints[checkpoint][..len].copy_from_slice(&psi[..len]);
+                    saved[checkpoint * self.len..][..len].copy_from_slice(&psi[..len]);
                 }
                 (SweepStep::Restore { checkpoint, live, for_probes }, _) => {
                     let psi = &mut psi[..geometry.state_len(live)];
-                    psi.copy_from_slice(&self.checkpoints[checkpoint][..psi.len()]);
+                    psi.copy_from_slice(&saved[checkpoint * self.len..][..psi.len()]);
                     for slot in psi.chunks_exact_mut(2 * geometry.lanes).filter(|_| for_probes) {
                         let (real, imaginary) = slot.split_at_mut(geometry.lanes);
                         real.iter_mut().zip(imaginary).for_each(|(re, im)| (*re, *im) = (*im, -*re));

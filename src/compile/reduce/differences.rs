@@ -33,10 +33,7 @@ pub(super) struct Products {
 impl Products {
     /// Each query is simulated as it is.
     pub fn unchanged(queries: usize) -> Self {
-        Self {
-            pairs: Vec::new(),
-            asked: (0..queries).map(|query| (Subproduct::Query(query), 1.0)).collect(),
-        }
+        Self { pairs: Vec::new(), asked: (0..queries).map(|query| (Subproduct::Query(query), 1.0)).collect() }
     }
 }
 
@@ -121,8 +118,10 @@ impl<'a> Differences<'a> {
             // Only Z can reach a projector's qubit, and Z P1 = -P1.
             let flips = projectors.iter().filter(|(at, it)| **it == Factor::P1 && string.contains_key(at));
             let is_negated = (power == 2) != (flips.count() % 2 == 1);
-            products.asked[index] =
-                (whole.unwrap_or_else(|| simulate(Query::Product(Vec::new()))), if is_negated { -1.0 } else { 1.0 });
+            products.asked[index] = (
+                whole.unwrap_or_else(|| simulate(Query::Product(Vec::new()))),
+                if is_negated { -1.0 } else { 1.0 },
+            );
         }
         for (query, asked) in self.queries.iter().zip(&mut products.asked) {
             if let Query::Marginal(_) = query {

@@ -1,14 +1,14 @@
 //! Cuts a job into sections that share no pass, so that its gradients never have to undo what has no inverse.
 //!
-//! Three kinds of section take turns: gates with no gradient, which may be any matrices; scales whose
-//! gradients are wanted; and unitaries. Each gate joins the earliest section that can take it.
+//! Three kinds of section take turns: unitaries; gates with no gradient, which may be any matrices; and scales
+//! whose gradients are wanted. Each gate joins the earliest section that can take it.
 
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::job::Job;
 use crate::ir::plan::Reversal;
 
-const TURNS: [Reversal; 3] = [Reversal::Adjoint, Reversal::Probes, Reversal::Inverse];
+const TURNS: [Reversal; 3] = [Reversal::Inverse, Reversal::Adjoint, Reversal::Probes];
 
 pub(super) struct Section {
     /// Indices of the job's gates.

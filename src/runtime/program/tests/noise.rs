@@ -21,7 +21,11 @@ fn noisy(seed: u64, qubits: usize, batch: usize) -> Trial {
     }
     for _ in 0..2 {
         sketch.add_gates(&all, qubits);
-        sketch.add_named(&["rx", "ry", "rz", "rot", "u3", "p", "cx", "cz", "cy", "h", "iswap"], &all, 2 * qubits);
+        sketch.add_named(
+            &["rx", "ry", "rz", "rot", "u3", "p", "cx", "cz", "cy", "h", "iswap"],
+            &all,
+            2 * qubits,
+        );
     }
     sketch.add_noise(0.5, 0.6);
     sketch.add_outputs(3, qubits.min(4));
@@ -47,7 +51,8 @@ fn check_matrix(trial: &Trial, program: &Program) {
         Amplitudes::F32(all) => all.iter().flat_map(|it| [it.re.into(), it.im.into()]).collect(),
         Amplitudes::F64(all) => bytemuck::cast_slice(&all).to_vec(),
     };
-    let matrix = |sample| Ensemble::new(&trial.circuit, &trial.sample(sample)).density_matrix(&listed).entries;
+    let matrix =
+        |sample| Ensemble::new(&trial.circuit, &trial.sample(sample)).density_matrix(&listed).entries;
     let expected: Vec<C64> = (0..trial.batch).flat_map(matrix).collect();
     trial.assert_close(program, "the matrix's entries", &found, bytemuck::cast_slice(&expected));
 }
@@ -89,7 +94,9 @@ fn pauli_channels_among_the_last_cliffords_scale_the_observables() {
         let trial = sketch.with_batch(1);
         trial.check_outputs(&Program::new(trial.circuit.clone(), &cpu().precision(Precision::F64)).unwrap());
     }
-    let ghz = compiled("qubits 100; h 0; for i in 0..99 { cx i, i + 1; depolarize2(0.015) i, i + 1 }; expect Z(0) * Z(99)");
+    let ghz = compiled(
+        "qubits 100; h 0; for i in 0..99 { cx i, i + 1; depolarize2(0.015) i, i + 1 }; expect Z(0) * Z(99)",
+    );
     let found = ghz.expect(&Values::new()).unwrap().data()[0];
     assert!((found - 0.984f64.powi(99)).abs() < 1e-12, "{found}");
 }
@@ -98,7 +105,8 @@ fn pauli_channels_among_the_last_cliffords_scale_the_observables() {
 fn slope(program: &Program, values: &[(&str, f64)], name: &str, step: f64) -> f64 {
     let at = |steps: f64| {
         let moved = values.iter().map(|(own, value)| (*own, value + f64::from(*own == name) * steps * step));
-        program.expect(&moved.fold(Values::new(), |all, (own, value)| all.with(own, value))).unwrap().data()[0]
+        program.expect(&moved.fold(Values::new(), |all, (own, value)| all.with(own, value))).unwrap().data()
+            [0]
     };
     (4.0 * at(1.0) - at(2.0) - 3.0 * at(0.0)) / (2.0 * step)
 }
@@ -125,10 +133,14 @@ fn gradients_are_right_at_no_noise_and_at_channels_without_an_inverse() {
             for &p in strengths {
                 let found = program.jacobian(&Values::new().with("t", 0.7).with("p", p)).unwrap();
                 for name in ["t", "p"] {
-                    let expected = slope(&exact, &[("t", 0.7), ("p", p)], name, if p > 0.0 { -1e-5 } else { 1e-5 });
+                    let expected =
+                        slope(&exact, &[("t", 0.7), ("p", p)], name, if p > 0.0 { -1e-5 } else { 1e-5 });
                     let tolerance = if program.precision() == Precision::F32 { 1e-4 } else { 1e-8 };
                     let found = found.get(name).unwrap().data()[0];
-                    assert!((found - expected).abs() < tolerance, "{noise}, by {name} at {p}: {found}, not {expected}");
+                    assert!(
+                        (found - expected).abs() < tolerance,
+                        "{noise}, by {name} at {p}: {found}, not {expected}"
+                    );
                 }
             }
         }
@@ -149,7 +161,10 @@ fn a_matrix_too_large_to_save_at_every_stop_is_computed_again() {
         let found = program.jacobian(&Values::new().with("t", 0.2).with("p", 0.01)).unwrap();
         for (name, expected) in expected {
             let found = found.get(name).unwrap().data()[0];
-            assert!(expected.abs() > 1e-3 && (found - expected).abs() < 1e-5, "{name}: {found}, not {expected}");
+            assert!(
+                expected.abs() > 1e-3 && (found - expected).abs() < 1e-5,
+                "{name}: {found}, not {expected}"
+            );
         }
     }
 }
@@ -187,7 +202,10 @@ fn an_estimate_never_passes_for_an_exact_number() {
         let refusal = compiled(&source(qubits)).expect(&values).unwrap_err();
         let text = refusal.to_string();
         assert!(matches!(refusal, Error::Memory { needed, .. } if needed >= 16 << (2 * qubits)), "{text}");
-        assert!(text.contains(&format!("matrix of {qubits} qubits")) && text.contains("trajectories"), "{text}");
+        assert!(
+            text.contains(&format!("matrix of {qubits} qubits")) && text.contains("trajectories"),
+            "{text}"
+        );
     }
     let allowed = Program::new(Circuit::parse(&source(12)).unwrap(), &cpu().trajectories(4)).unwrap();
     let results = allowed.run(&values, &Request::new().outputs()).unwrap();
@@ -202,7 +220,8 @@ fn an_estimate_never_passes_for_an_exact_number() {
 #[test]
 fn shots_take_the_cheaper_method() {
     let method = |qubits, shots| {
-        let results = compiled(&bricks(qubits, 2)).run(&Values::new().with("t", 0.4), &Request::new().shots(shots));
+        let results =
+            compiled(&bricks(qubits, 2)).run(&Values::new().with("t", 0.4), &Request::new().shots(shots));
         results.unwrap().method
     };
     assert_eq!([method(3, 100_000), method(14, 10)], [Method::Density, Method::Trajectories]);
@@ -221,5 +240,8 @@ fn a_reset_is_a_channel_and_a_noisy_circuit_has_no_state() {
 fn a_strength_out_of_range_is_named_even_where_no_output_needs_it() {
     let program = compiled("qubits 2; input p; depolarize(2 * p) 1; expect Z(0)");
     let refusal = program.expect(&Values::new().with("p", [0.1, 0.6])).unwrap_err().to_string();
-    assert!(["`depolarize`", "1.2", "`p` is 0.6", "sample 1"].iter().all(|it| refusal.contains(it)), "{refusal}");
+    assert!(
+        ["`depolarize`", "1.2", "`p` is 0.6", "sample 1"].iter().all(|it| refusal.contains(it)),
+        "{refusal}"
+    );
 }
