@@ -34,7 +34,7 @@ const STAMP_BYTES: u64 = 16;
 const LAST_WAITS: usize = 10;
 
 /// A part of a buffer, and where it goes in [`Buffer::Staging`].
-struct Transfer {
+struct StagedPiece {
     /// Its buffer's place in the list to read.
     index: usize,
     buffer: Buffer,
@@ -266,7 +266,7 @@ impl<'a> CommandStream<'a> {
                     to = STAMP_BYTES;
                 }
                 let length = (size - from).min(room - to);
-                transfers.push(Transfer { index, buffer, bytes: from..from + length, to });
+                transfers.push(StagedPiece { index, buffer, bytes: from..from + length, to });
                 (from, to) = (from + length, (to + length).next_multiple_of(STAMP_BYTES));
             }
         }
@@ -285,12 +285,12 @@ impl<'a> CommandStream<'a> {
         Ok(())
     }
 
-    fn fetch(&mut self, transfers: &[Transfer], take: &mut impl FnMut(usize, u64, &[u8])) -> Result<()> {
+    fn fetch(&mut self, transfers: &[StagedPiece], take: &mut impl FnMut(usize, u64, &[u8])) -> Result<()> {
         let device = self.device;
         if self.clock.as_ref().is_some_and(|clock| !clock.is_on_device()) && !self.pending.is_empty() {
             self.submit(&[])?;
         }
-        let stamps = Transfer { index: 0, buffer: Buffer::Stamps, bytes: 0..4, to: 0 };
+        let stamps = StagedPiece { index: 0, buffer: Buffer::Stamps, bytes: 0..4, to: 0 };
         self.submit(&transfers.iter().chain([&stamps]).collect::<Vec<_>>())?;
         let length = transfers.last().map_or(STAMP_BYTES, |last| last.to + last.bytes.end - last.bytes.start);
         let (staging, range) =
@@ -304,7 +304,7 @@ impl<'a> CommandStream<'a> {
         if view[..4] != self.workspace.stamps.to_le_bytes() {
             return Err(device.lose("it did not finish its work"));
         }
-        for Transfer { index, bytes, to, .. } in transfers {
+        for StagedPiece { index, bytes, to, .. } in transfers {
             take(*index, bytes.start, &view[*to as usize..][..(bytes.end - bytes.start) as usize]);
         }
         drop(view);
@@ -345,7 +345,7 @@ impl<'a> CommandStream<'a> {
     }
 
     /// Submits the writes, the clearing, the pending launches, a stamp and these transfers.
-    fn submit(&mut self, transfers: &[&Transfer]) -> Result<()> {
+    fn submit(&mut self, transfers: &[&StagedPiece]) -> Result<()> {
         let device = self.device;
         if self.clock.as_ref().is_some_and(|clock| !clock.has_room(self.pending.len())) {
             self.report_timings()?;
@@ -400,7 +400,7 @@ impl<'a> CommandStream<'a> {
         outbox: &wgpu::Buffer,
         launches: &[(Launch, Arc<Pipeline>)],
         parameters: &[u64],
-        transfers: &[&Transfer],
+        transfers: &[&StagedPiece],
     ) -> Option<wgpu::CommandBuffer> {
         let Self { device, workspace, clock, .. } = self;
         let mut encoder = device.raw.create_command_encoder(&Default::default());
@@ -428,7 +428,7 @@ impl<'a> CommandStream<'a> {
         if let Some(clock) = clock {
             clock.resolve(&mut encoder, workspace.get(Buffer::Timestamps));
         }
-        for Transfer { buffer, bytes, to, .. } in transfers {
+        for StagedPiece { buffer, bytes, to, .. } in transfers {
             let (from, staging) = (workspace.get(*buffer), workspace.get(Buffer::Staging));
             encoder.copy_buffer_to_buffer(from, bytes.start, staging, *to, bytes.end - bytes.start);
         }

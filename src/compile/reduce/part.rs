@@ -28,6 +28,13 @@ pub(crate) struct Part {
     pub copies: Vec<Placement>,
 }
 
+impl Part {
+    /// The real numbers that one sample's initial state takes on the host.
+    pub fn initial_numbers(&self) -> usize {
+        2 << (self.job.initial << u8::from(self.is_mixed))
+    }
+}
+
 /// How one copy of a job relates to the circuit.
 #[derive(Debug)]
 pub(crate) struct Placement {

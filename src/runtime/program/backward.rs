@@ -56,7 +56,7 @@ impl Weights {
 impl StateVectorRun<'_> {
     /// How many rows are differentiated together.
     pub fn chunk_rows(&self) -> usize {
-        let numbers = |part: &Part| part.copies.len() * (part.job.columns.len() + (2 << part.job.initial));
+        let numbers = |part: &Part| part.copies.len() * (part.job.columns.len() + part.initial_numbers());
         let largest = self.method.reduction.parts.iter().map(numbers).max().unwrap_or(0);
         (CHUNK_NUMBERS
             / (2 * largest + self.method.trainable.len() + self.method.reduction.combination.slots))

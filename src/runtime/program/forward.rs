@@ -304,7 +304,8 @@ impl<'a> Collected<'a> {
 fn rows_at_once(part: &Part, shots: u64) -> usize {
     let job = &part.job;
     let draws = shots.min(SHOTS_PER_AMPLITUDE.saturating_mul(1 << job.qubits));
-    let numbers = (job.columns.len() + job.readout.width()) as u64 + (2 << job.initial) + 2 * draws;
+    let numbers =
+        (job.columns.len() + job.readout.width()) as u64 + part.initial_numbers() as u64 + 2 * draws;
     (CHUNK_NUMBERS as u64 / numbers).max(1) as usize
 }
 

@@ -1,5 +1,6 @@
 //! Small dense complex matrices and their eigenvectors. It alone imports nalgebra.
 
+mod singular;
 #[cfg(test)]
 mod tests;
 
@@ -41,14 +42,6 @@ impl Matrix {
     /// The largest difference between corresponding entries.
     pub fn distance(&self, other: &Self) -> f64 {
         self.entries.iter().zip(&other.entries).map(|(a, b)| (a - b).norm()).fold(0.0, f64::max)
-    }
-
-    /// The matrix as `left * diag(values) * right`, with two unitaries. Its entries must be finite.
-    pub fn singular_values(&self) -> Option<(Self, Vec<f64>, Self)> {
-        let whole = DMatrix::from_fn(self.size, self.size, |i, j| without_noise(self[(i, j)]));
-        let found = whole.try_svd_unordered(true, true, f64::EPSILON, 100 * self.size)?;
-        let [left, right] = [found.u?, found.v_t?].map(|it| Self::from_fn(self.size, |i, j| it[(i, j)]));
-        Some((left, found.singular_values.iter().copied().collect(), right))
     }
 
     /// The eigenvalues of a Hermitian matrix, in no particular order, with their eigenvectors.

@@ -103,3 +103,22 @@ fn entries_that_are_not_finite_are_refused() {
         assert!(matrix.hermitian_eigen().is_none() && matrix.unitary_eigen().is_none());
     }
 }
+
+#[test]
+fn singular_values_rebuild_matrices_of_any_rank() {
+    for seed in 0..120 {
+        let mut random = crate::testing::Random::new(seed);
+        let [left, right] = [(); 2].map(|()| random.unitary(1 + seed as usize % 5));
+        let values = Vec::from_iter((0..left.size).map(|_| random.pick(&[0.0, 0.0, 1.0, 0.5, 1e-9, 1e-15])));
+        let matrix = Matrix::from_fn(left.size, |i, j| left[(i, j)] * values[j]).times(&right);
+        let (left, found, right) = matrix.singular_values().unwrap_or_else(|| panic!("seed {seed}"));
+        for unitary in [&left, &right] {
+            assert!(
+                unitary.times(&unitary.adjoint()).distance(&Matrix::identity(matrix.size)) < 1e-13,
+                "seed {seed}"
+            );
+        }
+        let rebuilt = Matrix::from_fn(left.size, |i, j| left[(i, j)] * found[j]).times(&right);
+        assert!(rebuilt.distance(&matrix) < 1e-13, "seed {seed}");
+    }
+}
