@@ -74,6 +74,7 @@ def plot(rows: list[tuple[float, float, float]], title: str, path: Path) -> None
     axes.plot(strengths, without_noise, "s--", label="trained without noise")
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     axes.set_xticks(strengths, [f"{strength:g}" for strength in strengths])
+    axes.minorticks_off()
     axes.yaxis.set_major_formatter("{x:.0%}")
     axes.set(
         xlabel="noise, in multiples of the device's", ylabel="held-out accuracy", title=title, ylim=(0, 1)

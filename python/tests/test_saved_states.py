@@ -39,7 +39,7 @@ def runs(monkeypatch):
             def call(*arguments):
                 result = getattr(self.inner, name)(*arguments)
                 if name in ("expect", "vjp", "jacobian"):
-                    counts.append(json.loads(self.inner.stats())[1]["forward_runs"])
+                    counts.append(json.loads(self.inner.stats())[-1]["forward_runs"])
                 return result
 
             return call
