@@ -183,7 +183,7 @@ impl<'a> Ensemble<'a> {
     }
 }
 
-fn kraus_operators(name: &str, s: &[f64]) -> Vec<Matrix> {
+pub(crate) fn kraus_operators(name: &str, s: &[f64]) -> Vec<Matrix> {
     let paulis = |[x, y, z]: [f64; 3]| {
         [1.0 - x - y - z, x, y, z]
             .iter()

@@ -65,7 +65,7 @@ enum FrameRule {
     },
     /// The column of a half turn, about Y to take away an X, or about Z.
     Flush(u32, u8),
-    Channel(Places),
+    Channel(Places, Slot),
 }
 
 /// Whether two strings, with two bits for each qubit, anticommute.
@@ -141,7 +141,7 @@ impl Piece {
                     columns.push(if is_due { PI } else { 0.0 });
                     frame[place as usize] ^= if is_due { part | Z } else { 0 };
                 }
-                FrameRule::Channel(ref targets) => {
+                FrameRule::Channel(ref targets, slot) => {
                     let unravelling = channels[channel as usize].as_ref();
                     let is_here = errors.first().is_some_and(|error| error.0 == channel);
                     let choice =
@@ -149,7 +149,9 @@ impl Piece {
                     let choice = &unravelling.choices[choice as usize];
                     // A dense slot follows a flush, so only diagonals are ever permuted.
                     let (shape, flipped) = (&unravelling.shapes[choice.shape], flips(frame, targets));
-                    columns.extend((0..shape.len()).map(|at| shape[at ^ flipped]));
+                    let moved =
+                        |at: usize| if slot == Slot::Product { flipped >> (at / 2) & 1 } else { flipped };
+                    columns.extend((0..shape.len()).map(|at| shape[at ^ moved(at)]));
                     for (at, place) in targets.iter().enumerate() {
                         frame[*place as usize] ^= (choice.string >> (2 * at)) as u8 & (X | Z);
                     }
@@ -358,6 +360,7 @@ impl PieceWriter {
 
     fn channel(&mut self, targets: &[Qubit], source: usize, slot: Slot) {
         match slot {
+            Slot::Product => targets.chunks(1).for_each(|qubit| self.diagonal(qubit, scale)),
             Slot::Diagonal { scales, phases } => {
                 if scales {
                     self.diagonal(targets, scale);
@@ -376,10 +379,10 @@ impl PieceWriter {
             }
         }
         let places: Places = targets.iter().map(|qubit| self.place(*qubit)).collect();
-        if matches!(slot, Slot::Diagonal { .. }) {
+        if !matches!(slot, Slot::Dense { .. }) {
             places.iter().for_each(|place| self.possible[*place as usize] = X | Z);
         }
-        self.piece.rules.push(FrameRule::Channel(places));
+        self.piece.rules.push(FrameRule::Channel(places, slot));
         self.piece.channels.push(source);
         self.piece.has_scales |= !slot.is_unitary();
     }

@@ -23,6 +23,8 @@ const NEGLIGIBLE_PROBABILITY: f64 = 1e-15;
 /// The gates that stand for all the operators of a channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Slot {
+    /// Two scales for each qubit: where it is 0, and where it is 1.
+    Product,
     /// A scale for each basis state, and then a phase for each. A mixture of Pauli strings has neither.
     Diagonal { scales: bool, phases: bool },
     /// A unitary and the scales, unless all operators are unitary, and then another unitary.
@@ -33,7 +35,7 @@ impl Slot {
     pub const PAULI: Self = Self::Diagonal { scales: false, phases: false };
 
     pub fn of(definition: &ChannelDef) -> Self {
-        Self::Diagonal { scales: definition.kind == ChannelKind::Relaxation, phases: false }
+        if definition.kind == ChannelKind::Relaxation { Self::Product } else { Self::PAULI }
     }
 
     pub fn is_unitary(self) -> bool {
@@ -44,7 +46,7 @@ impl Slot {
     pub fn cost(self, qubits: usize) -> f64 {
         match self {
             Self::PAULI => 0.0,
-            Self::Diagonal { .. } => qubits as f64,
+            Self::Product | Self::Diagonal { .. } => qubits as f64,
             Self::Dense { scales } => f64::from(1 + u8::from(scales)) * (2.0 * qubits as f64).exp2(),
         }
     }
@@ -182,11 +184,26 @@ fn diagonals(operators: Vec<(f64, u32, Vec<C64>)>) -> (Slot, Vec<Weighted>) {
     let entries = || operators.iter().flat_map(|operator| &operator.2);
     let scales = entries().any(|entry| entry.norm_sqr() < 1.0 - NEGLIGIBLE);
     let phases = entries().any(|entry| entry.re < -NEGLIGIBLE || entry.im.abs() > NEGLIGIBLE);
+    let product =
+        |(weight, string, diagonal): &(f64, u32, Vec<C64>)| Some((*weight, *string, factors(diagonal)?));
+    if let Some(products) = (scales && !phases).then(|| operators.iter().map(product).collect()).flatten() {
+        return (Slot::Product, products);
+    }
     let weighted = operators.iter().map(|(weight, string, diagonal)| {
         let sizes = diagonal.iter().filter(|_| scales).map(|entry| entry.norm_sqr().sqrt());
         (*weight, *string, sizes.chain(diagonal.iter().filter(|_| phases).map(|entry| entry.arg())).collect())
     });
     (Slot::Diagonal { scales, phases }, weighted.collect())
+}
+
+/// Two numbers for each qubit, if a real diagonal whose largest entry is 1 is their tensor product.
+fn factors(diagonal: &[C64]) -> Option<Vec<f64>> {
+    let largest = (0..diagonal.len()).max_by(|a, b| diagonal[*a].re.total_cmp(&diagonal[*b].re))?;
+    let pair = |bit: u32| [largest & !(1 << bit), largest | 1 << bit].map(|at: usize| diagonal[at].re);
+    let pairs: Vec<[f64; 2]> = (0..diagonal.len().ilog2()).map(pair).collect();
+    let product =
+        |at: usize| pairs.iter().enumerate().map(|(bit, pair)| pair[at >> bit & 1]).product::<f64>();
+    (0..diagonal.len()).all(|at| (diagonal[at].re - product(at)).abs() < NEGLIGIBLE).then(|| pairs.concat())
 }
 
 fn dense<'a>(operators: impl Iterator<Item = &'a Matrix>) -> Result<(Slot, Vec<Weighted>)> {

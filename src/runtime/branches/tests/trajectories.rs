@@ -7,8 +7,9 @@ use crate::ir::channels::CHANNELS;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::{Factor, Output, Term};
 use crate::ir::circuit::{Instruction, Qubit};
+use crate::support::linalg::Matrix;
 use crate::testing::noise::{kraus, standard};
-use crate::testing::noisy_oracle::Ensemble;
+use crate::testing::noisy_oracle::{Ensemble, kraus_operators};
 use crate::testing::{CLIFFORDS, Sketch, Trial};
 use crate::{Circuit, Kernels, Method, Options, Precision, Program, Request, Results, Values};
 
@@ -170,6 +171,26 @@ fn any_kraus_set_has_its_exact_probabilities() {
         sketch.add_outputs(3, 4);
         check(&sketch.with_batch(1), &options("cpu").precision(Precision::F64), 10_000_000);
     }
+}
+
+/// Aer composes a depolarizing error with the relaxation of both qubits in this way.
+#[test]
+fn products_of_relaxations_have_their_exact_probabilities() {
+    let lows = kraus_operators("thermal_relax", &[1.0, 1.2, 0.3, 0.0]);
+    let highs = kraus_operators("generalized_amplitude_damp", &[0.5, 0.2]);
+    let mut operators = Vec::new();
+    for (low, high) in lows.iter().flat_map(|low| highs.iter().map(move |high| (low, high))) {
+        let both = Matrix::from_fn(4, |i, j| low[(i % 2, j % 2)] * high[(i / 2, j / 2)]);
+        operators.extend(kraus_operators("depolarize2", &[0.2]).iter().map(|error| both.times(error)));
+    }
+    let channel = Operator::Channel(Channel::kraus(operators).unwrap());
+    let mut sketch = Sketch::new(3, 3);
+    for targets in [[2, 0], [1, 2]] {
+        sketch.add_named(&["u3", "u3", "cx"], &[0, 1, 2], 8);
+        sketch.circuit.body.push(Instruction::Gate(Gate::new(channel.clone(), &[], &targets)));
+    }
+    sketch.add_outputs(4, 3);
+    check(&sketch.with_batch(1), &options("cpu").precision(Precision::F64), 1_000_000);
 }
 
 #[test]
