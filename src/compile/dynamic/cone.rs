@@ -1,7 +1,11 @@
 //! Drops the gates, channels and resets that nothing which is read can feel.
 
+use super::Segment;
+use crate::compile::reduce::Tail;
+use crate::compile::trajectories::NoiseSource;
 use crate::ir::channels::Channel;
 use crate::ir::circuit::Instruction;
+use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::inspect::walk;
 use crate::support::bits::BitSet;
 use crate::support::interrupt;
@@ -11,6 +15,27 @@ pub(super) fn within_light_cone(body: &[Instruction], needed: &mut BitSet) -> Ve
     let mut kept: Vec<_> = body.iter().rev().filter_map(|instruction| pass(instruction, needed)).collect();
     kept.reverse();
     kept
+}
+
+/// Drops the diagonal gates after which basis states are only permuted, in a segment that ends in measurements.
+pub(super) fn drop_trailing_phases(segment: &mut Segment, sources: &[NoiseSource]) {
+    let (mut mixed, mut kept) = (BitSet::default(), Vec::new());
+    for (gate, source) in segment.gates.drain(..).zip(segment.sources.drain(..)).rev() {
+        let is_trailing = !gate.qubits().any(|qubit| mixed.get(qubit));
+        let tail = (is_trailing && source.is_none()).then(|| Tail::of(std::slice::from_ref(&gate))).flatten();
+        match tail {
+            Some(_) if is_diagonal(&gate) => continue,
+            Some(_) => {}
+            None if is_trailing && source.is_some_and(|source| sources[source].permutes()) => {}
+            None => gate.qubits().for_each(|qubit| mixed.set(qubit, true)),
+        }
+        kept.push((gate, source));
+    }
+    (segment.gates, segment.sources) = kept.into_iter().rev().unzip();
+}
+
+fn is_diagonal(gate: &Gate) -> bool {
+    matches!(gate.operator, Operator::Standard(it) if it.steps.iter().all(|step| step.operands(b"XY+s") == 0))
 }
 
 fn pass(instruction: &Instruction, needed: &mut BitSet) -> Option<Instruction> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::cone::within_light_cone;
+use self::cone::{drop_trailing_phases, within_light_cone};
 use self::liveness::without_unused_measurements;
 use crate::compile::reduce::{Tail, renumber};
 use crate::compile::trajectories::{NoiseSources, Piece};
@@ -101,6 +101,11 @@ impl DynamicCode {
             |it: &FlatInstruction| matches!(it, FlatInstruction::Gates(_) | FlatInstruction::Repeat { .. });
         code.ending =
             code.instructions.iter().rposition(goes_on).filter(|_| code.is_noisy()).map(|at| at + 1);
+        if let Some(FlatInstruction::Gates(last)) =
+            code.ending.map(|ending| &mut code.instructions[ending - 1])
+        {
+            drop_trailing_phases(last, &code.noise.list);
+        }
         Ok(code)
     }
 

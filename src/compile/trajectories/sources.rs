@@ -23,6 +23,11 @@ pub(crate) struct NoiseSources {
 }
 
 impl NoiseSource {
+    /// Whether each of its operators takes a basis state to at most one other.
+    pub fn permutes(&self) -> bool {
+        !matches!(self.slot(), Slot::Dense { .. })
+    }
+
     pub(super) fn slot(&self) -> Slot {
         match self {
             Self::Kraus(slot, _) => *slot,

@@ -57,6 +57,18 @@ pub(super) enum TaskGates<'a> {
     Weighing(&'a [(Qubit, Factor)], &'a BitSet, &'a [Vec<f64>]),
 }
 
+/// The bits of one row's number in each column.
+pub(super) type RowColumns = Rc<[u64]>;
+
+/// The columns of a call on these rows. One that they all share has a single number.
+pub(super) fn transposed(rows: &[RowColumns]) -> Vec<Vec<f64>> {
+    let column = |column: usize| {
+        let is_shared = rows.iter().all(|row| row[column] == rows[0][column]);
+        rows[..if is_shared { 1 } else { rows.len() }].iter().map(|row| f64::from_bits(row[column])).collect()
+    };
+    (0..rows[0].len()).map(column).collect()
+}
+
 /// What a call gave, for the circuit's `qubits` in the job's order.
 pub(super) struct Called {
     /// Its readout is that of normalised states.

@@ -3,7 +3,6 @@
 //! Each shot draws a history for the whole piece. Histories with the same state and the same columns share a row.
 //! A shot is accepted with the share of the squared norm that its row keeps, and otherwise draws again.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use rand::Rng;
@@ -11,7 +10,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::branch::{Branch, PauliFrame, live_qubits, take_states};
-use super::calls::TaskGates;
+use super::calls::{RowColumns, TaskGates, transposed};
+use super::ending::{MOST_SHOTS, is_drawn};
 use super::jobs::PieceKey;
 use super::waves::{Wave, Waves, rows_at_once};
 use super::{Machine, binomial};
@@ -42,7 +42,7 @@ pub(super) struct Histories {
     undrawn: Vec<Prefix>,
     rows: Vec<HistoryRow>,
     /// By the start, and the bits of the columns.
-    row_places: FxHashMap<(usize, Rc<[u64]>), usize>,
+    row_places: FxHashMap<(usize, RowColumns), usize>,
     drawn: Vec<DrawnHistory>,
     /// By the parent, the row and the frame.
     drawn_places: FxHashMap<(usize, usize, PauliFrame), usize>,
@@ -67,7 +67,7 @@ struct Prefix {
 
 struct HistoryRow {
     start: usize,
-    columns: Rc<[u64]>,
+    columns: RowColumns,
     /// Known once it has run, or if the piece has no scales.
     acceptance: Option<f64>,
     /// It has the row's state, from its run until its shots go on.
@@ -138,6 +138,10 @@ impl Machine<'_> {
         let next = at + usize::from(histories.is_last);
         loop {
             self.draw(&mut histories, generator)?;
+            if self.jobs.code.ending == Some(next) && histories.can_end() {
+                waves.add(next, self.end_histories(*histories, generator)?);
+                return Ok(());
+            }
             let (mut held, mut waiting) = (0, Vec::new());
             for (place, row) in histories.rows.iter_mut().enumerate() {
                 match row.end {
@@ -172,6 +176,23 @@ impl Machine<'_> {
                 }
             }
         }
+    }
+
+    /// Draws the shots' basis states in the calls that run their rows, so that no state has to be kept.
+    fn end_histories(&mut self, histories: Histories, generator: &mut impl Rng) -> Result<Vec<Branch>> {
+        let Histories { key, piece, parents, starts, qubits, rows, drawn, .. } = histories;
+        let mut rows: Vec<_> = rows.into_iter().map(|row| (row, Vec::new())).collect();
+        for mut history in drawn.into_iter().filter(|history| history.accepted > 0) {
+            let parent = &parents[history.parent].branch;
+            rows[history.row].1.push(Branch { pieces: 0, ..history.take_accepted(parent) });
+        }
+        rows.retain(|(_, owners)| !owners.is_empty());
+        rows.sort_by_key(|(row, _)| row.start);
+        let mut states: Vec<Branch> = rows.iter().map(|(row, _)| starts[row.start].clone()).collect();
+        drop(starts);
+        let (columns, owners): (Vec<_>, Vec<_>) =
+            rows.into_iter().map(|(row, own)| (row.columns, own)).unzip();
+        self.draw_basis_states((&mut states, qubits), Some((&key, &piece, &columns)), &owners, generator)
     }
 
     /// Draws until each shot has a history that is accepted or has not run, or until the histories are too many.
@@ -221,18 +242,11 @@ impl Machine<'_> {
             histories.starts.clear();
         }
         let (Histories { key, piece, .. }, mut done) = (&*histories, 0);
+        let numbers: Vec<RowColumns> = rows.iter().map(|row| histories.rows[*row].columns.clone()).collect();
         let mut kept = Vec::new();
         while done < rows.len() && !piece.gates.is_empty() {
             let end = done + self.rows_in_a_call(&ends[done..], histories.qubits)?;
-            let column = |column: usize| {
-                let mut numbers = rows[done..end].iter().map(|row| histories.rows[*row].columns[column]);
-                let first = histories.rows[rows[done]].columns[column];
-                match numbers.clone().all(|number| number == first) {
-                    true => vec![f64::from_bits(first)],
-                    false => numbers.by_ref().map(f64::from_bits).collect(),
-                }
-            };
-            let columns: Vec<Vec<f64>> = (0..piece.columns).map(column).collect();
+            let columns = transposed(&numbers[done..end]);
             let next = histories.is_last.then_some(key.0 + 1);
             kept.extend(self.advance(TaskGates::Piece(key, piece, &columns), next, &mut ends[done..end])?);
             done = end;
@@ -250,7 +264,26 @@ impl Machine<'_> {
     }
 }
 
+impl DrawnHistory {
+    /// Its accepted shots, as a branch that has no state yet.
+    fn take_accepted(&mut self, parent: &Branch) -> Branch {
+        Branch {
+            weight: std::mem::take(&mut self.accepted) as f64,
+            frame: self.frame.clone(),
+            ..parent.clone()
+        }
+    }
+}
+
 impl Histories {
+    /// Whether all shots are accepted in rows that have yet to run the last gates, and are few enough to be drawn.
+    fn can_end(&self) -> bool {
+        let is_light = |row: &HistoryRow| row.end.is_none() && is_drawn(row.shots as f64, self.qubits);
+        (self.is_last && !self.piece.has_scales && !self.piece.gates.is_empty() && self.undrawn.is_empty())
+            && self.rows.iter().all(is_light)
+            && self.shots_left() as f64 <= MOST_SHOTS
+    }
+
     fn next_prefix(&mut self) -> Result<Option<Prefix>> {
         if self.undrawn.is_empty()
             && let Some(parent) = self.retrying.pop()
@@ -266,7 +299,7 @@ impl Histories {
     /// Gives the shots of a whole history to its row.
     fn propose(&mut self, history: &Prefix, columns: &[f64], frame: PauliFrame, generator: &mut impl Rng) {
         let (parent, start) = (history.parent, self.parents[history.parent].start);
-        let columns: Rc<[u64]> = columns.iter().map(|number| number.to_bits()).collect();
+        let columns: RowColumns = columns.iter().map(|number| number.to_bits()).collect();
         let row = *self.row_places.entry((start, columns.clone())).or_insert_with(|| {
             let acceptance = (!self.piece.has_scales).then_some(1.0);
             self.rows.push(HistoryRow { start, columns, acceptance, end: None, shots: 0 });
@@ -302,16 +335,10 @@ impl Histories {
         for history in self.drawn.iter_mut().filter(|history| history.accepted > 0) {
             let row = &mut self.rows[history.row];
             let Some(end) = &row.end else { continue };
-            let (parent, shots) =
-                (&self.parents[history.parent].branch, std::mem::take(&mut history.accepted));
-            row.shots -= shots;
-            let mut branch = Branch {
-                weight: shots as f64,
-                view: end.view.clone(),
-                frame: history.frame.clone(),
-                pieces: if self.is_last { 0 } else { parent.pieces + 1 },
-                ..parent.clone()
-            };
+            row.shots -= history.accepted;
+            let parent = &self.parents[history.parent].branch;
+            let pieces = if self.is_last { 0 } else { parent.pieces + 1 };
+            let mut branch = Branch { view: end.view.clone(), pieces, ..history.take_accepted(parent) };
             branch.settle_frame();
             branches.push(branch);
         }

@@ -22,7 +22,7 @@ use crate::support::lock;
 const SPARE_JOBS: usize = 1024;
 
 pub(crate) struct Jobs {
-    pub code: DynamicCode,
+    pub code: Box<DynamicCode>,
     compiled: Mutex<FxHashMap<JobKey, Arc<BranchJob>>>,
     pieces: Mutex<FxHashMap<PieceKey, Arc<Piece>>>,
 }
@@ -64,7 +64,7 @@ pub(super) struct BranchJob {
 
 impl Jobs {
     pub fn new(code: DynamicCode) -> Self {
-        Self { code, compiled: Mutex::default(), pieces: Mutex::default() }
+        Self { code: Box::new(code), compiled: Mutex::default(), pieces: Mutex::default() }
     }
 
     pub(super) fn piece(&self, key: &PieceKey) -> Arc<Piece> {

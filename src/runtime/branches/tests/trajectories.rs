@@ -117,12 +117,31 @@ fn histories_that_take_turns_match_the_oracle() {
     }
 }
 
+/// Nothing is rejected, so few enough shots are drawn by the calls that run the last gates.
+#[test]
+fn shots_under_pauli_noise_match_the_oracle() {
+    for seed in 400..440 {
+        AT_ONCE.set((seed % 4 == 0).then_some(16));
+        let mut trial = noisy(seed, 5);
+        let is_kept = |instruction: &Instruction| match instruction {
+            Instruction::Gate(gate) => gate.channel().is_none_or(
+                |channel| matches!(channel, Channel::Standard(it) if it.kind != ChannelKind::Relaxation),
+            ),
+            _ => true,
+        };
+        Arc::make_mut(&mut trial.circuit).body.retain(is_kept);
+        check(&trial, &options("cpu"), 1000);
+    }
+}
+
 #[test]
 fn random_noisy_circuits_match_the_oracle_on_both_gpu_tiers() {
     if gpu::test_adapter().is_some() {
         for seed in 300..306 {
             check(&noisy(seed, 3 + seed as usize % 3), &options("gpu").kernels(Kernels::Table), 2000);
         }
+        let paulis = written(&format!("qubits 5\n{}probs 2", bricks(5, 0, "depolarize2(0.05) q, q + 1")));
+        check(&paulis, &options("gpu").kernels(Kernels::Table), 1000);
         let source = "qubits 3; bits c[2]; input x[3]; param w[3]
             ry(x[0]) 0..3; cx 0, 1; depolarize2(0.2) 0, 1; amplitude_damp(0.3) 1; crx(w[0]) 1, 2; measure 2 -> c[0]
             if c[0] == 1 { h 0 }; measure 0 -> c[1]; x 0; expect Z(0) * X(1)";
@@ -220,9 +239,13 @@ fn bricks(qubits: usize, first: usize, noise: &str) -> String {
 
 #[test]
 fn large_states_are_copied_from_piece_to_piece() {
-    let noise = "depolarize2(0.02) q, q + 1; thermal_relax(1, 1.2, 0.03) q";
+    check_three_blocks("depolarize2(0.02) q, q + 1; thermal_relax(1, 1.2, 0.03) q");
+    check_three_blocks("depolarize2(0.03) q, q + 1");
+}
+
+fn check_three_blocks(noise: &str) {
     let blocks = [(0, 5), (5, 5), (10, 5)].map(|(first, qubits)| bricks(qubits, first, noise));
-    let results = run(&format!("qubits 15\n{}", blocks.concat()), Request::new().shots(1500));
+    let results = run(&format!("qubits 15\n{}", blocks.concat()), Request::new().shots(800));
     for (block, source) in blocks.iter().enumerate() {
         let mut circuit = Circuit::parse(&format!("qubits 15\n{source}")).unwrap();
         for instruction in &mut circuit.body {
