@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use self::cone::{drop_trailing_phases, within_light_cone};
 use self::liveness::without_unused_measurements;
 use crate::compile::reduce::{Tail, renumber};
-use crate::compile::trajectories::{NoiseSources, Piece};
+use crate::compile::trajectories::{NoiseSources, NoisyPiece};
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::Gate;
@@ -123,16 +123,16 @@ impl DynamicCode {
         Self::new(circuit, &without_unused_measurements(&circuit.body), read)
     }
 
-    /// Whether it has channels that act on states. All its gates then run as [`Piece`]s.
+    /// Whether it has channels that act on states. All its gates then run as [`NoisyPiece`]s.
     pub fn is_noisy(&self) -> bool {
         !self.noise.list.is_empty()
     }
 
     /// Some of the gates of instruction `at`.
-    pub fn piece(&self, at: usize, gates: Range<usize>) -> Piece {
-        let FlatInstruction::Gates(segment) = &self.instructions[at] else { return Piece::default() };
+    pub fn piece(&self, at: usize, gates: Range<usize>) -> NoisyPiece {
+        let FlatInstruction::Gates(segment) = &self.instructions[at] else { return NoisyPiece::default() };
         let is_first = at == 0 && gates.start == 0;
-        Piece::new(&segment.gates[gates.clone()], &segment.sources[gates], &self.noise.list, is_first)
+        NoisyPiece::new(&segment.gates[gates.clone()], &segment.sources[gates], &self.noise.list, is_first)
     }
 
     /// The job of each run of gates, on the qubits that it touches.
@@ -148,7 +148,7 @@ impl DynamicCode {
                 return None;
             }
             let initial = if std::mem::replace(&mut initial, true) { qubits.len() } else { 0 };
-            let invariant = piece.as_ref().map(Piece::invariant).unwrap_or_default();
+            let invariant = piece.as_ref().map(NoisyPiece::invariant).unwrap_or_default();
             let job = Job { initial, invariant, ..job_of(gates, &qubits).0 };
             Some((qubits, Arc::new(job)))
         })

@@ -10,7 +10,7 @@ mod sources;
 mod unravelling;
 
 pub(crate) use cuts::{Cut, Cutter};
-pub(crate) use piece::{ChosenError, Piece, anticommute};
+pub(crate) use piece::{ChosenError, NoisyPiece, anticommute};
 pub(crate) use sources::{NoiseSource, NoiseSources};
 pub(crate) use unravelling::{Unravelling, transfer_at};
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::givens::{self, Givens};
-use super::unravelling::{Slot, Unravelling};
+use super::unravelling::{ChannelSlot, Unravelling};
 use super::{NoiseSource, X, Z, scale, standard};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
@@ -29,12 +29,12 @@ const NEGLIGIBLE: f64 = 1e-14;
 pub(crate) type ChosenError = (u32, u32);
 
 /// Qubits by their places in the piece's list.
-type Places = SmallVec<[u32; 4]>;
+type FramePlaces = SmallVec<[u32; 4]>;
 /// The Pauli on each of some places.
-type PauliString = SmallVec<[(u32, u8); 2]>;
+type FrameString = SmallVec<[(u32, u8); 2]>;
 
 #[derive(Default)]
-pub(crate) struct Piece {
+pub(crate) struct NoisyPiece {
     /// The qubits of its frames, which have a byte for each.
     pub qubits: Vec<Qubit>,
     /// The gates for the device, whose symbols are columns.
@@ -55,17 +55,17 @@ enum FrameRule {
     ControlledX(u32, u32),
     ControlledZ(u32, u32),
     Swap(u32, u32),
-    QuarterTurn(PauliString),
+    QuarterTurn(FrameString),
     /// A column for each value of the frame's X on the controls. One has the angle, and the others 0.
     Rotation {
-        axis: PauliString,
-        controls: Places,
+        axis: FrameString,
+        controls: FramePlaces,
         angle: Angle,
         inverse: bool,
     },
     /// The column of a half turn, about Y to take away an X, or about Z.
     Flush(u32, u8),
-    Channel(Places, Slot),
+    Channel(FramePlaces, ChannelSlot),
 }
 
 /// Whether two strings, with two bits for each qubit, anticommute.
@@ -74,18 +74,18 @@ pub(crate) fn anticommute(a: u32, b: u32) -> bool {
     odd(u64::from(a & ((b & LOW) << 1 | b >> 1 & LOW)))
 }
 
-fn opposes(frame: &[u8], string: &PauliString) -> bool {
+fn opposes(frame: &[u8], string: &FrameString) -> bool {
     let each =
         string.iter().map(|(place, pauli)| anticommute(frame[*place as usize].into(), (*pauli).into()));
     each.fold(false, |all, own| all ^ own)
 }
 
 /// The X parts of the frame on these places, as a mask.
-fn flips(frame: &[u8], places: &Places) -> usize {
+fn flips(frame: &[u8], places: &FramePlaces) -> usize {
     places.iter().enumerate().map(|(bit, place)| usize::from(frame[*place as usize] & X) << bit).sum()
 }
 
-impl Piece {
+impl NoisyPiece {
     /// `sources` has an entry for each gate. If it `starts_clean`, every frame is the identity at its start.
     pub fn new(gates: &[Gate], sources: &[Option<usize>], all: &[NoiseSource], starts_clean: bool) -> Self {
         let unknown = if starts_clean { 0 } else { X | Z };
@@ -149,8 +149,9 @@ impl Piece {
                     let choice = &unravelling.choices[choice as usize];
                     // A dense slot follows a flush, so only diagonals are ever permuted.
                     let (shape, flipped) = (&unravelling.shapes[choice.shape], flips(frame, targets));
-                    let moved =
-                        |at: usize| if slot == Slot::Product { flipped >> (at / 2) & 1 } else { flipped };
+                    let moved = |at: usize| {
+                        if slot == ChannelSlot::Product { flipped >> (at / 2) & 1 } else { flipped }
+                    };
                     columns.extend((0..shape.len()).map(|at| shape[at ^ moved(at)]));
                     for (at, place) in targets.iter().enumerate() {
                         frame[*place as usize] ^= (choice.string >> (2 * at)) as u8 & (X | Z);
@@ -164,7 +165,7 @@ impl Piece {
 
 #[derive(Default)]
 struct PieceWriter {
-    piece: Piece,
+    piece: NoisyPiece,
     places: FxHashMap<Qubit, u32>,
     /// For each place, the parts that a frame may have there by now. Gates that meet none keep constant angles.
     possible: Vec<u8>,
@@ -324,9 +325,9 @@ impl PieceWriter {
             Pauli::Y => X | Z,
             Pauli::Z => Z,
         };
-        let axis: PauliString =
+        let axis: FrameString =
             axis.iter().map(|(qubit, pauli)| (self.place(*qubit), bits(*pauli))).collect();
-        let places: Places = controls.iter().map(|control| self.place(control.qubit)).collect();
+        let places: FramePlaces = controls.iter().map(|control| self.place(control.qubit)).collect();
         let mut open: SmallVec<[usize; 2]> =
             (0..controls.len()).filter(|at| self.possible[places[*at] as usize] & X != 0).collect();
         if open.len() > MOST_OPEN_CONTROLS {
@@ -358,10 +359,10 @@ impl PieceWriter {
         self.piece.rules.push(FrameRule::Rotation { axis, controls, angle, inverse });
     }
 
-    fn channel(&mut self, targets: &[Qubit], source: usize, slot: Slot) {
+    fn channel(&mut self, targets: &[Qubit], source: usize, slot: ChannelSlot) {
         match slot {
-            Slot::Product => targets.chunks(1).for_each(|qubit| self.diagonal(qubit, scale)),
-            Slot::Diagonal { scales, phases } => {
+            ChannelSlot::Product => targets.chunks(1).for_each(|qubit| self.diagonal(qubit, scale)),
+            ChannelSlot::Diagonal { scales, phases } => {
                 if scales {
                     self.diagonal(targets, scale);
                 }
@@ -369,7 +370,7 @@ impl PieceWriter {
                     self.phases(targets);
                 }
             }
-            Slot::Dense { scales } => {
+            ChannelSlot::Dense { scales } => {
                 targets.iter().for_each(|qubit| self.flush(*qubit, X | Z));
                 if scales {
                     self.unitary(targets);
@@ -378,8 +379,8 @@ impl PieceWriter {
                 self.unitary(targets);
             }
         }
-        let places: Places = targets.iter().map(|qubit| self.place(*qubit)).collect();
-        if !matches!(slot, Slot::Dense { .. }) {
+        let places: FramePlaces = targets.iter().map(|qubit| self.place(*qubit)).collect();
+        if !matches!(slot, ChannelSlot::Dense { .. }) {
             places.iter().for_each(|place| self.possible[*place as usize] = X | Z);
         }
         self.piece.rules.push(FrameRule::Channel(places, slot));

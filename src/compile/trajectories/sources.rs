@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::unravelling::{Slot, Unravelling};
+use super::unravelling::{ChannelSlot, Unravelling};
 use crate::ir::channels::{Channel, ChannelDef};
 use crate::ir::circuit::expr::Angle;
 use crate::support::error::Result;
 
 pub(crate) enum NoiseSource {
-    Kraus(Slot, Arc<Unravelling>),
+    Kraus(ChannelSlot, Arc<Unravelling>),
     /// It is unravelled when its strengths are bound.
     Standard(&'static ChannelDef, Vec<Angle>),
 }
@@ -25,13 +25,13 @@ pub(crate) struct NoiseSources {
 impl NoiseSource {
     /// Whether each of its operators takes a basis state to at most one other.
     pub fn permutes(&self) -> bool {
-        !matches!(self.slot(), Slot::Dense { .. })
+        !matches!(self.slot(), ChannelSlot::Dense { .. })
     }
 
-    pub(super) fn slot(&self) -> Slot {
+    pub(super) fn slot(&self) -> ChannelSlot {
         match self {
             Self::Kraus(slot, _) => *slot,
-            Self::Standard(definition, _) => Slot::of(definition),
+            Self::Standard(definition, _) => ChannelSlot::of(definition),
         }
     }
 }

@@ -22,7 +22,7 @@ const NEGLIGIBLE_PROBABILITY: f64 = 1e-15;
 
 /// The gates that stand for all the operators of a channel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Slot {
+pub(crate) enum ChannelSlot {
     /// Two scales for each qubit: where it is 0, and where it is 1.
     Product,
     /// A scale for each basis state, and then a phase for each. A mixture of Pauli strings has neither.
@@ -31,7 +31,7 @@ pub(crate) enum Slot {
     Dense { scales: bool },
 }
 
-impl Slot {
+impl ChannelSlot {
     pub const PAULI: Self = Self::Diagonal { scales: false, phases: false };
 
     pub fn of(definition: &ChannelDef) -> Self {
@@ -81,7 +81,7 @@ pub(crate) fn transfer_at(definition: &ChannelDef, strengths: impl Iterator<Item
 }
 
 impl Unravelling {
-    /// It fits the [`Slot::of`] the definition.
+    /// It fits the [`ChannelSlot::of`] the definition.
     pub fn standard(definition: &ChannelDef, strengths: impl Iterator<Item = f64>) -> Result<Self> {
         let (factors, shift) = transfer_at(definition, strengths);
         let mut operators = match definition.kind {
@@ -92,7 +92,7 @@ impl Unravelling {
         Self::new(operators)
     }
 
-    pub fn kraus(operators: &[Matrix]) -> Result<(Slot, Self)> {
+    pub fn kraus(operators: &[Matrix]) -> Result<(ChannelSlot, Self)> {
         let is_there = |operator: &&Matrix| operator.entries.iter().any(|it| it.l1_norm() > NEGLIGIBLE);
         let operators = operators.iter().filter(is_there).inspect(|_| interrupt::poll());
         let (slot, weighted) = match operators.clone().map(pauli_times_diagonal).collect() {
@@ -180,20 +180,20 @@ fn pauli_times_diagonal(operator: &Matrix) -> Option<(f64, u32, Vec<C64>)> {
     Some((weight, string(x, X) | string(z, Z), without(z).collect()))
 }
 
-fn diagonals(operators: Vec<(f64, u32, Vec<C64>)>) -> (Slot, Vec<Weighted>) {
+fn diagonals(operators: Vec<(f64, u32, Vec<C64>)>) -> (ChannelSlot, Vec<Weighted>) {
     let entries = || operators.iter().flat_map(|operator| &operator.2);
     let scales = entries().any(|entry| entry.norm_sqr() < 1.0 - NEGLIGIBLE);
     let phases = entries().any(|entry| entry.re < -NEGLIGIBLE || entry.im.abs() > NEGLIGIBLE);
     let product =
         |(weight, string, diagonal): &(f64, u32, Vec<C64>)| Some((*weight, *string, factors(diagonal)?));
     if let Some(products) = (scales && !phases).then(|| operators.iter().map(product).collect()).flatten() {
-        return (Slot::Product, products);
+        return (ChannelSlot::Product, products);
     }
     let weighted = operators.iter().map(|(weight, string, diagonal)| {
         let sizes = diagonal.iter().filter(|_| scales).map(|entry| entry.norm_sqr().sqrt());
         (*weight, *string, sizes.chain(diagonal.iter().filter(|_| phases).map(|entry| entry.arg())).collect())
     });
-    (Slot::Diagonal { scales, phases }, weighted.collect())
+    (ChannelSlot::Diagonal { scales, phases }, weighted.collect())
 }
 
 /// Two numbers for each qubit, if a real diagonal whose largest entry is 1 is their tensor product.
@@ -206,7 +206,7 @@ fn factors(diagonal: &[C64]) -> Option<Vec<f64>> {
     (0..diagonal.len()).all(|at| (diagonal[at].re - product(at)).abs() < NEGLIGIBLE).then(|| pairs.concat())
 }
 
-fn dense<'a>(operators: impl Iterator<Item = &'a Matrix>) -> Result<(Slot, Vec<Weighted>)> {
+fn dense<'a>(operators: impl Iterator<Item = &'a Matrix>) -> Result<(ChannelSlot, Vec<Weighted>)> {
     let decomposed =
         operators.map(|operator| Some((operator, operator.adjoint().times(operator).hermitian_eigen()?)));
     let decomposed: Vec<_> = decomposed.collect::<Option<_>>().ok_or_else(|| {
@@ -235,5 +235,5 @@ fn dense<'a>(operators: impl Iterator<Item = &'a Matrix>) -> Result<(Slot, Vec<W
         columns.extend(diagonal.iter().map(|entry| entry.arg()).chain(angles));
         weighted.push((weight, 0, columns));
     }
-    Ok((Slot::Dense { scales }, weighted))
+    Ok((ChannelSlot::Dense { scales }, weighted))
 }

@@ -10,7 +10,7 @@ use super::jobs::{JobGates, JobKey, PieceKey};
 use super::waves::rows_at_once;
 use crate::backend::{Amplitudes, Answer, Call, Reads, RowSource, Rows, Selection, Start, Summand};
 use crate::compile::dynamic::Segment;
-use crate::compile::trajectories::Piece;
+use crate::compile::trajectories::NoisyPiece;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Factor;
@@ -52,7 +52,7 @@ pub(super) enum TaskGates<'a> {
     /// Those of an instruction.
     Segment(usize, &'a Segment),
     /// With its columns.
-    Piece(&'a PieceKey, &'a Piece, &'a [Vec<f64>]),
+    Piece(&'a PieceKey, &'a NoisyPiece, &'a [Vec<f64>]),
     /// The factors, their qubits with the fresh one, and the columns.
     Weighing(&'a [(Qubit, Factor)], &'a BitSet, &'a [Vec<f64>]),
 }

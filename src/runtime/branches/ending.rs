@@ -9,7 +9,7 @@ use super::calls::{CallTask, RowColumns, TaskGates, transposed};
 use super::jobs::PieceKey;
 use super::waves::Waves;
 use crate::backend::Rows;
-use crate::compile::trajectories::Piece;
+use crate::compile::trajectories::NoisyPiece;
 use crate::ir::job::Readout;
 use crate::support::bits::{BitSet, bits};
 use crate::support::error::Result;
@@ -50,7 +50,7 @@ impl Machine<'_> {
     pub(super) fn draw_basis_states(
         &mut self,
         (states, qubits): (&mut [Branch], usize),
-        last: Option<(&PieceKey, &Piece, &[RowColumns])>,
+        last: Option<(&PieceKey, &NoisyPiece, &[RowColumns])>,
         owners: &[Vec<Branch>],
         generator: &mut impl Rng,
     ) -> Result<Vec<Branch>> {

@@ -15,7 +15,7 @@ use super::ending::{MOST_SHOTS, is_drawn};
 use super::jobs::PieceKey;
 use super::waves::{Wave, Waves, rows_at_once};
 use super::{Machine, binomial};
-use crate::compile::trajectories::{ChosenError, Piece, Unravelling};
+use crate::compile::trajectories::{ChosenError, NoisyPiece, Unravelling};
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 
@@ -29,7 +29,7 @@ const MOST_REJECTIONS: u64 = 10_000;
 
 pub(super) struct Histories {
     key: PieceKey,
-    piece: Arc<Piece>,
+    piece: Arc<NoisyPiece>,
     is_last: bool,
     /// The branches that have come to the piece, without their states.
     parents: Vec<Parent>,
@@ -39,7 +39,7 @@ pub(super) struct Histories {
     room: usize,
     /// The channels of the piece, and their sample if they depend on it.
     channels: (Option<usize>, Vec<Arc<Unravelling>>),
-    undrawn: Vec<Prefix>,
+    undrawn: Vec<HistoryPrefix>,
     rows: Vec<HistoryRow>,
     /// By the start, and the bits of the columns.
     row_places: FxHashMap<(usize, RowColumns), usize>,
@@ -58,7 +58,7 @@ struct Parent {
 }
 
 /// Shots that have drawn the same errors from the channels before the `next`.
-struct Prefix {
+struct HistoryPrefix {
     parent: usize,
     errors: SmallVec<[ChosenError; 4]>,
     next: usize,
@@ -101,8 +101,8 @@ impl Machine<'_> {
         qubits.add(&piece.touched);
         let qubits = qubits.ones().count();
         let (starts, places) = take_states(&mut branches, &piece.touched);
-        let prefix = |(parent, branch): (usize, &Branch)| Prefix::start(parent, branch.weight as u64);
-        let undrawn: Vec<Prefix> = branches.iter().enumerate().rev().map(prefix).collect();
+        let prefix = |(parent, branch): (usize, &Branch)| HistoryPrefix::start(parent, branch.weight as u64);
+        let undrawn: Vec<HistoryPrefix> = branches.iter().enumerate().rev().map(prefix).collect();
         let parent = |(branch, start)| Parent { branch, start, rejected: 0 };
         Ok(Box::new(Histories {
             key,
@@ -284,20 +284,26 @@ impl Histories {
             && self.shots_left() as f64 <= MOST_SHOTS
     }
 
-    fn next_prefix(&mut self) -> Result<Option<Prefix>> {
+    fn next_prefix(&mut self) -> Result<Option<HistoryPrefix>> {
         if self.undrawn.is_empty()
             && let Some(parent) = self.retrying.pop()
         {
             let shots = std::mem::take(&mut self.parents[parent].rejected);
             self.rejections_left = (self.rejections_left.checked_sub(shots))
                 .ok_or_else(|| Error::Internal("no Kraus operator leaves a state any norm".to_owned()))?;
-            return Ok(Some(Prefix::start(parent, shots)));
+            return Ok(Some(HistoryPrefix::start(parent, shots)));
         }
         Ok(self.undrawn.pop())
     }
 
     /// Gives the shots of a whole history to its row.
-    fn propose(&mut self, history: &Prefix, columns: &[f64], frame: PauliFrame, generator: &mut impl Rng) {
+    fn propose(
+        &mut self,
+        history: &HistoryPrefix,
+        columns: &[f64],
+        frame: PauliFrame,
+        generator: &mut impl Rng,
+    ) {
         let (parent, start) = (history.parent, self.parents[history.parent].start);
         let columns: RowColumns = columns.iter().map(|number| number.to_bits()).collect();
         let row = *self.row_places.entry((start, columns.clone())).or_insert_with(|| {
@@ -356,7 +362,7 @@ impl Histories {
     }
 }
 
-impl Prefix {
+impl HistoryPrefix {
     fn start(parent: usize, shots: u64) -> Self {
         Self { parent, errors: SmallVec::new(), next: 0, shots }
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::noise::BoundNoise;
 use super::waves::rows_at_once;
 use crate::compile::dynamic::{DynamicCode, FlatInstruction, job_of};
-use crate::compile::trajectories::{Piece, scale, standard};
+use crate::compile::trajectories::{NoisyPiece, scale, standard};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate};
@@ -24,7 +24,7 @@ const SPARE_JOBS: usize = 1024;
 pub(crate) struct Jobs {
     pub code: Box<DynamicCode>,
     compiled: Mutex<FxHashMap<JobKey, Arc<BranchJob>>>,
-    pieces: Mutex<FxHashMap<PieceKey, Arc<Piece>>>,
+    pieces: Mutex<FxHashMap<PieceKey, Arc<NoisyPiece>>>,
 }
 
 /// An instruction, and some of its gates.
@@ -67,7 +67,7 @@ impl Jobs {
         Self { code: Box::new(code), compiled: Mutex::default(), pieces: Mutex::default() }
     }
 
-    pub(super) fn piece(&self, key: &PieceKey) -> Arc<Piece> {
+    pub(super) fn piece(&self, key: &PieceKey) -> Arc<NoisyPiece> {
         if let Some(piece) = lock(&self.pieces).get(key) {
             return piece.clone();
         }

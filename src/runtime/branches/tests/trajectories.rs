@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::super::waves::AT_ONCE;
 use crate::backend::gpu;
-use crate::ir::channels::CHANNELS;
+use crate::ir::channels::{CHANNELS, Channel, ChannelKind};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::{Factor, Output, Term};
 use crate::ir::circuit::{Instruction, Qubit};
