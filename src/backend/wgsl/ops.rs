@@ -75,6 +75,12 @@ pub(super) enum RegisterOp {
         bits: [u32; 2],
         slot: Slot,
     },
+    /// A real block. `used` has a bit for each entry that is not 0, row by row, and those come two to a value.
+    RealDense {
+        bits: [u32; 2],
+        used: u16,
+        slot: Slot,
+    },
     Phase(Vec<PhaseFactor>),
     /// Multiplies one set of registers by i, and one by -1.
     QuarterTurns {
@@ -101,6 +107,7 @@ impl RegisterOp {
         match self {
             Self::Dense { .. } | Self::Flush { .. } => 16,
             Self::FactoredDense { .. } => 9,
+            Self::RealDense { used, .. } => used.count_ones().div_ceil(2).into(),
             Self::Phase(factors) => factors.iter().map(|factor| 2 + factor.parts.len() as u64).sum(),
             Self::QuarterTurns { .. } => 0,
             Self::Tangent { .. } => 2,
@@ -267,11 +274,17 @@ impl<'a> Lowering<'a> {
 
     fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
         let mut bits = dense.targets.map(|target| placement.bit(target));
+        if self.generated && dense.is_real() {
+            let entry = |at: usize| if self.backward { dense.matrix[at % 4][at / 4].re } else { dense.matrix[at / 4][at % 4].re };
+            let places = (0..16).filter(|at| entry(*at) != 0.0);
+            let (used, numbers) = (places.clone().map(|at| 1 << at).sum(), Vec::from_iter(places.map(entry)));
+            let slot = self.push_real(&numbers);
+            return self.ops.push(RegisterOp::RealDense { bits, used, slot });
+        }
         if let Some(factors) = dense.factors().filter(|_| self.generated && !self.backward) {
             let entries = factors.matrix.as_flattened().iter().copied().flat_map(three_products);
             let numbers: Vec<f64> = entries.chain(factors.rotation).collect();
-            let pairs = numbers.chunks(2).map(|pair| C64::new(pair[0], pair[1]));
-            let slot = self.values.push(&pairs.map(Coefficient::Constant).collect::<Vec<_>>());
+            let slot = self.push_real(&numbers);
             return self.ops.push(RegisterOp::FactoredDense { bits, slot });
         }
         // The table kernel moves bit 2 to the place that the other bit leaves free.
@@ -281,6 +294,12 @@ impl<'a> Lowering<'a> {
         }
         let slot = self.values.push(&matrix_values(dense, swapped, self.backward));
         self.ops.push(RegisterOp::Dense { bits, slot });
+    }
+
+    /// Places real numbers two to a value.
+    fn push_real(&mut self, numbers: &[f64]) -> Slot {
+        let pairs = numbers.chunks(2).map(|pair| C64::new(pair[0], pair.get(1).copied().unwrap_or(0.0)));
+        self.values.push(&pairs.map(Coefficient::Constant).collect::<Vec<_>>())
     }
 
     fn phase(&mut self, terms: &[PhaseTerm], placement: &RegisterMap) {

@@ -83,6 +83,7 @@ impl Body {
                 RegisterOp::ControlledX { bit, on } => self.cx(bit, on),
                 RegisterOp::Dense { bits, slot } => self.dense(bits, slot),
                 RegisterOp::FactoredDense { bits, slot } => self.factored_dense(bits, slot),
+                RegisterOp::RealDense { bits, used, slot } => self.real_dense(bits, used, slot),
                 RegisterOp::Phase(ref factors) => self.phase(factors),
                 RegisterOp::QuarterTurns { times_i, negated } => self.quarter_turns(times_i, negated),
                 RegisterOp::RotationOverlap { bit, on } => self.rotation_overlap(bit, on),
@@ -199,10 +200,30 @@ impl Body {
         }
     }
 
+    /// Real numbers that lie two to a value.
+    fn reals(&mut self, slot: Slot, count: u32) -> Vec<Name> {
+        let value = |at| self.value(Slot { index: slot.index + at, ..slot }, Test::default());
+        (0..count.div_ceil(2)).flat_map(value).collect()
+    }
+
+    fn real_dense(&mut self, [low, high]: [u32; 2], used: u16, slot: Slot) {
+        self.overlaps.clear();
+        let offsets = [0, low, high, low | high].map(|offset| offset as usize);
+        let entries = Vec::from_iter(bits(used.into()).map(usize::from).zip(self.reals(slot, used.count_ones())));
+        for (state, old) in self.states.clone().iter().enumerate() {
+            for (base, row) in (0..old.len()).filter(|base| base & offsets[3] == 0).flat_map(|base| (0..4).map(move |row| (base, row))) {
+                self.states[state][base + offsets[row]] = [0, 1].map(|part| {
+                    let own = entries.iter().filter(|(at, _)| at / 4 == row);
+                    let products = own.map(|(at, entry)| format!("{entry} * {}", old[base + offsets[at % 4]][part]));
+                    let sum = products.reduce(|sum, product| format!("{sum} + {product}"));
+                    define!(self, "{}", sum.as_deref().unwrap_or("real(0.0)"))
+                });
+            }
+        }
+    }
+
     fn factored_dense(&mut self, bits: [u32; 2], slot: Slot) {
-        let values =
-            (0..15).flat_map(|at| self.value(Slot { index: slot.index + at, ..slot }, Test::default()));
-        let numbers: Vec<Name> = values.collect();
+        let numbers = self.reals(slot, 30);
         let (entries, [cosine, sine, tangent]) = (&numbers[..27], [27, 28, 29].map(|at| numbers[at]));
         let offsets = [bits[0], bits[1], bits[0] | bits[1]].map(|offset| offset as usize);
         for base in (0..self.states[0].len()).filter(|base| base & offsets[2] == 0) {

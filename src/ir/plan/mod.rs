@@ -109,7 +109,7 @@ pub(crate) enum AngleKind {
     Angle,
     /// The value itself, in both directions. Its gradient is left to a probe.
     Factor,
-    /// 1. It stands right after a factor, where its gradient as a phase, taken with psi times -i, is the gradient
+    /// Always 1. It stands right after a factor, where its gradient as a phase, taken with psi times -i, is the gradient
     /// by the factor's logarithm.
     Probe,
 }

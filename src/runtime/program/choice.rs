@@ -32,6 +32,7 @@ pub(super) struct CompiledRequest {
     pub reason: Option<String>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a program holds few, each behind a pointer")]
 pub(super) enum Simulation {
     Static(StateVector),
     Dynamic(Branching),

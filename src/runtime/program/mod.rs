@@ -290,7 +290,7 @@ impl CompiledRequest {
         let mut strings = Results { batch: bound.shape().to_vec(), ..Results::default() };
         self.answer((engine, bound, log), meter, (&Request::new().outputs(), key), &mut strings)?;
         let (outputs, width) = (asked(strings.outputs)?, 1 << (2 * qubits.len()));
-        reduced::matrices(bound.shape(), qubits.len(), engine.precision(), |sample, set| {
+        reduced::matrices(bound.shape(), qubits.len(), engine.precision(), &|sample, set| {
             outputs.data()[sample * width..][..width]
                 .iter()
                 .enumerate()

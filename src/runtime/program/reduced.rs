@@ -34,16 +34,19 @@ pub(super) fn string_outputs(qubits: &[Qubit]) -> Vec<Output> {
     (0..1 << (2 * qubits.len())).map(string).collect()
 }
 
-/// The matrices of a batch. `expectation` is given a sample and the place of a string.
+/// Is given a sample, and a way to set the expectation of the string at each place. Those that it leaves are 0.
+type Expectations<'a> = &'a dyn Fn(usize, &mut dyn FnMut(usize, f64));
+
+/// The matrices of a batch.
 pub(super) fn matrices(
     batch: &[usize],
     qubits: usize,
     precision: Precision,
-    mut fill: impl FnMut(usize, &mut dyn FnMut(usize, f64)),
+    fill: Expectations<'_>,
 ) -> Result<State> {
     fn each<T: Copy + bytemuck::Zeroable + Into<f64>>(
         (samples, qubits): (usize, usize),
-        fill: &mut dyn FnMut(usize, &mut dyn FnMut(usize, f64)),
+        fill: Expectations<'_>,
         narrow: fn(f64) -> T,
     ) -> Result<Vec<Complex<T>>> {
         let what = format!("the density matrix of {qubits} qubits");
@@ -58,8 +61,8 @@ pub(super) fn matrices(
     }
     let size = (batch.iter().product(), qubits);
     let amplitudes = match precision {
-        Precision::F32 => Amplitudes::F32(each(size, &mut fill, |number| number as f32)?),
-        Precision::F64 => Amplitudes::F64(each(size, &mut fill, |number| number)?),
+        Precision::F32 => Amplitudes::F32(each(size, fill, |number| number as f32)?),
+        Precision::F64 => Amplitudes::F64(each(size, fill, |number| number)?),
     };
     Ok(State { shape: [batch, &[1 << qubits; 2]].concat(), amplitudes })
 }
@@ -93,7 +96,7 @@ impl StateVectorRun<'_> {
                 None => idle.push(place),
             }
         }
-        matrices(bound.shape(), qubits.len(), precision, |sample, set| {
+        matrices(bound.shape(), qubits.len(), precision, &|sample, set| {
             let first = sample << (2 * part.job.qubits);
             for (from, to) in spread(&from).zip(spread(&to)) {
                 let value = expectation(first + from) / expectation(first);
