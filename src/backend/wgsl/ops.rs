@@ -275,7 +275,9 @@ impl<'a> Lowering<'a> {
     fn dense(&mut self, dense: &Dense, placement: &RegisterMap) {
         let mut bits = dense.targets.map(|target| placement.bit(target));
         if self.generated && dense.is_real() {
-            let entry = |at: usize| if self.backward { dense.matrix[at % 4][at / 4].re } else { dense.matrix[at / 4][at % 4].re };
+            let entry = |at: usize| {
+                if self.backward { dense.matrix[at % 4][at / 4].re } else { dense.matrix[at / 4][at % 4].re }
+            };
             let places = (0..16).filter(|at| entry(*at) != 0.0);
             let (used, numbers) = (places.clone().map(|at| 1 << at).sum(), Vec::from_iter(places.map(entry)));
             let slot = self.push_real(&numbers);

@@ -209,12 +209,17 @@ impl Body {
     fn real_dense(&mut self, [low, high]: [u32; 2], used: u16, slot: Slot) {
         self.overlaps.clear();
         let offsets = [0, low, high, low | high].map(|offset| offset as usize);
-        let entries = Vec::from_iter(bits(used.into()).map(usize::from).zip(self.reals(slot, used.count_ones())));
+        let entries =
+            Vec::from_iter(bits(used.into()).map(usize::from).zip(self.reals(slot, used.count_ones())));
         for (state, old) in self.states.clone().iter().enumerate() {
-            for (base, row) in (0..old.len()).filter(|base| base & offsets[3] == 0).flat_map(|base| (0..4).map(move |row| (base, row))) {
+            for (base, row) in (0..old.len())
+                .filter(|base| base & offsets[3] == 0)
+                .flat_map(|base| (0..4).map(move |row| (base, row)))
+            {
                 self.states[state][base + offsets[row]] = [0, 1].map(|part| {
                     let own = entries.iter().filter(|(at, _)| at / 4 == row);
-                    let products = own.map(|(at, entry)| format!("{entry} * {}", old[base + offsets[at % 4]][part]));
+                    let products =
+                        own.map(|(at, entry)| format!("{entry} * {}", old[base + offsets[at % 4]][part]));
                     let sum = products.reduce(|sum, product| format!("{sum} + {product}"));
                     define!(self, "{}", sum.as_deref().unwrap_or("real(0.0)"))
                 });

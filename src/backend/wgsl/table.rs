@@ -136,7 +136,10 @@ fn push_op(table: &mut Table, op: &RegisterOp) {
     let all = RegisterSet { registers: u32::MAX, test: Test::default() };
     match *op {
         RegisterOp::Shear { .. } => unreachable!("only generated kernels shear"),
-        RegisterOp::Tangent { .. } | RegisterOp::QuarterTurns { .. } | RegisterOp::FactoredDense { .. } | RegisterOp::RealDense { .. } => {
+        RegisterOp::Tangent { .. }
+        | RegisterOp::QuarterTurns { .. }
+        | RegisterOp::FactoredDense { .. }
+        | RegisterOp::RealDense { .. } => {
             unreachable!("only generated kernels have these")
         }
         RegisterOp::Dense { .. } | RegisterOp::Flush { .. } => unreachable!("these end a segment"),

@@ -136,8 +136,7 @@ impl JobWriter {
         };
         let Some((bit, rest)) = bits.split_first() else {
             if !is_alike(&factors[0], &Angle::Constant(1.0)) {
-                let scale = Gate::new(Operator::NonUnitary(NonUnitary::Scale), factors, &[]);
-                self.push(Gate { controls: controls.into(), ..scale });
+                self.push(Gate::scale(factors[0], controls));
             }
             return;
         };

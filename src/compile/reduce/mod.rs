@@ -26,10 +26,10 @@ pub(crate) use tail::Tail;
 use self::cone::Query;
 use self::differences::{Products, Subproduct};
 use self::split::{ORDINARY_QUBITS, Split, Wanted, light_cone};
+use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::ir::circuit::output::Output;
-use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::ir::job::MAX_STATE_QUBITS;
 
 /// What a request needs of the final state.
@@ -213,19 +213,6 @@ fn places(split: &Split, query: usize, qubits: &[Qubit]) -> Vec<u8> {
         .filter_map(|qubit| qubits.iter().position(|other| other == qubit))
         .map(|place| place as u8)
         .collect()
-}
-
-/// Whether samples show the circuit's registers rather than its qubits.
-pub(crate) fn shows_registers(circuit: &Circuit) -> bool {
-    fn measures(body: &[Instruction]) -> bool {
-        body.iter().rev().any(|instruction| match instruction {
-            Instruction::Measure { .. } => true,
-            Instruction::If { then, otherwise, .. } => measures(then) || measures(otherwise),
-            Instruction::While { body, .. } => measures(body),
-            _ => false,
-        })
-    }
-    !circuit.registers.is_empty() && measures(&circuit.body)
 }
 
 /// With their readout errors.

@@ -16,8 +16,7 @@ pub(crate) use unravelling::{Unravelling, transfer_at};
 
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
-use crate::ir::gates;
+use crate::ir::circuit::gate::{Control, Gate};
 
 /// The two bits of a Pauli on one qubit, as in the table of channels. Y has both.
 pub(crate) const X: u8 = 1;
@@ -25,11 +24,5 @@ pub(crate) const Z: u8 = 2;
 
 /// A built-in gate under controls.
 pub(crate) fn standard(name: &str, angles: &[Angle], targets: &[Qubit], controls: &[Control]) -> Gate {
-    let definition = gates::find(name).unwrap_or_else(|| unreachable!("the table has `{name}`"));
-    Gate { controls: controls.into(), ..Gate::new(Operator::Standard(definition), angles, targets) }
-}
-
-/// Multiplies by a real number where the controls hold.
-pub(crate) fn scale(factor: Angle, controls: &[Control]) -> Gate {
-    Gate { controls: controls.into(), ..Gate::new(Operator::NonUnitary(NonUnitary::Scale), &[factor], &[]) }
+    Gate { controls: controls.into(), ..Gate::standard(name, angles, targets) }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::givens::{self, Givens};
 use super::unravelling::{ChannelSlot, Unravelling};
-use super::{NoiseSource, X, Z, scale, standard};
+use super::{NoiseSource, X, Z, standard};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};

@@ -194,7 +194,7 @@ impl Draft {
     pub fn evolve(&mut self, angle: Angle, factors: &[(Qubit, Factor)]) -> Result<(), Fault> {
         if factors.is_empty() {
             let phase = self.binary(Binary::Multiply, Angle::Constant(-0.5), angle)?;
-            return self.gate(standard("gphase", &[phase], &[]));
+            return self.gate(Gate::standard("gphase", &[phase], &[]));
         }
         let paulis = factors.iter().map(|(_, factor)| match factor {
             Factor::X => Ok(Pauli::X),
@@ -328,12 +328,6 @@ impl Draft {
         self.gates_from(mark).for_each(|gate| gate.inverse = !gate.inverse);
         Ok(())
     }
-}
-
-/// A gate that the table is known to have.
-pub(crate) fn standard(name: &str, angles: &[Angle], targets: &[Qubit]) -> Gate {
-    let definition = gates::find(name).expect("the gate table has the gates that the front end names");
-    Gate::new(Operator::Standard(definition), angles, targets)
 }
 
 pub(crate) fn finite(value: f64) -> Result<Angle, Fault> {

@@ -4,7 +4,7 @@
 use std::f64::consts::PI;
 use std::sync::Arc;
 
-use super::draft::{Draft, standard, weight};
+use super::draft::{Draft, weight};
 use super::eigen::{Spectrum, spectrum, times_adjoint};
 use super::elementary::{self, Elementary};
 use crate::ir::circuit::Qubit;
@@ -154,7 +154,7 @@ impl Draft {
             return Ok(());
         }
         let angle = self.binary(Binary::Multiply, exponent, phase)?;
-        self.gate(Gate { controls: controls.into(), ..standard("gphase", &[angle], &[]) })
+        self.gate(Gate { controls: controls.into(), ..Gate::standard("gphase", &[angle], &[]) })
     }
 
     fn raise_matrix(&mut self, gates: &[Gate], qubits: &[Qubit], exponent: Angle) -> Result<(), Fault> {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
-use super::draft::{Draft, standard};
+use super::draft::Draft;
 use super::eigen::CUT_TOLERANCE;
 use super::elementary;
 use crate::ir::circuit::Qubit;
@@ -103,8 +103,8 @@ impl Draft {
         let first = self.about(1, tilt)?;
         let tilted = self.compose(turn, first)?;
         let angles = self.euler_angles(tilted)?;
-        self.gate(Gate { inverse: true, ..standard("rx", &[tilt], &[qubit]) })?;
-        self.gate(standard("rot", &angles, &[qubit]))
+        self.gate(Gate { inverse: true, ..Gate::standard("rx", &[tilt], &[qubit]) })?;
+        self.gate(Gate::standard("rot", &angles, &[qubit]))
     }
 
     /// A step as a global phase times a rotation.

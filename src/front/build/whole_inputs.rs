@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 
 use num_bigint::BigInt;
 
-use super::draft::{Draft, standard, weight};
+use super::draft::{Draft, weight};
 use super::naming::as_bracket;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::classical::{Classical, ClassicalOp, IntegerSize};
@@ -90,7 +90,10 @@ impl Draft {
         self.scaled_phase(Constant(angle / 2.0), factor, &step.controls)?;
         let angle = self.binary(Multiply, factor, Constant(angle))?;
         rotations.iter().try_for_each(|name| {
-            self.gate(Gate { controls: step.controls.clone(), ..standard(name, &[angle], &step.targets) })
+            self.gate(Gate {
+                controls: step.controls.clone(),
+                ..Gate::standard(name, &[angle], &step.targets)
+            })
         })
     }
 

@@ -6,7 +6,7 @@ use super::Lowerer;
 use super::call::CallEffect;
 use super::report::{At, Lowered};
 use super::types::Scalar;
-use crate::front::build::draft::{Draft, check_count, standard};
+use crate::front::build::draft::{Draft, check_count};
 use crate::front::syntax::ast::Expression;
 use crate::ir::channels::{self, Channel, ChannelDef};
 use crate::ir::circuit::Qubit;
@@ -91,7 +91,8 @@ fn flip_phases(draft: &mut Draft, probability: Angle, pair: &[Qubit]) -> Result<
     let twice = draft.binary(Binary::Subtract, Constant(1.0), root)?;
     let q = draft.binary(Binary::Divide, twice, Constant(2.0))?;
     let operator = Operator::Channel(Channel::Standard(definition("phase_flip")?));
-    let (flip, parity) = (|qubit| Gate::new(operator.clone(), &[q], &[qubit]), || standard("cx", &[], pair));
+    let (flip, parity) =
+        (|qubit| Gate::new(operator.clone(), &[q], &[qubit]), || Gate::standard("cx", &[], pair));
     [flip(pair[0]), flip(pair[1]), parity(), flip(pair[1]), parity()]
         .into_iter()
         .try_for_each(|it| draft.gate(it))

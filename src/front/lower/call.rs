@@ -14,7 +14,6 @@ use super::scope::Mutability;
 use super::statements::Qubits;
 use super::types::Scalar;
 use super::value::Value;
-use crate::front::build::draft::standard;
 use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
@@ -451,7 +450,7 @@ impl<'a> Lowerer<'a> {
             _ => return Ok(()),
         };
         let phase = self.draft.binary(Binary::Multiply, twice, Angle::Constant(sign / 2.0))?;
-        self.draft.gate(standard("gphase", &[phase], &[]))
+        self.draft.gate(Gate::standard("gphase", &[phase], &[]))
     }
 
     /// Runs a block that no `break` can leave.

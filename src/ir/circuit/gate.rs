@@ -81,6 +81,14 @@ impl Gate {
         Self::new(Operator::Standard(gates::find(name).expect("a built-in gate")), angles, targets)
     }
 
+    /// Multiplies by a real number where the controls hold.
+    pub fn scale(factor: Angle, controls: &[Control]) -> Self {
+        Self {
+            controls: controls.into(),
+            ..Self::new(Operator::NonUnitary(NonUnitary::Scale), &[factor], &[])
+        }
+    }
+
     pub fn channel(&self) -> Option<&Channel> {
         match &self.operator {
             Operator::Channel(channel) => Some(channel),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::noise::BoundNoise;
 use super::waves::rows_at_once;
 use crate::compile::dynamic::{DynamicCode, FlatInstruction, job_of};
-use crate::compile::trajectories::{NoisyPiece, scale, standard};
+use crate::compile::trajectories::{NoisyPiece, standard};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate};
@@ -177,7 +177,7 @@ fn weighing(factors: &[(Qubit, Factor)], fresh: Qubit) -> Vec<Gate> {
         gates.extend(to_z.iter().map(|name| standard(name, &[], &[qubit], &[])));
         gates.extend([false, true].map(|value| {
             let controls = [Control { qubit: fresh, value: true }, Control { qubit, value }];
-            scale(Angle::Symbol(column + u32::from(value)), &controls)
+            Gate::scale(Angle::Symbol(column + u32::from(value)), &controls)
         }));
     }
     gates

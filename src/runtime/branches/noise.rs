@@ -98,7 +98,7 @@ impl BoundNoise {
 }
 
 fn nodes(angles: &[Angle]) -> impl Iterator<Item = u32> {
-    angles.iter().filter_map(|angle| if let Angle::Symbol(node) = angle { Some(*node) } else { None })
+    angles.iter().filter_map(|angle| angle.node())
 }
 
 fn unravel(source: &NoiseSource, bound: &Bound<'_>, sample: usize) -> Result<Arc<Unravelling>> {

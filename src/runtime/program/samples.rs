@@ -8,7 +8,6 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::basis::shuffle;
-use crate::compile::reduce::shows_registers;
 use crate::ir::circuit::Circuit;
 use crate::support::error::Result;
 use crate::support::{interrupt, memory};
@@ -33,7 +32,7 @@ pub(super) struct BitLayout {
 
 impl BitLayout {
     pub fn of(circuit: &Circuit) -> Self {
-        if !shows_registers(circuit) {
+        if !circuit.shows_registers() {
             return Self::plain(circuit.qubits);
         }
         let mut layout = Self::plain(0);

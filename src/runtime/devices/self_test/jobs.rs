@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{SelfTest, Subject};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
+use crate::ir::circuit::gate::{Control, Gate, Operator};
 use crate::ir::gates;
 use crate::ir::job::{Condition, Invariant, Job, ObservableTerm, Readout};
 use crate::support::bits::low_bits;
@@ -75,8 +75,7 @@ fn every_element(qubits: Qubit, gradients: bool) -> Job {
 
 /// A scale between two rotations, so that its gradient needs a checkpoint.
 fn with_checkpoint(test: &SelfTest) -> Job {
-    let scale = Gate::new(Operator::NonUnitary(NonUnitary::Scale), &[Angle::Symbol(1)], &[]);
-    let scale = Gate { controls: vec![Control { qubit: 0, value: true }].into(), ..scale };
+    let scale = Gate::scale(Angle::Symbol(1), &[Control { qubit: 0, value: true }]);
     let rotation = Gate::standard("ry", &[Angle::Symbol(0)], &[0]);
     let readout = Readout { entries: vec![low_bits(test.qubits), 0, 5, 18], ..Readout::default() };
     let (gates, columns) = (vec![rotation.clone(), scale, rotation], vec![test.gradients; 2]);
