@@ -361,10 +361,10 @@ impl PieceWriter {
 
     fn channel(&mut self, targets: &[Qubit], source: usize, slot: ChannelSlot) {
         match slot {
-            ChannelSlot::Product => targets.chunks(1).for_each(|qubit| self.diagonal(qubit, scale)),
+            ChannelSlot::Product => targets.chunks(1).for_each(|qubit| self.diagonal(qubit, Gate::scale)),
             ChannelSlot::Diagonal { scales, phases } => {
                 if scales {
-                    self.diagonal(targets, scale);
+                    self.diagonal(targets, Gate::scale);
                 }
                 if phases {
                     self.phases(targets);
@@ -374,7 +374,7 @@ impl PieceWriter {
                 targets.iter().for_each(|qubit| self.flush(*qubit, X | Z));
                 if scales {
                     self.unitary(targets);
-                    self.diagonal(targets, scale);
+                    self.diagonal(targets, Gate::scale);
                 }
                 self.unitary(targets);
             }

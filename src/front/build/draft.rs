@@ -14,7 +14,6 @@ use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::circuit::inspect::{check_amplitude_qubits, check_distinct, walk};
 use crate::ir::circuit::output::Factor;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
-use crate::ir::gates;
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
 use crate::support::linalg::{C64, Matrix};
