@@ -77,6 +77,7 @@ class ChannelMethods:
 
     depolarize: Callable[[Angles, Qubits], None]
     depolarize2: Callable[[Angles, int, int], None]
+    phase_flip2: Callable[[Angles, int, int], None]
     pauli_channel: Callable[[Angles, Angles, Angles, Qubits], None]
     bit_flip: Callable[[Angles, Qubits], None]
     phase_flip: Callable[[Angles, Qubits], None]

@@ -85,6 +85,14 @@ pub(crate) static CHANNELS: &[ChannelDef] = &[
     },
     channel("bit_flip", &["p"], ChannelKind::Pauli, |exprs, p| paulis(exprs, [p[0], ZERO, ZERO])),
     channel("phase_flip", &["p"], ChannelKind::Pauli, |exprs, p| paulis(exprs, [ZERO, ZERO, p[0]])),
+    ChannelDef {
+        qubits: 2,
+        ..channel("phase_flip2", &["p"], ChannelKind::Pauli, |exprs, p| {
+            let kept = less(exprs, 4.0 / 3.0, p);
+            let factors = (0..16).map(|string| if string & 0b0101 == 0 { ONE } else { kept });
+            Transfer { factors: factors.collect(), shift: ZERO }
+        })
+    },
     channel("phase_damp", &["g"], ChannelKind::Pauli, |exprs, g| {
         let kept = less(exprs, 1.0, g);
         axial(exprs.add(Node::Unary(Unary::Sqrt, kept)), ONE, ZERO)

@@ -90,7 +90,13 @@ impl Job {
         let Readout { terms, marginals, .. } = &self.readout;
         let groups: FxHashSet<u64> =
             terms.iter().map(|term| term.x).chain(marginals.first().map(|_| 0)).collect();
-        cost::per_amplitude(self.gates.len(), groups.len(), terms.len() + marginals.len())
+        // A large matrix becomes many rotations, each of a small part of the state.
+        let large = self
+            .gates
+            .iter()
+            .filter(|gate| matches!(gate.operator, Operator::NonUnitary(_)) && gate.targets.len() > 2);
+        let gates = self.gates.len() + large.map(|gate| 4 << gate.targets.len()).sum::<usize>();
+        cost::per_amplitude(gates, groups.len(), terms.len() + marginals.len())
     }
 }
 

@@ -208,6 +208,12 @@ pub(crate) fn kraus_operators(name: &str, s: &[f64]) -> Vec<Matrix> {
                 (pauli(at % 4), pauli(at / 4), if at == 0 { 1.0 - s[0] } else { s[0] / 15.0 });
             Matrix::from_fn(4, |i, j| low[(i % 2, j % 2)] * high[(i / 2, j / 2)] * p.sqrt())
         })),
+        "phase_flip2" => Vec::from_iter((0..4usize).map(|at| {
+            let size = if at == 0 { 1.0 - s[0] } else { s[0] / 3.0 }.sqrt();
+            Matrix::from_fn(4, |i, j| {
+                (f64::from(i == j) * size * (-1f64).powi((i & at).count_ones() as i32)).into()
+            })
+        })),
         "phase_damp" => vec![sum(&unit(0, 0, 1.0), &unit(1, 1, 1.0 - s[0]), 1.0), unit(1, 1, s[0])],
         "amplitude_damp" => damping(s[0], 0.0),
         "generalized_amplitude_damp" => damping(s[0], s[1]),

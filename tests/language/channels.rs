@@ -158,7 +158,7 @@ fn brakets_pragmas_are_the_tables_channels() {
         ("bit_flip(2) q[0]", "in `bit_flip`, the probability `p` is 2"),
         ("bit_flip(0.1)", "`bit_flip` takes 1 qubit here, not 0"),
         ("bit_flip(0.1) q[0] q[1]", "expected the end of the line"),
-        ("two_qubit_dephasing(0.8) q[0], q[1]", "between 0 and 0.75"),
+        ("two_qubit_dephasing(1.2) q[0], q[1]", "in `phase_flip2`, the probability `p` is 1.2"),
         ("generalized_amplitude_damping(0.1, 1.5) q[0]", "the probability is 1.5"),
         ("kraus([[1, 0], [0, 0]]) q[0]", "not trace-preserving"),
     ] {

@@ -1,5 +1,6 @@
 //! Channels on a density matrix, as scales and constant matrices.
 
+use std::f64::consts::FRAC_PI_2;
 use std::sync::Arc;
 
 use super::transfer::{LocalForm, X, Y, Z, local_form, of_kraus};
@@ -7,7 +8,7 @@ use super::writer::{JobWriter, bits_of};
 use crate::ir::channels::{Channel, ChannelKind, Transfer};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::{Angle, Binary, Node};
-use crate::ir::circuit::gate::{Gate, NonUnitary, Operator};
+use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
 use crate::support::linalg::{C64, Matrix};
 
 const ONE: Angle = Angle::Constant(1.0);
@@ -31,7 +32,7 @@ impl JobWriter {
         }
     }
 
-    fn standard(&mut self, Transfer { mut factors, shift }: Transfer, shifted: &[usize], qubits: &[Qubit]) {
+    fn standard(&mut self, Transfer { factors, shift }: Transfer, shifted: &[usize], qubits: &[Qubit]) {
         let constants: Option<Vec<f64>> = factors.iter().map(|factor| factor.constant()).collect();
         match (qubits, constants, shift) {
             ([qubit], Some(factors), Angle::Constant(shift)) => {
@@ -42,21 +43,41 @@ impl JobWriter {
                 self.delay(qubits[0], &affine(&[1.0; 4], shift, shifted));
             }
             _ => {
-                // Only scales can hold a symbol. With s = 1 - shift/2, which is never near 0,
-                // f z + shift = 2 (s (z f / 2s - 1) + 1).
-                let twice = self.compute(Node::Binary(Binary::Subtract, Angle::Constant(2.0), shift));
-                let (mut middle, mut last) = ([ONE; 4], [1.0; 4]);
-                for &axis in shifted {
-                    factors[axis] = self.compute(Node::Binary(Binary::Divide, factors[axis], twice));
-                    middle[axis] = self.compute(Node::Binary(Binary::Multiply, Angle::Constant(0.5), twice));
-                    last[axis] = 2.0;
-                }
                 self.diagonal(qubits, &factors);
-                self.delay(qubits[0], &affine(&[1.0; 4], -1.0, shifted));
-                self.diagonal(qubits, &middle);
-                self.delay(qubits[0], &affine(&last, 2.0, shifted));
+                shifted.iter().for_each(|axis| self.shear(qubits[0], *axis, shift));
             }
         }
+    }
+
+    /// Adds a multiple of the trace to one expectation. Only rotations and scales can hold a symbol, so it is written
+    /// as its singular value decomposition, which is smooth and magnifies no rounding errors.
+    fn shear(&mut self, qubit: Qubit, axis: usize, shift: Angle) {
+        let mut binary = |op, a, b| self.compute(Node::Binary(op, a, b));
+        let tangent = binary(Binary::Multiply, Angle::Constant(0.5), shift);
+        let slope = binary(Binary::Atan2, tangent, ONE);
+        let [before, after] =
+            [-FRAC_PI_2, FRAC_PI_2].map(|turn| binary(Binary::Add, slope, Angle::Constant(turn)));
+        let square = binary(Binary::Multiply, tangent, tangent);
+        let square = binary(Binary::Add, square, ONE);
+        let secant = binary(Binary::Power, square, Angle::Constant(0.5));
+        let mut factors = [ONE; 4];
+        [factors[0], factors[axis]] = [Binary::Add, Binary::Subtract].map(|op| binary(op, secant, tangent));
+
+        let [x, z] = bits_of(qubit);
+        let (target, other) = if axis == Z { (z, x) } else { (x, z) };
+        // I and Y differ in both bits, until a CX gives them one in common.
+        let aligned = (axis == Y).then(|| Gate::standard("cx", &[], &[x, z]));
+        let rotate = |this: &mut Self, angle| {
+            let controls = [Control { qubit: other, value: false }].as_slice().into();
+            let rotation = Gate { controls, ..Gate::standard("ry", &[angle], &[target]) };
+            [aligned.clone(), Some(rotation), aligned.clone()]
+                .into_iter()
+                .flatten()
+                .for_each(|gate| this.push(gate));
+        };
+        rotate(self, before);
+        self.scale(&[qubit], &factors);
+        rotate(self, after);
     }
 
     fn diagonal(&mut self, qubits: &[Qubit], factors: &[Angle]) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::transfer::{of_kraus, of_rotation};
 use super::writer::{JobWriter, bits_of};
 use crate::ir::circuit::Qubit;
-use crate::ir::circuit::expr::{Angle, Binary, Node};
+use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::support::linalg::Matrix;
 
@@ -125,11 +125,11 @@ impl JobWriter {
             Pauli::Y => ([z, x], sign),
             Pauli::Z => ([x, z], sign),
         };
-        let doubled = self.compute(Node::Binary(Binary::Multiply, Angle::Constant(2.0), angle));
         // X and Z differ in both bits, until a CX gives them one in common.
         let aligned = (axis == Pauli::Y).then(|| Gate::standard("cx", &[], &[x, z]));
-        let rotation = Gate { inverse: sign < 0.0, ..Gate::standard("cry", &[doubled], &bits) };
-        [aligned.clone(), Some(rotation), aligned].into_iter().flatten().for_each(|gate| self.push(gate));
+        // The optimiser joins the halves. Doubling the angle here could overflow.
+        let half = Some(Gate { inverse: sign < 0.0, ..Gate::standard("cry", &[angle], &bits) });
+        [aligned.clone(), half.clone(), half, aligned].into_iter().flatten().for_each(|gate| self.push(gate));
     }
 }
 

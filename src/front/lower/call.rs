@@ -39,8 +39,6 @@ pub(super) enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
     Reversed(Operator),
-    /// Braket's `two_qubit_dephasing`.
-    PairDephasing(Angle),
     Evolve(Angle, Vec<(Qubit, Factor)>),
     Defined(Rc<Defined<'a>>, Vec<Value>),
     Body(&'s [Statement<'a>]),
@@ -406,7 +404,6 @@ impl<'a> Lowerer<'a> {
                 let reversed: Qubits = targets.iter().rev().copied().collect();
                 self.draft.gate(Gate::new(operator.clone(), &[], &reversed)).at(ready.span)
             }
-            CallEffect::PairDephasing(probability) => self.dephase_pair(ready.name, *probability, targets),
             CallEffect::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
             CallEffect::Body(body) => self.outside_loops(body),
             CallEffect::Defined(gate, arguments) => {

@@ -80,7 +80,7 @@ impl<'a> GradientSink<'a> {
                 let element = element_text("", &shape, at);
                 return Err(Error::Value(format!(
                     "the gradient of `{name}` is not finite{}{element}: an expression has no derivative there, \
-                     as sqrt has none at 0 and acos none at 1",
+                     as sqrt has none at 0, and acos and a damping channel none at 1",
                     if element.is_empty() { "" } else { " at " },
                 )));
             }

@@ -14,6 +14,7 @@ use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::inspect::walk;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::runtime::devices::{Engine, Method};
+use crate::support::bits::BitSet;
 use crate::support::cost;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
@@ -32,7 +33,6 @@ pub(super) struct CompiledRequest {
     pub reason: Option<String>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a program holds few, each behind a pointer")]
 pub(super) enum Simulation {
     Static(StateVector),
     Dynamic(Branching),
@@ -43,6 +43,14 @@ impl CompiledRequest {
         let (mut circuit, mut key) = (circuit.clone(), Cow::Borrowed(key));
         if let Some(model) = &engine.options().noise {
             circuit = Arc::new(model.applied_to(&circuit, key.needs.shots.is_some())?);
+        }
+        let only_shots = Needs { shots: key.needs.shots, ..Needs::default() };
+        if key.needs.shots.is_some()
+            && key.needs == only_shots
+            && circuit.channels() > 0
+            && circuit.shows_registers()
+        {
+            drop_unread_channels(&mut Arc::make_mut(&mut circuit).body);
         }
         if let Some(qubits) = key.density_matrix.clone() {
             let takes_outputs = reduced::takes_outputs(qubits.len(), circuit.qubits);
@@ -99,9 +107,10 @@ impl Chooser<'_> {
             },
         };
         let exact = exact?;
-        let (method, reason) = match exact.densities.iter().any(Option::is_some) {
-            true => (Method::Density, reason),
-            false => (Method::Statevector, "no channel acts on a state that is read".to_owned()),
+        let method = if has_state { Method::Statevector } else { Method::Density };
+        let reason = match exact.densities.iter().any(Option::is_some) {
+            true => reason,
+            false => "it is exact, and here the noise can be applied without a whole matrix".to_owned(),
         };
         Ok(CompiledRequest { circuit, simulation: Simulation::Static(exact), method, reason: Some(reason) })
     }
@@ -202,6 +211,9 @@ impl Chooser<'_> {
         let is_patient = estimates && self.engine.options().trajectories.is_none();
         let (own, other) = (time_text(exact_seconds), time_text(drawn_seconds));
         Ok(match () {
+            () if exact_seconds <= drawn_seconds.min(1e-3) => {
+                (Method::Density, "it is exact, and quick".to_owned())
+            }
             () if exact_seconds <= drawn_seconds || !has_matrix => (
                 Method::Density,
                 format!("it is exact, and should take {own} of CPU time against {other} for trajectories"),
@@ -237,6 +249,26 @@ fn trajectories_cost(circuit: &Circuit, qubits: usize, runs: f64) -> f64 {
             + channels * cost::SHOT
             + cost::per_amplitude(gates, 1, 0) * (qubits.min(900) as f64).exp2())
         + runs * cost::SHOT
+}
+
+/// Leaves out the channels that come after their qubits' last measurements, as the relaxation of a scheduled circuit's
+/// last delays does. They would make the circuit dynamic.
+fn drop_unread_channels(body: &mut Vec<Instruction>) {
+    let (mut used, mut unread) = (BitSet::default(), BitSet::default());
+    for (at, instruction) in body.iter().enumerate().rev() {
+        match instruction {
+            Instruction::Gate(gate) if gate.channel().is_some() && gate.qubits().all(|it| !used.get(it)) => {
+                unread.set(at as u32, true);
+            }
+            _ => walk(std::slice::from_ref(instruction), &mut |inner| match inner {
+                Instruction::Gate(gate) => gate.qubits().for_each(|qubit| used.set(qubit, true)),
+                Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => used.set(*qubit, true),
+                _ => {}
+            }),
+        }
+    }
+    let mut places = 0..;
+    body.retain(|_| places.next().is_some_and(|at| !unread.get(at)));
 }
 
 /// On a density matrix a reset is a channel, so it does not make the circuit dynamic.

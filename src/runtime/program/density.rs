@@ -6,7 +6,7 @@ use crate::backend::{Amplitudes, Answer, Call, Reads, Rows};
 use crate::compile::density::DensityJob;
 use crate::ir::circuit::expr::{Angle, Node};
 use crate::ir::gates::modest_angle;
-use crate::ir::job::{Invariant, Precision};
+use crate::ir::job::Invariant;
 use crate::support::bits::move_bits;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
@@ -19,7 +19,6 @@ const LEAST_FACTOR: f64 = 1.0 / (1u64 << 50) as f64;
 /// The state of a sampled job comes back as the roots of its probabilities, and any other as the job leaves it.
 pub(super) fn call(
     density: &DensityJob,
-    precision: Precision,
     (initial, call): (Rows<'_, C64>, &Call<'_>),
     run: impl FnOnce(Rows<'_, C64>, &Call<'_>) -> Result<Answer>,
 ) -> Result<Answer> {
@@ -63,12 +62,9 @@ pub(super) fn call(
         answer.amplitudes = Amplitudes::F64(roots);
     }
     if reads.cotangent.is_some() {
-        let noise = 16.0 * if precision == Precision::F32 { f32::EPSILON.into() } else { f64::EPSILON };
         for sample in 0..call.batch {
             let own = found.column_gradients.get(sample * columns.len()..).unwrap_or_default();
-            let largest =
-                weights[sample * width..][..width].iter().map(|weight| weight.abs()).sum::<f64>() * trace;
-            let by_node = numbers.gradients(density, (&columns, own), sample, noise * largest);
+            let by_node = numbers.gradients(density, (&columns, own), sample);
             answer.column_gradients.extend(&by_node[..call.columns.len()]);
         }
         for (sample, gradient) in found.initial_gradients.chunks(initial.width.pow(2).max(1)).enumerate() {
@@ -132,14 +128,13 @@ impl NodeNumbers {
         columns.collect()
     }
 
-    /// The gradient of each node, given those of the job's columns. One below `noise` counts as 0 where it
-    /// meets an infinite slope, as that of a full damping's root.
+    /// The gradient of each node, given those of the job's columns. Only an exact 0 outweighs the infinite
+    /// slope of a full damping's root: the product of two such roots has a slope, and must not lose it in silence.
     fn gradients(
         &self,
         density: &DensityJob,
         (columns, gradients): (&[Vec<f64>], &[f64]),
         sample: usize,
-        noise: f64,
     ) -> Vec<f64> {
         let mut by_node = vec![0.0; self.0.len()];
         for (at, column) in density.columns.iter().enumerate().filter(|(at, _)| density.job.columns[*at]) {
@@ -149,7 +144,7 @@ impl NodeNumbers {
         for (index, node) in density.exprs.nodes().iter().enumerate().rev() {
             let gradient = by_node[index];
             let mut pass_on = |operand: Angle, slope: f64| match operand {
-                Angle::Symbol(node) if slope.is_finite() || gradient.abs() > noise => {
+                Angle::Symbol(node) if gradient != 0.0 => {
                     by_node[node as usize] += gradient * slope;
                 }
                 _ => {}

@@ -122,7 +122,7 @@ impl Program {
                 copies,
             })
         };
-        let compiled = self.compiled(&request.parts(self.shots_are_apart).next().unwrap_or(*request))?.1;
+        let compiled = self.compiled(&request.parts(self.has_reading_errors).next().unwrap_or(*request))?.1;
         let circuit = compiled.circuit.clone();
         match &compiled.simulation {
             Simulation::Static(method) => {

@@ -69,8 +69,8 @@ pub struct Program {
     circuit: Arc<Circuit>,
     gates: usize,
     strengths: SymbolicStrengths,
-    /// Whether shots meet errors that outputs do not, or meet them in another way.
-    shots_are_apart: bool,
+    /// Whether it has readout errors, or a model has errors for measurements.
+    has_reading_errors: bool,
     engine: Engine,
     /// The latest used is last.
     requests: Mutex<Vec<(RequestKey, Arc<CompiledRequest>)>>,
@@ -86,13 +86,13 @@ impl Program {
         let model = engine.options().noise.as_ref();
         model.iter().flat_map(|model| model.warnings(&circuit)).for_each(|warning| engine.warn(warning));
         let is_readout_error = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error));
-        let shots_are_apart =
+        let has_reading_errors =
             model.is_some_and(NoiseModel::treats_shots_apart) || circuit.body.iter().any(is_readout_error);
         let strengths = SymbolicStrengths::of(&circuit);
         Self {
             gates: circuit.gates(),
             strengths,
-            shots_are_apart,
+            has_reading_errors,
             circuit,
             engine,
             requests: Mutex::default(),
@@ -180,30 +180,28 @@ impl Program {
         meter: &Meter<'_>,
         started: Instant,
     ) -> Result<Results> {
-        let (engine, mut log, mut results) = (&self.engine, Log::new(request.profile), Results::default());
-        for (number, part) in request.parts(self.shots_are_apart).enumerate() {
+        let (engine, mut log, mut all) = (&self.engine, Log::new(request.profile), None::<Results>);
+        for part in request.parts(self.has_reading_errors) {
             let (key, compiled) = log.compiling(|| self.compiled(&part))?;
             let cotangent = request.cotangent.filter(|_| key.density_matrix.is_none());
             let bound = &Bound::new(&compiled.circuit, values, cotangent)?;
             self.strengths.check(bound)?;
-            if number == 0 {
-                (results.batch, results.method) = (bound.shape().to_vec(), compiled.method);
-                results.method_reason.clone_from(&compiled.reason);
-            } else if let Some(reason) =
-                compiled.reason.as_ref().filter(|_| compiled.method != results.method)
-            {
-                let what = if part.shots.is_some() { "the shots" } else { "the density matrix" };
-                *results.method_reason.get_or_insert_default() +=
-                    &format!("; {what} took {}: {reason}", compiled.method);
-            }
-            let call = (engine, bound, &mut log);
+            let (batch, method, method_reason) =
+                (bound.shape().to_vec(), compiled.method, compiled.reason.clone());
+            let (mut own, call) =
+                (Results { batch, method, method_reason, ..Results::default() }, (engine, bound, &mut log));
             match &key.density_matrix {
-                None => compiled.answer(call, meter, (&part, &key), &mut results)?,
+                None => compiled.answer(call, meter, (&part, &key), &mut own)?,
                 Some(qubits) => {
-                    results.density_matrix = Some(compiled.density_matrix(call, meter, (qubits, &key))?)
+                    own.density_matrix = Some(compiled.density_matrix(call, meter, (qubits, &key))?)
                 }
             }
+            match &mut all {
+                Some(all) => all.add_later_part(own),
+                None => all = Some(own),
+            }
         }
+        let mut results = asked(all)?;
         let seconds = started.elapsed().as_secs_f64();
         let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
         results.stats = Stats {

@@ -127,17 +127,26 @@ impl<'a> Request<'a> {
     }
 
     /// The parts that need runs of their own, of which there is at least one. Readout errors and those of
-    /// measurements can make shots see another circuit than the rest does.
-    pub(super) fn parts(&self, shots_are_apart: bool) -> impl Iterator<Item = Self> {
+    /// measurements make outputs, shots and the state itself each see another circuit.
+    pub(super) fn parts(&self, has_reading_errors: bool) -> impl Iterator<Item = Self> {
         let none = Self { seed: self.seed, progress: self.progress, ..Self::new() };
-        let mut rest = Self { density_matrix: None, ..*self };
-        let shots = rest.shots.take_if(|_| shots_are_apart);
-        let shots = shots.map(|_| Self { shots, bytes_for_a_count: self.bytes_for_a_count, ..none });
-        let matrix = self.density_matrix.map(|qubits| none.density_matrix(qubits));
-        let reads = rest.outputs || rest.wants_gradients() || rest.probabilities.is_some();
-        let is_needed =
-            reads || rest.top > 0 || rest.state || rest.shots.is_some() || shots.or(matrix).is_none();
-        [is_needed.then_some(rest), shots, matrix].into_iter().flatten()
+        let (mut rest, mut basis, mut shots) = (Self { density_matrix: None, ..*self }, none, none);
+        if has_reading_errors {
+            (basis.top, basis.state) = (std::mem::take(&mut rest.top), std::mem::take(&mut rest.state));
+            (shots.shots, shots.bytes_for_a_count) = (rest.shots.take(), self.bytes_for_a_count);
+        }
+        let parts = [rest, basis, shots, Self { density_matrix: self.density_matrix, ..none }];
+        parts.into_iter().filter(|part| !part.is_empty()).chain(self.is_empty().then_some(*self))
+    }
+
+    fn is_empty(&self) -> bool {
+        let lists = self.probabilities.or(self.density_matrix).is_some();
+        !(self.outputs
+            || self.wants_gradients()
+            || lists
+            || self.top > 0
+            || self.state
+            || self.shots.is_some())
     }
 
     /// All of the request that decides which jobs run.

@@ -49,6 +49,21 @@ pub struct Results {
     pub profile: Option<Profile>,
 }
 
+impl Results {
+    /// Takes in a later [part](super::Request::parts) of the same request, which has no outputs.
+    pub(super) fn add_later_part(&mut self, later: Self) {
+        if let Some(reason) = later.method_reason.filter(|_| later.method != self.method) {
+            let what = if later.samples.is_empty() { "the state" } else { "the shots" };
+            let first = self.method_reason.take().map_or_else(String::new, |first| first + "; ");
+            self.method_reason = Some(format!("{first}{what} took {}: {reason}", later.method));
+        }
+        self.top.extend(later.top);
+        self.samples.extend(later.samples);
+        self.state = self.state.take().or(later.state);
+        self.density_matrix = self.density_matrix.take().or(later.density_matrix);
+    }
+}
+
 /// The size and the time of one call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 #[non_exhaustive]

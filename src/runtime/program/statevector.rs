@@ -119,7 +119,7 @@ impl StateVectorRun<'_> {
             };
             match call.reads.is_empty() {
                 true => Ok((Answer::default(), None)),
-                false => Ok((density::call(job, engine.precision(), (initial, call), run)?, None)),
+                false => Ok((density::call(job, (initial, call), run)?, None)),
             }
         })
     }

@@ -145,8 +145,13 @@ fn gradients_are_right_at_no_noise_and_at_channels_without_an_inverse() {
             }
         }
     }
-    let root = compiled("qubits 1; param g; h 0; amplitude_damp(g) 0; expect X(0)");
-    assert!(root.jacobian(&Values::new().with("g", 1.0)).unwrap_err().to_string().contains("not finite"));
+    for gates in
+        ["h 0; amplitude_damp(g) 0; expect X(0)", "h 0; cx 0, 1; amplitude_damp(g) 0..2; expect X(0) * X(1)"]
+    {
+        let refusal =
+            compiled(&format!("qubits 2; param g; {gates}")).jacobian(&Values::new().with("g", 1.0));
+        assert!(refusal.unwrap_err().to_string().contains("not finite"));
+    }
 }
 
 #[test]
@@ -243,5 +248,64 @@ fn a_strength_out_of_range_is_named_even_where_no_output_needs_it() {
     assert!(
         ["`depolarize`", "1.2", "`p` is 0.6", "sample 1"].iter().all(|it| refusal.contains(it)),
         "{refusal}"
+    );
+}
+
+#[test]
+fn trained_relaxation_and_readout_errors_keep_their_digits_on_many_qubits() {
+    for noise in ["amplitude_damp(g)", "readout_error(g, 0.02)"] {
+        let source = format!(
+            "qubits 9; param g; for i in 0..9 {{ ry(1 + i) i }}; for i in 0..8 {{ crx(0.5) i, i + 1 }}
+             {noise} 0..9; rx(0.1) 0..9; expect {}",
+            Vec::from_iter((0..9).map(|qubit| format!("Z({qubit})"))).join(" * ")
+        );
+        let (single, values) =
+            (Program::new(Circuit::parse(&source).unwrap(), &cpu()).unwrap(), Values::new().with("g", 0.01));
+        let [found, expected] = [single, compiled(&source)].map(|program| {
+            let results = program.run(&values, &Request::new().outputs().jacobian()).unwrap();
+            [results.outputs.unwrap().data()[0], results.jacobian.unwrap().get("g").unwrap().data()[0]]
+        });
+        assert!(
+            found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{noise}: {found:?}, not {expected:?}"
+        );
+    }
+}
+
+#[test]
+fn each_result_is_the_same_alone_and_with_the_others_under_readout_errors() {
+    let program = compiled("qubits 1; param t; rx(t) 0; s 0; readout_error(0.3, 0.1) 0; expect Z(0)");
+    let (values, none) = (Values::new().with("t", 0.9), Request::new().seed(1));
+    let all = program
+        .run(&values, &none.outputs().jacobian().state().top(2).shots(50).density_matrix(&[0]))
+        .unwrap();
+    assert_eq!(
+        all.outputs.unwrap(),
+        program.run(&values, &none.outputs().jacobian()).unwrap().outputs.unwrap()
+    );
+    assert_eq!(all.jacobian.unwrap(), program.jacobian(&values).unwrap());
+    assert!((all.top[0][0].1 - 0.45f64.cos().powi(2)).abs() < 1e-12);
+    assert_eq!(all.samples, program.sample(&values, 50, Some(1)).unwrap());
+    assert_eq!(format!("{:?}", all.state.unwrap()), format!("{:?}", program.state(&values).unwrap()));
+    assert_eq!(all.density_matrix.unwrap().shape, [2, 2]);
+}
+
+#[test]
+fn noise_after_the_last_measurements_leaves_shots_static() {
+    let source =
+        "qubits 60; bits c[60]; x 0..60; amplitude_damp(1) 0; measure 0..60 -> c; amplitude_damp(0.5) 0..60";
+    let results = compiled(source).run(&Values::new(), &Request::new().shots(9)).unwrap();
+    assert_eq!((results.method, results.samples[0].counts()[&("1".repeat(59) + "0")]), (Method::Density, 9));
+}
+
+#[test]
+fn a_huge_angle_turns_a_noisy_qubit_as_it_does_any() {
+    let at = |noise| {
+        compiled(&format!("qubits 1; input t; rx(t) 0; {noise}; expect Z(0)"))
+            .expect(&Values::new().with("t", 1e308))
+    };
+    assert!(
+        (at("amplitude_damp(0) 0; rx(0.1) 0").unwrap().data()[0] - at("rx(0.1) 0").unwrap().data()[0]).abs()
+            < 1e-12
     );
 }
