@@ -476,3 +476,36 @@ def test_readout_noise_that_needs_two_circuits_is_not_traced():
 
     with pytest.raises(qcc.CircuitError, match="need different circuits"):
         QuantumLayer.from_qnode(qml.add_noise(on("default.mixed", circuit), model()), {"w": 1})
+
+
+def flips_after(name, qubits):
+    instructions = [[{"name": gate, "qubits": [qubits - 1]}] for gate in ("id", "x")]
+    error = {"type": "qerror", "operations": [name], "instructions": instructions}
+    return {"errors": [error | {"probabilities": [0.8, 0.2]}]}
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+def test_an_aer_model_is_refused_with_a_mid_circuit_measurement(transformed):
+    def circuit(inputs, w):
+        qml.RX(inputs[..., 0] + w, 0)
+        qml.cond(qml.measure(0, reset=True), qml.X)(2)
+        return qml.expval(qml.Z(2))
+
+    device = qml.device("default.mixed", wires=4)
+    qnode = qml.QNode(circuit, qml.add_noise(device, qml.NoiseModel({})) if transformed else device)
+    with pytest.raises(qcc.CircuitError, match=r"mid-circuit measurement.*`noise=`"):
+        QuantumLayer.from_qnode(qnode, {"w": 1}, noise=flips_after("measure", 1))
+
+
+@pytest.mark.filterwarnings("ignore:.*noise model has:qcc.DeviceWarning")
+@pytest.mark.parametrize("word", ["XX", "ZY"])
+def test_a_pauli_error_takes_no_errors_of_an_aer_model(word):
+    def circuit(inputs, w):
+        scramble(inputs[..., 0] + w)
+        qml.PauliError(word, 0.3, wires=WIRES[:2])
+        return qml.probs(WIRES)
+
+    torch.manual_seed(0)
+    qnode = on("default.mixed", circuit)
+    ours = QuantumLayer.from_qnode(qnode, {"w": 1}, noise=flips_after("unitary", 2))
+    assert_same_steps(qml.qnn.TorchLayer(qnode, {"w": 1}).double(), ours)

@@ -51,6 +51,18 @@ class ReadoutError(Operation):
         super().__init__(wires=wires)
 
 
+class AuxiliaryGate(Operation):
+    """A gate without parameters that only helps to spell a channel, so a noise model gives it no errors."""
+
+    def __init__(self, wires: Any, gate: Any) -> None:
+        self.hyperparameters["gate"] = gate
+        super().__init__(wires=wires)
+
+    @staticmethod
+    def compute_matrix(gate: Any) -> Any:
+        return gate.compute_matrix()
+
+
 CHANNELS = (StandardChannel, KrausChannel, ReadoutError)
 
 
@@ -80,10 +92,9 @@ def _pauli_error(probability: Any, word: dict[Any, str]) -> list[Any]:
         return []
     (first, own), *others = factors
     spreading = {"X": qml.CNOT, "Y": qml.CY, "Z": qml.CZ}
-    # As matrices, they do not take the errors that a noise model gives to the user's gates.
-    gates = [qml.QubitUnitary(spreading[letter].compute_matrix(), [first, wire]) for wire, letter in others]
+    gates = [AuxiliaryGate([first, wire], spreading[letter]) for wire, letter in others]
     if own == "Z" and others:
-        gates, own = [qml.QubitUnitary(qml.H.compute_matrix(), first), *gates], "X"
+        gates, own = [AuxiliaryGate(first, qml.H), *gates], "X"
     strengths = [probability if letter == own else 0.0 for letter in "XYZ"]
     return [*gates, StandardChannel(*strengths, wires=first, channel="pauli_channel"), *gates[::-1]]
 

@@ -23,7 +23,7 @@ from pennylane.ops.qubit.special_unitary import TmpPauliRot, pauli_basis_matrice
 from pennylane.tape import QuantumScript
 from scipy.linalg import fractional_matrix_power, schur
 
-from ._channels import CHANNELS, is_noisy, modifier_refusal, native_channel
+from ._channels import CHANNELS, AuxiliaryGate, is_noisy, modifier_refusal, native_channel
 from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
 from ._observables import is_on_qubits, matrix_of, product, summands
 from ._operations import (
@@ -40,7 +40,17 @@ from ._operations import (
 )
 
 _READY = frozenset(
-    (*GATES, *SPECIAL, *CHANNELS, qml.ECR, MidMeasure, BasisStateProjector, Allocate, Deallocate)
+    (
+        *GATES,
+        *SPECIAL,
+        *CHANNELS,
+        AuxiliaryGate,
+        qml.ECR,
+        MidMeasure,
+        BasisStateProjector,
+        Allocate,
+        Deallocate,
+    )
 )
 _NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not TimeEvolution)
 

@@ -16,12 +16,15 @@ from pennylane.ops.qubit.observables import BasisStateProjector
 from .._bits import Bits, Integer, any_of
 from .._circuit import Circuit
 from .._native import Statistics, call
-from ._channels import CHANNELS, KrausChannel, ReadoutError, StandardChannel
+from ._channels import CHANNELS, AuxiliaryGate, KrausChannel, ReadoutError, StandardChannel
 from ._data import Operands, Parameter, any_differentiated, to_numpy, with_constant_data
 from ._observables import matrix_of, to_generator
 
 NAME = "qcc"
 """In messages, which both devices share."""
+
+_AUXILIARY = "auxiliary gates"
+"""The name to which the compiler gives no errors."""
 
 _WRAPPERS = (Controlled, Adjoint, Conditional)
 
@@ -268,6 +271,9 @@ class Translator:
             # qcc has no such gate, but the noise models of devices do.
             with circuit._named("ecr", qubits):
                 circuit.unitary(matrix_of(op), qubits[::-1])
+        elif kind is AuxiliaryGate:
+            with circuit._named(_AUXILIARY, ()):
+                circuit.unitary(op.matrix(), qubits[::-1])
         elif kind is StandardChannel:
             circuit.channel(op.hyperparameters["channel"], self._angles(op), qubits)
         elif kind is KrausChannel:

@@ -12,6 +12,7 @@ import pennylane as qml
 import torch
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import ExpectationMP, ProbabilityMP
+from pennylane.ops import MidMeasure
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
@@ -20,6 +21,7 @@ from .._circuit import Circuit
 from .._errors import CircuitError, InputError
 from .._expression import Expression, flattened
 from ._data import to_numpy
+from ._decomposition import decompose
 from ._exact import translate
 from ._measurements import are_direct
 from ._operations import parameters
@@ -126,7 +128,10 @@ class Tracer:
             pipeline = pipeline + device.preprocess()[0]
         try:
             for transform in pipeline:
+                self._check_matchable(tape)
                 tape = _joined(*qml.CompilePipeline(transform)([tape]))
+            if self._has_model:
+                self._check_matchable(decompose(tape, True))
             [tape], _ = prepare_operations(tape, device.wires, adjoint=True)
             tape = with_readout_error(tape, getattr(device, "readout_err", None))
         except DeviceError as error:
@@ -140,6 +145,14 @@ class Tracer:
         if not are_direct(tape):
             refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
         return tape
+
+    def _check_matchable(self, tape: QuantumScript) -> None:
+        """Deferring would lose the errors of a measurement, and give those of `cx` to its own gates."""
+        if self._has_model and any(type(op) is MidMeasure for op in tape.operations):
+            refuse(
+                "it has a mid-circuit measurement, which a layer replaces with gates, so `noise=` would put "
+                "its errors in the wrong places: write the noise as channels in the QNode"
+            )
 
 
 def _model_order(tape: QuantumScript, device_wires: Any) -> Sequence[Hashable]:
