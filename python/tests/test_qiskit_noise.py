@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from qiskit import QuantumCircuit, qasm3, transpile
 from qiskit.circuit import Delay, Instruction, Measure, Parameter, ParameterVector, Reset
 from qiskit.circuit.library import CXGate, UnitaryGate, XGate, get_standard_gate_name_mapping
+from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import (
     DensityMatrix,
     Kraus,
@@ -397,3 +398,17 @@ def test_a_layer_keeps_the_names_of_a_files_own_gates(tmp_path):
     (tmp_path / "circuit.qasm").write_text(qasm3.dumps(circuit))
     layer = QuantumLayer(tmp_path / "circuit.qasm", expect="Z0", noise=model, precision="f64")
     assert_allclose(layer.program.density_matrix(), aers_matrix(circuit, model), atol=1e-12)
+
+
+def test_only_trajectories_take_seeds_from_a_generator():
+    def two_runs(kind, circuit, **options):
+        estimator = kind(seed=np.random.default_rng(1), **options)
+        return [estimator.run([(circuit, "Z")], precision=0.1).result()[0].data.evs for _ in range(2)]
+
+    circuit = QuantumCircuit(1)
+    assert_allclose(two_runs(Estimator, circuit), two_runs(StatevectorEstimator, circuit), atol=1e-12)
+    circuit.ry(1.0, 0)
+    noisy = {"noise_model": model_of(ry=aer.amplitude_damping_error(0.5)), "method": "trajectories"}
+    first, second = two_runs(Estimator, circuit, trajectories=5000, **noisy)
+    assert first != second
+    assert [first, second] == two_runs(Estimator, circuit, trajectories=5000, **noisy)

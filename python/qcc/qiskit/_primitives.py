@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import uuid
 import warnings
@@ -167,7 +168,9 @@ class Estimator(_Primitive, BaseEstimatorV2):
         if evs.size:
             trajectories = self._trajectories(observables, pub.precision)
             may_estimate = trajectories or self._programs.options.get("method") == "trajectories"
-            seeds = np.random.default_rng(self._seed) if may_estimate else None
+            # The user's generator moves on only if trajectories are taken.
+            rng = np.random.default_rng(self._seed) if may_estimate else None
+            seeds = copy.deepcopy(rng)
             # Each set of parameters is simulated once, for every observable.
             parts = []
             for program, values in self._runs(pub, asks, outputs, trajectories):
@@ -183,6 +186,8 @@ class Estimator(_Primitive, BaseEstimatorV2):
             columns = np.arange(len(outputs)).reshape(observables.shape)
             evs[...], stds[...] = (table[rows, columns] for table in tables)
             metadata |= _method_of(program)
+            if rng and seeds and metadata.get("method") == "trajectories":
+                rng.bit_generator.state = seeds.bit_generator.state
         if pub.precision and metadata.get("method") != "trajectories":
             evs[...] = np.random.default_rng(self._seed).normal(evs, pub.precision)
         return PubResult(DataBin(evs=evs, stds=stds, shape=pub.shape), metadata=metadata)
