@@ -412,3 +412,22 @@ def test_only_trajectories_take_seeds_from_a_generator():
     first, second = two_runs(Estimator, circuit, trajectories=5000, **noisy)
     assert first != second
     assert [first, second] == two_runs(Estimator, circuit, trajectories=5000, **noisy)
+
+
+def test_the_estimator_ignores_delays_after_final_measurements(device):
+    _, model = device
+    circuit = QuantumCircuit(2, 1)
+    circuit.sx(0)
+    circuit.x(1)
+    circuit.delay(20, 0, "us")
+    circuit.delay(30, 1, "us")
+    state = DensityMatrix(aers_matrix(circuit, model))
+    circuit.measure(0, 0)
+    circuit.barrier()
+    circuit.delay(Parameter("time"), 0, "us")
+    [result] = Estimator(noise_model=model).run([(circuit, "ZY", [50.0])]).result()
+    assert_allclose(result.data.evs, state.expectation_value(SparsePauliOp("ZY")).real, atol=1e-9)
+    # A measurement that a condition reads is not final, so its qubit goes on to relax.
+    circuit.if_test((circuit.clbits[0], 1), QuantumCircuit(1), [1], [])
+    estimator = Estimator(noise_model=model, trajectories=1000, seed=1)
+    assert estimator.run([(circuit, "IZ", [1e4])]).result()[0].data.evs > 0.8

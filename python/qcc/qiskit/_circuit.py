@@ -1,7 +1,7 @@
 """A Qiskit circuit as qcc's: its registers, measurements and control flow."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,14 @@ _JUMPS = (BreakLoopOp, ContinueLoopOp)
 _SKIPPING, _BROKEN = 0, 1
 
 
-def to_circuit(source: QuantumCircuit, flat: bool = False, noise: IdleNoise | None = None) -> Circuit:
+def to_circuit(
+    source: QuantumCircuit, flat: bool = False, noise: IdleNoise | None = None, skipped: Container[int] = ()
+) -> Circuit:
     """A parameter vector becomes an array and a parameter a scalar, unless `flat` asks for one value and one
     register that holds every clbit.
 
     `noise` says that a model will be matched, so the operations keep Qiskit's names and labels.
+    `skipped` has the places in the circuit's data of delays that take no noise.
     """
     if source.num_input_vars:
         raise CircuitError("not supported: classical input variables")
@@ -52,7 +55,7 @@ def to_circuit(source: QuantumCircuit, flat: bool = False, noise: IdleNoise | No
         registers = [("c", source.num_clbits)] if source.num_clbits else []
     bits = [bit for name, size in registers for bit in circuit.register(name, size)]
     walker = _Walker(circuit, Angles(_declare(circuit, source.parameters, flat)), noise)
-    walker.block(source, range(source.num_qubits), dict(zip(source.clbits, bits, strict=True)), None)
+    walker.block(source, range(source.num_qubits), dict(zip(source.clbits, bits, strict=True)), None, skipped)
     if flat and registers and not walker.measures:
         # A circuit that measures nothing would have its qubits sampled instead of its register.
         circuit.measure(circuit.add_qubits(1), circuit.variable())
@@ -90,7 +93,12 @@ class _Walker:
         self._depth = 0
 
     def block(
-        self, source: QuantumCircuit, qubits: Sequence[int], storage: Storage, loop: Bits | None
+        self,
+        source: QuantumCircuit,
+        qubits: Sequence[int],
+        storage: Storage,
+        loop: Bits | None,
+        skipped: Container[int] = (),
     ) -> None:
         circuit, angles, noise = self._circuit, self._angles, self._noise
         place = dict(zip(source.qubits, qubits, strict=True)).__getitem__
@@ -99,7 +107,7 @@ class _Walker:
             storage = {**storage, **declared}
         self._gates.add_phase(source)
         with contextlib.ExitStack() as guard:
-            for item in source.data:
+            for index, item in enumerate(source.data):
                 targets = list(map(place, item.qubits))
                 name = GATES.get(item.name)
                 if name and item.is_standard_gate() and not (noise and (item.label or name != item.name)):
@@ -114,7 +122,7 @@ class _Walker:
                         guard.enter_context(circuit.if_(loop[_SKIPPING] ^ 1))
                     if noise or not isinstance(op, Reset):
                         self._touched.update(targets)
-                elif noise and isinstance(op, Delay):
+                elif noise and isinstance(op, Delay) and index not in skipped:
                     with self._gates.named(op, targets):
                         pass
                     noise.add(circuit, op, targets[0], angles)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import Delay
+from qiskit.circuit import Barrier, Delay, IfElseOp, Measure, Store, SwitchCaseOp, WhileLoopOp
 from qiskit.circuit.classical import expr
+from qiskit.circuit.controlflow import node_resources
 from qiskit.quantum_info import Kraus, SuperOp
 from qiskit.utils import apply_prefix
 
@@ -64,6 +65,37 @@ class IdleNoise:
             t1, t2, excited = relaxation.qubits[qubit]
             time = _native.call("*", float(unit), angles(delay.duration))
             circuit.channel("thermal_relax", [t1, t2, time, excited], [qubit])
+
+
+def delays_after_final_measurements(source: Any) -> set[int]:
+    """Their places in the circuit's data. Nothing reads a final measurement's bit or uses its qubit."""
+    found: set[int] = set()
+    if not {"delay", "measure"} <= source.count_ops().keys():
+        return found
+    used: set[Any] = set()
+    waiting: dict[Any, list[int]] = {}
+    for index, item in reversed(list(enumerate(source.data))):
+        op, bits = item.operation, (*item.qubits, *item.clbits)
+        if isinstance(op, Delay):
+            waiting.setdefault(bits[0], []).append(index)
+        elif isinstance(op, Measure) and used.isdisjoint(bits):
+            found.update(waiting.pop(bits[0], ()))
+        elif not isinstance(op, Barrier):
+            used.update(bits, _tested_bits(op))
+    return found
+
+
+def _tested_bits(op: Any) -> Sequence[Any]:
+    """An instruction need not list these among its operands."""
+    if isinstance(op, IfElseOp | WhileLoopOp):
+        subject = op.condition[0] if isinstance(op.condition, tuple) else op.condition
+    elif isinstance(op, SwitchCaseOp):
+        subject = op.target
+    elif isinstance(op, Store):
+        subject = op.rvalue
+    else:
+        return ()
+    return tuple(node_resources(expr.lift(subject)).clbits)
 
 
 class ChannelWriter:

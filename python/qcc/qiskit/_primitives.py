@@ -32,7 +32,7 @@ from .._options import Options, Precision, checked
 from .._program import Estimate, Program, Values
 from .._reports import Device
 from ._circuit import ALL_PARAMETERS, to_circuit
-from ._noise import IdleNoise
+from ._noise import IdleNoise, delays_after_final_measurements
 from ._observables import to_observable
 
 if TYPE_CHECKING:
@@ -110,13 +110,18 @@ class _Primitive:
                 circuit.expect(observable)
             return self._programs.get(circuit, precision=asks, trajectories=trajectories)
 
+        def converted(circuit: Any) -> Circuit:
+            return to_circuit(circuit, flat=True, noise=self._noise, skipped=skipped)
+
         source = pub.circuit
+        # Outputs ignore a final measurement, and the noise of a delay would make it an earlier one.
+        skipped = delays_after_final_measurements(source) if outputs and self._noise else set()
         if not source.num_parameters:
-            yield compiled(to_circuit(source, flat=True, noise=self._noise)), {}
+            yield compiled(converted(source)), {}
             return
         sets = pub.parameter_values.as_array(source.parameters)
         try:
-            unbound = to_circuit(source, flat=True, noise=self._noise)
+            unbound = converted(source)
         except CircuitError:
             # A refusal that has nothing to do with the parameters comes again with the first set.
             unbound = None
@@ -124,7 +129,7 @@ class _Primitive:
             yield compiled(unbound), {ALL_PARAMETERS: sets}
             return
         for values in sets.reshape(-1, source.num_parameters):
-            yield compiled(to_circuit(source.assign_parameters(values), flat=True, noise=self._noise)), {}
+            yield compiled(converted(source.assign_parameters(values))), {}
 
 
 class Estimator(_Primitive, BaseEstimatorV2):
