@@ -261,8 +261,18 @@ def test_a_layer_learns_a_strength():
 def test_trajectories_evaluate_a_layer_but_do_not_train_it():
     layer, x = trained_layer(method="trajectories", trajectories=10_000), torch.rand(2, 3).double()
     with torch.no_grad():
-        # Unseeded, so the bound is ten standard errors.
         assert_close(layer(x), trained_layer()(x), atol=0.1, rtol=0)
     assert layer.stats.method == "trajectories"
     with pytest.raises(qcc.CircuitError, match="density"):
         layer(x).sum().backward()
+
+
+def test_torchs_seed_repeats_a_layers_estimates():
+    layer, x = trained_layer(method="trajectories"), torch.rand(2, 3).double()
+    with torch.no_grad():
+        for call in (layer, torch.func.vmap(layer), torch.compile(layer, backend="aot_eager")):
+            torch.manual_seed(1)
+            first, second = call(x), call(x)
+            torch.manual_seed(1)
+            assert torch.equal(call(x), first)
+            assert not torch.equal(first, second)

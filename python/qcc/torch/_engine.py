@@ -28,6 +28,8 @@ class Engine:
         self._circuit = _stored.load(self._recipe)
         self._programs: dict[Precision, Program] = {}
         self.key = key
+        self.has_model = "noise" in self._options
+        self.may_estimate = "trajectories" in self._options or self._options.get("method") == "trajectories"
         self.outputs = self._circuit.outputs
         self.names = [name for name, _, _ in self._circuit.values]
         self.shapes = [tuple(shape) for _, shape, _ in self._circuit.values]
@@ -66,7 +68,11 @@ class Call:
     def expect(self, like: Tensor, wanted: Sequence[bool] = ()) -> Tensor:
         """`wanted` announces the `vjp` that follows, which can then start from this call's final states."""
         names = list(compress(self._arrays, wanted)) or None
-        outputs, self._saved = self._native.expect(self._arrays, names)
+        if names is None and self.owner.may_estimate:
+            seed = int(torch.randint(2**63 - 1, (), device="cpu"))
+            outputs, _ = self._native.estimate(self._arrays, None, seed)
+        else:
+            outputs, self._saved = self._native.expect(self._arrays, names)
         return _to_tensor(outputs, like)
 
     def vjp(self, cotangent: Tensor, wanted: Sequence[bool], likes: Sequence[Tensor]) -> list[Tensor | None]:
