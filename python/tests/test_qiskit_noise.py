@@ -431,3 +431,13 @@ def test_the_estimator_ignores_delays_after_final_measurements(device):
     circuit.if_test((circuit.clbits[0], 1), QuantumCircuit(1), [1], [])
     estimator = Estimator(noise_model=model, trajectories=1000, seed=1)
     assert estimator.run([(circuit, "IZ", [1e4])]).result()[0].data.evs > 0.8
+
+
+@pytest.mark.parametrize("state", ["01", "r-", 1])
+def test_initialize_from_a_label_or_an_integer_takes_the_errors_of_its_parts(state):
+    circuit = QuantumCircuit(3)
+    circuit.ry(0.7, 0)
+    circuit.cx(0, 1)
+    circuit.initialize(state, [2, 0])
+    error = aer.pauli_error([("Y", 0.2), ("I", 0.8)])
+    check(circuit, model_of(reset=error, x=error, h=error, initialize=aer.depolarizing_error(0.5, 2)))

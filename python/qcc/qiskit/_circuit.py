@@ -151,6 +151,9 @@ class _Walker:
             self._depth -= 1
         elif self._channels.takes(op):
             self._channels.add(op, qubits)
+        elif self._noise and isinstance(op, Initialize) and _is_label_or_integer(op.params):
+            # Aer runs its resets and gates, and each of those has its error.
+            self._inner(op.definition.decompose(), qubits, clbits, storage, None)
         elif is_fresh and (amplitudes := _amplitudes(op, self._angles)) is not None:
             with self._gates.named(op, qubits, whole=True):
                 circuit.prepare(amplitudes, qubits)
@@ -244,6 +247,10 @@ def _may_jump(op: Any) -> bool:
     if isinstance(op, ControlFlowOp) and op.name in ("if_else", "switch_case", "box"):
         return any(_may_jump(item.operation) for block in op.blocks for item in block.data)
     return isinstance(op, _JUMPS)
+
+
+def _is_label_or_integer(params: Sequence[Any]) -> bool:
+    return len(params) == 1 or isinstance(params[0], str)
 
 
 def _amplitudes(op: Any, angles: Angles) -> Any:
