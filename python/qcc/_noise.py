@@ -21,7 +21,7 @@ def to_text(noise: Any) -> str:
         return text("the noise model", noise)
     if isinstance(noise, str | os.PathLike):
         return _read(noise)
-    if _is_aers(noise):
+    if is_aers(noise):
         noise = noise.to_dict()
     if not isinstance(noise, Mapping):
         raise InputError(
@@ -41,10 +41,22 @@ def parsed(model: str) -> _native.NoiseModel:
 
 def passes_of(noise: Any) -> list[Any]:
     """The noise that Aer's object keeps outside its dict, such as the relaxation of idle qubits."""
-    return list(noise._custom_noise_passes) if _is_aers(noise) else []
+    return list(noise._custom_noise_passes) if is_aers(noise) else []
 
 
-def _is_aers(noise: Any) -> bool:
+def may_lack_idle_noise(model: str) -> bool:
+    """Whether the JSON has errors of the kinds that Aer writes relaxation with, but none for `delay`."""
+    objects: list[dict[str, Any]] = []
+    try:
+        json.loads(model.lstrip("\ufeff"), object_hook=objects.append)
+    except (ValueError, RecursionError):
+        return False  # Compiling says what is wrong with it.
+    relaxes = any(each.get("name") in ("reset", "kraus") for each in objects)
+    named = (each.get("operations") for each in objects)
+    return relaxes and not any(isinstance(names, list) and "delay" in names for names in named)
+
+
+def is_aers(noise: Any) -> bool:
     return is_qiskit(noise, "noise.NoiseModel", "qiskit_aer")
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -263,7 +264,8 @@ def device():
 def test_a_devices_model_matches_aer_with_its_idle_relaxation(device):
     circuit, model = device
     check(circuit, model)
-    assert not np.allclose(our_matrix(circuit, model), our_matrix(circuit, model.to_dict()), atol=1e-3)
+    with pytest.warns(qcc.DeviceWarning, match="do not relax"):
+        assert not np.allclose(our_matrix(circuit, model), our_matrix(circuit, model.to_dict()), atol=1e-3)
     estimator = pickle.loads(pickle.dumps(Estimator(noise_model=model)))
     expected = DensityMatrix(aers_matrix(circuit, model)).expectation_value(SparsePauliOp("IZZZI")).real
     assert_allclose(estimator.run([(circuit, "IZZZI")]).result()[0].data.evs, expected, atol=1e-9)
@@ -441,3 +443,21 @@ def test_initialize_from_a_label_or_an_integer_takes_the_errors_of_its_parts(sta
     circuit.initialize(state, [2, 0])
     error = aer.pauli_error([("Y", 0.2), ("I", 0.8)])
     check(circuit, model_of(reset=error, x=error, h=error, initialize=aer.depolarizing_error(0.5, 2)))
+
+
+def test_a_dict_that_may_have_lost_idle_relaxation_is_warned_of():
+    def count(model):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            Estimator(noise_model=model).run([(circuit, "Z")])
+        return sum("do not relax" in str(each.message) for each in caught)
+
+    circuit, error = QuantumCircuit(1), aer.thermal_relaxation_error(1.0, 0.6, 0.1)
+    circuit.x(0)
+    assert count(model_of(x=error).to_dict()) == 0
+    circuit.delay(10, 0)
+    circuit.delay(10, 0)
+    assert count(model_of(x=error).to_dict()) == 1
+    assert count(model_of(x=error)) == 0
+    assert count(model_of(x=error, delay=error).to_dict()) == 0
+    assert count(model_of(x=aer.depolarizing_error(0.1, 1)).to_dict()) == 0

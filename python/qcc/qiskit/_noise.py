@@ -1,5 +1,6 @@
 """Noise in a Qiskit circuit: its channels, and what Aer's models keep outside their dicts."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from qiskit.utils import apply_prefix
 from .. import _native, _noise
 from .._arguments import is_qiskit
 from .._circuit import Circuit
-from .._errors import CircuitError, Error
+from .._errors import CircuitError, DeviceWarning, Error
 from ._angles import Angles
 
 _FOREVER = 1e300
@@ -34,7 +35,11 @@ class IdleNoise:
     Aer runs its passes only on circuits that have delays, so only those are refused for an unknown pass.
     """
 
+    _unchecked: Any = None
+    """A model that is not Aer's object, until the first delay."""
+
     def __init__(self, model: Any) -> None:
+        self._unchecked = None if _noise.is_aers(model) else model
         self._relaxations = []
         self._unknown = []
         for each in _noise.passes_of(model):
@@ -45,6 +50,14 @@ class IdleNoise:
             self._relaxations.append(_Relaxation(table.tolist(), each._dt))
 
     def add(self, circuit: Circuit, delay: Any, qubit: int, angles: Angles) -> None:
+        if self._unchecked is not None and _noise.may_lack_idle_noise(_noise.to_text(self._unchecked)):
+            warnings.warn(
+                "qubits do not relax during this circuit's delays: Aer leaves that noise out of a model's "
+                "dict and JSON, so pass the NoiseModel itself",
+                DeviceWarning,
+                stacklevel=1,
+            )
+        self._unchecked = None
         for name in self._unknown:
             raise CircuitError(
                 f"not supported: the noise model's own {name}, which acts on circuits with delays; "

@@ -28,6 +28,7 @@ from .._cache import ProgramCache
 from .._circuit import Circuit
 from .._errors import CircuitError, InputError
 from .._native import Observable
+from .._noise import is_aers
 from .._options import Options, Precision, checked
 from .._program import Estimate, Program, Values
 from .._reports import Device
@@ -85,7 +86,8 @@ class _Primitive:
             raise InputError("`noise_model` and `noise` are the same option: give one of them")
         self._seed = seed
         self._programs = ProgramCache(precision, checked({**options, "noise": noise_model}))
-        self._noise = None if noise_model is None else IdleNoise(noise_model)
+        copied = self._programs.options.get("noise")
+        self._noise = None if copied is None else IdleNoise(noise_model if is_aers(noise_model) else copied)
 
     @property
     def seed(self) -> Seed:
