@@ -77,6 +77,13 @@ def whole_numbers(name: str, values: Any) -> list[int]:
     return [whole_number(name, each, 0) for each in listed]
 
 
+def finite_lifetime(value: Any) -> Any:
+    """A circuit's numbers are finite, so a very long T1 or T2 stands for an infinite one."""
+    if isinstance(value, float | np.floating | np.ndarray) and np.any(value == np.inf):
+        return np.minimum(np.asarray(value, np.float64), 1e300)
+    return value
+
+
 def text(what: str, value: Any) -> str:
     if not isinstance(value, str):
         raise InputError(f"{what} must be a string, not {type(value).__name__}")

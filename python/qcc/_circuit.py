@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _stored
-from ._arguments import constant_array, text, whole_number, whole_numbers
+from ._arguments import constant_array, finite_lifetime, text, whole_number, whole_numbers
 from ._bits import Bits, Integer, integer
 from ._errors import CircuitError, Error, InputError
 from ._expression import Angles, Element, Expression, elements_of, flattened, is_symbolic, scalar
@@ -85,6 +85,8 @@ class Circuit(GateMethods, ChannelMethods):
     def channel(self, name: str, strengths: Angles | Sequence[Any], qubits: Qubits) -> None:
         """Applies the built-in noise channel of this name, once."""
         listed = list(map(scalar, strengths)) if isinstance(strengths, _LISTS) else flattened(strengths)
+        if name == "thermal_relax":
+            listed[:2] = map(finite_lifetime, listed[:2])
         self._builder.channel(text("a channel's name", name), listed, whole_numbers("a qubit", qubits))
 
     def kraus(self, operators: ArrayLike, *qubits: Qubits) -> None:

@@ -276,3 +276,12 @@ def test_torchs_seed_repeats_a_layers_estimates():
             torch.manual_seed(1)
             assert torch.equal(call(x), first)
             assert not torch.equal(first, second)
+
+
+@pytest.mark.parametrize(("t2", "qubits"), [(1.5, 0), (np.inf, [0])])
+def test_a_lifetime_may_be_infinite(t2, qubits):
+    circuit = qcc.Circuit(1)
+    circuit.h(0)
+    circuit.thermal_relax(np.inf, t2, 0.4, qubits)
+    program = pickle.loads(pickle.dumps(compiled(circuit, expect=["X0", "Z0"])))
+    assert_allclose(program.expect(), [np.exp(-0.4 / t2), 0], atol=1e-12)

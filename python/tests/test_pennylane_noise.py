@@ -509,3 +509,10 @@ def test_a_pauli_error_takes_no_errors_of_an_aer_model(word):
     qnode = on("default.mixed", circuit)
     ours = QuantumLayer.from_qnode(qnode, {"w": 1}, noise=flips_after("unitary", 2))
     assert_same_steps(qml.qnn.TorchLayer(qnode, {"w": 1}).double(), ours)
+
+
+def test_a_lifetime_may_be_infinite():
+    circuit = around(lambda time: qml.ThermalRelaxationError(0.0, np.inf, 1.5, time, 2))
+    ours, theirs = on("qcc.qubit", circuit), on("default.mixed", circuit)
+    assert_allclose(ours(0.4, 0.8), theirs(0.4, 0.8), atol=1e-9)
+    assert_allclose(by_torch(ours, 0.4, 0.8), differences(theirs, 0.4, 0.8), atol=1e-7)

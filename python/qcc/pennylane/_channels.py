@@ -8,6 +8,7 @@ from pennylane.exceptions import DeviceError
 from pennylane.operation import Channel, Operation
 from pennylane.ops import Conditional
 
+from .._arguments import finite_lifetime
 from ._data import any_differentiated, to_numpy
 
 # By exact type, as gates are: qcc's name, and where each of its strengths is among PennyLane's parameters.
@@ -70,7 +71,11 @@ def native_channel(op: Channel) -> list[Any]:
     """Strengths stay in the user's framework, which differentiates whatever they were computed from."""
     if type(op) in _TABLE:
         name, places = _TABLE[type(op)]
-        return [StandardChannel(*(op.data[place] for place in places), wires=op.wires, channel=name)]
+        strengths = [op.data[place] for place in places]
+        if type(op) is qml.ThermalRelaxationError:
+            # They may reach the circuit as values, which must be finite too.
+            strengths[:2] = map(finite_lifetime, strengths[:2])
+        return [StandardChannel(*strengths, wires=op.wires, channel=name)]
     if type(op) is qml.PauliError:
         return _pauli_error(op.data[0], dict(zip(op.wires, op.hyperparameters["operators"], strict=True)))
     if not any_differentiated(op):

@@ -18,9 +18,6 @@ from .._circuit import Circuit
 from .._errors import CircuitError, DeviceWarning, Error
 from ._angles import Angles
 
-_FOREVER = 1e300
-"""Stands for an infinite lifetime: a circuit's constants are finite."""
-
 
 @dataclass(frozen=True)
 class _Relaxation:
@@ -46,7 +43,7 @@ class IdleNoise:
             if type(each).__name__ != "RelaxationNoisePass" or each._ops != (Delay,):
                 self._unknown.append(type(each).__name__)
                 continue
-            table = np.minimum(np.column_stack([each._t1s, each._t2s, each._p1s]).astype(float), _FOREVER)
+            table = np.column_stack([each._t1s, each._t2s, each._p1s]).astype(float)
             self._relaxations.append(_Relaxation(table.tolist(), each._dt))
 
     def add(self, circuit: Circuit, delay: Any, qubit: int, angles: Angles) -> None:
