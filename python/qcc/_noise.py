@@ -23,6 +23,8 @@ def to_text(noise: Any) -> str:
         return _read(noise)
     if is_aers(noise):
         noise = noise.to_dict()
+    if is_qiskit(noise, "NoiseModel", "pennylane"):
+        raise InputError("`noise` takes Aer's models: apply a qml.NoiseModel to the QNode with qml.add_noise")
     if not isinstance(noise, Mapping):
         raise InputError(
             f"a noise model is Aer's NoiseModel, its dict or the path of its JSON, not {type(noise).__name__}"
@@ -66,10 +68,10 @@ def _read(path: str | os.PathLike[str]) -> str:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
             raise ValueError(f"it is larger than {_LARGEST_FILE >> 20} MiB")
-        return data.decode(json.detect_encoding(data))
+        return json.dumps(json.loads(data), separators=(",", ":"))
     except OSError as error:
         raise FileError(f"cannot read the noise model {os.fspath(path)!r}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"cannot read the noise model {os.fspath(path)!r}: {error}") from None
 
 

@@ -1,7 +1,7 @@
 """The options of `compile`, as plain data."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Literal, TypedDict, cast
 
 from . import _native, _noise
@@ -29,12 +29,11 @@ class Options(TypedDict, total=False):
     """Allows outputs to be estimated, from this many trajectories for each sample."""
 
 
-def checked(options: Mapping[str, Any]) -> Options:
-    """The options as plain data of the right types."""
+def checked(options: Mapping[str, Any], refused: Container[str] = ()) -> Options:
+    """The options as plain data of the right types. An error does not offer those that the caller refuses."""
     for name in options.keys() - Options.__annotations__.keys():
-        raise InputError(
-            f"unknown option `{name}`; there are precision, {', '.join(Options.__annotations__)}"
-        )
+        offered = ", ".join(each for each in Options.__annotations__ if each not in refused)
+        raise InputError(f"unknown option `{name}`; there are precision, {offered}")
     words = ("device", "kernels", "method")
     plain: Any = {name: str(options[name]) for name in words if options.get(name) is not None}
     plain["optimize"] = bool(options.get("optimize", True))

@@ -285,3 +285,14 @@ def test_a_lifetime_may_be_infinite(t2, qubits):
     circuit.thermal_relax(np.inf, t2, 0.4, qubits)
     program = pickle.loads(pickle.dumps(compiled(circuit, expect=["X0", "Z0"])))
     assert_allclose(program.expect(), [np.exp(-0.4 / t2), 0], atol=1e-12)
+
+
+def test_a_layer_shows_that_it_has_a_model():
+    assert "noise=<model>" in repr(trained_layer())
+    assert "noise" not in repr(trained_layer(noise=None))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_models_file_may_have_any_encoding_of_json(tmp_path, encoding):
+    (tmp_path / "model.json").write_text(json.dumps(model().to_dict(serializable=True)), encoding)
+    assert_allclose(compiled(BELL, noise=tmp_path / "model.json").expect(), 0.9, atol=1e-12)

@@ -516,3 +516,11 @@ def test_a_lifetime_may_be_infinite():
     ours, theirs = on("qcc.qubit", circuit), on("default.mixed", circuit)
     assert_allclose(ours(0.4, 0.8), theirs(0.4, 0.8), atol=1e-9)
     assert_allclose(by_torch(ours, 0.4, 0.8), differences(theirs, 0.4, 0.8), atol=1e-7)
+
+
+def test_errors_about_options_offer_only_what_works():
+    qnode = on("default.qubit", lambda inputs: qml.expval(qml.Z(0)))
+    with pytest.raises(qcc.InputError, match=r"qml\.add_noise"):
+        QuantumLayer.from_qnode(qnode, {}, noise=model())
+    with pytest.raises(qcc.InputError, match=r"unknown option `thread`.* max_saved, method$"):
+        qml.device("qcc.qubit", thread=2)

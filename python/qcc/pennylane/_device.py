@@ -92,7 +92,7 @@ class QubitDevice(Device):
             raise InputError("a PennyLane device takes no `trajectories`: to estimate results, give it shots")
         self._only_samples = options.get("method") == "trajectories"
         self._rng = _generator(seed)
-        self._programs = ProgramCache(precision, checked(options))
+        self._programs = ProgramCache(precision, checked(options, refused=("noise", "trajectories")))
         self._precision = precision
 
     def __setstate__(self, state: dict[str, Any]) -> None:

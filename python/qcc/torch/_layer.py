@@ -122,7 +122,11 @@ class QuantumLayer(nn.Module):
 
     def extra_repr(self) -> str:
         shapes = [f"{name}{list(value.shape) or ''}" for name, value in self.named_parameters(recurse=False)]
-        return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]"
+        noise = ", noise=<model>" if self._has_model() else ""
+        return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]{noise}"
+
+    def _has_model(self) -> bool:
+        return self._engine.has_model
 
     def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init) -> None:
         if not (init is None or callable(init) or isinstance(init, Mapping)):

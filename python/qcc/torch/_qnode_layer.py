@@ -58,6 +58,9 @@ class QNodeLayer(QuantumLayer):
             return torch.unflatten(outputs, -1, (parts, owner.outputs // parts)).movedim(-2, 0)
         return outputs if parts else outputs.squeeze(-1)
 
+    def _has_model(self) -> bool:
+        return "noise" in self._settings[1]
+
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
         features = inputs[self._inputs[0]]
         if not features.ndim:
