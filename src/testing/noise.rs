@@ -2,10 +2,12 @@
 
 use super::noisy_oracle::{pauli, scaled};
 use super::{Random, Sketch};
+use crate::compile::density::DensityJob;
 use crate::ir::channels::{CHANNELS, Channel, ChannelDef, ChannelKind, MEASURED_BIT_ERROR};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::{Instruction, Qubit};
+use crate::ir::job::Job;
 use crate::support::linalg::{C64, Matrix};
 
 impl Sketch {
@@ -14,6 +16,21 @@ impl Sketch {
         let body = std::mem::take(&mut self.circuit.body);
         self.circuit.body = add_noise(self, body, (share, most), true);
     }
+}
+
+/// The job of a random circuit's density matrix. It reads every probability, and most of its gradients are wanted.
+pub(crate) fn density_job(seed: u64, qubits: usize) -> DensityJob {
+    let (mut sketch, all) = (Sketch::new(seed, qubits), Vec::from_iter(0..qubits as Qubit));
+    sketch.add_gates(&all, 8);
+    sketch.add_named(&["rx", "ry", "h", "cx"], &all, 6);
+    sketch.add_noise(0.4, 0.5);
+    let gates = sketch.circuit.body.iter().filter_map(|instruction| match instruction {
+        Instruction::Gate(gate) => Some(gate.clone()),
+        _ => None,
+    });
+    let gates = gates.collect();
+    let columns = (0..sketch.symbols()).map(|_| sketch.random.chance(0.6)).collect();
+    DensityJob::new(&Job { qubits, gates, columns, ..Job::default() }, true).unwrap()
 }
 
 /// From 0 to `most`, and in half the cases an expression of the values, which may differ between samples.

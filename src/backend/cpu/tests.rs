@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use super::*;
-use crate::backend::{Answer, Monitor, Reads};
+use crate::backend::{Answer, Monitor, Reads, Rows, Start};
 use crate::support::error::Error;
-use crate::testing::{Case, Random, Shape, check, check_handles, check_reads};
+use crate::testing::{Case, Random, Shape, check, check_handles, check_reads, reference};
 
 const OPTIONS: CpuOptions = CpuOptions { precision: Precision::F32, threads: Some(2), optimize: true };
 
@@ -64,6 +64,55 @@ fn batches_in_lanes_match_the_reference() {
         let shape = Shape { qubits, gates: 25, batch, columns: 4, initial: random.pick(&[0, 0, qubits]) };
         let caches = if seed % 3 == 0 { Caches::default() } else { tiny_caches(&mut random) };
         variants(caches).iter().for_each(|cpu| verify(cpu, &Case::shaped(seed, shape)));
+    }
+}
+
+/// Their columns are angles and factors, and the gradient of a factor is that by its logarithm.
+#[test]
+fn jobs_of_density_matrices_match_the_reference() {
+    for seed in 0..24 {
+        let (density, mut random) =
+            (crate::testing::noise::density_job(seed, 1 + seed as usize % 4), Random::new(seed));
+        let (job, batch) = (&*density.job, random.pick(&[1, 16]));
+        let columns = Vec::from_iter(job.columns.iter().map(|_| 0.5 + 0.5 * random.unit()));
+        let weights = Vec::from_iter(job.readout.entries.iter().map(|_| random.signed()));
+        let entries = |columns: &[f64]| {
+            let state = reference::state(job, columns, &[]);
+            Vec::from_iter(job.readout.entries.iter().map(|index| state[*index as usize].re))
+        };
+        let slope = |at: usize| {
+            reference::derivative(|step| {
+                let mut moved = columns.clone();
+                moved[at] =
+                    if density.columns[at].is_factor { moved[at] * step.exp() } else { moved[at] + step };
+                entries(&moved).iter().zip(&weights).map(|(entry, weight)| entry * weight).sum()
+            })
+        };
+        let wanted = Vec::from_iter((0..columns.len()).filter(|at| job.columns[*at]).take(3));
+        let expected = [entries(&columns), wanted.iter().map(|at| slope(*at)).collect()].concat();
+        for cpu in variants(tiny_caches(&mut random)) {
+            let reads = Reads {
+                readout: true,
+                cotangent: Some(Rows { data: &weights, width: weights.len() }),
+                ..Reads::default()
+            };
+            let call = Call {
+                batch,
+                columns: &Vec::from_iter(columns.chunks(1)),
+                reads,
+                keeps: false,
+                monitor: &(),
+            };
+            let answer = cpu.compile(job, batch).run(Start::Upload(Rows::NONE), &call).unwrap();
+            let gradients = wanted.iter().map(|at| &answer.column_gradients[*at]);
+            let found = answer.readout[..weights.len()].iter().chain(gradients);
+            let tolerance = if cpu.options.precision == Precision::F32 { 1e-4 } else { 1e-9 };
+            assert!(
+                found.zip(&expected).all(|(a, b)| (a - b).abs() < tolerance),
+                "seed {seed}, {}",
+                cpu.name()
+            );
+        }
     }
 }
 

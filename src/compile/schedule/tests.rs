@@ -1,15 +1,14 @@
 //! Plans for random jobs and targets, carried out literally and compared with the reference.
 
 use super::plan;
-use crate::compile::density::DensityJob;
-use crate::ir::circuit::Instruction;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::job::{Condition, Job, Readout};
 use crate::ir::plan::{ControlledX, Op, PhaseTerm, Plan, Target, order};
 use crate::support::bits::move_bits;
 use crate::support::linalg::C64;
-use crate::testing::{Case, Random, Sketch, reference};
+use crate::testing::noise::density_job;
+use crate::testing::{Case, Random, reference};
 
 /// Does what the documentation of a plan says, one amplitude at a time.
 fn interpret(plan: &Plan, columns: &[f64], initial: &[C64]) -> Vec<C64> {
@@ -135,20 +134,9 @@ const WIDE: Target = Target {
 #[test]
 fn plans_of_density_matrices_match_the_reference() {
     for seed in 0..150 {
-        let (mut sketch, qubits) = (Sketch::new(seed, 1 + seed as usize % 4), 1 + seed as u32 % 4);
-        sketch.add_gates(&Vec::from_iter(0..qubits), 8);
-        sketch.add_noise(0.4, 0.5);
-        let gates = sketch.circuit.body.iter().filter_map(|instruction| match instruction {
-            Instruction::Gate(gate) => Some(gate.clone()),
-            _ => None,
-        });
-        let columns = (0..sketch.symbols()).map(|_| sketch.random.chance(0.6)).collect();
-        let original = Job { columns, ..job(qubits as usize, 0, gates.collect()) };
-        let job = DensityJob::new(&original, false).unwrap().job;
-        let (target, columns) = (
-            random_target(&mut sketch.random),
-            Vec::from_iter(job.columns.iter().map(|_| sketch.random.signed())),
-        );
+        let (job, mut random) = (density_job(seed, 1 + seed as usize % 4).job, Random::new(seed));
+        let (target, columns) =
+            (random_target(&mut random), Vec::from_iter(job.columns.iter().map(|_| random.signed())));
         let plan = plan(&job, &target).unwrap_or_else(|error| panic!("seed {seed}, {target:?}: {error}"));
         let (found, expected) = (interpret(&plan, &columns, &[]), reference::state(&job, &columns, &[]));
         assert!(

@@ -105,12 +105,12 @@ fn dense_at<S: Simd, T: Real, const FORM: u8>(
             outputs[0] = outputs[3].scaled(tangent).plus(a0, cosine);
             outputs[3] = outputs[3].plus(a0, sine);
         } else if FORM == REAL_ENTRIES {
-            for (output, row) in outputs.iter_mut().zip(entries.chunks_exact(4)) {
-                *output = inputs[0].scaled(Floats::splat(simd, row[0][0]));
-                for (input, entry) in inputs.into_iter().zip(row).skip(1) {
-                    *output = output.plus(input, Floats::splat(simd, entry[0]));
-                }
-            }
+            outputs = [
+                real_row(simd, &entries, 0, inputs),
+                real_row(simd, &entries, 1, inputs),
+                real_row(simd, &entries, 2, inputs),
+                real_row(simd, &entries, 3, inputs),
+            ];
         } else {
             outputs = product(simd, &entries, inputs);
         }
@@ -119,6 +119,20 @@ fn dense_at<S: Simd, T: Real, const FORM: u8>(
         }
         slots.advance(next);
     }
+}
+
+/// It is written out because iterators that are not inlined here keep the vectors in memory, at three times the cost.
+#[inline(always)]
+fn real_row<S: Simd, T: Real>(
+    simd: S,
+    entries: &[[T; 3]; 16],
+    row: usize,
+    [a, b, c, d]: [Complex<S, T>; 4],
+) -> Complex<S, T> {
+    a.scaled(Floats::splat(simd, entries[4 * row][0]))
+        .plus(b, Floats::splat(simd, entries[4 * row + 1][0]))
+        .plus(c, Floats::splat(simd, entries[4 * row + 2][0]))
+        .plus(d, Floats::splat(simd, entries[4 * row + 3][0]))
 }
 
 /// A matrix times a vector. Three real products for each complex one are fewer, but need more numbers than
