@@ -56,7 +56,7 @@ impl Liveness {
             Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => {
                 return self.qubits.set(*qubit, true);
             }
-            Instruction::Prepare(_) => return,
+            Instruction::Prepare(_) | Instruction::Postselect { .. } | Instruction::Snapshot { .. } => return,
             Instruction::Assign { value, .. } => (value, [&[], &[]]),
             Instruction::If { condition, then, otherwise } => (condition, [then, otherwise]),
             Instruction::While { condition, body } => (condition, [body, &[]]),

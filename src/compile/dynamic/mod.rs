@@ -193,7 +193,7 @@ impl DynamicCode {
     fn add(&mut self, instruction: &Instruction) {
         match instruction {
             Instruction::Gate(gate) => self.add_gate(gate),
-            Instruction::Prepare(_) => {}
+            Instruction::Prepare(_) | Instruction::Postselect { .. } | Instruction::Snapshot { .. } => {}
             Instruction::Measure { qubit, bit } => self.add_measurement(*qubit, *bit),
             Instruction::Reset { qubit } => {
                 self.instructions.push(FlatInstruction::Measure { qubit: *qubit, bit: None })

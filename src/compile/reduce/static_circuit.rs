@@ -135,6 +135,8 @@ impl<'c> StaticCircuit<'c> {
             }
             Instruction::Reset { qubit } if self.uses[*qubit as usize] == Use::Fresh => {}
             Instruction::Reset { qubit } => return Err(format!("it resets qubit {qubit}")),
+            Instruction::Postselect { qubit, .. } => return Err(format!("it postselects qubit {qubit}")),
+            Instruction::Snapshot { .. } => return Err("it takes a snapshot".to_owned()),
             Instruction::Assign { bits, value } => {
                 let value = self.constant(value)?;
                 for (place, bit) in (0..).zip(bits) {

@@ -93,6 +93,16 @@ pub(crate) enum Instruction {
     Reset {
         qubit: Qubit,
     },
+    /// Measures the qubit, and keeps only the runs in which it reads `value`.
+    Postselect {
+        qubit: Qubit,
+        value: bool,
+    },
+    /// Takes one of the circuit's outputs from the state at this point, and not from the final one. It only stands
+    /// at the top level of a circuit. The snapshots' outputs rise, so none has two.
+    Snapshot {
+        output: u32,
+    },
     /// Stores the low bits of `value` in two's complement, least significant first.
     Assign {
         bits: Vec<Bit>,
