@@ -164,6 +164,16 @@ class Circuit(GateMethods, ChannelMethods):
         for qubit in whole_numbers("a qubit", qubits):
             self._builder.reset(qubit)
 
+    def postselect(self, qubit: Qubits, value: int = 0) -> None:
+        """Measures a qubit, or each of several, and keeps only the runs in which it reads `value`.
+
+        Later outputs and the shots are conditional on that.
+        """
+        if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+            raise InputError(f"a qubit reads 0 or 1, so it cannot be postselected on {value!r}")
+        for number in whole_numbers("a qubit", qubit):
+            self._builder.postselect(number, bool(value))
+
     def assign(self, bits: Bits, value: Integer | int) -> None:
         """Stores the low bits of `value`, in two's complement."""
         self._builder.assign(_places(bits), integer(value)._native)
@@ -193,6 +203,15 @@ class Circuit(GateMethods, ChannelMethods):
         """Adds 2^n outputs: the final distribution of some qubits, or of all."""
         self._check_outside_blocks("`probs` describes the final state")
         self._builder.probs(range(self.qubits) if qubits is None else whole_numbers("a qubit", qubits))
+
+    def snapshot_expect(self, observable: Any, qubits: Qubits | None = None) -> None:
+        """As `expect`, but of the state at this point."""
+        self._builder.snapshot_expect(to_observable(observable, self._existing(qubits)))
+
+    def snapshot_probs(self, qubits: Qubits | None = None) -> None:
+        """As `probs`, but of the state at this point."""
+        listed = range(self.qubits) if qubits is None else whole_numbers("a qubit", qubits)
+        self._builder.snapshot_probs(listed)
 
     def draw(self, width: int = 100) -> str:
         """A picture in text, folded at `width` characters."""

@@ -118,6 +118,10 @@ impl Builder {
         Ok(self.0.reset(qubit)?)
     }
 
+    fn postselect(&mut self, qubit: usize, value: bool) -> Result<()> {
+        Ok(self.0.postselect(qubit, value)?)
+    }
+
     fn assign(&mut self, bits: Vec<usize>, value: &Integer) -> Result<()> {
         Ok(self.0.assign(&bits, &value.0)?)
     }
@@ -160,6 +164,14 @@ impl Builder {
 
     fn probs(&mut self, qubits: Vec<usize>) -> Result<()> {
         Ok(self.0.probs(&qubits)?)
+    }
+
+    fn snapshot_expect(&mut self, observable: &Observable) -> Result<()> {
+        Ok(self.0.snapshot_expect(&observable.0)?)
+    }
+
+    fn snapshot_probs(&mut self, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.snapshot_probs(&qubits)?)
     }
 
     fn to_circuit(&self) -> Result<Circuit> {

@@ -19,6 +19,8 @@ struct Run<'a> {
     precision: String,
 
     devices: &'a [Device],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    snapshots: Vec<SnapshotPlaces>,
     rows: SampleRows<'a>,
     stats: Times<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,6 +36,13 @@ struct Times<'a> {
     method: Method,
     #[serde(skip_serializing_if = "Option::is_none")]
     method_reason: Option<&'a str>,
+}
+
+/// Which of a row's `expectations` a snapshot gives.
+#[derive(Serialize)]
+struct SnapshotPlaces {
+    first: usize,
+    count: usize,
 }
 
 struct SampleRows<'a>(&'a Finished<'a>);
@@ -65,11 +74,15 @@ struct Nested<'a> {
 
 pub(super) fn print_run(run: &Finished<'_>, out: &mut dyn Write) -> CommandResult {
     let results = &run.results;
+    let snapshots = run.program.circuit().snapshots().filter(|_| results.outputs.is_some());
     let document = Run {
         qubits: run.program.circuit().qubits(),
         precision: run.program.precision().to_string(),
 
         devices: &results.devices,
+        snapshots: snapshots
+            .map(|places| SnapshotPlaces { first: places.start, count: places.len() })
+            .collect(),
         rows: SampleRows(run),
         stats: Times {
             stats: &results.stats,

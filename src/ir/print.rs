@@ -24,16 +24,14 @@ const LONGEST_INLINED: usize = 60;
 impl fmt::Display for Circuit {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (names, edges) = (Names::default(), EdgeCursor::new(&self.named));
-        let mut printer = Printer { circuit: self, names, runs: Vec::new(), nodes: Vec::new(), edges };
+        let mut printer =
+            Printer { circuit: self, names, runs: Vec::new(), nodes: Vec::new(), edges, outputs: 0 };
         writeln!(f, "qubits {}", self.qubits)?;
         let values = printer.declare_values(f)?;
         printer.declare_bits(f)?;
         printer.name_nodes(f, &values)?;
         printer.block(f, &self.body, 0)?;
-        self.outputs.iter().try_for_each(|output| match output {
-            Output::Expect(terms) => writeln!(f, "expect {}", sum(terms)),
-            Output::Probs(qubits) => writeln!(f, "probs {}", joined(qubits, ", ")),
-        })
+        self.outputs[printer.outputs..].iter().try_for_each(|output| writeln!(f, "{}", statement(output)))
     }
 }
 
@@ -73,6 +71,8 @@ struct Printer<'c> {
     /// The text of each node, and whether it needs brackets as an operand.
     nodes: Vec<(String, bool)>,
     edges: EdgeCursor<'c>,
+    /// How many of the circuit's outputs have been printed.
+    outputs: usize,
 }
 
 impl Printer<'_> {
@@ -214,6 +214,18 @@ impl Printer<'_> {
                 }
                 Instruction::Measure { qubit, bit } => write!(f, "measure {qubit} -> {}", self.bit(*bit))?,
                 Instruction::Reset { qubit } => write!(f, "reset {qubit}")?,
+                Instruction::Postselect { qubit, value } => {
+                    write!(f, "postselect({}) {qubit}", u8::from(*value))?
+                }
+                Instruction::Snapshot { output } => {
+                    // Outputs are numbered in the order of the text, so earlier ones of the final state come first.
+                    let (outputs, own) = (&self.circuit.outputs, *output as usize);
+                    for earlier in &outputs[self.outputs..own] {
+                        write!(f, "{}\n{indent}", statement(earlier))?;
+                    }
+                    write!(f, "snapshot {}", statement(&outputs[own]))?;
+                    self.outputs = own + 1;
+                }
                 Instruction::Assign { bits, value } => {
                     let mut target = self.bits(bits);
                     if target.starts_with('[') {
@@ -378,6 +390,13 @@ fn rows(matrix: &Matrix) -> String {
     };
     let row = |row: &[_]| format!("[{}]", joined(row.iter().map(entry), ", "));
     format!("[{}]", joined(matrix.entries.chunks(matrix.size).map(row), ", "))
+}
+
+fn statement(output: &Output) -> String {
+    match output {
+        Output::Expect(terms) => format!("expect {}", sum(terms)),
+        Output::Probs(qubits) => format!("probs {}", joined(qubits, ", ")),
+    }
 }
 
 fn sum(terms: &[Term]) -> String {

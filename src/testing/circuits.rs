@@ -194,6 +194,22 @@ impl Trial {
         vec![self.x[sample * ELEMENTS..][..ELEMENTS].to_vec(), self.w.clone()]
     }
 
+    /// The least [`Ensemble::least_postselected`] of the batch. Skip a trial where it is small.
+    pub fn least_postselected(&self) -> f64 {
+        self.least(|ensemble| ensemble.least_postselected())
+    }
+
+    /// The least [`Ensemble::postselected`] of the batch.
+    pub fn postselected(&self) -> f64 {
+        self.least(|ensemble| ensemble.postselected())
+    }
+
+    fn least(&self, of: impl Fn(Ensemble<'_>) -> f64) -> f64 {
+        (0..self.batch)
+            .map(|sample| of(Ensemble::new(&self.circuit, &self.sample(sample))))
+            .fold(1.0, f64::min)
+    }
+
     pub fn outputs(&self) -> Vec<f64> {
         (0..self.batch).flat_map(|sample| self.outputs_at(&self.sample(sample))).collect()
     }

@@ -5,6 +5,7 @@ mod check;
 mod circuits;
 mod handles;
 mod matrices;
+mod midway;
 pub(crate) mod noise;
 pub(crate) mod noisy_oracle;
 pub(crate) mod oracle;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::oracle::{nodes, number, prepare};
+use super::oracle::{nodes, number, postselects, prepare};
 use super::reference;
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
@@ -19,30 +19,71 @@ const NEGLIGIBLE: f64 = 1e-12;
 /// The trace of each matrix is the probability of its bits.
 type Records = BTreeMap<Vec<bool>, Matrix>;
 
-/// The end of a circuit, for one sample.
+/// The end of a circuit, for one sample. All that it gives is conditional on the postselections, and means nothing
+/// if they keep no run.
 pub(crate) struct Ensemble<'a> {
     circuit: &'a Circuit,
     nodes: Vec<f64>,
     /// Each so far, with its qubit, its two probabilities, and whether outputs feel it.
     readout_errors: Vec<(Qubit, [f64; 2], bool)>,
     records: Records,
+    /// By the number of their output.
+    snapshots: BTreeMap<u32, Vec<f64>>,
+    /// For each statement of the top level that postselects, the share of the runs before it that it keeps.
+    kept: Vec<f64>,
 }
 
 impl<'a> Ensemble<'a> {
     pub fn new(circuit: &'a Circuit, values: &[Vec<f64>]) -> Self {
-        let nodes = nodes(circuit, values);
-        let mut this = Self { circuit, nodes, readout_errors: Vec::new(), records: Records::new() };
         let start = Matrix::from_fn(1 << circuit.qubits, |row, column| f64::from(row + column == 0).into());
-        this.records = this.follow(&circuit.body, [(vec![false; circuit.bits], start)].into());
+        let mut this = Self {
+            circuit,
+            nodes: nodes(circuit, values),
+            readout_errors: Vec::new(),
+            records: [(vec![false; circuit.bits], start)].into(),
+            snapshots: BTreeMap::new(),
+            kept: Vec::new(),
+        };
+        for statement in &circuit.body {
+            if let Instruction::Snapshot { output } = statement {
+                this.snapshots.insert(*output, this.read(&circuit.outputs[*output as usize]));
+                continue;
+            }
+            let before = std::mem::take(&mut this.records);
+            this.records = this.follow(std::slice::from_ref(statement), before);
+            if postselects(statement) {
+                let kept: f64 = this.records.values().map(trace).sum();
+                this.records.values_mut().for_each(|matrix| *matrix = scaled(matrix, 1.0 / kept));
+                this.kept.push(kept);
+            }
+        }
         this
     }
 
+    /// The least probability that a postselection keeps a run, given those before it. It is 1 if there is none, and
+    /// 0 if the circuit postselects what cannot happen. All those in one `if` or `while` of the top level count as
+    /// one, because it does no harm if only some of its branches lose every run.
+    pub fn least_postselected(&self) -> f64 {
+        self.kept.iter().copied().fold(1.0, f64::min)
+    }
+
+    /// The probability that a run passes all postselections. Errors of rounding may grow by its inverse.
+    pub fn postselected(&self) -> f64 {
+        self.kept.iter().product()
+    }
+
+    /// Each snapshot is conditional only on the postselections before it.
     pub fn outputs(&self) -> Vec<f64> {
-        let of_output = |output: &Output| match output {
+        let of_output =
+            |(output, number)| self.snapshots.get(&number).cloned().unwrap_or_else(|| self.read(output));
+        self.circuit.outputs.iter().zip(0..).flat_map(of_output).collect()
+    }
+
+    fn read(&self, output: &Output) -> Vec<f64> {
+        match output {
             Output::Expect(terms) => vec![terms.iter().map(|term| self.expectation(term, false)).sum()],
             Output::Probs(qubits) => self.probabilities(qubits, false),
-        };
-        self.circuit.outputs.iter().flat_map(of_output).collect()
+        }
     }
 
     /// The probability of each shot, as it is printed: of the one register if it is shown, else of the qubits.
@@ -83,7 +124,9 @@ impl<'a> Ensemble<'a> {
     }
 
     fn expectation(&self, term: &Term, of_shots: bool) -> f64 {
-        let mut all = self.records.values().cloned().reduce(|a, b| sum(&a, &b, 1.0)).unwrap();
+        let Some(mut all) = self.records.values().cloned().reduce(|a, b| sum(&a, &b, 1.0)) else {
+            return 0.0;
+        };
         for &(qubit, factor) in &term.factors {
             let (axis, values) = match factor {
                 Factor::X => (1, [1.0, -1.0]),
@@ -128,6 +171,16 @@ impl<'a> Ensemble<'a> {
                         }
                     }
                 }
+                Instruction::Postselect { qubit, value } => {
+                    let shares = self.readings(*qubit, true).map(|one| if *value { one } else { 1.0 - one });
+                    channel(
+                        &mut all,
+                        &[0, 1].map(|truth| unit(truth, truth, shares[truth].max(0.0))),
+                        &[*qubit],
+                    );
+                    all.retain(|_, matrix| trace(matrix) > NEGLIGIBLE);
+                }
+                Instruction::Snapshot { .. } => unreachable!("a snapshot stands at the top level"),
                 Instruction::Reset { qubit } => {
                     channel(&mut all, &[unit(0, 0, 1.0), unit(0, 1, 1.0)], &[*qubit])
                 }

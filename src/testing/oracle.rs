@@ -1,10 +1,12 @@
 //! The meaning of a whole circuit, worked out the slow way: one full state for each history of measurements.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use super::reference;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::inspect::walk;
 use crate::ir::circuit::output::{Factor, Output, Term};
 use crate::ir::circuit::{Circuit, Instruction, Prepare, Qubit};
 use crate::support::linalg::C64;
@@ -32,39 +34,77 @@ pub(super) fn nodes(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<f64> {
     nodes
 }
 
+/// The final histories that every postselection keeps. Their probabilities add up to 1, unless there are none.
 pub(crate) fn histories(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<History> {
-    let (nodes, mut state) = (nodes(circuit, values), vec![C64::ZERO; 1 << circuit.qubits]);
-    state[0] = C64::ONE;
-    follow(&circuit.body, &nodes, vec![History { bits: vec![false; circuit.bits], state }])
+    Course::new(circuit, values).histories
 }
 
-/// The circuit's outputs, averaged over its histories.
+/// The circuit's outputs, averaged over the histories that the postselections before each of them keep.
 pub(crate) fn outputs(circuit: &Circuit, values: &[Vec<f64>]) -> Vec<f64> {
-    let histories = histories(circuit, values);
-    let of_output = |output: &Output| match output {
+    let Course { histories, mut snapshots } = Course::new(circuit, values);
+    let of_output = |(output, number)| snapshots.remove(&number).unwrap_or_else(|| read(output, &histories));
+    circuit.outputs.iter().zip(0..).flat_map(of_output).collect()
+}
+
+/// What is known at the end of a circuit.
+struct Course {
+    histories: Vec<History>,
+    /// By the number of their output.
+    snapshots: BTreeMap<u32, Vec<f64>>,
+}
+
+impl Course {
+    fn new(circuit: &Circuit, values: &[Vec<f64>]) -> Self {
+        let (nodes, mut state) = (nodes(circuit, values), vec![C64::ZERO; 1 << circuit.qubits]);
+        state[0] = C64::ONE;
+        let (mut histories, mut snapshots) =
+            (vec![History { bits: vec![false; circuit.bits], state }], BTreeMap::new());
+        for statement in &circuit.body {
+            if let Instruction::Snapshot { output } = statement {
+                snapshots.insert(*output, read(&circuit.outputs[*output as usize], &histories));
+                continue;
+            }
+            histories = follow(slice::from_ref(statement), &nodes, histories);
+            if postselects(statement) {
+                let kept: f64 = histories.iter().flat_map(|it| &it.state).map(C64::norm_sqr).sum();
+                histories.iter_mut().flat_map(|it| &mut it.state).for_each(|it| *it /= kept.sqrt());
+            }
+        }
+        Self { histories, snapshots }
+    }
+}
+
+/// Whether it is a postselection or holds one.
+pub(super) fn postselects(statement: &Instruction) -> bool {
+    let mut found = false;
+    walk(slice::from_ref(statement), &mut |it| found |= matches!(it, Instruction::Postselect { .. }));
+    found
+}
+
+fn read(output: &Output, histories: &[History]) -> Vec<f64> {
+    match output {
         Output::Expect(terms) => {
             let of_history =
                 |it: &History| terms.iter().map(|term| expectation(term, &it.state)).sum::<f64>();
             vec![histories.iter().map(of_history).sum()]
         }
-        Output::Probs(qubits) => marginal(&histories, qubits),
-    };
-    circuit.outputs.iter().flat_map(of_output).collect()
+        Output::Probs(qubits) => marginal(histories, qubits),
+    }
 }
 
 pub(crate) fn marginal(histories: &[History], qubits: &[Qubit]) -> Vec<f64> {
     let each = histories.iter().map(|history| reference::marginal(qubits, &history.state));
-    each.reduce(|a, b| a.iter().zip(b).map(|(a, b)| a + b).collect()).unwrap()
+    each.fold(vec![0.0; 1 << qubits.len()], |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
 }
 
-/// The probability of each shot, as it is printed: of the one register if there is one, else of the qubits.
+/// The probability of each shot, as it is printed: of the one register if it is shown, else of the qubits.
 pub(crate) fn shots(circuit: &Circuit, values: &[Vec<f64>]) -> BTreeMap<String, f64> {
-    let mut shots = BTreeMap::new();
+    let (mut shots, shows_registers) = (BTreeMap::new(), circuit.shows_registers());
     for History { bits, state } in histories(circuit, values) {
         for (index, amplitude) in state.iter().enumerate().filter(|(_, amplitude)| **amplitude != C64::ZERO) {
-            let text = match circuit.registers.len() {
-                0 => format!("{index:0width$b}", width = circuit.qubits),
-                _ => bits.iter().rev().map(|bit| if *bit { '1' } else { '0' }).collect(),
+            let text = match shows_registers {
+                false => format!("{index:0width$b}", width = circuit.qubits),
+                true => bits.iter().rev().map(|bit| if *bit { '1' } else { '0' }).collect(),
             };
             *shots.entry(text).or_default() += amplitude.norm_sqr();
         }
@@ -101,6 +141,11 @@ fn follow(body: &[Instruction], nodes: &[f64], mut all: Vec<History>) -> Vec<His
                 // The amplitudes that are left all have the qubit at 1, so this moves each to its partner.
                 all = measure(&all, *qubit, |it, result| it.state.rotate_left(usize::from(result) << qubit));
             }
+            Instruction::Postselect { qubit, value } => {
+                // A history with the other result loses its amplitudes, and so is dropped.
+                all = measure(&all, *qubit, |it, result| it.state.retain(|_| result == *value));
+            }
+            Instruction::Snapshot { .. } => unreachable!("a snapshot stands at the top level"),
             Instruction::Assign { bits, value: expression } => {
                 for history in &mut all {
                     let value = value(expression, history);

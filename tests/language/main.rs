@@ -9,6 +9,7 @@ mod docs;
 mod gates;
 mod inputs;
 mod limits;
+mod midway;
 mod mutation;
 mod noise_models;
 mod observables;

@@ -253,3 +253,28 @@ fn models_are_equal_by_their_errors() {
     used.applied_to(&parse("qubits 1; x 0"), true).unwrap();
     assert!(used == fresh && used != other);
 }
+
+#[test]
+fn a_postselection_takes_the_errors_of_a_measurement() {
+    let errors = [error("measure", "X", 0.25), readout(0.125, 0.5)];
+    let circuit = parse("qubits 2; bits c[1]; h 0; postselect(1) 0; measure 1 -> c");
+    assert_eq!(
+        placed(&errors, &circuit, false),
+        "h 0; !0.25 0; measured_bit_error(0.125, 0.5) 0; postselect(1) 0; measure 1 -> c[0]"
+    );
+    assert_eq!(
+        placed(&errors, &circuit, true),
+        "h 0; !0.25 0; readout_error(0.125, 0.5) 0; readout_error(0.125, 0.5) 1; postselect(1) 0; !0.25 1; \
+         measure 1 -> c[0]"
+    );
+}
+
+#[test]
+fn outputs_feel_a_measurement_that_a_snapshot_or_a_postselection_follows() {
+    let circuit = parse("qubits 3; bits c[3]; measure 0..3 -> c; snapshot probs 0; postselect(0) 1");
+    assert_eq!(
+        placed(&[error("measure", "X", 0.25)], &circuit, false),
+        "!0.25 0; !0.25 1; measure 0 -> c[0]; measure 1 -> c[1]; measure 2 -> c[2]; snapshot probs 0; !0.25 1; \
+         postselect(0) 1"
+    );
+}

@@ -236,6 +236,12 @@ impl Builder {
         self.write(1, |draft| draft.reset(draft.circuit.qubit(qubit)?))
     }
 
+    /// Measures a qubit, and keeps only the runs in which it reads `value`. Later outputs and the shots are
+    /// conditional on that.
+    pub fn postselect(&mut self, qubit: usize, value: bool) -> Result<()> {
+        self.write(1, |draft| draft.postselect(draft.circuit.qubit(qubit)?, value))
+    }
+
     /// Stores the low bits of `value`, in two's complement, the first least significant.
     pub fn assign(&mut self, bits: &[usize], value: &Integer) -> Result<()> {
         let value = self.classical(value)?;
@@ -313,6 +319,17 @@ impl Builder {
     /// Adds 2^n outputs: the final distribution of `qubits`, the first least significant.
     pub fn probs(&mut self, qubits: &[usize]) -> Result<()> {
         self.draft.lock().circuit.add_probabilities(qubits)
+    }
+
+    /// Adds one output: the expectation of `observable` in the state at this point, which must be outside blocks.
+    pub fn snapshot_expect(&mut self, observable: &Observable) -> Result<()> {
+        self.write(1, |draft| draft.snapshot(draft.circuit.expectation_of(observable)?))
+    }
+
+    /// Adds 2^n outputs: the distribution of `qubits` at this point, which must be outside blocks. The first qubit
+    /// is the least significant.
+    pub fn snapshot_probs(&mut self, qubits: &[usize]) -> Result<()> {
+        self.write(1, |draft| draft.snapshot(draft.circuit.probabilities_of(qubits)?))
     }
 
     /// The circuit, once every block is closed.

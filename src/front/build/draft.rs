@@ -12,7 +12,7 @@ use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::circuit::inspect::{check_amplitude_qubits, check_distinct, walk};
-use crate::ir::circuit::output::Factor;
+use crate::ir::circuit::output::{Factor, Output};
 use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
@@ -86,7 +86,12 @@ impl Draft {
         walk(&circuit.body, &mut |instruction| match instruction {
             Instruction::Gate(gate) => gate.qubits().for_each(&mut touch),
             Instruction::Prepare(prepare) => prepare.qubits.iter().copied().for_each(&mut touch),
-            Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => touch(*qubit),
+            Instruction::Measure { qubit, .. }
+            | Instruction::Reset { qubit }
+            | Instruction::Postselect { qubit, .. } => touch(*qubit),
+            Instruction::Snapshot { output } => {
+                circuit.outputs[*output as usize].qubits().for_each(&mut touch)
+            }
             _ => {}
         });
         self.circuit = circuit;
@@ -258,6 +263,29 @@ impl Draft {
     pub fn reset(&mut self, qubit: Qubit) -> Result<(), Fault> {
         self.touched[qubit as usize] = true;
         self.push(Instruction::Reset { qubit }, 1)
+    }
+
+    pub fn postselect(&mut self, qubit: Qubit, value: bool) -> Result<(), Fault> {
+        if self.modified > 0 {
+            let fault = Fault::new(
+                "`postselect` measures, so it cannot stand under `ctrl`, `negctrl`, `inv` or `pow`",
+            );
+            return Err(fault.hint("move it out of the block"));
+        }
+        self.touched[qubit as usize] = true;
+        self.push(Instruction::Postselect { qubit, value }, 1)
+    }
+
+    /// Adds an output that is taken from the state at this point.
+    pub fn snapshot(&mut self, output: Output) -> Result<(), Fault> {
+        if self.branches + self.modified > 0 {
+            let fault = Fault::new("a snapshot cannot be modified, or depend on a measurement");
+            return Err(fault.hint("every run must come to it exactly once, so move it out of the block"));
+        }
+        self.push(Instruction::Snapshot { output: self.circuit.outputs.len() as u32 }, 1)?;
+        output.qubits().for_each(|qubit| self.touched[qubit as usize] = true);
+        self.circuit.outputs.push(output);
+        Ok(())
     }
 
     pub fn assign(&mut self, bits: Vec<Bit>, value: Classical) -> Result<(), Fault> {

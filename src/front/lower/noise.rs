@@ -7,7 +7,6 @@ use crate::front::syntax::ast::{Expression, NamedBlock};
 use crate::ir::circuit::gate::Operator;
 use crate::ir::circuit::inspect::{check_distinct, walk};
 use crate::ir::circuit::named::SWITCHED;
-use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Instruction, Qubit};
 use crate::support::diagnostic::Fault;
 
@@ -78,20 +77,19 @@ impl<'a> Lowerer<'a> {
         }
         let mut last_reading = vec![0; circuit.qubits];
         for (place, statement) in circuit.body.iter().enumerate() {
-            walk(std::slice::from_ref(statement), &mut |instruction| {
-                if let Instruction::Measure { qubit, .. } = instruction {
-                    last_reading[*qubit as usize] = place;
+            walk(std::slice::from_ref(statement), &mut |instruction| match instruction {
+                Instruction::Measure { qubit, .. } | Instruction::Postselect { qubit, .. } => {
+                    last_reading[*qubit as usize] = place
                 }
+                Instruction::Snapshot { output } => circuit.outputs[*output as usize]
+                    .qubits()
+                    .for_each(|qubit| last_reading[qubit as usize] = place),
+                _ => {}
             });
         }
-        let mut read_at_end = |qubit: Qubit| last_reading[qubit as usize] = usize::MAX;
-        for output in &circuit.outputs {
-            match output {
-                Output::Probs(qubits) => qubits.iter().copied().for_each(&mut read_at_end),
-                Output::Expect(terms) => {
-                    terms.iter().flat_map(|it| &it.factors).for_each(|it| read_at_end(it.0))
-                }
-            }
+        for (output, _) in circuit.outputs.iter().zip(circuit.snapshot_numbers()).filter(|it| it.1.is_none())
+        {
+            output.qubits().for_each(|qubit| last_reading[qubit as usize] = usize::MAX);
         }
         for (span, qubit, place) in std::mem::take(&mut self.readout_errors) {
             if last_reading[qubit as usize] <= place {

@@ -7,8 +7,10 @@ use super::control::Flow;
 use super::declare::Numbering;
 use super::report::{At, Lowered};
 use super::value::Value;
-use crate::front::syntax::ast::{Expression, Statement, StatementKind};
+use crate::front::build::draft::Draft;
+use crate::front::syntax::ast::{Expression, Statement, StatementKind, WrittenOutput};
 use crate::ir::circuit::expr::{Angle, Node};
+use crate::ir::circuit::inspect::check_amplitude_qubits;
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Prepare, Qubit};
 use crate::support::diagnostic::{Fault, counted};
@@ -80,45 +82,81 @@ impl<'a> Lowerer<'a> {
                 let targets = bits.as_ref().map(|bits| bits.iter().map(|it| self.writable(it)).collect());
                 self.measure(span, qubits, targets.transpose()?)?;
             }
-            StatementKind::Reset(qubits) => {
-                let mut operands = self.operands(qubits)?;
-                self.each_case(span, &mut operands, &mut |this, operands| {
-                    this.all_qubits(operands)
-                        .at(span)?
-                        .into_iter()
-                        .try_for_each(|it| this.draft.reset(it))
-                        .at(span)
-                })?;
+            StatementKind::Reset(qubits) => self.on_each_qubit(span, qubits, Draft::reset)?,
+            StatementKind::Postselect { value, qubits } => {
+                let value = self.kept_value(value)?;
+                self.on_each_qubit(span, qubits, |draft, qubit| draft.postselect(qubit, value))?;
             }
             StatementKind::Idle(qubits) => drop(self.operands(qubits)?),
             StatementKind::Delay(qubits) => self.delay(span, qubits)?,
             StatementKind::Named(block) => self.named_block(span, block)?,
-            StatementKind::Expect(observable) => {
-                self.require_unconditional("expect").at(span)?;
-                let value = self.eval(observable)?;
-                let terms = self.polynomial(value).and_then(|sum| sum.into_terms()).at(observable.span)?;
-                self.draft.budget.store(1).at(span)?;
-                self.draft.circuit.outputs.push(Output::Expect(terms));
+            StatementKind::Output(written) => {
+                self.require_unconditional(written).at(span)?;
+                let output = self.output(span, written)?;
+                self.draft.circuit.outputs.push(output);
             }
-            StatementKind::Probs(qubits) => {
-                self.require_unconditional("probs").at(span)?;
-                let qubits = self.qubits(qubits)?.to_vec();
-                self.draft
-                    .budget
-                    .store(2)
-                    .and_then(|()| self.draft.circuit.push_probabilities(qubits))
-                    .at(span)?;
+            StatementKind::Snapshot(written) => {
+                let output = self.output(span, written)?;
+                self.draft.snapshot(output).at(span)?;
             }
         }
         Ok(Flow::Next)
     }
 
-    fn require_unconditional(&self, keyword: &str) -> Result<(), Fault> {
+    fn require_unconditional(&self, output: &WrittenOutput<'a>) -> Result<(), Fault> {
         if self.draft.branches + self.draft.modified == 0 {
             return Ok(());
         }
+        let keyword = if matches!(output, WrittenOutput::Expect(_)) { "expect" } else { "probs" };
         let fault = Fault::new(format!("`{keyword}` cannot be modified, or depend on a measurement"));
         Err(fault.hint("it reads the final state, so move it out of the block"))
+    }
+
+    fn output(&mut self, span: &'a str, written: &WrittenOutput<'a>) -> Lowered<'a, Output> {
+        match written {
+            WrittenOutput::Expect(observable) => {
+                let value = self.eval(observable)?;
+                let terms = self.polynomial(value).and_then(|sum| sum.into_terms()).at(observable.span)?;
+                self.draft.budget.store(1).at(span)?;
+                Ok(Output::Expect(terms))
+            }
+            WrittenOutput::Probs(qubits) => {
+                let qubits = self.qubits(qubits)?.to_vec();
+                self.draft
+                    .budget
+                    .store(2)
+                    .and_then(|()| check_amplitude_qubits(&qubits, "probs"))
+                    .at(span)?;
+                Ok(Output::Probs(qubits))
+            }
+        }
+    }
+
+    /// Does something to each qubit that the operands name.
+    fn on_each_qubit(
+        &mut self,
+        span: &'a str,
+        operands: &[Expression<'a>],
+        act: impl Fn(&mut Draft, Qubit) -> Result<(), Fault>,
+    ) -> Lowered<'a, ()> {
+        let mut operands = self.operands(operands)?;
+        self.each_case(span, &mut operands, &mut |this, operands| {
+            let qubits = this.all_qubits(operands).at(span)?;
+            qubits.into_iter().try_for_each(|qubit| act(&mut this.draft, qubit)).at(span)
+        })
+    }
+
+    /// The value that a `postselect` keeps.
+    fn kept_value(&mut self, expr: &Expression<'a>) -> Lowered<'a, bool> {
+        match self.eval(expr)?.whole().at(expr.span)? {
+            value @ (0 | 1) => Ok(value == 1),
+            value => {
+                let fault =
+                    Fault::new(format!("a qubit reads 0 or 1, so it cannot be postselected on {value}"));
+                Err(fault.hint("the value comes first and the qubits after it, as in `postselect(0) 3`"))
+                    .at(expr.span)
+            }
+        }
     }
 
     /// Every qubit that the operands name, in order.

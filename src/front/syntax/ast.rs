@@ -33,6 +33,10 @@ pub(crate) enum StatementKind<'a> {
         bits: Option<Expressions<'a>>,
     },
     Reset(Expressions<'a>),
+    Postselect {
+        value: Box<Expression<'a>>,
+        qubits: Expressions<'a>,
+    },
     /// `barrier` or `nop`: its operands are checked, and it does nothing.
     Idle(Expressions<'a>),
     /// The same, but a noise model may have errors for it.
@@ -40,8 +44,9 @@ pub(crate) enum StatementKind<'a> {
     Named(Box<NamedBlock<'a>>),
     /// `target = value`, or `target op= value`.
     Assign(Box<(Expression<'a>, Option<Infix>, Expression<'a>)>),
-    Expect(Expression<'a>),
-    Probs(Expressions<'a>),
+    /// An output of the final state.
+    Output(WrittenOutput<'a>),
+    Snapshot(WrittenOutput<'a>),
     Body(Statements<'a>),
     If {
         condition: Box<Expression<'a>>,
@@ -56,6 +61,12 @@ pub(crate) enum StatementKind<'a> {
     Continue,
     Return(Option<Box<Expression<'a>>>),
     End,
+}
+
+#[derive(Debug)]
+pub(crate) enum WrittenOutput<'a> {
+    Expect(Expression<'a>),
+    Probs(Expressions<'a>),
 }
 
 /// `named` or `inlined`: statements that a noise model may match as one operation.

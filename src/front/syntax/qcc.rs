@@ -10,8 +10,31 @@ use super::{Language, Syntax};
 use crate::support::diagnostic::Fault;
 
 pub(crate) const KEYWORDS: &[&str] = &[
-    "qubits", "const", "let", "input", "param", "bits", "var", "gate", "for", "if", "else", "while", "break",
-    "continue", "prepare", "measure", "reset", "barrier", "expect", "probs", "version", "named", "inlined",
+    "qubits",
+    "const",
+    "let",
+    "input",
+    "param",
+    "bits",
+    "var",
+    "gate",
+    "for",
+    "if",
+    "else",
+    "while",
+    "break",
+    "continue",
+    "prepare",
+    "measure",
+    "reset",
+    "barrier",
+    "expect",
+    "probs",
+    "version",
+    "named",
+    "inlined",
+    "postselect",
+    "snapshot",
 ];
 
 impl<'a> Syntax<'a> {
@@ -97,11 +120,39 @@ impl<'a> Syntax<'a> {
             }
             "reset" => expressions.map(StatementKind::Reset).parse(rest),
             "barrier" => (|input| self.operands(input)).map(StatementKind::Idle).parse(rest),
-            "expect" => expression.map(StatementKind::Expect).parse(rest),
-            "probs" => expressions.map(StatementKind::Probs).parse(rest),
+            "postselect" => {
+                let Some(open) = self.at(rest, '(') else {
+                    let fault = Fault::new("`postselect` needs the value that its qubits must read");
+                    return Err(Problem::wrong(
+                        word,
+                        fault.hint("write `postselect(0)` or `postselect(1)` before the qubits"),
+                    ));
+                };
+                let (rest, value) = self.enclosed(open, expression)?;
+                let (rest, qubits) = expressions(rest)?;
+                Ok((rest, StatementKind::Postselect { value: Box::new(value), qubits }))
+            }
+            "expect" | "probs" => {
+                self.qcc_output(word, rest).map(|(rest, it)| (rest, StatementKind::Output(it)))
+            }
+            "snapshot" => {
+                let mut kinds = ["expect", "probs"].into_iter();
+                let (kind, rest) = kinds
+                    .find_map(|kind| Some((kind, self.after_keyword(rest, kind)?)))
+                    .ok_or_else(|| Problem::expected(rest, "`expect` or `probs`"))?;
+                self.qcc_output(kind, rest).map(|(rest, it)| (rest, StatementKind::Snapshot(it)))
+            }
             "break" => Ok((rest, StatementKind::Break)),
             "continue" => Ok((rest, StatementKind::Continue)),
             _ => Err(Problem::wrong(word, Fault::new("`else` does not follow an `if` block"))),
+        }
+    }
+
+    /// What follows `expect` or `probs`.
+    fn qcc_output(&self, word: &str, rest: &'a str) -> Parsed<'a, WrittenOutput<'a>> {
+        match word {
+            "expect" => self.expression(rest).map(|(rest, it)| (rest, WrittenOutput::Expect(it))),
+            _ => self.expressions(rest).map(|(rest, it)| (rest, WrittenOutput::Probs(it))),
         }
     }
 

@@ -14,8 +14,20 @@ fn offset(text: &str, part: &str) -> usize {
 
 /// The names that a statement which does not parse may have meant to declare: the words of its head.
 pub(crate) fn declared_names(skipped: &str) -> impl Iterator<Item = &str> {
-    const OTHERS: [&str; 10] =
-        ["if", "for", "while", "switch", "measure", "reset", "barrier", "expect", "probs", "prepare"];
+    const OTHERS: [&str; 12] = [
+        "if",
+        "for",
+        "while",
+        "switch",
+        "measure",
+        "reset",
+        "barrier",
+        "expect",
+        "probs",
+        "prepare",
+        "postselect",
+        "snapshot",
+    ];
     let head = skipped.split(['{', '=', '\n']).next().unwrap_or_default();
     let mut words = head.split(|c| !is_name_part(c)).filter(|word| !word.is_empty()).take(16).peekable();
     let is_keyword = |word| keywords(Language::Qcc).chain(keywords(Language::Qasm3)).any(|it| it == word);

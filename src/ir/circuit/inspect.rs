@@ -1,5 +1,7 @@
 //! What a finished circuit tells about itself, and the few ways to change it.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use super::observable::Observable;
@@ -69,7 +71,9 @@ impl Circuit {
             match instruction {
                 Instruction::Gate(gate) => qubits.extend(gate.qubits()),
                 Instruction::Prepare(prepare) => qubits.extend(&prepare.qubits),
-                Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => qubits.push(*qubit),
+                Instruction::Measure { qubit, .. }
+                | Instruction::Reset { qubit }
+                | Instruction::Postselect { qubit, .. } => qubits.push(*qubit),
                 _ => {}
             }
             let layer = qubits.iter().map(|qubit| reached[*qubit as usize]).max().unwrap_or(0) + 1;
@@ -88,13 +92,22 @@ impl Circuit {
         self.registers.iter().map(|register| (register.name.as_str(), register.width as usize))
     }
 
-    /// How many numbers the `expect` and `probs` statements give for each sample.
+    /// How many numbers the `expect` and `probs` statements give for each sample, those of snapshots included.
     pub fn outputs(&self) -> usize {
         self.outputs.iter().map(Output::width).sum()
     }
 
-    /// Whether the circuit resets a used qubit, uses one after measuring it, or computes with its bits.
-    /// Such a circuit has no single final state.
+    /// For each snapshot, the places of its numbers among the [`outputs`](Self::outputs).
+    pub fn snapshots(&self) -> impl Iterator<Item = Range<usize>> {
+        let places = self.outputs.iter().scan(0, |end, output| {
+            *end += output.width();
+            Some(*end - output.width()..*end)
+        });
+        places.zip(self.snapshot_numbers()).filter_map(|(places, number)| number.map(|_| places))
+    }
+
+    /// Whether the circuit resets a used qubit, uses one after measuring it, postselects, or computes with its
+    /// bits. Such a circuit has no single final state.
     pub fn is_dynamic(&self) -> bool {
         let (mut used, mut measured) = (vec![false; self.qubits], vec![false; self.qubits]);
         let uses_measured = |qubit: Qubit, measured: &[bool], used: &mut [bool]| {
@@ -112,23 +125,21 @@ impl Circuit {
                 measured[*qubit as usize] = true;
                 false
             }
+            Instruction::Snapshot { .. } => false,
             _ => true,
         })
     }
 
     /// Adds one output after the others: the expectation of `observable`.
     pub fn add_expectation(&mut self, observable: &Observable) -> Result<()> {
-        for (qubit, _) in observable.terms.iter().flat_map(|term| &term.factors) {
-            self.qubit(*qubit as usize)?;
-        }
-        self.outputs.push(Output::Expect(observable.terms.clone()));
+        self.outputs.push(self.expectation_of(observable)?);
         Ok(())
     }
 
     /// Adds 2^n outputs after the others: the distribution of `qubits`, the first least significant.
     pub fn add_probabilities(&mut self, qubits: &[usize]) -> Result<()> {
-        let qubits = qubits.iter().map(|qubit| self.qubit(*qubit)).collect::<Result<_, _>>()?;
-        Ok(self.push_probabilities(qubits)?)
+        self.outputs.push(self.probabilities_of(qubits)?);
+        Ok(())
     }
 
     /// Turns the `input` of this name into a `param`, which is how OpenQASM gets any.
@@ -165,10 +176,27 @@ impl Circuit {
         measures && !self.registers.is_empty()
     }
 
-    pub(crate) fn push_probabilities(&mut self, qubits: Vec<Qubit>) -> Result<(), Fault> {
+    /// For each entry of `outputs`, the number of the snapshot that takes it, counted from 1.
+    pub(crate) fn snapshot_numbers(&self) -> Vec<Option<usize>> {
+        let taken = self.body.iter().filter_map(|instruction| match instruction {
+            Instruction::Snapshot { output } => Some(*output as usize),
+            _ => None,
+        });
+        let mut numbers = vec![None; self.outputs.len()];
+        taken.zip(1..).for_each(|(output, number)| numbers[output] = Some(number));
+        numbers
+    }
+
+    pub(crate) fn expectation_of(&self, observable: &Observable) -> Result<Output, Fault> {
+        let output = Output::Expect(observable.terms.clone());
+        output.qubits().try_for_each(|qubit| self.qubit(qubit as usize).map(drop))?;
+        Ok(output)
+    }
+
+    pub(crate) fn probabilities_of(&self, qubits: &[usize]) -> Result<Output, Fault> {
+        let qubits = qubits.iter().map(|qubit| self.qubit(*qubit)).collect::<Result<Vec<_>, _>>()?;
         check_amplitude_qubits(&qubits, "probs")?;
-        self.outputs.push(Output::Probs(qubits));
-        Ok(())
+        Ok(Output::Probs(qubits))
     }
 
     /// The qubit with this number, if the circuit has it.

@@ -18,6 +18,15 @@ impl Output {
             Self::Probs(qubits) => 1 << qubits.len(),
         }
     }
+
+    /// The qubits that it reads. One may come several times.
+    pub fn qubits(&self) -> impl Iterator<Item = Qubit> {
+        let (terms, qubits) = match self {
+            Self::Expect(terms) => (&terms[..], &[][..]),
+            Self::Probs(qubits) => (&[][..], &qubits[..]),
+        };
+        terms.iter().flat_map(|term| &term.factors).map(|factor| factor.0).chain(qubits.iter().copied())
+    }
 }
 
 /// A weighted product of factors on distinct qubits, in rising order. With none it is a constant.

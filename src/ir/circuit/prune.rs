@@ -58,7 +58,10 @@ impl Pruner<'_> {
                     self.block(body);
                 }
                 Instruction::Assign { value, .. } => self.classical(value),
-                Instruction::Measure { .. } | Instruction::Reset { .. } => {}
+                Instruction::Measure { .. }
+                | Instruction::Reset { .. }
+                | Instruction::Postselect { .. }
+                | Instruction::Snapshot { .. } => {}
             }
         }
     }

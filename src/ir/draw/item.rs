@@ -12,7 +12,7 @@ use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Mark {
     Gate(String),
-    /// A measurement, a reset or a prepared state.
+    /// A measurement, a postselection, a reset or a prepared state.
     NonUnitary(String),
     Noise(String),
     /// The value at which the gate acts.
@@ -53,6 +53,14 @@ pub(super) fn of_instructions(
                 alone(*qubit, format!("M→{}", label::bits(circuit, &[*bit])), vec![*bit])
             }
             Instruction::Reset { qubit } => alone(*qubit, "reset".to_owned(), Vec::new()),
+            Instruction::Postselect { qubit, value } => {
+                alone(*qubit, format!("postselect({})", u8::from(*value)), Vec::new())
+            }
+            // It crosses every wire, because earlier postselections of any qubit bear on it.
+            Instruction::Snapshot { output } => Item::Divider(
+                format!("snapshot {}", label::output(&circuit.outputs[*output as usize], None)),
+                tint,
+            ),
             Instruction::Assign { bits, value } => {
                 divider(&format!("{} =", label::bits(circuit, bits)), value, tint)
             }

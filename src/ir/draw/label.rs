@@ -136,17 +136,25 @@ fn nested_classical(circuit: &Circuit, value: &Classical, depth: usize) -> Strin
 }
 
 impl Circuit {
-    /// A short label for each of the [`outputs`](Self::outputs), such as `<Z0 Z1>` or `P(q1 q0 = 10)`.
+    /// A short label for each of the [`outputs`](Self::outputs), such as `<Z0 Z1>`, `P(q1 q0 = 10)` or
+    /// `<Z0> at snapshot 2`. Snapshots are counted from 1.
     pub fn output_labels(&self) -> impl Iterator<Item = String> {
-        self.outputs.iter().flat_map(|output| {
-            (0..output.width()).map(move |outcome| match output {
-                Output::Expect(terms) => format!("<{}>", observable(terms)),
-                Output::Probs(qubits) => {
-                    let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
-                    format!("P({} = {outcome:0width$b})", names.join(" "), width = qubits.len())
-                }
-            })
+        self.outputs.iter().zip(self.snapshot_numbers()).flat_map(|(each, snapshot)| {
+            let when = snapshot.map_or_else(String::new, |number| format!(" at snapshot {number}"));
+            (0..each.width()).map(move |outcome| output(each, Some(outcome)) + &when)
         })
+    }
+}
+
+/// One of an output's numbers, or all of them.
+pub(super) fn output(output: &Output, outcome: Option<usize>) -> String {
+    match output {
+        Output::Expect(terms) => format!("<{}>", observable(terms)),
+        Output::Probs(qubits) => {
+            let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
+            let value = outcome.map(|outcome| format!(" = {outcome:0width$b}", width = qubits.len()));
+            format!("P({}{})", names.join(" "), value.unwrap_or_default())
+        }
     }
 }
 

@@ -26,6 +26,14 @@ fn classical_control_comes_after_its_measurement() {
 }
 
 #[test]
+fn postselections_and_snapshots_are_drawn() {
+    let source = "qubits 2; h 0; snapshot expect Z(0); cx 0, 1; postselect(1) 1; snapshot probs 0, 1; h 0";
+    insta::assert_snapshot!(drawn(source, 100));
+    let svg = Circuit::parse(source).unwrap().draw().svg(100).unwrap();
+    assert!(svg.contains(">postselect(1)<") && svg.contains(">snapshot &lt;Z0&gt;<"), "{svg}");
+}
+
+#[test]
 fn folding_keeps_every_gate_within_the_width() {
     let source = "qubits 5; bits c[1]; input a_long_name_for_an_input[40]
         for k in 0..40 { ry(a_long_name_for_an_input[k]) k % 5; cx k % 5, (k + 2) % 5 }

@@ -46,7 +46,7 @@ pub(super) fn noisy(model: &ErrorTables, circuit: &Circuit, for_shots: bool) -> 
     })
 }
 
-/// They stand before the first measurement, but after their qubits' `prepare`, which needs those fresh.
+/// They stand before the first measurement or postselection, but after their qubits' `prepare`, which needs those fresh.
 fn add_readout_errors(
     model: &ErrorTables,
     qubits: impl Iterator<Item = Qubit>,
@@ -56,7 +56,9 @@ fn add_readout_errors(
     let definition = channels::find("readout_error").filter(|_| for_shots).unwrap_or(&MEASURED_BIT_ERROR);
     let measures = |statement: &Instruction| {
         let mut found = false;
-        walk(std::slice::from_ref(statement), &mut |it| found |= matches!(it, Instruction::Measure { .. }));
+        walk(std::slice::from_ref(statement), &mut |it| {
+            found |= matches!(it, Instruction::Measure { .. } | Instruction::Postselect { .. })
+        });
         found
     };
     let first = body.iter().position(measures).unwrap_or(body.len());
@@ -170,7 +172,12 @@ impl LaterUses {
             match instruction {
                 Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error) => {}
                 Instruction::Gate(gate) => gate.qubits().for_each(|qubit| last[qubit as usize] = seen),
-                Instruction::Reset { qubit } => last[*qubit as usize] = seen,
+                Instruction::Reset { qubit } | Instruction::Postselect { qubit, .. } => {
+                    last[*qubit as usize] = seen
+                }
+                Instruction::Snapshot { output } => {
+                    circuit.outputs[*output as usize].qubits().for_each(|qubit| last[qubit as usize] = seen)
+                }
                 Instruction::Measure { qubit, bit } if read[*bit as usize] => last[*qubit as usize] = seen,
                 _ => {}
             }
@@ -233,6 +240,11 @@ impl<'a> Matcher<'a> {
                     measurements.push(instruction.clone());
                     measured.insert(*qubit);
                 }
+                Instruction::Postselect { qubit, .. } => {
+                    self.misread[*qubit as usize] = true;
+                    self.add_errors("measure", &[*qubit], &mut noisy)?;
+                    noisy.push(instruction.clone());
+                }
                 Instruction::Prepare(prepare) => {
                     if let Some(qubit) = prepare.qubits.iter().find(|qubit| self.spoilt[**qubit as usize]) {
                         return Err(refusal(format!(
@@ -241,7 +253,7 @@ impl<'a> Matcher<'a> {
                     }
                     noisy.push(instruction.clone());
                 }
-                Instruction::Assign { .. } => noisy.push(instruction.clone()),
+                Instruction::Assign { .. } | Instruction::Snapshot { .. } => noisy.push(instruction.clone()),
                 Instruction::If { condition, then, otherwise } => {
                     let (then, otherwise) = (self.block(then, in_loop)?, self.block(otherwise, in_loop)?);
                     noisy.push(Instruction::If { condition: condition.clone(), then, otherwise });
