@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Monitor, States};
+use super::{Monitor, Selection, States};
 use crate::support::linalg::C64;
 
 /// Data for each sample, or one row that all samples share.
@@ -39,13 +39,21 @@ pub(crate) struct Call<'a> {
     /// Each of the job's columns, finite: one number for all samples, or one for each.
     pub columns: &'a [&'a [f64]],
     pub reads: Reads<'a>,
-    /// Whether the final states stay on the device. The adjoint method would use them up, so such a call
-    /// has no cotangent.
+    /// Whether the final states stay on the device. The adjoint method uses them up, so a call with a cotangent
+    /// keeps the gradients by the initial amplitudes instead, if the job has them.
     pub keeps: bool,
     pub monitor: &'a dyn Monitor,
 }
 
 impl Call<'_> {
+    pub fn keeps_states(&self) -> bool {
+        self.keeps && !self.reads.differentiates()
+    }
+
+    pub fn keeps_gradients(&self, initial_gradient: bool) -> bool {
+        self.keeps && self.reads.differentiates() && initial_gradient
+    }
+
     /// For each column, whether each sample has its own number.
     pub fn varying(&self) -> Vec<bool> {
         self.columns.iter().map(|column| column.len() > 1).collect()
@@ -64,6 +72,9 @@ pub(crate) struct Reads<'a> {
     /// The weight of each number of the readout. The observable that they make is applied to the states,
     /// and the adjoint method gives the gradients of the weighted sum, with the norm taken as constant.
     pub cotangent: Option<Rows<'a, f64>>,
+    /// Instead of `cotangent`: for each sample, the gradient g of a real loss by the final amplitudes with their
+    /// global phase, so that dL = Re<g|d psi>. The gradients of the columns take that phase as constant.
+    pub cotangent_states: Option<&'a Selection<'a>>,
     /// Rising numbers in [0, 1), each of which picks the basis state at that point of the cumulative
     /// distribution. The order of states in it is the back end's own. A state of probability 0 is never picked.
     pub draws: Option<Rows<'a, f64>>,
@@ -73,8 +84,12 @@ pub(crate) struct Reads<'a> {
 }
 
 impl Reads<'_> {
+    pub fn differentiates(&self) -> bool {
+        self.cotangent.is_some() || self.cotangent_states.is_some()
+    }
+
     pub fn is_empty(&self) -> bool {
-        !self.readout && self.cotangent.is_none() && self.draws.is_none() && self.top == 0 && !self.state
+        !self.readout && !self.differentiates() && self.draws.is_none() && self.top == 0 && !self.state
     }
 
     /// The host's memory that one sample's answer takes, but for its small parts.
@@ -94,7 +109,7 @@ pub(crate) struct Answer {
     pub readout: Vec<f64>,
     /// One for each column to a sample. Those that were not wanted are meaningless.
     pub column_gradients: Vec<f64>,
-    /// `2^initial` to a sample, if wanted.
+    /// `2^initial` to a sample, if wanted and not kept.
     pub initial_gradients: Vec<C64>,
     /// One index for each draw.
     pub draws: Vec<u64>,
@@ -102,8 +117,11 @@ pub(crate) struct Answer {
     pub top: Vec<(u64, f64)>,
     /// `2^qubits` to a sample, global phase included.
     pub amplitudes: Amplitudes,
-    /// The final states, if the call keeps them.
+    /// What the call keeps.
     pub states: Option<States>,
+    /// What each kept row must be multiplied by to be the true state or gradient. Kept states have these only if
+    /// the job's invariant is none.
+    pub factors: Vec<C64>,
     pub traffic: Traffic,
     /// Whether the call also built kernels, so that its time says nothing of the next one's.
     pub is_cold: bool,
@@ -120,6 +138,7 @@ impl Answer {
         self.readout.extend(next.readout);
         self.column_gradients.extend(next.column_gradients);
         self.initial_gradients.extend(next.initial_gradients);
+        self.factors.extend(next.factors);
         self.draws.extend(next.draws);
         self.top.extend(next.top);
         self.traffic += next.traffic;

@@ -6,7 +6,7 @@
 //! 1. a [`Start`] makes the states, from the host's amplitudes or from [`States`] that the device holds;
 //! 2. the plan's passes run, unless the states are final already;
 //! 3. the [`Reads`] take results from them, and end with the adjoint method if gradients are wanted;
-//! 4. the states stay on the device, if the call keeps them.
+//! 4. the states, or the gradients by their initial amplitudes, stay on the device if the call keeps them.
 //!
 //! The back end sees the whole queue at once, so a CPU takes each state through all of it while the state is
 //! in its cache, and a GPU needs one round trip.

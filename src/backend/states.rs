@@ -3,26 +3,32 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Rows;
+use super::{Call, Rows};
 use crate::ir::job::Condition;
 use crate::ir::plan::Plan;
-use crate::support::bits::move_bits;
+use crate::support::bits::{low_bits, move_bits};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
-/// The final states of a call, one to a *row*, in the memory of the device that made them. Dropping the handle
-/// returns that memory to the device's pool.
+/// The final states of a call, or the gradients by its initial ones, one to a *row*, in the memory of the device
+/// that made them. Dropping the handle returns that memory to the device's pool.
 ///
-/// They are as the passes left them: not divided by their norm, and without their global phase.
+/// They are as the passes left them: not divided by their norm, and without their [factors](super::Answer::factors).
 #[derive(Debug)]
 pub(crate) struct States {
-    /// Its layout says where each qubit lies.
+    /// Its layout says where each qubit of a final state lies.
     pub plan: Arc<Plan>,
     pub rows: usize,
+    /// Gradients have only the plan's initial qubits, each at the position of its number.
+    pub(super) are_gradients: bool,
     pub(super) storage: Box<dyn Any + Send + Sync>,
 }
 
 impl States {
+    pub fn qubits(&self) -> usize {
+        if self.are_gradients { self.plan.initial } else { self.plan.qubits }
+    }
+
     pub(super) fn storage<S: Any>(&self) -> Result<&S> {
         self.storage.downcast_ref().ok_or_else(foreign)
     }
@@ -56,11 +62,12 @@ impl Start<'_> {
         matches!(self, Self::Resume(_) | Self::ResumeCopies(_))
     }
 
-    /// Refuses states that a call would take in place but that have another shape, since kernels do not
-    /// check their addresses.
-    pub(super) fn check(&self, plan: &Arc<Plan>, batch: usize) -> Result<()> {
+    /// Refuses states that have another shape than the call needs, since kernels do not check their addresses.
+    pub(super) fn check(&self, plan: &Arc<Plan>, call: &Call<'_>) -> Result<()> {
+        let Call { batch, reads, .. } = *call;
         let fits = match self {
             Self::Upload(_) => true,
+            Self::Resume(states) | Self::Project { states, .. } if states.are_gradients => false,
             Self::Select(selection) => selection.fits(plan.initial, batch),
             Self::ResumeCopies(_) | Self::Resume(_) if !plan.is_reversible() => false,
             Self::ResumeCopies(selection) => selection.fits(plan.qubits, batch),
@@ -69,12 +76,15 @@ impl Start<'_> {
                 (states.rows, states.plan.qubits, states.plan.qubits) == (batch, plan.qubits, plan.initial)
             }
         };
+        let seeds_fit = |seeds: &Selection<'_>| reads.cotangent.is_none() && seeds.fits(plan.qubits, batch);
+        let fits = fits && reads.cotangent_states.is_none_or(seeds_fit);
         if fits { Ok(()) } else { Err(Error::Internal("a call's states do not fit its plan".to_owned())) }
     }
 }
 
 /// New rows, each the sum of a few summands. It copies rows, projects them, adds and drops qubits, and adds
 /// multiples of one row to another.
+#[derive(Debug)]
 pub(crate) struct Selection<'a> {
     pub sources: Vec<RowSource<'a>>,
     /// `summands_in_a_row` for each new row.
@@ -83,6 +93,7 @@ pub(crate) struct Selection<'a> {
 }
 
 /// States, and what becomes of their qubits.
+#[derive(Debug)]
 pub(crate) struct RowSource<'a> {
     /// `None` stands for the number 1, which is the state of no qubits.
     pub states: Option<&'a States>,
@@ -99,13 +110,14 @@ pub(crate) struct Summand {
     pub from: u64,
     /// The new qubits that no qubit is carried to and that are at 1.
     pub to: u64,
+    /// With 0 the summand is skipped, and its other fields mean nothing.
     pub factor: C64,
 }
 
 impl<'a> Selection<'a> {
     /// Plain copies of these rows.
     pub fn copies(states: &'a States, rows: impl Iterator<Item = usize>) -> Self {
-        let carried = (0..states.plan.qubits as u8).map(|qubit| (qubit, qubit)).collect();
+        let carried = (0..states.qubits() as u8).map(|qubit| (qubit, qubit)).collect();
         Self {
             sources: vec![RowSource { states: Some(states), carried }],
             summands: rows.map(|row| Summand { source: 0, row, from: 0, to: 0, factor: C64::ONE }).collect(),
@@ -117,29 +129,53 @@ impl<'a> Selection<'a> {
         &self.summands[row * self.summands_in_a_row..][..self.summands_in_a_row]
     }
 
+    /// How a row of cotangent states starts the adjoint method on a state that lacks this phase: what to multiply
+    /// it by to get lambda, and what the gradients must then be multiplied by.
+    ///
+    /// Only a coarse power of two is taken out. That keeps extreme factors within the range of `f32`, and lets
+    /// ordinary ones make up for what a long chain of projections takes from a row.
+    pub(super) fn seed(&self, row: usize, phase: C64) -> (C64, f64) {
+        let largest = self.row(row).iter().fold(0.0, |most, summand| summand.factor.l1_norm().max(most));
+        if largest == 0.0 {
+            return (C64::ZERO, 0.0);
+        }
+        let scale = 65536f64.powi((largest.log2() / 16.0).round().clamp(-60.0, 60.0) as i32);
+        (phase.conj() / scale, scale / 2.0)
+    }
+
     fn fits(&self, qubits: usize, batch: usize) -> bool {
-        let masks = |source: &RowSource<'_>| {
-            source
-                .carried
-                .iter()
-                .fold((0u64, 0u64), |masks, (from, to)| (masks.0 | 1 << from, masks.1 | 1 << to))
+        // Each source's rows, and the bits that `from` and `to` may have.
+        let bounds = |source: &RowSource<'_>| {
+            let (rows, own) = source.states.map_or((1, 0), |states| (states.rows, states.qubits()));
+            source.carried.iter().try_fold(
+                (rows, low_bits(own), low_bits(qubits)),
+                |(_, from, to), (old, new)| {
+                    let (old, new) =
+                        (from & 1u64.checked_shl((*old).into())?, to & 1u64.checked_shl((*new).into())?);
+                    (old != 0 && new != 0).then_some((rows, from ^ old, to ^ new))
+                },
+            )
         };
-        let masks: Vec<_> = self.sources.iter().map(masks).collect();
+        let bounds: Vec<_> = self.sources.iter().map(bounds).collect();
         let fits = |summand: &Summand| {
-            let (from, to) = masks[summand.source];
-            let (rows, own) =
-                self.sources[summand.source].states.map_or((1, 0), |it| (it.rows, it.plan.qubits));
-            let is_apart = summand.from & from | summand.to & to == 0;
-            is_apart && summand.row < rows && (summand.from | from) >> own | (summand.to | to) >> qubits == 0
+            let bounds = bounds.get(summand.source).copied().flatten();
+            bounds.is_some_and(|(rows, from, to)| {
+                summand.row < rows && summand.from & !from | summand.to & !to == 0
+            }) || summand.factor == C64::ZERO
         };
-        self.summands.len() == batch * self.summands_in_a_row && self.summands.iter().all(fits)
+        bounds.iter().all(Option::is_some)
+            && self.summands.len() == batch * self.summands_in_a_row
+            && self.summands.iter().all(fits)
     }
 }
 
 impl RowSource<'_> {
     /// The positions of these of its qubits.
     pub(super) fn positions(&self, qubits: u64) -> u64 {
-        self.states.map_or(0, |states| move_bits(qubits, &states.plan.layout))
+        match self.states {
+            Some(states) if !states.are_gradients => move_bits(qubits, &states.plan.layout),
+            _ => qubits,
+        }
     }
 
     /// The old and the new position of each carried qubit, given the new qubits' positions. Those that are

@@ -22,6 +22,7 @@ pub(crate) fn check(executable: &dyn Executable, case: &Case, precision: Precisi
     let all = Reads {
         readout: true,
         cotangent: case.job.wants_gradients().then(|| case.cotangent_rows()),
+        cotangent_states: None,
         draws: Some(Rows { data: &draws, width: DRAWS }),
         top: [1, 3, 20][case.seed as usize % 3],
         state: true,

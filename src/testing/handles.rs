@@ -4,13 +4,18 @@ use std::sync::Arc;
 
 use super::{Case, Random, Shape, reference};
 use crate::backend::{
-    Amplitudes, Answer, Call, Executable, Reads, RowSource, Selection, Start, States, Summand,
+    Amplitudes, Answer, Call, Executable, Reads, RowSource, Rows, Selection, Start, States, Summand,
 };
-use crate::ir::job::{Condition, Invariant, Job, Precision};
-use crate::support::bits::{low_bits, move_bits};
-use crate::support::linalg::C64;
+use crate::ir::circuit::Qubit;
+use crate::ir::circuit::expr::Angle;
+use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
+use crate::ir::job::{Condition, Invariant, Job, Precision, Readout};
+use crate::support::bits::{low_bits, move_bits, odd};
+use crate::support::linalg::{C64, Matrix};
 
 type Compile<'a> = &'a dyn Fn(Arc<Job>, usize) -> Arc<dyn Executable>;
+/// States, and their amplitudes.
+type Kept = (States, Vec<C64>);
 
 /// `compile` loads a job for a batch.
 pub(crate) fn check_handles(compile: Compile<'_>, seed: u64, qubits: usize, precision: Precision) {
@@ -26,8 +31,10 @@ pub(crate) fn check_handles(compile: Compile<'_>, seed: u64, qubits: usize, prec
     let checker = Checker { compile, seed, tolerance };
     let cases = [case(&mut random), case(&mut random)];
     checker.gradients(&cases[0], &mut random);
-    checker.selection(&cases, &mut random);
+    let kept = cases.each_ref().map(|case| checker.kept(case));
+    (0..3).for_each(|_| checker.selection(&kept, &mut random));
     checker.projection(&cases[1], &mut random);
+    checker.link(&kept, &mut random);
 }
 
 struct Checker<'a> {
@@ -89,7 +96,7 @@ impl Checker<'_> {
     }
 
     /// A case's kept states, and their amplitudes: the reference's, but for each row's global phase.
-    fn kept(&self, case: &Case) -> (States, Vec<C64>) {
+    fn kept(&self, case: &Case) -> Kept {
         let (states, qubits) = (keep(&*(self.compile)(case.job.clone(), case.batch), case), case.job.qubits);
         let rows = self.amplitudes(
             Start::Select(&Selection::copies(&states, 0..case.batch)),
@@ -134,49 +141,95 @@ impl Checker<'_> {
         check(&*executable, Start::Resume(states), case);
     }
 
-    /// Sums of projected and reordered rows from two handles and from no state at all.
-    fn selection(&self, cases: &[Case; 2], random: &mut Random) {
-        let (old, kept) = (cases[0].job.qubits, cases.each_ref().map(|case| self.kept(case)));
-        let new = 1 + random.below(old + 1);
-        let mut sources: Vec<RowSource<'_>> = Vec::new();
-        for (states, _) in &kept {
-            let count = old.min(new).saturating_sub(random.below(3));
-            let pairs = random.qubits(old, count).into_iter().zip(random.qubits(new, count));
-            sources.push(RowSource {
-                states: Some(states),
-                carried: pairs.map(|(from, to)| (from as u8, to as u8)).collect(),
-            });
+    fn selection(&self, kept: &[Kept], random: &mut Random) {
+        let (batch, new) = (random.pick(&[1, 3, 16]), 1 + random.below(kept[0].0.qubits() + 1));
+        let qubits = new + random.below(2);
+        let (selection, rows) = random_selection(kept, batch, new, random);
+        let mut expected = vec![C64::ZERO; batch << qubits];
+        for (padded, row) in expected.chunks_mut(1 << qubits).zip(rows.chunks(1 << new)) {
+            padded[..row.len()].copy_from_slice(row);
         }
-        sources.push(RowSource { states: None, carried: Vec::new() });
-
-        let (batch, summands_in_a_row, qubits) =
-            (random.pick(&[1, 3, 16]), random.pick(&[1, 3]), new + random.below(2));
-        let (mut summands, mut expected) = (Vec::new(), vec![C64::ZERO; batch << qubits]);
-        for place in 0..batch * summands_in_a_row {
-            let source = random.below(sources.len());
-            let (from, to): (Vec<u8>, Vec<u8>) = sources[source].carried.iter().copied().unzip();
-            let (rows, width) = kept.get(source).map_or((&[C64::ONE][..], 0), |kept| (&kept.1, old));
-            let summand = Summand {
-                source,
-                row: random.below(rows.len() >> width),
-                from: random.below(1 << width) as u64 & !move_bits(low_bits(from.len()), &from),
-                to: random.below(1 << new) as u64 & !move_bits(low_bits(to.len()), &to),
-                factor: C64::new(random.signed(), random.signed()),
-            };
-            for index in 0..1 << from.len() {
-                let amplitude =
-                    rows[summand.row << width | (summand.from | move_bits(index, &from)) as usize];
-                expected[(place / summands_in_a_row) << qubits
-                    | (summand.to | move_bits(index, &to)) as usize] += summand.factor * amplitude;
-            }
-            summands.push(summand);
-        }
-        let selection = Selection { sources, summands, summands_in_a_row };
         self.assert_close(
             "the selection",
             &self.amplitudes(Start::Select(&selection), batch, qubits, new),
             &expected,
         );
+    }
+
+    /// The rows that a call has kept, each times its factor and `unit`.
+    fn true_rows(&self, answer: &Answer, unit: f64) -> Vec<C64> {
+        let states = answer.states.as_ref().unwrap();
+        let mut copies = Selection::copies(states, 0..states.rows);
+        assert_eq!(answer.factors.len(), states.rows);
+        copies
+            .summands
+            .iter_mut()
+            .zip(&answer.factors)
+            .for_each(|(copy, factor)| copy.factor = factor * unit);
+        self.amplitudes(Start::Select(&copies), states.rows, states.qubits(), states.qubits())
+    }
+
+    /// One link of a chain of calls on any vectors: selected rows go forwards, and selected gradients go back.
+    fn link(&self, kept: &[Kept], random: &mut Random) {
+        let case = link_case(kept[0].0.qubits(), random);
+        let (Case { job, batch, .. }, columns) = (&case, &case.column_slices());
+        let executable = (self.compile)(job.clone(), *batch);
+        let (start, initial) = random_selection(kept, *batch, job.initial, random);
+        let initial = Rows { data: &initial, width: 1 << job.initial };
+        let uploads = random.chance(0.3);
+        let call = |reads, keeps| {
+            let start = if uploads { Start::Upload(initial) } else { Start::Select(&start) };
+            executable.run(start, &Call { batch: *batch, columns, reads, keeps, monitor: &() }).unwrap()
+        };
+        let state = |sample| reference::state(job, &case.column_values(sample), initial.row(sample));
+        let states: Vec<C64> = (0..*batch).flat_map(state).collect();
+        let forward = call(Reads { readout: true, ..Reads::default() }, true);
+        self.assert_close("the true states", &self.true_rows(&forward, 1.0), &states);
+
+        // The gradient by the final states that a cotangent of the readout stands for.
+        let pulled_back = |(sample, state): (usize, &[C64])| {
+            weighted_readout_gradient(&job.readout, state, case.cotangent_rows().row(sample))
+        };
+        let pulled: Vec<C64> = states.chunks(1 << job.qubits).enumerate().flat_map(pulled_back).collect();
+        let (mut seeds, seeded) = random_selection(kept, *batch, job.qubits, random);
+        // Far beyond the range of `f32`.
+        let size = random.pick(&[1.0, 1e-60, 1e60]);
+        seeds.summands.iter_mut().for_each(|summand| summand.factor *= size);
+        let none = Reads { readout: random.chance(0.5), ..Reads::default() };
+        for (reads, finals, size) in [
+            (Reads { cotangent: Some(case.cotangent_rows()), ..none }, pulled, 1.0),
+            (Reads { cotangent_states: Some(&seeds), ..none }, seeded, size),
+        ] {
+            let (fetched, held) = (call(reads, false), call(reads, true));
+            assert!(held.initial_gradients.is_empty() && fetched.states.is_none());
+            assert_eq!(held.readout, fetched.readout);
+            assert_eq!(held.column_gradients, fetched.column_gradients);
+            let gradients = self.true_rows(&held, size.recip());
+            let fetched_gradients = Vec::from_iter(fetched.initial_gradients.iter().map(|it| it / size));
+            self.assert_close("the fetched gradients", &fetched_gradients, &gradients);
+
+            let (sample, direction) = (random.below(*batch), random.amplitudes(job.initial));
+            let (values, last) = (case.column_values(sample), &finals[sample << job.qubits..]);
+            let moved = overlap(last, &reference::state(job, &values, &direction));
+            let found = overlap(&gradients[sample << job.initial..], &direction);
+            self.assert_close("a kept gradient", &[found], &[moved]);
+
+            let (mut found, mut expected) = (Vec::new(), Vec::new());
+            for column in (0..values.len()).filter(|column| job.columns[*column]) {
+                let phase = &executable.plan().global_phase;
+                let loss = |step: f64| {
+                    let mut moved = values.clone();
+                    moved[column] +=
+                        if column == FACTOR_COLUMN { step.exp_m1() * values[column] } else { step };
+                    let turn =
+                        phase.evaluate(|at| values[at as usize]) - phase.evaluate(|at| moved[at as usize]);
+                    (overlap(last, &reference::state(job, &moved, initial.row(sample))) * C64::cis(turn)).re
+                };
+                expected.push(reference::derivative(loss).into());
+                found.push((held.column_gradients[sample * values.len() + column] / size).into());
+            }
+            self.assert_close("a link's gradients", &found, &expected);
+        }
     }
 
     fn projection(&self, case: &Case, random: &mut Random) {
@@ -192,4 +245,117 @@ impl Checker<'_> {
         let found = self.amplitudes(Start::Project { states, condition, factor }, case.batch, qubits, qubits);
         self.assert_close("the projection", &found, &expected);
     }
+}
+
+fn overlap(bra: &[C64], ket: &[C64]) -> C64 {
+    bra.iter().zip(ket).map(|(bra, ket)| bra.conj() * ket).sum()
+}
+
+/// The gradient of a weighted readout by the amplitudes.
+fn weighted_readout_gradient(readout: &Readout, state: &[C64], weights: &[f64]) -> Vec<C64> {
+    let (mut gradient, mut weights) = (vec![C64::ZERO; state.len()], weights);
+    for (term, weight) in readout.terms.iter().zip(weights.split_off(..readout.terms.len()).unwrap()) {
+        let factor = C64::I.powu((term.x & term.z).count_ones()) * 2.0 * weight;
+        for index in (0..state.len()).filter(|index| term.projector.holds(*index as u64)) {
+            let sign = if odd(index as u64 & term.z) { -1.0 } else { 1.0 };
+            gradient[index ^ term.x as usize] += factor * sign * state[index];
+        }
+    }
+    for qubits in &readout.marginals {
+        let own = weights.split_off(..1 << qubits.len()).unwrap();
+        for (index, amplitude) in state.iter().enumerate() {
+            gradient[index] += 2.0 * own[reference::gather(index, qubits)] * amplitude;
+        }
+    }
+    readout.entries.iter().zip(weights).for_each(|(index, weight)| gradient[*index as usize] += weight);
+    gradient
+}
+
+/// The column of a link's scales.
+const FACTOR_COLUMN: usize = 2;
+
+/// A job on any vectors, which may have gates that are not unitary, and any kind of readout.
+fn link_case(qubits: usize, random: &mut Random) -> Case {
+    let mut gates = random.gates(qubits, 3 * qubits, FACTOR_COLUMN);
+    for _ in 0..random.pick(&[0, 0, 1, 4]) {
+        let qubit = random.below(qubits) as Qubit;
+        let gate = match random.chance(0.5) {
+            true => Gate::scale(Angle::Symbol(FACTOR_COLUMN as u32), &[Control { qubit, value: true }]),
+            false => {
+                let matrix = Matrix { size: 2, entries: random.amplitudes(2) };
+                Gate::new(Operator::NonUnitary(NonUnitary::Matrix(matrix.into())), &[], &[qubit])
+            }
+        };
+        gates.insert(random.below(gates.len() + 1), gate);
+    }
+    let readout = match random.below(4) {
+        0 => Readout::default(),
+        1 => Readout { entries: vec![low_bits(qubits), 0], ..Readout::default() },
+        _ => random.readout(qubits),
+    };
+    let (initial, columns) =
+        (1 + random.below(qubits), (0..=FACTOR_COLUMN).map(|_| random.chance(0.8)).collect());
+    let job =
+        Job { qubits, initial, gates, columns, initial_gradient: true, readout, invariant: Invariant::None };
+    let batch = if qubits > 12 { 2 } else { random.pick(&[1, 3, 16, 30]) };
+    let mut case = Case::of_job(random.below(1 << 30) as u64, job, batch);
+    case.columns[FACTOR_COLUMN].iter_mut().for_each(|factor| *factor = 0.5 + random.unit());
+    case
+}
+
+/// Sums of projected and reordered rows from handles and from no state at all, and their amplitudes.
+fn random_selection<'a>(
+    kept: &'a [Kept],
+    batch: usize,
+    new: usize,
+    random: &mut Random,
+) -> (Selection<'a>, Vec<C64>) {
+    let mut sources: Vec<RowSource<'_>> = Vec::new();
+    for (states, _) in kept {
+        let old = states.qubits();
+        let count = old.min(new).saturating_sub(random.pick(&[0, 0, 1, 2]));
+        let (mut from, mut to) = (random.qubits(old, count), random.qubits(new, count));
+        if random.chance(0.5) {
+            // In the order of their positions, which lets a copy take long runs.
+            from.sort_by_key(|qubit| states.plan.layout[*qubit as usize]);
+            to.sort_unstable();
+        }
+        let carried = from.into_iter().zip(to).map(|(from, to)| (from as u8, to as u8)).collect();
+        sources.push(RowSource { states: Some(states), carried });
+    }
+    sources.push(RowSource { states: None, carried: Vec::new() });
+
+    // The rows of a block take neighbouring rows, or all the same one, in the same way.
+    let (summands_in_a_row, block) = (random.pick(&[1, 1, 3]), random.pick(&[1, 1, 4, 16]));
+    let (step, is_real, has_one_source) = (random.below(2), random.chance(0.5), random.chance(0.5));
+    let (mut summands, mut expected) = (Vec::<Summand>::new(), vec![C64::ZERO; batch << new]);
+    for place in 0..batch * summands_in_a_row {
+        let row = place / summands_in_a_row;
+        let leader = (row % block > 0).then(|| summands[place - summands_in_a_row]);
+        let source = if has_one_source { 0 } else { random.below(sources.len()) };
+        let source = leader.map_or(source, |leader| leader.source);
+        let (from, to): (Vec<u8>, Vec<u8>) = sources[source].carried.iter().copied().unzip();
+        let (rows, width) = kept.get(source).map_or((&[C64::ONE][..], 0), |kept| (&kept.1, kept.0.qubits()));
+        let factor = match random.below(8) {
+            0 => C64::ZERO,
+            1 => C64::ONE,
+            _ => C64::new(random.signed(), if is_real { 0.0 } else { random.signed() }),
+        };
+        let summand = match leader {
+            Some(leader) => Summand { row: (leader.row + step) % (rows.len() >> width), factor, ..leader },
+            None => Summand {
+                source,
+                row: random.below(rows.len() >> width) / block * block,
+                from: random.below(1 << width) as u64 & !move_bits(low_bits(from.len()), &from),
+                to: random.below(1 << new) as u64 & !move_bits(low_bits(to.len()), &to),
+                factor,
+            },
+        };
+        for index in 0..1 << from.len() {
+            let amplitude = rows[summand.row << width | (summand.from | move_bits(index, &from)) as usize];
+            expected[row << new | (summand.to | move_bits(index, &to)) as usize] += factor * amplitude;
+        }
+        summands.push(summand);
+    }
+    (Selection { sources, summands, summands_in_a_row }, expected)
 }

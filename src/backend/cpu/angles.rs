@@ -1,6 +1,7 @@
 //! The values of a plan's angles for the samples in one state.
 
 use crate::ir::plan::{AngleId, Plan};
+use crate::support::linalg::C64;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Angles<'a> {
@@ -25,6 +26,14 @@ impl Angles<'_> {
 
     pub fn global_phase(&self, lane: usize) -> f64 {
         self.plan.global_phase.evaluate(|column| self.column(column, lane))
+    }
+
+    /// The factor that the passes leave out of each of the first samples.
+    pub fn phases(&self, samples: usize) -> impl Iterator<Item = C64> {
+        let first = C64::cis(self.global_phase(0));
+        let varies = self.plan.global_phase.terms.iter().any(|term| self.columns[term.0 as usize].len() > 1);
+        (0..samples)
+            .map(move |lane| if varies && lane > 0 { C64::cis(self.global_phase(lane)) } else { first })
     }
 
     /// Lanes past the end of the batch repeat its last sample.

@@ -14,7 +14,7 @@ use super::simd::SimdKernels;
 use super::threads::{self, Progress, ThreadPool};
 use super::worker::{Fill, Task, Worker};
 use crate::backend::{Answer, Call, Executable, Span, Start, States, Step};
-use crate::ir::job::Readout;
+use crate::ir::job::{Invariant, Readout};
 use crate::ir::plan::{AdjointSweep, Plan, SweepStep};
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::{Error, Result};
@@ -57,7 +57,7 @@ impl<T: Real> CpuExecutable<T> {
         let numbers = match states.map(States::into_storage::<CpuStorage<T>>).transpose()? {
             Some(storage) if storage.geometry == *geometry => Some(storage.numbers),
             Some(_) => return Err(Error::Internal("states were to change their lanes in place".to_owned())),
-            None => call.keeps.then(|| AlignedBuffer::new(len)).transpose()?,
+            None => call.keeps_states().then(|| AlignedBuffer::new(len)).transpose()?,
         };
         Ok((fill, numbers))
     }
@@ -75,29 +75,33 @@ impl<T: Real> CpuExecutable<T> {
     }
 }
 
-/// How many workers fit in memory at once. `in_place` says that the call's states are there already.
+/// How many workers fit in memory at once. `in_place` says that the call's states are there already, and `gradient`
+/// has the qubits of the gradient by the initial amplitudes.
 pub(super) fn room(
     cpu: &Cpu,
     geometry: LaneLayout,
-    (qubits, readout, checkpoints): (usize, &Readout, usize),
+    (qubits, gradient, readout, checkpoints): (usize, Option<usize>, &Readout, usize),
     call: &Call<'_>,
     in_place: bool,
 ) -> Result<usize> {
     let (reads, threads) = (call.reads, cpu.threads());
-    let state = (geometry.slot_bytes as u128) << (qubits - geometry.lane_qubits);
-    let each = state
-        * (u128::from(!in_place && !call.keeps) + reads.cotangent.map_or(0, |_| 1 + checkpoints as u128));
-    let kept = if call.keeps && !in_place { call.batch.div_ceil(geometry.samples()) } else { 0 };
+    let bytes = |qubits: usize| (geometry.slot_bytes as u128) << qubits.saturating_sub(geometry.lane_qubits);
+    let (state, adjoint) = (bytes(qubits), u128::from(reads.differentiates()) * (1 + checkpoints as u128));
+    let each = state * (u128::from(!in_place && !call.keeps_states()) + adjoint);
+    let kept = match gradient {
+        Some(initial) if call.keeps_gradients(true) => bytes(initial),
+        _ => state * u128::from(call.keeps_states() && !in_place),
+    };
     let answer = reads.answer_bytes(qubits, readout.width(), cpu.options.precision.amplitude_bytes());
     let results = answer.saturating_mul(call.batch as u128);
-    let shared = state.saturating_mul(kept as u128).saturating_add(results);
+    let shared = kept.saturating_mul(call.batch.div_ceil(geometry.samples()) as u128).saturating_add(results);
     if memory::is_small(shared.saturating_add(each * threads as u128)) {
         return Ok(threads);
     }
-    let extra = match reads.cotangent {
-        Some(_) => " with its gradients",
-        None if results > state / 8 => " with its results",
-        None => "",
+    let extra = match reads.differentiates() {
+        true => " with its gradients",
+        false if results > state / 8 => " with its results",
+        false => "",
     };
     let (needed, available) = (shared.saturating_add(each), memory::available());
     memory::admit(needed, format_args!("a state of {qubits} qubits{extra}"), memory::CPU, available)?;
@@ -112,20 +116,25 @@ impl<T: Real> Executable for CpuExecutable<T> {
     fn run(&self, start: Start<'_>, call: &Call<'_>) -> Result<Answer> {
         let Call { batch, columns, reads, monitor, .. } = *call;
         let prepared @ Prepared { plan, geometry, .. } = &self.prepared;
-        start.check(plan, batch)?;
+        start.check(plan, call)?;
         let (is_final, in_place) =
             (start.is_final(), matches!(start, Start::Project { .. } | Start::Resume(_)));
         let workers = room(
             &self.cpu,
             *geometry,
-            (plan.qubits, &plan.readout, prepared.sweep.checkpoints),
+            (
+                plan.qubits,
+                plan.initial_gradient.then_some(plan.initial),
+                &plan.readout,
+                prepared.sweep.checkpoints,
+            ),
             call,
             in_place,
         )?;
         let timer = monitor.is_profiling().then_some(monitor);
 
         let (states, len) = (batch.div_ceil(geometry.samples()), geometry.state_len(plan.qubits));
-        let work = self.work(!is_final, reads.cotangent.is_some()).saturating_mul(states as u64);
+        let work = self.work(!is_final, reads.differentiates()).saturating_mul(states as u64);
         let sweeps = (prepared.terms.groups.len() as u64) << (plan.qubits - geometry.lane_qubits);
         let shares_work = work.saturating_add(sweeps.saturating_mul(states as u64)) >= LEAST_SHARED_WORK;
         let helpers = (shares_work && self.cpu.threads() > 1)
@@ -145,6 +154,11 @@ impl<T: Real> Executable for CpuExecutable<T> {
         memory::reserve(&mut amplitudes, amplitude_count, "the state vectors")?;
         prefer_huge_pages(amplitudes.spare_capacity_mut());
         let (fill, mut numbers) = self.begin(start, call, states * len)?;
+        let are_gradients = call.keeps_gradients(plan.initial_gradient);
+        let mut gradients = are_gradients
+            .then(|| AlignedBuffer::new(states * geometry.state_len(plan.initial)))
+            .transpose()?;
+        let seeds = |selection| AddressedSelection::new(selection, plan.layout_at(true), *geometry);
         let task = Task {
             prepared,
             kernels: &*self.kernels,
@@ -155,9 +169,12 @@ impl<T: Real> Executable for CpuExecutable<T> {
             reads,
             amplitudes: SharedSlice::new(amplitudes.spare_capacity_mut()),
             states: numbers.as_deref_mut().map(SharedSlice::new),
+            seeds: reads.cotangent_states.map(seeds).transpose()?,
+            gradients: gradients.as_deref_mut().map(SharedSlice::new),
+            reports_phases: call.keeps_states() && plan.invariant == Invariant::None,
         };
         let tiles = 1 << (plan.qubits - plan.passes[0].tile.count_ones() as usize);
-        let worker_bytes = (len * size_of::<T>()) << u32::from(reads.cotangent.is_some());
+        let worker_bytes = (len * size_of::<T>()) << u32::from(reads.differentiates());
         let private = worker_bytes <= MOST_PRIVATE_BYTES && workers >= pool.size().min(states);
         let mut answer = if states > 1 && private && (states >= pool.size() || states >= tiles) {
             let (start, shares) = (Instant::now(), states.min(8 * pool.size()));
@@ -180,9 +197,10 @@ impl<T: Real> Executable for CpuExecutable<T> {
         // SAFETY: every sample has run, and has written all of its amplitudes.
         unsafe { amplitudes.set_len(amplitude_count) };
         answer.amplitudes = T::amplitudes(amplitudes);
-        answer.states = numbers.filter(|_| call.keeps).map(|numbers| States {
+        answer.states = numbers.filter(|_| call.keeps_states()).or(gradients).map(|numbers| States {
             plan: plan.clone(),
             rows: batch,
+            are_gradients,
             storage: Box::new(CpuStorage { numbers, geometry: *geometry }),
         });
         Ok(answer)

@@ -85,7 +85,8 @@ impl Cpu {
     /// Refuses a call that cannot fit, so that no time is spent on its plan.
     pub fn admit(&self, job: &Job, call: &Call<'_>) -> Result<()> {
         let geometry = self.lane_layout(&self.target(job, call.batch));
-        executable::room(self, geometry, (job.qubits, &job.readout, 0), call, false).map(drop)
+        let gradient = job.initial_gradient.then_some(job.initial);
+        executable::room(self, geometry, (job.qubits, gradient, &job.readout, 0), call, false).map(drop)
     }
 
     /// The numbers in a vector, and the bytes in a slot.

@@ -25,7 +25,7 @@ pub(super) struct CpuStorage<T> {
 
 /// A selection with its addresses worked out.
 pub(super) struct AddressedSelection<'a, T> {
-    selection: &'a Selection<'a>,
+    pub selection: &'a Selection<'a>,
     /// The position of each new qubit.
     layout: Vec<u8>,
     geometry: LaneLayout,
@@ -58,15 +58,38 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
         Ok(Self { selection, layout, geometry, sources })
     }
 
-    /// Adds a new row to its lane of a state.
-    pub fn add_row(&self, row: usize, lane: usize, state: &mut [T], pool: &ThreadPool<'_>) -> Result<()> {
+    /// Fills a state with these rows, each times its weight.
+    pub fn write(
+        &self,
+        rows: Range<usize>,
+        weights: Option<&[C64]>,
+        state: &mut [T],
+        pool: &ThreadPool<'_>,
+    ) -> Result<()> {
+        if weights.is_none() && self.copy_rows(rows.clone(), state, pool)? {
+            return Ok(());
+        }
+        state.fill(T::default());
+        let weight = |lane: usize| weights.map_or(C64::ONE, |weights| weights[lane]);
+        rows.enumerate().try_for_each(|(lane, row)| self.add_row((row, weight(lane)), lane, state, pool))
+    }
+
+    /// Adds a multiple of a new row to its lane of a state.
+    fn add_row(
+        &self,
+        (row, weight): (usize, C64),
+        lane: usize,
+        state: &mut [T],
+        pool: &ThreadPool<'_>,
+    ) -> Result<()> {
         let (state, lanes, one) =
             (SharedSlice::new(state), self.geometry.lanes, [T::narrow(1.0), T::default()]);
-        self.selection.row(row).iter().try_for_each(|summand| {
+        self.selection.row(row).iter().filter(|summand| summand.factor != C64::ZERO).try_for_each(|summand| {
+            let factor = summand.factor * weight;
             let (numbers, old_lanes) = self.numbers(summand).unwrap_or((&one, 1));
             let first = self.geometry.offset(move_bits(summand.to, &self.layout) as usize, lane);
             self.sources[summand.source].for_each(pool, |old, new| {
-                let value = summand.factor * C64::new(numbers[old].into(), numbers[old + old_lanes].into());
+                let value = factor * C64::new(numbers[old].into(), numbers[old + old_lanes].into());
                 for (at, part) in [(first + new, value.re), (first + new + lanes, value.im)] {
                     // SAFETY: each address comes once, on one thread.
                     let number = unsafe { &mut state.part(at, 1)[0] };
@@ -77,13 +100,13 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
     }
 
     /// Fills a whole state with these rows, if they are plain copies that need no arithmetic, and says so.
-    pub fn copy_rows(&self, rows: Range<usize>, state: &mut [T], pool: &ThreadPool<'_>) -> Result<bool> {
+    fn copy_rows(&self, rows: Range<usize>, state: &mut [T], pool: &ThreadPool<'_>) -> Result<bool> {
         let ([source], lanes) = (&self.sources[..], self.geometry.lanes) else { return Ok(false) };
         let is_whole = (source.near.len() << source.far.len()) * 2 * self.geometry.samples() == state.len();
         if self.selection.summands_in_a_row != 1 || !is_whole {
             return Ok(false);
         }
-        let plain = |summand: &Summand| self.numbers(summand).filter(|_| summand.factor == C64::ONE);
+        let plain = |summand: &Summand| (summand.factor == C64::ONE).then(|| self.numbers(summand))?;
         let Some(rows) = self.selection.summands[rows].iter().map(plain).collect::<Option<Vec<_>>>() else {
             return Ok(false);
         };
@@ -115,7 +138,7 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
     fn numbers(&self, summand: &Summand) -> Option<(&'a [T], usize)> {
         let source = &self.selection.sources[summand.source];
         let CpuStorage { numbers, geometry } = self.sources[summand.source].storage?;
-        let first = summand.row / geometry.samples() * geometry.state_len(source.states?.plan.qubits);
+        let first = summand.row / geometry.samples() * geometry.state_len(source.states?.qubits());
         let within =
             geometry.offset(source.positions(summand.from) as usize, summand.row % geometry.samples());
         Some((&numbers[first + within..], geometry.lanes))

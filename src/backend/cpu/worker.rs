@@ -35,6 +35,12 @@ pub(super) struct Task<'a, T> {
     pub amplitudes: SharedSlice<'a, MaybeUninit<Complex<T>>>,
     /// Every state of the batch, if they lie in a handle. Otherwise each worker reuses a state of its own.
     pub states: Option<SharedSlice<'a, T>>,
+    /// The cotangent states.
+    pub seeds: Option<AddressedSelection<'a, T>>,
+    /// Room for every state's gradient by its initial amplitudes, if those are kept.
+    pub gradients: Option<SharedSlice<'a, T>>,
+    /// Whether the answer has the global phases as its factors.
+    pub reports_phases: bool,
 }
 
 /// How a state gets its first amplitudes.
@@ -63,7 +69,7 @@ impl<'a, T: Real> Worker<'a, T> {
         let len = geometry.state_len(task.prepared.plan.qubits);
         let reuses = geometry.lane_qubits == 0 && task.batch > geometry.lanes;
         let passes = Passes::new(task.prepared, task.kernels, reuses);
-        let lambda = task.reads.cotangent.map(|_| AlignedBuffer::new(len)).transpose()?;
+        let lambda = task.reads.differentiates().then(|| AlignedBuffer::new(len)).transpose()?;
         let psi = task.states.is_none().then(|| AlignedBuffer::new(len)).transpose()?;
         let count = if lambda.is_some() { task.prepared.sweep.checkpoints } else { 0 };
         let checkpoints = (count > 0).then(|| AlignedBuffer::new(count * len)).transpose()?;
@@ -117,15 +123,26 @@ impl<'a, T: Real> Worker<'a, T> {
                     last.amplitudes(lane, angles.global_phase(lane), pool, output)?;
                 }
             }
-            let adjoint = task.reads.cotangent.zip(self.lambda.as_mut());
-            let factors = adjoint.map(|(weights, lambda)| {
-                last.observe(&task.prepared.terms, weights, (samples, &angles), pool, lambda)
+            if task.reports_phases {
+                answer.factors.extend(angles.phases(samples.len()));
+            }
+            let factors = self.lambda.as_mut().map(|lambda| match &task.seeds {
+                Some(seeds) => last.seed(seeds, (samples, &angles), pool, lambda),
+                None => {
+                    let weights = task.reads.cotangent.unwrap_or(Rows::NONE);
+                    last.observe(&task.prepared.terms, weights, (samples, &angles), pool, lambda)
+                }
             });
             if let Some(monitor) = timer {
                 monitor.record(Span::until_now(Step::Readout, start, size_of_val(&*psi) as u64));
             }
             if let Some(factors) = factors.transpose()? {
                 self.differentiate(psi, &angles, &factors, pool, timer, &mut answer)?;
+            }
+            if let Some((all, lambda)) = task.gradients.zip(self.lambda.as_deref()) {
+                let len = geometry.state_len(plan.initial);
+                // SAFETY: this state belongs to this worker alone.
+                unsafe { all.part(state, len) }.copy_from_slice(&lambda[..len]);
             }
         }
         self.psi = own;
@@ -149,13 +166,7 @@ impl<'a, T: Real> Worker<'a, T> {
                     }
                 }
             }
-            Fill::Select(selection) if selection.copy_rows(samples, &mut psi[..live], pool)? => {}
-            Fill::Select(selection) => {
-                psi[..live].fill(T::default());
-                for (lane, row) in lanes {
-                    selection.add_row(row, lane, psi, pool)?;
-                }
-            }
+            Fill::Select(selection) => selection.write(samples, None, &mut psi[..live], pool)?,
             Fill::Project(condition, factor) => select::project(psi, *geometry, (*condition, *factor), pool)?,
             Fill::Nothing => {}
         }
@@ -215,7 +226,9 @@ impl<'a, T: Real> Worker<'a, T> {
             let gradients =
                 columns.chunks_exact(geometry.lanes).map(|lanes| factor * geometry.total(lanes, lane));
             answer.column_gradients.extend(gradients);
-            if plan.initial_gradient {
+            if self.task.gradients.is_some() {
+                answer.factors.push((2.0 * factor).into());
+            } else if plan.initial_gradient {
                 let gradient = |at: usize| {
                     C64::new(lambda[at].into(), lambda[at + geometry.lanes].into()) * 2.0 * factor
                 };

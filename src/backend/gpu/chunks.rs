@@ -11,7 +11,7 @@ use super::stand_in::KernelSets;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Origin, Prologue, SourceBuffers};
 use crate::backend::{Amplitudes, Answer, Call, Rows, Selection, Start, States, Step, Summand};
-use crate::ir::job::{Condition, Precision};
+use crate::ir::job::{Condition, Invariant, Precision};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
@@ -19,9 +19,48 @@ use crate::support::memory;
 /// A call's start, without the states that it takes in place.
 enum ChunkStart<'a> {
     Upload(Rows<'a, C64>),
-    Select { selection: &'a Selection<'a>, sources: Vec<Option<SourceBuffers>>, buffers: Vec<&'a Lease> },
+    Select(LocatedSelection<'a>),
     Project(Condition, f64),
     Resume,
+}
+
+/// A selection, and where the rows of each of its sources lie.
+struct LocatedSelection<'a> {
+    selection: &'a Selection<'a>,
+    sources: Vec<Option<SourceBuffers>>,
+}
+
+/// What all chunks of a call read on the device.
+struct ChunkInputs<'a> {
+    start: ChunkStart<'a>,
+    /// The cotangent states.
+    seeds: Option<LocatedSelection<'a>>,
+    /// Each [`Buffer::Source`].
+    buffers: Vec<&'a Lease>,
+}
+
+impl<'a> LocatedSelection<'a> {
+    /// Adds the buffers of its sources to `buffers`.
+    fn new(
+        selection: &'a Selection<'a>,
+        stream: &CommandStream<'_>,
+        buffers: &mut Vec<&'a Lease>,
+    ) -> Result<Self> {
+        let mut sources = Vec::new();
+        for source in &selection.sources {
+            let storage = source.states.map(|states| GpuStorage::of(states, stream.device())).transpose()?;
+            sources.push(storage.map(|storage| {
+                let (mut chunks, mut first) = (Vec::new(), 0);
+                for chunk in &storage.chunks {
+                    chunks.push((first, buffers.len() as u32));
+                    buffers.extend(&chunk.shards);
+                    first += chunk.samples as usize;
+                }
+                SourceBuffers { shard_bits: storage.shard_bits, chunks }
+            }));
+        }
+        Ok(Self { selection, sources })
+    }
 }
 
 pub(super) fn run(
@@ -33,17 +72,25 @@ pub(super) fn run(
 ) -> Result<Answer> {
     let (kernel_set, batch, is_final) = (&*kernel_sets.newest, call.batch as u64, start.is_final());
     let norms = final_norms(&start)?;
-    let (entry, mut in_place) = enter(start, stream, kernel_set)?;
-    let origin = match entry {
+    let mut buffers = Vec::new();
+    let (start, mut in_place) = enter(start, stream, kernel_set, &mut buffers)?;
+    let seeds = call
+        .reads
+        .cotangent_states
+        .map(|seeds| LocatedSelection::new(seeds, stream, &mut buffers))
+        .transpose()?;
+    let inputs = ChunkInputs { start, seeds, buffers };
+    let origin = match inputs.start {
         ChunkStart::Upload(rows) => Origin::Host { shared: rows.is_shared() },
-        ChunkStart::Select { .. } => Origin::Selected { is_final },
+        ChunkStart::Select(_) => Origin::Selected { is_final },
         ChunkStart::Project(..) | ChunkStart::Resume => Origin::InPlace { is_final },
     };
     let samples = in_place.front().map_or(batch.min(kernel_set.most_samples()), |chunk| chunk.samples);
-    let mut chunk = Chunk { kernel_set, samples, reads: call.reads, origin };
+    let keeps_gradients = call.keeps_gradients(kernel_set.plan.initial_gradient);
+    let mut chunk = Chunk { kernel_set, samples, reads: call.reads, origin, keeps_gradients };
     shrink_to_fit(gpu, stream, call, &mut chunk)?;
     let mut answer = Answer { amplitudes: room_for_amplitudes(kernel_set, call)?, ..Answer::default() };
-    let (mut first, mut kept) = (0, Vec::new());
+    let (mut first, mut kept, keeps) = (0, Vec::new(), keeps_gradients || call.keeps_states());
     while first < batch {
         let own = in_place.pop_front();
         let mut part = Chunk {
@@ -60,15 +107,24 @@ pub(super) fn run(
         let known = norms.get(first as usize..).unwrap_or_default();
         let leased = match own {
             Some(own) => Ok(own.shards),
-            None => shards(&part).iter().map(|shard| stream.lease(shard.1, call.keeps)).collect(),
+            None => shards(&part).iter().map(|shard| stream.lease(shard.1, call.keeps_states())).collect(),
         };
         let outcome = leased.and_then(|shards| {
-            run_chunk(stream, &part, (&entry, &shards, known), call, first as usize, &mut answer)
-                .map(|()| shards)
+            let gradients: Vec<Lease> =
+                gradients(&part).iter().map(|shard| stream.lease(shard.1, true)).collect::<Result<_>>()?;
+            run_chunk(
+                stream,
+                &part,
+                (&inputs, [&shards, &gradients], known),
+                call,
+                first as usize,
+                &mut answer,
+            )?;
+            Ok(if keeps_gradients { gradients } else { shards })
         });
         match outcome {
             Ok(shards) => {
-                kept.extend(call.keeps.then_some(StoredChunk { samples: part.samples, shards }));
+                kept.extend(keeps.then_some(StoredChunk { samples: part.samples, shards }));
                 first += part.samples;
             }
             // Other programs take memory too, so the driver has the last word.
@@ -83,14 +139,17 @@ pub(super) fn run(
             Err(other) => return Err(other),
         }
     }
-    answer.states = call.keeps.then(|| States {
-        plan: kernel_set.plan.clone(),
-        rows: call.batch,
-        storage: Box::new(GpuStorage {
-            shard_bits: kernel_set.shard_bits(),
-            chunks: kept,
-            norms: answer.norms.clone(),
-        }),
+    answer.states = keeps.then(|| {
+        let (shard_bits, norms) = match keeps_gradients {
+            true => (kernel_set.initial_shards().0, Vec::new()),
+            false => (kernel_set.shard_bits(), answer.norms.clone()),
+        };
+        States {
+            plan: kernel_set.plan.clone(),
+            rows: call.batch,
+            are_gradients: keeps_gradients,
+            storage: Box::new(GpuStorage { shard_bits, chunks: kept, norms }),
+        }
     });
     Ok(answer)
 }
@@ -100,10 +159,13 @@ fn final_norms(start: &Start<'_>) -> Result<Vec<f64>> {
     match start {
         Start::Resume(states) => Ok(states.storage::<GpuStorage>()?.norms.clone()),
         Start::ResumeCopies(selection) => {
-            let norm = |copy: &Summand| match selection.sources[copy.source].states {
-                Some(states) => Ok(states.storage::<GpuStorage>()?.norms[copy.row]),
-                None => Ok(1.0),
-            };
+            let norm =
+                |copy: &Summand| match selection.sources.get(copy.source).and_then(|source| source.states) {
+                    Some(states) => {
+                        Ok(states.storage::<GpuStorage>()?.norms.get(copy.row).copied().unwrap_or(1.0))
+                    }
+                    None => Ok(1.0),
+                };
             selection.summands.iter().map(norm).collect()
         }
         Start::Upload(_) | Start::Select(_) | Start::Project { .. } => Ok(Vec::new()),
@@ -114,25 +176,15 @@ fn enter<'a>(
     start: Start<'a>,
     stream: &CommandStream<'_>,
     kernel_set: &KernelSet,
+    buffers: &mut Vec<&'a Lease>,
 ) -> Result<(ChunkStart<'a>, VecDeque<StoredChunk>)> {
     let (entry, states) = match start {
         Start::Upload(rows) => return Ok((ChunkStart::Upload(rows), VecDeque::new())),
         Start::Select(selection) | Start::ResumeCopies(selection) => {
-            let (mut sources, mut buffers) = (Vec::new(), Vec::new());
-            for source in &selection.sources {
-                let storage =
-                    source.states.map(|states| GpuStorage::of(states, stream.device())).transpose()?;
-                sources.push(storage.map(|storage| {
-                    let (mut chunks, mut first) = (Vec::new(), 0);
-                    for chunk in &storage.chunks {
-                        chunks.push((first, buffers.len() as u32));
-                        buffers.extend(&chunk.shards);
-                        first += chunk.samples as usize;
-                    }
-                    SourceBuffers { shard_bits: storage.shard_bits, chunks }
-                }));
-            }
-            return Ok((ChunkStart::Select { selection, sources, buffers }, VecDeque::new()));
+            return Ok((
+                ChunkStart::Select(LocatedSelection::new(selection, stream, buffers)?),
+                VecDeque::new(),
+            ));
         }
         Start::Project { states, condition, factor } => (ChunkStart::Project(condition, factor), states),
         Start::Resume(states) => (ChunkStart::Resume, states),
@@ -163,10 +215,20 @@ fn total(sizes: &[(Buffer, u64)]) -> u64 {
 
 /// The chunk's buffers that belong to the workspace.
 fn workspace(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
-    chunk.buffers().into_iter().filter(|size| !matches!(size.0, Buffer::Psi(_))).collect()
+    chunk
+        .buffers()
+        .into_iter()
+        .filter(|size| !matches!(size.0, Buffer::Psi(_) | Buffer::Gradient(_)))
+        .collect()
 }
 
-/// The chunk's buffers that it has to lease.
+/// The buffers that it has to lease for the gradients that it keeps.
+fn gradients(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
+    let buffers = if chunk.keeps_gradients { chunk.buffers() } else { Vec::new() };
+    buffers.into_iter().filter(|size| matches!(size.0, Buffer::Gradient(_))).collect()
+}
+
+/// Those that it has to lease for its states.
 fn leases(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
     if matches!(chunk.origin, Origin::InPlace { .. }) { Vec::new() } else { shards(chunk) }
 }
@@ -181,7 +243,9 @@ fn read_bytes(chunk: &Chunk<'_>) -> u64 {
 }
 
 fn bytes_of(chunk: &Chunk<'_>) -> u64 {
-    total(&CommandStream::needs(&workspace(chunk), read_bytes(chunk))) + total(&leases(chunk))
+    total(&CommandStream::needs(&workspace(chunk), read_bytes(chunk)))
+        + total(&leases(chunk))
+        + total(&gradients(chunk))
 }
 
 fn answer_bytes(kernel_set: &KernelSet, call: &Call<'_>) -> u128 {
@@ -199,11 +263,12 @@ fn shrink_to_fit(
     let mut budget = None;
     loop {
         let largest = chunk.buffers().iter().map(|size| size.1).fold(0, u64::max);
-        let leases = leases(chunk);
+        let unleased = |leases: Vec<(Buffer, u64)>, stays| {
+            leases.first().map_or(0, |shard| pool::missing(stream.device(), leases.len(), shard.1, stays))
+        };
         let missing = stream.missing(&workspace(chunk), read_bytes(chunk))
-            + leases
-                .first()
-                .map_or(0, |shard| pool::missing(stream.device(), leases.len(), shard.1, call.keeps));
+            + unleased(leases(chunk), call.keeps_states())
+            + unleased(gradients(chunk), true);
         let verdict = if largest > gpu.limits.binding_bytes {
             let limit = gpu.limits.binding_bytes;
             Err(Error::Device(format!(
@@ -244,28 +309,36 @@ fn room_for_amplitudes(kernel_set: &KernelSet, call: &Call<'_>) -> Result<Amplit
 fn run_chunk(
     stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
-    (entry, shards, known_norms): (&ChunkStart<'_>, &[Lease], &[f64]),
+    (inputs, [shards, gradients], known_norms): (&ChunkInputs<'_>, [&[Lease]; 2], &[f64]),
     call: &Call<'_>,
     first: usize,
     answer: &mut Answer,
 ) -> Result<()> {
     let (kernel_set, samples) = (chunk.kernel_set, chunk.samples as usize);
-    let (prologue, initial, sources) = match entry {
-        ChunkStart::Upload(rows) => (Prologue::default(), Some(*rows), &[][..]),
-        ChunkStart::Select { selection, sources, buffers } => {
-            let layout = kernel_set.plan.layout_at(chunk.is_final());
-            (
-                Prologue::select(kernel_set, (selection, first..first + samples), sources, &layout),
-                None,
-                &buffers[..],
-            )
-        }
-        ChunkStart::Project(condition, factor) => {
-            (Prologue::project(kernel_set, chunk.samples, *condition, *factor), None, &[][..])
-        }
-        ChunkStart::Resume => (Prologue::default(), None, &[][..]),
+    let rows = first..first + samples;
+    let select = |LocatedSelection { selection, sources }: &LocatedSelection<'_>,
+                  is_final,
+                  weights: Option<&[C64]>| {
+        let layout = kernel_set.plan.layout_at(is_final);
+        Prologue::select(kernel_set, (selection, rows.clone()), sources, &layout, weights)
     };
-    let (mut forward, backward) = (prologue.launches, chunk.backward());
+    let (mut prologue, initial) = match &inputs.start {
+        ChunkStart::Upload(rows) => (Prologue::default(), Some(*rows)),
+        ChunkStart::Select(selection) => (select(selection, chunk.is_final(), None), None),
+        ChunkStart::Project(condition, factor) => {
+            (Prologue::project(kernel_set, chunk.samples, *condition, *factor), None)
+        }
+        ChunkStart::Resume => (Prologue::default(), None),
+    };
+    let (mut forward, mut backward) = (prologue.launches, Vec::new());
+    if let Some(seeds) = inputs.seeds.as_ref().filter(|_| chunk.differentiates()) {
+        let phases = rows.clone().zip(kernel_set.phases(call, rows.clone()));
+        let weights: Vec<C64> = phases.map(|(row, phase)| seeds.selection.seed(row, phase).0).collect();
+        let seeding = select(seeds, true, Some(&weights));
+        backward = seeding.launches;
+        prologue.contents.extend(seeding.contents);
+    }
+    backward.extend(chunk.backward());
     forward.extend(chunk.forward());
     let share = |samples: u64| (first as u64 + samples) as f64 / call.batch as f64;
     stream.expect(
@@ -279,8 +352,10 @@ fn run_chunk(
     stream.pack(&[&own[..], &chunk.inputs()].concat());
     stream.reserve(&[workspace(chunk), own].concat(), read_bytes(chunk))?;
     stream.use_table(kernel_set.table())?;
-    let sources = (0..).map(Buffer::Source).zip(sources.iter().copied());
-    stream.bind((0..).map(Buffer::Psi).zip(shards).chain(sources));
+    let sources = (0..).map(Buffer::Source).zip(inputs.buffers.iter().copied());
+    stream.bind(
+        (0..).map(Buffer::Psi).zip(shards).chain((0..).map(Buffer::Gradient).zip(gradients)).chain(sources),
+    );
     prologue.contents.iter().try_for_each(|(buffer, bytes)| stream.write(*buffer, 0, bytes))?;
     chunk.upload(call, initial, first, |buffer, offset, data| stream.write(buffer, offset, data))?;
     stream.record(Step::Upload, start, stream.traffic.uploaded_bytes - before);
@@ -305,6 +380,9 @@ fn run_chunk(
     }
     check_norms(stream, kernel_set, &norms)?;
     answer.norms.extend(&norms[norms.len() - samples..]);
+    if call.keeps_states() && kernel_set.plan.invariant == Invariant::None {
+        answer.factors.extend(kernel_set.phases(call, rows));
+    }
     answer.draws.extend(found.draws);
     answer.top.extend(found.top);
     Ok(())

@@ -81,7 +81,7 @@ impl Executable for GpuExecutable {
 
     fn run(&self, start: Start<'_>, call: &Call<'_>) -> Result<Answer> {
         refuse_if_forked()?;
-        start.check(&self.plan, call.batch)?;
+        start.check(&self.plan, call)?;
         let kernel_sets = self.kernel_sets(call.varying(), call.monitor)?;
         let mut stream = CommandStream::begin(self.gpu.opened()?, self.number, call.monitor)?;
         let answer = chunks::run(self.gpu, &mut stream, &kernel_sets, start, call)?;

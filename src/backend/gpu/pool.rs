@@ -14,7 +14,7 @@ pub(super) struct GpuStorage {
     /// The positions within one buffer of one state.
     pub shard_bits: usize,
     pub chunks: Vec<StoredChunk>,
-    /// The squared norm of each row, so that a call that resumes them need not sum it again.
+    /// The squared norm of each row, so that a call that resumes them need not sum it again. Gradients have none.
     pub norms: Vec<f64>,
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::adapter::Gpu;
 use super::background;
-use crate::backend::wgsl::{Chunk, KernelSet, Origin};
+use crate::backend::wgsl::{Chunk, KernelSet};
 use crate::backend::{Reads, Rows};
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl StandIn {
 pub(super) fn build(gpu: &Gpu, kernel_set: &KernelSet, is_wanted: impl Fn() -> bool) -> Option<()> {
     let cotangent = kernel_set.plan.first_backward_pass.map(|_| Rows::NONE);
     let reads = Reads { readout: true, cotangent, ..Reads::default() };
-    let chunk = Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+    let chunk = Chunk::single(kernel_set, reads);
     let launches = [chunk.forward(), chunk.backward()].concat();
     let device = background::in_driver(|| gpu.opened())?.ok()?;
     for kernel in device.pipelines.missing(launches.iter().map(|launch| &launch.kernel)) {

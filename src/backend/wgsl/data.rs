@@ -28,11 +28,21 @@ impl KernelSet {
 
     /// The factor that the kernels leave out of a sample's state.
     pub fn phase(&self, call: &Call<'_>, sample: usize) -> C64 {
-        let column = |index| call.column(index, sample);
+        self.phases(call, sample..sample + 1).sum()
+    }
+
+    /// The same for several samples of one chunk.
+    pub fn phases(&self, call: &Call<'_>, samples: Range<usize>) -> impl Iterator<Item = C64> {
+        let sign = move |values: &[Coefficient], sample| {
+            let negations = values.iter().filter(|value| value.negates(|index| call.column(index, sample)));
+            if negations.count() % 2 == 0 { 1.0 } else { -1.0 }
+        };
         let (values, used) = (&self.values, &self.forward_values);
-        let applied = values.shared[used.shared.clone()].iter().chain(&values.own[used.own.clone()]);
-        let sign = if applied.filter(|value| value.negates(column)).count() % 2 == 0 { 1.0 } else { -1.0 };
-        C64::cis(self.plan.global_phase.evaluate(column)) * sign
+        let shared = sign(&values.shared[used.shared.clone()], samples.start);
+        samples.map(move |sample| {
+            let angle = self.plan.global_phase.evaluate(|index| call.column(index, sample));
+            C64::cis(angle) * shared * sign(&values.own[used.own.clone()], sample)
+        })
     }
 }
 
@@ -185,20 +195,25 @@ impl Chunk<'_> {
                     }
                 }
             }
-            if self.reads.cotangent.is_some() {
+            let seeds = self.reads.cotangent_states;
+            let scale = seeds.map_or(1.0, |seeds| seeds.seed(first + sample, C64::ONE).1);
+            if self.reads.differentiates() {
                 for (&(angle, factor), sum) in kernel_set.gradients.iter().zip(gradients) {
-                    angles[angle as usize] = factor * sum / norm;
+                    angles[angle as usize] = scale * factor * sum / norm;
                 }
                 plan.add_column_gradients(
                     |angle| angles[angle],
                     grow(&mut answer.column_gradients, plan.columns),
                 );
             }
+            if self.keeps_gradients {
+                answer.factors.push((2.0 * scale / norm).into());
+            }
             if self.returns_initial() {
                 let mut lambda =
                     kernel_set.initial_shards().1.flat_map(|shard| row(Buffer::Initial(shard), sample));
                 let amplitudes = std::iter::from_fn(|| Some(C64::new(lambda.next()?, lambda.next()?)));
-                answer.initial_gradients.extend(amplitudes.map(|amplitude| amplitude * (2.0 / norm)));
+                answer.initial_gradients.extend(amplitudes.map(|amplitude| amplitude * (2.0 * scale / norm)));
             }
         }
         norms

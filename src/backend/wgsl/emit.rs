@@ -10,7 +10,7 @@ use super::kernel::{FIRST_STORAGE_BINDING, Kernel};
 use super::kernel_set::KernelSet;
 use super::launch::Launch;
 use super::limits::{Limits, Settings};
-use super::script::{Chunk, Origin};
+use super::script::Chunk;
 use crate::backend::{Reads, Rows};
 use crate::ir::job::Precision;
 use crate::ir::plan::Plan;
@@ -55,7 +55,7 @@ pub(crate) fn emit(
     let draws = (!readout).then_some(Rows { data: &[0.0], width: 1 });
     let reads =
         Reads { readout, cotangent: plan.first_backward_pass.map(|_| Rows::NONE), draws, ..Reads::default() };
-    let chunk = Chunk { kernel_set: &kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+    let chunk = Chunk::single(&kernel_set, reads);
     let launches = [chunk.forward(), chunk.lookups(), chunk.backward()].concat();
 
     let (mut kernels, mut files, mut dispatches) =

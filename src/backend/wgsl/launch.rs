@@ -21,6 +21,8 @@ pub(crate) enum Buffer {
     Lambda(u32),
     /// A shard of the initial amplitudes, and at the end of their gradient.
     Initial(u32),
+    /// A shard of that gradient, if it stays on the device.
+    Gradient(u32),
     /// A checkpoint's number, and a shard of it.
     Checkpoint(u32, u32),
     /// The amplitudes that the readout's entries name, and what lambda starts with there.
@@ -31,6 +33,9 @@ pub(crate) enum Buffer {
     /// Where a selection reads and writes, and what it multiplies by.
     Addresses,
     Factors,
+    /// The same for the selection of cotangent states.
+    SeedAddresses,
+    SeedFactors,
     /// A marginal's number, and a piece of its probabilities.
     Marginal(u32, u32),
     /// The cotangent of such a piece.

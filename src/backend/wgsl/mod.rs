@@ -79,6 +79,6 @@ pub(crate) fn readout_sweeps(
 pub(crate) fn forward_work(plan: &Arc<Plan>, limits: &Limits, settings: &Settings) -> Result<u64> {
     let kernel_set = &KernelSet::new(plan, limits, settings, vec![false; plan.columns])?;
     let reads = Reads { readout: true, ..Reads::default() };
-    let chunk = Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+    let chunk = Chunk::single(kernel_set, reads);
     Ok(chunk.forward().iter().map(|launch| launch.work).sum())
 }

@@ -39,13 +39,18 @@ type AddressPair = ([u32; 4], C64);
 
 impl Prologue {
     /// Writes these rows of a selection into states that have been cleared. `layout` has the position of each
-    /// new qubit, and `sources` has `None` for the number 1.
+    /// new qubit, and `sources` has `None` for the number 1. With a weight for each row, they go to lambda.
     pub fn select(
         kernel_set: &KernelSet,
         (selection, rows): (&Selection<'_>, Range<usize>),
         sources: &[Option<SourceBuffers>],
         layout: &[u8],
+        weights: Option<&[C64]>,
     ) -> Self {
+        let (state, address_buffer, factor_buffer): (fn(u32) -> Buffer, _, _) = match weights {
+            None => (Buffer::Psi, Buffer::Addresses, Buffer::Factors),
+            Some(_) => (Buffer::Lambda, Buffer::SeedAddresses, Buffer::SeedFactors),
+        };
         let shard_bits = kernel_set.shard_bits();
         // The number 1 is read from the first factor.
         let mut entries: Vec<AddressPair> = vec![([0; 4], C64::ONE)];
@@ -66,24 +71,25 @@ impl Prologue {
         // The summands of one row write to the same amplitudes, so they go to different launches.
         let mut groups: BTreeMap<(usize, usize, Buffer, Buffer), Vec<AddressPair>> = BTreeMap::new();
         for (sample, row) in (0u64..).zip(rows) {
-            for (place, summand) in selection.row(row).iter().enumerate() {
+            let weight = weights.map_or(C64::ONE, |weights| weights[sample as usize]);
+            let summands = selection.row(row).iter().filter(|summand| summand.factor != C64::ZERO);
+            for (place, summand) in summands.enumerate() {
                 let (source, (old, new)) = (summand.source, &across[summand.source]);
                 for piece in 0..1 << old.len() {
                     let from = selection.sources[source].positions(summand.from) | move_bits(piece, old);
                     let to = move_bits(summand.to, layout) | move_bits(piece, new);
                     let (buffer, from) = sources[source]
                         .as_ref()
-                        .map_or((Buffer::Factors, 0), |it| it.locate(summand.row, from));
+                        .map_or((factor_buffer, 0), |it| it.locate(summand.row, from));
                     let (shard, to) = (to >> shard_bits, sample << shard_bits | to & low_bits(shard_bits));
-                    let group = groups.entry((place, source, buffer, Buffer::Psi(shard as u32))).or_default();
-                    group.push(([from, to as u32, 0, 0], summand.factor));
+                    let group = groups.entry((place, source, buffer, state(shard as u32))).or_default();
+                    group.push(([from, to as u32, 0, 0], summand.factor * weight));
                 }
             }
         }
         let mut launches = Vec::new();
         for ((place, source, from, to), pieces) in groups {
-            let ((steps, bits), buffers) =
-                (&steps[source], vec![from, to, Buffer::Addresses, Buffer::Factors]);
+            let ((steps, bits), buffers) = (&steps[source], vec![from, to, address_buffer, factor_buffer]);
             let cost = Cost { traffic: 2, arithmetic: 6 * steps.len() as u64 };
             launches.extend(
                 Launch::new(&kernel_set.tools.select, buffers, Step::Select)
@@ -98,7 +104,7 @@ impl Prologue {
         }
         let addresses = entries.iter().flat_map(|entry| entry.0).flat_map(u32::to_le_bytes).collect();
         let factors = encode(kernel_set.precision(), entries.iter().flat_map(|entry| parts(entry.1)));
-        Self { launches, contents: vec![(Buffer::Addresses, addresses), (Buffer::Factors, factors)] }
+        Self { launches, contents: vec![(address_buffer, addresses), (factor_buffer, factors)] }
     }
 
     /// Multiplies the amplitudes that meet the condition by `factor`, and clears the others.

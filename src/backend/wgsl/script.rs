@@ -24,6 +24,8 @@ pub(crate) struct Chunk<'a> {
     pub samples: u64,
     pub reads: Reads<'a>,
     pub origin: Origin,
+    /// Whether the gradients by the initial amplitudes go to [`Buffer::Gradient`], and not to the host.
+    pub keeps_gradients: bool,
 }
 
 /// How a chunk's states come into [`Buffer::Psi`].
@@ -65,15 +67,20 @@ impl KernelSet {
     }
 
     /// The size of a shard of the initial amplitudes, as a power of two, and the shards.
-    pub(super) fn initial_shards(&self) -> (usize, Range<u32>) {
+    pub fn initial_shards(&self) -> (usize, Range<u32>) {
         let bits = self.plan.initial.min(self.shard_bits());
         (bits, 0..1 << (self.plan.initial - bits))
     }
 }
 
-impl Chunk<'_> {
+impl<'a> Chunk<'a> {
+    /// One sample that starts from the host.
+    pub fn single(kernel_set: &'a KernelSet, reads: Reads<'a>) -> Self {
+        Self { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true }, keeps_gradients: false }
+    }
+
     pub fn differentiates(&self) -> bool {
-        self.reads.cotangent.is_some() && self.kernel_set.plan.first_backward_pass.is_some()
+        self.reads.differentiates() && self.kernel_set.plan.first_backward_pass.is_some()
     }
 
     pub fn sums_terms(&self) -> bool {
@@ -81,7 +88,7 @@ impl Chunk<'_> {
         // rounded in another way, and gradients must not depend on which call made their states.
         let may_differentiate = self.kernel_set.plan.first_backward_pass.is_some();
         let reads = &self.reads;
-        reads.readout || reads.cotangent.is_some() || may_differentiate || !(self.searches() || reads.state)
+        reads.readout || reads.differentiates() || may_differentiate || !(self.searches() || reads.state)
     }
 
     /// The sweeps of the terms that it needs. Final states come with their norms. Others take all the terms that
@@ -154,7 +161,7 @@ impl Chunk<'_> {
     }
 
     pub fn returns_initial(&self) -> bool {
-        self.differentiates() && self.kernel_set.plan.initial_gradient
+        self.differentiates() && self.kernel_set.plan.initial_gradient && !self.keeps_gradients
     }
 
     /// Each buffer that it uses, with the bytes that it uses of it.
@@ -182,7 +189,9 @@ impl Chunk<'_> {
             Origin::Selected { .. } | Origin::InPlace { .. } => 0,
         };
         let initial = |number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits);
-        sizes.extend(initial_shards.filter(|_| initial_rows > 0).map(initial));
+        sizes.extend(initial_shards.clone().filter(|_| initial_rows > 0).map(initial));
+        let gradient = |number| (Buffer::Gradient(number), (amplitude * samples) << initial_bits);
+        sizes.extend(initial_shards.filter(|_| self.keeps_gradients).map(gradient));
 
         // A pass that can sum binds this even when it does not.
         let mut partials = 1;
@@ -207,6 +216,8 @@ impl Chunk<'_> {
                 );
             }
             sizes.extend(kernel_set.shards().map(|number| (Buffer::Lambda(number), shard)));
+        }
+        if self.differentiates() && self.reads.cotangent.is_some() {
             sizes.push((Buffer::Weights, real * samples * count(1 + kernel_set.terms.len())));
             sizes.extend(self.marginal_pieces(Buffer::MarginalWeights));
             sizes.extend(entries.map(|bytes| (Buffer::EntryWeights, bytes)));
@@ -258,6 +269,7 @@ impl Chunk<'_> {
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
             Buffer::Psi(_) => clears_states,
+            Buffer::Lambda(_) => self.reads.cotangent_states.is_some(),
             other => matches!(other, Buffer::Sums | Buffer::Marginal(..)),
         });
         buffers
@@ -298,13 +310,23 @@ impl Chunk<'_> {
         launches
     }
 
-    /// Builds lambda and undoes the passes, which uses up the final states.
+    /// Undoes the passes, which uses up the final states. Cotangent states must be in lambda by then.
     pub fn backward(&self) -> Vec<Launch> {
-        let kernel_set = self.kernel_set;
-        let KernelSet { geometry, tools, .. } = kernel_set;
         if !self.differentiates() {
             return Vec::new();
         }
+        let mut launches = if self.reads.cotangent.is_some() { self.observe() } else { Vec::new() };
+        launches.extend(self.kernel_set.sweep.backward.iter().flat_map(|step| self.step(*step)));
+        if self.kernel_set.plan.initial_gradient {
+            launches.extend(self.copy_initial(false));
+        }
+        launches
+    }
+
+    /// Builds lambda from the weights of the readout.
+    fn observe(&self) -> Vec<Launch> {
+        let kernel_set = self.kernel_set;
+        let KernelSet { geometry, tools, .. } = kernel_set;
         let mut launches: Vec<Launch> =
             kernel_set.observe.iter().flat_map(|measurement_group| self.tiled(measurement_group)).collect();
         for marginal in &kernel_set.marginals {
@@ -313,10 +335,6 @@ impl Chunk<'_> {
             );
         }
         launches.extend(kernel_set.entries.copy(true, self.samples, tools, geometry));
-        launches.extend(kernel_set.sweep.backward.iter().flat_map(|step| self.step(*step)));
-        if self.returns_initial() {
-            launches.extend(self.copy_initial(false));
-        }
         launches
     }
 
@@ -423,7 +441,7 @@ impl Chunk<'_> {
         launch.set("own_at", own_at).set("own_stride", own.len())
     }
 
-    /// Copies the initial amplitudes to the start of psi, or the start of lambda back in their place.
+    /// Copies the initial amplitudes to the start of psi, or the start of lambda to where their gradient goes.
     fn copy_initial(&self, inward: bool) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
         let ((bits, shards), state) = (kernel_set.initial_shards(), 1u64 << kernel_set.shard_bits());
@@ -432,7 +450,8 @@ impl Chunk<'_> {
                 let stride = u64::from(self.origin == Origin::Host { shared: false }) << bits;
                 ((Buffer::Initial(shard), stride), (Buffer::Psi(shard), state), Step::Upload)
             } else {
-                ((Buffer::Lambda(shard), state), (Buffer::Initial(shard), 1 << bits), Step::ReadBack)
+                let gradient = if self.keeps_gradients { Buffer::Gradient } else { Buffer::Initial };
+                ((Buffer::Lambda(shard), state), (gradient(shard), 1 << bits), Step::ReadBack)
             };
             Launch::new(&kernel_set.tools.copy, vec![original.0, copy.0], step)
                 .set("row_bits", bits)

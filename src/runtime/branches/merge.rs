@@ -165,7 +165,8 @@ impl Machine<'_> {
     }
 }
 
-const READOUT: Reads<'static> = Reads { readout: true, cotangent: None, draws: None, top: 0, state: false };
+const READOUT: Reads<'static> =
+    Reads { readout: true, cotangent: None, cotangent_states: None, draws: None, top: 0, state: false };
 
 /// What the host knows of a branch.
 fn record(branch: &Branch) -> (usize, &BitSet, &BitSet, &PauliFrame) {

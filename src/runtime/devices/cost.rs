@@ -110,7 +110,7 @@ impl Work {
         let uploaded = call.batch as f64 * (compiled.job().initial as f64).exp2();
         Self {
             forward: f64::from(!start.is_final()),
-            backward: f64::from(call.reads.cotangent.is_some()),
+            backward: f64::from(call.reads.differentiates()),
             transferred: f64::from(matches!(start, Start::Upload(_))) * uploaded
                 + f64::from(call.reads.state) * plain.amplitudes,
             ..plain

@@ -188,6 +188,7 @@ impl<'a> StateVectorRun<'a> {
                 let reads = Reads {
                     readout,
                     cotangent: cotangent.as_ref().map(|data| Rows { data, width }),
+                    cotangent_states: None,
                     draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
                     top: if part.sampled { basis.top } else { 0 },
                     state: basis.state || (shots.is_some() && draws.is_none()),

@@ -5,6 +5,7 @@ use crate::backend::Rows;
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
+use crate::backend::cpu::select::AddressedSelection;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
@@ -122,6 +123,21 @@ impl<T: Real> Final<'_, T> {
                 (lambda[at], lambda[at + geometry.lanes]) = (T::narrow(value.re), T::narrow(value.im));
             }
         }
+        Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())
+    }
+
+    /// The same from cotangent states.
+    pub fn seed(
+        &self,
+        seeds: &AddressedSelection<'_, T>,
+        (samples, angles): (std::ops::Range<usize>, &Angles<'_>),
+        pool: &ThreadPool<'_>,
+        lambda: &mut [T],
+    ) -> Result<Vec<f64>> {
+        let rows = samples.clone().zip(angles.phases(samples.len()));
+        let (weights, scales): (Vec<C64>, Vec<f64>) =
+            rows.map(|(row, phase)| seeds.selection.seed(row, phase)).unzip();
+        seeds.write(samples, Some(&weights), lambda, pool)?;
         Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())
     }
 }

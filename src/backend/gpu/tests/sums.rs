@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Launch, Origin};
+use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Launch};
 use crate::backend::{Rows, Step};
 use crate::ir::job::{ObservableTerm, Readout};
 use crate::testing::{Random, check_reads};
@@ -25,7 +25,7 @@ fn checked(adapter: &'static Gpu, case: &Case, settings: Settings, reads: Reads<
     check_reads(&*compiled, case, settings.precision, &[reads]);
     let varying = vec![true; case.columns.len()];
     let kernel_set = &KernelSet::new(compiled.plan(), &adapter.limits, &settings, varying).unwrap();
-    Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } }.forward()
+    Chunk::single(kernel_set, reads).forward()
 }
 
 fn sweeps_apart(launches: &[Launch]) -> bool {

@@ -111,6 +111,7 @@ fn global_accesses_run_for_128_bytes_and_bank_conflicts_are_at_most_two_way() {
             samples: 1,
             reads: Reads { readout: true, ..Reads::default() },
             origin: Origin::Host { shared: true },
+            keeps_gradients: false,
         };
         for launch in chunk.forward().iter().filter(|launch| launch.kernel.name == "expect") {
             let columns = &kernel_set.table[launch.get("columns_at") as usize + 8..];
@@ -142,8 +143,7 @@ fn plans_of_33_qubits_reach_every_amplitude_once_within_the_limits() {
         let layout = planned(&job, &LARGE, &settings);
         let kernel_set = KernelSet::new(&layout.0, &LARGE, &settings, vec![false; columns]).unwrap();
         let reads = Reads { readout: true, cotangent: Some(Rows::NONE), top: 5, ..Reads::default() };
-        let chunk =
-            Chunk { kernel_set: &kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+        let chunk = Chunk::single(&kernel_set, reads);
         let buffers: BTreeMap<Buffer, u64> = chunk.buffers().into_iter().collect();
         assert!(buffers.values().all(|bytes| *bytes <= LARGE.binding_bytes));
         assert_eq!(buffers.values().sum::<u64>() >> 30, if columns == 0 { 64 } else { 128 });

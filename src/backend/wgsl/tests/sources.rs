@@ -69,6 +69,7 @@ fn kernels_depend_on_structure_and_not_on_the_batch_or_the_call() {
             samples,
             reads: Default::default(),
             origin: Origin::Host { shared: true },
+            keeps_gradients: false,
         };
         chunk.forward().iter().map(|launch| launch.kernel.key).collect::<Vec<_>>()
     };

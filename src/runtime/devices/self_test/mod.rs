@@ -60,10 +60,11 @@ impl Subject {
 
     /// What one call needs besides.
     pub fn of_call(start: &Start<'_>, reads: &Reads<'_>) -> impl Iterator<Item = Self> + use<> {
+        let selects = matches!(start, Start::Select(_) | Start::ResumeCopies(_));
         needed([
             (reads.draws.is_some(), Self::Draws),
             (reads.top > 0, Self::Top),
-            (matches!(start, Start::Select(_) | Start::ResumeCopies(_)), Self::Select),
+            (selects || reads.cotangent_states.is_some(), Self::Select),
             (matches!(start, Start::Project { .. }), Self::Project),
         ])
     }

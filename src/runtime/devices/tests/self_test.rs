@@ -230,7 +230,7 @@ fn kernels(job: &Job, limits: &Limits, settings: &Settings) -> BTreeSet<(&'stati
     let varying = (0..plan.columns).map(|column| column == 0).collect();
     let kernel_set = &KernelSet::new(&plan, limits, settings, varying).unwrap();
     let reads = Reads { readout: true, cotangent: Some(Rows::NONE), ..Reads::default() };
-    let chunk = Chunk { kernel_set, samples: 1, reads, origin: Origin::Host { shared: true } };
+    let chunk = Chunk::single(kernel_set, reads);
     let identity = |it: &Launch| {
         (it.kernel.name, it.kernel.threads, shards(it), if shards(it) > 1 { 0 } else { it.kernel.key })
     };
