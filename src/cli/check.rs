@@ -19,6 +19,7 @@ struct CircuitSummary<'a> {
     depth: usize,
     dynamic: bool,
     outputs: usize,
+    snapshots: usize,
     values: Vec<ValueSummary<'a>>,
     registers: Vec<RegisterSummary<'a>>,
     /// Of the whole state in f32; none if that is more than 64 bits count.
@@ -72,6 +73,7 @@ impl<'a> CircuitSummary<'a> {
             depth: circuit.depth(),
             dynamic: circuit.is_dynamic(),
             outputs: circuit.outputs(),
+            snapshots: circuit.snapshots().count(),
             values: values.collect(),
             registers: circuit.registers().map(|(name, bits)| RegisterSummary { name, bits }).collect(),
             state_bytes: bytes(used_qubits),
@@ -117,10 +119,16 @@ impl<'a> CircuitSummary<'a> {
             self.registers.iter().map(|register| ("bits", format!("{}[{}]", register.name, register.bits))),
         );
         if self.outputs > 0 {
-            fields.push(("outputs", format!("{} for each sample", counted(self.outputs, "number"))));
+            let snapshots = match self.snapshots {
+                0 => String::new(),
+                count => format!(", with those of {}", counted(count, "snapshot")),
+            };
+            fields
+                .push(("outputs", format!("{} for each sample{snapshots}", counted(self.outputs, "number"))));
         }
         if self.dynamic {
-            fields.push(("dynamic", "it measures, resets or branches in mid-circuit".to_owned()));
+            fields
+                .push(("dynamic", "it measures, postselects, resets or branches in mid-circuit".to_owned()));
         }
         fields
     }

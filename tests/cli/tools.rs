@@ -11,7 +11,7 @@ const WIDE: &str =
 fn check_describes_the_circuit() {
     let source = "qubits 20; bits c[2]; input x[3]; h 0; cx 0, 9; rx(x[0]) 9; measure 0 -> c[0]; probs 0, 9";
     let wanted = json!({
-        "qubits": 20, "used_qubits": 2, "gates": 3, "depth": 3, "dynamic": false, "outputs": 4,
+        "qubits": 20, "used_qubits": 2, "gates": 3, "depth": 3, "dynamic": false, "outputs": 4, "snapshots": 0,
         "values": [{"name": "x", "kind": "input", "shape": [3]}], "registers": [{"name": "c", "bits": 2}],
         "state_bytes": 32, "channels": 0, "density_matrix_bytes": 128,
     });

@@ -36,6 +36,18 @@ fn snapshots_are_outputs_in_the_order_of_the_text() {
 }
 
 #[test]
+fn a_definition_holds_both() {
+    let text =
+        "qubits 2; gate step(v) a, b { cx a, b; postselect(v) b; snapshot expect Z(a); snapshot probs b }
+        for i in 0..2 { step(i) i, 1 - i }";
+    let circuit = parse(text);
+    let printed = circuit.to_string();
+    assert_eq!(parse(&printed), circuit);
+    assert!(printed.contains("postselect(0) 1") && printed.contains("postselect(1) 0"), "{printed}");
+    assert_eq!(Vec::from_iter(circuit.snapshots()), [0..1, 1..3, 3..4, 4..6]);
+}
+
+#[test]
 fn their_keywords_stay_free_as_names() {
     let values =
         "qubits 1; input snapshot; bits postselect[1]; rx(snapshot) 0; postselect = 1; postselect[0] ^= 1
@@ -56,7 +68,8 @@ fn misplaced_and_malformed_ones_are_refused() {
         ("postselect(0) 2", "out of range"),
         ("ctrl @ { postselect(0) 1 } 0", "cannot stand under `ctrl`"),
         ("inv @ postselect(0) 1", "cannot be modified"),
-        ("gate g q { postselect(0) q }", "can only apply gates"),
+        ("gate g q { postselect(0) q }; inv @ g 0", "cannot stand under `ctrl`"),
+        ("gate unused q { postselect(v) q }", "`v`"),
         ("postselect(0) 0; prepare([1, 1]) 0", "needs fresh qubits"),
         ("snapshot Z(0)", "expected `expect` or `probs`"),
         ("snapshot probs 0, 0", "given twice"),
@@ -64,7 +77,9 @@ fn misplaced_and_malformed_ones_are_refused() {
         ("while c == 1 { snapshot probs 0 }", "a snapshot cannot"),
         ("for i in 0..2 { snapshot probs 0; if c == 1 { break } }", "a snapshot cannot"),
         ("inv @ { snapshot expect Z(0) }", "a snapshot cannot"),
-        ("gate g q { snapshot probs q }", "can only apply gates"),
+        ("gate g q { snapshot probs q }; if c == 1 { g 0 }", "a snapshot cannot"),
+        ("gate g q { snapshot probs q }; pow(2) @ g 0", "a snapshot cannot"),
+        ("gate unused q { snapshot expect Z(r) }", "`r`"),
         ("snapshot expect Z(0); prepare([1, 1]) 0", "needs fresh qubits"),
     ] {
         assert_refused(&format!("qubits 2; input t; bits c[1]; {text}"), cause);

@@ -263,8 +263,12 @@ impl<'a> Lowerer<'a> {
     fn check_statement(&mut self, statement: &Statement<'a>) -> Lowered<'a, ()> {
         match &statement.kind {
             StatementKind::Call(call) => self.check_call(statement.span, call)?,
-            StatementKind::Idle(operands) | StatementKind::Delay(operands) => {
-                self.check_operands(operands)?
+            StatementKind::Idle(operands)
+            | StatementKind::Delay(operands)
+            | StatementKind::Snapshot(WrittenOutput::Probs(operands)) => self.check_operands(operands)?,
+            StatementKind::Snapshot(WrittenOutput::Expect(observable)) => self.check_names(observable)?,
+            StatementKind::Postselect { value, qubits } => {
+                self.check_names(value).and_then(|()| self.check_operands(qubits))?
             }
             StatementKind::Named(block) => self.check_operands(&block.operands)?,
             StatementKind::If { condition, .. }

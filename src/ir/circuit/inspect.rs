@@ -107,7 +107,7 @@ impl Circuit {
     }
 
     /// Whether the circuit resets a used qubit, uses one after measuring it, postselects, or computes with its
-    /// bits. Such a circuit has no single final state.
+    /// bits. Unless it only postselects, such a circuit has no single final state.
     pub fn is_dynamic(&self) -> bool {
         let (mut used, mut measured) = (vec![false; self.qubits], vec![false; self.qubits]);
         let uses_measured = |qubit: Qubit, measured: &[bool], used: &mut [bool]| {

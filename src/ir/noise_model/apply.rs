@@ -46,7 +46,8 @@ pub(super) fn noisy(model: &ErrorTables, circuit: &Circuit, for_shots: bool) -> 
     })
 }
 
-/// They stand before the first measurement or postselection, but after their qubits' `prepare`, which needs those fresh.
+/// They stand before the first measurement or postselection, but after their qubits' `prepare`, which needs
+/// those fresh.
 fn add_readout_errors(
     model: &ErrorTables,
     qubits: impl Iterator<Item = Qubit>,
