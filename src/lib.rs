@@ -64,4 +64,5 @@ pub mod host {
 #[doc = include_str!("../docs/rust.md")]
 #[doc = include_str!("../docs/is-my-gpu-being-used.md")]
 #[doc = include_str!("../docs/dynamic-circuits.md")]
+#[doc = include_str!("../docs/wide-circuits.md")]
 mod manual {}

@@ -2,6 +2,8 @@
 
 pub(crate) mod bind;
 pub(crate) mod branches;
+mod density;
 pub(crate) mod devices;
+pub(crate) mod exact;
 pub(crate) mod profile;
 pub(crate) mod program;

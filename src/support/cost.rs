@@ -6,6 +6,13 @@ pub(crate) const GATE_SECONDS: f64 = 4e-11;
 pub(crate) const STATE: f64 = 50e-9 / GATE_SECONDS;
 /// Drawing a shot of one more group of qubits, and pairing it with those of the others.
 pub(crate) const SHOT: f64 = 10e-9 / GATE_SECONDS;
+/// One call on states that a device holds, however small.
+pub(crate) const CALL: f64 = 10e-6 / GATE_SECONDS;
+/// The host's work to take one branch through a call, and through a measurement.
+pub(crate) const BRANCH: f64 = 300e-9 / GATE_SECONDS;
+pub(crate) const MEASUREMENT: f64 = 40e-9 / GATE_SECONDS;
+/// Roughly how much sooner a GPU is through a large state.
+pub(crate) const GPU_GAIN: f64 = 30.0;
 /// Undoing a run's passes on two states, in forward runs.
 pub(crate) const BACKWARD_RUNS: f64 = 3.0;
 /// One sweep of the readout, for each amplitude.

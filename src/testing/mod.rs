@@ -3,6 +3,7 @@
 
 mod check;
 mod circuits;
+pub(crate) mod dynamic;
 mod handles;
 mod matrices;
 mod midway;

@@ -44,7 +44,16 @@ pub(crate) struct DensityColumn {
 impl DensityJob {
     /// If it is `sampled`, its readout also gives the probability of every basis state.
     pub fn new(original: &Job, sampled: bool) -> Result<Self> {
-        let mut writer = JobWriter::new(original);
+        Self::written(JobWriter::new(original, true), original, sampled)
+    }
+
+    /// A job that goes on from the matrices of another, so its initial amplitudes are expectations. Its trace may
+    /// be any number.
+    pub fn continuing(original: &Job) -> Result<Self> {
+        Self::written(JobWriter::new(original, false), original, false)
+    }
+
+    fn written(mut writer: JobWriter, original: &Job, sampled: bool) -> Result<Self> {
         for gate in &original.gates {
             interrupt::poll();
             match gate.channel() {
@@ -61,7 +70,10 @@ impl DensityJob {
             gates,
             columns: columns.iter().map(|column| is_wanted[column.node as usize]).collect(),
             initial_gradient: original.initial_gradient,
-            invariant: if entries.is_empty() { Invariant::None } else { Invariant::Trace },
+            invariant: match original.invariant {
+                Invariant::Norm if !entries.is_empty() => Invariant::Trace,
+                _ => Invariant::None,
+            },
             readout: Readout { entries, ..Readout::default() },
         };
         Ok(Self { job: Arc::new(job), exprs, columns, readout })

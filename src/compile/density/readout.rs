@@ -64,11 +64,11 @@ impl LinearReadout {
         Ok((Self { groups, sampled: sampled? }, indices))
     }
 
-    /// Appends one sample's readout.
-    pub fn read(&self, entries: &[f64], readout: &mut Vec<f64>) {
+    /// Appends one sample's readout. `trace` is the entry that stands for a trace of 1.
+    pub fn read(&self, entries: &[f64], trace: f64, readout: &mut Vec<f64>) {
         for group in &self.groups {
             let start = readout.len();
-            group.transform(entries, readout);
+            group.transform(entries, trace, readout);
             if let Some(outcome) = group.outcome {
                 readout[start] = readout[start + outcome];
                 readout.truncate(start + 1);
@@ -79,7 +79,7 @@ impl LinearReadout {
     /// The probability of each basis state, or nothing if the job is not sampled.
     pub fn probabilities(&self, entries: &[f64]) -> Vec<f64> {
         let mut probabilities = Vec::new();
-        self.sampled.iter().for_each(|group| group.transform(entries, &mut probabilities));
+        self.sampled.iter().for_each(|group| group.transform(entries, entries[0], &mut probabilities));
         probabilities.iter_mut().for_each(|probability| *probability = probability.max(0.0));
         probabilities
     }
@@ -88,7 +88,7 @@ impl LinearReadout {
         self.sampled.is_some()
     }
 
-    /// Adds to the weight of each entry, given those of one sample's readout. The trace is constant.
+    /// Adds to the weight of each entry, given those of one sample's readout.
     pub fn add_weights(&self, mut cotangent: &[f64], trace: f64, weights: &mut [f64]) {
         let mut own = Vec::new();
         for group in &self.groups {
@@ -103,15 +103,13 @@ impl LinearReadout {
                 .zip(&own)
                 .for_each(|(entry, weight)| weights[*entry as usize] += weight / trace);
         }
-        // It would add nothing but rounding errors to the gradients.
-        weights[0] = 0.0;
     }
 }
 
 impl StringGroup {
-    fn transform(&self, entries: &[f64], numbers: &mut Vec<f64>) {
+    fn transform(&self, entries: &[f64], trace: f64, numbers: &mut Vec<f64>) {
         let start = numbers.len();
-        numbers.extend(self.entries.iter().map(|entry| entries[*entry as usize] / entries[0]));
+        numbers.extend(self.entries.iter().map(|entry| entries[*entry as usize] / trace));
         average_hadamard(&mut numbers[start..]);
     }
 }

@@ -38,11 +38,12 @@ pub(super) fn bits_of(qubit: Qubit) -> [Qubit; 2] {
 }
 
 impl JobWriter {
-    pub fn new(original: &Job) -> Self {
+    pub fn new(original: &Job, starts_from_entries: bool) -> Self {
         let mut exprs = Exprs::default();
         // So column `i` is node `i`.
         exprs.add_elements(0, 0..original.columns.len() as u32);
-        let prepared = WaitingMap { matrix: to_paulis(), holds_entries: true };
+        let matrix = if starts_from_entries { to_paulis() } else { Matrix::identity(4) };
+        let prepared = WaitingMap { matrix, holds_entries: starts_from_entries };
         // The state 0 has the expectation 1 for I and for Z.
         let spread = Matrix::from_fn(4, |row, column| match (row ^ column, row & Z) {
             (0, _) | (Z, Z) => FRAC_1_SQRT_2.into(),

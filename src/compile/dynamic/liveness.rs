@@ -1,22 +1,25 @@
 //! Finds the measurements that exact outputs ignore: those whose qubit and bit nothing later uses.
 
-use crate::ir::channels::Channel;
+use super::access::is_readout_error;
+use crate::compile::reduce::is_idle;
 use crate::ir::circuit::Instruction;
-use crate::ir::circuit::gate::Operator;
+use crate::ir::circuit::output::Output;
 use crate::support::bits::BitSet;
 
-pub(super) fn without_unused_measurements(body: &[Instruction]) -> Vec<Instruction> {
-    Liveness::default().prune(body)
+/// The body's snapshots take their `outputs` from this list.
+pub(super) fn without_unused_measurements(body: &[Instruction], outputs: &[Output]) -> Vec<Instruction> {
+    Liveness { outputs, ..Liveness::default() }.prune(body)
 }
 
 /// What the rest of the circuit uses.
 #[derive(Clone, Default)]
-struct Liveness {
+struct Liveness<'a> {
+    outputs: &'a [Output],
     qubits: BitSet,
     bits: BitSet,
 }
 
-impl Liveness {
+impl Liveness<'_> {
     /// Goes from the end of `body` to its start.
     fn prune(&mut self, body: &[Instruction]) -> Vec<Instruction> {
         let mut kept: Vec<_> = body.iter().rev().filter_map(|instruction| self.pass(instruction)).collect();
@@ -49,14 +52,20 @@ impl Liveness {
     fn mark(&mut self, instruction: &Instruction) {
         let (read, blocks): (_, [&[Instruction]; 2]) = match instruction {
             Instruction::Gate(gate) => {
-                let idles = gate.channel().is_some_and(Channel::is_readout_error)
-                    || matches!(gate.operator, Operator::Standard(definition) if definition.steps.is_empty());
+                let idles = is_readout_error(gate) || is_idle(gate);
                 return gate.qubits().filter(|_| !idles).for_each(|qubit| self.qubits.set(qubit, true));
             }
-            Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => {
+            Instruction::Measure { qubit, .. }
+            | Instruction::Reset { qubit }
+            | Instruction::Postselect { qubit, .. } => {
                 return self.qubits.set(*qubit, true);
             }
-            Instruction::Prepare(_) | Instruction::Postselect { .. } | Instruction::Snapshot { .. } => return,
+            Instruction::Snapshot { output } => {
+                return self.outputs[*output as usize]
+                    .qubits()
+                    .for_each(|qubit| self.qubits.set(qubit, true));
+            }
+            Instruction::Prepare(_) => return,
             Instruction::Assign { value, .. } => (value, [&[], &[]]),
             Instruction::If { condition, then, otherwise } => (condition, [then, otherwise]),
             Instruction::While { condition, body } => (condition, [body, &[]]),

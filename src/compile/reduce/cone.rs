@@ -56,7 +56,7 @@ impl Reach {
                 Query::Product(factors) => {
                     factors
                         .iter()
-                        .for_each(|&(qubit, factor)| reach.widen(&[(qubit, Some(axis(factor)))], lane));
+                        .for_each(|&(qubit, factor)| reach.widen(&[(qubit, Some(axis_of(factor)))], lane));
                 }
             }
         }
@@ -196,7 +196,8 @@ impl<'s, 'c> Wires<'s, 'c> {
     }
 }
 
-fn axis(factor: Factor) -> Pauli {
+/// The Pauli that a factor is a function of.
+pub(crate) fn axis_of(factor: Factor) -> Pauli {
     match factor {
         Factor::X => Pauli::X,
         Factor::Y => Pauli::Y,

@@ -18,9 +18,10 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use combine::{Combination, spread};
-pub(crate) use part::{Part, observable_term, renumber};
+pub(crate) use cone::axis_of;
+pub(crate) use part::{Part, hash_gates, observable_term, renumber};
 use rustc_hash::{FxHashMap, FxHashSet};
-pub(crate) use static_circuit::{BitSource, StaticCircuit};
+pub(crate) use static_circuit::{BitSource, StaticCircuit, for_each_operand, is_idle};
 pub(crate) use tail::Tail;
 
 use self::cone::Query;

@@ -167,8 +167,14 @@ pub(crate) fn observable_term(factors: impl Iterator<Item = (Qubit, Factor)>) ->
 fn fingerprint(job: &Job) -> u64 {
     let mut hasher = FxHasher::default();
     (job.qubits, job.initial, &job.columns, &job.readout.terms, &job.readout.marginals).hash(&mut hasher);
-    for gate in &job.gates {
+    hash_gates(&job.gates, hasher)
+}
+
+/// Equal gates give equal numbers.
+pub(crate) fn hash_gates(gates: &[Gate], mut hasher: FxHasher) -> u64 {
+    for gate in gates {
         gate.targets.hash(&mut hasher);
+        gate.controls.iter().for_each(|control| control.qubit.hash(&mut hasher));
         if let crate::ir::circuit::gate::Operator::Standard(definition) = gate.operator {
             definition.name.hash(&mut hasher);
         }

@@ -15,7 +15,7 @@ use crate::support::limits;
 use crate::support::linalg::{C64, Matrix};
 
 /// A qubit that a gate acts on, with the Pauli that the gate commutes with there, if there is one.
-pub(super) type Operand = (Qubit, Option<Pauli>);
+pub(crate) type Operand = (Qubit, Option<Pauli>);
 
 /// What a classical bit holds when the circuit ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -163,26 +163,11 @@ impl<'c> StaticCircuit<'c> {
 
     fn add_gate(&mut self, origin: usize, gate: &'c Gate) -> Result<(), String> {
         interrupt::poll();
-        let first = self.operands.len();
-        self.operands.extend(gate.controls.iter().map(|control| (control.qubit, Some(Pauli::Z))));
-        let targets = gate.targets.iter().copied();
-        match &gate.operator {
-            Operator::Standard(definition) if definition.steps.is_empty() => {
-                self.operands.truncate(first);
-                return Ok(());
-            }
-            Operator::Standard(definition) => {
-                self.operands.extend(targets.enumerate().map(|(at, qubit)| (qubit, axis(definition, at))));
-            }
-            Operator::Evolve(paulis) => self.operands.extend(targets.zip(paulis.iter().copied().map(Some))),
-            Operator::Channel(_) | Operator::NonUnitary(_) => {
-                self.operands.extend(targets.map(|qubit| (qubit, None)));
-            }
-            Operator::Unitary(matrix) => {
-                let axis = is_diagonal(matrix).then_some(Pauli::Z);
-                self.operands.extend(targets.map(|qubit| (qubit, axis)));
-            }
+        if is_idle(gate) {
+            return Ok(());
         }
+        let first = self.operands.len();
+        for_each_operand(gate, |operand| self.operands.push(operand));
         for &(qubit, _) in &self.operands[first..] {
             if std::mem::replace(&mut self.uses[qubit as usize], Use::Touched) == Use::Measured {
                 return Err(format!("it uses qubit {qubit} after measuring it"));
@@ -210,6 +195,28 @@ impl<'c> StaticCircuit<'c> {
             None => expression
                 .evaluate(&|bit| self.bits[bit as usize] == BitSource::Constant(true), &|_| f64::NAN)
                 .map_err(|fault| format!("a classical expression fails: {fault}")),
+        }
+    }
+}
+
+/// Whether the gate does nothing, as `id` does.
+pub(crate) fn is_idle(gate: &Gate) -> bool {
+    matches!(gate.operator, Operator::Standard(definition) if definition.steps.is_empty())
+}
+
+#[inline]
+pub(crate) fn for_each_operand(gate: &Gate, mut visit: impl FnMut(Operand)) {
+    gate.controls.iter().for_each(|control| visit((control.qubit, Some(Pauli::Z))));
+    let targets = gate.targets.iter().copied();
+    match &gate.operator {
+        Operator::Standard(definition) => {
+            targets.enumerate().for_each(|(at, qubit)| visit((qubit, axis(definition, at))));
+        }
+        Operator::Evolve(paulis) => targets.zip(paulis.iter().copied().map(Some)).for_each(visit),
+        Operator::Channel(_) | Operator::NonUnitary(_) => targets.for_each(|qubit| visit((qubit, None))),
+        Operator::Unitary(matrix) => {
+            let axis = is_diagonal(matrix).then_some(Pauli::Z);
+            targets.for_each(|qubit| visit((qubit, axis)));
         }
     }
 }

@@ -168,7 +168,7 @@ impl<'a> Bound<'a> {
         Ok(Numbers::Computed(first))
     }
 
-    fn sample_text(&self, sample: usize) -> String {
+    pub fn sample_text(&self, sample: usize) -> String {
         if self.shape().is_empty() { String::new() } else { format!(" in sample {sample}") }
     }
 

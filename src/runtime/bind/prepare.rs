@@ -22,6 +22,11 @@ impl<'a> Bound<'a> {
         self.prepares(indices).any(|prepare| angles(prepare).any(|angle| self.varies(angle)))
     }
 
+    /// The nodes that these `prepare`s read.
+    pub fn prepared_nodes(&self, indices: &[usize]) -> impl Iterator<Item = u32> {
+        self.prepares(indices).flat_map(angles).filter_map(Angle::node)
+    }
+
     /// Refuses `prepare`s that give no state in some sample.
     pub fn check_prepares(&self, indices: &[usize]) -> Result<()> {
         for prepare in self.prepares(indices) {

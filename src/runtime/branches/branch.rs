@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::backend::States;
 use crate::compile::trajectories::{X, Z};
-use crate::ir::circuit::Qubit;
+use crate::ir::circuit::{Bit, Qubit};
 use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, bits, low_bits};
 
@@ -17,7 +17,8 @@ pub(super) struct Branch {
     pub sample: usize,
     /// A whole number of shots, or a probability.
     pub weight: f64,
-    pub bits: BitSet,
+    /// Shared until one is set, since they may be many.
+    pub bits: Rc<BitSet>,
     /// Those of the qubits outside the state that are at 1.
     pub ones: BitSet,
     /// `None` while no qubit is in the state.
@@ -28,6 +29,8 @@ pub(super) struct Branch {
     pub frame: PauliFrame,
     /// How many pieces of its instruction's gates it has been through.
     pub pieces: u32,
+    /// Whether every run comes this way, unless a postselection rejects it.
+    pub is_certain: bool,
 }
 
 /// Two bits for each qubit.
@@ -82,16 +85,23 @@ impl RowView {
         Some(1 << place).filter(|bit| self.live & bit != 0)
     }
 
-    /// The runs of `odds` in which a tabled qubit has this value.
-    fn half(&self, bit: u64, value: bool) -> impl Iterator<Item = &f64> {
-        self.odds.chunks(1 << (self.tabled & (bit - 1)).count_ones()).skip(value.into()).step_by(2).flatten()
+    /// The bit of an index of `odds` that stands for a tabled qubit.
+    fn place_in_odds(&self, bit: u64) -> u32 {
+        (self.tabled & (bit - 1)).count_ones()
     }
 }
 
 impl Branch {
     pub fn new(sample: usize, weight: f64) -> Self {
         let (bits, ones, frame) = Default::default();
-        Self { sample, weight, bits, ones, view: None, iterations: 0, frame, pieces: 0 }
+        Self { sample, weight, bits, ones, view: None, iterations: 0, frame, pieces: 0, is_certain: false }
+    }
+
+    #[inline]
+    pub fn set_bit(&mut self, bit: Bit, value: bool) {
+        if self.bits.get(bit) != value {
+            Rc::make_mut(&mut self.bits).set(bit, value);
+        }
     }
 
     /// The qubits in its state.
@@ -104,31 +114,32 @@ impl Branch {
         self.view.as_ref().is_some_and(|view| view.bit(qubit).is_some_and(|bit| view.tabled & bit == 0))
     }
 
-    /// The odds of 0 and 1, if the qubit is in the state.
+    /// The odds of 0 and 1 in the view, if the qubit is in the state.
     pub fn odds(&self, qubit: Qubit) -> Option<[f64; 2]> {
         let view = self.view.as_ref()?;
-        let bit = view.bit(qubit)?;
-        Some([false, true].map(|value| view.half(bit, value).sum()))
+        let (bit, mut odds) = (view.place_in_odds(view.bit(qubit)?), [0.0; 2]);
+        view.odds.iter().enumerate().for_each(|(outcome, share)| odds[outcome >> bit & 1] += share);
+        Some(odds)
     }
 
-    /// The branch in which a qubit of the state was found at `value`.
-    pub fn collapsed(&self, qubit: Qubit, value: bool, weight: f64) -> Self {
-        let view = self.view.as_ref().and_then(|view| {
-            let bit = view.bit(qubit).filter(|bit| view.live != *bit)?;
-            Some(RowView {
-                batch: view.batch.clone(),
-                row: view.row,
-                live: view.live & !bit,
-                found: view.found | if value { bit } else { 0 },
-                tabled: view.tabled & !bit,
-                odds: view.half(bit, value).copied().collect(),
-                fingerprint: None,
-            })
-        });
-        let (bits, mut ones, mut frame) = (self.bits.clone(), self.ones.clone(), self.frame.clone());
-        ones.set(qubit, value != (frame.get(qubit) & X != 0));
-        frame.set(qubit, 0);
-        Self { weight, bits, ones, view, frame, ..*self }
+    /// Makes it the branch in which a qubit of the view was found at `value`.
+    pub fn collapse(&mut self, qubit: Qubit, value: bool) {
+        match self.view.as_mut().and_then(|view| Some((view.bit(qubit)?, view))) {
+            Some((bit, view)) if view.live != bit => {
+                let (place, half) = (view.place_in_odds(bit), view.odds.len() / 2);
+                for outcome in 0..half {
+                    let low = outcome & ((1 << place) - 1);
+                    view.odds[outcome] = view.odds[(outcome - low) << 1 | usize::from(value) << place | low];
+                }
+                view.odds.truncate(half);
+                (view.live, view.tabled) = (view.live & !bit, view.tabled & !bit);
+                view.found |= if value { bit } else { 0 };
+                view.fingerprint = None;
+            }
+            _ => self.view = None,
+        }
+        self.ones.set(qubit, value != (self.frame.get(qubit) & X != 0));
+        self.frame.set(qubit, 0);
     }
 
     /// Moves what the frame has on qubits outside the state into their values.

@@ -49,8 +49,7 @@ pub(super) struct CallTask<'a> {
 pub(super) enum TaskGates<'a> {
     #[default]
     None,
-    /// Those of an instruction.
-    Segment(usize, &'a Segment),
+    Segment(&'a Segment),
     /// With its columns.
     Piece(&'a PieceKey, &'a NoisyPiece, &'a [Vec<f64>]),
     /// The factors, their qubits with the fresh one, and the columns.
@@ -141,7 +140,7 @@ impl Machine<'_> {
         let none = BitSet::default();
         let (touched, columns, invariant) = match task.gates {
             TaskGates::None => (&none, None, Invariant::Norm),
-            TaskGates::Segment(_, segment) => (&segment.touched, None, Invariant::Norm),
+            TaskGates::Segment(segment) => (&segment.touched, None, Invariant::Norm),
             TaskGates::Piece(_, piece, columns) => (&piece.touched, Some(columns), piece.invariant()),
             TaskGates::Weighing(_, touched, columns) => (touched, Some(columns), Invariant::None),
         };
@@ -179,7 +178,7 @@ impl Machine<'_> {
         };
         let gates = match task.gates {
             TaskGates::None => JobGates::None,
-            TaskGates::Segment(at, _) => JobGates::Segment(at, qubits.clone()),
+            TaskGates::Segment(segment) => JobGates::Segment(segment.number, qubits.clone()),
             TaskGates::Piece(key, ..) => JobGates::Piece(key.clone(), qubits.clone()),
             TaskGates::Weighing(factors, ..) => JobGates::Weighing(factors.into(), qubits.clone()),
         };
@@ -237,19 +236,28 @@ impl Machine<'_> {
         ),
     ) -> Result<Answer> {
         let (bound, jobs) = (self.bound, self.jobs);
+        let switches = match key.gates {
+            JobGates::Segment(segment, _) => &jobs.code.segments.list[segment].switches[..],
+            _ => &[],
+        };
         let job = self.log.compiling(|| jobs.get(key));
-        let column = |node: &u32| match bound.shared(*node) {
-            Some(number) => vec![modest_angle(*number)],
-            None => branches
-                .clone()
-                .map(|it| modest_angle(bound.number(Angle::Symbol(*node), it.sample)))
-                .collect(),
+        self.work.spend(&job.compiled, branches.len())?;
+        let switch = |symbol: u32| switches.get(symbol.checked_sub(jobs.code.first_switch)? as usize);
+        let angle = |symbol: u32| switch(symbol).map_or(Angle::Symbol(symbol), |switch| switch.angle);
+        let column = |symbol: &u32| {
+            let (angle, switch) = (angle(*symbol), switch(*symbol));
+            let number = |branch: &Branch| {
+                modest_angle(bound.number(angle, branch.sample))
+                    * switch.map_or(1.0, |it| it.factor(&branch.ones))
+            };
+            let is_shared = switch.is_none() && bound.shared(*symbol).is_some();
+            branches.clone().take(if is_shared { 1 } else { usize::MAX }).map(number).collect()
         };
         let evaluated: Vec<Vec<f64>>;
         let columns: Vec<&[f64]> = match columns {
             Some(given) => job.symbols.iter().map(|symbol| &given[*symbol as usize][..]).collect(),
             None => {
-                bound.check_finite(job.symbols.iter().copied())?;
+                bound.check_finite(job.symbols.iter().filter_map(|symbol| angle(*symbol).node()))?;
                 evaluated = job.symbols.iter().map(column).collect();
                 evaluated.iter().map(Vec::as_slice).collect()
             }

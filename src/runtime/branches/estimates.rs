@@ -10,8 +10,9 @@ use super::branch::{Branch, live_qubits, take_states};
 use super::calls::{CallTask, TaskGates};
 use super::noise::Misreading;
 use super::outputs::{add_row, readout_width};
+use super::rounds::Rounds;
 use super::{Chance, Machine};
-use crate::compile::dynamic::DynamicCode;
+use crate::compile::dynamic::{FlatInstruction, ReadoutErrors};
 use crate::compile::trajectories::{X, Z, anticommute};
 use crate::ir::channels::Channel;
 use crate::ir::circuit::Qubit;
@@ -28,6 +29,7 @@ const MOST_EXPANDED: usize = 4;
 /// Outputs, with what is read from the states for them.
 struct Estimated<'a> {
     outputs: &'a [Output],
+    errors: &'a ReadoutErrors,
     /// The qubits whose readings are spoilt.
     spoilt: BitSet,
     /// Each `probs`, and a lone Pauli string for each product that a term is multiplied out to.
@@ -38,6 +40,8 @@ struct Estimated<'a> {
 
 /// Running means, by Welford's method.
 struct Moments {
+    /// The numbers of one sample.
+    width: usize,
     /// The trajectories of each sample so far.
     counts: Vec<f64>,
     means: Vec<f64>,
@@ -52,22 +56,60 @@ struct Lens<'a> {
 }
 
 impl Machine<'_> {
-    /// The outputs of each sample, `width` to a row, from `trajectories` each, and their standard errors.
+    /// The outputs of each sample, `width` to a row, and their standard errors. At least so many `trajectories` of
+    /// each sample pass all postselections.
     pub fn estimate(
         &mut self,
         (outputs, width): (&[Output], usize),
         trajectories: u64,
         generator: &mut Xoshiro256PlusPlus,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (estimated, batch) = (Estimated::new(outputs, &self.jobs.code), self.bound.batch());
-        let zeros = |width| memory::filled(batch, width, 0.0, "the outputs");
-        let mut moments = Moments { counts: zeros(1)?, means: zeros(width)?, squares: zeros(width)? };
-        let count = trajectories as f64;
-        self.follow(count, Chance::Drawn(generator), None, |machine, branches| {
-            machine.add_trajectories(&estimated, branches, &mut moments, width)
-        })?;
-        moments.squares.iter_mut().for_each(|sum| *sum = (sum.max(0.0) / (count * (count - 1.0))).sqrt());
-        Ok((moments.means, moments.squares))
+        let (code, batch) = (&*self.jobs.code, self.bound.batch());
+        // The outputs that are read together, by the instruction of their snapshot, and each output's group.
+        let (mut groups, mut homes) = (FxHashMap::default(), vec![None; outputs.len()]);
+        for (at, instruction) in code.instructions.iter().enumerate() {
+            if let FlatInstruction::Snapshot { output, errors } = instruction {
+                let estimated = Estimated::new(&outputs[*output..=*output], errors);
+                groups.insert(Some(at), (Moments::new(batch, estimated.outputs)?, estimated));
+                homes[*output] = Some(at);
+            }
+        }
+        let finals = outputs.iter().zip(&homes).filter(|(_, home)| home.is_none());
+        let finals: Vec<Output> = finals.map(|(output, _)| output.clone()).collect();
+        groups.insert(None, (Moments::new(batch, &finals)?, Estimated::new(&finals, &code.readout_errors)));
+
+        let mut rounds = Rounds::new(batch, trajectories)?;
+        while let Some(runs) = rounds.next(self)? {
+            self.follow(
+                &|sample| runs[sample],
+                Chance::Drawn(generator),
+                None,
+                &mut |machine, at, branches| {
+                    branches.iter().filter(|_| at.is_none()).for_each(|it| rounds.pass(it.sample, it.weight));
+                    match groups.get_mut(&at).filter(|(moments, _)| moments.width > 0) {
+                        Some((moments, estimated)) => machine.add_trajectories(estimated, branches, moments),
+                        None => Ok(()),
+                    }
+                },
+            )?;
+        }
+
+        let zeros = || memory::filled(batch, width, 0.0, "the outputs");
+        let (mut means, mut errors, mut first, mut first_final) = (zeros()?, zeros()?, 0, 0);
+        for (output, home) in outputs.iter().zip(homes) {
+            let (moments, own) = (&groups[&home].0, if home.is_none() { first_final } else { 0 });
+            for (sample, count) in moments.counts.iter().enumerate() {
+                for (from, to) in
+                    (sample * moments.width + own..).zip(sample * width + first..).take(output.width())
+                {
+                    means[to] = moments.means[from];
+                    errors[to] = (moments.squares[from].max(0.0) / (count * (count - 1.0))).sqrt();
+                }
+            }
+            first += output.width();
+            first_final += if home.is_none() { output.width() } else { 0 };
+        }
+        Ok((means, errors))
     }
 
     fn add_trajectories(
@@ -75,7 +117,6 @@ impl Machine<'_> {
         estimated: &Estimated<'_>,
         branches: &mut [Branch],
         moments: &mut Moments,
-        width: usize,
     ) -> Result<()> {
         let live = live_qubits(&*branches);
         let least = (readout_width(&estimated.read) + estimated.long.len()).ilog2() as usize;
@@ -84,7 +125,7 @@ impl Machine<'_> {
         let mut order: Vec<usize> = (0..branches.len()).collect();
         order.sort_by_key(|branch| places[*branch]);
         let mut raw = memory::filled(1, estimated.read.iter().map(Output::width).sum(), 0.0, "the outputs")?;
-        let mut values = memory::filled(1, width, 0.0, "the outputs")?;
+        let mut values = memory::filled(1, moments.width, 0.0, "the outputs")?;
         let (mut order, mut done, mut misreadings) = (&order[..], 0, (None, FxHashMap::default()));
         while done < states.len() {
             let end = done + self.rows_in_a_call(&states[done..], qubits)?;
@@ -166,7 +207,7 @@ impl Machine<'_> {
     ) {
         if known.0.replace(sample) != Some(sample) {
             for qubit in estimated.spoilt.ones() {
-                let errors = self.jobs.code.readout_errors[&qubit].iter().filter(|it| spoils_outputs(it));
+                let errors = estimated.errors[&qubit].iter().filter(|it| spoils_outputs(it));
                 known.1.insert(qubit, Misreading::of(errors, self.bound, sample));
             }
         }
@@ -178,10 +219,10 @@ fn spoils_outputs(error: &Gate) -> bool {
 }
 
 impl<'a> Estimated<'a> {
-    fn new(outputs: &'a [Output], code: &DynamicCode) -> Self {
-        let spoilt = code.readout_errors.iter().filter(|(_, errors)| errors.iter().any(spoils_outputs));
+    fn new(outputs: &'a [Output], errors: &'a ReadoutErrors) -> Self {
+        let spoilt = errors.iter().filter(|(_, errors)| errors.iter().any(spoils_outputs));
         let spoilt = spoilt.map(|(qubit, _)| *qubit).collect();
-        let mut this = Self { outputs, spoilt, read: Vec::new(), long: Vec::new() };
+        let mut this = Self { outputs, errors, spoilt, read: Vec::new(), long: Vec::new() };
         for output in outputs {
             let Output::Expect(terms) = output else {
                 this.read.push(output.clone());
@@ -308,6 +349,12 @@ impl Lens<'_> {
 }
 
 impl Moments {
+    fn new(batch: usize, outputs: &[Output]) -> Result<Self> {
+        let width = outputs.iter().map(Output::width).sum();
+        let zeros = |width| memory::filled(batch, width, 0.0, "the outputs");
+        Ok(Self { width, counts: zeros(1)?, means: zeros(width)?, squares: zeros(width)? })
+    }
+
     fn add(&mut self, branch: &Branch, values: &[f64]) {
         self.counts[branch.sample] += branch.weight;
         let (share, first) = (branch.weight / self.counts[branch.sample], branch.sample * values.len());

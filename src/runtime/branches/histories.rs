@@ -15,6 +15,7 @@ use super::ending::{MOST_SHOTS, is_drawn};
 use super::jobs::PieceKey;
 use super::waves::{Wave, Waves, rows_at_once};
 use super::{Machine, binomial};
+use crate::compile::dynamic::Segment;
 use crate::compile::trajectories::{ChosenError, NoisyPiece, Unravelling};
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
@@ -28,6 +29,8 @@ const MOST_CALLS: usize = 256;
 const MOST_REJECTIONS: u64 = 10_000;
 
 pub(super) struct Histories {
+    /// The instruction.
+    at: usize,
     key: PieceKey,
     piece: Arc<NoisyPiece>,
     is_last: bool,
@@ -88,10 +91,17 @@ struct DrawnHistory {
 
 impl Machine<'_> {
     /// The branches have all been through the same number of the pieces of instruction `at`.
-    pub(super) fn histories(&mut self, at: usize, mut branches: Vec<Branch>) -> Result<Box<Histories>> {
+    pub(super) fn histories(
+        &mut self,
+        at: usize,
+        segment: &Segment,
+        mut branches: Vec<Branch>,
+    ) -> Result<Box<Histories>> {
         let (jobs, cuts, first) = (self.jobs, self.noise.cuts(at), &branches[0]);
-        let (key, is_last) =
-            ((at, cuts[first.pieces as usize].gates.clone()), first.pieces as usize + 1 == cuts.len());
+        let (key, is_last) = (
+            (segment.number, cuts[first.pieces as usize].gates.clone()),
+            first.pieces as usize + 1 == cuts.len(),
+        );
         let piece = self.log.compiling(|| jobs.piece(&key));
         self.bound.check_finite(piece.nodes.iter().copied())?;
         let sample = piece.channels.iter().any(|source| self.noise.varies(*source)).then_some(first.sample);
@@ -105,6 +115,7 @@ impl Machine<'_> {
         let undrawn: Vec<HistoryPrefix> = branches.iter().enumerate().rev().map(prefix).collect();
         let parent = |(branch, start)| Parent { branch, start, rejected: 0 };
         Ok(Box::new(Histories {
+            at,
             key,
             is_last,
             parents: branches.into_iter().zip(places).map(parent).collect(),
@@ -134,7 +145,7 @@ impl Machine<'_> {
         waves: &mut Waves,
         generator: &mut impl Rng,
     ) -> Result<()> {
-        let (at, room) = (histories.key.0, histories.room);
+        let (at, room) = (histories.at, histories.room);
         let next = at + usize::from(histories.is_last);
         loop {
             self.draw(&mut histories, generator)?;
@@ -247,7 +258,7 @@ impl Machine<'_> {
         while done < rows.len() && !piece.gates.is_empty() {
             let end = done + self.rows_in_a_call(&ends[done..], histories.qubits)?;
             let columns = transposed(&numbers[done..end]);
-            let next = histories.is_last.then_some(key.0 + 1);
+            let next = histories.is_last.then_some(histories.at + 1);
             kept.extend(self.advance(TaskGates::Piece(key, piece, &columns), next, &mut ends[done..end])?);
             done = end;
         }

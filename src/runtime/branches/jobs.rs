@@ -1,5 +1,6 @@
 //! The jobs of a dynamic circuit, which depend on the qubits that its branches turn out to hold.
 
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -18,16 +19,18 @@ use crate::runtime::devices::{CompiledJob, Outlook};
 use crate::support::bits::{BitSet, bits};
 use crate::support::lock;
 
-/// The jobs that are kept beyond a few for each instruction.
-const SPARE_JOBS: usize = 1024;
+/// The most jobs that are kept, and the most pieces. A longer circuit compiles its own again in each run.
+const MOST_JOBS: usize = 8192;
 
 pub(crate) struct Jobs {
     pub code: Box<DynamicCode>,
+    /// The most qubits in a state that every run has.
+    pub live_qubits: usize,
     compiled: Mutex<FxHashMap<JobKey, Arc<BranchJob>>>,
     pieces: Mutex<FxHashMap<PieceKey, Arc<NoisyPiece>>>,
 }
 
-/// An instruction, and some of its gates.
+/// The number of a segment, and some of its gates.
 pub(super) type PieceKey = (usize, Range<usize>);
 
 /// All that makes one job differ from another.
@@ -46,7 +49,7 @@ pub(super) struct JobKey {
 pub(super) enum JobGates {
     #[default]
     None,
-    /// Those of this instruction, with the circuit's qubit for each of the job's.
+    /// Those of the segment with this number, with the circuit's qubit for each of the job's.
     Segment(usize, Vec<Qubit>),
     /// The same for a piece.
     Piece(PieceKey, Vec<Qubit>),
@@ -64,7 +67,12 @@ pub(super) struct BranchJob {
 
 impl Jobs {
     pub fn new(code: DynamicCode) -> Self {
-        Self { code: Box::new(code), compiled: Mutex::default(), pieces: Mutex::default() }
+        Self {
+            live_qubits: code.demand(1).live_qubits,
+            code: Box::new(code),
+            compiled: Mutex::default(),
+            pieces: Mutex::default(),
+        }
     }
 
     pub(super) fn piece(&self, key: &PieceKey) -> Arc<NoisyPiece> {
@@ -72,7 +80,7 @@ impl Jobs {
             return piece.clone();
         }
         let piece = Arc::new(self.code.piece(key.0, key.1.clone()));
-        lock(&self.pieces).entry(key.clone()).or_insert(piece).clone()
+        remember(&self.pieces, key.clone(), piece)
     }
 
     pub(super) fn get(&self, key: JobKey) -> Arc<BranchJob> {
@@ -80,12 +88,7 @@ impl Jobs {
             return job.clone();
         }
         let job = Arc::new(self.build(&key));
-        let most = SPARE_JOBS + 8 * (self.code.instructions.len() + lock(&self.pieces).len());
-        let mut compiled = lock(&self.compiled);
-        if compiled.len() > most {
-            compiled.clear();
-        }
-        compiled.entry(key).or_insert(job).clone()
+        remember(&self.compiled, key, job)
     }
 
     fn build(&self, key: &JobKey) -> BranchJob {
@@ -93,10 +96,8 @@ impl Jobs {
         let (mut job, mut symbols) = (Job::default(), Vec::new());
         match &key.gates {
             JobGates::None => {}
-            JobGates::Segment(at, qubits) => {
-                if let FlatInstruction::Gates(segment) = &self.code.instructions[*at] {
-                    (job, symbols) = job_of(&segment.gates, qubits);
-                }
+            JobGates::Segment(segment, qubits) => {
+                (job, symbols) = job_of(&self.code.segments.list[*segment].gates, qubits)
             }
             JobGates::Piece(piece, qubits) => (job, symbols) = job_of(&self.piece(piece).gates, qubits),
             JobGates::Weighing(factors, qubits) => {
@@ -126,7 +127,7 @@ impl Jobs {
                 {
                     let cuts = noise.cuts(at);
                     for cut in cuts.iter().map(Some).chain(cuts.is_empty().then_some(None)) {
-                        let key = cut.map(|cut| (at, cut.gates.clone()));
+                        let key = cut.map(|cut| (segment.number, cut.gates.clone()));
                         let piece = key.as_ref().map(|key| self.piece(key));
                         let (gates, touched) = piece
                             .as_ref()
@@ -145,7 +146,7 @@ impl Jobs {
                             let invariant = piece.map(|piece| piece.invariant()).unwrap_or_default();
                             let gates = match key {
                                 Some(key) => JobGates::Piece(key, qubits),
-                                None => JobGates::Segment(at, qubits),
+                                None => JobGates::Segment(segment.number, qubits),
                             };
                             heaviest =
                                 Some((cost, JobKey { qubits: width, gates, invariant, ..JobKey::default() }));
@@ -162,6 +163,19 @@ impl Jobs {
         let (cost, key) = heaviest.filter(|_| total > 0.0)?;
         Some(Outlook { compiled: self.get(key).compiled.clone(), rows: total / calls / cost, calls })
     }
+}
+
+/// Keeps what was compiled, unless another thread was quicker.
+pub(crate) fn remember<K: Hash + Eq, V>(
+    known: &Mutex<FxHashMap<K, Arc<V>>>,
+    key: K,
+    value: Arc<V>,
+) -> Arc<V> {
+    let mut known = lock(known);
+    if known.len() >= MOST_JOBS {
+        known.clear();
+    }
+    known.entry(key).or_insert(value).clone()
 }
 
 /// Gates after which the X of a fresh qubit has the expectation of a product of any observables along the axes of

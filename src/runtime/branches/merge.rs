@@ -170,7 +170,7 @@ const READOUT: Reads<'static> =
 
 /// What the host knows of a branch.
 fn record(branch: &Branch) -> (usize, &BitSet, &BitSet, &PauliFrame) {
-    (branch.sample, &branch.bits, &branch.ones, &branch.frame)
+    (branch.sample, &*branch.bits, &branch.ones, &branch.frame)
 }
 
 /// Says of each sorted branch whether a neighbour has the same record.

@@ -8,6 +8,7 @@
 
 mod branch;
 mod calls;
+mod chance;
 mod ending;
 mod estimates;
 mod histories;
@@ -15,64 +16,41 @@ mod jobs;
 mod merge;
 mod noise;
 mod outputs;
+mod rounds;
 #[cfg(test)]
 mod tests;
 mod waves;
+mod work;
 
-pub(crate) use jobs::Jobs;
+pub(crate) use chance::{binomial, impossible, least_probability};
+pub(crate) use jobs::{Jobs, remember};
 pub(crate) use noise::BoundNoise;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, RngExt};
-use rand_distr::Binomial;
+pub(crate) use outputs::{outcome_places, outside, readout};
+pub(crate) use work::{Watch, WorkBudget};
 
 use self::branch::{Branch, live_qubits};
 use self::calls::TaskGates;
+use self::chance::Chance;
 use self::waves::{Wave, Waves, rows_at_once};
 use crate::backend::Monitor;
 use crate::compile::dynamic::{FlatInstruction, Segment};
+use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Output;
-use crate::ir::circuit::{Bit, Qubit};
 use crate::ir::job::Precision;
 use crate::runtime::bind::Bound;
 use crate::runtime::devices::{Engine, Log, Used};
+use crate::support::bits::BitSet;
 use crate::support::error::{Error, Result};
 use crate::support::limits::LOOP_ITERATIONS;
 use crate::support::memory;
 
 /// The most branches of one sample that exact outputs are averaged over.
-const MAX_EXACT_BRANCHES: usize = 1 << 20;
+pub(crate) const MAX_EXACT_BRANCHES: usize = 1 << 20;
 
-/// How a measurement divides a branch's weight between its two results, given their odds.
-type Divide<'a> = dyn FnMut(&Branch, [f64; 2]) -> Result<[f64; 2]> + 'a;
-
-/// What decides the course of a branch.
-enum Chance<'a> {
-    /// Weights are probabilities.
-    Weighed(&'a mut Divide<'a>),
-    /// Weights are shots.
-    Drawn(&'a mut Xoshiro256PlusPlus),
-}
-
-impl Chance<'_> {
-    fn divide(&mut self, branch: &Branch, [zero, one]: [f64; 2]) -> Result<[f64; 2]> {
-        match self {
-            Self::Weighed(divide) => divide(branch, [zero, one]),
-            Self::Drawn(generator) => {
-                let ones = binomial(branch.weight as u64, one / (zero + one), generator) as f64;
-                Ok([branch.weight - ones, ones])
-            }
-        }
-    }
-
-    fn generator(&mut self) -> Result<&mut Xoshiro256PlusPlus> {
-        match self {
-            Self::Weighed(_) => Err(Error::Internal("exact branches were given noise".to_owned())),
-            Self::Drawn(generator) => Ok(generator),
-        }
-    }
-}
+/// Is given the branches that have come to the snapshot at an instruction, or else to the end.
+type Visit<'v, 'a> = dyn FnMut(&mut Machine<'a>, Option<usize>, &mut [Branch]) -> Result<()> + 'v;
 
 pub(crate) struct Machine<'a> {
     jobs: &'a Jobs,
@@ -82,6 +60,9 @@ pub(crate) struct Machine<'a> {
     log: &'a mut Log,
     bound: &'a Bound<'a>,
     watch: Watch<'a>,
+    pub work: WorkBudget,
+    /// The qubit of the latest postselection that has rejected shots, and the value that it wanted.
+    rejecting: Option<(Qubit, bool)>,
 }
 
 impl<'a> Machine<'a> {
@@ -91,31 +72,12 @@ impl<'a> Machine<'a> {
         bound: &'a Bound<'a>,
         monitor: &'a dyn Monitor,
     ) -> Self {
-        Self { jobs, noise, engine, device, log, bound, watch: Watch { monitor, done: 0.0 } }
-    }
-
-    /// Calls `found` with a sample, a packed outcome and its count, until all shots are told.
-    pub fn sample(
-        &mut self,
-        shots: u64,
-        generator: &mut Xoshiro256PlusPlus,
-        mut found: impl FnMut(usize, &[u8], u64) -> Result<()>,
-    ) -> Result<()> {
-        let mut outcome = Vec::new();
-        let shown = &self.jobs.code.shown;
-        self.follow(shots as f64, Chance::Drawn(generator), None, |_, branches| {
-            branches.iter().try_for_each(|branch| {
-                let byte = |bits: &[Bit]| {
-                    (0..).zip(bits).map(|(at, bit)| u8::from(branch.bits.get(*bit)) << at).sum::<u8>()
-                };
-                outcome.clear();
-                outcome.extend(shown.chunks(8).map(byte));
-                found(branch.sample, &outcome, branch.weight as u64)
-            })
-        })
+        let (watch, work) = (Watch { monitor, done: 0.0 }, WorkBudget::UNLIMITED);
+        Self { jobs, noise, engine, device, log, bound, watch, work, rejecting: None }
     }
 
     /// The outputs of each sample, `width` to a row, averaged over all branches by their probabilities.
+    /// The code has no snapshots and no postselections.
     pub fn average(&mut self, outputs: &[Output], width: usize) -> Result<Vec<f64>> {
         // Rounding noise must not open branches, and all that are dropped must weigh less than the tolerance.
         let negligible = if self.engine.precision() == Precision::F32 { 1e-11 } else { 1e-16 };
@@ -126,36 +88,39 @@ impl<'a> Machine<'a> {
             branches[branch.sample] +=
                 usize::from(weights[1] > 0.0 && weights[0] > 0.0 && odds[0].min(odds[1]) >= negligible);
             if branches[branch.sample] > MAX_EXACT_BRANCHES {
-                return Err(Error::Circuit(format!(
-                    "the measurements split the circuit into more than {MAX_EXACT_BRANCHES} branches, too many \
-                     for exact outputs; ask for shots instead"
-                )));
+                return Err(too_many_branches());
             }
             Ok(weights.map(|weight| if weight < negligible { 0.0 } else { weight }))
         };
         let mut sums = memory::filled(self.bound.batch(), width, 0.0, "the outputs")?;
         let qubits = outputs::readout_width(outputs).ilog2() as usize;
-        self.follow(1.0, Chance::Weighed(&mut divide), Some(qubits), |machine, branches| {
+        self.follow(&|_| 1.0, Chance::Weighed(&mut divide), Some(qubits), &mut |machine, _, branches| {
             machine.add_outputs(outputs, branches, &mut sums, width)
         })?;
         Ok(sums)
     }
 
-    /// Takes every sample to its end. `finish` gets as many branches as would fit with `finish_qubits` qubits.
+    /// Takes each sample's `weight` to its end. `visit` gets as many branches as would fit with `finish_qubits` qubits.
     fn follow(
         &mut self,
-        weight: f64,
+        weight: &dyn Fn(usize) -> f64,
         mut chance: Chance<'_>,
         finish_qubits: Option<usize>,
-        mut finish: impl FnMut(&mut Self, &mut [Branch]) -> Result<()>,
+        visit: &mut Visit<'_, 'a>,
     ) -> Result<()> {
         let code = &self.jobs.code;
         self.bound.check_prepares(&code.prepares)?;
-        let (batch, together) =
-            (if weight > 0.0 { self.bound.batch() } else { 0 }, rows_at_once(code.prepared.len()));
+        let (batch, together) = (self.bound.batch(), rows_at_once(code.prepared.len()));
+        let (total, is_certain) =
+            ((0..batch).map(weight).sum::<f64>(), !code.is_noisy() && code.readout_errors.is_empty());
+        self.watch.done = 0.0;
         for first in (0..batch).step_by(together) {
+            let samples = (first..batch.min(first + together)).filter(|sample| weight(*sample) > 0.0);
             let mut roots: Vec<Branch> =
-                (first..batch.min(first + together)).map(|sample| Branch::new(sample, weight)).collect();
+                samples.map(|sample| Branch { is_certain, ..Branch::new(sample, weight(sample)) }).collect();
+            if roots.is_empty() {
+                continue;
+            }
             if !code.prepared.is_empty() {
                 self.prepare(&mut roots)?;
             }
@@ -170,6 +135,9 @@ impl<'a> Machine<'a> {
                     }
                 };
                 if let Some(instruction) = code.instructions.get(at) {
+                    if let FlatInstruction::Snapshot { .. } = instruction {
+                        visit(self, Some(at), &mut branches.clone())?;
+                    }
                     self.step(instruction, at, branches, &mut waves, &mut chance)?;
                     continue;
                 }
@@ -177,9 +145,8 @@ impl<'a> Machine<'a> {
                     let qubits = live_qubits(&branches).ones().count().max(least);
                     waves.fit(at, &mut branches, qubits);
                 }
-                finish(self, &mut branches)?;
-                self.watch.done +=
-                    branches.iter().map(|branch| branch.weight).sum::<f64>() / weight / batch as f64;
+                visit(self, None, &mut branches)?;
+                self.watch.done += branches.iter().map(|branch| branch.weight).sum::<f64>() / total;
             }
         }
         Ok(())
@@ -201,7 +168,7 @@ impl<'a> Machine<'a> {
                     waves.add(at + 1, self.permute_known_qubits(segment, &mut branches)?);
                 }
                 if !branches.is_empty() {
-                    let histories = self.histories(at, std::mem::take(&mut branches))?;
+                    let histories = self.histories(at, segment, std::mem::take(&mut branches))?;
                     self.follow_histories(histories, waves, chance.generator()?)?;
                 }
             }
@@ -211,7 +178,7 @@ impl<'a> Machine<'a> {
                     let mut live = live_qubits(&branches);
                     live.add(&segment.touched);
                     waves.fit(at, &mut branches, live.ones().count());
-                    self.advance(TaskGates::Segment(at, segment), Some(at + 1), &mut branches)?;
+                    self.advance(TaskGates::Segment(segment), Some(at + 1), &mut branches)?;
                 }
             }
             FlatInstruction::Measure { qubit, bit } => {
@@ -226,7 +193,7 @@ impl<'a> Machine<'a> {
                     self.advance(TaskGates::None, Some(at), &mut lacking)?;
                     branches.extend(lacking);
                 }
-                branches = measure(branches, *qubit, *bit, chance)?;
+                self.measure(&mut branches, (at, *qubit, *bit), chance)?;
                 if bit.is_none() {
                     branches = self.merge_alike(branches)?;
                 }
@@ -236,16 +203,26 @@ impl<'a> Machine<'a> {
                 let errors = &self.jobs.code.readout_errors[qubit][..*errors];
                 noise::misread(&mut branches, (errors, self.bound), *bit, chance.generator()?);
             }
+            &FlatInstruction::Require { qubit, bit, value } => {
+                for rejected in branches.extract_if(.., |branch| branch.bits.get(bit) != value) {
+                    if rejected.is_certain {
+                        return Err(impossible((qubit, value), self.bound, rejected.sample));
+                    }
+                    self.rejecting = Some((qubit, value));
+                }
+                branches.iter_mut().for_each(|branch| branch.set_bit(bit, false));
+            }
+            FlatInstruction::Snapshot { .. } => {}
             FlatInstruction::Assign { bits, value } => {
                 for branch in &mut branches {
-                    let value = evaluate(value, branch, self.bound)?;
-                    (0..).zip(bits).for_each(|(place, bit)| branch.bits.set(*bit, value.bit(place)));
+                    let value = evaluate(value, &branch.bits, (self.bound, branch.sample))?;
+                    (0..).zip(bits).for_each(|(place, bit)| branch.set_bit(*bit, value.bit(place)));
                 }
             }
             FlatInstruction::JumpUnless { condition, to } => {
                 let mut jumping = Vec::new();
                 for branch in std::mem::take(&mut branches) {
-                    if evaluate(condition, &branch, self.bound)?.bits() > 0 {
+                    if evaluate(condition, &branch.bits, (self.bound, branch.sample))?.bits() > 0 {
                         &mut branches
                     } else {
                         &mut jumping
@@ -254,19 +231,12 @@ impl<'a> Machine<'a> {
                 }
                 waves.add(*to, jumping);
             }
-            FlatInstruction::Endless => {
-                return Err(Error::Circuit(format!(
-                    "a `while` loop never ends, since nothing in it changes its condition; the limit for one shot \
-                     is {LOOP_ITERATIONS} iterations"
-                )));
-            }
+            FlatInstruction::Endless => return Err(endless_loop()),
             FlatInstruction::Jump { to } => waves.add(*to, std::mem::take(&mut branches)),
             FlatInstruction::Repeat { to } => {
                 branches.iter_mut().for_each(|branch| branch.iterations += 1);
                 if branches.iter().any(|branch| branch.iterations > LOOP_ITERATIONS) {
-                    return Err(Error::Circuit(format!(
-                        "a `while` loop has not ended after {LOOP_ITERATIONS} iterations, the limit for one shot"
-                    )));
+                    return Err(long_loop());
                 }
                 waves.repeat(*to, self.merge_alike(std::mem::take(&mut branches))?);
             }
@@ -292,58 +262,32 @@ impl<'a> Machine<'a> {
     }
 }
 
-/// The branches know the odds of the qubit, if it is in their states.
-fn measure(
-    mut branches: Vec<Branch>,
-    qubit: Qubit,
-    bit: Option<Bit>,
-    chance: &mut Chance<'_>,
-) -> Result<Vec<Branch>> {
-    let mut after = match branches.iter().any(|branch| branch.view.is_some()) {
-        true => Vec::with_capacity(2 * branches.len()),
-        false => std::mem::take(&mut branches),
-    };
-    for branch in branches {
-        let Some(odds) = branch.odds(qubit) else {
-            after.push(branch);
-            continue;
-        };
-        let possible =
-            chance.divide(&branch, odds)?.into_iter().zip([false, true]).filter(|(weight, _)| *weight > 0.0);
-        after.extend(possible.map(|(weight, value)| branch.collapsed(qubit, value, weight)));
-    }
-    for branch in &mut after {
-        match bit {
-            Some(bit) => branch.bits.set(bit, branch.ones.get(qubit)),
-            None => branch.ones.set(qubit, false),
-        }
-    }
-    Ok(after)
-}
-
-fn evaluate(expression: &Classical, branch: &Branch, bound: &Bound<'_>) -> Result<num_bigint::BigInt> {
+pub(crate) fn evaluate(
+    expression: &Classical,
+    bits: &BitSet,
+    (bound, sample): (&Bound<'_>, usize),
+) -> Result<num_bigint::BigInt> {
     let failed = |fault| Error::Circuit(format!("an expression on classical bits failed: {fault}"));
-    let number = |node| bound.number(Angle::Symbol(node), branch.sample);
-    expression.evaluate(&|bit| branch.bits.get(bit), &number).map_err(failed)
+    let number = |node| bound.number(Angle::Symbol(node), sample);
+    expression.evaluate(&|bit| bits.get(bit), &number).map_err(failed)
 }
 
-/// The successes among `trials`.
-pub(crate) fn binomial(trials: u64, probability: f64, generator: &mut impl Rng) -> u64 {
-    match trials {
-        0 => 0,
-        1 => (generator.random::<f64>() < probability).into(),
-        _ => Binomial::new(trials, probability.min(1.0)).map_or(0, |binomial| generator.sample(binomial)),
-    }
+pub(crate) fn too_many_branches() -> Error {
+    Error::Circuit(format!(
+        "the measurements split the circuit into more than {MAX_EXACT_BRANCHES} branches, too many for exact \
+         outputs; ask for shots instead"
+    ))
 }
 
-/// Reports the share of the shots that have ended, however far a back end is with its call.
-struct Watch<'a> {
-    monitor: &'a dyn Monitor,
-    done: f64,
+pub(crate) fn endless_loop() -> Error {
+    Error::Circuit(format!(
+        "a `while` loop never ends, since nothing in it changes its condition; the limit for one shot is \
+         {LOOP_ITERATIONS} iterations"
+    ))
 }
 
-impl Monitor for Watch<'_> {
-    fn progress(&self, _: f64) -> Result<()> {
-        self.monitor.progress(self.done)
-    }
+pub(crate) fn long_loop() -> Error {
+    Error::Circuit(format!(
+        "a `while` loop has not ended after {LOOP_ITERATIONS} iterations, the limit for one shot"
+    ))
 }

@@ -155,11 +155,11 @@ pub(super) fn misread(
         let value = branch.bits.get(bit);
         let flipped = binomial(branch.weight as u64, misreading.flip(value), generator) as f64;
         if flipped == branch.weight {
-            branch.bits.set(bit, !value);
+            branch.set_bit(bit, !value);
         } else if flipped > 0.0 {
             branch.weight -= flipped;
             let mut other = Branch { weight: flipped, ..branch.clone() };
-            other.bits.set(bit, !value);
+            other.set_bit(bit, !value);
             branches.push(other);
         }
     }

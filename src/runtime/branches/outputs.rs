@@ -7,6 +7,7 @@ use crate::compile::reduce::{observable_term, spread};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::{Factor, Output, Term};
 use crate::ir::job::Readout;
+use crate::support::bits::BitSet;
 use crate::support::error::Result;
 
 impl Machine<'_> {
@@ -56,19 +57,24 @@ pub(super) fn add_row(
         match output {
             Output::Expect(own) => {
                 for (term, inside) in own.iter().zip(terms.split_off(..own.len()).unwrap_or_default()) {
-                    sums[0] += weight * term.weight * inside * outside(term, branch, qubits);
+                    sums[0] += weight * term.weight * inside * outside(term, &branch.ones, qubits);
                 }
             }
             Output::Probs(own) => {
-                let (inside, outside): (Vec<u8>, Vec<u8>) =
-                    (0..own.len() as u8).partition(|place| qubits.contains(&own[usize::from(*place)]));
-                let is_one = |place: &&u8| branch.ones.get(own[usize::from(**place)]);
-                let known: usize = outside.iter().filter(is_one).map(|place| 1 << place).sum();
+                let (inside, known) = outcome_places(own, &branch.ones, qubits);
                 let shares = marginals.split_off(..1 << inside.len()).unwrap_or_default();
                 spread(&inside).zip(shares).for_each(|(at, share)| sums[known | at] += weight * share);
             }
         }
     }
+}
+
+/// Of a distribution of the `listed` qubits: the places of those among `qubits`, and the outcome of the others.
+pub(crate) fn outcome_places(listed: &[Qubit], ones: &BitSet, qubits: &[Qubit]) -> (Vec<u8>, usize) {
+    let (inside, outside): (Vec<u8>, Vec<u8>) =
+        (0..listed.len() as u8).partition(|place| qubits.contains(&listed[usize::from(*place)]));
+    let is_one = |place: &&u8| ones.get(listed[usize::from(**place)]);
+    (inside, outside.iter().filter(is_one).map(|place| 1 << place).sum())
 }
 
 /// The numbers in one branch's readout, but for large marginals, which its state outweighs.
@@ -84,7 +90,7 @@ fn terms(outputs: &[Output]) -> impl Iterator<Item = &Term> {
 }
 
 /// The part of each term and each marginal that concerns these qubits.
-fn readout(outputs: &[Output], qubits: &[Qubit]) -> Readout {
+pub(crate) fn readout(outputs: &[Output], qubits: &[Qubit]) -> Readout {
     let place = |qubit: &Qubit| qubits.iter().position(|own| own == qubit).map(|place| place as Qubit);
     let term = |term: &Term| {
         observable_term(term.factors.iter().filter_map(|(qubit, factor)| Some((place(qubit)?, *factor))))
@@ -100,9 +106,9 @@ fn readout(outputs: &[Output], qubits: &[Qubit]) -> Readout {
     }
 }
 
-/// The product of the term's factors on other qubits than these.
-fn outside(term: &Term, branch: &Branch, qubits: &[Qubit]) -> f64 {
-    let value = |&(qubit, factor): &(Qubit, Factor)| match (factor, branch.ones.get(qubit)) {
+/// The product of the term's factors on other qubits than these, of which `ones` are at 1.
+pub(crate) fn outside(term: &Term, ones: &BitSet, qubits: &[Qubit]) -> f64 {
+    let value = |&(qubit, factor): &(Qubit, Factor)| match (factor, ones.get(qubit)) {
         (Factor::Z | Factor::P0, false) | (Factor::P1, true) => 1.0,
         (Factor::Z, true) => -1.0,
         _ => 0.0,

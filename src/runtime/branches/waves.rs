@@ -9,6 +9,8 @@ use super::histories::Histories;
 /// A branch's own fields weigh about as much as a state of this many qubits, and a batch's as one of this many.
 const BRANCH_QUBITS: usize = 4;
 const BATCH_QUBITS: usize = 12;
+/// So many branches go round a loop in about the time of one.
+const MOST_WITHOUT_SCOUT: usize = 16;
 
 #[cfg(test)]
 thread_local! {
@@ -44,11 +46,13 @@ pub(super) struct Waves {
     current: BTreeMap<usize, (Vec<Branch>, usize)>,
     /// Taken up, last first, when `current` has ended.
     postponed: Vec<(usize, Wave)>,
+    /// The most loop iterations that a branch has taken.
+    furthest: u32,
 }
 
 impl Waves {
     pub fn new(roots: Vec<Branch>) -> Self {
-        Self { current: BTreeMap::new(), postponed: vec![(0, Wave::Branches(roots))] }
+        Self { current: BTreeMap::new(), postponed: vec![(0, Wave::Branches(roots))], furthest: 0 }
     }
 
     /// The branches furthest behind, so that those which an `if` has parted meet again.
@@ -101,9 +105,13 @@ impl Waves {
 
     /// Sends branches round a loop again.
     pub fn repeat(&mut self, head: usize, mut branches: Vec<Branch>) {
-        // Now and then one branch goes ahead alone, so that an endless loop is found in the time of one shot.
-        let is_due = |branch: &Branch| branch.iterations >= 16 && branch.iterations.is_power_of_two();
-        if let Some(scout) = branches.iter().position(is_due).filter(|_| branches.len() > 1) {
+        // Now and then one of many branches goes ahead alone, so that an endless loop is found in the time of one shot.
+        // None is sent where one has been, or the time would grow with the square of the iterations.
+        let furthest = self.furthest;
+        self.furthest = branches.iter().map(|branch| branch.iterations).fold(furthest, u32::max);
+        let is_due = |it: &Branch| it.iterations > furthest.max(15) && it.iterations.is_power_of_two();
+        if let Some(scout) = branches.iter().position(is_due).filter(|_| branches.len() > MOST_WITHOUT_SCOUT)
+        {
             let scout = vec![branches.swap_remove(scout)];
             self.postpone(head, Wave::Branches(std::mem::replace(&mut branches, scout)));
         }

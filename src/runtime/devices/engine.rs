@@ -93,6 +93,10 @@ impl Engine {
                 })
     }
 
+    pub fn names_a_gpu(&self) -> bool {
+        matches!(self.first_named().map(|named| &named.unit), Some(Unit::Adapter(_)))
+    }
+
     pub(super) fn cpu_estimate(&self, work: &Work, rates: CpuRates) -> f64 {
         work.cpu_seconds(rates, self.cpu.threads(), self.options.optimize)
     }

@@ -152,9 +152,11 @@ pub enum Method {
     /// One state vector for each sample, or a few smaller ones. It answers every static circuit.
     #[default]
     Statevector,
-    /// One state vector for each history of measurement results. It answers dynamic circuits.
+    /// One state vector for each history of measurement results. It answers dynamic circuits, and draws the shots of
+    /// wide ones.
     Branches,
-    /// One density matrix for each sample, or a few smaller ones. It answers static circuits with noise exactly.
+    /// One density matrix for each sample, or a few smaller ones. It answers circuits with noise exactly, and
+    /// gives outputs where branches would be too many or a circuit too wide.
     Density,
     /// One state vector for each history of errors that is drawn. Its shots follow the exact distribution, and
     /// its outputs are estimates.

@@ -1,4 +1,4 @@
-//! Answers a request on a dynamic circuit, or from trajectories.
+//! Answers a request with branches whose course is drawn: shots of a dynamic or wide circuit, and trajectories.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use super::results::Results;
 use super::samples::{BitLayout, Samples};
 use super::{generator, store_outputs};
 use crate::compile::dynamic::DynamicCode;
+use crate::compile::dynamic::reuse::Reuse;
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
@@ -23,7 +24,8 @@ use crate::support::memory;
 
 pub(super) struct Branching {
     /// What makes the circuit dynamic, or why it takes trajectories.
-    pub cause: String,
+    pub cause: Option<String>,
+    /// Only trajectories give outputs.
     pub for_outputs: Option<(Jobs, Vec<Output>)>,
     pub for_shots: Option<Jobs>,
     /// In the method of trajectories, how many of them outputs are estimated from.
@@ -33,30 +35,38 @@ pub(super) struct Branching {
 impl Branching {
     pub fn new(
         circuit: &Circuit,
-        cause: String,
-        key: &RequestKey,
+        cause: Option<String>,
+        (key, reuse): (&RequestKey, Reuse),
         trajectories: Option<u64>,
     ) -> Result<Self> {
         let needs = &key.needs;
         if needs.state || needs.top {
             let what = if needs.state { "single state vector" } else { "single state to rank" };
-            return Err(refusal(&cause, trajectories, what));
+            return Err(refusal(cause.as_deref().unwrap_or_default(), trajectories, what));
         }
-        let own = circuit.outputs.iter().filter(|_| needs.outputs).cloned();
-        let outputs: Vec<Output> = own.chain(needs.probabilities.clone().map(Output::Probs)).collect();
+        let outputs = key.outputs(circuit);
         let for_outputs = (!outputs.is_empty()).then(|| DynamicCode::for_outputs(circuit, &outputs));
         Ok(Self {
             cause,
             for_outputs: for_outputs.transpose()?.map(|code| (Jobs::new(code), outputs)),
-            for_shots: needs.shots.map(|_| DynamicCode::for_shots(circuit)).transpose()?.map(Jobs::new),
+            for_shots: needs
+                .shots
+                .map(|shots| DynamicCode::for_shots(circuit, shots, reuse))
+                .transpose()?
+                .map(Jobs::new),
             trajectories,
         })
+    }
+
+    /// The code is that of a static circuit.
+    pub fn for_wide_shots(code: DynamicCode) -> Self {
+        Self { cause: None, for_outputs: None, for_shots: Some(Jobs::new(code)), trajectories: None }
     }
 
     /// Gradients that were only announced are no reason to refuse the outputs.
     pub fn check(&self, request: &Request<'_>) -> Result<()> {
         if request.wants_gradients() {
-            Err(refusal(&self.cause, self.trajectories, "gradients"))
+            Err(refusal(self.cause.as_deref().unwrap_or_default(), self.trajectories, "gradients"))
         } else {
             Ok(())
         }
@@ -72,33 +82,27 @@ impl Branching {
     ) -> Result<()> {
         let batch = bound.batch();
         meter.expect(f64::from(self.for_outputs.is_some()) + f64::from(self.for_shots.is_some()));
-        if let Some((jobs, outputs)) = &self.for_outputs {
+        if let Some(((jobs, outputs), count)) = self.for_outputs.as_ref().zip(self.trajectories) {
+            check_room(engine, jobs.live_qubits)?;
             meter.begin(1.0)?;
             let width = outputs.iter().map(Output::width).sum();
-            let noise =
-                &log.compiling(|| BoundNoise::new(&jobs.code, bound, self.trajectories.unwrap_or(1)))?;
-            let mut generator = self.trajectories.map(|_| generator(request.seed)).transpose()?;
+            let noise = &log.compiling(|| BoundNoise::new(&jobs.code, bound, count))?;
             // Estimates and shots of one seed must not draw the same numbers.
-            generator.iter_mut().for_each(|generator| *generator = Generator::from_rng(generator));
+            let generator = Generator::from_rng(&mut generator(request.seed)?);
             let (rows, errors) = engine.pinned(
                 || jobs.outlook(batch, self.trajectories, noise),
                 log,
                 |device, log| {
                     let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
-                    match self.trajectories.zip(generator.clone()) {
-                        Some((count, mut generator)) => {
-                            machine.estimate((outputs, width), count, &mut generator)
-                        }
-                        None => Ok((machine.average(outputs, width)?, Vec::new())),
-                    }
+                    machine.estimate((outputs, width), count, &mut generator.clone())
                 },
             )?;
             store_outputs(circuit, (rows, width), request, results)?;
-            if self.trajectories.is_some() {
-                store_errors((errors, width), results)?;
-            }
+            store_errors((errors, width), results)?;
         }
         if let (Some(jobs), Some(shots)) = (&self.for_shots, request.shots) {
+            check_room(engine, jobs.live_qubits)
+                .map_err(|error| with_live_qubits(error, jobs.live_qubits, false))?;
             meter.begin(1.0)?;
             let (layout, generator) = (Arc::new(BitLayout::of(circuit)), generator(request.seed)?);
             let noise = &log.compiling(|| BoundNoise::new(&jobs.code, bound, shots))?;
@@ -145,12 +149,27 @@ fn store_errors((errors, width): (Vec<f64>, usize), results: &mut Results) -> Re
     Ok(())
 }
 
-fn refusal(cause: &str, trajectories: Option<u64>, what: &str) -> Error {
+/// Refuses at once a state that branches would only grow to after much work. One that is nearly small enough is left
+/// to the device, which may have more memory than the host.
+pub(super) fn check_room(engine: &Engine, index_bits: usize) -> Result<()> {
+    let bytes = memory::state_bytes(1, index_bits.saturating_sub(2), engine.precision().amplitude_bytes());
+    if engine.can_hold(bytes) { Ok(()) } else { Err(engine.too_wide(index_bits)) }
+}
+
+/// Adds to a refusal of memory that reusing qubits does not help enough.
+pub(super) fn with_live_qubits(mut error: Error, live: usize, in_a_matrix: bool) -> Error {
+    if let Error::Memory { what, .. } = &mut error {
+        let place = if in_a_matrix { " in a density matrix" } else { "" };
+        *what = format!("{what} (with qubits reused, the circuit still has {live} live qubits{place})");
+    }
+    error
+}
+
+pub(super) fn refusal(cause: &str, trajectories: Option<u64>, what: &str) -> Error {
     const ADVICE: &str = "ask for shots or expectation values";
     Error::Circuit(match trajectories {
         Some(_) => format!(
-            "the circuit runs as trajectories ({cause}), which have no {what}; {ADVICE}, or choose the method \
-             `density` if the circuit is static"
+            "the circuit runs as trajectories ({cause}), which have no {what}; {ADVICE}, or choose the method `density`"
         ),
         None => format!("the circuit is dynamic ({cause}), so it has no {what}; {ADVICE}"),
     })

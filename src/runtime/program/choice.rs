@@ -3,27 +3,42 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::branching::Branching;
+use super::averaging::{self, Averaging};
+use super::branching::{Branching, with_live_qubits};
 use super::reduced;
 use super::request::RequestKey;
+use super::rewrites::{drop_snapshots, drop_unread_channels, spare_outputs, with_resets_as_channels};
 use super::statevector::StateVector;
+use crate::compile::dynamic::exact::ExactCode;
+use crate::compile::dynamic::reuse::Reuse;
+use crate::compile::dynamic::{Demand, DynamicCode, postselects};
 use crate::compile::reduce::{Needs, StaticCircuit};
-use crate::ir::channels::{self, Channel};
-use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::inspect::walk;
 use crate::ir::circuit::{Circuit, Instruction};
+use crate::ir::job::MAX_STATE_QUBITS;
 use crate::runtime::devices::{Engine, Method};
-use crate::support::bits::BitSet;
 use crate::support::cost;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 use crate::support::units::{duration, rounded_bytes};
 
+const ASKED: &str = "it was asked for";
 /// For each sample, unless the user says how many.
 const USUAL_TRAJECTORIES: u64 = 1000;
 /// Exact outputs are worth this long a wait, unless the user has asked for a number of trajectories.
 const PATIENCE_SECONDS: f64 = 60.0;
+
+/// Qubits are reused only if the whole circuit would take this long, and this much longer than reordering its gates.
+const REUSE_SECONDS: f64 = 0.02;
+const REUSE_SECONDS_FOR_A_GATE: f64 = 2e-5;
+/// The most qubits of a dynamic circuit whose density matrix is read, one Pauli string at a time.
+const MOST_QUBITS_AS_STRINGS: usize = 8;
+
+#[cfg(test)]
+thread_local! {
+    /// Lets tests turn the reuse of qubits on and off.
+    pub(crate) static FORCED_REUSE: std::cell::Cell<Option<Reuse>> = const { std::cell::Cell::new(None) };
+}
 
 pub(super) struct CompiledRequest {
     /// The circuit that runs, with a noise model's errors in it.
@@ -31,11 +46,16 @@ pub(super) struct CompiledRequest {
     pub simulation: Simulation,
     pub method: Method,
     pub reason: Option<String>,
+    /// If reusing qubits was tried and not taken, how many it left, and whether in a density matrix.
+    pub live_qubits: Option<(usize, bool)>,
 }
 
 pub(super) enum Simulation {
     Static(StateVector),
-    Dynamic(Branching),
+    Drawn(Branching),
+    Averaged(Box<Averaging>),
+    /// Outputs, shots and the state each have their own best way, and must be asked for apart.
+    Apart,
 }
 
 impl CompiledRequest {
@@ -44,34 +64,65 @@ impl CompiledRequest {
         if let Some(model) = &engine.options().noise {
             circuit = Arc::new(model.applied_to(&circuit, key.needs.shots.is_some())?);
         }
-        let only_shots = Needs { shots: key.needs.shots, ..Needs::default() };
+        if !key.needs.outputs {
+            drop_snapshots(&mut circuit);
+        }
         if key.needs.shots.is_some()
-            && key.needs == only_shots
+            && !key.is_combined()
             && circuit.channels() > 0
             && circuit.shows_registers()
         {
             drop_unread_channels(&mut Arc::make_mut(&mut circuit).body);
         }
         if let Some(qubits) = key.density_matrix.clone() {
-            let takes_outputs = reduced::takes_outputs(qubits.len(), circuit.qubits);
+            let takes_outputs = reduced::takes_outputs(qubits.len(), circuit.qubits)
+                || qubits.len() <= MOST_QUBITS_AS_STRINGS
+                    && StaticCircuit::of(&with_resets_as_channels(&circuit)).is_err();
             key.to_mut().needs = Needs { outputs: takes_outputs, state: !takes_outputs, ..Needs::default() };
             if takes_outputs {
-                Arc::make_mut(&mut circuit).outputs = reduced::string_outputs(&qubits);
+                let circuit = Arc::make_mut(&mut circuit);
+                circuit.outputs = reduced::string_outputs(&qubits);
+                spare_outputs(&mut circuit.body);
             }
         }
-        Chooser { circuit, key: &key, engine }.choose()
+        let reuse = if engine.options().optimize { Reuse::WhereCheaper } else { Reuse::Never };
+        #[cfg(test)]
+        let reuse = FORCED_REUSE.get().unwrap_or(reuse);
+        let mut chooser = Chooser { circuit, key: &key, engine, reuse, live_qubits: None };
+        let (simulation, method, reason) =
+            chooser.choose().map_err(|error| explained(error, chooser.live_qubits))?;
+        let live_qubits = chooser.live_qubits.filter(|_| matches!(simulation, Simulation::Static(_)));
+        Ok(Self { circuit: chooser.circuit, simulation, method, reason, live_qubits })
     }
 }
+
+/// Says in a refusal of memory what reusing qubits has left.
+pub(super) fn explained(error: Error, live_qubits: Option<(usize, bool)>) -> Error {
+    match live_qubits {
+        Some((live, in_a_matrix)) => with_live_qubits(error, live, in_a_matrix),
+        None => error,
+    }
+}
+
+/// With the method, and the reason for it.
+type MethodChoice = (Simulation, Method, Option<String>);
+
+const APART: MethodChoice = (Simulation::Apart, Method::Branches, None);
 
 struct Chooser<'a> {
     circuit: Arc<Circuit>,
     key: &'a RequestKey,
     engine: &'a Engine,
+    reuse: Reuse,
+    live_qubits: Option<(usize, bool)>,
 }
 
 impl Chooser<'_> {
-    fn choose(self) -> Result<CompiledRequest> {
+    fn choose(&mut self) -> Result<MethodChoice> {
         let (key, named, is_noisy) = (self.key, self.engine.options().method, self.circuit.channels() > 0);
+        if key.is_combined() && StaticCircuit::of(&self.circuit).is_err() {
+            return Ok(APART);
+        }
         let wants_matrix = key.density_matrix.is_some();
         let reads_matrix = wants_matrix && key.needs.state;
         let has_state = key.needs.state && !wants_matrix;
@@ -79,7 +130,7 @@ impl Chooser<'_> {
             return self.without_noise();
         }
         if named == Some(Method::Trajectories) && !wants_matrix && !has_state {
-            return self.trajectories("it has noise".to_owned(), "it was asked for".to_owned());
+            return self.trajectories("it has noise".to_owned(), ASKED.to_owned());
         }
         let circuit = with_resets_as_channels(&self.circuit);
         let mut unrolled = match StaticCircuit::of(&circuit) {
@@ -91,58 +142,146 @@ impl Chooser<'_> {
                 "the circuit has noise, so it has no state vector; ask for its density matrix".to_owned(),
             ));
         }
-        if (key.needs.outputs || key.needs.probabilities.is_some()) && !wants_matrix {
+        if key.has_outputs() && !wants_matrix {
             unrolled.append_readout_errors();
         }
         unrolled.is_mixed = reads_matrix || named == Some(Method::Density) && !has_state;
-        let exact = StateVector::new(&circuit, &unrolled, key, self.engine);
-        let reason = match self.needs_exactness() {
-            _ if named == Some(Method::Density) => "it was asked for".to_owned(),
-            Some(reason) => reason.to_owned(),
-            None => match self.weigh(&exact, &unrolled)? {
-                (Method::Trajectories, reason) => {
-                    return self.trajectories("it has noise".to_owned(), reason);
-                }
-                (_, reason) => reason,
-            },
+        let (exact, active) =
+            (StateVector::new(&circuit, &unrolled, key, self.engine), unrolled.active_qubits().len());
+        if key.has_outputs()
+            && let Some(choice) = self.with_reuse(&exact, active)?
+        {
+            return Ok(choice);
+        }
+        let has_matrix = exact.as_ref().map_or(true, |exact| exact.densities.iter().any(Option::is_some));
+        let size = match &exact {
+            Ok(exact) => Some((exact.total_work(), if has_matrix { exact.widest() } else { 0 })),
+            Err(Error::Memory { .. }) => None,
+            Err(other) => return Err(other.clone()),
         };
-        let exact = exact?;
+        let reason = match self.weigh(size, active) {
+            (Method::Trajectories, reason) => return self.trajectories("it has noise".to_owned(), reason),
+            (_, reason) if has_matrix => reason,
+            _ => "it is exact, and here the noise can be applied without a whole matrix".to_owned(),
+        };
         let method = if has_state { Method::Statevector } else { Method::Density };
-        let reason = match exact.densities.iter().any(Option::is_some) {
-            true => reason,
-            false => "it is exact, and here the noise can be applied without a whole matrix".to_owned(),
-        };
-        Ok(CompiledRequest { circuit, simulation: Simulation::Static(exact), method, reason: Some(reason) })
+        self.circuit = circuit.clone();
+        Ok((Simulation::Static(exact?), method, Some(reason)))
     }
 
-    fn without_noise(self) -> Result<CompiledRequest> {
-        let Self { circuit, key, engine } = self;
+    fn without_noise(&mut self) -> Result<MethodChoice> {
+        let (circuit, key, options) = (self.circuit.clone(), self.key, self.engine.options());
         let (simulation, method) = match StaticCircuit::of(&circuit) {
             Ok(unrolled) => {
-                (Simulation::Static(StateVector::new(&circuit, &unrolled, key, engine)?), Method::Statevector)
+                let whole = StateVector::new(&circuit, &unrolled, key, self.engine);
+                if let Some(choice) = self.with_reuse(&whole, 0)? {
+                    return Ok(choice);
+                }
+                (Simulation::Static(whole?), Method::Statevector)
             }
-            Err(cause) => {
-                (Simulation::Dynamic(Branching::new(&circuit, cause, key, None)?), Method::Branches)
+            Err(cause) if key.has_outputs() => {
+                let on_matrices = Averaging::on_matrices(&circuit, key, Some(cause), self.mixed_code());
+                (Simulation::Averaged(on_matrices.with_branches(&circuit, key)?.into()), Method::Branches)
             }
+            Err(cause) if (key.needs.state || key.needs.top) && postselects(&circuit.body) => {
+                (Simulation::Averaged(Averaging::for_states(&circuit, key, cause).into()), Method::Branches)
+            }
+            Err(cause) => (
+                Simulation::Drawn(Branching::new(&circuit, Some(cause), (key, self.reuse), None)?),
+                Method::Branches,
+            ),
         };
-        let options = engine.options();
         let reason = (options.method.is_some() || options.noise.is_some())
             .then(|| "the circuit has no noise".to_owned());
-        Ok(CompiledRequest { circuit, simulation, method, reason })
+        Ok((simulation, method, reason))
     }
 
-    fn dynamic(self, cause: String, is_noisy: bool) -> Result<CompiledRequest> {
-        let refusal = |what: &str| Err(Error::Circuit(format!("the circuit is dynamic ({cause}), {what}")));
-        let needs = &self.key.needs;
-        match self.key.density_matrix {
-            Some(_) if is_noisy || needs.state => refusal("so qcc cannot give this density matrix of it"),
-            _ if !is_noisy => self.without_noise(),
-            _ if self.engine.options().method == Some(Method::Density) => {
-                refusal("so its noise needs the method `trajectories`")
+    /// For a static circuit, a way that reuses qubits, if that is better than simulating it `whole`.
+    fn with_reuse(
+        &mut self,
+        whole: &Result<StateVector>,
+        active_qubits: usize,
+    ) -> Result<Option<MethodChoice>> {
+        let (circuit, key, engine) = (&self.circuit, self.key, self.engine);
+        let (work, whole_fits) = match whole {
+            Ok(whole) => (whole.total_work(), self.can_hold(whole.widest())),
+            Err(Error::Memory { .. }) => (f64::INFINITY, false),
+            Err(_) => return Ok(None),
+        };
+        let least =
+            REUSE_SECONDS.max(REUSE_SECONDS_FOR_A_GATE * circuit.body.len() as f64) / cost::GATE_SECONDS;
+        if key.needs.state
+            || key.needs.top
+            || self.reuse == Reuse::Never
+            || work < least && self.reuse != Reuse::Always
+        {
+            return Ok(None);
+        }
+        // A GPU is far quicker on one large state, and gains little on many small ones.
+        let work = if engine.names_a_gpu() { work / cost::GPU_GAIN } else { work };
+        let is_better = |cost: f64, fits: bool| {
+            self.reuse.prefers(cost, work) && (fits || !whole_fits) || fits && !whole_fits
+        };
+        let is_noisy = circuit.channels() > 0;
+        if let Some(shots) = key.needs.shots {
+            if key.is_combined() && (is_noisy || !whole_fits) {
+                return Ok((!whole_fits).then_some(APART));
             }
-            _ if (needs.outputs || needs.probabilities.is_some()) && !self.may_estimate() => refusal(
-                "so under noise its outputs can only be estimated; choose the method `trajectories`, or ask for shots",
+            let code = DynamicCode::for_shots(circuit, shots, self.reuse)?;
+            let Demand { cost, live_qubits } = code.demand(shots);
+            let is_taken = code.reuses_qubits && is_better(cost, self.can_hold(live_qubits));
+            self.live_qubits = Some((live_qubits, false));
+            return Ok(is_taken.then(|| match key.is_combined() {
+                true => APART,
+                false => (Simulation::Drawn(Branching::for_wide_shots(code)), Method::Branches, None),
+            }));
+        }
+        let code = self.mixed_code();
+        let (Demand { cost, live_qubits }, has_room) = (code.demand.total, averaging::fits(engine, &code));
+        let (method, reason) = match is_noisy {
+            true => self.weigh(Some((cost, code.index_bits(live_qubits))), active_qubits),
+            false => (
+                Method::Density,
+                "it lets finished qubits be traced out, and their places be reused".to_owned(),
             ),
+        };
+        let is_taken = code.reuses_qubits && method == Method::Density && is_better(cost, has_room);
+        self.live_qubits = Some((live_qubits, true)).filter(|_| code.reuses_qubits || !is_noisy);
+        let averaging = || Averaging::on_matrices(circuit, key, None, code).into();
+        Ok(is_taken.then(|| (Simulation::Averaged(averaging()), Method::Density, Some(reason))))
+    }
+
+    /// For a dynamic circuit that has noise, or whose density matrix was asked for.
+    fn dynamic(&mut self, cause: String, is_noisy: bool) -> Result<MethodChoice> {
+        let refusal = |what: &str| Err(Error::Circuit(format!("the circuit is dynamic ({cause}), {what}")));
+        if self.key.density_matrix.is_some() && self.key.needs.state {
+            return refusal(&format!(
+                "so qcc can give the density matrix of at most {MOST_QUBITS_AS_STRINGS} of its qubits"
+            ));
+        }
+        if self.key.has_outputs() {
+            let code = self.mixed_code();
+            let size = (code.demand.total.cost, code.index_bits(code.demand.total.live_qubits));
+            let live_qubits = || {
+                Ok::<_, Error>(
+                    DynamicCode::for_outputs(&self.circuit, &self.key.outputs(&self.circuit))?
+                        .demand(1)
+                        .live_qubits,
+                )
+            };
+            return match self
+                .weigh(Some(size), if self.needs_exactness().is_some() { 0 } else { live_qubits()? })
+            {
+                (Method::Trajectories, reason) => self.trajectories(cause, reason),
+                (method, reason) => {
+                    let averaging = Averaging::on_matrices(&self.circuit, self.key, Some(cause), code);
+                    Ok((Simulation::Averaged(averaging.into()), method, Some(reason)))
+                }
+            };
+        }
+        match self.engine.options().method {
+            _ if !is_noisy => self.without_noise(),
+            Some(Method::Density) => refusal("so its noisy shots need the method `trajectories`"),
             _ => {
                 let reason = format!("the circuit is dynamic ({cause})");
                 self.trajectories(cause, reason)
@@ -150,15 +289,22 @@ impl Chooser<'_> {
         }
     }
 
-    fn trajectories(self, cause: String, reason: String) -> Result<CompiledRequest> {
-        let branching = Branching::new(&self.circuit, cause, self.key, Some(self.count()))?;
-        let simulation = Simulation::Dynamic(branching);
-        Ok(CompiledRequest {
-            circuit: self.circuit,
-            simulation,
-            method: Method::Trajectories,
-            reason: Some(reason),
-        })
+    fn trajectories(&self, cause: String, reason: String) -> Result<MethodChoice> {
+        let branching =
+            Branching::new(&self.circuit, Some(cause), (self.key, self.reuse), Some(self.count()))?;
+        Ok((Simulation::Drawn(branching), Method::Trajectories, Some(reason)))
+    }
+
+    fn mixed_code(&self) -> ExactCode {
+        ExactCode::mixed(&self.circuit, &self.key.outputs(&self.circuit), self.reuse)
+    }
+
+    fn can_hold(&self, index_bits: usize) -> bool {
+        self.engine.can_hold(self.bytes(index_bits))
+    }
+
+    fn bytes(&self, index_bits: usize) -> u128 {
+        memory::state_bytes(1, index_bits, self.engine.precision().amplitude_bytes())
     }
 
     fn count(&self) -> u64 {
@@ -173,44 +319,37 @@ impl Chooser<'_> {
     fn needs_exactness(&self) -> Option<&'static str> {
         let RequestKey { needs, gradients, density_matrix, .. } = self.key;
         match () {
+            () if self.engine.options().method == Some(Method::Density) => Some(ASKED),
             () if density_matrix.is_some() => Some("the density matrix was asked for"),
             () if gradients.is_some() => Some("only it gives gradients"),
             () if needs.top || needs.state => Some("only it finds the likeliest states"),
-            () if (needs.outputs || needs.probabilities.is_some()) && !self.may_estimate() => {
-                Some("exact outputs were asked for")
-            }
+            () if self.key.has_outputs() && !self.may_estimate() => Some("exact outputs were asked for"),
             () => None,
         }
     }
 
-    /// The cheaper method, with the reason.
-    fn weigh(&self, exact: &Result<StateVector>, unrolled: &StaticCircuit<'_>) -> Result<(Method, String)> {
-        let exact = match exact {
-            Ok(exact) => exact,
-            Err(Error::Memory { .. }) => {
-                return Ok((Method::Trajectories, "no density matrix is that large".to_owned()));
-            }
-            Err(other) => return Err(other.clone()),
-        };
-        let widest = exact.compiled.iter().map(|compiled| compiled.job().qubits).max().unwrap_or(0);
-        let bytes = memory::state_bytes(1, widest, self.engine.precision().amplitude_bytes());
-        let has_matrix = exact.densities.iter().any(Option::is_some);
-        if has_matrix && !self.engine.can_hold(bytes) {
-            return Ok((
-                Method::Trajectories,
-                format!("a density matrix would need {}", rounded_bytes(bytes)),
-            ));
+    /// The better method, with the reason. The exact one has this work and these index bits in its largest density
+    /// matrix, unless no job is that large. A trajectory's state has so many qubits.
+    fn weigh(&self, exact: Option<(f64, usize)>, qubits: usize) -> (Method, String) {
+        if let Some(reason) = self.needs_exactness() {
+            return (Method::Density, reason.to_owned());
         }
-        let needs = &self.key.needs;
-        let estimates = needs.outputs || needs.probabilities.is_some();
-        let runs = (needs.shots.unwrap_or(0) + u64::from(estimates) * self.count()) as f64;
-        let exact_seconds =
-            (0..exact.compiled.len()).map(|part| exact.work(part)).sum::<f64>() * cost::GATE_SECONDS;
-        let drawn_seconds =
-            trajectories_cost(&self.circuit, unrolled.active_qubits().len(), runs) * cost::GATE_SECONDS;
+        let Some((work, index_bits)) = exact.filter(|(_, bits)| *bits <= MAX_STATE_QUBITS) else {
+            return (Method::Trajectories, "no density matrix is that large".to_owned());
+        };
+        if !self.can_hold(index_bits) {
+            return (
+                Method::Trajectories,
+                format!("a density matrix would need {}", rounded_bytes(self.bytes(index_bits))),
+            );
+        }
+        let (estimates, has_matrix) = (self.key.has_outputs(), index_bits > 0);
+        let runs = (self.key.needs.shots.unwrap_or(0) + u64::from(estimates) * self.count()) as f64;
+        let exact_seconds = work * cost::GATE_SECONDS;
+        let drawn_seconds = trajectories_cost(&self.circuit, qubits, runs) * cost::GATE_SECONDS;
         let is_patient = estimates && self.engine.options().trajectories.is_none();
         let (own, other) = (time_text(exact_seconds), time_text(drawn_seconds));
-        Ok(match () {
+        match () {
             () if exact_seconds <= drawn_seconds.min(1e-3) => {
                 (Method::Density, "it is exact, and quick".to_owned())
             }
@@ -225,7 +364,7 @@ impl Chooser<'_> {
                 Method::Trajectories,
                 format!("they should take {other} of CPU time against {own} for a density matrix"),
             ),
-        })
+        }
     }
 }
 
@@ -249,48 +388,4 @@ fn trajectories_cost(circuit: &Circuit, qubits: usize, runs: f64) -> f64 {
             + channels * cost::SHOT
             + cost::per_amplitude(gates, 1, 0) * (qubits.min(900) as f64).exp2())
         + runs * cost::SHOT
-}
-
-/// Leaves out the channels that come after their qubits' last measurements, as the relaxation of a scheduled circuit's
-/// last delays does. They would make the circuit dynamic.
-fn drop_unread_channels(body: &mut Vec<Instruction>) {
-    let (mut used, mut unread) = (BitSet::default(), BitSet::default());
-    for (at, instruction) in body.iter().enumerate().rev() {
-        match instruction {
-            Instruction::Gate(gate) if gate.channel().is_some() && gate.qubits().all(|it| !used.get(it)) => {
-                unread.set(at as u32, true);
-            }
-            _ => walk(std::slice::from_ref(instruction), &mut |inner| match inner {
-                Instruction::Gate(gate) => gate.qubits().for_each(|qubit| used.set(qubit, true)),
-                Instruction::Measure { qubit, .. } | Instruction::Reset { qubit } => used.set(*qubit, true),
-                _ => {}
-            }),
-        }
-    }
-    let mut places = 0..;
-    body.retain(|_| places.next().is_some_and(|at| !unread.get(at)));
-}
-
-/// On a density matrix a reset is a channel, so it does not make the circuit dynamic.
-fn with_resets_as_channels(circuit: &Arc<Circuit>) -> Arc<Circuit> {
-    let mut circuit = circuit.clone();
-    let is_reset = |instruction: &Instruction| matches!(instruction, Instruction::Reset { .. });
-    if let Some(damping) = channels::find("amplitude_damp").filter(|_| circuit.body.iter().any(is_reset)) {
-        let (mut used, operator) =
-            (vec![false; circuit.qubits], Operator::Channel(Channel::Standard(damping)));
-        for instruction in &mut Arc::make_mut(&mut circuit).body {
-            match *instruction {
-                Instruction::Reset { qubit } if used[qubit as usize] => {
-                    *instruction =
-                        Instruction::Gate(Gate::new(operator.clone(), &[Angle::Constant(1.0)], &[qubit]));
-                }
-                Instruction::Gate(ref gate) => gate.qubits().for_each(|qubit| used[qubit as usize] = true),
-                Instruction::Prepare(ref prepare) => {
-                    prepare.qubits.iter().for_each(|qubit| used[*qubit as usize] = true)
-                }
-                _ => {}
-            }
-        }
-    }
-    circuit
 }

@@ -74,7 +74,7 @@ impl<'a> StateVectorRun<'a> {
         let is_announced = key.gradients.is_some() && !request.wants_gradients();
         let backward_rows: usize = vjp.iter().chain(&jacobian).map(GradientSink::rows).sum();
         let runs = f64::from(earlier.is_none()) * batch as f64 + BACKWARD_RUNS * backward_rows as f64;
-        self.meter.expect(runs * (0..method.compiled.len()).map(|part| method.work(part)).sum::<f64>());
+        self.meter.expect(runs * method.total_work());
 
         // Where the cotangent does not depend on the readout, one call gives both.
         let fused =

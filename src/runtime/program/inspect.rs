@@ -3,13 +3,14 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use super::averaging::FEWER_MATRICES;
 use super::inspection::Inspection;
-use super::{Program, Request, Simulation};
+use super::{Program, Request, Simulation, asked};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
 use crate::ir::circuit::Qubit;
-use crate::ir::job::{Job, Precision};
+use crate::ir::job::{Job, MAX_STATE_QUBITS, Precision};
 use crate::ir::plan::Plan;
-use crate::runtime::devices::{CompiledJob, plan_for_gpu};
+use crate::runtime::devices::{CompiledJob, Method, plan_for_gpu};
 use crate::support::error::{Error, Result};
 use crate::support::units::rounded_bytes;
 
@@ -122,8 +123,14 @@ impl Program {
                 copies,
             })
         };
-        let compiled = self.compiled(&request.parts(self.has_reading_errors).next().unwrap_or(*request))?.1;
-        let circuit = compiled.circuit.clone();
+        let of_run = |(qubits, job): (Vec<Qubit>, Arc<Job>), sampled| {
+            plan(&job, vec![JobCopy { qubits, origins: Vec::new() }], sampled)
+        };
+        let compiled = self.compiled_parts(request)?.swap_remove(0).2;
+        let (circuit, method, reason) = (compiled.circuit.clone(), compiled.method, compiled.reason.clone());
+        let (reduction, dynamic, live_qubits, jobs) = Default::default();
+        let mut inspection =
+            Inspection { circuit, hardware, method, reason, reduction, dynamic, live_qubits, jobs };
         match &compiled.simulation {
             Simulation::Static(method) => {
                 let jobs = method.reduction.parts.iter().zip(&method.compiled).map(|(part, compiled)| {
@@ -132,34 +139,41 @@ impl Program {
                         copies.map(|it| JobCopy { qubits: it.qubits.clone(), origins: it.origins.clone() });
                     plan(compiled.job(), copies.collect(), part.sampled && !part.is_mixed)
                 });
-                let reduction = Some(method.reduction.summary.clone());
-                Ok(Inspection {
-                    circuit,
-                    hardware,
-                    method: compiled.method,
-                    reason: compiled.reason.clone(),
-                    reduction,
-                    dynamic: None,
-                    jobs: jobs.collect::<Result<_>>()?,
-                })
+                inspection.jobs = jobs.collect::<Result<_>>()?;
+                inspection.reduction = Some(method.reduction.summary.clone());
             }
-            Simulation::Dynamic(branching) => {
-                let codes = branching.for_outputs.iter().map(|(jobs, _)| jobs).chain(&branching.for_shots);
-                let jobs = codes.flat_map(|jobs| jobs.code.jobs());
-                let jobs =
-                    jobs.map(|(qubits, job)| plan(&job, vec![JobCopy { qubits, origins: Vec::new() }], true));
-                let dynamic = Some(branching.cause.clone());
-                Ok(Inspection {
-                    circuit,
-                    hardware,
-                    method: compiled.method,
-                    reason: compiled.reason.clone(),
-                    reduction: None,
-                    dynamic,
-                    jobs: jobs.collect::<Result<_>>()?,
-                })
+            Simulation::Drawn(branching) => {
+                for jobs in branching.for_outputs.iter().map(|(jobs, _)| jobs).chain(&branching.for_shots) {
+                    inspection.live_qubits = jobs.code.reuses_qubits.then_some(jobs.live_qubits);
+                    self.check_plannable(jobs.live_qubits)?;
+                    for job in jobs.code.jobs() {
+                        self.check_plannable(job.0.len())?;
+                        inspection.jobs.push(of_run(job, true)?);
+                    }
+                }
+                inspection.dynamic.clone_from(&branching.cause);
             }
+            Simulation::Averaged(averaging) => {
+                let jobs = asked(averaging.likeliest(&self.engine, batch.max(1)))?;
+                if jobs.code.is_mixed && method == Method::Branches {
+                    (inspection.method, inspection.reason) =
+                        (Method::Density, Some(FEWER_MATRICES.to_owned()));
+                }
+                for segment in jobs.code.segments.list.iter().filter(|segment| !segment.touched.is_empty()) {
+                    self.check_plannable(jobs.code.index_bits(segment.touched.len()))?;
+                    inspection.jobs.push(of_run(jobs.job_on_its_own(segment)?, false)?);
+                }
+                inspection.live_qubits =
+                    jobs.code.reuses_qubits.then_some(jobs.code.demand.total.live_qubits);
+                inspection.dynamic.clone_from(&averaging.cause);
+            }
+            Simulation::Apart => asked(None)?,
         }
+        Ok(inspection)
+    }
+
+    fn check_plannable(&self, index_bits: usize) -> Result<()> {
+        if index_bits > MAX_STATE_QUBITS { Err(self.engine.too_wide(index_bits)) } else { Ok(()) }
     }
 }
 

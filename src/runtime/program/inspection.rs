@@ -32,6 +32,8 @@ pub struct Inspection {
     pub(super) reduction: Option<Summary>,
     /// What makes the circuit dynamic. Each run of gates then counts as a state.
     pub(super) dynamic: Option<String>,
+    /// The most qubits that are live at once, if they are reused.
+    pub(super) live_qubits: Option<usize>,
     pub(super) method: Method,
     pub(super) reason: Option<String>,
     pub(super) jobs: Vec<PlannedJob>,
@@ -91,6 +93,11 @@ impl Inspection {
                 "the circuit is dynamic ({cause}), so its passes depend on what it measures; draw it without its plan"
             )));
         }
+        if self.live_qubits.is_some() {
+            return Err(Error::Circuit(
+                "the circuit's qubits are reused, so its gates run in many small states; draw it without its plan".to_owned(),
+            ));
+        }
         if self.method == Method::Density {
             return Err(Error::Circuit(
                 "the passes over a density matrix hold other gates than the circuit; draw it without its plan".to_owned(),
@@ -121,6 +128,14 @@ impl Display for Inspection {
         }
         if let Some(cause) = &self.dynamic {
             field("dynamic", format!("{cause}; each run of gates is planned here on its own qubits"))?;
+        }
+        if let Some(live) = self.live_qubits {
+            let (all, live) = (counted(self.circuit.qubits, "qubit"), counted(live, "live qubit"));
+            let end = if self.method == Method::Density { "traced out" } else { "measured" };
+            field(
+                "reuse",
+                format!("{all} run as {live}; each is {end} once it is finished, and its place is reused"),
+            )?;
         }
         if let Some(summary) = &self.reduction {
             let savings = [
@@ -183,6 +198,9 @@ impl Serialize for Inspection {
         }
         if let Some(cause) = &self.dynamic {
             document["dynamic"] = json!(cause);
+        }
+        if let Some(live) = self.live_qubits {
+            document["reuse"] = json!({ "qubits": self.circuit.qubits, "live_qubits": live });
         }
         document["states"] = self.jobs.iter().map(job_json).collect();
         document.serialize(serializer)

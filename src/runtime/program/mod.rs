@@ -1,10 +1,10 @@
 //! The public face of the library: a compiled circuit that can be called.
 
+mod averaging;
 mod backward;
 mod basis;
 mod branching;
 mod choice;
-mod density;
 mod forward;
 pub(crate) mod inspect;
 pub(crate) mod inspection;
@@ -12,6 +12,7 @@ mod meter;
 mod reduced;
 mod request;
 mod results;
+mod rewrites;
 mod samples;
 mod saved;
 mod statevector;
@@ -49,6 +50,8 @@ use crate::support::memory;
 const CACHED_REQUESTS: usize = 32;
 /// About what finding the jobs of a request takes, their copies of the gates included.
 const REDUCTION_BYTES_FOR_A_GATE: u128 = 160;
+
+type CompiledPart<'r> = (Request<'r>, RequestKey, Arc<CompiledRequest>);
 
 /// A circuit that is ready to run, any number of times and from any thread.
 ///
@@ -181,8 +184,7 @@ impl Program {
         started: Instant,
     ) -> Result<Results> {
         let (engine, mut log, mut all) = (&self.engine, Log::new(request.profile), None::<Results>);
-        for part in request.parts(self.has_reading_errors) {
-            let (key, compiled) = log.compiling(|| self.compiled(&part))?;
+        for (part, key, compiled) in log.compiling(|| self.compiled_parts(request))? {
             let cotangent = request.cotangent.filter(|_| key.density_matrix.is_none());
             let bound = &Bound::new(&compiled.circuit, values, cotangent)?;
             self.strengths.check(bound)?;
@@ -224,13 +226,22 @@ impl Program {
         Ok(results)
     }
 
-    fn compiled(&self, request: &Request<'_>) -> Result<(RequestKey, Arc<CompiledRequest>)> {
-        let key = request.key(&self.circuit)?;
-        let compiled = self.cached(&key)?;
-        if let Simulation::Dynamic(branching) = &compiled.simulation {
-            branching.check(request)?;
+    /// Readout errors and those of measurements make outputs, shots and the state itself each see another circuit.
+    fn compiled_parts<'r>(&self, request: &Request<'r>) -> Result<Vec<CompiledPart<'r>>> {
+        let compiled = |part: Request<'r>| {
+            let key = part.key(&self.circuit)?;
+            let compiled = self.cached(&key)?;
+            if let Simulation::Drawn(branching) = &compiled.simulation {
+                branching.check(&part)?;
+            }
+            Ok((part, key, compiled))
+        };
+        let parts: Vec<CompiledPart<'r>> =
+            request.parts(self.has_reading_errors).map(compiled).collect::<Result<_>>()?;
+        match parts[0].2.simulation {
+            Simulation::Apart => request.parts(true).map(compiled).collect(),
+            _ => Ok(parts),
         }
-        Ok((key, compiled))
     }
 
     fn cached(&self, key: &RequestKey) -> Result<Arc<CompiledRequest>> {
@@ -261,17 +272,22 @@ impl CompiledRequest {
         (request, key): (&Request<'_>, &RequestKey),
         results: &mut Results,
     ) -> Result<()> {
-        match &self.simulation {
+        let answered = match &self.simulation {
             Simulation::Static(method) => StateVectorRun { engine, method, bound, meter, log }.answer(
                 &self.circuit,
                 request,
                 key,
                 results,
             ),
-            Simulation::Dynamic(branching) => {
+            Simulation::Drawn(branching) => {
                 branching.answer(&self.circuit, (engine, bound, log), meter, request, results)
             }
-        }
+            Simulation::Averaged(averaging) => {
+                averaging.answer(&self.circuit, (engine, bound, log), meter, (request, key), results)
+            }
+            Simulation::Apart => asked(None),
+        };
+        answered.map_err(|error| choice::explained(error, self.live_qubits))
     }
 
     fn density_matrix(

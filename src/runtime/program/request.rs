@@ -2,6 +2,7 @@
 
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::array::Array;
+use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Circuit, Qubit};
 use crate::runtime::bind::unknown_name;
 use crate::support::error::{Error, Result};
@@ -126,12 +127,12 @@ impl<'a> Request<'a> {
         self.jacobian || self.cotangent.is_some()
     }
 
-    /// The parts that need runs of their own, of which there is at least one. Readout errors and those of
-    /// measurements make outputs, shots and the state itself each see another circuit.
-    pub(super) fn parts(&self, has_reading_errors: bool) -> impl Iterator<Item = Self> {
+    /// The parts that need runs of their own, of which there is at least one. With `apart`, outputs, shots and the
+    /// state are each a part.
+    pub(super) fn parts(&self, apart: bool) -> impl Iterator<Item = Self> {
         let none = Self { seed: self.seed, progress: self.progress, ..Self::new() };
         let (mut rest, mut basis, mut shots) = (Self { density_matrix: None, ..*self }, none, none);
-        if has_reading_errors {
+        if apart {
             (basis.top, basis.state) = (std::mem::take(&mut rest.top), std::mem::take(&mut rest.state));
             (shots.shots, shots.bytes_for_a_count) = (rest.shots.take(), self.bytes_for_a_count);
         }
@@ -203,6 +204,31 @@ pub(super) struct RequestKey {
     pub shows_errors: bool,
     /// For each declaration, whether its gradient is wanted.
     pub gradients: Option<Vec<bool>>,
+}
+
+impl RequestKey {
+    /// For each expression node, whether its gradient is wanted.
+    pub fn trainable(&self, circuit: &Circuit) -> Vec<bool> {
+        circuit
+            .exprs
+            .depending_on(|value, _| self.gradients.as_ref().is_some_and(|wanted| wanted[value as usize]))
+    }
+
+    /// The circuit's outputs if they are needed, and then the probabilities.
+    pub fn outputs(&self, circuit: &Circuit) -> Vec<Output> {
+        let own = circuit.outputs.iter().filter(|_| self.needs.outputs).cloned();
+        own.chain(self.needs.probabilities.clone().map(Output::Probs)).collect()
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        self.needs.outputs || self.needs.probabilities.is_some()
+    }
+
+    /// Whether it asks for more than one of outputs, the state and shots.
+    pub fn is_combined(&self) -> bool {
+        let kinds = [self.has_outputs(), self.needs.state || self.needs.top, self.needs.shots.is_some()];
+        kinds.into_iter().filter(|is_asked| *is_asked).count() > 1
+    }
 }
 
 fn checked_qubits(circuit: &Circuit, qubits: &[usize], what: &str) -> Result<Vec<Qubit>> {

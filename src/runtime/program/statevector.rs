@@ -1,7 +1,6 @@
 //! The jobs of one kind of request on a static circuit, and the calls that feed them. A part with noise runs on
 //! its density matrix, which to a back end is a state vector too.
 
-use super::density;
 use super::meter::Meter;
 use super::request::RequestKey;
 use super::saved::Waiting;
@@ -12,6 +11,7 @@ use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::ir::gates::modest_angle;
 use crate::runtime::bind::{Adjoints, Bound};
+use crate::runtime::density;
 use crate::runtime::devices::{CompiledJob, Engine, Log, Ticket};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -40,8 +40,7 @@ impl StateVector {
         key: &RequestKey,
         engine: &Engine,
     ) -> Result<Self> {
-        let is_wanted = |value: u32, _| key.gradients.as_ref().is_some_and(|wanted| wanted[value as usize]);
-        let trainable = circuit.exprs.depending_on(is_wanted);
+        let trainable = key.trainable(circuit);
         let refusal = |TooWide { qubits, is_mixed }| match is_mixed {
             true => density::of_matrix(engine.too_wide(2 * qubits), qubits, key.gradients.is_some()),
             false => engine.too_wide(qubits),
@@ -68,6 +67,16 @@ impl StateVector {
             prepares: prepares.collect(),
             waiting: Waiting::default(),
         })
+    }
+
+    /// The relative time of one sample's forward run.
+    pub fn total_work(&self) -> f64 {
+        (0..self.compiled.len()).map(|part| self.work(part)).sum()
+    }
+
+    /// The index bits of its largest state.
+    pub fn widest(&self) -> usize {
+        self.compiled.iter().map(|compiled| compiled.job().qubits).max().unwrap_or(0)
     }
 
     /// The relative time of one sample's forward run of all copies of a part.

@@ -1,80 +1,10 @@
 mod trajectories;
 
-use num_bigint::BigInt;
-
 use crate::backend::gpu;
-use crate::ir::circuit::classical::{Classical, ClassicalOp};
-use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::{Instruction, Qubit};
-use crate::ir::gates;
+use crate::testing::dynamic::{BITS, dynamic};
 use crate::testing::{Sketch, Trial};
 use crate::{Block, Builder, Circuit, Error, Integer, Kernels, Options, Precision, Program, Values};
-
-const BITS: u32 = 4;
-
-fn bits(bits: &[u32]) -> Box<Classical> {
-    Box::new(Classical::Bits { bits: bits.to_vec(), signed: false })
-}
-
-/// Gates, measurements, resets, assignments, and branches that hold more of the same.
-fn block(sketch: &mut Sketch, length: usize, depth: usize) -> Vec<Instruction> {
-    let qubits = sketch.circuit.qubits;
-    let mut body = Vec::new();
-    for _ in 0..length {
-        let some = sketch.random.qubits(qubits, 3);
-        let (qubit, pair) = (some[0], sketch.random.qubits(BITS as usize, 2));
-        let op = sketch.random.pick(&[
-            ClassicalOp::Equal,
-            ClassicalOp::Less,
-            ClassicalOp::Add,
-            ClassicalOp::BitAnd,
-        ]);
-        let constant = Classical::Constant(BigInt::from(sketch.random.below(4)));
-        let value = Box::new(Classical::Binary(op, bits(&pair), constant.into()));
-        match sketch.random.below(if depth > 0 { 9 } else { 7 }) {
-            0..=2 => body.extend(sketch.gates(&some, 3)),
-            3 | 4 => body.push(Instruction::Measure { qubit, bit: pair[0] }),
-            5 => body.push(Instruction::Reset { qubit }),
-            6 => body.push(Instruction::Assign { bits: pair, value }),
-            _ => {
-                let other = sketch.random.below(3);
-                let (then, otherwise) = (block(sketch, 2, depth - 1), block(sketch, other, depth - 1));
-                body.push(Instruction::If { condition: value, then, otherwise });
-            }
-        }
-    }
-    body
-}
-
-/// Repeats until a qubit, turned by a small angle, is found at 0.
-fn retry(sketch: &mut Sketch, qubit: Qubit, others: &[Qubit]) -> Instruction {
-    let turn = Gate::new(Operator::Standard(gates::find("ry").unwrap()), &[Angle::Constant(-2.6)], &[qubit]);
-    let mut body = sketch.gates(others, 2);
-    body.extend([Instruction::Gate(turn), Instruction::Measure { qubit, bit: 0 }]);
-    Instruction::While { condition: bits(&[0]), body }
-}
-
-fn dynamic(seed: u64, qubits: usize) -> Sketch {
-    let mut sketch = Sketch::new(seed, qubits);
-    let all = sketch.random.qubits(qubits, qubits);
-    sketch.add_register(BITS as usize);
-    if seed.is_multiple_of(3) {
-        sketch.add_prepare(&all[..2]);
-    }
-    sketch.add_gates(&all, 2 * qubits);
-    sketch.circuit.body.push(Instruction::Measure { qubit: all[0], bit: 0 });
-    if seed.is_multiple_of(2) {
-        let looping = retry(&mut sketch, all[0], &all[1..]);
-        sketch.circuit.body.push(looping);
-    }
-    let body = block(&mut sketch, 8, 2);
-    sketch.circuit.body.extend(body);
-    // Exact outputs ignore a measurement that nothing uses, and the oracle does not.
-    all.iter().for_each(|qubit| sketch.add_named(&["h"], &[*qubit], 1));
-    sketch.add_outputs(3, 3);
-    sketch
-}
 
 fn random(seed: u64, qubits: usize) -> Trial {
     dynamic(seed, qubits).finish()
@@ -213,11 +143,10 @@ fn shots_share_their_simulation() {
 }
 
 #[test]
-fn a_dynamic_circuit_has_no_state_and_no_gradient() {
+fn a_dynamic_circuit_has_no_state() {
     let (program, values) = (on_cpu(teleportation().unwrap()), Values::new().with("t", 1.0));
-    let errors =
-        [program.state(&values).err(), program.top(&values, 1).err(), program.jacobian(&values).err()];
-    for (error, missing) in errors.into_iter().zip(["state vector", "state to rank", "gradients"]) {
+    let errors = [program.state(&values).err(), program.top(&values, 1).err()];
+    for (error, missing) in errors.into_iter().zip(["state vector", "state to rank"]) {
         let Some(Error::Circuit(message)) = error else { panic!("{error:?}") };
         assert!(
             message.contains("dynamic") && message.contains("qubit 1") && message.contains(missing),

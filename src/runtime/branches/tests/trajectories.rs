@@ -97,6 +97,25 @@ fn check(trial: &Trial, options: &Options, count: u64) -> Vec<f64> {
 }
 
 #[test]
+fn trajectories_postselect_and_take_snapshots() {
+    let mut squares = Vec::new();
+    for seed in 0..40 {
+        let mut sketch = super::dynamic(seed, 3);
+        sketch.add_snapshots(2, 2);
+        sketch.add_postselections(seed as usize % 3);
+        sketch.add_noise(0.2, 0.4);
+        let last = standard(&mut sketch, &CHANNELS[0], &[0], 0.1);
+        sketch.circuit.body.push(last);
+        let trial = sketch.finish();
+        if trial.postselected() > 0.02 {
+            squares.extend(check(&trial, &options("cpu"), 2000));
+        }
+    }
+    let mean = squares.iter().sum::<f64>() / squares.len() as f64;
+    assert!(squares.len() > 300 && (0.7..1.35).contains(&mean), "{mean} over {}", squares.len());
+}
+
+#[test]
 fn random_noisy_circuits_match_the_oracle_within_calibrated_errors() {
     let mut squares = Vec::new();
     for seed in 0..120 {

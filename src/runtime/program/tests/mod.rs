@@ -1,9 +1,11 @@
 //! Whole programs, through the public API.
 
+mod dynamic;
 mod noise;
 mod profile;
 mod saved;
 mod values;
+mod wide;
 
 use std::cell::Cell;
 

@@ -218,8 +218,8 @@ fn an_estimate_never_passes_for_an_exact_number() {
     assert!(results.method_reason.unwrap().contains("against"));
 
     let dynamic = compiled("qubits 1; bits c[1]; h 0; measure 0 -> c[0]; bit_flip(0.1) 0; expect Z(0)");
-    assert!(dynamic.expect(&Values::new()).unwrap_err().to_string().contains("trajectories"));
-    assert!(dynamic.run(&Values::new(), &with_errors).unwrap().standard_errors.is_some());
+    let results = dynamic.run(&Values::new(), &with_errors).unwrap();
+    assert!(results.method == Method::Density && results.standard_errors.is_none());
 }
 
 #[test]

@@ -24,13 +24,17 @@ pub(super) fn call(
 ) -> Result<Answer> {
     let (job, readout, reads) = (&*density.job, &density.readout, call.reads);
     let (width, trace) = (job.readout.width(), Invariant::trace(job.qubits));
-    let numbers = NodeNumbers::new(density, call)?;
+    let numbers = NodeNumbers::new(density, call.columns)?;
     let columns = numbers.columns(density);
     let mut weights = Vec::new();
     if let Some(cotangent) = reads.cotangent {
         weights = memory::filled(call.batch, width, 0.0, "the cotangent")?;
         let rows = weights.chunks_mut(width).enumerate();
-        rows.for_each(|(sample, weights)| readout.add_weights(cotangent.row(sample), trace, weights));
+        for (sample, weights) in rows {
+            readout.add_weights(cotangent.row(sample), trace, weights);
+            // The trace is constant, and would add nothing but rounding errors to the gradients.
+            weights[0] = 0.0;
+        }
     }
     let samples = readout.is_sampled() && (reads.draws.is_some() || reads.top > 0 || reads.state);
     let own_reads = Reads {
@@ -50,7 +54,7 @@ pub(super) fn call(
     for (sample, entries) in found.readout.chunks(width.max(1)).enumerate() {
         interrupt::poll();
         if reads.readout {
-            readout.read(entries, &mut answer.readout);
+            readout.read(entries, entries[0], &mut answer.readout);
         }
         if samples {
             let probabilities = readout.probabilities(entries);
@@ -89,17 +93,17 @@ pub(super) fn of_matrix(error: Error, qubits: usize, with_gradients: bool) -> Er
 }
 
 /// For each node of the job's expressions, one number for all samples or one for each.
-struct NodeNumbers(Vec<Vec<f64>>);
+pub(super) struct NodeNumbers(Vec<Vec<f64>>);
 
 impl NodeNumbers {
-    fn new(density: &DensityJob, call: &Call<'_>) -> Result<Self> {
+    pub fn new(density: &DensityJob, columns: &[impl AsRef<[f64]>]) -> Result<Self> {
         let (mut numbers, mut held) = (Self(Vec::new()), memory::Tally::default());
         for node in density.exprs.nodes() {
             let samples =
                 0..node.operands().map(|operand| numbers.0[operand as usize].len()).max().unwrap_or(1);
             held.add(16 * samples.len() as u128, "the angles of the batch")?;
             numbers.0.push(match *node {
-                Node::Element { index, .. } => call.columns[index as usize].to_vec(),
+                Node::Element { index, .. } => columns[index as usize].as_ref().to_vec(),
                 Node::Unary(op, a) => samples.map(|at| op.apply(numbers.get(a, at))).collect(),
                 Node::Binary(op, a, b) => {
                     samples.map(|at| op.apply(numbers.get(a, at), numbers.get(b, at))).collect()
@@ -116,7 +120,7 @@ impl NodeNumbers {
         }
     }
 
-    fn columns(&self, density: &DensityJob) -> Vec<Vec<f64>> {
+    pub fn columns(&self, density: &DensityJob) -> Vec<Vec<f64>> {
         let columns = density.columns.iter().zip(&density.job.columns).map(|(column, is_wanted)| {
             let adjusted = |number: &f64| match column.is_factor {
                 true if *is_wanted && number.abs() < LEAST_FACTOR => LEAST_FACTOR,
@@ -130,7 +134,7 @@ impl NodeNumbers {
 
     /// The gradient of each node, given those of the job's columns. Only an exact 0 outweighs the infinite
     /// slope of a full damping's root: the product of two such roots has a slope, and must not lose it in silence.
-    fn gradients(
+    pub fn gradients(
         &self,
         density: &DensityJob,
         (columns, gradients): (&[Vec<f64>], &[f64]),
@@ -174,7 +178,7 @@ fn entry_indices(size: usize) -> impl Iterator<Item = (usize, usize, usize)> {
     (0..size * size).map(move |at| (at / size, at % size, spaced[at / size] | spaced[at % size] << 1))
 }
 
-fn outer_products(states: Rows<'_, C64>) -> Result<Vec<C64>> {
+pub(super) fn outer_products(states: Rows<'_, C64>) -> Result<Vec<C64>> {
     let size = states.width;
     let mut products = memory::filled(states.data.len(), size, C64::ZERO, "the prepared density matrices")?;
     for (state, product) in states.data.chunks(size.max(1)).zip(products.chunks_mut(size.pow(2).max(1))) {
@@ -183,7 +187,7 @@ fn outer_products(states: Rows<'_, C64>) -> Result<Vec<C64>> {
     Ok(products)
 }
 
-fn add_amplitude_gradients(state: &[C64], by_entry: &[C64], gradients: &mut Vec<C64>) {
+pub(super) fn add_amplitude_gradients(state: &[C64], by_entry: &[C64], gradients: &mut Vec<C64>) {
     let start = gradients.len();
     gradients.resize(start + state.len(), C64::ZERO);
     for (row, column, at) in entry_indices(state.len()) {
