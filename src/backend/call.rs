@@ -122,6 +122,8 @@ pub(crate) struct Answer {
     /// What each kept row must be multiplied by to be the true state or gradient. Kept states have these only if
     /// the job's invariant is none.
     pub factors: Vec<C64>,
+    /// About the squared norm of each kept gradient, without its factor.
+    pub gradient_norms: Vec<f64>,
     pub traffic: Traffic,
     /// Whether the call also built kernels, so that its time says nothing of the next one's.
     pub is_cold: bool,
@@ -139,6 +141,7 @@ impl Answer {
         self.column_gradients.extend(next.column_gradients);
         self.initial_gradients.extend(next.initial_gradients);
         self.factors.extend(next.factors);
+        self.gradient_norms.extend(next.gradient_norms);
         self.draws.extend(next.draws);
         self.top.extend(next.top);
         self.traffic += next.traffic;

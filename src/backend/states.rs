@@ -10,6 +10,9 @@ use crate::support::bits::{low_bits, move_bits};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
+/// The square of a norm below this, or above its inverse, may have left the range of `f32`.
+const LEAST_KNOWN_NORM: f64 = 1e-18;
+
 /// The final states of a call, or the gradients by its initial ones, one to a *row*, in the memory of the device
 /// that made them. Dropping the handle returns that memory to the device's pool.
 ///
@@ -21,6 +24,8 @@ pub(crate) struct States {
     pub rows: usize,
     /// Gradients have only the plan's initial qubits, each at the position of its number.
     pub(super) are_gradients: bool,
+    /// [Those of the call](super::Answer::gradient_norms) that made them.
+    pub(super) gradient_norms: Vec<f64>,
     pub(super) storage: Box<dyn Any + Send + Sync>,
 }
 
@@ -132,14 +137,17 @@ impl<'a> Selection<'a> {
     /// How a row of cotangent states starts the adjoint method on a state that lacks this phase: what to multiply
     /// it by to get lambda, and what the gradients must then be multiplied by.
     ///
-    /// Only a coarse power of two is taken out. That keeps extreme factors within the range of `f32`, and lets
-    /// ordinary ones make up for what a long chain of projections takes from a row.
+    /// The row's size is taken out as a power of two, so that lambda stays within the range of `f32` along any
+    /// chain of calls.
     pub(super) fn seed(&self, row: usize, phase: C64) -> (C64, f64) {
-        let largest = self.row(row).iter().fold(0.0, |most, summand| summand.factor.l1_norm().max(most));
-        if largest == 0.0 {
-            return (C64::ZERO, 0.0);
-        }
-        let scale = 65536f64.powi((largest.log2() / 16.0).round().clamp(-60.0, 60.0) as i32);
+        let size = |summand: &Summand| {
+            let norm = self.sources[summand.source].states.and_then(|it| it.gradient_norms.get(summand.row));
+            let norm = norm.map_or(1.0, |norm| norm.sqrt().clamp(LEAST_KNOWN_NORM, LEAST_KNOWN_NORM.recip()));
+            summand.factor.l1_norm() * norm
+        };
+        let summands = self.row(row).iter().filter(|summand| summand.factor != C64::ZERO);
+        let Some(largest) = summands.map(size).max_by(f64::total_cmp) else { return (C64::ZERO, 0.0) };
+        let scale = 2f64.powi(largest.log2().round().clamp(-960.0, 960.0) as i32);
         (phase.conj() / scale, scale / 2.0)
     }
 

@@ -9,6 +9,7 @@ use crate::backend::{
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, NonUnitary, Operator};
+use crate::ir::gates;
 use crate::ir::job::{Condition, Invariant, Job, Precision, Readout};
 use crate::support::bits::{low_bits, move_bits, odd};
 use crate::support::linalg::{C64, Matrix};
@@ -35,6 +36,7 @@ pub(crate) fn check_handles(compile: Compile<'_>, seed: u64, qubits: usize, prec
     (0..3).for_each(|_| checker.selection(&kept, &mut random));
     checker.projection(&cases[1], &mut random);
     checker.link(&kept, &mut random);
+    checker.chain(qubits.min(5), &mut random);
 }
 
 struct Checker<'a> {
@@ -171,12 +173,12 @@ impl Checker<'_> {
 
     /// One link of a chain of calls on any vectors: selected rows go forwards, and selected gradients go back.
     fn link(&self, kept: &[Kept], random: &mut Random) {
-        let case = link_case(kept[0].0.qubits(), random);
+        let case = link_case(if random.chance(0.1) { 0 } else { kept[0].0.qubits() }, random);
         let (Case { job, batch, .. }, columns) = (&case, &case.column_slices());
         let executable = (self.compile)(job.clone(), *batch);
         let (start, initial) = random_selection(kept, *batch, job.initial, random);
         let initial = Rows { data: &initial, width: 1 << job.initial };
-        let uploads = random.chance(0.3);
+        let uploads = job.initial > 0 && random.chance(0.3);
         let call = |reads, keeps| {
             let start = if uploads { Start::Upload(initial) } else { Start::Select(&start) };
             executable.run(start, &Call { batch: *batch, columns, reads, keeps, monitor: &() }).unwrap()
@@ -232,6 +234,36 @@ impl Checker<'_> {
         }
     }
 
+    /// Many rounds, each of which keeps an unlikely result and scales the state up again. The gradient by the
+    /// angle of each round is the same, so it must not fade on its way back.
+    fn chain(&self, qubits: usize, random: &mut Random) {
+        const ROUNDS: usize = 12;
+        let (batch, last) = (random.pick(&[1, 8]), qubits - 1);
+        let gates = vec![Gate::new(Operator::Standard(gates::find("ry").unwrap()), &[Angle::Symbol(0)], &[last as Qubit])];
+        let (columns, invariant) = (vec![true], Invariant::None);
+        let job = Job { qubits, initial: last, gates, columns, initial_gradient: true, invariant, ..Job::default() };
+        let executable = (self.compile)(Arc::new(job), batch);
+        let angle: f64 = random.pick(&[5e-3, 1e-2 / 3.0]);
+        let call = |start: Option<&Answer>, seeds: Option<&Selection<'_>>| {
+            let start = scaled_rows(start, last, (1 << last, 0), (angle / 2.0).sin().recip(), batch);
+            let reads = Reads { cotangent_states: seeds, ..Reads::default() };
+            let call = Call { batch, columns: &[&[angle]], reads, keeps: true, monitor: &() };
+            executable.run(Start::Select(&start), &call).unwrap()
+        };
+        let mut tape = vec![call(None, None)];
+        (1..ROUNDS).for_each(|round| tape.push(call(Some(&tape[round - 1]), None)));
+        let mut later = None;
+        for round in (0..ROUNDS).rev() {
+            let seeds = scaled_rows(later.as_ref(), last, (0, 1 << last), (angle / 2.0).sin().recip(), batch);
+            let answer = call(tape[..round].last(), Some(&seeds));
+            // The loss is the product of the sines of half the angles, over that of one sine more.
+            let unit = 2.0 * (angle / 2.0).tan() * (angle / 2.0).sin();
+            let found = Vec::from_iter(answer.column_gradients.iter().map(|it| C64::from(it * unit)));
+            self.assert_close("a chain's gradients", &found, &vec![C64::ONE; batch]);
+            later = Some(answer);
+        }
+    }
+
     fn projection(&self, case: &Case, random: &mut Random) {
         let ((states, rows), qubits) = (self.kept(case), case.job.qubits);
         let mask = (random.below(1 << qubits) & random.below(1 << qubits)) as u64;
@@ -245,6 +277,24 @@ impl Checker<'_> {
         let found = self.amplitudes(Start::Project { states, condition, factor }, case.batch, qubits, qubits);
         self.assert_close("the projection", &found, &expected);
     }
+}
+
+/// Multiples of the true rows that a call has kept, or else of the number 1, with their first qubits carried over.
+fn scaled_rows(
+    kept: Option<&Answer>,
+    carried: usize,
+    (from, to): (u64, u64),
+    factor: f64,
+    batch: usize,
+) -> Selection<'_> {
+    let states = kept.and_then(|kept| kept.states.as_ref());
+    let carried = states.iter().flat_map(|_| (0..carried as u8).map(|qubit| (qubit, qubit))).collect();
+    let summand = |row| match kept {
+        Some(kept) => Summand { source: 0, row, from, to, factor: kept.factors[row] * factor },
+        None => Summand { source: 0, row: 0, from: 0, to, factor: factor.into() },
+    };
+    let summands = (0..batch).map(summand).collect();
+    Selection { sources: vec![RowSource { states, carried }], summands, summands_in_a_row: 1 }
 }
 
 fn overlap(bra: &[C64], ket: &[C64]) -> C64 {
@@ -276,8 +326,9 @@ const FACTOR_COLUMN: usize = 2;
 
 /// A job on any vectors, which may have gates that are not unitary, and any kind of readout.
 fn link_case(qubits: usize, random: &mut Random) -> Case {
-    let mut gates = random.gates(qubits, 3 * qubits, FACTOR_COLUMN);
-    for _ in 0..random.pick(&[0, 0, 1, 4]) {
+    let length = random.pick(&[0, 3, 3, 3]) * qubits;
+    let mut gates = if length == 0 { Vec::new() } else { random.gates(qubits, length, FACTOR_COLUMN) };
+    for _ in 0..random.pick(&[0, 0, 1, 4]).min(4 * qubits) {
         let qubit = random.below(qubits) as Qubit;
         let gate = match random.chance(0.5) {
             true => Gate::scale(Angle::Symbol(FACTOR_COLUMN as u32), &[Control { qubit, value: true }]),
@@ -290,11 +341,13 @@ fn link_case(qubits: usize, random: &mut Random) -> Case {
     }
     let readout = match random.below(4) {
         0 => Readout::default(),
+        1 if qubits == 0 => Readout { entries: vec![0], ..Readout::default() },
+        _ if qubits == 0 => Readout { terms: vec![Default::default()], ..Readout::default() },
         1 => Readout { entries: vec![low_bits(qubits), 0], ..Readout::default() },
         _ => random.readout(qubits),
     };
     let (initial, columns) =
-        (1 + random.below(qubits), (0..=FACTOR_COLUMN).map(|_| random.chance(0.8)).collect());
+        (random.below(qubits + 1), (0..=FACTOR_COLUMN).map(|_| random.chance(0.8)).collect());
     let job =
         Job { qubits, initial, gates, columns, initial_gradient: true, readout, invariant: Invariant::None };
     let batch = if qubits > 12 { 2 } else { random.pick(&[1, 3, 16, 30]) };

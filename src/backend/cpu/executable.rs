@@ -201,6 +201,7 @@ impl<T: Real> Executable for CpuExecutable<T> {
             plan: plan.clone(),
             rows: batch,
             are_gradients,
+            gradient_norms: answer.gradient_norms.clone(),
             storage: Box::new(CpuStorage { numbers, geometry: *geometry }),
         });
         Ok(answer)

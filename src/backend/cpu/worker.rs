@@ -9,6 +9,7 @@ use num_complex::Complex;
 use super::angles::Angles;
 use super::arrangement::Prepared;
 use super::buffer::{AlignedBuffer, SharedSlice};
+use super::code::MOST_LANES;
 use super::passes::Passes;
 use super::readout::Final;
 use super::real::Real;
@@ -127,10 +128,10 @@ impl<'a, T: Real> Worker<'a, T> {
                 answer.factors.extend(angles.phases(samples.len()));
             }
             let factors = self.lambda.as_mut().map(|lambda| match &task.seeds {
-                Some(seeds) => last.seed(seeds, (samples, &angles), pool, lambda),
+                Some(seeds) => last.seed(seeds, (samples.clone(), &angles), pool, lambda),
                 None => {
                     let weights = task.reads.cotangent.unwrap_or(Rows::NONE);
-                    last.observe(&task.prepared.terms, weights, (samples, &angles), pool, lambda)
+                    last.observe(&task.prepared.terms, weights, (samples.clone(), &angles), pool, lambda)
                 }
             });
             if let Some(monitor) = timer {
@@ -140,9 +141,11 @@ impl<'a, T: Real> Worker<'a, T> {
                 self.differentiate(psi, &angles, &factors, pool, timer, &mut answer)?;
             }
             if let Some((all, lambda)) = task.gradients.zip(self.lambda.as_deref()) {
-                let len = geometry.state_len(plan.initial);
+                let (gradient, mut norms) = (&lambda[..geometry.state_len(plan.initial)], [0.0; MOST_LANES]);
                 // SAFETY: this state belongs to this worker alone.
-                unsafe { all.part(state, len) }.copy_from_slice(&lambda[..len]);
+                unsafe { all.part(state, gradient.len()) }.copy_from_slice(gradient);
+                task.kernels.weigh(gradient, &mut norms);
+                answer.gradient_norms.extend((0..samples.len()).map(|lane| geometry.total(&norms, lane)));
             }
         }
         self.psi = own;

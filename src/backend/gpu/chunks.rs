@@ -148,6 +148,7 @@ pub(super) fn run(
             plan: kernel_set.plan.clone(),
             rows: call.batch,
             are_gradients: keeps_gradients,
+            gradient_norms: answer.gradient_norms.clone(),
             storage: Box::new(GpuStorage { shard_bits, chunks: kept, norms }),
         }
     });

@@ -140,7 +140,7 @@ impl Chunk<'_> {
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
             Buffer::Initial(_) => self.returns_initial(),
-            other => matches!(other, Buffer::Sums | Buffer::Marginal(..) | Buffer::Entries),
+            other => matches!(other, Buffer::Sums | Buffer::Marginal(..) | Buffer::Entries | Buffer::GradientBlocks),
         });
         buffers
     }
@@ -208,6 +208,7 @@ impl Chunk<'_> {
             }
             if self.keeps_gradients {
                 answer.factors.push((2.0 * scale / norm).into());
+                answer.gradient_norms.push(row(Buffer::GradientBlocks, sample).step_by(2).sum());
             }
             if self.returns_initial() {
                 let mut lambda =

@@ -23,6 +23,8 @@ pub(crate) enum Buffer {
     Initial(u32),
     /// A shard of that gradient, if it stays on the device.
     Gradient(u32),
+    /// What [`Buffer::Blocks`] is to the state.
+    GradientBlocks,
     /// A checkpoint's number, and a shard of it.
     Checkpoint(u32, u32),
     /// The amplitudes that the readout's entries name, and what lambda starts with there.

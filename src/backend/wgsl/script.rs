@@ -16,6 +16,8 @@ use crate::support::bits::low_bits;
 
 /// The most draws, or probabilities of likely blocks, that are looked up at a time.
 pub(crate) const MOST_LOOKUPS: usize = 1 << 20;
+/// The norms of kept gradients are summed in blocks of this many qubits.
+const GRADIENT_BLOCK_BITS: usize = 12;
 
 /// Some samples of a call, which the device holds at once.
 #[derive(Debug, Clone, Copy)]
@@ -191,7 +193,11 @@ impl<'a> Chunk<'a> {
         let initial = |number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits);
         sizes.extend(initial_shards.clone().filter(|_| initial_rows > 0).map(initial));
         let gradient = |number| (Buffer::Gradient(number), (amplitude * samples) << initial_bits);
-        sizes.extend(initial_shards.filter(|_| self.keeps_gradients).map(gradient));
+        if self.keeps_gradients {
+            sizes.extend(initial_shards.map(gradient));
+            let blocks = samples << (kernel_set.plan.initial - initial_bits.min(GRADIENT_BLOCK_BITS));
+            sizes.push((Buffer::GradientBlocks, 2 * real * blocks));
+        }
 
         // A pass that can sum binds this even when it does not.
         let mut partials = 1;
@@ -305,7 +311,9 @@ impl<'a> Chunk<'a> {
             }
         }
         if self.searches() && self.fused_blocks().is_none() {
-            launches.extend(kernel_set.shards().flat_map(|shard| self.blocks(shard)));
+            let sizes = (kernel_set.shard_bits(), self.block_bits());
+            let blocks = |shard| self.blocks([Buffer::Psi(shard), Buffer::Blocks], shard, sizes);
+            launches.extend(kernel_set.shards().flat_map(blocks));
         }
         launches
     }
@@ -319,6 +327,12 @@ impl<'a> Chunk<'a> {
         launches.extend(self.kernel_set.sweep.backward.iter().flat_map(|step| self.step(*step)));
         if self.kernel_set.plan.initial_gradient {
             launches.extend(self.copy_initial(false));
+        }
+        if self.keeps_gradients {
+            let (bits, shards) = self.kernel_set.initial_shards();
+            let sizes = (bits, bits.min(GRADIENT_BLOCK_BITS));
+            let blocks = |shard| self.blocks([Buffer::Gradient(shard), Buffer::GradientBlocks], shard, sizes);
+            launches.extend(shards.flat_map(blocks));
         }
         launches
     }
@@ -462,12 +476,12 @@ impl<'a> Chunk<'a> {
         launches.collect()
     }
 
-    fn blocks(&self, shard: u32) -> Vec<Launch> {
+    /// Sums the blocks of one shard into the second buffer.
+    fn blocks(&self, buffers: [Buffer; 2], shard: u32, (shard_bits, block_bits): (usize, usize)) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
         // Sixteen neighbours read one run at a time.
-        let (block_bits, lane_bits) = (self.block_bits(), self.block_bits().min(4));
-        let blocks = self.samples << (kernel_set.shard_bits() - block_bits);
-        Launch::new(&kernel_set.tools.blocks, vec![Buffer::Psi(shard), Buffer::Blocks], Step::Readout)
+        let (blocks, lane_bits) = (self.samples << (shard_bits - block_bits), block_bits.min(4));
+        Launch::new(&kernel_set.tools.blocks, buffers.into(), Step::Readout)
             .set("block_bits", block_bits)
             .set("lane_bits", lane_bits)
             .set("blocks_at", u64::from(shard) * blocks)

@@ -24,7 +24,10 @@ pub(super) fn weigh<S: Simd, T: Real>(simd: S, chunk: &[T], total: &mut [f64]) {
             *sum = vector.mul_add(vector, *sum);
         }
     }
-    debug_assert!(vectors.remainder().is_empty());
+    if !vectors.remainder().is_empty() {
+        let only = Complex::<S, T>::read(simd, vectors.remainder(), 0);
+        sums[0] = only.dot(only, sums[0]);
+    }
     add::<S, T>((sums[0] + sums[1]) + (sums[2] + sums[3]), 1.0, total);
 }
 
@@ -124,6 +127,9 @@ fn sign(mask: usize) -> f64 {
 
 #[inline(always)]
 fn signed_sum<S: Simd, T: Real>(zero: Vector<S, T>, values: &[Vector<S, T>], z: usize) -> Vector<S, T> {
+    if let [only] = values {
+        return *only;
+    }
     let mut sums = [zero; 2];
     for (pair, values) in values.chunks_exact(2).enumerate() {
         let sum = if z & 1 == 0 { values[0] + values[1] } else { values[0] - values[1] };
