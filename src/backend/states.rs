@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Call, Rows};
 use crate::ir::job::Condition;
 use crate::ir::plan::Plan;
@@ -164,7 +166,7 @@ impl<'a> Selection<'a> {
                 },
             )
         };
-        let bounds: Vec<_> = self.sources.iter().map(bounds).collect();
+        let bounds: SmallVec<[_; 4]> = self.sources.iter().map(bounds).collect();
         let fits = |summand: &Summand| {
             let bounds = bounds.get(summand.source).copied().flatten();
             bounds.is_some_and(|(rows, from, to)| {
@@ -186,13 +188,15 @@ impl RowSource<'_> {
         }
     }
 
-    /// The old and the new position of each carried qubit, given the new qubits' positions. Those that are
-    /// low on either side come first, so that a copy in this order uses whole runs of memory on both.
-    pub(super) fn moves(&self, layout: &[u8]) -> Vec<(u8, u8)> {
+    /// The old and the new position of each carried qubit, given the new qubits' positions unless those are their
+    /// numbers. Those that are low on either side come first, so that a copy in this order uses whole runs of
+    /// memory on both.
+    pub(super) fn moves(&self, layout: Option<&[u8]>) -> SmallVec<[(u8, u8); 32]> {
         let old = |qubit: u8| self.positions(1 << qubit).trailing_zeros() as u8;
-        let mut moves: Vec<_> =
-            self.carried.iter().map(|(from, to)| (old(*from), layout[usize::from(*to)])).collect();
-        moves.sort_by_key(|(from, to)| (*from.min(to), *to));
+        let new = |qubit: u8| layout.map_or(qubit, |layout| layout[usize::from(qubit)]);
+        let mut moves =
+            SmallVec::<[_; 32]>::from_iter(self.carried.iter().map(|(from, to)| (old(*from), new(*to))));
+        moves.sort_unstable_by_key(|(from, to)| (*from.min(to), *to));
         moves
     }
 }

@@ -239,9 +239,21 @@ impl Checker<'_> {
     fn chain(&self, qubits: usize, random: &mut Random) {
         const ROUNDS: usize = 12;
         let (batch, last) = (random.pick(&[1, 8]), qubits - 1);
-        let gates = vec![Gate::new(Operator::Standard(gates::find("ry").unwrap()), &[Angle::Symbol(0)], &[last as Qubit])];
+        let gates = vec![Gate::new(
+            Operator::Standard(gates::find("ry").unwrap()),
+            &[Angle::Symbol(0)],
+            &[last as Qubit],
+        )];
         let (columns, invariant) = (vec![true], Invariant::None);
-        let job = Job { qubits, initial: last, gates, columns, initial_gradient: true, invariant, ..Job::default() };
+        let job = Job {
+            qubits,
+            initial: last,
+            gates,
+            columns,
+            initial_gradient: true,
+            invariant,
+            ..Job::default()
+        };
         let executable = (self.compile)(Arc::new(job), batch);
         let angle: f64 = random.pick(&[5e-3, 1e-2 / 3.0]);
         let call = |start: Option<&Answer>, seeds: Option<&Selection<'_>>| {

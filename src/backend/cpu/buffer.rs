@@ -10,6 +10,9 @@ use super::real::Real;
 use crate::support::error::Result;
 use crate::support::memory;
 
+const CACHE_LINE: usize = 64;
+/// Up to this size, the allocator is quicker than the list of freed memory, and wastes no part of a page.
+const MOST_HEAP_BYTES: usize = 8 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// From this size on, contiguous physical memory pays: it spreads evenly over the second-level cache.
 const HUGE_FROM: usize = 128 << 10;
@@ -21,7 +24,9 @@ static KEPT: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
 /// Its numbers start out arbitrary.
 pub(crate) struct AlignedBuffer<T> {
+    /// Without it, the numbers lie in `heap`.
     map: Option<MmapMut>,
+    heap: Vec<u8>,
     bytes: std::ops::Range<usize>,
     numbers: PhantomData<T>,
 }
@@ -29,6 +34,11 @@ pub(crate) struct AlignedBuffer<T> {
 impl<T: Real> AlignedBuffer<T> {
     pub fn new(len: usize) -> Result<Self> {
         let bytes = len * size_of::<T>();
+        if bytes <= MOST_HEAP_BYTES {
+            let heap = vec![0; bytes + CACHE_LINE];
+            let start = heap.as_ptr().align_offset(CACHE_LINE);
+            return Ok(Self { map: None, heap, bytes: start..start + bytes, numbers: PhantomData });
+        }
         let huge = bytes >= HUGE_FROM;
         let size = if huge { bytes.next_multiple_of(HUGE_PAGE) + HUGE_PAGE } else { HUGE_FROM };
         let kept = KEPT.try_lock().ok().and_then(|mut kept| {
@@ -37,7 +47,7 @@ impl<T: Real> AlignedBuffer<T> {
         });
         let map = kept.map_or_else(|| allocate(size, huge), Ok)?;
         let start = if huge { map.as_ptr().align_offset(HUGE_PAGE) } else { 0 };
-        Ok(Self { map: Some(map), bytes: start..start + bytes, numbers: PhantomData })
+        Ok(Self { map: Some(map), heap: Vec::new(), bytes: start..start + bytes, numbers: PhantomData })
     }
 }
 
@@ -81,13 +91,13 @@ impl<T: Real> Deref for AlignedBuffer<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        self.map.as_ref().map_or(&[], |map| bytemuck::cast_slice(&map[self.bytes.clone()]))
+        bytemuck::cast_slice(&self.map.as_deref().unwrap_or(&self.heap)[self.bytes.clone()])
     }
 }
 
 impl<T: Real> DerefMut for AlignedBuffer<T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        self.map.as_mut().map_or(&mut [], |map| bytemuck::cast_slice_mut(&mut map[self.bytes.clone()]))
+        bytemuck::cast_slice_mut(&mut self.map.as_deref_mut().unwrap_or(&mut self.heap)[self.bytes.clone()])
     }
 }
 

@@ -13,7 +13,7 @@ use super::select::{AddressedSelection, CpuStorage};
 use super::simd::SimdKernels;
 use super::threads::{self, Progress, ThreadPool};
 use super::worker::{Fill, Task, Worker};
-use crate::backend::{Answer, Call, Executable, Span, Start, States, Step};
+use crate::backend::{Answer, Call, Executable, Selection, Span, Start, States, Step};
 use crate::ir::job::{Invariant, Readout};
 use crate::ir::plan::{AdjointSweep, Plan, SweepStep};
 use crate::support::cost::BACKWARD_RUNS;
@@ -39,17 +39,16 @@ impl<T: Real> CpuExecutable<T> {
 
     /// How each state is filled, and the memory of all states if they lie in a handle.
     fn begin<'a>(
-        &self,
+        &'a self,
         start: Start<'a>,
         call: &Call<'_>,
         len: usize,
     ) -> Result<(Fill<'a, T>, Option<AlignedBuffer<T>>)> {
-        let Prepared { plan, geometry, .. } = &self.prepared;
-        let layout = plan.layout_at(start.is_final());
+        let (geometry, is_final) = (&self.prepared.geometry, start.is_final());
         let (fill, states) = match start {
             Start::Upload(rows) => (Fill::Upload(rows), None),
             Start::Select(selection) | Start::ResumeCopies(selection) => {
-                (Fill::Select(AddressedSelection::new(selection, layout, *geometry)?), None)
+                (Fill::Select(self.address(selection, is_final)?), None)
             }
             Start::Project { states, condition, factor } => (Fill::Project(condition, factor), Some(states)),
             Start::Resume(states) => (Fill::Nothing, Some(states)),
@@ -60,6 +59,18 @@ impl<T: Real> CpuExecutable<T> {
             None => call.keeps_states().then(|| AlignedBuffer::new(len)).transpose()?,
         };
         Ok((fill, numbers))
+    }
+
+    /// A selection of states before the first pass or, if `is_final`, after the last.
+    fn address<'a>(
+        &'a self,
+        selection: &'a Selection<'a>,
+        is_final: bool,
+    ) -> Result<AddressedSelection<'a, T>> {
+        let Prepared { plan, geometry, .. } = &self.prepared;
+        let positions =
+            if is_final { (Some(&plan.layout[..]), plan.qubits) } else { (None, plan.passes[0].live_before) };
+        AddressedSelection::new(selection, positions, (*geometry, &*self.kernels))
     }
 
     /// The work of one state's passes.
@@ -158,7 +169,6 @@ impl<T: Real> Executable for CpuExecutable<T> {
         let mut gradients = are_gradients
             .then(|| AlignedBuffer::new(states * geometry.state_len(plan.initial)))
             .transpose()?;
-        let seeds = |selection| AddressedSelection::new(selection, plan.layout_at(true), *geometry);
         let task = Task {
             prepared,
             kernels: &*self.kernels,
@@ -169,7 +179,7 @@ impl<T: Real> Executable for CpuExecutable<T> {
             reads,
             amplitudes: SharedSlice::new(amplitudes.spare_capacity_mut()),
             states: numbers.as_deref_mut().map(SharedSlice::new),
-            seeds: reads.cotangent_states.map(seeds).transpose()?,
+            seeds: reads.cotangent_states.map(|seeds| self.address(seeds, true)).transpose()?,
             gradients: gradients.as_deref_mut().map(SharedSlice::new),
             reports_phases: call.keeps_states() && plan.invariant == Invariant::None,
         };

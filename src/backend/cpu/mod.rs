@@ -3,9 +3,9 @@
 mod angles;
 mod arrangement;
 mod buffer;
+mod circle;
 mod code;
 mod executable;
-
 mod passes;
 mod readout;
 mod real;

@@ -16,6 +16,8 @@ use crate::support::error::Result;
 
 /// Coefficients that all samples share are bound once for a call if they take no more than this.
 const MOST_COEFFICIENT_BYTES: usize = 4 << 20;
+/// Threads would wait for each other if they counted less work than this at a time.
+const LEAST_REPORTED_WORK: u64 = 1 << 14;
 
 /// One thread's coefficients for one direction.
 struct BoundCoefficients<T> {
@@ -31,11 +33,12 @@ pub(super) struct Passes<'a, T> {
     /// Whether later states of this call can reuse coefficients.
     reuses: bool,
     directions: [Option<BoundCoefficients<T>>; 2],
+    tiles: TileRunner<T>,
 }
 
 impl<'a, T: Real> Passes<'a, T> {
     pub fn new(prepared: &'a Prepared, kernels: &'a dyn SimdKernels<T>, reuses: bool) -> Self {
-        Self { prepared, kernels, reuses, directions: [None, None] }
+        Self { prepared, kernels, reuses, directions: [None, None], tiles: TileRunner::default() }
     }
 
     pub fn forward(
@@ -46,14 +49,15 @@ impl<'a, T: Real> Passes<'a, T> {
         (pool, timer): (&ThreadPool<'_>, Option<&dyn Monitor>),
     ) -> Result<()> {
         let (prepared, kernels, state) = (self.prepared, self.kernels, SharedSlice::new(state));
-        let (start, code) = (Instant::now(), prepared.code(pass));
-        let bound = self.bind(pass, &code, angles, false)?;
-        let scratch = || AlignedBuffer::new(code.slots * 2 * kernels.lanes());
-        each_tile(&code, &bound, prepared.work(pass), pool, scratch, 0, |tile, scratch, _| {
+        let (timer, code) = (timer.map(|timer| (timer, Instant::now())), prepared.code(pass));
+        let (bound, tiles) = self.bind(pass, &code, angles, false)?;
+        let run = |tile: &Tile<'_, T>, scratch: &mut [T], _: &mut [f64]| {
             // SAFETY: tiles are disjoint, and each goes to one thread.
             unsafe { kernels.forward(tile, state, scratch) };
-        })?;
-        self.record(timer, Step::Pass(pass), start, pass, 1);
+        };
+        let sizes = (code.slots * 2 * kernels.lanes(), 0);
+        tiles.run((&code, &bound), (prepared.work(pass), pool), sizes, run, |_| ())?;
+        self.record(timer, Step::Pass(pass), pass, 1);
         Ok(())
     }
 
@@ -68,27 +72,27 @@ impl<'a, T: Real> Passes<'a, T> {
     ) -> Result<()> {
         let (prepared, kernels, states) = (self.prepared, self.kernels, states.map(SharedSlice::new));
         let (plan, lanes) = (&*prepared.plan, kernels.lanes());
-        let (start, code) = (Instant::now(), prepared.code(pass));
-        let bound = self.bind(pass, &code, angles, true)?;
+        let (timer, code) = (timer.map(|timer| (timer, Instant::now())), prepared.code(pass));
+        let (bound, tiles) = self.bind(pass, &code, angles, true)?;
         let (tile_len, work) =
             (code.slots * 2 * lanes, prepared.work(pass).saturating_mul(BACKWARD_RUNS as u64));
-        let scratch = || AlignedBuffer::new(2 * tile_len + code.coefficients * lanes);
-        let width = code.gradients.len() * lanes;
-        let parts = each_tile(&code, &bound, work, pool, scratch, width, |tile, scratch, gradients| {
+        let run = |tile: &Tile<'_, T>, scratch: &mut [T], gradients: &mut [f64]| {
             let (psi, rest) = scratch.split_at_mut(tile_len);
             let (lambda, sums) = rest.split_at_mut(tile_len);
             // SAFETY: tiles are disjoint, and each goes to one thread.
             unsafe { kernels.backward(tile, states, Scratch { psi, lambda, sums }, gradients) };
-        })?;
-        for (angle, gradient) in
-            parts.iter().flat_map(|part| code.gradients.iter().cycle().zip(part.chunks_exact(lanes)))
-        {
-            for &(column, weight) in &plan.angles[*angle as usize].value.terms {
-                let totals = columns[column as usize * lanes..][..lanes].iter_mut();
-                totals.zip(gradient).for_each(|(total, gradient)| *total += f64::from(weight) * gradient);
+        };
+        let gather = |sums: &[f64]| {
+            for (angle, gradient) in code.gradients.iter().cycle().zip(sums.chunks_exact(lanes)) {
+                for &(column, weight) in &plan.angles[*angle as usize].value.terms {
+                    let totals = columns[column as usize * lanes..][..lanes].iter_mut();
+                    totals.zip(gradient).for_each(|(total, gradient)| *total += f64::from(weight) * gradient);
+                }
             }
-        }
-        self.record(timer, Step::BackwardPass(pass), start, pass, 2);
+        };
+        let sizes = (2 * tile_len + code.coefficients * lanes, code.gradients.len() * lanes);
+        tiles.run((&code, &bound), (work, pool), sizes, run, gather)?;
+        self.record(timer, Step::BackwardPass(pass), pass, 2);
         Ok(())
     }
 
@@ -98,7 +102,7 @@ impl<'a, T: Real> Passes<'a, T> {
         code: &PassCode,
         angles: &Angles<'_>,
         backward: bool,
-    ) -> Result<BoundPass<'_, T>> {
+    ) -> Result<(BoundPass<'_, T>, &mut TileRunner<T>)> {
         let size = |code: &PassCode| code.coefficients * 2 * self.kernels.lanes();
         let own = match self.directions[usize::from(backward)].take() {
             Some(own) if !own.kept.is_empty() || own.numbers.len() >= size(code) => own,
@@ -109,7 +113,7 @@ impl<'a, T: Real> Passes<'a, T> {
                     total += size(code);
                 }
                 if kept.is_empty() || total * size_of::<T>() > MOST_COEFFICIENT_BYTES {
-                    (kept, total) = (Vec::new(), size(code).next_power_of_two().max(4096));
+                    (kept, total) = (Vec::new(), size(code).next_power_of_two());
                 }
                 BoundCoefficients { numbers: AlignedBuffer::new(total)?, kept, settings: Vec::new() }
             }
@@ -121,44 +125,66 @@ impl<'a, T: Real> Passes<'a, T> {
             own.kept.get_mut(pass).map_or((0, &mut own.settings), |(start, settings)| (*start, settings));
         let mut bound = BoundPass { backward, coefficients: &mut own.numbers[start..][..length], settings };
         self.kernels.bind(code, angles, &mut bound);
-        Ok(bound)
+        Ok((bound, &mut self.tiles))
     }
 
-    fn record(&self, timer: Option<&dyn Monitor>, step: Step, start: Instant, pass: usize, states: u64) {
+    fn record(&self, timer: Option<(&dyn Monitor, Instant)>, step: Step, pass: usize, states: u64) {
+        let Some((monitor, start)) = timer else { return };
         let (pass, geometry) = (&self.prepared.plan.passes[pass], self.prepared.geometry);
         let bytes = (states * geometry.slot_bytes as u64 * ((1 << pass.live_before) + (1 << pass.live)))
             >> geometry.lane_qubits;
-        if let Some(monitor) = timer {
-            monitor.record(Span::until_now(step, start, bytes));
-        }
+        monitor.record(Span::until_now(step, start, bytes));
     }
 }
 
-/// Runs every tile. Consecutive ones add to the same `width` sums, whose grouping and order do not
-/// depend on the thread pool. The sums of each share of the work come in one list.
-fn each_tile<T: Real>(
-    code: &PassCode,
-    bound: &BoundPass<'_, T>,
-    work: u64,
-    pool: &ThreadPool<'_>,
-    scratch: impl Fn() -> Result<AlignedBuffer<T>> + Sync,
-    width: usize,
-    run: impl Fn(&Tile<'_, T>, &mut [T], &mut [f64]) + Sync,
-) -> Result<Vec<Vec<f64>>> {
-    let tiles = code.tiles();
-    let group = (tiles >> 8).max(1);
-    // Shares are long enough for prefetching to pay, and many enough to keep every thread busy.
-    let shares = if pool.size() == 1 { 1 } else { 4 * pool.size().next_power_of_two() };
-    let each = (tiles / shares).clamp(1, 16).max(group);
-    pool.map(tiles / each, scratch, |scratch, share, pool| {
-        let mut sums = vec![0.0; width * (each / group)];
-        let first = |place: usize| move_bits((share * each + place) as u64, &code.outer);
-        for place in 0..each {
-            let tile =
-                Tile { code, bound, first: first(place), next: (place + 1 < each).then(|| first(place + 1)) };
-            run(&tile, scratch, &mut sums[place / group * width..][..width]);
-            pool.advance(work / tiles as u64)?;
+/// What a thread keeps from one state of a single tile to the next.
+#[derive(Default)]
+struct TileRunner<T> {
+    scratch: Option<AlignedBuffer<T>>,
+    unreported_work: u64,
+}
+
+impl<T: Real> TileRunner<T> {
+    /// Runs every tile, with `len` numbers of scratch space. Consecutive ones add to the same `width` sums, whose
+    /// grouping and order do not depend on the thread pool. `gather` gets those of each share of the work in one list.
+    fn run(
+        &mut self,
+        (code, bound): (&PassCode, &BoundPass<'_, T>),
+        (work, pool): (u64, &ThreadPool<'_>),
+        (len, width): (usize, usize),
+        run: impl Fn(&Tile<'_, T>, &mut [T], &mut [f64]) + Sync,
+        mut gather: impl FnMut(&[f64]),
+    ) -> Result<()> {
+        let (tiles, scratch) = (code.tiles(), || AlignedBuffer::new(len));
+        if tiles == 1 {
+            let own = self.scratch.take().filter(|own| own.len() >= len).map_or_else(scratch, Ok)?;
+            let mut sums = vec![0.0; width];
+            run(&Tile { code, bound, first: 0, next: None }, &mut self.scratch.insert(own)[..len], &mut sums);
+            gather(&sums);
+            self.unreported_work += work;
+            let is_due = self.unreported_work >= LEAST_REPORTED_WORK;
+            return if is_due { pool.advance(std::mem::take(&mut self.unreported_work)) } else { Ok(()) };
         }
-        Ok(sums)
-    })
+        let group = (tiles >> 8).max(1);
+        // Shares are long enough for prefetching to pay, and many enough to keep every thread busy.
+        let shares = if pool.size() == 1 { 1 } else { 4 * pool.size().next_power_of_two() };
+        let each = (tiles / shares).clamp(1, 16).max(group);
+        let parts = pool.map(tiles / each, scratch, |scratch, share, pool| {
+            let mut sums = vec![0.0; width * (each / group)];
+            let first = |place: usize| move_bits((share * each + place) as u64, &code.outer);
+            for place in 0..each {
+                let tile = Tile {
+                    code,
+                    bound,
+                    first: first(place),
+                    next: (place + 1 < each).then(|| first(place + 1)),
+                };
+                run(&tile, scratch, &mut sums[place / group * width..][..width]);
+                pool.advance(work / tiles as u64)?;
+            }
+            Ok(sums)
+        })?;
+        parts.iter().for_each(|sums| gather(sums));
+        Ok(())
+    }
 }

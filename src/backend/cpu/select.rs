@@ -2,19 +2,22 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::buffer::{AlignedBuffer, SharedSlice};
-use super::code::LaneLayout;
+use super::code::{LaneLayout, MOST_LANES};
 use super::real::Real;
+use super::simd::{LaneCopy, OldAndNew, SimdKernels};
 use super::threads::ThreadPool;
 use crate::backend::{RowSource, Selection, Summand};
 use crate::ir::job::Condition;
-use crate::support::bits::{low_bits, move_bits};
+use crate::support::bits::{bits, low_bits, move_bits};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
-/// The qubits whose addresses come from a table.
-const NEAR_BITS: usize = 8;
-/// A thread takes the amplitudes of this many qubits at a time.
+/// All copies work through the slots of this many steps before any goes on, so that they meet in the cache.
+const NEAR_BITS: usize = 6;
+/// A thread takes the amplitudes of about this many qubits at a time.
 const SHARE_BITS: usize = 14;
 
 /// State after state, each with one row or with a row in each lane.
@@ -26,36 +29,76 @@ pub(super) struct CpuStorage<T> {
 /// A selection with its addresses worked out.
 pub(super) struct AddressedSelection<'a, T> {
     pub selection: &'a Selection<'a>,
-    /// The position of each new qubit.
-    layout: Vec<u8>,
+    kernels: &'a dyn SimdKernels<T>,
+    /// The position of each new qubit, unless that is its number.
+    layout: Option<&'a [u8]>,
     geometry: LaneLayout,
     sources: Vec<Addresses<'a, T>>,
 }
 
-/// Offsets come in pairs: in the source, and in the new state.
+type Steps = SmallVec<[OldAndNew; NEAR_BITS + 1]>;
+
 struct Addresses<'a, T> {
-    storage: Option<&'a CpuStorage<T>>,
-    /// Those of each value of the first carried qubits.
-    near: Vec<(usize, usize)>,
-    /// What each of the other carried qubits adds.
-    far: Vec<(usize, usize)>,
+    /// `None` stands for the number 1.
+    numbers: Option<&'a [T]>,
+    geometry: LaneLayout,
+    /// The slots of one old state, as a power of two.
+    slot_bits: usize,
+    /// The carries of the carried qubits that choose a lane on either side, as indices of amplitudes.
+    within: Steps,
+    /// Those of the first others, as slots.
+    near: Steps,
+    /// The step of each of the rest.
+    far: Steps,
+    /// Whether it fills every new position, from the same old one.
+    is_unmoved: bool,
+}
+
+/// The XOR of the first steps, for each number of them from 1 up, and one more to end on.
+fn carries(steps: impl Iterator<Item = OldAndNew>) -> Steps {
+    let sums = steps.scan((0, 0), |sum, step| {
+        *sum = (sum.0 ^ step.0, sum.1 ^ step.1);
+        Some(*sum)
+    });
+    sums.chain([(0, 0)]).collect()
 }
 
 impl<'a, T: Real> AddressedSelection<'a, T> {
-    pub fn new(selection: &'a Selection<'a>, layout: Vec<u8>, geometry: LaneLayout) -> Result<Self> {
+    /// The new states have these positions.
+    pub fn new(
+        selection: &'a Selection<'a>,
+        (layout, positions): (Option<&'a [u8]>, usize),
+        (geometry, kernels): (LaneLayout, &'a dyn SimdKernels<T>),
+    ) -> Result<Self> {
         let addresses = |source: &RowSource<'a>| {
             let storage = source.states.map(|states| states.storage::<CpuStorage<T>>()).transpose()?;
             let old = storage.map_or(geometry, |storage| storage.geometry);
-            let step = |(from, to): (u8, u8)| (old.offset(1 << from, 0), geometry.offset(1 << to, 0));
-            let (mut near, mut far) =
-                (vec![(0, 0)], Vec::from_iter(source.moves(&layout).into_iter().map(step)));
-            for (from, to) in far.drain(..far.len().min(NEAR_BITS)) {
-                (0..near.len()).for_each(|at| near.push((near[at].0 + from, near[at].1 + to)));
-            }
-            Ok(Addresses { storage, near, far })
+            let moves = source.moves(layout);
+            let steps = moves
+                .iter()
+                .map(|(from, to)| (1 << from >> old.lane_qubits, 1 << to >> geometry.lane_qubits));
+            let lanes = |(from, to): &(u8, u8)| {
+                usize::from(usize::from(*from) < old.lane_qubits)
+                    + usize::from(usize::from(*to) < geometry.lane_qubits)
+            };
+            // Lanes that stay in one slot come first, so that the parts of a copy are neighbours.
+            let within =
+                [2, 1].into_iter().flat_map(|count| moves.iter().filter(move |it| lanes(it) == count));
+            let mut across = steps.filter(|step| step.0 != 0 && step.1 != 0);
+            Ok(Addresses {
+                numbers: storage.map(|storage| &*storage.numbers),
+                geometry: old,
+                slot_bits: source.states.map_or(0, |states| states.qubits().saturating_sub(old.lane_qubits)),
+                within: carries(within.map(|(from, to)| (1 << from, 1 << to))),
+                near: carries(across.by_ref().take(NEAR_BITS)),
+                far: across.collect(),
+                is_unmoved: old == geometry
+                    && moves.len() == positions
+                    && moves.iter().all(|(from, to)| from == to),
+            })
         };
         let sources = selection.sources.iter().map(addresses).collect::<Result<_>>()?;
-        Ok(Self { selection, layout, geometry, sources })
+        Ok(Self { selection, kernels, layout, geometry, sources })
     }
 
     /// Fills a state with these rows, each times its weight.
@@ -66,103 +109,107 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
         state: &mut [T],
         pool: &ThreadPool<'_>,
     ) -> Result<()> {
-        if weights.is_none() && self.copy_rows(rows.clone(), state, pool)? {
+        if let Some(numbers) = self.plain_copy(rows.start).filter(|_| weights.is_none()) {
+            state.copy_from_slice(&numbers[..state.len()]);
             return Ok(());
         }
         state.fill(T::default());
-        let weight = |lane: usize| weights.map_or(C64::ONE, |weights| weights[lane]);
-        rows.enumerate().try_for_each(|(lane, row)| self.add_row((row, weight(lane)), lane, state, pool))
+        let (state, mut copies) = (SharedSlice::new(state), SmallVec::<[LaneCopy<T>; 8]>::new());
+        // Rows write to different lanes, so those that read the same slots share a copy. The summands of a row do not.
+        for place in 0..self.selection.summands_in_a_row {
+            let mut source = 0;
+            for (lane, row) in rows.clone().enumerate() {
+                let summand = &self.selection.row(row)[place];
+                if summand.factor != C64::ZERO {
+                    if summand.source != source {
+                        self.flush(std::mem::replace(&mut source, summand.source), &mut copies, state, pool)?;
+                    }
+                    let factor = weights.map_or(summand.factor, |weights| summand.factor * weights[lane]);
+                    self.push((summand, factor), lane, &mut copies);
+                }
+            }
+            self.flush(source, &mut copies, state, pool)?;
+        }
+        Ok(())
     }
 
-    /// Adds a multiple of a new row to its lane of a state.
-    fn add_row(
+    /// The numbers from which on a state of one row lies in its source just as it is needed, if it does.
+    fn plain_copy(&self, row: usize) -> Option<&'a [T]> {
+        let [summand @ Summand { factor: C64::ONE, .. }] = self.selection.row(row) else { return None };
+        let source = &self.sources[summand.source];
+        // Smaller states share their slot with qubits that are not carried.
+        let fills_lanes = self.geometry.lane_qubits > 0 && source.within.len() > self.geometry.lane_qubits;
+        let numbers = source.numbers.filter(|_| source.is_unmoved && fills_lanes)?;
+        let from = self.selection.sources[summand.source].positions(summand.from) as usize;
+        Some(&numbers[source.locate(summand.row, from).0 * 2 * self.geometry.lanes..])
+    }
+
+    /// Adds a summand of the row in this lane to the copies.
+    #[inline]
+    fn push(&self, (summand, factor): (&Summand, C64), lane: usize, copies: &mut SmallVec<[LaneCopy<T>; 8]>) {
+        let (source, LaneLayout { lanes, lane_qubits, .. }) = (&self.sources[summand.source], self.geometry);
+        let mut from = self.selection.sources[summand.source].positions(summand.from) as usize;
+        let mut to = self.layout.map_or(summand.to, |layout| move_bits(summand.to, layout)) as usize;
+        for count in 0..1usize << (source.within.len() - 1) {
+            let (old_slot, old_lane) = source.locate(summand.row, from);
+            let (slots, lane) = ((old_slot, to >> lane_qubits), lane | to & low_bits(lane_qubits) as usize);
+            // A search through them all would take longer than a copy that it spared.
+            let recent = copies.len().saturating_sub(lanes);
+            let known = copies[recent..].iter().rposition(|copy| copy.slots == slots);
+            let at = known.map_or(copies.len(), |at| recent + at);
+            if known.is_none() {
+                copies.push(LaneCopy { slots, exchanges: [0; MOST_LANES], factors: Default::default() });
+            }
+            let copy = &mut copies[at];
+            copy.exchanges[lane] = (old_lane ^ lane) as u8;
+            (copy.factors[lane], copy.factors[lanes + lane]) = (T::narrow(factor.re), T::narrow(factor.im));
+            let carry = source.within[count.trailing_ones() as usize];
+            (from, to) = (from ^ carry.0, to ^ carry.1);
+        }
+    }
+
+    /// Makes the copies from one source, and forgets them.
+    fn flush(
         &self,
-        (row, weight): (usize, C64),
-        lane: usize,
-        state: &mut [T],
+        source: usize,
+        pending: &mut SmallVec<[LaneCopy<T>; 8]>,
+        state: SharedSlice<'_, T>,
         pool: &ThreadPool<'_>,
     ) -> Result<()> {
-        let (state, lanes, one) =
-            (SharedSlice::new(state), self.geometry.lanes, [T::narrow(1.0), T::default()]);
-        self.selection.row(row).iter().filter(|summand| summand.factor != C64::ZERO).try_for_each(|summand| {
-            let factor = summand.factor * weight;
-            let (numbers, old_lanes) = self.numbers(summand).unwrap_or((&one, 1));
-            let first = self.geometry.offset(move_bits(summand.to, &self.layout) as usize, lane);
-            self.sources[summand.source].for_each(pool, |old, new| {
-                let value = factor * C64::new(numbers[old].into(), numbers[old + old_lanes].into());
-                for (at, part) in [(first + new, value.re), (first + new + lanes, value.im)] {
-                    // SAFETY: each address comes once, on one thread.
-                    let number = unsafe { &mut state.part(at, 1)[0] };
-                    *number += T::narrow(part);
-                }
-            })
-        })
-    }
-
-    /// Fills a whole state with these rows, if they are plain copies that need no arithmetic, and says so.
-    fn copy_rows(&self, rows: Range<usize>, state: &mut [T], pool: &ThreadPool<'_>) -> Result<bool> {
-        let ([source], lanes) = (&self.sources[..], self.geometry.lanes) else { return Ok(false) };
-        let is_whole = (source.near.len() << source.far.len()) * 2 * self.geometry.samples() == state.len();
-        if self.selection.summands_in_a_row != 1 || !is_whole {
-            return Ok(false);
+        if pending.is_empty() {
+            return Ok(());
         }
-        let plain = |summand: &Summand| (summand.factor == C64::ONE).then(|| self.numbers(summand))?;
-        let Some(rows) = self.selection.summands[rows].iter().map(plain).collect::<Option<Vec<_>>>() else {
-            return Ok(false);
+        let (Addresses { numbers, near, far, .. }, copies) = (&self.sources[source], &pending[..]);
+        let mut one = [T::default(); 2 * MOST_LANES];
+        one[0] = T::narrow(1.0);
+        let add_block = |block: usize| {
+            let steps = bits(block as u64).map(|bit| far[usize::from(bit)]);
+            let origin = steps.fold((0, 0), |sum, step| (sum.0 ^ step.0, sum.1 ^ step.1));
+            // SAFETY: blocks differ in steps that no copy's first slot has, and each goes to one thread.
+            unsafe { self.kernels.add_copies(copies, (origin, near), numbers.unwrap_or(&one), state) };
         };
-        let (numbers, old_lanes) = rows[0];
-        if self.geometry.lane_qubits > 0 {
-            let is_unmoved =
-                old_lanes == lanes && source.near.iter().chain(&source.far).all(|(old, new)| old == new);
-            if is_unmoved {
-                state.copy_from_slice(&numbers[..state.len()]);
-            }
-            return Ok(is_unmoved);
+        let each = far.len().min(SHARE_BITS - NEAR_BITS - self.geometry.lanes.ilog2() as usize);
+        if each == far.len() {
+            (0..1 << each).for_each(add_block);
+        } else {
+            let add_share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
+                (share << each..(share + 1) << each).for_each(add_block);
+                pool.advance(0)
+            };
+            pool.map(1 << (far.len() - each), || Ok(()), add_share)?;
         }
-        let (state, is_one_row) =
-            (SharedSlice::new(state), rows.iter().all(|row| std::ptr::eq(row.0, numbers)));
-        source.for_each(pool, |old, new| {
-            // SAFETY: each slot comes once, on one thread.
-            let (real, imaginary) = unsafe { state.part(new / (2 * lanes), 2 * lanes) }.split_at_mut(lanes);
-            for (part, at) in [(real, old), (imaginary, old + old_lanes)] {
-                part.fill(numbers[at]);
-                if !is_one_row {
-                    part.iter_mut().zip(&rows).for_each(|(lane, row)| *lane = row.0[at]);
-                }
-            }
-        })?;
-        Ok(true)
-    }
-
-    /// A summand's row from its first amplitude on, and how far an imaginary part lies from its real one.
-    fn numbers(&self, summand: &Summand) -> Option<(&'a [T], usize)> {
-        let source = &self.selection.sources[summand.source];
-        let CpuStorage { numbers, geometry } = self.sources[summand.source].storage?;
-        let first = summand.row / geometry.samples() * geometry.state_len(source.states?.qubits());
-        let within =
-            geometry.offset(source.positions(summand.from) as usize, summand.row % geometry.samples());
-        Some((&numbers[first + within..], geometry.lanes))
+        pending.clear();
+        Ok(())
     }
 }
 
-impl<T: Real> Addresses<'_, T> {
-    /// Calls `visit` with the offsets of each value of the carried qubits.
-    fn for_each(&self, pool: &ThreadPool<'_>, visit: impl Fn(usize, usize) + Sync) -> Result<()> {
-        let visit_block = |block: usize| {
-            let steps = self.far.iter().enumerate().filter(|(bit, _)| block >> bit & 1 == 1);
-            let (from, to) = steps.fold((0, 0), |sum, (_, step)| (sum.0 + step.0, sum.1 + step.1));
-            self.near.iter().for_each(|(old, new)| visit(from + old, to + new));
-        };
-        let each = self.far.len().min(SHARE_BITS - NEAR_BITS);
-        if each == self.far.len() {
-            (0..1 << each).for_each(visit_block);
-            return Ok(());
-        }
-        let visit_share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
-            (share << each..(share + 1) << each).for_each(visit_block);
-            pool.advance(0)
-        };
-        pool.map(1 << (self.far.len() - each), || Ok(()), visit_share).map(drop)
+impl<T> Addresses<'_, T> {
+    /// The slot and the lane of an amplitude of a row.
+    #[inline]
+    fn locate(&self, row: usize, index: usize) -> (usize, usize) {
+        let (lane_qubits, samples) = (self.geometry.lane_qubits, self.geometry.samples());
+        let slot = row >> samples.trailing_zeros() << self.slot_bits | index >> lane_qubits;
+        (slot, row & (samples - 1) | index & low_bits(lane_qubits) as usize)
     }
 }
 

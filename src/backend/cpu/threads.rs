@@ -82,11 +82,14 @@ impl ThreadPool<'_> {
 
     /// Counts finished work, and fails if the call has been stopped.
     pub fn advance(&self, work: u64) -> Result<()> {
-        let done = self.progress.done.fetch_add(work, Relaxed) + work;
+        if work > 0 {
+            self.progress.done.fetch_add(work, Relaxed);
+        }
         if let Some((monitor, reported)) =
             self.monitor.filter(|(_, reported)| reported.get().elapsed() >= REPORT_EVERY)
         {
             reported.set(Instant::now());
+            let done = self.progress.done.load(Relaxed);
             monitor.progress((done as f64 / self.progress.total as f64).min(1.0))?;
         }
         if self.progress.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }

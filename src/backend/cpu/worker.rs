@@ -90,7 +90,10 @@ impl<'a, T: Real> Worker<'a, T> {
         let (task, mut answer) = (self.task, Answer::default());
         let (plan, geometry) = (&*task.prepared.plan, task.prepared.geometry);
         let mut own = self.psi.take();
+        let rows = states.len() * geometry.samples();
+        answer.norms.reserve(rows.min(task.batch));
         for state in states {
+            pool.advance(0)?;
             let psi = match task.states {
                 // SAFETY: this state belongs to this worker alone.
                 Some(all) => unsafe { all.part(state, self.len) },
@@ -105,7 +108,7 @@ impl<'a, T: Real> Worker<'a, T> {
                 self.sweep(&task.prepared.sweep.forward, &angles, psi, (pool, timer), &mut [])?;
             }
 
-            let start = Instant::now();
+            let clock = timer.map(|timer| (timer, Instant::now()));
             let last = Final::new(plan, geometry, task.kernels, psi, pool)?;
             answer.norms.extend(&last.norms[..samples.len()]);
             if task.reads.readout {
@@ -134,7 +137,7 @@ impl<'a, T: Real> Worker<'a, T> {
                     last.observe(&task.prepared.terms, weights, (samples.clone(), &angles), pool, lambda)
                 }
             });
-            if let Some(monitor) = timer {
+            if let Some((monitor, start)) = clock {
                 monitor.record(Span::until_now(Step::Readout, start, size_of_val(&*psi) as u64));
             }
             if let Some(factors) = factors.transpose()? {

@@ -140,7 +140,10 @@ impl Chunk<'_> {
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
             Buffer::Initial(_) => self.returns_initial(),
-            other => matches!(other, Buffer::Sums | Buffer::Marginal(..) | Buffer::Entries | Buffer::GradientBlocks),
+            other => matches!(
+                other,
+                Buffer::Sums | Buffer::Marginal(..) | Buffer::Entries | Buffer::GradientBlocks
+            ),
         });
         buffers
     }

@@ -60,7 +60,7 @@ impl Prologue {
             let old_bits = buffers.as_ref().map_or(0, |buffers| buffers.shard_bits);
             let is_step =
                 |(from, to): &(u8, u8)| usize::from(*from) < old_bits && usize::from(*to) < shard_bits;
-            let (own, others): (Vec<_>, Vec<_>) = source.moves(layout).into_iter().partition(is_step);
+            let (own, others): (Vec<_>, Vec<_>) = source.moves(Some(layout)).into_iter().partition(is_step);
             // Qubits that are neighbours on both sides take one step together.
             let (first, runs) = (entries.len(), own.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b));
             entries.extend(runs.map(|run| ([1 << run[0].0, 1 << run[0].1, run.len() as u32, 0], C64::ZERO)));

@@ -477,7 +477,12 @@ impl<'a> Chunk<'a> {
     }
 
     /// Sums the blocks of one shard into the second buffer.
-    fn blocks(&self, buffers: [Buffer; 2], shard: u32, (shard_bits, block_bits): (usize, usize)) -> Vec<Launch> {
+    fn blocks(
+        &self,
+        buffers: [Buffer; 2],
+        shard: u32,
+        (shard_bits, block_bits): (usize, usize),
+    ) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
         // Sixteen neighbours read one run at a time.
         let (blocks, lane_bits) = (self.samples << (shard_bits - block_bits), block_bits.min(4));

@@ -10,9 +10,10 @@ use super::log::{Log, Unit, Used};
 
 use super::saved::{self, Resident, Ticket};
 use super::self_test::Subject;
-use super::share::{self, Share};
+use super::share::{self, Done, Share};
 
 use crate::backend::{Answer, Call, Rows, Selection, Start};
+use crate::ir::plan::Plan;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
@@ -160,13 +161,12 @@ impl Engine {
         let work = Work::of(compiled, &start, call, self.options.precision);
         let calls = compiled.begin_call(self.options.repeats);
         let (executable, kernels) = self.prepare(&used.unit, compiled, (&work, calls), call, log)?;
-        let portion = Portion {
-            used: Used { kernels, ..used.clone() },
-            work,
-            share: Share { executable, start, samples: 0..call.batch },
-        };
-        let (answer, mut residents) = self.execute(compiled, vec![portion], call, log)?;
-        Ok(Answer { states: residents.pop().map(|resident| resident.states), ..answer })
+        let used = Used { kernels, ..used.clone() };
+        self.prove_call(&used, compiled, (&start, call), log)?;
+        let progress = |done| call.monitor.progress(done);
+        let mut done = share::run_one(&*executable, (start, *call), &progress, log.profiling)?;
+        log.passes += self.note((used, compiled), (&work, executable.plan(), call.batch), &mut done, log);
+        Ok(done.answer)
     }
 
     fn recovering<T>(
@@ -232,7 +232,45 @@ impl Engine {
         self.execute(compiled, portions, call, log)
     }
 
-    /// Proves the kernels that the call needs besides its plan's, runs the portions side by side, and logs them.
+    /// Proves the kernels that the call needs besides its plan's.
+    fn prove_call(
+        &self,
+        used: &Used,
+        compiled: &CompiledJob,
+        (start, call): (&Start<'_>, &Call<'_>),
+        log: &mut Log,
+    ) -> Result<()> {
+        let Unit::Adapter(adapter) = &used.unit else { return Ok(()) };
+        let settings = compiled.settings(adapter, &self.options, used.tier());
+        self.prove(
+            adapter,
+            (compiled.job(), settings),
+            Subject::of_call(start, &call.reads),
+            call.monitor,
+            log,
+        )
+    }
+
+    /// Logs a device's finished part in a call, and returns the passes that it took.
+    fn note(
+        &self,
+        (used, compiled): (Used, &CompiledJob),
+        (work, plan, samples): (&Work, &Plan, usize),
+        done: &mut Done,
+        log: &mut Log,
+    ) -> usize {
+        let [forward, backward] = [work.forward, work.backward].map(|runs| runs as usize);
+        if !done.answer.is_cold {
+            self.note_time(&used, compiled, (work, plan.passes.len()), done.seconds);
+        }
+        log.forward_runs += (forward * samples) as u64;
+        log.backward_runs += (backward * samples) as u64;
+        log.traffic += done.answer.traffic;
+        log.add(Used { spans: std::mem::take(&mut done.spans), amplitudes: work.amplitudes, ..used });
+        forward * plan.passes.len() + backward * plan.backward_passes()
+    }
+
+    /// Runs the portions side by side, and logs them.
     fn execute(
         &self,
         compiled: &CompiledJob,
@@ -242,11 +280,7 @@ impl Engine {
     ) -> Result<(Answer, Vec<Resident>)> {
         let (mut shares, mut notes) = (Vec::new(), Vec::new());
         for Portion { used, work, share } in portions {
-            if let Unit::Adapter(adapter) = &used.unit {
-                let subjects = Subject::of_call(&share.start, &call.reads);
-                let settings = compiled.settings(adapter, &self.options, used.tier());
-                self.prove(adapter, (compiled.job(), settings), subjects, call.monitor, log)?;
-            }
+            self.prove_call(&used, compiled, (&share.start, call), log)?;
             notes.push((used, work, share.executable.clone(), share.samples.clone()));
             shares.push(share);
         }
@@ -254,16 +288,8 @@ impl Engine {
         for (mut done, (used, work, executable, samples)) in
             share::run(shares, call, log.profiling)?.into_iter().zip(notes)
         {
-            let (plan, [forward, backward]) =
-                (executable.plan(), [work.forward, work.backward].map(|runs| runs as usize));
-            if !done.answer.is_cold {
-                self.note_time(&used, compiled, (&work, plan.passes.len()), done.seconds);
-            }
-            passes = passes.max(forward * plan.passes.len() + backward * plan.backward_passes());
-            log.forward_runs += (forward * samples.len()) as u64;
-            log.backward_runs += (backward * samples.len()) as u64;
-            log.traffic += done.answer.traffic;
-            log.add(Used { spans: done.spans, amplitudes: work.amplitudes, ..used.clone() });
+            let shape = (&work, &**executable.plan(), samples.len());
+            passes = passes.max(self.note((used.clone(), compiled), shape, &mut done, log));
             residents.extend(done.answer.states.take().map(|states| Resident {
                 states,
                 samples,

@@ -41,6 +41,18 @@ pub(super) fn apportion(batch: usize, speeds: &[f64]) -> Vec<Range<usize>> {
     counts.into_iter().scan(0, next).collect()
 }
 
+/// Runs a call on one device, with `progress` in place of its monitor.
+pub(super) fn run_one(
+    executable: &dyn Executable,
+    (start, call): (Start<'_>, Call<'_>),
+    progress: &dyn Fn(f64) -> Result<()>,
+    profiling: bool,
+) -> Result<Done> {
+    let (monitor, started) = (&Recorder::new(progress, profiling), Instant::now());
+    let answer = executable.run(start, &Call { monitor, ..call })?;
+    Ok(Done { answer, spans: monitor.spans.take(), seconds: started.elapsed().as_secs_f64() })
+}
+
 /// What became of each share. The first error stops every device.
 pub(super) fn run(shares: Vec<Share<'_>>, call: &Call<'_>, profiling: bool) -> Result<Vec<Done>> {
     let Call { batch, columns, reads, keeps, monitor } = *call;
@@ -53,10 +65,9 @@ pub(super) fn run(shares: Vec<Share<'_>>, call: &Call<'_>, profiling: bool) -> R
             &own_columns
         };
         let [cotangent, draws] = [reads.cotangent, reads.draws].map(|rows| Some(rows?.slice(&samples)));
-        let (reads, monitor) = (Reads { cotangent, draws, ..reads }, &Recorder::new(progress, profiling));
-        let started = Instant::now();
-        let answer = executable.run(start, &Call { batch: samples.len(), columns, reads, keeps, monitor })?;
-        Ok(Done { answer, spans: monitor.spans.take(), seconds: started.elapsed().as_secs_f64() })
+        let reads = Reads { cotangent, draws, ..reads };
+        let own = Call { batch: samples.len(), columns, reads, keeps, monitor: &() };
+        run_one(&*executable, (start, own), progress, profiling)
     };
     if shares.len() == 1 {
         return shares.into_iter().map(|share| run(share, &|done| monitor.progress(done))).collect();

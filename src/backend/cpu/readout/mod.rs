@@ -2,14 +2,18 @@
 
 mod amplitudes;
 mod groups;
+mod marginals;
 mod outcomes;
 mod values;
 
 use std::ops::Range;
 
 pub(crate) use groups::{GroupedTerms, TermGroup};
+pub(crate) use marginals::Outcomes;
 
-use super::code::LaneLayout;
+use smallvec::SmallVec;
+
+use super::code::{LaneLayout, MOST_LANES};
 use super::real::Real;
 use super::simd::SimdKernels;
 use super::threads::ThreadPool;
@@ -20,6 +24,9 @@ use crate::support::linalg::C64;
 /// The vectors that are read together.
 pub(crate) const CHUNK: usize = 64;
 
+/// Sums, which for a tiny state take less time to find than to allocate.
+type Numbers = SmallVec<[f64; 2 * MOST_LANES]>;
+
 /// A final state, which holds one sample or one in each lane.
 pub(super) struct Final<'a, T> {
     plan: &'a Plan,
@@ -27,9 +34,9 @@ pub(super) struct Final<'a, T> {
     kernels: &'a dyn SimdKernels<T>,
     state: &'a [T],
     /// The squared norm of each chunk of each sample, with the sample varying fastest.
-    weights: Vec<f64>,
+    weights: Numbers,
     /// The squared norm of each sample.
-    pub norms: Vec<f64>,
+    pub norms: [f64; MOST_LANES],
 }
 
 impl<'a, T: Real> Final<'a, T> {
@@ -40,18 +47,21 @@ impl<'a, T: Real> Final<'a, T> {
         state: &'a [T],
         pool: &ThreadPool<'_>,
     ) -> Result<Self> {
-        let mut this = Self { plan, geometry, kernels, state, weights: Vec::new(), norms: Vec::new() };
-        let parts = this.each_share(pool, |chunks, _| {
-            let mut weights = Vec::with_capacity(chunks.len() * geometry.samples());
+        let mut this =
+            Self { plan, geometry, kernels, state, weights: Numbers::new(), norms: [0.0; MOST_LANES] };
+        let weigh = |chunks: Range<usize>, _: &ThreadPool<'_>| {
+            let mut weights = Numbers::with_capacity(chunks.len() * geometry.samples());
             for chunk in chunks {
-                let lanes = &mut [0.0; super::code::MOST_LANES][..geometry.lanes];
+                let lanes = &mut [0.0; MOST_LANES][..geometry.lanes];
                 kernels.weigh(this.chunk(chunk), lanes);
                 weights.extend((0..geometry.samples()).map(|sample| geometry.total(lanes, sample)));
             }
             Ok(weights)
-        })?;
-        this.weights = parts.concat();
-        this.norms = (0..geometry.samples()).map(|sample| this.chunk_weights(sample).sum()).collect();
+        };
+        this.weights = this.each_share(pool, weigh, |all, more| all.extend_from_slice(&more))?;
+        for weights in this.weights.chunks_exact(geometry.samples()) {
+            add(&mut this.norms, weights);
+        }
         Ok(this)
     }
 
@@ -84,21 +94,33 @@ impl<'a, T: Real> Final<'a, T> {
         C64::new(self.state[at].into(), self.state[at + self.geometry.lanes].into())
     }
 
-    /// The results of `work` on consecutive ranges of chunks.
-    fn each_share<R: Send>(
+    fn chunks(&self) -> usize {
+        self.state.len() >> self.chunk_len().trailing_zeros()
+    }
+
+    /// The results of `work` on consecutive ranges of chunks, merged in their order.
+    fn each_share<R: Send + Default>(
         &self,
         pool: &ThreadPool<'_>,
         work: impl Fn(Range<usize>, &ThreadPool<'_>) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        let chunks = self.state.len() / self.chunk_len();
-        let shares = (chunks / 32).clamp(1, 128);
-        pool.map(
-            shares,
-            || Ok(()),
-            |(), share, pool| {
-                pool.advance(0)?;
-                work(share * chunks / shares..(share + 1) * chunks / shares, pool)
-            },
-        )
+        merge: impl Fn(&mut R, R),
+    ) -> Result<R> {
+        let chunks = self.chunks();
+        let shares = (chunks / 32).min(128);
+        if shares <= 1 {
+            return work(0..chunks, pool);
+        }
+        let share = |(): &mut (), share: usize, pool: &ThreadPool<'_>| {
+            pool.advance(0)?;
+            work(share * chunks / shares..(share + 1) * chunks / shares, pool)
+        };
+        let mut parts = pool.map(shares, || Ok(()), share)?.into_iter();
+        let mut all = parts.next().unwrap_or_default();
+        parts.for_each(|part| merge(&mut all, part));
+        Ok(all)
     }
+}
+
+fn add(totals: &mut [f64], part: &[f64]) {
+    totals.iter_mut().zip(part).for_each(|(total, value)| *total += value);
 }

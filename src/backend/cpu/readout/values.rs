@@ -1,18 +1,16 @@
 //! The differentiable readout: terms, marginals and entries, and the state that starts the adjoint sweep.
 
-use super::{Final, GroupedTerms};
+use std::ops::Range;
+
+use super::{Final, GroupedTerms, Numbers, Outcomes, add};
 use crate::backend::Rows;
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::buffer::SharedSlice;
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::select::AddressedSelection;
 use crate::backend::cpu::threads::ThreadPool;
-use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
-
-/// A marginal on more qubits than this is summed by one thread, since each would need a copy of it.
-const MOST_SHARED_QUBITS: usize = 12;
 
 impl<T: Real> Final<'_, T> {
     /// Appends the readout of the first `samples` samples.
@@ -21,52 +19,54 @@ impl<T: Real> Final<'_, T> {
         terms: &GroupedTerms,
         (samples, angles): (usize, &Angles<'_>),
         pool: &ThreadPool<'_>,
-        readout: &mut Vec<f64>,
+        all: &mut Vec<f64>,
     ) -> Result<()> {
-        let mut totals = sum(self.each_share(pool, |chunks, pool| {
-            let mut totals = vec![0.0; terms.lane_factors.len()];
-            for chunk in chunks.filter(|_| !terms.groups.is_empty()) {
+        let (readout, geometry) = (&self.plan.readout, self.geometry);
+        let (start, width, mut first) = (all.len(), readout.width(), readout.terms.len());
+        all.resize(start + samples * width, 0.0);
+        let rows = &mut all[start..];
+        if !readout.terms.is_empty() {
+            for (term, lanes) in self.term_totals(terms, pool)?.chunks_exact(geometry.lanes).enumerate() {
+                (0..samples).for_each(|sample| rows[sample * width + term] = geometry.total(lanes, sample));
+            }
+        }
+        for qubits in &readout.marginals {
+            self.marginal(qubits, pool, |outcome, sample, probability| {
+                if sample < samples {
+                    rows[sample * width + first + outcome] += probability;
+                }
+            })?;
+            first += 1 << qubits.len();
+        }
+        if !readout.entries.is_empty() {
+            for (sample, phase) in angles.phases(samples).enumerate() {
+                for (value, index) in rows[sample * width + first..].iter_mut().zip(&readout.entries) {
+                    *value = (self.amplitude(*index as usize, sample) * phase).re;
+                }
+            }
+        }
+        for sample in 0..samples {
+            let unit = self.divisor(sample).recip();
+            rows[sample * width..][..width].iter_mut().for_each(|value| *value *= unit);
+        }
+        Ok(())
+    }
+
+    /// The lanes of each term's sum.
+    fn term_totals(&self, terms: &GroupedTerms, pool: &ThreadPool<'_>) -> Result<Numbers> {
+        let measure = |chunks: Range<usize>, pool: &ThreadPool<'_>| {
+            let mut totals = Numbers::from_elem(0.0, terms.lane_factors.len());
+            for chunk in chunks {
                 self.kernels.measure(&terms.groups, self.state, chunk, &mut totals);
                 if chunk % 64 == 63 {
                     pool.advance(0)?;
                 }
             }
             Ok(totals)
-        })?);
-        totals.iter_mut().zip(&terms.lane_factors).for_each(|(total, factor)| *total *= factor);
-        for sample in 0..samples {
-            let start = readout.len();
-            readout.extend(
-                totals.chunks_exact(self.geometry.lanes).map(|lanes| self.geometry.total(lanes, sample)),
-            );
-            for qubits in &self.plan.readout.marginals {
-                readout.append(&mut self.marginal(qubits, sample, pool)?);
-            }
-            let (entries, phase) = (&self.plan.readout.entries, entry_phase(angles, sample));
-            readout.extend(entries.iter().map(|index| (self.amplitude(*index as usize, sample) * phase).re));
-            let unit = self.divisor(sample).recip();
-            readout[start..].iter_mut().for_each(|value| *value *= unit);
-        }
-        Ok(())
-    }
-
-    fn marginal(&self, qubits: &[Qubit], sample: usize, pool: &ThreadPool<'_>) -> Result<Vec<f64>> {
-        let add = |chunks: std::ops::Range<usize>, pool: &ThreadPool<'_>| {
-            let mut totals = crate::support::memory::zeros(1 << qubits.len(), "the probabilities")?;
-            for chunk in chunks {
-                for (index, outcome) in outcomes(qubits, self.indices(chunk..chunk + 1)) {
-                    totals[outcome] += self.amplitude(index, sample).norm_sqr();
-                }
-                if chunk % 1024 == 1023 {
-                    pool.advance(0)?;
-                }
-            }
-            Ok(totals)
         };
-        match qubits.len() <= MOST_SHARED_QUBITS {
-            true => Ok(sum(self.each_share(pool, add)?)),
-            false => add(0..self.state.len() / self.chunk_len(), pool),
-        }
+        let mut totals = self.each_share(pool, measure, |totals, part| add(totals, &part))?;
+        totals.iter_mut().zip(&terms.lane_factors).for_each(|(total, factor)| *total *= factor);
+        Ok(totals)
     }
 
     /// Sets `lambda` to the observable that a cotangent makes of the readout, applied to this state.
@@ -75,7 +75,7 @@ impl<T: Real> Final<'_, T> {
         &self,
         terms: &GroupedTerms,
         cotangent: Rows<'_, f64>,
-        (samples, angles): (std::ops::Range<usize>, &Angles<'_>),
+        (samples, angles): (Range<usize>, &Angles<'_>),
         pool: &ThreadPool<'_>,
         lambda: &mut [T],
     ) -> Result<Vec<f64>> {
@@ -90,14 +90,14 @@ impl<T: Real> Final<'_, T> {
         };
         let weights: Vec<T> = terms.lane_factors.iter().enumerate().map(lane_weight).collect();
         let shared = SharedSlice::new(lambda);
-        self.each_share(pool, |chunks, pool| {
+        let observe = |chunks: Range<usize>, pool: &ThreadPool<'_>| {
             for chunk in chunks {
                 // SAFETY: each chunk belongs to one share.
                 let part = unsafe { shared.part(chunk, length) };
                 self.kernels.observe(&terms.groups, &weights, self.state, chunk, part);
                 let (mut first, own) = (self.plan.readout.terms.len(), self.chunk(chunk));
                 for qubits in &self.plan.readout.marginals {
-                    for (index, outcome) in outcomes(qubits, self.indices(chunk..chunk + 1)) {
+                    for (index, outcome) in Outcomes::new(qubits, self.indices(chunk..chunk + 1), 0) {
                         for sample in 0..rows.len() {
                             let (at, weight) = (
                                 geometry.offset(index, sample) - chunk * length,
@@ -115,9 +115,10 @@ impl<T: Real> Final<'_, T> {
                 }
             }
             Ok(())
-        })?;
-        for sample in 0..rows.len() {
-            let half = entry_phase(angles, sample).conj() / 2.0;
+        };
+        self.each_share(pool, observe, |(), ()| ())?;
+        for (sample, phase) in angles.phases(rows.len()).enumerate() {
+            let half = phase.conj() / 2.0;
             for (place, index) in self.plan.readout.entries.iter().enumerate() {
                 let (at, value) = (geometry.offset(*index as usize, sample), half * weight(sample, place));
                 (lambda[at], lambda[at + geometry.lanes]) = (T::narrow(value.re), T::narrow(value.im));
@@ -130,7 +131,7 @@ impl<T: Real> Final<'_, T> {
     pub fn seed(
         &self,
         seeds: &AddressedSelection<'_, T>,
-        (samples, angles): (std::ops::Range<usize>, &Angles<'_>),
+        (samples, angles): (Range<usize>, &Angles<'_>),
         pool: &ThreadPool<'_>,
         lambda: &mut [T],
     ) -> Result<Vec<f64>> {
@@ -140,33 +141,4 @@ impl<T: Real> Final<'_, T> {
         seeds.write(samples, Some(&weights), lambda, pool)?;
         Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())
     }
-}
-
-/// The global phase, which only entries show.
-fn entry_phase(angles: &Angles<'_>, sample: usize) -> C64 {
-    if angles.plan.readout.entries.is_empty() { C64::ONE } else { C64::cis(angles.global_phase(sample)) }
-}
-
-/// Each index with the value that these positions have in it.
-fn outcomes(positions: &[Qubit], indices: std::ops::Range<usize>) -> impl Iterator<Item = (usize, usize)> {
-    let gather = |index: usize| {
-        positions.iter().rev().fold(0, |outcome, position| outcome << 1 | index >> position & 1)
-    };
-    let mut carries = [0; 16];
-    let needed = indices.len().ilog2() as usize;
-    carries.iter_mut().take(needed).enumerate().for_each(|(bit, carry)| *carry = gather((2 << bit) - 1));
-    let mut next = gather(indices.start);
-    indices.map(move |index| {
-        let outcome = next;
-        next ^= carries[index.trailing_ones() as usize % carries.len()];
-        (index, outcome)
-    })
-}
-
-fn sum(parts: Vec<Vec<f64>>) -> Vec<f64> {
-    let add = |mut totals: Vec<f64>, part: Vec<f64>| {
-        totals.iter_mut().zip(part).for_each(|(total, value)| *total += value);
-        totals
-    };
-    parts.into_iter().reduce(add).unwrap_or_default()
 }

@@ -7,6 +7,7 @@ use super::floats::{Floats, Simd};
 use super::vector::{Complex, Vector, is_wide, lanes, splat, upper_lanes};
 use super::{BoundPass, Setting};
 use crate::backend::cpu::angles::Angles;
+use crate::backend::cpu::circle::cosines_and_sines;
 use crate::backend::cpu::code::{BlockLoop, DenseForm, Lanes, LoopAction, MOST_LANES, PassCode};
 use crate::backend::cpu::real::Real;
 use crate::ir::plan::{AngleId, AngleKind, three_products};
@@ -95,15 +96,22 @@ impl<S: Simd> Binder<'_, S> {
         let kind = self.angles.plan.angles[angle as usize].kind;
         let factor = if kind == AngleKind::Angle { factor } else { 1.0 };
         if !self.angles.varies(angle) {
-            let C64 { re: cos, im: sin } = kind.multiplier(factor * self.angles.value(angle, 0));
+            let C64 { re: cos, im: sin } = kind.multiplier(factor * self.angles.value(angle));
             return Complex::splat(self.simd, T::rounded(cos, angle), T::rounded(sin, angle));
         }
         setting.varies = true;
         let (mut numbers, lanes) = ([T::default(); 2 * MOST_LANES], lanes::<S, T>());
-        for lane in 0..lanes {
-            let C64 { re: cos, im: sin } = kind.multiplier(factor * self.angles.value(angle, lane));
-            (numbers[lane], numbers[lanes + lane]) =
-                (T::narrow(T::rounded(cos, angle)), T::narrow(T::rounded(sin, angle)));
+        let (mut values, mut parts) = ([0.0; MOST_LANES], [0.0; 2 * MOST_LANES]);
+        let (values, (real, imaginary)) = (&mut values[..lanes], parts[..2 * lanes].split_at_mut(lanes));
+        self.angles.in_lanes(&self.angles.plan.angles[angle as usize].value, values);
+        if kind == AngleKind::Angle {
+            values.iter_mut().for_each(|value| *value *= factor);
+            cosines_and_sines(values, real, imaginary);
+        } else {
+            real.iter_mut().zip(values).for_each(|(real, value)| *real = kind.multiplier(*value).re);
+        }
+        for (number, part) in numbers.iter_mut().zip(&parts[..2 * lanes]) {
+            *number = T::narrow(T::rounded(*part, angle));
         }
         Complex::read(self.simd, &numbers, 0)
     }
@@ -148,7 +156,7 @@ impl<S: Simd> Binder<'_, S> {
         for (tangent, angle) in tangents.iter_mut().zip(rotations) {
             setting.full |= !uniform || self.angles.varies(*angle);
             if !setting.full {
-                let (sin, cos) = (self.angles.value(*angle, 0) / 2.0).sin_cos();
+                let (sin, cos) = (self.angles.value(*angle) / 2.0).sin_cos();
                 *tangent = T::rounded(if self.backward { -sin } else { sin } / cos, *angle);
                 scale *= cos;
             }

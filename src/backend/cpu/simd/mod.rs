@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod bind;
+mod copies;
 mod floats;
 mod mixers;
 mod rotations;
@@ -13,13 +14,14 @@ mod walker;
 
 use std::sync::Arc;
 
+pub(super) use copies::{LaneCopy, OldAndNew};
 use fearless_simd::Level;
 use floats::Simd;
 
 use super::angles::Angles;
 use super::buffer::SharedSlice;
 use super::code::PassCode;
-use super::readout::TermGroup;
+use super::readout::{Outcomes, TermGroup};
 use super::real::Real;
 use crate::support::linalg::C64;
 
@@ -88,7 +90,19 @@ pub(super) trait SimdKernels<T>: Send + Sync {
         gradients: &mut [f64],
     );
 
+    /// # Safety
+    /// No other thread may use the new slots that this reaches.
+    unsafe fn add_copies(
+        &self,
+        copies: &[LaneCopy<T>],
+        steps: (OldAndNew, &[OldAndNew]),
+        old: &[T],
+        new: SharedSlice<'_, T>,
+    );
+
     fn weigh(&self, chunk: &[T], total: &mut [f64]);
+
+    fn weigh_outcomes(&self, chunk: &[T], outcomes: Outcomes, totals: &mut [f64]);
 
     fn interleave(&self, state: &[T], vectors: &[usize], factor: C64, pairs: &mut [T]);
 
@@ -132,8 +146,23 @@ impl<S: Simd, T: Real> SimdKernels<T> for S {
         vectorized!(self, unsafe { tile::backward(*self, tile, states, scratch, gradients) });
     }
 
+    unsafe fn add_copies(
+        &self,
+        copies: &[LaneCopy<T>],
+        steps: (OldAndNew, &[OldAndNew]),
+        old: &[T],
+        new: SharedSlice<'_, T>,
+    ) {
+        // SAFETY: the caller's promise.
+        vectorized!(self, unsafe { copies::add(*self, copies, steps, old, new) });
+    }
+
     fn weigh(&self, chunk: &[T], total: &mut [f64]) {
         vectorized!(self, terms::weigh(*self, chunk, total));
+    }
+
+    fn weigh_outcomes(&self, chunk: &[T], outcomes: Outcomes, totals: &mut [f64]) {
+        vectorized!(self, terms::weigh_outcomes::<S, T>(chunk, outcomes, totals));
     }
 
     fn interleave(&self, state: &[T], vectors: &[usize], factor: C64, pairs: &mut [T]) {

@@ -5,7 +5,8 @@
 use super::floats::{Floats, Simd};
 use super::tile::add;
 use super::vector::{Complex, Exchange, Vector, lanes, splat};
-use crate::backend::cpu::readout::{CHUNK, TermGroup};
+use crate::backend::cpu::code::MOST_LANES;
+use crate::backend::cpu::readout::{CHUNK, Outcomes, TermGroup};
 use crate::backend::cpu::real::Real;
 use crate::support::bits::{bits, odd};
 use crate::support::linalg::C64;
@@ -29,6 +30,23 @@ pub(super) fn weigh<S: Simd, T: Real>(simd: S, chunk: &[T], total: &mut [f64]) {
         sums[0] = only.dot(only, sums[0]);
     }
     add::<S, T>((sums[0] + sums[1]) + (sums[2] + sums[3]), 1.0, total);
+}
+
+/// Adds the squared norms in each slot to the lanes of its outcome in `totals`.
+#[inline(always)]
+pub(super) fn weigh_outcomes<S: Simd, T: Real>(chunk: &[T], outcomes: Outcomes, totals: &mut [f64]) {
+    let lanes = lanes::<S, T>();
+    for (slot, (_, outcome)) in chunk.chunks_exact(2 * lanes).zip(outcomes) {
+        let squares = &mut [0.0; MOST_LANES][..lanes];
+        for (lane, square) in squares.iter_mut().enumerate() {
+            let (re, im): (f64, f64) = (slot[lane].into(), slot[lanes + lane].into());
+            *square = re * re + im * im;
+        }
+        totals[outcome * lanes..][..lanes]
+            .iter_mut()
+            .zip(squares)
+            .for_each(|(total, square)| *total += *square);
+    }
 }
 
 /// Adds chunk number `chunk`'s share of each term to its lanes of `totals`.
@@ -57,7 +75,7 @@ pub(super) fn measure<S: Simd, T: Real>(
             let [ket] = exchange.apply([Complex::read(simd, other, at ^ (group.x % CHUNK))]);
             *product = if group.imaginary { bra.cross(ket, zero) } else { bra.dot(ket, zero) };
         }
-        for at in bits(group.excluded) {
+        for at in bits(group.excluded & u64::MAX >> (CHUNK - size)) {
             products[usize::from(at)] = zero;
         }
         let direct = group.members.len() <= MOST_DIRECT;
