@@ -1,7 +1,7 @@
 //! Seeded random circuits with values, and the comparison of a whole program with the oracle.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::noisy_oracle::Ensemble;
 use super::{Random, oracle, reference};
@@ -25,6 +25,8 @@ pub(crate) struct Trial {
     pub batch: usize,
     x: Vec<f64>,
     w: Vec<f64>,
+    /// By `x` and by `w`. They are slow to find, and several programs may be checked.
+    jacobians: [OnceLock<Vec<f64>>; 2],
 }
 
 /// A circuit being drawn. Its symbols are the elements of its values and smooth expressions of them.
@@ -138,6 +140,7 @@ impl Sketch {
         Trial {
             x: numbers(batch * ELEMENTS),
             w: numbers(ELEMENTS),
+            jacobians: Default::default(),
             seed: self.seed,
             circuit: self.circuit.into(),
             batch,
@@ -245,9 +248,9 @@ impl Trial {
         self.assert_close(program, "the outputs", together.outputs.unwrap().data(), &self.outputs());
         let products = [together.vjp.unwrap(), program.vjp(&values, &cotangent).unwrap()];
         for (value, name) in ["x", "w"].into_iter().enumerate() {
-            let expected: Vec<f64> =
-                (0..self.batch).flat_map(|sample| self.jacobian(sample, value)).collect();
-            self.assert_close(program, "the Jacobians", jacobian.get(name).unwrap().data(), &expected);
+            let find = || (0..self.batch).flat_map(|sample| self.jacobian(sample, value)).collect();
+            let expected = self.jacobians[value].get_or_init(find);
+            self.assert_close(program, "the Jacobians", jacobian.get(name).unwrap().data(), expected);
             let mut summed = vec![0.0; [self.x.len(), self.w.len()][value]];
             for (at, slope) in expected.iter().enumerate() {
                 let place = (at / (width * ELEMENTS) * ELEMENTS + at % ELEMENTS) % summed.len();

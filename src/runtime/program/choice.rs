@@ -245,7 +245,7 @@ impl Chooser<'_> {
                 "it lets finished qubits be traced out, and their places be reused".to_owned(),
             ),
         };
-        let is_taken = code.reuses_qubits && method == Method::Density && is_better(cost, has_room);
+        let is_taken = code.reuses_qubits && method == Method::Density && has_room && is_better(cost, true);
         self.live_qubits = Some((live_qubits, true)).filter(|_| code.reuses_qubits || !is_noisy);
         let averaging = || Averaging::on_matrices(circuit, key, None, code).into();
         Ok(is_taken.then(|| (Simulation::Averaged(averaging()), Method::Density, Some(reason))))

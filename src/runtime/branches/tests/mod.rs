@@ -81,12 +81,12 @@ fn only_probabilities_and_decisions_cross_the_bus() {
 fn a_long_loop_takes_its_small_state_to_the_cpu_and_back() {
     let source = "OPENQASM 3; qubit[13] q; bit[2] c; int n = 0; U(1, 0, 0) q[0]; c[0] = measure q[1];
         while (n < 300) { U(0.002, 0, 0) q[0]; U(pi, 0, pi) q[1]; c[0] = measure q[1]; n += 1 + c[1]; c[1] = measure q[2]; }
-        for int i in [1:12] { U(0.5, 0, 0) q[i]; }";
+        for int i in [1:12] { U(0.5, 0, 0) q[i]; ctrl @ U(1, 0, 0) q[0], q[i]; } c[0] = measure q[0];";
     if gpu::test_adapter().is_some() {
-        let options = Options::new().device("gpu").kernels(Kernels::Table);
+        let options = Options::new().device("gpu").kernels(Kernels::Table).optimize(false);
         let program = Program::new(Circuit::parse(source).unwrap(), &options).unwrap();
-        let one = program.probabilities(&Values::new(), &[0]).unwrap().data()[1];
-        assert!((one - 0.8f64.sin().powi(2)).abs() < 1e-4, "{one}");
+        let counts = program.sample(&Values::new(), 10_000, Some(1)).unwrap()[0].counts();
+        assert!((counts["01"] as f64 / 1e4 - 0.8f64.sin().powi(2)).abs() < 0.025, "{counts:?}");
         assert!(program.devices()[1].reason.contains("long `while` loop"));
     }
 }

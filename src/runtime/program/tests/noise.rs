@@ -198,7 +198,7 @@ fn a_shallow_noisy_circuit_of_a_hundred_qubits_is_exact() {
 #[test]
 fn an_estimate_never_passes_for_an_exact_number() {
     let values = Values::new().with("t", 0.4);
-    let source = |qubits| bricks(qubits, 20) + "expect Z(n / 2)";
+    let source = |qubits| bricks(qubits, 80) + "expect Z(n / 2)";
     let with_errors = Request::new().outputs().standard_errors();
     let small = compiled(&source(4)).run(&values, &with_errors).unwrap();
     assert!(small.method == Method::Density && small.standard_errors.is_none());

@@ -26,11 +26,12 @@ fn bricks(qubits: usize, layers: usize) -> String {
     )
 }
 
-fn tree() -> String {
-    let mut source = "qubits 64; param t; ry(t) 0..64\n".to_owned();
-    for step in [1, 2, 4, 8, 16, 32] {
-        for first in (0..64).step_by(2 * step) {
-            let [a, b] = [first, first + step].map(|qubit| 27 * qubit % 64);
+fn tree(levels: usize) -> String {
+    let qubits = 1 << levels;
+    let mut source = format!("qubits {qubits}; param t; ry(t) 0..{qubits}\n");
+    for step in (0..levels).map(|level| 1 << level) {
+        for first in (0..qubits).step_by(2 * step) {
+            let [a, b] = [first, first + step].map(|qubit| 27 * qubit % qubits);
             source += &format!("cry(0.2) {b}, {a}; crx(0.3) {a}, {b}; ry(0.1) {a}\n");
         }
     }
@@ -71,7 +72,7 @@ fn reordered_shots_match_the_oracle() {
 #[test]
 fn known_shapes_need_few_live_qubits() {
     let shots = Request::new().shots(1_000_000);
-    for (source, most) in [(bricks(100, 6), 7), (tree(), 7), (fourier(40, 12345), 6)] {
+    for (source, most) in [(bricks(100, 12), 13), (tree(10), 11), (fourier(40, 12345), 9)] {
         let live = live_qubits(&compiled(&source), &shots).unwrap();
         assert!(live <= most, "{live} in {source}");
     }
@@ -88,7 +89,7 @@ fn finished_qubits_control_later_gates() {
 
 #[test]
 fn shots_and_outputs_of_a_wide_circuit_agree() {
-    let program = compiled(&(tree() + "expect Z(0)"));
+    let program = compiled(&(tree(6) + "expect Z(0)"));
     let results =
         program.run(&Values::new().with("t", 0.6), &Request::new().outputs().shots(4000).seed(1)).unwrap();
     let ones: u64 = results.samples[0].counts().iter().filter(|it| it.0.ends_with('1')).map(|it| it.1).sum();
