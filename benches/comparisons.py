@@ -242,8 +242,7 @@ def monitored(bench: Bench) -> None:
     for n in bench.qubits(16):
         ours, *theirs = (run(engine=e, n=n, shots=count, repeats=bench.options.repeats)[0] for e in engines)
         for other in theirs:
-            # Five standard deviations of the difference between two frequencies.
-            check_close("the frequency of a bit", ours["ones"], other["ones"], 5 * (0.5 / count) ** 0.5)
+            check_close("the frequency of a bit", ours["ones"], other["ones"], spread(count))
         best = min(other["seconds"] for other in theirs)
         row(n, *(ms(result["seconds"]) for result in (ours, *theirs)), times(best / ours["seconds"]))
     table("One shot of that circuit", "qubits", "state MB", "process MB", "beyond a 4-qubit run, in states")
@@ -251,33 +250,61 @@ def monitored(bench: Bench) -> None:
     row(26, f"{8 * 2**26 / MB:.0f}", f"{peak / MB:.0f}", f"{(peak - least) / (8 * 2**26):.2f}")
 
 
+JOB_COLUMNS = ["job", "qubits", "peer", "peer ms", "qcc ms", "peer / qcc"]
+
+
+def compare_job(
+    bench: Bench,
+    module: str,
+    job: str,
+    function: str,
+    peers: list[str],
+    tolerance: float | None,
+    **sizes: object,
+) -> None:
+    """A row for each peer. Without a tolerance, the answers must agree to a thousandth of the largest."""
+    run = partial(
+        bench.work, module, function, **sizes, seed=bench.options.seed, repeats=bench.options.repeats
+    )
+    ours, _ = run(engine="qcc")
+    for peer in peers:
+        theirs, _ = run(engine=peer)
+        allowed = tolerance or 1e-3 * max(map(abs, theirs["answer"]))
+        check_close(f"{peer} on {job}", ours["answer"], theirs["answer"], allowed)
+        ratio = times(theirs["seconds"] / ours["seconds"])
+        row(job, sizes["n"], peer, ms(theirs["seconds"]), ms(ours["seconds"]), ratio)
+
+
+def spread(shots: int) -> float:
+    """Five standard deviations of the difference between two frequencies."""
+    return 5 * (0.5 / shots) ** 0.5
+
+
 def noise(bench: Bench) -> None:
     """noisy expectations, shots and training steps against Aer, qsim and default.mixed"""
-    table("Noise", "job", "qubits", "peer", "peer ms", "qcc ms", "peer / qcc")
-    count = bench.options.count or 500
-
-    def compare(job: str, function: str, peers: list[str], tolerance: float | None, **sizes: object) -> None:
-        """Without a tolerance, the answers must agree to a thousandth of the largest."""
-        run = partial(
-            bench.work, "noise", function, **sizes, seed=bench.options.seed, repeats=bench.options.repeats
-        )
-        ours, _ = run(engine="qcc")
-        for peer in peers:
-            theirs, _ = run(engine=peer)
-            allowed = tolerance or 1e-3 * max(map(abs, theirs["answer"]))
-            check_close(f"{peer} on {job}", ours["answer"], theirs["answer"], allowed)
-            ratio = times(theirs["seconds"] / ours["seconds"])
-            row(job, sizes["n"], peer, ms(theirs["seconds"]), ms(ours["seconds"]), ratio)
-
+    table("Noise", *JOB_COLUMNS)
+    count, compare = bench.options.count or 500, partial(compare_job, bench, "noise")
     for n in bench.qubits(11):
         compare("noisy-exact", "exact", ["aer"], 1e-5, n=n)
-    # Five standard deviations of the difference between two frequencies.
-    spread = 5 * (0.5 / count) ** 0.5
     for kind in ("pauli", "thermal"):
         for n in bench.qubits(16):
-            compare(f"noisy-shots-{kind}", "shots", ["qsim", "aer"], spread, kind=kind, n=n, count=count)
+            compare(
+                f"noisy-shots-{kind}", "shots", ["qsim", "aer"], spread(count), kind=kind, n=n, count=count
+            )
     for n in bench.qubits(4, 8):
         compare(f"noisy-training-{n}", "training", ["default.mixed"], None, n=n, batch=64 if n <= 4 else 8)
+
+
+def dynamic(bench: Bench) -> None:
+    """shots of 100 qubits against Aer, and postselection and snapshots against default.qubit"""
+    table("Wide circuits, postselection and snapshots", *JOB_COLUMNS)
+    count, compare = bench.options.count or 2000, partial(compare_job, bench, "dynamic")
+    for n in bench.qubits(100):
+        compare("wide-shots", "wide_shots", ["aer-mps"], spread(count), n=n, count=count)
+    for n in bench.qubits(14):
+        compare("postselect", "postselect", ["default.qubit"], None, n=n)
+    for n in bench.qubits(12):
+        compare("snapshots", "snapshots", ["default.qubit"], None, n=n)
 
 
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
@@ -297,5 +324,6 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         shots,
         monitored,
         noise,
+        dynamic,
     )
 }

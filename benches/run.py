@@ -75,7 +75,11 @@ def parse() -> argparse.Namespace:
     add("--peers", type=names, metavar="NAME,...", help="simulators, as the tables name them")
     add("--model", type=model, action="append", dest="models", metavar="NAME,QUBITS,BATCH", help="repeatable")
     add("--engines", type=names, metavar="NAME,...", help="some of QuantumLayer, from_qnode and qcc.qubit")
-    add("--count", type=positive, help="the steps, points, gates or shots of the last six comparisons")
+    add(
+        "--count",
+        type=positive,
+        help="the steps, points, gates or shots of the comparisons from gradients on",
+    )
     add("--device", default="gpu", help="the adapter of the gpu comparison (default: the best)")
     add("--repeats", type=positive, default=3, help="runs of which the shortest counts (default: 3)")
     add("--seed", type=int, default=1, help="of the random circuits (default: 1)")

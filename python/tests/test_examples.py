@@ -5,7 +5,9 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.linalg import expm
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
@@ -43,6 +45,20 @@ def test_training_with_a_devices_noise_beats_training_without(example, tmp_path)
     assert ideal > 70
     assert without_noise + 10 < with_noise
     assert (tmp_path / "noise.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_convolutional_network_learns(example, tmp_path):
+    assert accuracy(example("qcnn.py", "--epochs=1")) > 70
+    assert (tmp_path / "qcnn.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_domain_wall_melts_as_free_fermions_do(example, tmp_path):
+    printed = example("spin_chain.py", "--spins=10", "--time=4", "--steps=40")
+    free, critical, gapped = map(float, re.findall(r"(\S+) spins have crossed", printed))
+    hopping = (np.eye(10, k=1) + np.eye(10, k=-1)) / 2
+    assert free == pytest.approx((np.abs(expm(-4j * hopping)[:5, 5:]) ** 2).sum(), abs=2e-3)
+    assert free > critical > gapped > 0
+    assert (tmp_path / "magnetisation.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_kernel_separates_the_moons(example):

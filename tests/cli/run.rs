@@ -57,6 +57,22 @@ fn a_batch_gives_outputs_and_gradients_for_each_sample() {
 }
 
 #[test]
+fn snapshots_are_labelled_among_the_outputs() {
+    let text = "qubits 2; expect Z(1); h 0; cx 0, 1; snapshot probs 1; postselect(1) 0; snapshot expect Z(0)";
+    let document = qcc("run - --json --expect X1", text).json();
+    assert_eq!(document["snapshots"], json!([{"first": 1, "count": 2}, {"first": 3, "count": 1}]));
+    assert_close(&document["rows"][0]["expectations"], &json!([-1, 0.5, 0.5, -1, 0]));
+    let shots = qcc("run - --json --shots 50", text).json();
+    assert_eq!((&shots["rows"][0]["counts"], shots.get("snapshots")), (&json!({"11": 50}), None));
+    let printed = qcc("run -", text).text();
+    assert!(
+        printed.contains("P(q1 = 1) at snapshot 1") && printed.contains("<Z0> at snapshot 2"),
+        "{printed}"
+    );
+    assert_eq!(qcc("check - --json", text).json()["snapshots"], 2);
+}
+
+#[test]
 fn values_and_constants_come_from_files() {
     let folder = Folder::new();
     folder.write("x.csv", "\u{feff}Run 3;\r\nx;\r\n0,5;\r\n1,5;\r\n");

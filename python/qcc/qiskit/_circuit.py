@@ -29,6 +29,7 @@ from ._angles import Angles, is_unbound
 from ._classical import Storage, location, store, to_integer, width
 from ._gates import GATES, IDLE, GateWriter, definition_of, package_of
 from ._noise import ChannelWriter, IdleNoise
+from ._saves import Save, add_save, is_save
 
 ALL_PARAMETERS = "parameters"
 """The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
@@ -39,13 +40,18 @@ _SKIPPING, _BROKEN = 0, 1
 
 
 def to_circuit(
-    source: QuantumCircuit, flat: bool = False, noise: IdleNoise | None = None, skipped: Container[int] = ()
+    source: QuantumCircuit,
+    flat: bool = False,
+    noise: IdleNoise | None = None,
+    skipped: Container[int] = (),
+    saves: list[Save] | None = None,
 ) -> Circuit:
     """A parameter vector becomes an array and a parameter a scalar, unless `flat` asks for one value and one
     register that holds every clbit.
 
     `noise` says that a model will be matched, so the operations keep Qiskit's names and labels.
     `skipped` has the places in the circuit's data of delays that take no noise.
+    `saves` is filled with the save instructions that the circuit's outputs come from.
     """
     if source.num_input_vars:
         raise CircuitError("not supported: classical input variables")
@@ -59,6 +65,8 @@ def to_circuit(
     if flat and registers and not walker.measures:
         # A circuit that measures nothing would have its qubits sampled instead of its register.
         circuit.measure(circuit.add_qubits(1), circuit.variable())
+    if saves is not None:
+        saves[:] = walker.saves
     return circuit
 
 
@@ -84,6 +92,7 @@ def _declare(circuit: Circuit, parameters: Sequence[Any], flat: bool) -> dict[An
 class _Walker:
     def __init__(self, circuit: Circuit, angles: Angles, noise: IdleNoise | None) -> None:
         self.measures = False
+        self.saves: list[Save] = []
         self._circuit = circuit
         self._angles = angles
         self._gates = GateWriter(circuit, angles, names=noise is not None)
@@ -149,6 +158,9 @@ class _Walker:
             self._depth += 1
             self._control_flow(op, qubits, clbits, storage, loop)
             self._depth -= 1
+        elif is_save(op):
+            if save := add_save(circuit, op, qubits):
+                self.saves.append(save)
         elif self._channels.takes(op):
             self._channels.add(op, qubits)
         elif self._noise and isinstance(op, Initialize) and _is_label_or_integer(op.params):

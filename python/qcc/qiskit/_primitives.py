@@ -30,11 +30,12 @@ from .._errors import CircuitError, InputError
 from .._native import Observable
 from .._noise import is_aers
 from .._options import Options, Precision, checked
-from .._program import Estimate, Program, Values
+from .._program import Estimate, Floats, Program, Values
 from .._reports import Device
 from ._circuit import ALL_PARAMETERS, to_circuit
 from ._noise import IdleNoise, delays_after_final_measurements
 from ._observables import to_observable
+from ._saves import Save, by_label
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -102,10 +103,14 @@ class _Primitive:
         self,
         pub: EstimatorPub | SamplerPub,
         asks: Precision,
+        saves: list[Save],
         outputs: Sequence[Observable] = (),
         trajectories: int | None = None,
     ) -> Iterator[tuple[Program, Values]]:
-        """One program for all the sets of parameters, or one for each if the circuit needs its numbers."""
+        """One program for all the sets of parameters, or one for each if the circuit needs its numbers.
+
+        `saves` is filled with the save instructions, whose outputs come before `outputs`.
+        """
 
         def compiled(circuit: Circuit) -> Program:
             for observable in outputs:
@@ -113,7 +118,7 @@ class _Primitive:
             return self._programs.get(circuit, precision=asks, trajectories=trajectories)
 
         def converted(circuit: Any) -> Circuit:
-            return to_circuit(circuit, flat=True, noise=self._noise, skipped=skipped)
+            return to_circuit(circuit, flat=True, noise=self._noise, skipped=skipped, saves=saves)
 
         source = pub.circuit
         # Outputs ignore a final measurement, and the noise of a delay would make it an earlier one.
@@ -132,6 +137,11 @@ class _Primitive:
             return
         for values in sets.reshape(-1, source.num_parameters):
             yield compiled(converted(source.assign_parameters(values))), {}
+
+    @property
+    def _allows_estimates(self) -> bool:
+        options = self._programs.options
+        return bool(options.get("trajectories")) or options.get("method") == "trajectories"
 
 
 class Estimator(_Primitive, BaseEstimatorV2):
@@ -174,25 +184,25 @@ class Estimator(_Primitive, BaseEstimatorV2):
         metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
         if evs.size:
             trajectories = self._trajectories(observables, pub.precision)
-            may_estimate = trajectories or self._programs.options.get("method") == "trajectories"
             # The user's generator moves on only if trajectories are taken.
-            rng = np.random.default_rng(self._seed) if may_estimate else None
+            rng = np.random.default_rng(self._seed) if trajectories or self._allows_estimates else None
             seeds = copy.deepcopy(rng)
             # Each set of parameters is simulated once, for every observable.
             parts = []
-            for program, values in self._runs(pub, asks, outputs, trajectories):
+            saves: list[Save] = []
+            for program, values in self._runs(pub, asks, saves, outputs, trajectories):
                 if seeds is None:
                     exact = program.expect(values)
                     parts.append(Estimate(exact, np.zeros_like(exact)))
                 else:
                     parts.append(program.estimate(values, int(seeds.integers(2**63))))
-            tables = np.reshape(np.swapaxes(parts, 0, 1), (2, -1, len(outputs)))
+            tables = np.reshape(np.swapaxes(parts, 0, 1), (2, -1, program.outputs))
             rows = np.arange(tables.shape[1]).reshape(
                 pub.parameter_values.shape if pub.circuit.num_parameters else ()
             )
-            columns = np.arange(len(outputs)).reshape(observables.shape)
+            columns = np.arange(program.outputs)[-len(outputs) :].reshape(observables.shape)
             evs[...], stds[...] = (table[rows, columns] for table in tables)
-            metadata |= _method_of(program)
+            metadata |= _method_of(program) | _saved(saves, tables[0], pub)
             if rng and seeds and metadata.get("method") == "trajectories":
                 rng.bit_generator.state = seeds.bit_generator.state
         if pub.precision and metadata.get("method") != "trajectories":
@@ -252,10 +262,15 @@ class Sampler(_Primitive, BaseSamplerV2):
         metadata = {"shots": pub.shots, "circuit_metadata": circuit.metadata}
         if bits.size and circuit.cregs:
             shots = pub.shots * (1 if circuit.num_parameters else pub.size)
-            parts = []
-            for own_seed, (program, values) in enumerate(self._runs(pub, asks), seed):
+            parts, saved = [], []
+            saves: list[Save] = []
+            for own_seed, (program, values) in enumerate(self._runs(pub, asks, saves), seed):
+                if saves and self._allows_estimates:
+                    saved.append(program.estimate(values, own_seed).values)
+                elif saves:
+                    saved.append(program.expect(values))
                 parts.append(program.sample_bits(values, shots, own_seed))
-            metadata |= _method_of(program)
+            metadata |= _method_of(program) | _saved(saves, np.array(saved), pub)
             bits = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(shape)
         registers = {}
         for register in circuit.cregs:
@@ -271,6 +286,14 @@ def _method_of(program: Program) -> dict[str, Any]:
     if stats is None or stats.method_reason is None:
         return {}
     return {"method": stats.method, "method_reason": stats.method_reason}
+
+
+def _saved(saves: Sequence[Save], outputs: Floats, pub: EstimatorPub | SamplerPub) -> dict[str, Any]:
+    """The metadata of a circuit with save instructions, from its outputs for each set of parameters."""
+    if not saves:
+        return {}
+    shape = pub.parameter_values.shape if pub.circuit.num_parameters else ()
+    return {"snapshots": by_label(saves, outputs.reshape(*shape, outputs.shape[-1]))}
 
 
 def _precision_of(pub: Any, place: int) -> Precision:
