@@ -129,7 +129,6 @@ UNFAITHFUL = {
     "outside tensor": lambda inputs, w: qml.RX(OUTSIDE, 0),
     "basis embedding": lambda inputs, w: qml.BasisEmbedding(inputs, range(4)),
     "matrix": lambda inputs, w: qml.QubitUnitary(qml.RX.compute_matrix(w), 0),
-    "postselection": lambda inputs, w: qml.measure(0, postselect=0),
     "kraus matrices": lambda inputs, w: Leak(w, [0, 1]),
     "inverse of a channel": lambda inputs, w: qml.adjoint(qml.BitFlip(0.1, 0)),
     "in place": set_in_place,

@@ -248,8 +248,7 @@ def test_the_state_under_jit_and_in_snapshots():
 
     ours, expected = on("qcc.mixed", circuit), qml.snapshots(on("default.mixed", circuit))(0.8)
     assert_allclose(jax.jit(ours)(0.8), expected["execution_results"], atol=1e-10)
-    with pytest.warns(UserWarning, match="Snapshots"):
-        assert_allclose(list(qml.snapshots(ours)(0.8).values()), list(expected.values()), atol=1e-10)
+    assert_allclose(list(qml.snapshots(ours)(0.8).values()), list(expected.values()), atol=1e-10)
 
 
 @pytest.mark.parametrize("shots", [None, SHOTS])
@@ -276,18 +275,18 @@ def test_postselection_of_a_mixed_state():
     assert_allclose(ours(probabilities), np.diag(kept).real, atol=1e-10)
     assert_allclose(on("qcc.qubit", noisy, SHOTS)(probabilities), np.diag(kept).real, atol=SPREAD)
     impossible = on("qcc.qubit", lambda: (qml.PhaseFlip(0.1, 2), after(lambda: qml.purity(0))())[1])
-    assert np.isnan(impossible())
+    with pytest.raises(qcc.Error, match="postselect"):
+        impossible()
 
 
-def test_a_conditional_channel_needs_shots():
+def test_a_conditional_channel():
     def circuit():
         qml.H(0)
         qml.cond(qml.measure(0), qml.BitFlip)(0.4, 2)
         return qml.probs([0, 2])
 
     assert_allclose(on("qcc.qubit", circuit, SHOTS)(), [0.5, 0, 0.3, 0.2], atol=SPREAD / 2)
-    with pytest.raises(DeviceError, match="needs shots"):
-        on("qcc.qubit", circuit)()
+    assert_allclose(on("qcc.qubit", circuit)(), [0.5, 0, 0.3, 0.2], atol=1e-12)
 
 
 def test_only_whole_powers_of_a_channel_exist():
@@ -484,17 +483,24 @@ def flips_after(name, qubits):
     return {"errors": [error | {"probabilities": [0.8, 0.2]}]}
 
 
-@pytest.mark.parametrize("transformed", [False, True])
-def test_an_aer_model_is_refused_with_a_mid_circuit_measurement(transformed):
-    def circuit(inputs, w):
+@pytest.mark.filterwarnings("ignore:.*noise model has:qcc.DeviceWarning")
+def test_an_aer_model_strikes_a_mid_circuit_measurement():
+    def circuit(inputs, w, returns_outcome=False):
         qml.RX(inputs[..., 0] + w, 0)
-        qml.cond(qml.measure(0, reset=True), qml.X)(2)
-        return qml.expval(qml.Z(2))
+        qml.cond(outcome := qml.measure(0, reset=True), qml.X)(2)
+        return qml.expval(outcome if returns_outcome else qml.Z(2))
+
+    def layer(circuit, device):
+        return QuantumLayer.from_qnode(qml.QNode(circuit, device), {"w": 1}, noise=flips_after("measure", 1))
 
     device = qml.device("default.mixed", wires=4)
-    qnode = qml.QNode(circuit, qml.add_noise(device, qml.NoiseModel({})) if transformed else device)
-    with pytest.raises(qcc.CircuitError, match=r"mid-circuit measurement.*`noise=`"):
-        QuantumLayer.from_qnode(qnode, {"w": 1}, noise=flips_after("measure", 1))
+    noisy = layer(circuit, device)
+    # The measurement behind the expectation has the error too.
+    assert_close(noisy(torch.zeros(1)), 0.6**2 * noisy.w.cos())
+    with pytest.raises(qcc.CircuitError, match=r"replaces its mid-circuit measurements.*`noise=`"):
+        layer(circuit, qml.add_noise(device, qml.NoiseModel({})))
+    with pytest.raises(qcc.CircuitError, match=r"returns outcomes.*`noise=`"):
+        layer(lambda inputs, w: circuit(inputs, w, True), device)
 
 
 @pytest.mark.filterwarnings("ignore:.*noise model has:qcc.DeviceWarning")

@@ -8,6 +8,8 @@ import torch
 from numpy.testing import assert_allclose
 from pennylane.exceptions import DeviceError
 
+import qcc
+
 jax.config.update("jax_enable_x64", True)
 
 RNG = np.random.default_rng(0)
@@ -79,10 +81,12 @@ def test_postselection_in_a_batch_with_an_impossible_sample():
         gates = [qml.RX(t, 0), qml.CRY(0.8, [0, 1]), qml.Projector([1], 0)]
         return ours().execute(qml.tape.QuantumScript(gates, [measurement]))
 
-    t = np.array([0.0, 1.0])
-    assert_allclose(run(qml.expval(qml.Z(1)), t), [np.nan, np.cos(0.8)], atol=1e-12)
-    kept = [0, 0, -1j * np.cos(0.4), -1j * np.sin(0.4)]
-    assert_allclose(run(qml.state(), t), [[np.nan] * 4, kept], atol=1e-12)
+    t = np.array([0.5, 1.0])
+    assert_allclose(run(qml.expval(qml.Z(1)), t), [np.cos(0.8)] * 2, atol=1e-12)
+    assert_allclose(run(qml.state(), t), [[0, 0, -1j * np.cos(0.4), -1j * np.sin(0.4)]] * 2, atol=1e-12)
+    for measurement in (qml.expval(qml.Z(1)), qml.state()):
+        with pytest.raises(qcc.Error, match="postselect"):
+            run(measurement, t - 0.5)
 
 
 GENERATORS = {

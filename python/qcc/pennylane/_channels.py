@@ -109,8 +109,12 @@ def is_noisy(operations: Iterable[Any]) -> bool:
     return any(type(op.base if type(op) is Conditional else op) in CHANNELS for op in operations)
 
 
+def readout_probability(operations: Iterable[Any]) -> float:
+    return next((op.hyperparameters["probability"] for op in operations if type(op) is ReadoutError), 0.0)
+
+
 def has_readout_error(operations: Iterable[Any]) -> bool:
-    return any(type(op) is ReadoutError for op in operations)
+    return readout_probability(operations) > 0
 
 
 def is_standard(op: Any) -> bool:
@@ -124,6 +128,5 @@ def is_trained_channel(op: Any) -> bool:
 
 def modifier_refusal(op: Any) -> DeviceError:
     return DeviceError(
-        f"{op.name} is not supported by qcc: a channel has no controlled form, inverse or fractional power. "
-        "Under `qml.cond` it needs shots"
+        f"{op.name} is not supported by qcc: a channel has no controlled form, inverse or fractional power"
     )

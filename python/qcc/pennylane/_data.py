@@ -48,6 +48,13 @@ def to_numpy(data: Any) -> NDArray[Any]:
     return np.asarray(data)
 
 
+def is_zero(cotangent: Any) -> bool:
+    """For one that is nested as results are."""
+    if isinstance(cotangent, dict | list | tuple):
+        return all(map(is_zero, cotangent.values() if isinstance(cotangent, dict) else cotangent))
+    return cotangent is None or not to_numpy(cotangent).any()
+
+
 def with_constant_data(operator: Any) -> Any:
     """The operator with NumPy's arrays in place of any framework's."""
     # PennyLane does not list all the parameters of these, and so cannot bind them.

@@ -18,7 +18,7 @@ from pennylane.drawer.label import LabelledOp
 from pennylane.exceptions import DecompositionUndefinedError, DeviceError, PowUndefinedError
 from pennylane.fourier.mark import MarkedOp
 from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure, Pow, SProd, SymbolicOp
-from pennylane.ops.qubit.observables import BasisStateProjector
+from pennylane.ops.qubit.observables import BasisStateProjector, StateVectorProjector
 from pennylane.ops.qubit.special_unitary import TmpPauliRot, pauli_basis_matrices, pauli_basis_strings
 from pennylane.tape import QuantumScript
 from scipy.linalg import fractional_matrix_power, schur
@@ -48,6 +48,7 @@ _READY = frozenset(
         qml.ECR,
         MidMeasure,
         BasisStateProjector,
+        qml.Snapshot,
         Allocate,
         Deallocate,
     )
@@ -88,6 +89,8 @@ def _fresh_preparations(operations: Sequence[Any]) -> list[Any]:
     for op in operations:
         if isinstance(op, qml.StatePrep) and touched.isdisjoint(op.wires):
             fresh.append(op)
+        if type(op) is qml.Snapshot and not op.wires:
+            break  # It reads all the wires.
         touched.update(op.wires)
     return [op for op in fresh if sum(other is op for other in operations) == 1]
 
@@ -124,6 +127,8 @@ def _modified(op: Any, gates: list[Any]) -> list[Any]:
         raise DeviceError(f"{NAME} cannot control or invert the measurement in {op.name}")
     if is_noisy(gates):
         raise modifier_refusal(op)
+    if isinstance(op.base, qml.Snapshot):
+        return gates
     # PennyLane forgets the control values of a ControlledQubitUnitary when it binds new parameters.
     if _is_only(op.base, gates) and not isinstance(op.base, Conditional | qml.QubitUnitary):
         return [op]
@@ -131,11 +136,13 @@ def _modified(op: Any, gates: list[Any]) -> list[Any]:
         modify, gates = Adjoint, gates[::-1]
     else:
         modify = lambda gate: Controlled(gate, op.control_wires, op.control_values)  # noqa: E731
-    inner = [
-        Conditional(gate.meas_val, modify(gate.base)) if type(gate) is Conditional else modify(gate)
-        for gate in gates
-        if type(gate) not in (Allocate, Deallocate)
-    ]
+
+    def modified(gate: Any) -> Any:
+        if type(gate) is Conditional:
+            return Conditional(gate.meas_val, modified(gate.base))
+        return gate if type(gate) is qml.Snapshot else modify(gate)
+
+    inner = [modified(gate) for gate in gates if type(gate) not in (Allocate, Deallocate)]
     allocations, releases = (
         [gate for gate in gates if type(gate) is kind] for kind in (Allocate, Deallocate)
     )
@@ -159,6 +166,9 @@ def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
             f"QubitDensityMatrix is not supported by {NAME}: make the state with channels, or with a "
             "StatePrep on more wires"
         )
+    if type(op) is StateVectorProjector:
+        gates = op.diagonalizing_gates()
+        return [*gates, qml.Projector([0] * len(op.wires), op.wires), *map(Adjoint, gates[::-1])]
     if isinstance(op, LabelledOp | MarkedOp):
         return [op.base]
     if isinstance(op, Exp):
@@ -353,7 +363,8 @@ def _base_matrix(base: Any) -> NDArray[Any]:
     is_plain = base.has_matrix and not any(map(qml.math.requires_grad, base.data))
     if is_plain or _is_sparse(base) or not base.wires:
         return _constant_matrix(base)
-    gates = [qml.Identity(base.wires), *map(with_constant_data, _gates(base, False))]
+    parts = (with_constant_data(gate) for gate in _gates(base, False) if type(gate) is not qml.Snapshot)
+    gates = [qml.Identity(base.wires), *parts]
     return to_numpy(qml.matrix(QuantumScript(gates), wire_order=base.wires))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,13 +23,15 @@ from .._options import Options, Precision, checked
 from . import _preprocess
 from ._callers import ADD_NOISE, is_within
 from ._channels import is_trained_channel
-from ._data import all_data, precision_of
+from ._data import all_data, is_zero, precision_of
 from ._exact import Compiler, ExactRun
 from ._forward import expect_gradients, forward_of, marked
-from ._measurements import are_direct, direct_measurements
+from ._measurements import DIFFERENTIABLE, are_direct, direct_measurements
+from ._midway import read_outcomes, reads_outcomes
 from ._operations import NAME
 from ._preprocess import SECOND_DERIVATIVE, wire_order
 from ._shots import ShotRun
+from ._snapshots import is_staged, run_stages, take_snapshots
 from ._transformed import added_transforms, before_noise
 
 if TYPE_CHECKING:
@@ -69,6 +71,9 @@ class QubitDevice(Device):
     readout_err: float | None = None
     """Named as on `default.mixed`."""
     _only_samples = False
+    _has_mixed_state = False
+    _debugger: Any = None
+    """`qml.snapshots` sets this while it runs a QNode, if the device has it."""
 
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
@@ -191,15 +196,25 @@ class QubitDevice(Device):
             pipeline.add_transform(_preprocess.validate_shifts)
             is_shift_rule = config.gradient_method is qml.gradients.param_shift
             pipeline.add_transform(_preprocess.validate_shifted_strengths, is_shift_rule=is_shift_rule)
-        # Readout errors strike the reported outcome of a mid-circuit measurement, and not its conditions.
+        mcm_method, debugger = config.mcm_config.mcm_method, self._debugger
         pipeline.add_transform(
             _preprocess.prepare_operations,
             device_wires=self.wires,
             adjoint=adjoint,
-            defers=bool(self.readout_err),
+            resets=mcm_method in ("tree-traversal", "device"),
+            snapshots=debugger is not None,
         )
+        if debugger is not None:
+            if not adjoint and config.interface is Interface.JAX_JIT:
+                # This pipeline would run in a callback, after `qml.snapshots` has returned.
+                raise DeviceError(f"under `jax.jit`, {NAME} takes snapshots only with the adjoint method")
+            pipeline.add_transform(
+                take_snapshots, debugger=debugger, device_wires=self.wires, mixed=self._has_mixed_state
+            )
         pipeline.add_transform(_as_read, device=self)
-        pipeline.add_transform(_preprocess.split_unbatchable)
+        fills_shots = config.mcm_config.postselect_mode == "fill-shots"
+        pipeline.add_transform(_preprocess.split_unbatchable, fills_shots=fills_shots)
+        pipeline.add_transform(read_outcomes)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
             pipeline.add_transform(direct_measurements)
@@ -235,7 +250,10 @@ class QubitDevice(Device):
         if framework == "torch" and sys.modules["torch"].is_grad_enabled():
             raise DeviceError(SECOND_DERIVATIVE)
         found = (
-            self._to_differentiate(tape, config, len(circuits)).vjp(each, framework)
+            # The loss may use some snapshots, beside others that have no gradient.
+            [np.zeros(np.shape(parameter)) for parameter in tape.get_parameters()]
+            if not all(type(m) in DIFFERENTIABLE for m in tape.measurements) and is_zero(each)
+            else self._to_differentiate(tape, config, len(circuits)).vjp(each, framework)
             for tape, each in zip(circuits, cotangents, strict=True)
         )
         return tuple(
@@ -259,21 +277,34 @@ class QubitDevice(Device):
 
     def _execute(self, tape: QuantumScript, config: ExecutionConfig, compiler: Compiler) -> Any:
         tape = self._as_read(tape)
+        wires, is_jax = wire_order(tape, self.wires), _FRAMEWORKS.get(config.interface) == "jax"
+        if not is_staged(tape):
+            return self._run(tape, wires, compiler, config.mcm_config.postselect_mode, is_jax)
+        run = functools.partial(self._run, wires=wires, compiler=compiler, mode="fill-shots", is_jax=is_jax)
+        return run_stages(tape, wires, run, resumes=not self._only_samples)
+
+    def _run(
+        self,
+        tape: QuantumScript,
+        wires: Sequence[Hashable],
+        compiler: Compiler,
+        mode: str | None,
+        is_jax: bool,
+    ) -> Any:
+        if reads_outcomes(tape) or not (tape.shots or are_direct(tape)):
+            tapes, combine = (read_outcomes if reads_outcomes(tape) else direct_measurements)(tape)
+            return combine([self._run(each, wires, compiler, mode, is_jax) for each in tapes])
         if tape.shots:
-            wires, mode = wire_order(tape, self.wires), config.mcm_config.postselect_mode
             return ShotRun(tape, wires, compiler, self._rng, mode).results()
         if self._only_samples:
             raise DeviceError(f'without shots {self.name} is exact, so method="trajectories" needs shots')
-        if not are_direct(tape):
-            tapes, combine = direct_measurements(tape)
-            return combine([self._execute(each, config, compiler) for each in tapes])
         if forward := forward_of(tape):
             # A run that held the mark would hold itself, and its states would wait for the garbage collector.
             tape = marked(tape, None)
-        run = ExactRun(tape, wire_order(tape, self.wires), compiler)
+        run = ExactRun(tape, wires, compiler)
         if forward:
             forward.keep(run)
-        return run.results(complex128=_FRAMEWORKS.get(config.interface) == "jax", saves=bool(forward))
+        return run.results(complex128=is_jax, saves=bool(forward))
 
     def _to_differentiate(self, tape: QuantumScript, config: ExecutionConfig, tapes: int) -> ExactRun:
         run = forward.run if (forward := forward_of(tape)) else None
@@ -281,7 +312,7 @@ class QubitDevice(Device):
         if run and _FRAMEWORKS.get(config.interface) != "jax":
             self._programs.latest = run.program
             return run
-        if not are_direct(tape := self._as_read(tape)):
+        if reads_outcomes(tape) or not are_direct(tape := self._as_read(tape)):
             raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
         return ExactRun(tape, wire_order(tape, self.wires), self._compiler(tape, config, tapes), run)
 

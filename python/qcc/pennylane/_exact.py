@@ -9,82 +9,37 @@ import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import (
-    DensityMatrixMP,
-    ExpectationMP,
-    MutualInfoMP,
-    ProbabilityMP,
-    PurityMP,
-    StateMP,
-    VarianceMP,
-    VnEntropyMP,
-)
+from pennylane.measurements import DensityMatrixMP, StateMP
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
-from .._native import Statistics
 from .._overflow import overflowed_vjp
 from .._program import Floats, Program
-from ._channels import is_noisy
-from ._data import Columns, Operands, Slot, to_numpy
-from ._measurements import DIFFERENTIABLE
-from ._observables import to_observable
+from ._data import Columns, Slot, to_numpy
+from ._measurements import DIFFERENTIABLE, LOCAL
 from ._operations import (
     TimeEvolution,
-    Translator,
     generator_refusal,
     innermost,
     is_matrix,
+    is_mixed,
     matrix_refusal,
     parameters,
 )
+from ._outputs import Outputs
 
 Compiler = Callable[[Circuit, Callable[[], Circuit] | None], Program]
 """As `ProgramCache.get`."""
 
-# These need the state of only their own wires. A measurement of the user's own gets that of all.
-_LOCAL = (DensityMatrixMP, PurityMP, VnEntropyMP, MutualInfoMP)
-
-# As in `Statistics`: a postselected outcome that is less likely is rounding error.
-_IMPOSSIBLE = 1e-12
-
-
-def translate(
-    circuit: Circuit, tape: QuantumScript, wires: Sequence[Hashable], operands: Operands
-) -> tuple[Statistics, list[Any]]:
-    """Fills the circuit. Each measurement has an index or a slice in the statistics, or None if it needs the
-    state."""
-    statistics, builder = Statistics(), circuit._builder
-    translator = Translator(circuit, wires, operands, statistics)
-    translator.extend(tape.operations)
-    places: list[int | slice | None] = []
-    width = 0
-    for measurement in tape.measurements:
-        kind = type(measurement)
-        if kind not in DIFFERENTIABLE:
-            places.append(None)
-        elif kind is ProbabilityMP:
-            qubits = translator.qubits(measurement.wires or wires)[::-1]
-            statistics.probs(builder, qubits)
-            places.append(slice(width, width := width + 2 ** len(qubits)))
-        else:
-            if measurement.obs is None:
-                eigenvalues = to_numpy(measurement.eigvals()).real.astype(np.float64)
-                qubits = translator.qubits(measurement.wires)[::-1]
-                statistics.diagonal(builder, eigenvalues, qubits, kind is VarianceMP)
-            else:
-                add = statistics.expect if kind is ExpectationMP else statistics.variance
-                add(builder, to_observable(measurement.obs, translator.qubit))
-            places.append(width)
-            width += 1
-    return statistics, places
+# Few machines hold a state of more wires. The density matrix of some of them needs only their light cone.
+_WIDEST_STATE = 30
 
 
 def check_differentiable(tape: QuantumScript, trained: Collection[int]) -> None:
     """Refuses the gradient by these parameters of a preprocessed tape, unless the adjoint method gives it."""
     if trained and not all(type(measurement) in DIFFERENTIABLE for measurement in tape.measurements):
         raise DeviceError(
-            "qcc differentiates only expval, var and probs: "
+            "qcc differentiates only expval, var and probs, without shots: "
             "for entropies and the purity use diff_method='finite-diff'"
         )
     for index in set(trained) - {index for index, _, _ in parameters(tape.operations)}:
@@ -116,33 +71,23 @@ class ExactRun:
     def _translate(self, abridged: bool = False) -> Circuit:
         circuit, tape = Circuit(max(len(self._wires), 1)), self._tape
         self._columns = Columns(circuit, parameters(tape.operations), set(tape.trainable_params), abridged)
-        self._statistics, self._places = translate(circuit, tape, self._wires, self._columns.operands)
+        self._layout = Outputs(circuit, tape, self._wires, self._columns.operands)
+        self._places = self._layout.places
         return circuit
 
     def state(self) -> NDArray[Any]:
-        state = self.program.state(self._values)
-        if self.program.qubits <= max(len(self._wires), 1):
-            return state
-        kept = self._statistics.kept_states(state.astype(np.complex128, copy=False))
-        return kept.reshape(*state.shape[:-1], 2 ** len(self._wires))
+        return self.program.state(self._values)
 
     def _density_matrix(self, wires: tuple[Hashable, ...]) -> NDArray[Any]:
         qubits = [len(self._wires) - 1 - self._wires.index(wire) for wire in reversed(wires)]
-        ancillas = range(max(len(self._wires), 1), self.program.qubits)
-        matrix = self.program.density_matrix(self._values, [*qubits, *ancillas])
-        # Postselection keeps the part in which the ancillas are 0.
-        kept = matrix[..., : 2 ** len(wires), : 2 ** len(wires)].astype(np.complex128, copy=False)
-        if not ancillas:
-            return kept
-        trace = np.trace(kept, axis1=-2, axis2=-1).real[..., None, None]
-        return kept * (1 / np.where(trace > _IMPOSSIBLE, trace, np.nan))
+        return self.program.density_matrix(self._values, qubits).astype(np.complex128, copy=False)
 
     def results(self, complex128: bool, saves: bool) -> Any:
         """With `saves`, the run keeps its values and its final states for the gradients."""
         outputs = np.empty(0)
         if self.program.outputs:
             outputs = self._forward() if saves else self.program.expect(self._values)
-            outputs = outputs if self._statistics.are_outputs else self._statistics.evaluate(outputs)
+            outputs = self._layout.evaluate(outputs)
         read = self._reader(complex128) if None in self._places else None
         results = tuple(
             read(measurement) if read and place is None else outputs[..., place][()]
@@ -152,17 +97,18 @@ class ExactRun:
 
     def _reader(self, complex128: bool) -> Callable[[Any], Any]:
         """Answers the measurements that need the state."""
-        if is_noisy(self._tape.operations):
+        is_local = all(type(each) in (*LOCAL, *DIFFERENTIABLE) for each in self._tape.measurements)
+        if is_mixed(self._tape.operations) or (is_local and len(self._wires) > _WIDEST_STATE):
             return functools.partial(self._read_mixed, functools.cache(self._density_matrix))
         return functools.partial(self._read, self.state(), complex128=complex128)
 
     def _read_mixed(self, density_matrix: Callable[..., NDArray[Any]], measurement: Any) -> Any:
         if type(measurement) is StateMP:
             raise DeviceError(
-                'a noisy circuit has no state vector: use qml.density_matrix, or the device "qcc.mixed", '
-                "whose qml.state() is the density matrix"
+                "a circuit with noise or a mid-circuit measurement has no single state vector: use "
+                'qml.density_matrix, or the device "qcc.mixed", whose qml.state() is the density matrix'
             )
-        wires = tuple(measurement.wires if type(measurement) in _LOCAL else self._wires)
+        wires = tuple(measurement.wires if type(measurement) in LOCAL else self._wires)
         matrix = density_matrix(wires)
         if type(measurement) is DensityMatrixMP:
             return matrix
@@ -172,7 +118,7 @@ class ExactRun:
             found = measurement.process_density_matrix(rows, qml.wires.Wires(range(len(wires))))
         except NotImplementedError:
             name = type(measurement).__name__
-            raise DeviceError(f"in a noisy circuit, {name} needs a `process_density_matrix` method") from None
+            raise DeviceError(f"of a mixed state, {name} needs a `process_density_matrix` method") from None
         return found if rows is matrix else found.reshape(matrix.shape[:-2] + found.shape[1:])
 
     def _read(self, state: NDArray[Any], measurement: Any, complex128: bool) -> Any:
@@ -221,10 +167,10 @@ class ExactRun:
         if len({column.shape[:-1] for column in columns}) > 1:
             batch = np.broadcast_shapes(*(column.shape[:-1] for column in columns))
             columns = [np.broadcast_to(column, (*batch, column.shape[-1])) for column in columns]
-        cotangent = np.concatenate(columns, axis=-1).real
+        cotangent = np.concatenate([columns[index] for index in self._layout.order], axis=-1).real
         values, wanted = self._values, _value_names(slots)
-        if not self._statistics.are_outputs:
-            cotangent = self._pull_back(self._outputs(wanted), cotangent)
+        if not self._layout.are_results:
+            cotangent = self._layout.pull_back(self._outputs(wanted), cotangent)
         if np.isfinite(cotangent).all():
             found = self.program.vjp(values, cotangent, wrt=wanted)
         else:
@@ -242,29 +188,19 @@ class ExactRun:
         slots = [slot for slot in self._trainable_slots(strict=True) if slot]
         found = self.program.jacobian(self._values, wrt=_value_names(slots)) if slots else {}
         self._add_radial_parts(found, slots, None)
-        if not self._statistics.are_outputs:
+        if not self._layout.are_results:
             outputs = self._outputs()
-            rows = np.eye(self._statistics.evaluate(outputs).shape[-1])
-            derivative = self._pull_back(outputs[..., None, :], rows)
+            rows = np.eye(self._layout.evaluate(outputs).shape[-1])
+            derivative = self._layout.pull_back(outputs[..., None, :], rows)
             found = {name: derivative @ array for name, array in found.items()}
 
-        def derivatives(place: int | slice) -> Any:
+        def derivatives(place: int | slice | None) -> Any:
             rows = {name: array[..., place, :] for name, array in found.items()}
             gradients = tuple(_gradient(rows, slot, -1j) for slot in slots)
             return gradients[0] if len(gradients) == 1 else gradients
 
         jacobians = tuple(map(derivatives, self._places))
         return jacobians[0] if len(jacobians) == 1 else jacobians
-
-    def _pull_back(self, outputs: Floats, cotangent: Floats) -> Floats:
-        """The cotangent of the circuit's outputs, from that of the statistics."""
-        batch = np.broadcast_shapes(outputs.shape[:-1], cotangent.shape[:-1])
-        return self._statistics.pull_back(
-            *(
-                np.broadcast_to(each, (*batch, each.shape[-1])).astype(float, "C")
-                for each in (outputs, cotangent)
-            )
-        )
 
     def _trainable_slots(self, strict: bool) -> list[Slot | None]:
         """None for a constant. autograd calls arrays trainable that it does not differentiate, and ignores
@@ -276,11 +212,13 @@ class ExactRun:
         return slots
 
     def _add_radial_parts(self, found: dict[str, Any], slots: Iterable[Slot | None], cotangent: Any) -> None:
-        """qcc normalises a prepared state. PennyLane does not, so its results grow as the squared norm."""
+        """qcc normalises a prepared state. PennyLane does not, so its results grow as the squared norm, until
+        a postselection normalises it."""
         names = _value_names(slot for slot in slots if slot and slot.is_state)
         if not names:
             return
-        outputs, values = self._outputs(), self._values
+        outputs, values = self._outputs().copy(), self._values
+        outputs[..., self._layout.unconditional :] = 0
         for name in names:
             if cotangent is None:
                 found[name] += 2 * outputs[..., None] * values[name][..., None, :]

@@ -4,13 +4,22 @@ A measurement in another basis gets a tape of its own. The trained weights of an
 framework, which differentiates them.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.measurements import (
+    DensityMatrixMP,
+    ExpectationMP,
+    MutualInfoMP,
+    ProbabilityMP,
+    PurityMP,
+    VarianceMP,
+    VnEntropyMP,
+)
 from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
@@ -18,8 +27,12 @@ from ._channels import has_readout_error
 from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
 from ._decomposition import native_gates
 from ._observables import diagonalizable, has_square, has_terms, summands
+from ._stand_ins import NativeSnapshot
 
-DIFFERENTIABLE = (ExpectationMP, VarianceMP, ProbabilityMP)
+DIFFERENTIABLE = (ExpectationMP, VarianceMP, ProbabilityMP, NativeSnapshot)
+
+# These need the state of only their own wires. A measurement of the user's own gets that of all.
+LOCAL = (DensityMatrixMP, PurityMP, VnEntropyMP, MutualInfoMP)
 
 Answer = Callable[[Sequence[Sequence[Any]]], Any]
 """Computes one result from the results of each measurement of each tape."""
@@ -69,14 +82,12 @@ def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Calla
     if are_direct(tape):
         return [tape], lambda results: results[0]
     with qml.QueuingManager.stop_recording():
-        rewriter = _Rewriter(has_readout_error(tape.operations))
+        rewriter = _FinalRewriter(has_readout_error(tape.operations))
         answers = [rewriter.answer(measurement) for measurement in tape.measurements]
     tapes = [QuantumScript([*tape.operations, *gates], asked) for gates, asked in rewriter.bases if asked]
 
     def combine(results: Sequence[Any]) -> Any:
-        rows = [
-            [result] if len(t.measurements) == 1 else result for t, result in zip(tapes, results, strict=True)
-        ]
+        rows = as_rows(tapes, results)
         rows = rows if rewriter.bases[0][1] else [[], *rows]
         combined = tuple(answer(rows) for answer in answers)
         return combined[0] if len(combined) == 1 else combined
@@ -84,11 +95,14 @@ def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Calla
     return tapes, combine
 
 
-class _Rewriter:
+def as_rows(tapes: Sequence[QuantumScript], results: Sequence[Any]) -> list[Sequence[Any]]:
+    """For each exact tape, one result for each measurement."""
+    return [[own] if len(tape.measurements) == 1 else own for tape, own in zip(tapes, results, strict=True)]
+
+
+class Rewriter(ABC):
     def __init__(self, misread: bool) -> None:
         self._misread = misread
-        self.bases: list[tuple[list[Any], list[Any]]] = [([], [])]
-        """For each tape to run: the gates that change its basis, and its measurements."""
 
     def answer(self, measurement: Any) -> Answer:
         kind, observable = type(measurement), measurement.obs
@@ -114,7 +128,7 @@ class _Rewriter:
             return self._traced_summand(weight, operator)
         is_short = _is_direct(measurement := ExpectationMP(operator), self._misread)
         mean = self._ask(measurement) if is_short else self._in_eigenbasis(ExpectationMP, operator)
-        return lambda rows: _times(qml.math.real(weight), mean(rows))
+        return lambda rows: times(qml.math.real(weight), mean(rows))
 
     def _traced_summand(self, weight: Any, operator: Any) -> Answer:
         if isinstance(operator, BasisStateProjector):
@@ -127,12 +141,23 @@ class _Rewriter:
             eigenvalues, vectors = qml.math.linalg.eigh(matrix)
             gates = [qml.QubitUnitary(vectors.conj().T, operator.wires)]
         probabilities = self._ask(ProbabilityMP(wires=operator.wires), gates)
-        return lambda rows: _times(qml.math.real(weight), probabilities(rows) @ eigenvalues)
+        return lambda rows: times(qml.math.real(weight), probabilities(rows) @ eigenvalues)
 
     def _in_eigenbasis(self, kind: Any, observable: Any) -> Answer:
         measurement = kind(diagonalizable(with_constant_data(observable)))
         diagonal = kind(eigvals=to_numpy(measurement.eigvals()).real, wires=measurement.wires)
         return self._ask(diagonal, measurement.diagonalizing_gates())
+
+    @abstractmethod
+    def _ask(self, measurement: Any, gates: Sequence[Any] = ()) -> Answer:
+        """Makes a direct measurement, after gates that change the basis."""
+
+
+class _FinalRewriter(Rewriter):
+    def __init__(self, misread: bool) -> None:
+        super().__init__(misread)
+        self.bases: list[tuple[list[Any], list[Any]]] = [([], [])]
+        """For each tape to run: the gates that change its basis, and its measurements."""
 
     def _ask(self, measurement: Any, gates: Sequence[Any] = ()) -> Answer:
         if gates:
@@ -144,7 +169,7 @@ class _Rewriter:
         return lambda rows: rows[tape][place]
 
 
-def _times(weight: Any, result: Any) -> Any:
+def times(weight: Any, result: Any) -> Any:
     """A product in the framework of whichever factor has one."""
     weight = weight.numpy() if type(weight) is qml.numpy.tensor else weight
     if qml.math.get_interface(weight) == "numpy":

@@ -27,6 +27,8 @@ class MixedDevice(QubitDevice):
 
     __module__ = "qcc.pennylane"
 
+    _has_mixed_state = True
+
     def __init__(
         self,
         wires: int | Iterable[Any] | None = None,

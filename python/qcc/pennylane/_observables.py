@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,6 +66,12 @@ def _to_term(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
     is_sparse = isinstance(observable, qml.SparseHamiltonian)
     matrix = observable.sparse_matrix() if is_sparse else matrix_of(observable)
     return from_matrix((matrix + matrix.conj().T) / 2, qubits[::-1])
+
+
+def to_diagonal(eigenvalues: NDArray[Any], qubits: Sequence[int]) -> Observable:
+    """The first qubit is the least significant. Basis states beyond the eigenvalues get 0."""
+    states = np.arange(len(eigenvalues), dtype=np.uintp)
+    return Observable.matrix(states, states, eigenvalues.astype(np.complex128), qubits)
 
 
 def to_generator(operator: Any, qubit: Mapping[Hashable, int]) -> Observable:

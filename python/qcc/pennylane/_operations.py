@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,12 +14,23 @@ from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
 from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.qubit.observables import BasisStateProjector
 
-from .._bits import Bits, Integer, any_of
+from .._bits import Bits
 from .._circuit import Circuit
-from .._native import Statistics, call
-from ._channels import CHANNELS, AuxiliaryGate, KrausChannel, ReadoutError, StandardChannel
+from .._native import call
+from ._channels import (
+    CHANNELS,
+    AuxiliaryGate,
+    KrausChannel,
+    ReadoutError,
+    StandardChannel,
+    is_noisy,
+    readout_probability,
+)
 from ._data import Operands, Parameter, any_differentiated, to_numpy, with_constant_data
+from ._expressions import identity, sources, values_of
 from ._observables import matrix_of, to_generator
+from ._outcomes import Outcomes
+from ._stand_ins import SampledOutcomes
 
 NAME = "qcc"
 """In messages, which both devices share."""
@@ -26,7 +38,7 @@ NAME = "qcc"
 _AUXILIARY = "auxiliary gates"
 """The name to which the compiler gives no errors."""
 
-_WRAPPERS = (Controlled, Adjoint, Conditional)
+_MODIFIERS = (Controlled, Adjoint)
 
 # By exact type: a subclass may mean something else.
 GATES = {
@@ -132,6 +144,22 @@ def is_matrix(op: Any) -> bool:
     return bool(op.has_matrix and (is_fixed or not op.has_decomposition))
 
 
+def unconditioned(op: Any) -> Any:
+    """For an operation that has been decomposed, as the next functions are."""
+    return op.base if type(op) is Conditional else op
+
+
+def postselects(op: Any) -> bool:
+    kind = type(op := unconditioned(op))
+    return kind is BasisStateProjector or (kind is MidMeasure and op.postselect is not None)
+
+
+def is_mixed(operations: Sequence[Any]) -> bool:
+    """Whether they leave no single state."""
+    bare = map(unconditioned, operations)
+    return is_noisy(operations) or any(type(op) is MidMeasure and op.postselect is None for op in bare)
+
+
 def matrix_refusal(op: Any) -> DeviceError:
     """PennyLane can decompose a `QubitUnitary`, but not smoothly: the gradient would be wrong or NaN."""
     if type(channel := innermost(op)) is KrausChannel:
@@ -183,41 +211,161 @@ def parameters(operations: Iterable[Any]) -> Iterator[Parameter]:
 
 
 class Translator:
-    """Adds a tape's operations to a circuit. Each mid-circuit measurement gets a register of one bit."""
+    """Adds a tape's operations to a circuit.
+
+    `stand_ins` are the measurements that will read outcomes. If it `discards`, a postselection only measures,
+    and leaves it to the caller to drop shots. `has_model` says that a noise model will meet the circuit.
+    Of the `coherent` wires, the final outputs read more than the bit.
+    """
 
     def __init__(
         self,
         circuit: Circuit,
         wires: Sequence[Hashable],
+        operations: Sequence[Any],
         operands: Operands,
-        statistics: Statistics | None = None,
+        stand_ins: Sequence[Any] = (),
+        discards: bool = False,
+        has_model: bool = False,
+        coherent: Iterable[Hashable] = (),
     ) -> None:
-        """`statistics` postselects exactly. Without it the circuit is for shots, and may measure."""
         self.qubit = {wire: len(wires) - 1 - place for place, wire in enumerate(wires)}
-        self.bit_of: dict[Any, int] = {}
-        """By the identifier of each mid-circuit measurement."""
-        self.postselected: dict[int, int] = {}
-        """The value that some of the bits must have."""
+        self.reported: dict[Hashable, int] = {}
+        """The place in a shot of each outcome that a statistic needs, by its measurement's `identity`."""
+        self.wanted: dict[int, int] = {}
+        """The value that the shots which are not discarded have at some places."""
+        self.has_postselected = False
         self._circuit = circuit
+        self._operations = operations
         self._operands = iter(operands)
-        self._statistics = statistics
-        self._bits = 0
-
-    def extend(self, operations: Iterable[Any]) -> None:
+        self._discards = discards
+        self._has_model = has_model
+        self._done = 0
+        self._shown = 0
+        self._spare: list[int] = []
+        self._misreading = readout_probability(operations)
+        self._sampled = {
+            identity(op) for each in stand_ins if type(each) is SampledOutcomes for op in sources(each.asked)
+        }
+        measurements = [op for op in operations if type(unconditioned(op)) is MidMeasure]
+        self._coherent = set(coherent if measurements else ())
+        self._outcomes = Outcomes(circuit, measurements)
         for op in operations:
-            self._add(op)
+            if type(op) is Conditional:
+                self._outcomes.prepare(op.meas_val)
+        for each in stand_ins:
+            for value in () if type(each) is SampledOutcomes else _read_values(each.asked):
+                self._outcomes.prepare(value, self._misreads(each))
+
+    def advance(self, position: int | None = None) -> None:
+        """Adds the operations up to this position, or all that are left."""
+        operations = self._operations[self._done : position]
+        self._done += len(operations)
+        for is_conditional, run in itertools.groupby(operations, lambda op: type(op) is Conditional):
+            if is_conditional:
+                self._add_conditionals(list(run))
+            else:
+                for op in run:
+                    self._add(op)
 
     def qubits(self, wires: Iterable[Hashable]) -> list[int]:
         return [self.qubit[wire] for wire in wires]
 
-    def measure(self, qubits: Sequence[int], postselect: int | None = None) -> Sequence[int]:
-        """Measures into a new register, and returns the numbers of its bits."""
-        bits = self._circuit.register(f"c{self._bits}", len(qubits))
+    def measure(self, qubits: Sequence[int]) -> range:
+        """Measures into a new register, and returns the places of its bits in a shot."""
+        bits, places = self._register(len(qubits))
         self._circuit.measure(qubits, bits)
-        self._bits += len(qubits)
-        if postselect is not None:
-            self.postselected.update(dict.fromkeys(bits.numbers, int(postselect)))
-        return bits.numbers
+        return places
+
+    @contextlib.contextmanager
+    def loaded(self, snapshot: Any) -> Iterator[tuple[list[int], Sequence[Any]]]:
+        """Puts the outcomes that a snapshot reads on spare qubits, since outputs are read from qubits.
+
+        Gives those qubits, and for a single expression its value on each of their basis states.
+        """
+        tables = [
+            self._outcomes.table(each, self._misreads(snapshot)) for each in _read_values(snapshot.asked)
+        ]
+        if type(snapshot.asked) is qml.measurements.ProbabilityMP:
+            digits = [table.lookup(table.column.array()) for table in tables[::-1]]
+        else:
+            digits = tables[0].digits()
+        qubits = self._spare_qubits(max(len(digits), 1))
+        for digit, qubit in zip(digits, qubits, strict=False):
+            with self._circuit.if_(digit):
+                self._circuit.x(qubit)
+        yield qubits, tables[0].column.values
+        self._circuit.reset(qubits)
+
+    def _misreads(self, snapshot: Any) -> bool:
+        return snapshot.is_reported and self._misreading > 0
+
+    def _spare_qubits(self, count: int) -> list[int]:
+        """They are 0, and are shared by all who return them so."""
+        self._spare += self._circuit.add_qubits(max(count - len(self._spare), 0))
+        return self._spare[:count]
+
+    def _register(self, width: int) -> tuple[Bits, range]:
+        first = self._shown
+        self._shown += width
+        return self._circuit.register(f"c{first}_{width}", width), range(first, self._shown)
+
+    def _add_conditionals(self, operations: Sequence[Any]) -> None:
+        """Gates under one condition share a block, in which they can be optimised together."""
+        conditions = [self._outcomes.condition(op.meas_val) for op in operations]
+        for _, run in itertools.groupby(zip(conditions, operations, strict=True), lambda pair: id(pair[0])):
+            pairs = list(run)
+            with self._circuit.if_(pairs[0][0]):
+                for _, op in pairs:
+                    self._add(op.base)
+
+    def _add_measurement(self, op: Any) -> None:
+        circuit, outcomes, [qubit] = self._circuit, self._outcomes, self.qubits(op.wires)
+        bit, misread = outcomes.bit(op), outcomes.bit(op, misread=True)
+        shown = None
+        if identity(op) in self._sampled:
+            shown, [self.reported[identity(op)]] = self._register(1)
+        if op.postselect is None:
+            if bit is None:
+                bit = circuit.variable() if shown is None or self._misreading else shown
+            circuit.measure(qubit, bit)
+            if op.wires[0] in self._coherent and not op.reset:
+                # Outputs would ignore a measurement that no gate follows. This one only changes a global phase.
+                with circuit._named(_AUXILIARY, ()):
+                    circuit.z(qubit)
+        else:
+            self._postselect(qubit, int(op.postselect))
+            if shown is not None and not self._misreading:
+                circuit.measure(qubit, bit := shown)
+        outcome = bit if bit is not None else int(op.postselect)
+        if self._misreading and (misread is not None or shown is not None):
+            [spare], misread = self._spare_qubits(1), circuit.variable() if misread is None else misread
+            with circuit.if_(outcome):
+                circuit.x(spare)
+            circuit.bit_flip(self._misreading, spare)
+            circuit.measure(spare, misread)
+            circuit.reset(spare)
+            outcome = misread
+        if shown is not None and shown is not outcome:
+            circuit.assign(shown, outcome)
+        outcomes.record(op)
+        if op.reset and (op.postselect is None or self._has_model):
+            circuit.reset(qubit)
+        elif op.reset and op.postselect:
+            circuit.x(qubit)  # Unlike a reset, this leaves a single state.
+
+    def _postselect(self, qubit: int, value: int) -> None:
+        self.has_postselected = True
+        if not self._discards:
+            self._circuit.postselect(qubit, value)
+            return
+        bit, [place] = self._register(1)
+        self._circuit.measure(qubit, bit)
+        if value and self._circuit._open_blocks:
+            # The shots that skip the block leave the bit at 0, and must be kept.
+            self._circuit.assign(bit, bit ^ 1)
+            value = 0
+        self.wanted[place] = value
 
     def _add(self, op: Any) -> None:
         kind, circuit = type(op), self._circuit
@@ -227,30 +375,21 @@ class Translator:
             circuit.gate(GATES[kind], self._angles(op), self.qubits(wires))
         elif kind in _BARE:
             self._add_on(op, self.qubits(op.wires.labels))
-        elif isinstance(op, _WRAPPERS):
-            self._add_wrapped(op)
+        elif isinstance(op, _MODIFIERS):
+            self._add_modified(op)
         elif kind is qml.GlobalPhase:
             with circuit.inverse():
                 circuit.gate("gphase", self._angles(op), ())
         else:
             self._add_on(op, self.qubits(op.wires))
 
-    def _add_wrapped(self, op: Any) -> None:
-        circuit, modifiers = self._circuit, []
-        with contextlib.ExitStack() as blocks:
-            while isinstance(op, _WRAPPERS) and type(op) not in GATES and type(op) not in _BARE:
-                if isinstance(op, Conditional):
-                    blocks.enter_context(circuit.if_(self._condition(op.meas_val)))
-                elif isinstance(op, Adjoint):
-                    modifiers.append(circuit.inverse())
-                else:
-                    values = list(map(bool, op.control_values))
-                    modifiers.append(circuit.control(self.qubits(op.control_wires), values))
-                op = op.base
-            # Only gates can stand under a modifier, so the conditions are outermost.
-            for modifier in modifiers:
-                blocks.enter_context(modifier)
-            self._add(op)
+    def _add_modified(self, op: Any) -> None:
+        if isinstance(op, Adjoint):
+            block = self._circuit.inverse()
+        else:
+            block = self._circuit.control(self.qubits(op.control_wires), list(map(bool, op.control_values)))
+        with block:
+            self._add(op.base)
 
     def _add_on(self, op: Any, qubits: list[int]) -> None:
         kind, circuit = type(op), self._circuit
@@ -287,19 +426,12 @@ class Translator:
         elif qml.StatePrep in kind.__mro__:
             real, imaginary = next(self._operands)
             circuit.prepare(real, qubits[::-1], imaginary)
-        elif kind is MidMeasure and self._statistics is None:
-            [self.bit_of[op.meas_uid]] = self.measure(qubits, op.postselect)
-            if op.reset:
-                circuit.reset(qubits)
+        elif kind is MidMeasure:
+            self._add_measurement(op)
         elif kind is BasisStateProjector:
             for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True):
-                if self._statistics is None:
-                    self.measure([qubit], bit)
-                else:
-                    self._statistics.postselect(circuit._builder, qubit, bool(bit))
-        elif kind is MidMeasure:
-            raise DeviceError(f"{NAME} has no single state to read after a mid-circuit measurement")
-        elif is_matrix(op):
+                self._postselect(qubit, int(bit))
+        elif kind is not Conditional and is_matrix(op):
             circuit.unitary(to_numpy(op.data[0]) if kind is qml.QubitUnitary else matrix_of(op), qubits[::-1])
         else:
             raise DeviceError(f"{op.name} is not supported by qcc until the device has preprocessed the tape")
@@ -307,8 +439,9 @@ class Translator:
     def _angles(self, op: Any) -> list[Any]:
         return [next(self._operands)[0] for _ in data] if (data := op.data) else []
 
-    def _condition(self, value: Any) -> Integer:
-        number = Bits([self.bit_of[measurement.meas_uid] for measurement in value.measurements[::-1]])
-        if len(number) == 1 and not value.has_processing:
-            return number
-        return any_of([number.apply("==", index) for index, (_, holds) in enumerate(value.items()) if holds])
+
+def _read_values(measurement: Any) -> list[Any]:
+    """The expressions that an exact measurement needs. `probs` takes the bare outcomes, as in PennyLane."""
+    if type(measurement) is qml.measurements.ProbabilityMP:
+        return [qml.ops.MeasurementValue([each]) for each in sources(measurement)]
+    return values_of(measurement)

@@ -15,15 +15,15 @@ from pennylane.measurements import (
     SampleMeasurement,
     ShadowExpvalMP,
 )
-from pennylane.ops import Evolution, Exp, MidMeasure, Pow, SymbolicOp
-from pennylane.ops.qubit.observables import BasisStateProjector
+from pennylane.ops import Conditional, Evolution, Exp, Pow, SymbolicOp
 from pennylane.tape import QuantumScript
 
 from ._channels import ReadoutError, has_readout_error, is_standard, is_trained_channel
 from ._data import any_differentiated, is_bfloat16, is_differentiated, to_numpy
 from ._decomposition import decompose
 from ._measurements import is_differentiable
-from ._operations import GATES, NAME, innermost, is_matrix, matrix_refusal
+from ._operations import GATES, NAME, innermost, is_matrix, matrix_refusal, postselects, unconditioned
+from ._stand_ins import StandIn
 
 SECOND_DERIVATIVE = (
     "the adjoint method of qcc gives only first derivatives: "
@@ -68,31 +68,43 @@ def claims_gradient(tape: QuantumScript, order: int) -> bool:
 
 @qml.transform
 def prepare_operations(
-    tape: QuantumScript, device_wires: Any, adjoint: bool, defers: bool = False
+    tape: QuantumScript, device_wires: Any, adjoint: bool, resets: bool = False, snapshots: bool = False
 ) -> Transformed:
-    """Names the wires of every measurement, defers what must be exact, and decomposes the rest.
+    """Names the wires of every measurement, and decomposes the operations.
 
-    With `defers`, measurements are deferred with shots too.
+    With `resets` or shots, an allocated wire may be reset and used again. With `snapshots`, those are kept.
     """
-    tape = name_wires(tape, device_wires)
-    decomposed = decompose(tape, adjoint)
-    tape = tape if decomposed is tape else _allocated(decomposed, device_wires)
-    if (tape.shots and not defers) or not any(type(op) is MidMeasure for op in tape.operations):
+    tape = name_wires(tape if snapshots else _without_snapshots(tape), device_wires, resets)
+    if (decomposed := decompose(tape, adjoint)) is tape:
         return unchanged(tape)
-    # Deferring may name new wires, so it comes after they are checked: they need not be the device's.
-    tapes, combine = qml.defer_measurements(tape)
-    return [decompose(each, adjoint) for each in tapes], combine
+    if snapshots and any(type(op) is Conditional and type(op.base) is qml.Snapshot for op in decomposed):
+        raise DeviceError("a snapshot cannot depend on a measurement: move it out of `qml.cond`")
+    return unchanged(
+        _allocated(decomposed if snapshots else _without_snapshots(decomposed), device_wires, resets)
+    )
 
 
-def name_wires(tape: QuantumScript, device_wires: Any) -> QuantumScript:
-    [tape], _ = preprocess.validate_device_wires(_allocated(tape, device_wires), device_wires, name=NAME)
-    if not device_wires and not all(each.wires or each.obs is not None for each in tape.measurements):
-        [tape], _ = preprocess.validate_device_wires(tape, qml.wires.Wires(wire_order(tape, None)), name=NAME)
-    return tape
+def _without_snapshots(tape: QuantumScript) -> QuantumScript:
+    kept = [op for op in tape.operations if type(unconditioned(op)) is not qml.Snapshot]
+    if len(kept) == len(tape.operations):
+        return tape
+    return tape.copy(operations=kept, trainable_params=tape.trainable_params)
+
+
+def name_wires(tape: QuantumScript, device_wires: Any, resets: bool = False) -> QuantumScript:
+    """Snapshots are left as they are: with all the wires, they would leave none fresh or free."""
+    tape = _allocated(tape, device_wires, resets)
+    with qml.QueuingManager.stop_recording():
+        preprocess.validate_device_wires(QuantumScript([qml.Identity(tape.wires)]), device_wires, name=NAME)
+    if all(each.wires or each.obs is not None for each in tape.measurements):
+        return tape
+    wires = device_wires or qml.wires.Wires(wire_order(tape, None))
+    [named], _ = preprocess.validate_device_wires(QuantumScript([], tape.measurements), wires, name=NAME)
+    return tape.copy(operations=tape.operations, measurements=named.measurements)
 
 
 def with_readout_error(tape: QuantumScript, probability: float | None) -> QuantumScript:
-    """For a tape whose measurements have been deferred. A second call changes nothing."""
+    """A second call changes nothing."""
     if not probability or has_readout_error(tape.operations):
         return tape
     for measurement in tape.measurements:
@@ -107,10 +119,10 @@ def with_readout_error(tape: QuantumScript, probability: float | None) -> Quantu
     return tape.copy(operations=operations, trainable_params=tape.trainable_params)
 
 
-def _allocated(tape: QuantumScript, device_wires: Any) -> QuantumScript:
+def _allocated(tape: QuantumScript, device_wires: Any, resets: bool) -> QuantumScript:
     """The tape with wires of the device in place of those that it allocates."""
     if any(type(op) is qml.allocation.Allocate for op in tape.operations):
-        [tape], _ = preprocess.device_resolve_dynamic_wires(tape, device_wires, allow_resets=bool(tape.shots))
+        [tape], _ = preprocess.device_resolve_dynamic_wires(tape, device_wires, resets or bool(tape.shots))
     return tape
 
 
@@ -133,21 +145,19 @@ def suit_torch(tape: QuantumScript) -> Transformed:
 
 
 @qml.transform
-def split_unbatchable(tape: QuantumScript) -> Transformed:
+def split_unbatchable(tape: QuantumScript, fills_shots: bool) -> Transformed:
     """A batch stays whole, unless its samples differ in a matrix or in how many shots they keep."""
-    has_shadows = any(isinstance(each, ClassicalShadowMP | ShadowExpvalMP) for each in tape.measurements)
+    asked = (each.asked if isinstance(each, StandIn) else each for each in tape.measurements)
     if (
-        has_shadows or any(_differs_by_sample(op, bool(tape.shots)) for op in tape.operations)
+        any(isinstance(each, ClassicalShadowMP | ShadowExpvalMP) for each in asked)
+        or (tape.shots and not fills_shots and any(map(postselects, tape.operations)))
+        or any(_has_batch_of_matrices(op) for op in tape.operations if type(op) not in GATES)
     ) and tape.batch_size:
         return qml.transforms.broadcast_expand(tape)  # type: ignore[no-any-return]
     return unchanged(tape)
 
 
-def _differs_by_sample(op: Any, has_shots: bool) -> bool:
-    if type(op) is MidMeasure:
-        return op.postselect is not None
-    if type(op) is BasisStateProjector:
-        return has_shots
+def _has_batch_of_matrices(op: Any) -> bool:
     inner = innermost(op)
     return is_matrix(inner) and inner.batch_size is not None
 

@@ -2,39 +2,42 @@
 
 import copy
 import dataclasses
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 from numpy.typing import NDArray
-from pennylane.exceptions import DeviceError
 from pennylane.measurements import (
     ClassicalShadowMP,
+    CountsMP,
     ExpectationMP,
     ProbabilityMP,
     SampleMP,
     ShadowExpvalMP,
     VarianceMP,
 )
-from pennylane.ops import MidMeasure
-from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._program import Program
-from ._channels import is_noisy
 from ._data import Columns
 from ._decomposition import native_gates
 from ._exact import Compiler, ExactRun
+from ._expressions import identity, on_outcomes, sources, values_of
 from ._observables import diagonalizable, real_weight, summands
-from ._operations import Translator, parameters
+from ._operations import Translator, is_mixed, parameters
+from ._outcomes import possible_values
+from ._stand_ins import SampledOutcomes
 
 SHADOWS = (ClassicalShadowMP, ShadowExpvalMP)
 
 # What PennyLane puts in place of a discarded shot where JAX needs a fixed shape.
 _DISCARDED = np.iinfo(np.int32).min
-_MOST_DRAWS_TO_FILL = 10**8
+
+# PennyLane lists every eigenvalue of an observable, and copies the state for each shot of a shadow.
+_WIDEST_OBSERVABLE = 12
+_WIDEST_SHADOW = 20
 
 # The angles of a `Rot` that turns the eigenbasis of X, Y or Z into that of Z.
 _TO_PAULI_BASES = -np.pi / 2 * np.array([[0, 1, 0], [1, 1, 0], [0, 0, 0]])
@@ -75,30 +78,16 @@ class _Sampler:
     values: dict[str, NDArray[Any]]
     places: dict[Hashable, int]
     """The bit of each wire and of each `_Outcome`."""
-    postselected: dict[int, int]
+    wanted: dict[int, int]
+    """As in `Translator`."""
     rng: np.random.Generator
 
     def draw(self, shots: int) -> NDArray[np.uint8]:
         return self.program.sample_bits(self.values, shots, int(self.rng.integers(2**63)))
 
     def counted(self, bits: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        wanted = self.postselected
+        wanted = self.wanted
         return np.all(bits[:, list(wanted)] == list(wanted.values()), axis=-1)  # type: ignore[no-any-return]
-
-    def fill(self, shots: Sequence[int]) -> list[NDArray[np.uint8]]:
-        """For each sample of the batch, or for the only one, so many shots that postselection keeps."""
-        kept: list[list[NDArray[np.uint8]]] = [[] for _ in shots]
-        drawn, lacking = 0, np.array(shots)
-        while lacking.max() > 0:
-            if drawn * len(shots) > _MOST_DRAWS_TO_FILL:
-                found = sum(map(len, kept[lacking.argmax()]))
-                raise DeviceError(f"only {found} of {drawn} shots had the postselected outcome")
-            more = max(min(drawn, 10**7 // len(shots)), *shots)
-            for row, bits in enumerate(self.draw(more).reshape(len(shots), more, -1)):
-                kept[row].append(bits[self.counted(bits)][: lacking[row]])
-                lacking[row] -= len(kept[row][-1])
-            drawn += more
-        return list(map(np.concatenate, kept))
 
 
 class ShotRun:
@@ -133,22 +122,22 @@ class ShotRun:
         """The measurements to take, each with its basis and, if their results are summed, its weight."""
         if isinstance(measurement, SHADOWS):
             return []
-        if measurement.mv is not None:
-            values = measurement.mv if isinstance(measurement.mv, list) else [measurement.mv]
-            # Once measurements have been deferred, their outcomes are read from wires at the end.
-            taken = {op.meas_uid for op in self._tape.operations if type(op) is MidMeasure}
-            deferred = [m.wires[0] for value in values for m in value.measurements if m.meas_uid not in taken]
-            return [(None, _on_outcomes(measurement, taken), self._basis(deferred, []))]
+        if type(measurement) is SampledOutcomes:
+            return [(None, measurement, self._basis([], []))]
         parts: list[tuple[float | None, Any]] = [(None, measurement)]
         if type(measurement) is ExpectationMP and measurement.obs is not None:
             terms = summands(measurement.obs)
             parts = [(real_weight(weight), ExpectationMP(diagonalizable(op))) for weight, op in terms]
-        elif type(measurement) is not ProbabilityMP and measurement.obs is not None:
+        elif (
+            type(measurement) is not ProbabilityMP
+            and measurement.obs is not None
+            and not _wide_letters(measurement)
+        ):
             part = copy.copy(measurement)
             part.obs = diagonalizable(measurement.obs)
             parts = [(None, part)]
         return [
-            (weight, part, self._basis(part.wires or self._wires, part.diagonalizing_gates()))
+            (weight, part, self._basis(part.wires or self._wires, _to_eigenbasis(part)))
             for weight, part in parts
         ]
 
@@ -159,31 +148,34 @@ class ShotRun:
         self._bases.append(_Basis())
         return self._basis(wires, gates)
 
-    def _sampler(self, gates: Sequence[Any], wires: Iterable[Hashable]) -> _Sampler:
+    def _sampler(self, gates: Sequence[Any], wires: Iterable[Hashable], discards: bool) -> _Sampler:
         """Measures `wires` after the tape's operations and these gates."""
         operations = [*self._tape.operations, *native_gates(gates)]
+        outcomes = [each for each in self._tape.measurements if type(each) is SampledOutcomes]
 
         def translate(abridged: bool) -> tuple[Circuit, Columns, Translator, Sequence[int]]:
             circuit = Circuit(max(len(self._wires), 1))
             columns = Columns(circuit, parameters(operations), (), abridged)
-            translator = Translator(circuit, self._wires, columns.operands)
-            translator.extend(operations)
+            translator = Translator(circuit, self._wires, operations, columns.operands, outcomes, discards)
+            translator.advance()
             return circuit, columns, translator, translator.measure(translator.qubits(wires))
 
         circuit, columns, translator, final_bits = translate(True)
         program = self._compiler(circuit, (lambda: translate(False)[0]) if columns.is_abridged else None)
-        places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.bit_of.items()}
+        places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.reported.items()}
         places |= zip(wires, final_bits, strict=True)
-        return _Sampler(program, columns.values, places, translator.postselected, self._rng)
+        return _Sampler(program, columns.values, places, translator.wanted, self._rng)
 
     def _draw(self, basis: _Basis) -> None:
-        sampler, total = self._sampler(basis.gates, basis.changes), self._tape.shots.total_shots
-        fills = sampler.postselected and self._postselect_mode == "fill-shots"
-        bits, places = sampler.fill([total])[0] if fills else sampler.draw(total), sampler.places
+        sampler = self._sampler(basis.gates, basis.changes, discards=self._postselect_mode != "fill-shots")
+        bits, places = sampler.draw(self._tape.shots.total_shots), sampler.places
+        if sampler.wanted and not sampler.counted(bits).any():
+            # This fails if the outcome is impossible, and not only rare.
+            self._sampler([], (), discards=False).draw(1)
         basis.labels = list(places)
         for start, end in self._tape.shots.bins():
             shots = bits[..., start:end, :]
-            counted = sampler.counted(shots) if sampler.postselected else None
+            counted = sampler.counted(shots) if sampler.wanted else None
             basis.bins.append((shots[..., list(places.values())].astype(np.int64), counted))
 
     def _read(self, plan: list[tuple[float | None, Any, _Basis]]) -> list[Any]:
@@ -197,23 +189,23 @@ class ShotRun:
 
     def _process(self, measurement: Any, basis: _Basis, entry: int) -> Any:
         bits, counted = basis.bins[entry]
-        labels = qml.wires.Wires(basis.labels)
+        asked = measurement.asked if type(measurement) is SampledOutcomes else measurement
         if counted is None:
-            result = measurement.process_samples(bits, labels)
-            if bits.ndim == 3 and isinstance(measurement, ExpectationMP | VarianceMP | ProbabilityMP):
+            result = _statistic(measurement, bits, basis.labels)
+            if bits.ndim == 3 and isinstance(asked, ExpectationMP | VarianceMP | ProbabilityMP):
                 # PennyLane squeezes a batch of one away, and gives one number for the identity.
-                return np.broadcast_to(result, (len(bits), *measurement.shape(None, len(labels)))).copy()
+                return np.broadcast_to(result, (len(bits), *measurement.shape(None, bits.shape[-1]))).copy()
             return result
-        if isinstance(measurement, SampleMP) and self._postselect_mode == "pad-invalid-samples":
-            samples = measurement.process_samples(bits, labels)
+        if isinstance(asked, SampleMP) and self._postselect_mode == "pad-invalid-samples":
+            samples = _statistic(measurement, bits, basis.labels)
             return np.where(counted.reshape(-1, *[1] * (samples.ndim - 1)), samples, _DISCARDED)
-        if not counted.any() and isinstance(measurement, ExpectationMP | VarianceMP | ProbabilityMP):
-            return np.full(measurement.shape(None, len(labels)), np.nan)[()]
-        return measurement.process_samples(bits[counted], labels)
+        if not counted.any() and isinstance(asked, ExpectationMP | VarianceMP | ProbabilityMP):
+            return np.full(measurement.shape(None, bits.shape[-1]), np.nan)[()]
+        return _statistic(measurement, bits[counted], basis.labels)
 
     def _shadows(self, measurement: Any) -> list[Any]:
         operations = self._tape.operations
-        if is_noisy(operations) or any(type(op) in (MidMeasure, BasisStateProjector) for op in operations):
+        if is_mixed(operations) or len(self._wires) > _WIDEST_SHADOW:
             return [self._sampled_shadow(measurement, shots) for shots in self._tape.shots]
         state = ExactRun(QuantumScript(operations), self._wires, self._compiler).state()
         state = state.astype(np.complex128).reshape([2] * len(self._wires))
@@ -223,15 +215,15 @@ class ShotRun:
         ]
 
     def _sampled_shadow(self, measurement: Any, shots: int) -> Any:
-        """For a circuit with no single final state. Each choice of bases is one sample of a batch."""
+        """For a final state that is mixed or large. Each choice of bases is one sample of a batch."""
         wires = measurement.wires
         recipes = np.random.RandomState(measurement.seed).randint(0, 3, size=(shots, len(wires)))
         distinct, rows, counts = np.unique(recipes, axis=0, return_inverse=True, return_counts=True)
         angles = _TO_PAULI_BASES[distinct]
         gates = [qml.Rot(*angles[:, place].T, wire) for place, wire in enumerate(wires)]
-        sampler = self._sampler(gates, wires)
+        sampler = self._sampler(gates, wires, discards=False)
         bits = np.empty_like(recipes)
-        drawn = np.concatenate(sampler.fill(counts.tolist()))
+        drawn = sampler.draw(int(counts.max()))[np.arange(counts.max()) < counts[:, None]]
         bits[np.argsort(rows.ravel(), kind="stable")] = drawn[:, [sampler.places[wire] for wire in wires]]
         if isinstance(measurement, ClassicalShadowMP):
             return np.stack([bits, recipes]).astype(np.int8)
@@ -240,14 +232,68 @@ class ShotRun:
         )
 
 
-def _on_outcomes(measurement: Any, taken: Collection[Any]) -> Any:
-    def relabelled(value: Any) -> Any:
-        outcomes = [
-            each.map_wires({each.wires[0]: _Outcome(each.meas_uid)}) if each.meas_uid in taken else each
-            for each in value.measurements
-        ]
-        return qml.ops.MeasurementValue(outcomes, value.processing_fn if value.has_processing else None)
+def _wide_letters(measurement: Any) -> dict[Hashable, str]:
+    """The letter of each wire in a wide Pauli sum, if its words agree in them all."""
+    is_known = type(measurement) in (ExpectationMP, VarianceMP, SampleMP, CountsMP)
+    if not is_known or measurement.obs is None or len(measurement.wires) <= _WIDEST_OBSERVABLE:
+        return {}
+    if getattr(measurement, "all_outcomes", False):
+        return {}
+    letters = [pair for word in measurement.obs.pauli_rep or () for pair in word.items()]
+    return dict(letters) if len(dict(letters)) == len(set(letters)) else {}
 
-    moved = copy.copy(measurement)
-    moved.mv = list(map(relabelled, moved.mv)) if isinstance(moved.mv, list) else relabelled(moved.mv)
-    return moved
+
+def _to_eigenbasis(measurement: Any) -> list[Any]:
+    if letters := _wide_letters(measurement):
+        return [
+            gate
+            for wire, letter in letters.items()
+            for gate in getattr(qml, letter)(wire).diagonalizing_gates()
+        ]
+    return measurement.diagonalizing_gates()  # type: ignore[no-any-return]
+
+
+def _statistic(measurement: Any, bits: NDArray[np.int64], labels: Sequence[Hashable]) -> Any:
+    """`bits` has a row for each shot, perhaps after a batch axis, and a column for each label."""
+    if type(measurement) is SampledOutcomes:
+        return _of_outcomes(measurement.asked, bits, labels)
+    if not _wide_letters(measurement):
+        return measurement.process_samples(bits, qml.wires.Wires(labels))
+    column = {label: place for place, label in enumerate(labels)}
+    values = sum(
+        real_weight(weight) * (-1) ** bits[..., [column[wire] for wire in word]].sum(axis=-1)
+        for word, weight in measurement.obs.pauli_rep.items()
+    )
+    return _of_values(measurement, np.asarray(values))
+
+
+def _of_outcomes(measurement: Any, bits: NDArray[np.int64], labels: Sequence[Hashable]) -> Any:
+    outcomes = {
+        label.identifier: bits[..., place].ravel()
+        for place, label in enumerate(labels)
+        if type(label) is _Outcome
+    }
+    if type(measurement) is ProbabilityMP:
+        columns = [outcomes[identity(each)] for each in sources(measurement)]
+    else:
+        columns = [on_outcomes(value, outcomes).array() for value in values_of(measurement)]
+        if not isinstance(measurement.mv, list):
+            return _of_values(measurement, columns[0].reshape(bits.shape[:-1]))
+    # A list of outcomes is read as a list of wires is.
+    on_wires = copy.copy(measurement)
+    on_wires.mv, on_wires._wires = None, qml.wires.Wires(range(len(columns)))
+    samples = np.stack(columns, axis=-1).reshape(*bits.shape[:-1], len(columns))
+    return on_wires.process_samples(samples, on_wires.wires)
+
+
+def _of_values(measurement: Any, values: NDArray[Any]) -> Any:
+    """From the value of an observable or an expression in each shot."""
+    if type(measurement) is SampleMP:
+        return values if measurement._dtype is None else values.astype(measurement._dtype)
+    if type(measurement) is not CountsMP:
+        return (np.mean if type(measurement) is ExpectationMP else np.var)(values, axis=-1)
+    if values.ndim > 1:
+        return [_of_values(measurement, row) for row in values]
+    zeros = dict.fromkeys(possible_values(measurement.mv) if measurement.all_outcomes else (), 0)
+    counts = zeros | dict(zip(*np.unique(values, return_counts=True), strict=True))
+    return {float(value): np.int64(counts[value]) for value in sorted(counts)}

@@ -2,10 +2,11 @@
 
 import inspect
 import itertools
+import math
 import random
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -13,7 +14,6 @@ import torch
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import ExpectationMP, ProbabilityMP
 from pennylane.ops import MidMeasure
-from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from .. import _native
@@ -21,12 +21,16 @@ from .._circuit import Circuit
 from .._errors import CircuitError, InputError
 from .._expression import Expression, flattened
 from ._data import to_numpy
-from ._decomposition import decompose
-from ._exact import translate
+from ._device import QubitDevice
+from ._expressions import is_trained
 from ._measurements import are_direct
+from ._midway import read_outcomes, reads_outcomes
 from ._operations import parameters
+from ._outputs import Outputs
 from ._preprocess import prepare_operations, wire_order, with_readout_error
+from ._stand_ins import shape_of
 from ._symbolic import Table, refuse
+from ._transformed import added_transforms
 
 # PennyLane records operations in one global queue.
 _TRACING = threading.Lock()
@@ -34,6 +38,14 @@ _TRACING = threading.Lock()
 
 class WidthError(InputError):
     """The quantum function fails on inputs of some width."""
+
+
+class Trace(NamedTuple):
+    circuit: _native.Circuit
+    parts: int
+    """As `_parts` gives them."""
+    order: list[int] | None
+    """The circuit's output for each number of the result, unless they are in that order already."""
 
 
 class Tracer:
@@ -69,8 +81,8 @@ class Tracer:
         """Unpickles as None: QNodes cannot be pickled."""
         return type(None), ()
 
-    def trace(self, width: int) -> tuple[_native.Circuit, int]:
-        """The circuit for one sample of `width` features, and the `_parts` of its result.
+    def trace(self, width: int) -> Trace:
+        """The circuit for one sample of `width` features.
 
         The function may be written for one sample, for a batch or for both. Each way that works is traced,
         and all must agree: that shows up randomness, and samples that depend on each other or on their
@@ -97,7 +109,7 @@ class Tracer:
             refuse("it builds a different circuit from call to call, or for batches of different sizes")
         return traces[0]
 
-    def _attempt(self, width: int, rows: int | None, row: int) -> tuple[_native.Circuit, int]:
+    def _attempt(self, width: int, rows: int | None, row: int) -> Trace:
         """The circuit of one row of a batch, or of a lone sample if `rows` is None."""
         circuit, table = Circuit(0), Table()
         features = flattened(circuit.input(self.input, width))
@@ -118,41 +130,61 @@ class Tracer:
         wires = (_model_order if self._has_model else wire_order)(tape, self._qnode.device.wires)
         circuit.add_qubits(len(wires))
         operands = [_operand(table, row, data, rank) for _, data, rank in parameters(tape.operations)]
-        translate(circuit, tape, wires, operands)
-        return circuit._snapshot(), _parts(returned)
+        try:
+            places = Outputs(circuit, tape, wires, operands, self._has_model).places
+        except DeviceError as error:
+            refuse(str(error))
+        finished = circuit._snapshot()
+        outputs = np.arange(finished.outputs)
+        order = np.hstack([outputs[place] for place in places]).tolist()
+        return Trace(finished, _parts(returned), None if order == sorted(order) else order)
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
         pipeline, device = self._qnode.compile_pipeline, self._qnode.device
         if hasattr(device, "original_device"):
             # A transform of the device, such as one that adds noise.
-            pipeline = pipeline + device.preprocess()[0]
+            pipeline = pipeline + (
+                added_transforms(device) if isinstance(device, QubitDevice) else device.preprocess()[0]
+            )
         try:
             for transform in pipeline:
-                self._check_matchable(tape)
+                measured = _measures(tape)
                 tape = _joined(*qml.CompilePipeline(transform)([tape]))
-            if self._has_model:
-                self._check_matchable(decompose(tape, True))
+                if self._has_model and measured and not _measures(tape):
+                    refuse(
+                        "a transform replaces its mid-circuit measurements with gates, so `noise=` would put "
+                        "their errors in the wrong places"
+                    )
             [tape], _ = prepare_operations(tape, device.wires, adjoint=True)
             tape = with_readout_error(tape, getattr(device, "readout_err", None))
         except DeviceError as error:
             refuse(str(error).rstrip("."))
-        if any(type(op) is BasisStateProjector for op in tape.operations):
-            refuse("it postselects")
         for measurement in tape.measurements:
-            kind = ProbabilityMP if measurement.obs is None else ExpectationMP
-            if type(measurement) is not kind or not are_direct(QuantumScript([], [measurement])):
-                refuse(f"{measurement} is neither `probs` of wires nor `expval` of a constant observable")
+            if not _is_output(measurement, reads_outcomes(tape)):
+                refuse(f"{measurement} is neither `probs` of wires or outcomes nor a constant `expval`")
         if not are_direct(tape):
             refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
+        if self._has_model and reads_outcomes(tape):
+            refuse(
+                "it returns outcomes of mid-circuit measurements, to which `noise=` would give errors twice"
+            )
+        [tape], _ = read_outcomes(tape, splits=False)
         return tape
 
-    def _check_matchable(self, tape: QuantumScript) -> None:
-        """Deferring would lose the errors of a measurement, and give those of `cx` to its own gates."""
-        if self._has_model and any(type(op) is MidMeasure for op in tape.operations):
-            refuse(
-                "it has a mid-circuit measurement, which a layer replaces with gates, so `noise=` would put "
-                "its errors in the wrong places: write the noise as channels in the QNode"
-            )
+
+def _measures(tape: QuantumScript) -> bool:
+    return any(type(op) is MidMeasure for op in tape.operations)
+
+
+def _is_output(measurement: Any, has_outcomes: bool) -> bool:
+    """Whether a circuit gives the measurement's result as it is."""
+    if type(measurement) is ProbabilityMP:
+        return measurement.obs is None
+    if type(measurement) is not ExpectationMP:
+        return False
+    if measurement.mv is not None:
+        return has_outcomes and not is_trained(measurement.mv)
+    return measurement.obs is not None and are_direct(QuantumScript([], [measurement]))
 
 
 def _model_order(tape: QuantumScript, device_wires: Any) -> Sequence[Hashable]:
@@ -199,7 +231,7 @@ def _parts(returned: Any) -> int:
     if not isinstance(returned, tuple):
         return 0 if isinstance(returned, ExpectationMP) else 1
     entries = (entry if isinstance(entry, list | tuple) else [entry] for entry in returned)
-    sizes = {sum(2 ** len(m.wires) if type(m) is ProbabilityMP else 1 for m in entry) for entry in entries}
+    sizes = {sum(math.prod(shape_of(m, None)) for m in entry) for entry in entries}
     return len(returned) if len(sizes) == 1 else 1
 
 

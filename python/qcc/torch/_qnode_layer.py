@@ -36,8 +36,8 @@ class QNodeLayer(QuantumLayer):
         self._settings = (precision, options)
         self._inputs = [tracer.input]
         self._engine = None  # type: ignore[assignment]
-        # For each width of input: the engine, and the parts that the result is laid out in.
-        self._traces: dict[int, tuple[Engine, int]] = {}
+        # For each width of input: the engine, and the parts and the order that the result is laid out in.
+        self._traces: dict[int, tuple[Engine, int, list[int] | None]] = {}
         self._add_parameters(tracer.shapes, init)
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
@@ -53,7 +53,9 @@ class QNodeLayer(QuantumLayer):
     def forward(self, *inputs: Any, **named: Any) -> Tensor:
         owner, values, like = self._bind(inputs, named)
         outputs = _autograd.expect(owner, values, like)
-        _, parts = self._traces[int(values[like].shape[-1])]
+        _, parts, order = self._traces[int(values[like].shape[-1])]
+        if order is not None:
+            outputs = outputs[..., order]
         if parts > 1:
             return torch.unflatten(outputs, -1, (parts, owner.outputs // parts)).movedim(-2, 0)
         return outputs if parts else outputs.squeeze(-1)
@@ -73,15 +75,19 @@ class QNodeLayer(QuantumLayer):
     def _trace(self, width: int) -> None:
         if self._tracer is None:
             raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
-        circuit, parts = self._tracer.trace(width)
+        circuit, parts, order = self._tracer.trace(width)
         self._engine = engine(key_of(circuit, *self._settings))
         self._engine.latest()
-        self._traces[width] = (self._engine, parts)
+        self._traces[width] = (self._engine, parts, order)
 
     def __getstate__(self) -> dict[str, Any]:
-        keys = {width: (owner.key, parts) for width, (owner, parts) in self._traces.items()}
+        keys = {width: (owner.key, *layout) for width, (owner, *layout) in self._traces.items()}
         return {**super().__getstate__(), "_traces": keys}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._traces = {width: (engine(key), parts) for width, (key, parts) in state["_traces"].items()}
+        # A layer of the first release stored no order.
+        self._traces = {
+            width: (engine(key), parts, order[0] if order else None)
+            for width, (key, parts, *order) in state["_traces"].items()
+        }
