@@ -130,7 +130,7 @@ def saving(angle, needs_numbers=False):
 
 
 def saved_by_aer(circuit, **options):
-    found = AerSimulator(**options).run(circuit.decompose(["rv"]), shots=1).result().data()
+    found = AerSimulator(**options).run(circuit.decompose(["rv", "cry"]), shots=1).result().data()
     return {label: value for label, value in found.items() if label != "counts"}
 
 

@@ -330,7 +330,7 @@ class Translator:
                 bit = circuit.variable() if shown is None or self._misreading else shown
             circuit.measure(qubit, bit)
             if op.wires[0] in self._coherent and not op.reset:
-                # Outputs would ignore a measurement that no gate follows. This one only changes a global phase.
+                # Outputs would ignore a measurement that no gate follows. This gate only changes a phase.
                 with circuit._named(_AUXILIARY, ()):
                     circuit.z(qubit)
         else:
