@@ -214,10 +214,16 @@ def test_a_seed_repeats_an_estimate_and_an_exact_answer_has_no_error():
 
 def test_bare_numbers_are_never_estimates_unasked():
     dynamic = "qubits 2; bits c; h 0; measure 0 -> c; if c { x 1 }; bit_flip(0.1) 1; expect Z(0) * Z(1)"
+    assert_allclose(compiled(dynamic).expect(), [0.8], atol=1e-12)
+    # No density matrix holds these qubits, and all stay live.
+    wide = """qubits 20; ry(0.1) 0..20; bit_flip(0.001) 0
+        for layer in 0..30 { for q in 0..20 { crx(0.01) q, (q + 1) % 20 } }
+        expect X(0)"""
     with pytest.raises(qcc.Error, match="trajectories"):
-        compiled(dynamic).expect()
-    mean, error = compiled(dynamic).estimate(seed=1)
-    assert abs(mean - 0.8) < 5 * error
+        compiled(wide).expect()
+    program = compiled(wide)
+    program.estimate(seed=1)
+    assert program.stats.method == "trajectories"
 
 
 def test_a_layers_gradients_match_finite_differences():

@@ -391,3 +391,38 @@ def test_wide_circuits():
     assert (totals == 70 - 2 * bits.sum(axis=1)).all()
     assert parity == 1
     assert counts == {-70: bits[:, 0].sum(), 70: 100 - bits[:, 0].sum()}
+
+
+def test_a_wide_projector_is_sampled():
+    def circuit():
+        qml.RY(1.0, 0)
+        return qml.expval(qml.Projector([0] * 100, range(100)))
+
+    assert ours(circuit, shots=SHOTS)() == pytest.approx(np.cos(0.5) ** 2, abs=0.02)
+
+
+def test_counts_of_an_outcome_have_integer_keys():
+    counts = ours(lambda: qml.counts(coins(1.0)[0]), shots=500)()
+    assert [format(key, "b") for key in counts] == ["0", "1"]
+
+
+def test_the_shift_rule_is_not_trusted_with_a_postselection():
+    def circuit(x):
+        qml.RX(x, 0)
+        qml.RY(1.1, 1)
+        qml.CNOT([0, 1])
+        qml.measure(1, postselect=1)
+        return qml.expval(qml.Z(0))
+
+    x = qml.numpy.array(0.7)
+    assert qml.grad(ours(circuit, max_diff=2))(x) == pytest.approx(qml.grad(theirs(circuit))(x))
+    with pytest.warns(UserWarning, match="probability of a postselection"):
+        qml.grad(ours(circuit, shots=100))(x)
+
+
+def test_an_expression_meets_only_outcomes_that_agree():
+    def circuit():
+        outcomes = [(qml.H(wire), qml.measure(wire, reset=True))[1] for wire in range(6)]
+        return qml.expval(outcomes[0] / (sum(outcomes) - outcomes[0] + 1))
+
+    assert ours(circuit)() == pytest.approx(theirs(circuit)())

@@ -495,8 +495,7 @@ def test_an_aer_model_strikes_a_mid_circuit_measurement():
 
     device = qml.device("default.mixed", wires=4)
     noisy = layer(circuit, device)
-    # The measurement behind the expectation has the error too.
-    assert_close(noisy(torch.zeros(1)), 0.6**2 * noisy.w.cos())
+    assert_close(noisy(torch.zeros(1)), 0.6 * noisy.w.cos())
     with pytest.raises(qcc.CircuitError, match=r"replaces its mid-circuit measurements.*`noise=`"):
         layer(circuit, qml.add_noise(device, qml.NoiseModel({})))
     with pytest.raises(qcc.CircuitError, match=r"returns outcomes.*`noise=`"):

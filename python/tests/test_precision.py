@@ -72,6 +72,12 @@ def program(precision, qubits):
     circuit.ry(0.5, 0)
     for qubit in range(1, qubits):
         circuit.cry(3, qubit - 1, qubit)
+    # This chain comes back through every qubit, so none can be reused.
+    for qubit in range(qubits - 1, 0, -1):
+        circuit.cry(1, qubit, qubit - 1)
+        circuit.ry(1, qubit - 1)
+    for qubit in range(1, qubits):
+        circuit.cry(1e-6, qubit - 1, qubit)
     circuit.expect(f"Z{qubits - 1}")
     return ProgramCache(precision, {"device": "cpu", "threads": 1, "optimize": True}).get(circuit)
 

@@ -362,10 +362,10 @@ def test_a_precision_allows_enough_trajectories_to_meet_it():
     circuit.measure(0, 0)
     with circuit.if_test((0, 1)):
         circuit.x(1)
-    estimator = Estimator(noise_model=model_of(x=aer.amplitude_damping_error(0.4)), seed=1)
+    model = model_of(x=aer.amplitude_damping_error(0.4))
     pubs = [(circuit, SparsePauliOp(["ZZ", "II"], [3, 100]))]
-    with pytest.raises(qcc.Error, match="trajectories"):
-        estimator.run(pubs)
+    assert Estimator(noise_model=model).run(pubs).result()[0].data.evs == pytest.approx(101.8)
+    estimator = Estimator(noise_model=model, method="trajectories", seed=1)
     [result] = estimator.run(pubs, precision=0.02).result()
     assert 0.01 < result.data.stds <= 0.02
     assert abs(result.data.evs - 101.8) < 5 * result.data.stds

@@ -195,7 +195,7 @@ class QubitDevice(Device):
         if callable(config.gradient_method) and (not is_torch or sys.modules["torch"].is_grad_enabled()):
             pipeline.add_transform(_preprocess.validate_shifts)
             is_shift_rule = config.gradient_method is qml.gradients.param_shift
-            pipeline.add_transform(_preprocess.validate_shifted_strengths, is_shift_rule=is_shift_rule)
+            pipeline.add_transform(_preprocess.validate_shift_rule, is_shift_rule=is_shift_rule)
         mcm_method, debugger = config.mcm_config.mcm_method, self._debugger
         pipeline.add_transform(
             _preprocess.prepare_operations,

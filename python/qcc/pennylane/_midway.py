@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 import pennylane as qml
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import CountsMP, ExpectationMP, ProbabilityMP, SampleMP, VarianceMP
+from pennylane.measurements import (
+    CountsMP,
+    DensityMatrixMP,
+    ExpectationMP,
+    ProbabilityMP,
+    SampleMP,
+    VarianceMP,
+)
 from pennylane.ops import Adjoint, MeasurementValue, MidMeasure
-from pennylane.ops.qubit.special_unitary import pauli_basis_matrices, pauli_basis_strings
+from pennylane.ops.qubit.special_unitary import pauli_basis_matrices
 from pennylane.tape import QuantumScript
 
 from ._channels import ReadoutError
@@ -20,7 +27,7 @@ from ._preprocess import Transformed, unchanged
 from ._stand_ins import NativeSnapshot, SampledOutcomes
 
 # The density matrix of n wires takes 4^n expectations.
-_WIDEST_MATRIX = 3
+_WIDEST_MATRIX = 5
 
 # An expression of outcomes that are still on their wires is an observable with 2^n eigenvalues.
 _WIDEST_FINAL = 8
@@ -86,20 +93,24 @@ class MidwayRewriter(Rewriter):
 
     def _from_density_matrix(self, measurement: Any) -> Answer:
         wires, count = measurement.wires, len(measurement.wires)
-        words = (dict(zip(wires, letters, strict=True)) for letters in pauli_basis_strings(count))
-        means = [self._ask(ExpectationMP(qml.pauli.PauliWord(word).operation())) for word in words]
+        means = self._ask(DensityMatrixMP(wires))
         moved = measurement.map_wires({wire: place for place, wire in enumerate(wires)})
+        return lambda rows: moved.process_density_matrix(
+            _density_matrix(means(rows), count), qml.wires.Wires(range(count))
+        )
 
-        def answer(rows: Any) -> Any:
-            weights = qml.math.stack([mean(rows) for mean in means], axis=-1) + 0j
-            paulis, one = (
-                qml.math.cast_like(qml.math.convert_like(each, weights), weights)
-                for each in (pauli_basis_matrices(count), np.eye(2**count))
-            )
-            matrix = (one + qml.math.tensordot(weights, paulis, axes=[[-1], [0]])) / 2**count
-            return moved.process_density_matrix(matrix, qml.wires.Wires(range(count)))
 
-        return answer
+def _density_matrix(means: Any, wires: int) -> Any:
+    """From the expectations of all Pauli words, in the user's framework."""
+    batch = qml.math.shape(means)[:-1]
+    matrix, first = qml.math.reshape(means + 0j, (*batch, *[4] * wires)), len(batch)
+    halves = np.stack([np.eye(2), *pauli_basis_matrices(1)]) / 2
+    halves = qml.math.cast_like(qml.math.convert_like(halves, matrix), matrix)
+    for _ in range(wires):
+        matrix = qml.math.tensordot(matrix, halves, axes=[[first], [0]])
+    axes = range(first + 2 * wires)
+    matrix = qml.math.transpose(matrix, (*axes[:first], *axes[first::2], *axes[first + 1 :: 2]))
+    return qml.math.reshape(matrix, (*batch, 2**wires, 2**wires))
 
 
 def reads_outcomes(tape: QuantumScript) -> bool:

@@ -1,6 +1,7 @@
 """The outcomes of mid-circuit measurements as bits of a circuit, and expressions of them as tables."""
 
 import collections
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -63,13 +64,20 @@ class Outcomes:
         self._assignments: dict[Hashable, list[tuple[Bits, Integer]]] = collections.defaultdict(list)
         self._conditions: dict[tuple[Any, ...], Integer] = {}
         self._tables = {
-            False: Evaluator(lambda each: self._leaf(each, False), self._apply),
-            True: Evaluator(lambda each: self._leaf(each, True), self._apply),
+            (misread, is_short): Evaluator(
+                functools.partial(self._leaf, misread=misread), self._short_table if is_short else _table
+            )
+            for misread in (False, True)
+            for is_short in (False, True)
         }
 
     def prepare(self, value: Any, misread: bool = False) -> Table:
         """With `misread`, it is an expression of the outcomes as a readout error reports them."""
-        return self._tables[misread](value)
+        try:
+            return self._tables[misread, True](value)
+        except ArithmeticError:
+            # A table also has the settings in which a variable disagrees with the bits that it comes from.
+            return self._tables[misread, False](value)
 
     def bit(self, measurement: Any, misread: bool = False) -> Bits | None:
         """Where the outcome belongs, if an expression needs it."""
@@ -106,22 +114,8 @@ class Outcomes:
             self._bits[name, misread], self._source[bit] = bit, name
         return Table((self._bits[name, misread],), Column(np.arange(2), (0, 1)))
 
-    def _apply(self, function: Function, operands: list[Table]) -> Table:
-        bits = tuple(sorted({bit for operand in operands for bit in operand.bits}))
-        if len(bits) > _WIDEST_TABLE:
-            raise DeviceError(
-                f"a step in an expression of mid-circuit measurements depends on more than {_WIDEST_TABLE} "
-                "bits: write it so that its parts take fewer distinct values"
-            )
-        settings = np.arange(2 ** len(bits))
-
-        def spread(operand: Table) -> Column:
-            own = ((settings >> bits.index(bit) & 1) << place for place, bit in enumerate(operand.bits))
-            return Column(operand.column.codes[sum(own, settings * 0)], operand.column.values)
-
-        return self._shortened(Table(bits, combined(function, list(map(spread, operands)))))
-
-    def _shortened(self, table: Table) -> Table:
+    def _short_table(self, function: Function, operands: list[Table]) -> Table:
+        table = _table(function, operands)
         codes, values = table.column
         width = (len(values) - 1).bit_length()
         if not width:
@@ -135,6 +129,22 @@ class Outcomes:
             self._assignments[last] += zip(variable, table.digits(), strict=True)
         # The variable never holds the indices that stand for no value.
         return Table(self._variables[key].numbers, Column(np.arange(2**width) % len(values), values))
+
+
+def _table(function: Function, operands: list[Table]) -> Table:
+    bits = tuple(sorted({bit for operand in operands for bit in operand.bits}))
+    if len(bits) > _WIDEST_TABLE:
+        raise DeviceError(
+            f"a step in an expression of mid-circuit measurements depends on more than {_WIDEST_TABLE} "
+            "bits: write it so that its parts take fewer distinct values"
+        )
+    settings = np.arange(2 ** len(bits))
+
+    def spread(operand: Table) -> Column:
+        own = ((settings >> bits.index(bit) & 1) << place for place, bit in enumerate(operand.bits))
+        return Column(operand.column.codes[sum(own, settings * 0)], operand.column.values)
+
+    return Table(bits, combined(function, list(map(spread, operands))))
 
 
 def possible_values(value: Any) -> Sequence[Any]:

@@ -1,11 +1,13 @@
 """Translates an exact tape, and knows where its results are among the circuit's outputs."""
 
+import functools
+import itertools
 import sys
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from pennylane.measurements import ExpectationMP, ProbabilityMP, VarianceMP
+from pennylane.measurements import DensityMatrixMP, ExpectationMP, ProbabilityMP, VarianceMP
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
@@ -121,6 +123,9 @@ class Outputs:
                         circuit.snapshot_expect(to_diagonal(_real(values) ** power, qubits))
         elif type(asked) is ProbabilityMP:
             circuit.snapshot_probs(self._translator.qubits(asked.wires)[::-1])
+        elif type(asked) is DensityMatrixMP:
+            for word in _pauli_words(tuple(self._translator.qubits(asked.wires))):
+                circuit.snapshot_expect(word)
         else:
             for power in powers:
                 circuit.snapshot_expect(self._observable(asked, power))
@@ -132,6 +137,12 @@ class Outputs:
             return to_diagonal(_real(measurement.eigvals()) ** power, qubits)
         observable = to_observable(measurement.obs, self._translator.qubit)
         return observable if power == 1 else observable.times(observable)
+
+
+@functools.lru_cache(maxsize=16)
+def _pauli_words(qubits: tuple[int, ...]) -> list[Observable]:
+    words = itertools.product("IXYZ", repeat=len(qubits))
+    return [Observable([(1.0, "".join(word), list(qubits))]) for word in words]
 
 
 def _real(values: Any) -> Floats:

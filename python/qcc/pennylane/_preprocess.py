@@ -52,10 +52,11 @@ def wire_order(tape: QuantumScript, device_wires: Sequence[Hashable] | None) -> 
 
 def claims_gradient(tape: QuantumScript, order: int) -> bool:
     """Also where the adjoint method will refuse it, if the parameter-shift rule that PennyLane would choose
-    instead gives a wrong gradient: for a measurement that is not linear, or a trained matrix."""
+    instead gives a wrong gradient: for a measurement that is not linear, a postselection or a trained
+    matrix."""
     if tape.shots:
         return False
-    if order == 1 or not all(map(is_differentiable, tape.measurements)):
+    if order == 1 or not all(map(is_differentiable, tape.measurements)) or _trains_postselection(tape):
         return True
     trained = (innermost(op) for op in tape.operations if any_differentiated(op))
     return any(
@@ -64,6 +65,12 @@ def claims_gradient(tape: QuantumScript, order: int) -> bool:
         else is_matrix(op) and not op.has_generator
         for op in trained
     )
+
+
+def _trains_postselection(tape: QuantumScript) -> bool:
+    """Its probability then divides the results, which are no longer sums of sines."""
+    last = max((place for place, op in enumerate(tape.operations) if postselects(op)), default=0)
+    return any(map(any_differentiated, tape.operations[:last]))
 
 
 @qml.transform
@@ -204,7 +211,13 @@ def validate_shifts(tape: QuantumScript) -> Transformed:
 
 
 @qml.transform
-def validate_shifted_strengths(tape: QuantumScript, is_shift_rule: bool) -> Transformed:
+def validate_shift_rule(tape: QuantumScript, is_shift_rule: bool) -> Transformed:
+    if is_shift_rule and _trains_postselection(tape):
+        warnings.warn(
+            "PennyLane's parameter-shift rule gives a wrong gradient by any parameter that changes the "
+            "probability of a postselection: use the adjoint method, which takes no shots",
+            stacklevel=1,
+        )
     for op in filter(is_trained_channel, tape.operations):
         if is_standard(op) and any(is_differentiated(each) and qml.math.ndim(each) for each in op.data):
             cause = f"PennyLane shifts a batch of strengths in {op.name} as one: use the adjoint method"

@@ -17,11 +17,12 @@ from pennylane.measurements import (
     ShadowExpvalMP,
     VarianceMP,
 )
+from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._program import Program
-from ._data import Columns
+from ._data import Columns, to_numpy
 from ._decomposition import native_gates
 from ._exact import Compiler, ExactRun
 from ._expressions import identity, on_outcomes, sources, values_of
@@ -232,12 +233,16 @@ class ShotRun:
         )
 
 
+def _is_wide(measurement: Any) -> bool:
+    """Whether it reads a wide observable's value in each shot, and needs no list of the others."""
+    if type(measurement) not in (ExpectationMP, VarianceMP, SampleMP, CountsMP) or measurement.obs is None:
+        return False
+    return len(measurement.wires) > _WIDEST_OBSERVABLE and not getattr(measurement, "all_outcomes", False)
+
+
 def _wide_letters(measurement: Any) -> dict[Hashable, str]:
     """The letter of each wire in a wide Pauli sum, if its words agree in them all."""
-    is_known = type(measurement) in (ExpectationMP, VarianceMP, SampleMP, CountsMP)
-    if not is_known or measurement.obs is None or len(measurement.wires) <= _WIDEST_OBSERVABLE:
-        return {}
-    if getattr(measurement, "all_outcomes", False):
+    if not _is_wide(measurement):
         return {}
     letters = [pair for word in measurement.obs.pauli_rep or () for pair in word.items()]
     return dict(letters) if len(dict(letters)) == len(set(letters)) else {}
@@ -257,9 +262,12 @@ def _statistic(measurement: Any, bits: NDArray[np.int64], labels: Sequence[Hasha
     """`bits` has a row for each shot, perhaps after a batch axis, and a column for each label."""
     if type(measurement) is SampledOutcomes:
         return _of_outcomes(measurement.asked, bits, labels)
+    column = {label: place for place, label in enumerate(labels)}
+    if type(measurement.obs) is BasisStateProjector and _is_wide(measurement):
+        found = bits[..., [column[wire] for wire in measurement.wires]]
+        return _of_values(measurement, np.all(found == to_numpy(measurement.obs.data[0]), axis=-1) * 1.0)
     if not _wide_letters(measurement):
         return measurement.process_samples(bits, qml.wires.Wires(labels))
-    column = {label: place for place, label in enumerate(labels)}
     values = sum(
         real_weight(weight) * (-1) ** bits[..., [column[wire] for wire in word]].sum(axis=-1)
         for word, weight in measurement.obs.pauli_rep.items()
@@ -296,4 +304,4 @@ def _of_values(measurement: Any, values: NDArray[Any]) -> Any:
         return [_of_values(measurement, row) for row in values]
     zeros = dict.fromkeys(possible_values(measurement.mv) if measurement.all_outcomes else (), 0)
     counts = zeros | dict(zip(*np.unique(values, return_counts=True), strict=True))
-    return {float(value): np.int64(counts[value]) for value in sorted(counts)}
+    return {value: np.int64(counts[value]) for value in sorted(counts)}

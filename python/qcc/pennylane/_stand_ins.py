@@ -6,7 +6,7 @@ PennyLane's interfaces then carry and differentiate those results like any other
 import itertools
 from typing import Any
 
-from pennylane.measurements import MeasurementProcess, ProbabilityMP, Shots, VarianceMP
+from pennylane.measurements import DensityMatrixMP, MeasurementProcess, ProbabilityMP, Shots, VarianceMP
 
 from ._expressions import sources
 
@@ -42,14 +42,21 @@ class StandIn(MeasurementProcess):
 
 
 class NativeSnapshot(StandIn):
-    """An exact `expval`, `probs` or `var` that a snapshot in the circuit answers. For `var` the result is the
-    mean and the mean square. `is_reported` says that readout errors strike the outcomes in it."""
+    """An exact measurement that a snapshot in the circuit answers. For `var` the result is the mean and the
+    mean square, and for `density_matrix` the expectation of each Pauli word. `is_reported` says that readout
+    errors strike the outcomes in it."""
 
     def __init__(self, asked: Any, position: int, is_reported: bool) -> None:
         self.is_reported = is_reported
         super().__init__(asked, position)
 
+    @property
+    def numeric_type(self) -> Any:
+        return float
+
     def shape(self, shots: int | None = None, num_device_wires: int = 0) -> tuple[int, ...]:
+        if type(self.asked) is DensityMatrixMP:
+            return (4 ** len(self.asked.wires),)
         return (2,) if type(self.asked) is VarianceMP else shape_of(self.asked, None)
 
 

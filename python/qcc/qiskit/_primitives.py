@@ -274,7 +274,7 @@ class Sampler(_Primitive, BaseSamplerV2):
             bits = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(shape)
         registers = {}
         for register in circuit.cregs:
-            own = bits[..., [circuit.find_bit(clbit).index for clbit in register]]
+            own = bits.take([circuit.find_bit(clbit).index for clbit in register], axis=-1)
             packed = np.packbits(own, axis=-1, bitorder="little")[..., ::-1]
             registers[register.name] = BitArray(np.ascontiguousarray(packed), len(register))
         return SamplerPubResult(DataBin(**registers, shape=pub.shape), metadata=metadata)
