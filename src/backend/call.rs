@@ -181,6 +181,15 @@ pub enum Amplitudes {
     F64(Vec<C64>),
 }
 
+impl Amplitudes {
+    pub(crate) fn widened(self) -> Vec<C64> {
+        match self {
+            Self::F32(all) => all.iter().map(|it| C64::new(it.re.into(), it.im.into())).collect(),
+            Self::F64(all) => all,
+        }
+    }
+}
+
 impl Default for Amplitudes {
     fn default() -> Self {
         Self::F32(Vec::new())

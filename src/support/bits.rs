@@ -39,14 +39,18 @@ impl BitSet {
         self.0.get(index as usize / 64).is_some_and(|word| word >> (index % 64) & 1 == 1)
     }
 
+    /// Measured values are random, so the common path does not branch on the value.
+    #[inline]
     pub fn set(&mut self, index: u32, value: bool) {
-        if value != self.get(index) {
-            let word = index as usize / 64;
-            self.0.resize(self.0.len().max(word + 1), 0);
-            self.0[word] ^= 1 << (index % 64);
+        let (at, bit) = (index as usize / 64, u64::from(value) << (index % 64));
+        if let Some(word) = self.0.get_mut(at) {
+            *word = *word & !(1 << (index % 64)) | bit;
             while self.0.last() == Some(&0) {
                 self.0.pop();
             }
+        } else if value {
+            self.0.resize(at, 0);
+            self.0.push(bit);
         }
     }
 

@@ -11,6 +11,9 @@ pub(crate) const CALL: f64 = 10e-6 / GATE_SECONDS;
 /// The host's work to take one branch through a call, and through a measurement.
 pub(crate) const BRANCH: f64 = 300e-9 / GATE_SECONDS;
 pub(crate) const MEASUREMENT: f64 = 40e-9 / GATE_SECONDS;
+/// A small dense matrix times a state, however small, and each of its entries.
+pub(crate) const PRODUCT: f64 = 12e-9 / GATE_SECONDS;
+pub(crate) const ENTRY: f64 = 2.5;
 /// Roughly how much sooner a GPU is through a large state.
 pub(crate) const GPU_GAIN: f64 = 30.0;
 /// Undoing a run's passes on two states, in forward runs.

@@ -5,6 +5,7 @@ pub(crate) mod cost;
 pub(crate) mod decode;
 pub(crate) mod diagnostic;
 pub(crate) mod dither;
+pub(crate) mod draws;
 pub(crate) mod error;
 pub(crate) mod interrupt;
 pub(crate) mod labels;

@@ -17,14 +17,14 @@ fn a_vast_state_is_a_power_of_two() {
 fn limits_of_the_process_count() {
     let folder = super::Folder::new();
     folder.write("idle.qcc", "qubits 27; h 0");
-    folder.write("full.qcc", "qubits 27; for k in 0..2 { ry(1) 0..27; for i in 0..26 { crx(1) i, i + 1 } }");
+    folder.write("full.qcc", "qubits 27; for k in 0..27 { ry(1) 0..27; for i in 0..26 { crx(1) i, i + 1 } }");
     folder.write("wide.qcc", "qubits 100; input t; ry(t) 0..100");
     folder.write("probs.qcc", "qubits 22; h 0; probs 0..22");
     folder.write("batch.csv", "1.5\n".repeat(100));
     folder.write("long.csv", "1\n".repeat(4_000_000));
     for (arguments, what) in [
         ("idle.qcc --state /dev/null", "a state of 27 qubits needs 1.0 GiB"),
-        ("full.qcc", "a state of 27 qubits needs 1.0 GiB"),
+        ("full.qcc", "still has 27 live qubits) needs 1.0 GiB"),
         ("wide.qcc --set t=1 --shots 1e8", "the list of shots needs"),
         // Each sample alone is small.
         ("wide.qcc --set t=@batch.csv --shots 5e5", "the list of shots needs"),

@@ -3,6 +3,7 @@
 mod angles;
 mod arrangement;
 mod buffer;
+mod chain;
 mod circle;
 mod code;
 mod executable;
@@ -21,6 +22,7 @@ use std::time::Instant;
 
 use arrangement::Caches;
 use buffer::{AlignedBuffer, SharedSlice};
+pub(crate) use chain::Isometry;
 use code::LaneLayout;
 use executable::CpuExecutable;
 use simd::InstructionSet;

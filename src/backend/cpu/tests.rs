@@ -16,7 +16,7 @@ impl Cpu {
 }
 
 /// Every instruction set in both precisions.
-fn variants(caches: Caches) -> Vec<Cpu> {
+pub(super) fn variants(caches: Caches) -> Vec<Cpu> {
     let both = |instructions: InstructionSet| {
         [Precision::F32, Precision::F64].map(|precision| Cpu {
             options: CpuOptions { precision, ..OPTIONS },

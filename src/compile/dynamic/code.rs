@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::access::{Wire, can_end, for_each_access, is_readout_error};
+use super::Demand;
+use super::access::{Wire, can_end, for_each_access, has_noise, is_readout_error};
+use super::chain::Chain;
 use super::cone::{LightCone, drop_trailing_phases};
 use super::liveness::without_unused_measurements;
 use super::reuse::{Reuse, ShotOrders};
@@ -24,6 +26,8 @@ use crate::support::interrupt;
 
 /// How many instructions are searched for the measurements to come.
 const LOOKAHEAD: usize = 64;
+/// A reordered state often grows and shrinks, and is then held twice. From this size on, an order must save a qubit.
+const LARGE_STATE_QUBITS: usize = 20;
 
 /// Those of each qubit, in order.
 pub(crate) type ReadoutErrors = FxHashMap<Qubit, Vec<Gate>>;
@@ -50,6 +54,8 @@ pub(crate) struct DynamicCode {
     pub postselects: bool,
     /// Whether its gates were reordered to reuse qubits.
     pub reuses_qubits: bool,
+    /// If it is one, and a CPU draws its shots sooner that way.
+    pub chain: Option<Chain>,
 }
 
 pub(crate) enum FlatInstruction {
@@ -111,14 +117,22 @@ impl DynamicCode {
             body = LightCone::of_bits(&shown).prune(&body, &[]).into();
         }
         let mut code = Self::new(circuit, &body, true)?;
-        let mut least = code.demand(shots);
-        if reuse.is_worth_trying(&least, code.postselects) {
-            let orders = ShotOrders::new(circuit, &body, &shown, spare_bit(circuit) + 1);
+        let plain = code.demand(shots);
+        if reuse.is_worth_trying(&plain, code.postselects) {
+            let (orders, mut least) =
+                (ShotOrders::new(circuit, &body, &shown, spare_bit(circuit) + 1), plain.cost);
             for body in orders.bodies() {
-                let other = Self { reuses_qubits: true, ..Self::new(circuit, &body, true)? };
-                let demand = other.demand(shots);
-                if reuse.prefers(demand.cost, least.cost) || code.reuses_qubits && demand.cost < least.cost {
-                    (code, least) = (other, demand);
+                let mut other = Self { reuses_qubits: true, ..Self::new(circuit, &body, true)? };
+                let Demand { cost: branching, live_qubits } = other.demand(shots);
+                if live_qubits >= plain.live_qubits.max(LARGE_STATE_QUBITS) {
+                    continue;
+                }
+                other.chain =
+                    Chain::of(&other, shots).filter(|chain| chain.cost < branching || reuse == Reuse::Always);
+                let cost = other.chain.as_ref().map_or(branching, |chain| chain.cost);
+                let is_better = if code.reuses_qubits { cost < least } else { reuse.prefers(cost, least) };
+                if is_better {
+                    (code, least) = (other, cost);
                 }
             }
         }
@@ -194,7 +208,7 @@ impl DynamicCode {
     fn new(circuit: &Circuit, body: &[Instruction], is_for_shots: bool) -> Result<Self> {
         let (prepares, prepared) = prepares_of(circuit);
         let (qubits, first_switch) = (circuit.qubits, circuit.exprs.nodes().len() as u32);
-        let has_channels = circuit.channels() > 0;
+        let has_channels = has_noise(body);
         let mut writer = CodeWriter {
             circuit,
             live: prepared.iter().copied().collect(),

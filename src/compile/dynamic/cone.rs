@@ -1,7 +1,7 @@
 //! Drops the instructions that nothing which is read can feel.
 
 use super::Segment;
-use super::access::{Access, DIAGONAL, Wire, for_each_access, is_readout_error, may_fail};
+use super::access::{DIAGONAL, Wire, WireAccess, for_each_access, is_readout_error, may_fail};
 use crate::compile::reduce::{Tail, axis_of};
 use crate::compile::trajectories::NoiseSource;
 use crate::ir::channels::{self, Channel};
@@ -36,7 +36,7 @@ impl LightCone {
             Output::Probs(qubits) => qubits.iter().for_each(|qubit| self.widen(*qubit, DIAGONAL)),
             Output::Expect(terms) => {
                 for (qubit, factor) in terms.iter().flat_map(|term| &term.factors) {
-                    self.widen(*qubit, Access::Along(axis_of(*factor)));
+                    self.widen(*qubit, WireAccess::Along(axis_of(*factor)));
                 }
             }
         }
@@ -77,9 +77,9 @@ impl LightCone {
         let mut is_needed = false;
         for_each_access(instruction, |wire, access| {
             is_needed |= match (wire, access) {
-                (Wire::Qubit(qubit), Access::Along(axis)) => self.clashes[axis as usize].get(qubit),
+                (Wire::Qubit(qubit), WireAccess::Along(axis)) => self.clashes[axis as usize].get(qubit),
                 (Wire::Qubit(qubit), _) => self.clashes.iter().any(|qubits| qubits.get(qubit)),
-                (Wire::Bit(bit), _) => access == Access::Change && self.bits.get(bit),
+                (Wire::Bit(bit), _) => access == WireAccess::Change && self.bits.get(bit),
                 (Wire::Survival, _) => true,
             }
         });
@@ -102,14 +102,16 @@ impl LightCone {
         }
         for_each_access(instruction, |wire, access| match (wire, access) {
             (Wire::Qubit(qubit), _) => self.widen(qubit, access),
-            (Wire::Bit(bit), Access::Read) => self.bits.set(bit, true),
+            (Wire::Bit(bit), WireAccess::Read) => self.bits.set(bit, true),
             _ => {}
         });
         Some(instruction.clone())
     }
 
-    fn widen(&mut self, qubit: Qubit, access: Access) {
-        for axis in [Pauli::X, Pauli::Y, Pauli::Z].into_iter().filter(|axis| access != Access::Along(*axis)) {
+    fn widen(&mut self, qubit: Qubit, access: WireAccess) {
+        for axis in
+            [Pauli::X, Pauli::Y, Pauli::Z].into_iter().filter(|axis| access != WireAccess::Along(*axis))
+        {
             self.clashes[axis as usize].set(qubit, true);
         }
     }

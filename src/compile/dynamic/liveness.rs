@@ -5,6 +5,7 @@ use crate::compile::reduce::is_idle;
 use crate::ir::circuit::Instruction;
 use crate::ir::circuit::output::Output;
 use crate::support::bits::BitSet;
+use crate::support::interrupt;
 
 /// The body's snapshots take their `outputs` from this list.
 pub(super) fn without_unused_measurements(body: &[Instruction], outputs: &[Output]) -> Vec<Instruction> {
@@ -28,6 +29,7 @@ impl Liveness<'_> {
     }
 
     fn pass(&mut self, instruction: &Instruction) -> Option<Instruction> {
+        interrupt::poll();
         match instruction {
             Instruction::Measure { qubit, bit } if !self.qubits.get(*qubit) && !self.bits.get(*bit) => {
                 return None;

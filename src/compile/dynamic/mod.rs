@@ -2,6 +2,7 @@
 //! branches that advance together. `reuse` reorders a circuit for either, so that few of its qubits are live at once.
 
 mod access;
+mod chain;
 mod code;
 mod cone;
 mod demand;
@@ -12,6 +13,7 @@ mod segment;
 mod switches;
 
 pub(crate) use access::postselects;
+pub(crate) use chain::{Chain, ChainLink};
 pub(crate) use code::{DynamicCode, FlatInstruction, ReadoutErrors};
 pub(crate) use demand::Demand;
 pub(crate) use segment::{Segment, job_of};

@@ -37,6 +37,11 @@ impl Segment {
         let (touched, permutation) = (gates.iter().flat_map(Gate::qubits).collect(), Tail::of(&gates));
         Self { gates, touched, permutation, ..Self::default() }
     }
+
+    /// The expression nodes of its angles.
+    pub fn nodes(&self) -> impl Iterator<Item = u32> + Clone {
+        self.gates.iter().flat_map(|gate| &gate.angles).filter_map(|angle| angle.node())
+    }
 }
 
 impl Segments {

@@ -69,7 +69,7 @@ fn a_cone_followed_along_the_wires_is_the_cone_of_a_full_walk() {
 }
 
 #[test]
-fn thousands_of_small_cones_run_and_thousands_of_large_ones_are_refused() {
+fn thousands_of_small_cones_run_and_thousands_of_large_ones_reuse_their_qubits() {
     let run = |entangler: &str| {
         let source = format!(
             "const n = 20000; qubits n; ry(1) 0..n; for i in 1..n {{ {entangler} i - 1, i }}; ry(0.1) 0..n
@@ -79,7 +79,8 @@ fn thousands_of_small_cones_run_and_thousands_of_large_ones_are_refused() {
     };
     let expected = 0.1f64.cos() * 1f64.cos() - 0.1f64.sin() * 1f64.sin() * 1f64.cos().powi(2);
     assert!((run("cz").unwrap().data()[777] - expected).abs() < 1e-4);
-    assert!(matches!(run("cx"), Err(crate::Error::Memory { .. })));
+    // Z spreads over all earlier qubits, whose product is 0 to within rounding, and X onto the next one.
+    assert!((run("cx").unwrap().data()[777] + 0.1f64.sin() * 1f64.sin().powi(2)).abs() < 1e-4);
 }
 
 #[test]

@@ -1,10 +1,7 @@
-//! Gates taken apart into rotations, phases and flips, and put together as matrices.
+//! The gates that are one rotation or one phase.
 
-use crate::ir::circuit::Qubit;
-use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::gates::{Action, GateStep, StepAngle};
-use crate::support::linalg::{C64, Matrix};
 
 /// A gate with one angle, whose multiples are its whole powers.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,54 +24,6 @@ impl Elementary {
                 _ => None,
             },
             Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => None,
-        }
-    }
-}
-
-/// The product of a gate with constant angles and a matrix over `qubits`, which include the gate's.
-pub(super) fn apply(gate: &Gate, qubits: &[Qubit], matrix: &Matrix) -> Matrix {
-    let own = if gate.inverse { own_matrix(gate).adjoint() } else { own_matrix(gate) };
-    let bit = |qubit: Qubit| qubits.iter().position(|it| *it == qubit).map_or(0, |place| 1usize << place);
-    let spread =
-        |local: usize| gate.targets.iter().enumerate().map(|(i, it)| (local >> i & 1) * bit(*it)).sum();
-    let offsets: Vec<usize> = (0..own.size).map(spread).collect();
-    let mut product = matrix.clone();
-    for base in (0..matrix.size).filter(|row| row & spread(own.size - 1) == 0) {
-        if gate.controls.iter().any(|control| (base & bit(control.qubit) != 0) != control.value) {
-            continue;
-        }
-        for (row, column) in (0..own.size).flat_map(|row| (0..matrix.size).map(move |column| (row, column))) {
-            let terms =
-                offsets.iter().enumerate().map(|(k, offset)| own[(row, k)] * matrix[(base | offset, column)]);
-            product[(base | offsets[row], column)] = terms.sum();
-        }
-    }
-    product
-}
-
-fn own_matrix(gate: &Gate) -> Matrix {
-    let constant = |angle: &Angle| match angle {
-        Angle::Constant(value) => *value,
-        Angle::Symbol(_) => f64::NAN,
-    };
-    let angles: Vec<f64> = gate.angles.iter().map(constant).collect();
-    match &gate.operator {
-        Operator::Standard(definition) => definition.matrix(&angles),
-        Operator::Unitary(matrix) => Matrix::clone(matrix),
-        Operator::Channel(_) | Operator::NonUnitary(_) => unreachable!("modifiers take only unitaries"),
-        Operator::Evolve(paulis) => {
-            let (sin, cos) = (angles[0] / 2.0).sin_cos();
-            Matrix::from_fn(1 << paulis.len(), |row, column| {
-                let entry = |(i, pauli): (usize, &Pauli)| match (pauli, row >> i & 1, column >> i & 1) {
-                    (Pauli::X, 0, 1) | (Pauli::X, 1, 0) | (Pauli::Z, 0, 0) => C64::ONE,
-                    (Pauli::Y, 0, 1) => -C64::I,
-                    (Pauli::Y, 1, 0) => C64::I,
-                    (Pauli::Z, 1, 1) => -C64::ONE,
-                    _ => C64::ZERO,
-                };
-                let pauli: C64 = paulis.iter().enumerate().map(entry).product();
-                cos * f64::from(row == column) - C64::I * sin * pauli
-            })
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::draft::{Draft, weight};
 use super::eigen::{Spectrum, spectrum, times_adjoint};
-use super::elementary::{self, Elementary};
+use super::elementary::Elementary;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle::{self, Constant};
 use crate::ir::circuit::expr::Binary;
@@ -163,7 +163,7 @@ impl Draft {
         let mut matrix = Matrix::identity(size);
         for gate in gates {
             self.budget.work(100 + (size * size) as u64 * (1 + (1 << gate.targets.len()) / 2))?;
-            matrix = elementary::apply(gate, qubits, &matrix);
+            matrix = gate.times(qubits, &matrix);
         }
         let Spectrum { vectors, phases } = spectrum(&matrix)?;
         let unitary = |matrix| Gate::new(Operator::Unitary(Arc::new(matrix)), &[], qubits);

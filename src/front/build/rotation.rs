@@ -4,7 +4,6 @@ use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use super::draft::Draft;
 use super::eigen::CUT_TOLERANCE;
-use super::elementary;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle::{self, Constant, Symbol};
 use crate::ir::circuit::expr::Binary::{Add, Atan2, Divide, Multiply, Subtract};
@@ -110,7 +109,7 @@ impl Draft {
     /// A step as a global phase times a rotation.
     fn split_phase(&mut self, step: &Gate, qubit: Qubit) -> Result<(Angle, Quaternion), Fault> {
         if !matches!(step.angles[..], [Symbol(_)]) {
-            let matrix = elementary::apply(step, &[qubit], &Matrix::identity(2));
+            let matrix = step.times(&[qubit], &Matrix::identity(2));
             let phase = (matrix[(0, 0)] * matrix[(1, 1)] - matrix[(0, 1)] * matrix[(1, 0)]).arg() / 2.0;
             let [top, bottom] = [0, 1].map(|row| matrix[(row, 0)] * C64::cis(-phase));
             return Ok((Constant(phase), [top.re, -bottom.im, bottom.re, -top.im].map(Constant)));

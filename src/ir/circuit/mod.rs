@@ -5,6 +5,7 @@ pub(crate) mod array;
 pub(crate) mod classical;
 pub(crate) mod expr;
 pub(crate) mod gate;
+mod gate_matrix;
 pub(crate) mod inspect;
 pub(crate) mod named;
 pub(crate) mod observable;

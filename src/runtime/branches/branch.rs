@@ -99,7 +99,7 @@ impl Branch {
 
     #[inline]
     pub fn set_bit(&mut self, bit: Bit, value: bool) {
-        if self.bits.get(bit) != value {
+        if Rc::strong_count(&self.bits) == 1 || self.bits.get(bit) != value {
             Rc::make_mut(&mut self.bits).set(bit, value);
         }
     }
@@ -117,9 +117,12 @@ impl Branch {
     /// The odds of 0 and 1 in the view, if the qubit is in the state.
     pub fn odds(&self, qubit: Qubit) -> Option<[f64; 2]> {
         let view = self.view.as_ref()?;
-        let (bit, mut odds) = (view.place_in_odds(view.bit(qubit)?), [0.0; 2]);
-        view.odds.iter().enumerate().for_each(|(outcome, share)| odds[outcome >> bit & 1] += share);
-        Some(odds)
+        let run = 1 << view.place_in_odds(view.bit(qubit)?);
+        let add = |[zero, one]: [f64; 2], (outcome, share): (usize, &f64)| match outcome & run {
+            0 => [zero + share, one],
+            _ => [zero, one + share],
+        };
+        Some(view.odds.iter().enumerate().fold([0.0; 2], add))
     }
 
     /// Makes it the branch in which a qubit of the view was found at `value`.

@@ -8,7 +8,7 @@ use super::Machine;
 use super::branch::{Batch, Branch, RowView, live_qubits};
 use super::jobs::{JobGates, JobKey, PieceKey};
 use super::waves::rows_at_once;
-use crate::backend::{Amplitudes, Answer, Call, Reads, RowSource, Rows, Selection, Start, Summand};
+use crate::backend::{Answer, Call, Reads, RowSource, Rows, Selection, Start, Summand};
 use crate::compile::dynamic::Segment;
 use crate::compile::trajectories::NoisyPiece;
 use crate::ir::circuit::Qubit;
@@ -281,13 +281,8 @@ impl Machine<'_> {
         let key = JobKey { qubits: qubits.len(), initial: qubits.len(), ..JobKey::default() };
         let selection = select(&qubits, moved.iter().map(|branch| (branch, 0, C64::ONE)), 1);
         let reads = Reads { state: true, ..Reads::default() };
-        let amplitudes = match self
-            .run(&old, key, Start::Select(&selection), (moved.iter(), None, reads, false))?
-            .amplitudes
-        {
-            Amplitudes::F32(all) => all.iter().map(|it| C64::new(it.re.into(), it.im.into())).collect(),
-            Amplitudes::F64(all) => all,
-        };
+        let answer = self.run(&old, key, Start::Select(&selection), (moved.iter(), None, reads, false))?;
+        let amplitudes = answer.amplitudes.widened();
         self.upload(device.clone(), qubits, &amplitudes, &mut moved)?;
         branches
             .iter_mut()

@@ -1,8 +1,6 @@
 //! Divides branches between the results of a measurement.
 
 use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, RngExt};
-use rand_distr::Binomial;
 
 use super::Machine;
 use super::branch::Branch;
@@ -10,6 +8,7 @@ use crate::compile::dynamic::FlatInstruction;
 use crate::ir::circuit::{Bit, Qubit};
 use crate::ir::job::Precision;
 use crate::runtime::bind::Bound;
+use crate::support::draws::binomial;
 use crate::support::error::{Error, Result};
 
 /// How a measurement divides a branch's weight between its two results, given their odds.
@@ -94,19 +93,16 @@ pub(crate) fn least_probability(precision: Precision, gates: usize) -> f64 {
 }
 
 /// The error of a postselection that no run of a sample passes.
-pub(crate) fn impossible((qubit, value): (Qubit, bool), bound: &Bound<'_>, sample: usize) -> Error {
+pub(crate) fn impossible(
+    (qubit, value): (Qubit, bool),
+    (bound, sample): (&Bound<'_>, usize),
+    precision: Precision,
+) -> Error {
+    let advice =
+        if precision == Precision::F32 { "; the precision f64 tells rarer results from that" } else { "" };
     Error::Circuit(format!(
-        "the circuit postselects what cannot happen{}: qubit {qubit} never reads {} there, to within rounding",
+        "the circuit postselects what cannot happen{}: qubit {qubit} never reads {} there, to within rounding{advice}",
         bound.sample_text(sample),
         u8::from(value),
     ))
-}
-
-/// The successes among `trials`.
-pub(crate) fn binomial(trials: u64, probability: f64, generator: &mut impl Rng) -> u64 {
-    match trials {
-        0 => 0,
-        1 => (generator.random::<f64>() < probability).into(),
-        _ => Binomial::new(trials, probability.min(1.0)).map_or(0, |binomial| generator.sample(binomial)),
-    }
 }

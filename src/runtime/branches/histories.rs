@@ -9,14 +9,15 @@ use rand::Rng;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Machine;
 use super::branch::{Branch, PauliFrame, live_qubits, take_states};
 use super::calls::{RowColumns, TaskGates, transposed};
 use super::ending::{MOST_SHOTS, is_drawn};
 use super::jobs::PieceKey;
 use super::waves::{Wave, Waves, rows_at_once};
-use super::{Machine, binomial};
 use crate::compile::dynamic::Segment;
 use crate::compile::trajectories::{ChosenError, NoisyPiece, Unravelling};
+use crate::support::draws::binomial;
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 

@@ -115,8 +115,11 @@ impl Jobs {
     }
 
     /// A guess at the calls of a run, from one walk through the instructions in which every measurement doubles
-    /// the branches. `None` if there are no gates that a device could run.
+    /// the branches. `None` if there are no gates that a device could run, or a chain leaves a GPU nothing to gain.
     pub fn outlook(&self, batch: usize, shots: Option<u64>, noise: &BoundNoise) -> Option<Outlook> {
+        if self.code.chain.is_some() {
+            return None;
+        }
         let most = batch as f64 * shots.map_or(super::MAX_EXACT_BRANCHES as f64, |shots| shots as f64);
         let (mut live, mut rows) = (BitSet::from_iter(self.code.prepared.iter().copied()), batch as f64);
         let (mut total, mut calls, mut heaviest) = (0.0, 0.0, None::<(f64, JobKey)>);

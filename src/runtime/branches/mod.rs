@@ -8,6 +8,7 @@
 
 mod branch;
 mod calls;
+mod chained;
 mod chance;
 mod ending;
 mod estimates;
@@ -22,7 +23,7 @@ mod tests;
 mod waves;
 mod work;
 
-pub(crate) use chance::{binomial, impossible, least_probability};
+pub(crate) use chance::{impossible, least_probability};
 pub(crate) use jobs::{Jobs, remember};
 pub(crate) use noise::BoundNoise;
 pub(crate) use outputs::{outcome_places, outside, readout};
@@ -50,7 +51,7 @@ use crate::support::memory;
 pub(crate) const MAX_EXACT_BRANCHES: usize = 1 << 20;
 
 /// Is given the branches that have come to the snapshot at an instruction, or else to the end.
-type Visit<'v, 'a> = dyn FnMut(&mut Machine<'a>, Option<usize>, &mut [Branch]) -> Result<()> + 'v;
+type VisitBranches<'v, 'a> = dyn FnMut(&mut Machine<'a>, Option<usize>, &mut [Branch]) -> Result<()> + 'v;
 
 pub(crate) struct Machine<'a> {
     jobs: &'a Jobs,
@@ -106,7 +107,7 @@ impl<'a> Machine<'a> {
         weight: &dyn Fn(usize) -> f64,
         mut chance: Chance<'_>,
         finish_qubits: Option<usize>,
-        visit: &mut Visit<'_, 'a>,
+        visit: &mut VisitBranches<'_, 'a>,
     ) -> Result<()> {
         let code = &self.jobs.code;
         self.bound.check_prepares(&code.prepares)?;
@@ -206,7 +207,11 @@ impl<'a> Machine<'a> {
             &FlatInstruction::Require { qubit, bit, value } => {
                 for rejected in branches.extract_if(.., |branch| branch.bits.get(bit) != value) {
                     if rejected.is_certain {
-                        return Err(impossible((qubit, value), self.bound, rejected.sample));
+                        return Err(impossible(
+                            (qubit, value),
+                            (self.bound, rejected.sample),
+                            self.engine.precision(),
+                        ));
                     }
                     self.rejecting = Some((qubit, value));
                 }
@@ -249,12 +254,7 @@ impl<'a> Machine<'a> {
     /// qubits. This applies them to those branches, and takes those out.
     fn permute_known_qubits(&self, segment: &Segment, branches: &mut Vec<Branch>) -> Result<Vec<Branch>> {
         let Some(permutation) = &segment.permutation else { return Ok(Vec::new()) };
-        self.bound.check_finite(segment.gates.iter().flat_map(|gate| &gate.angles).filter_map(|angle| {
-            match angle {
-                Angle::Constant(_) => None,
-                Angle::Symbol(node) => Some(*node),
-            }
-        }))?;
+        self.bound.check_finite(segment.nodes())?;
         let is_outside = |branch: &mut Branch| !branch.live().any(|qubit| segment.touched.get(qubit));
         let mut permuted: Vec<Branch> = branches.extract_if(.., is_outside).collect();
         permuted.iter_mut().for_each(|branch| permutation.apply_to(&mut branch.ones));

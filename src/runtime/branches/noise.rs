@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rand::Rng;
 use rustc_hash::FxHashMap;
 
-use super::binomial;
 use super::branch::Branch;
 use crate::compile::dynamic::{DynamicCode, FlatInstruction};
 use crate::compile::trajectories::{Cut, Cutter, NoiseSource, Unravelling, Z, transfer_at};
@@ -15,6 +14,7 @@ use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
 use crate::runtime::bind::Bound;
 use crate::support::bits::BitSet;
+use crate::support::draws::binomial;
 use crate::support::error::Result;
 use crate::support::interrupt;
 

@@ -6,9 +6,11 @@ use rand::Rng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::branch::Branch;
-use super::{Chance, Machine, binomial};
+use super::{Chance, Machine};
 use crate::ir::circuit::Bit;
+use crate::runtime::devices::Used;
 use crate::support::cost;
+use crate::support::draws::binomial;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -17,7 +19,7 @@ const MOST_RUNS: f64 = (1u64 << 52) as f64;
 /// How many more runs a round has than all before it, at most.
 const GROWTH: f64 = 16.0;
 /// While no run of a sample has passed, rounds go on for so many seconds of work, or for so many times the first.
-const PATIENCE_SECONDS: f64 = 5.0;
+const PATIENCE_SECONDS: f64 = 3.0;
 const PATIENCE_ROUNDS: f64 = 64.0;
 
 pub(super) struct Rounds {
@@ -44,10 +46,13 @@ impl Rounds {
     /// The runs of each sample in the next round, unless all have enough.
     pub fn next(&mut self, machine: &Machine<'_>) -> Result<Option<Vec<f64>>> {
         let hopeless = self.runs.iter().position(|[runs, passed]| *runs > 0.0 && *passed == 0.0);
+        let mut growth = GROWTH;
         if let Some((sample, (qubit, value))) = hopeless.zip(machine.rejecting) {
             let (runs, work) = (self.runs[sample][0], machine.work.spent);
             let patience = PATIENCE_ROUNDS * *self.first_work.get_or_insert(work);
-            if runs >= MOST_RUNS || work > patience.max(PATIENCE_SECONDS / cost::GATE_SECONDS) {
+            let patience = patience.max(PATIENCE_SECONDS / cost::GATE_SECONDS);
+            growth = (patience / work - 1.0).clamp(0.25, GROWTH);
+            if runs >= MOST_RUNS || work > patience {
                 return Err(Error::Circuit(format!(
                     "the circuit postselects what cannot happen{}, or is too rare to draw: none of {runs} runs passed, \
                      and the last failed to read {} from qubit {qubit}",
@@ -62,7 +67,7 @@ impl Rounds {
                 () if missing <= 0.0 || *runs == 0.0 => missing.max(0.0),
                 // With a margin, so that this round is likely to be the last.
                 () => ((missing + 2.0 * missing.sqrt()) * *runs / *passed)
-                    .min(GROWTH * *runs)
+                    .min(growth * *runs)
                     .ceil()
                     .min(MOST_RUNS),
             };
@@ -83,6 +88,9 @@ impl Machine<'_> {
         mut found: impl FnMut(usize, &[u8], u64) -> Result<()>,
     ) -> Result<()> {
         let (code, batch) = (&*self.jobs.code, self.bound.batch());
+        if let Some(chain) = code.chain.as_ref().filter(|_| self.device.is_same_device(&Used::cpu(""))) {
+            return self.sample_chain(chain, shots, generator, found);
+        }
         let (mut rounds, mut outcome) = (Rounds::new(batch, shots)?, Vec::new());
         // A round may pass more runs than are wanted, so they wait for its end.
         let (mut passed, mut held) = (Vec::<(usize, Vec<u8>, u64)>::new(), memory::Tally::default());

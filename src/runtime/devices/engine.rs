@@ -25,7 +25,7 @@ use crate::support::memory;
 pub(crate) struct Engine {
     pub(super) options: Options,
     pub(super) system: System,
-    pub(super) cpu: Cpu,
+    pub cpu: Cpu,
     cpu_name: OnceLock<String>,
     cpu_copy_rate: OnceLock<f64>,
     /// Empty for `auto`.

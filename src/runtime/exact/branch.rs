@@ -3,12 +3,12 @@
 //! A density matrix is held as the expectations of Pauli strings over the root of its dimension, with two index bits
 //! to a qubit. So tracing a qubit out, or projecting it, only picks some of its amplitudes.
 
-use std::cell::OnceCell;
 use std::f64::consts::SQRT_2;
 use std::rc::Rc;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::units::RowUnits;
 use crate::backend::States;
 use crate::compile::dynamic::exact::Tag;
 use crate::ir::circuit::Qubit;
@@ -18,7 +18,7 @@ use crate::support::linalg::C64;
 
 /// What the host knows of a branch.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Record {
+pub(super) struct BranchRecord {
     pub bits: BitSet,
     /// Those of the qubits outside the state that are at 1.
     pub ones: BitSet,
@@ -27,10 +27,10 @@ pub(super) struct Record {
 
 #[derive(Clone)]
 pub(super) struct ExactBranch {
-    pub record: Record,
+    pub record: BranchRecord,
     /// A state vector has exactly one.
     pub parts: SmallVec<[RowPart; 2]>,
-    /// The loop iterations so far.
+    /// The loop iterations so far. Of histories that were added up the shortest counts, since the others may be rare.
     pub iterations: u32,
 }
 
@@ -62,19 +62,21 @@ pub(super) struct KeptRows {
     pub qubits: Vec<Qubit>,
     /// Each row's probability: its squared norm or its trace.
     pub weights: Vec<f64>,
-    /// For each sample, the base-2 logarithm of the probability that a weight of 1 stands for. Postselections can
-    /// make that smaller than any float.
-    pub units: Vec<f64>,
-    /// After a postselection, the units in which the rows would have their usual size again.
-    pub next_units: OnceCell<Vec<f64>>,
+    pub squared_norms: Vec<f64>,
+    pub units: RowUnits,
+    /// Those in which the rows would have their usual size again.
+    pub suited_units: RowUnits,
+    pub samples: usize,
 }
 
 impl KeptRows {
     /// The base-2 logarithm of the probability of some blocks, in the sample at this place.
-    pub fn log_weight(&self, blocks: impl IntoIterator<Item = usize>, sample: usize) -> f64 {
-        let weight: f64 =
-            blocks.into_iter().map(|block| self.weights[block * self.units.len() + sample]).sum();
-        weight.abs().log2() + self.units[sample]
+    pub fn log_weight(&self, blocks: impl IntoIterator<Item = usize> + Clone, sample: usize) -> f64 {
+        let rows = || blocks.clone().into_iter().map(|block| block * self.samples + sample);
+        let rows = || rows().filter(|row| self.weights[*row] != 0.0);
+        let unit = rows().map(|row| self.units.get(row)).fold(f64::MIN, f64::max);
+        let weight: f64 = rows().map(|row| self.weights[row] * (self.units.get(row) - unit).exp2()).sum();
+        weight.abs().log2() + unit
     }
 }
 
@@ -114,7 +116,7 @@ impl RowPart {
 impl ExactBranch {
     pub fn start() -> Self {
         let one = RowPart { kept: None, block: 0, live: 0, found: 0, factor: 1.0 };
-        Self { record: Record::default(), parts: smallvec![one], iterations: 0 }
+        Self { record: BranchRecord::default(), parts: smallvec![one], iterations: 0 }
     }
 
     /// What is left when a factor is traced with the state, which then lacks the qubit. With `None` it is the identity.
@@ -168,7 +170,7 @@ pub(super) fn add_alike(branches: &mut Vec<ExactBranch>) {
         if later.record != first.record {
             return false;
         }
-        first.iterations = first.iterations.max(later.iterations);
+        first.iterations = first.iterations.min(later.iterations);
         for part in later.parts.drain(..) {
             // The parts that a measurement has made often cancel, and those were added last.
             let recent = first.parts.len().saturating_sub(32);

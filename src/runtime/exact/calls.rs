@@ -57,7 +57,7 @@ impl ExactRun<'_> {
         let key =
             ExactKey { initial: qubits.len(), is_prepared: true, initial_gradient, ..ExactKey::default() };
         let job = self.job(ExactKey { readout: self.weight_readout(), ..key }, &qubits)?;
-        let gathering = Gathering { blocks: 1, units: vec![0.0; self.samples.len()], ..Gathering::default() };
+        let gathering = Gathering { blocks: 1, ..Gathering::default() };
         let kept =
             self.keep(PlannedCall { call: ExactCall { job, gathering }, inputs: Vec::new(), qubits })?;
         branch.parts = smallvec![RowPart::whole(&kept, 0)];
@@ -70,15 +70,7 @@ impl ExactRun<'_> {
         gates: Option<&Segment>,
         branches: &mut Vec<ExactBranch>,
     ) -> Result<Rc<KeptRows>> {
-        let code = &self.jobs.code;
-        for branch in branches.iter_mut().filter(|it| it.parts.iter().any(|part| part.holds(code.idle_qubit)))
-        {
-            if let Some(without) =
-                branch.traced(code.idle_qubit, (!code.is_mixed).then_some(Factor::P0), code.is_mixed)
-            {
-                *branch = without;
-            }
-        }
+        self.drop_idle_qubit(branches);
         let (qubits, initial) = self.qubits_for(branches, gates, &BitSet::default());
         // Density matrices that differ only in qubits which join the state are added up on the way.
         let joined = |(at, branch): (usize, &ExactBranch)| {
@@ -97,16 +89,27 @@ impl ExactRun<'_> {
             .enumerate()
             .flat_map(|(block, group)| group.iter().map(move |(_, at)| (*at, block)));
         let key = ExactKey { initial, readout: self.weight_readout(), ..ExactKey::default() };
-        let planned = self.plan(blocks.map(|(at, block)| (&branches[at], block)), gates, (qubits, key))?;
+        let planned =
+            self.plan(blocks.map(|(at, block)| (&branches[at], block)), gates, (qubits, key), false)?;
         let kept = self.keep(planned)?;
         let advanced = |(block, group): (usize, &&[(_, usize)])| ExactBranch {
             record: Clone::clone(&group[0].0),
             parts: smallvec![RowPart::whole(&kept, block)],
-            iterations: group.iter().map(|(_, at)| branches[*at].iterations).max().unwrap_or(0),
+            iterations: group.iter().map(|(_, at)| branches[*at].iterations).min().unwrap_or(0),
         };
         let advanced: Vec<_> = groups.iter().enumerate().map(advanced).collect();
         *branches = advanced;
         Ok(kept)
+    }
+
+    /// Takes out the qubit that a call was given because it had none.
+    pub(super) fn drop_idle_qubit(&self, branches: &mut [ExactBranch]) {
+        let (idle, is_mixed) = (self.jobs.code.idle_qubit, self.jobs.code.is_mixed);
+        for branch in branches.iter_mut().filter(|it| it.parts.iter().any(|part| part.holds(idle))) {
+            if let Some(without) = branch.traced(idle, (!is_mixed).then_some(Factor::P0), is_mixed) {
+                *branch = without;
+            }
+        }
     }
 
     /// The qubits of a call, and how many of them come first and start from the branches' states. Those rise, and
@@ -137,10 +140,11 @@ impl ExactRun<'_> {
         branches: impl Iterator<Item = (&'b ExactBranch, usize)>,
         gates: Option<&Segment>,
         (qubits, key): (Vec<Qubit>, ExactKey),
+        is_read: bool,
     ) -> Result<PlannedCall> {
         self.check_width(qubits.len())?;
         let sizes = (self.samples.len(), self.jobs.code.is_mixed);
-        let (gathering, kept) = Gathering::new(branches, &qubits[..key.initial], sizes)?;
+        let (gathering, kept) = Gathering::new(branches, &qubits[..key.initial], sizes, is_read)?;
         let initial_gradient = gathering.sources.iter().any(|source| source.call.is_some());
         let gates = gates.map(|segment| (segment.number, qubits.clone()));
         let job = self.job(ExactKey { gates, initial_gradient, ..key }, &qubits)?;
@@ -187,9 +191,11 @@ impl ExactRun<'_> {
             prepared = if job.density.is_some() { outer_products(states)? } else { amplitudes };
             Start::Upload(Rows { data: &prepared, width: 1 << own.initial })
         } else {
-            let sources = gathering.sources.iter().zip(&gathering.links).zip(inputs);
-            let linked =
-                sources.map(|((source, links), rows)| LinkedRows { rows: rows.as_deref(), source, links });
+            let linked = inputs.iter().enumerate().map(|(source, rows)| LinkedRows {
+                rows: rows.as_deref(),
+                gathering,
+                source,
+            });
             selected = selection(&Vec::from_iter(linked), (gathering.blocks, samples), false)?;
             Start::Select(&selected)
         };
@@ -205,12 +211,13 @@ impl ExactRun<'_> {
     pub(super) fn columns(&self, job: &ExactJob) -> Result<SampleColumns> {
         let (bound, code) = (self.bound, &self.jobs.code);
         bound.check_finite(job.symbols.iter().copied())?;
+        let least = least_strength(self.engine.precision());
         let column = |node: &u32| {
-            // A loop drops the branches that have no weight, and would lose their slopes by a strength of 0.
+            // A loop drops the branches that have no weight, and would lose their slopes by a strength of 0 or 1.
             let is_nudged = job.has_channels && code.has_loops && self.jobs.trainable[*node as usize];
             let adjusted = |number: f64| match () {
                 () if !code.is_mixed => modest_angle(number),
-                () if is_nudged && number == 0.0 => least_strength(self.engine.precision()),
+                () if is_nudged && (0.0..=1.0).contains(&number) => number.clamp(least, 1.0 - least),
                 () => number,
             };
             let samples = if bound.shared(*node).is_some() { &self.samples[..1] } else { &self.samples[..] };
@@ -238,15 +245,22 @@ impl ExactRun<'_> {
         let (is_mixed, columns) = (self.jobs.code.is_mixed, self.columns(&call.job)?);
         let mut answer =
             self.call((&call, &inputs), &columns, Reads { readout: is_mixed, ..Reads::default() }, true)?;
-        let weights = std::mem::take(if is_mixed { &mut answer.readout } else { &mut answer.norms });
-        let (rows, units) = (DeviceRows::of(answer)?, call.gathering.units.clone());
+        let (units, samples) = (call.gathering.units.clone(), self.samples.len());
+        let suited_units = if self.jobs.code.postselects {
+            units.suited(&answer.norms, (samples, is_mixed))
+        } else {
+            units.clone()
+        };
+        let squared_norms = std::mem::take(&mut answer.norms);
+        let weights = if is_mixed { std::mem::take(&mut answer.readout) } else { squared_norms.clone() };
+        let rows = DeviceRows::of(answer)?;
         let bytes = memory::state_bytes(
             weights.len(),
             call.job.compiled.job().qubits,
             self.engine.precision().amplitude_bytes(),
         );
         let call = self.tape.as_mut().and_then(|tape| tape.add_kept(call, &inputs, (&rows, bytes)));
-        Ok(Rc::new(KeptRows { rows, call, qubits, weights, units, next_units: Default::default() }))
+        Ok(Rc::new(KeptRows { rows, call, qubits, weights, squared_norms, units, suited_units, samples }))
     }
 
     /// A state vector's norm comes with every answer.
@@ -276,7 +290,7 @@ impl DeviceRows {
     }
 }
 
-/// A strength that changes no result, and yet gives what it causes a weight.
+/// A strength that changes results about as much as rounding does, and yet gives what it causes a weight.
 fn least_strength(precision: Precision) -> f64 {
     if precision == Precision::F32 { 2.5e-7 } else { 1e-13 }
 }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::branch::{DeviceRows, ExactBranch, KeptRows};
+use super::units::{RowUnits, scale};
 use crate::backend::{RowSource, Selection, Summand};
 use crate::ir::circuit::Qubit;
 use crate::support::bits::{bits, low_bits, move_bits, odd};
@@ -21,8 +22,9 @@ pub(super) struct Gathering {
     /// Those of each source.
     pub links: Vec<Vec<BlockLink>>,
     pub blocks: usize,
-    /// Those of the new rows, as in [`KeptRows`].
-    pub units: Vec<f64>,
+    /// Those of the new rows.
+    pub units: RowUnits,
+    pub is_mixed: bool,
 }
 
 pub(super) struct GatheredSource {
@@ -30,8 +32,7 @@ pub(super) struct GatheredSource {
     pub call: Option<usize>,
     /// Each index bit that stays, with the one that it becomes.
     pub carried: Vec<(u8, u8)>,
-    /// For each sample, what its amplitudes are multiplied by to be in the new unit.
-    pub scales: Vec<f64>,
+    pub units: RowUnits,
 }
 
 /// One summand of a new block.
@@ -47,19 +48,22 @@ pub(super) struct BlockLink {
 /// The rows of a source, with what a selection takes from them.
 pub(super) struct LinkedRows<'a> {
     pub rows: Option<&'a DeviceRows>,
-    pub source: &'a GatheredSource,
-    pub links: &'a [BlockLink],
+    pub gathering: &'a Gathering,
+    /// The source's place there.
+    pub source: usize,
 }
 
 impl Gathering {
     /// Blocks on these rising qubits, which include all that the branches hold. Each branch comes with the block
-    /// that it adds to. It also gives the rows of each source.
+    /// that it adds to. It also gives the rows of each source. Blocks that are to be read need `one_unit` for a sample.
     pub fn new<'b>(
         branches: impl Iterator<Item = (&'b ExactBranch, usize)>,
         qubits: &[Qubit],
         (samples, is_mixed): (usize, bool),
+        one_unit: bool,
     ) -> Result<(Self, Vec<Option<Rc<KeptRows>>>)> {
-        let (mut this, mut kept, mut known) = (Self::default(), Vec::new(), FxHashMap::default());
+        let (mut this, mut kept, mut known) =
+            (Self { is_mixed, ..Self::default() }, Vec::new(), FxHashMap::default());
         let mut held = memory::Tally::default();
         for (branch, block) in branches {
             interrupt::poll();
@@ -78,7 +82,8 @@ impl Gathering {
                             .collect();
                     }
                     let call = part.kept.as_ref().and_then(|kept| kept.call);
-                    this.sources.push(GatheredSource { call, carried, scales: Vec::new() });
+                    let units = part.kept.as_ref().map(|kept| kept.units.clone()).unwrap_or_default();
+                    this.sources.push(GatheredSource { call, carried, units });
                     this.links.push(Vec::new());
                     kept.push(part.kept.clone());
                     (kept.len() - 1, Vec::from_iter(bits(outside)))
@@ -100,19 +105,42 @@ impl Gathering {
                 this.links[*source].extend((0..1 << places.len()).map(of_string));
             }
         }
-        let suited = |rows: &Option<Rc<KeptRows>>, sample: usize| {
-            rows.as_ref().map_or(0.0, |rows| rows.next_units.get().unwrap_or(&rows.units)[sample])
-        };
-        let largest = |sample| kept.iter().map(|rows| suited(rows, sample)).fold(f64::MIN, f64::max);
-        this.units = (0..samples).map(largest).collect();
-        for (source, rows) in this.sources.iter_mut().zip(&kept) {
-            let scale = |(sample, unit): (usize, &f64)| {
-                let ratio = rows.as_ref().map_or(0.0, |rows| rows.units[sample]) - unit;
-                if is_mixed { ratio } else { ratio / 2.0 }.exp2()
-            };
-            source.scales = this.units.iter().enumerate().map(scale).collect();
+        if kept.iter().flatten().any(|rows| !rows.units.are_zero() || !rows.suited_units.are_zero()) {
+            this.units = this.largest_units(&kept, samples, one_unit)?;
         }
         Ok((this, kept))
+    }
+
+    /// A new row takes the largest unit among its summands, of those that are not 0 if there are any.
+    fn largest_units(
+        &self,
+        kept: &[Option<Rc<KeptRows>>],
+        samples: usize,
+        one_unit: bool,
+    ) -> Result<RowUnits> {
+        let blocks = if one_unit { 1 } else { self.blocks };
+        let mut largest = memory::filled(blocks, samples, (false, f64::MIN), WHAT)?;
+        for (rows, link) in
+            kept.iter().zip(&self.links).flat_map(|(rows, links)| links.iter().map(move |it| (rows, it)))
+        {
+            interrupt::poll();
+            for (sample, best) in
+                largest[link.blocks[1] % blocks * samples..][..samples].iter_mut().enumerate()
+            {
+                let row = link.blocks[0] * samples + sample;
+                let own = rows
+                    .as_ref()
+                    .map_or((true, 0.0), |it| (it.squared_norms[row] > 0.0, it.suited_units.get(row)));
+                *best = if own > *best { own } else { *best };
+            }
+        }
+        Ok(RowUnits::new(largest.iter().map(|best| best.1).cycle().take(self.blocks * samples).collect()))
+    }
+}
+
+impl LinkedRows<'_> {
+    fn links(&self) -> &[BlockLink] {
+        &self.gathering.links[self.source]
     }
 }
 
@@ -124,17 +152,21 @@ pub(super) fn selection<'a>(
 ) -> Result<Selection<'a>> {
     let (old, new) = (usize::from(is_backwards), usize::from(!is_backwards));
     let mut counts = vec![0; blocks];
-    linked.iter().flat_map(|own| own.links).for_each(|link| counts[link.blocks[new]] += 1);
+    linked.iter().flat_map(LinkedRows::links).for_each(|link| counts[link.blocks[new]] += 1);
     let most = counts.iter().copied().fold(1, usize::max);
     let none = Summand { source: 0, row: 0, from: 0, to: 0, factor: C64::ZERO };
     let mut summands = memory::filled(blocks * samples, most, none, WHAT)?;
     counts.fill(0);
     for (source, own) in linked.iter().enumerate() {
-        for link in own.links {
+        let Gathering { sources, units, is_mixed, .. } = own.gathering;
+        for link in own.links() {
             interrupt::poll();
             let (first, place) = (link.blocks[new] * samples, counts[link.blocks[new]]);
             counts[link.blocks[new]] += 1;
-            for (sample, scale) in own.source.scales.iter().enumerate() {
+            for sample in 0..samples {
+                let [from, to] = link.blocks.map(|block| block * samples + sample);
+                let scale =
+                    scale(sources[own.source].units.get(from), units.get(to), *is_mixed, is_backwards);
                 let row = own.rows.map_or(0, |_| link.blocks[old] * samples + sample);
                 let factor = own.rows.map_or(C64::ONE, |rows| rows.factors[row]) * (link.factor * scale);
                 summands[(first + sample) * most + place] =
@@ -144,8 +176,7 @@ pub(super) fn selection<'a>(
     }
     let source = |own: &LinkedRows<'a>| RowSource {
         states: own.rows.map(|rows| &rows.states),
-        carried: own
-            .source
+        carried: own.gathering.sources[own.source]
             .carried
             .iter()
             .map(|&(a, b)| if is_backwards { (b, a) } else { (a, b) })

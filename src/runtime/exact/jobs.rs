@@ -23,6 +23,8 @@ pub(crate) struct ExactJobs {
     pub code: ExactCode,
     /// For each expression node, whether its gradient is wanted.
     pub trainable: Vec<bool>,
+    /// Whether a channel's strength is among those. Only by one does a state without weight have a slope.
+    pub trains_strengths: bool,
     compiled: Mutex<FxHashMap<ExactKey, Arc<ExactJob>>>,
 }
 
@@ -52,7 +54,15 @@ pub(super) struct ExactJob {
 
 impl ExactJobs {
     pub fn new(code: ExactCode, trainable: Vec<bool>) -> Self {
-        Self { code, trainable, compiled: Mutex::default() }
+        let channels =
+            code.segments.list.iter().flat_map(|it| &it.gates).filter(|gate| gate.channel().is_some());
+        let mut strengths = channels.flat_map(|gate| &gate.angles).filter_map(|angle| angle.node());
+        Self {
+            trains_strengths: strengths.any(|node| trainable[node as usize]),
+            code,
+            trainable,
+            compiled: Mutex::default(),
+        }
     }
 
     /// How many samples should advance together.

@@ -11,15 +11,16 @@ mod jobs;
 mod reading;
 mod steps;
 mod tape;
+mod units;
 
 pub(crate) use jobs::ExactJobs;
+pub(crate) use reading::FinalStates;
 #[cfg(test)]
 pub(crate) use tape::SECTION_BYTES;
 
 use self::branch::ExactBranch;
 use self::tape::Tape;
-use crate::backend::{Answer, Monitor, Reads};
-use crate::ir::circuit::Qubit;
+use crate::backend::{Monitor, Reads};
 use crate::ir::circuit::expr::Angle;
 use crate::runtime::bind::{Adjoints, Bound, GradientSink};
 use crate::runtime::branches::{MAX_EXACT_BRANCHES, Watch, WorkBudget};
@@ -42,7 +43,9 @@ pub(crate) struct ExactRun<'a> {
     /// The samples that advance now. Each branch has a *block* of rows, one for each of them.
     samples: Vec<usize>,
     /// For each of those, what a postselection in the current step of the top level may have left by rounding alone.
-    doubts: Vec<Option<steps::Doubt>>,
+    doubts: Vec<Option<steps::DoubtfulPostselection>>,
+    /// For each, the base-2 logarithm of the share that all postselections so far have kept, in whichever branches.
+    log_kept: Vec<f64>,
     /// `code.width` for each sample of the batch.
     outputs: Vec<f64>,
     tape: Option<Tape<'a>>,
@@ -55,7 +58,7 @@ impl<'a> ExactRun<'a> {
         bound: &'a Bound<'a>,
         monitor: &'a dyn Monitor,
     ) -> Self {
-        let (samples, doubts, outputs) = Default::default();
+        let (samples, doubts, log_kept, outputs) = Default::default();
         Self {
             jobs,
             engine,
@@ -68,6 +71,7 @@ impl<'a> ExactRun<'a> {
             most_branches: MAX_EXACT_BRANCHES,
             samples,
             doubts,
+            log_kept,
             outputs,
             tape: None,
         }
@@ -102,18 +106,18 @@ impl<'a> ExactRun<'a> {
         Ok(std::mem::take(&mut self.outputs))
     }
 
-    /// Reads the final states of pure code, unless it has several branches. `found` is given some samples, the qubits
-    /// of their states, and the answer. Those qubits include the `listed`, and all others are 0.
+    /// Reads the final states of pure code, unless it has several branches. `found` is given some samples and
+    /// their states, whose qubits include the `listed`.
     pub fn states(
         &mut self,
         (reads, listed): (Reads<'_>, usize),
-        mut found: impl FnMut(&[usize], &[Qubit], Answer) -> Result<()>,
+        mut found: impl FnMut(&[usize], FinalStates) -> Result<()>,
     ) -> Result<()> {
         self.most_branches = 1;
         for samples in self.alike(0..self.bound.batch()) {
             let branches = self.follow(samples)?;
-            let (qubits, answer) = self.read_states(&branches, listed, reads)?;
-            found(&self.samples, &qubits, answer)?;
+            let states = self.read_states(branches, listed, reads)?;
+            found(&self.samples, states)?;
         }
         self.warn_of_rare_results();
         Ok(())
@@ -138,7 +142,8 @@ impl<'a> ExactRun<'a> {
     fn follow(&mut self, samples: Vec<usize>) -> Result<Vec<ExactBranch>> {
         let code = &self.jobs.code;
         let share = samples.len() as f64 / (self.bound.batch() * code.steps.len().max(1)) as f64;
-        (self.doubts, self.samples) = (vec![None; samples.len()], samples);
+        (self.doubts, self.log_kept) = (vec![None; samples.len()], vec![0.0; samples.len()]);
+        self.samples = samples;
         let mut branches = vec![self.start()?];
         for step in &code.steps {
             self.step(step, &mut branches)?;

@@ -2,10 +2,11 @@
 //! postselections so far.
 
 use super::ExactRun;
-use super::branch::{ExactBranch, Record, live_in};
+use super::branch::{BranchRecord, ExactBranch, live_in};
 use super::jobs::ExactKey;
+use super::units::RowUnits;
 use crate::backend::{Answer, Reads};
-use crate::compile::dynamic::exact::Reading;
+use crate::compile::dynamic::exact::OutputReading;
 use crate::compile::reduce::spread;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::Output;
@@ -16,18 +17,25 @@ use crate::support::{interrupt, memory};
 
 /// What a reading found. Its rows have `width` numbers each.
 pub(super) struct ReadRows<'a> {
-    reading: &'a Reading,
+    reading: &'a OutputReading,
     qubits: Vec<Qubit>,
     /// One for each block.
-    records: Vec<Record>,
+    records: Vec<BranchRecord>,
     numbers: Vec<f64>,
     width: usize,
     /// The weight of each sample.
     totals: Vec<f64>,
 }
 
+/// The states of some samples, on these qubits. Of the other qubits some are 1, and the rest 0.
+pub(crate) struct FinalStates {
+    pub qubits: Vec<Qubit>,
+    pub ones: Vec<Qubit>,
+    pub answer: Answer,
+}
+
 impl<'a> ExactRun<'a> {
-    pub(super) fn read(&mut self, reading: &'a Reading, branches: &[ExactBranch]) -> Result<()> {
+    pub(super) fn read(&mut self, reading: &'a OutputReading, branches: &[ExactBranch]) -> Result<()> {
         let (code, samples) = (&self.jobs.code, self.samples.len());
         let mut read: Vec<_> =
             branches.iter().filter(|it| reading.uses.contains_key(&it.record.tag)).cloned().collect();
@@ -38,7 +46,7 @@ impl<'a> ExactRun<'a> {
         let (qubits, initial) = self.qubits_for(&read, errors, &BitSet::default());
         self.check_width(qubits.len())?;
         let key = ExactKey { initial, readout: readout(&reading.queries, &qubits), ..ExactKey::default() };
-        let planned = self.plan(read.iter().zip(0..), errors, (qubits, key))?;
+        let planned = self.plan(read.iter().zip(0..), errors, (qubits, key), true)?;
         let (columns, reads) =
             (self.columns(&planned.call.job)?, Reads { readout: true, ..Reads::default() });
         let numbers = self.call((&planned.call, &planned.inputs), &columns, reads, false)?.readout;
@@ -67,23 +75,26 @@ impl<'a> ExactRun<'a> {
         Ok(())
     }
 
-    /// Reads the state of the one branch, on all qubits below `listed` and the others that may not be 0.
+    /// Reads the state of the one branch, on all qubits below `listed` and the others that are in it.
     pub(super) fn read_states(
         &mut self,
-        branches: &[ExactBranch],
+        mut branches: Vec<ExactBranch>,
         listed: usize,
         reads: Reads<'_>,
-    ) -> Result<(Vec<Qubit>, Answer)> {
-        let mut listed: BitSet = (0..listed as Qubit).collect();
-        branches.iter().for_each(|branch| listed.add(&branch.record.ones));
-        listed.set(0, true);
-        let (qubits, initial) = self.qubits_for(branches, None, &listed);
+    ) -> Result<FinalStates> {
+        let weights = self.log_weights(&mut branches)?;
+        self.drop_idle_qubit(&mut branches);
+        let (qubits, initial) = self.qubits_for(&branches, None, &(0..listed.max(1) as Qubit).collect());
+        let ones = branches.iter().flat_map(|branch| branch.record.ones.ones());
+        let ones = ones.filter(|qubit| !qubits.contains(qubit)).collect();
         let key = ExactKey { initial, is_normalised: true, ..ExactKey::default() };
-        let planned = self.plan(branches.iter().zip(0..), None, (qubits, key))?;
+        let mut planned = self.plan(branches.iter().zip(0..), None, (qubits, key), true)?;
+        // In these units each state has the norm 1.
+        planned.call.gathering.units = RowUnits::new(weights);
         let reads = Reads { top: reads.top.min(1 << initial), ..reads };
         let answer =
             self.call((&planned.call, &planned.inputs), &self.columns(&planned.call.job)?, reads, false)?;
-        Ok((planned.qubits, answer))
+        Ok(FinalStates { qubits: planned.qubits, ones, answer })
     }
 }
 
@@ -114,7 +125,7 @@ impl ReadRows<'_> {
 
     /// Visits each number of a block's first row, by its place, with an output's number that it adds to and its weight.
     fn for_each_share(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        let Reading { queries, uses, .. } = self.reading;
+        let OutputReading { queries, uses, .. } = self.reading;
         // The readout has the terms first, and then the marginals.
         let mut next = [0, queries.iter().filter(|query| matches!(query, Output::Expect(_))).count()];
         let start = |query: &Output| {
@@ -124,7 +135,7 @@ impl ReadRows<'_> {
             next[kind] - width
         };
         let starts: Vec<usize> = queries.iter().map(start).collect();
-        for (block, Record { ones, tag, .. }) in self.records.iter().enumerate() {
+        for (block, BranchRecord { ones, tag, .. }) in self.records.iter().enumerate() {
             interrupt::poll();
             for own in &uses[tag] {
                 let first = block * self.totals.len() * self.width + starts[own.query];

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use super::ExactRun;
-use super::branch::{ExactBranch, KeptRows, add_alike};
+use super::branch::{ExactBranch, KeptRows, add_alike, live_in};
 use crate::backend::Monitor;
 use crate::compile::dynamic::Segment;
 use crate::compile::dynamic::exact::ExactStep;
+use crate::compile::reduce::Tail;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::job::Precision;
@@ -23,7 +24,7 @@ const MOST_NARROWED: usize = 4;
 
 /// A postselection that no run may have passed.
 #[derive(Clone, Copy)]
-pub(super) struct Doubt {
+pub(super) struct DoubtfulPostselection {
     /// The base-2 logarithm of the probability that rounding can explain.
     log_weight: f64,
     wanted: (Qubit, bool),
@@ -42,7 +43,15 @@ impl<'a> ExactRun<'a> {
             branches.iter().flat_map(both).flatten().collect()
         };
         match step {
-            ExactStep::Gates(segment) => return self.apply(Some(segment), branches),
+            ExactStep::Gates(segment) => {
+                let is_outside =
+                    |_: &&Tail| !live_in(branches).ones().any(|qubit| segment.touched.get(qubit));
+                let Some(permutation) = self.jobs.code.permutation(segment).filter(is_outside) else {
+                    return self.apply(Some(segment), branches);
+                };
+                self.bound.check_finite(segment.nodes())?;
+                branches.iter_mut().for_each(|branch| permutation.apply_to(&mut branch.record.ones));
+            }
             ExactStep::Read(reading) => return self.read(reading, branches),
             &ExactStep::Postselect { qubit, value, named } => {
                 return self.postselect((qubit, value, named), branches);
@@ -112,11 +121,16 @@ impl<'a> ExactRun<'a> {
     }
 
     /// Makes a call. State vectors that only rounding has made are dropped, and so are those too light to matter.
-    /// A density matrix stays, since it may have a slope where it has no weight.
+    /// A density matrix is dropped only if it is exactly 0 and has no slope.
     fn apply(&mut self, gates: Option<&Segment>, branches: &mut Vec<ExactBranch>) -> Result<()> {
         let (code, samples) = (&self.jobs.code, self.samples.len());
         if code.is_mixed || branches.len() == 1 {
-            return self.advance(gates, branches).map(drop);
+            let (kept, may_drop) =
+                (self.advance(gates, branches)?, code.is_mixed && !self.jobs.trains_strengths);
+            let mut norms = kept.squared_norms.chunks(samples);
+            branches
+                .retain(|_| !may_drop || norms.next().is_some_and(|own| own.iter().any(|norm| *norm != 0.0)));
+            return Ok(());
         }
         let (least, lightest) = (self.least_probability().log2(), self.negligible().log2());
         let bounds = |branch: &ExactBranch| {
@@ -149,7 +163,7 @@ impl<'a> ExactRun<'a> {
     }
 
     /// For each sample, the base-2 logarithm of the branches' probability.
-    fn log_weights(&mut self, branches: &mut Vec<ExactBranch>) -> Result<Vec<f64>> {
+    pub(super) fn log_weights(&mut self, branches: &mut Vec<ExactBranch>) -> Result<Vec<f64>> {
         let kept = self.weighed(branches)?;
         let blocks =
             || branches.iter().filter(|branch| branch.record.tag == 0).map(|branch| branch.parts[0].block);
@@ -165,23 +179,15 @@ impl<'a> ExactRun<'a> {
     ) -> Result<()> {
         let (before, is_mixed) = (self.log_weights(branches)?, self.jobs.code.is_mixed);
         *branches = branches.iter().filter_map(|branch| branch.collapsed(qubit, value, is_mixed)).collect();
-        // The rows are new even if they only lost some branches, so that they can get their own unit.
-        if !branches.is_empty() {
-            self.apply(None, branches)?;
-        }
         let (after, least) = (self.log_weights(branches)?, self.least_probability().log2());
-        let mut falls = vec![0.0; before.len()];
         for (sample, (before, after)) in before.into_iter().zip(after).enumerate() {
             if after > before + least {
-                falls[sample] = (after - before).min(0.0);
-                self.least_postselected = self.least_postselected.min(falls[sample].exp2());
+                self.log_kept[sample] += (after - before).min(0.0);
+                self.least_postselected = self.least_postselected.min((after - before).exp2());
             } else if self.doubts[sample].is_none_or(|doubt| doubt.log_weight < before + least) {
-                self.doubts[sample] = Some(Doubt { log_weight: before + least, wanted: (named, value) });
+                self.doubts[sample] =
+                    Some(DoubtfulPostselection { log_weight: before + least, wanted: (named, value) });
             }
-        }
-        if let Some(kept) = self.weighed(branches)? {
-            kept.next_units
-                .get_or_init(|| kept.units.iter().zip(falls).map(|(unit, fall)| unit + fall).collect());
         }
         Ok(())
     }
@@ -191,7 +197,11 @@ impl<'a> ExactRun<'a> {
         if self.doubts.iter().any(Option::is_some) {
             for (at, left) in self.log_weights(branches)?.into_iter().enumerate() {
                 if let Some(doubt) = self.doubts[at].take().filter(|doubt| left <= doubt.log_weight) {
-                    return Err(impossible(doubt.wanted, self.bound, self.samples[at]));
+                    return Err(impossible(
+                        doubt.wanted,
+                        (self.bound, self.samples[at]),
+                        self.engine.precision(),
+                    ));
                 }
             }
         }
@@ -219,8 +229,12 @@ impl<'a> ExactRun<'a> {
         branches: &mut Vec<ExactBranch>,
     ) -> Result<()> {
         let (code, mut looping) = (&self.jobs.code, std::mem::take(branches));
-        // Later postselections may favour what is light now.
-        let negligible = self.negligible().log2() * if code.postselects { 2.0 } else { 1.0 };
+        // Later postselections may favour what is light now. Only a loop that measures has an endless tail to cut.
+        let negligible = match (code.postselects, measures(body)) {
+            (false, _) => self.negligible().log2(),
+            (true, true) => 2.0 * self.negligible().log2(),
+            (true, false) => f64::NEG_INFINITY,
+        };
         let mut references = vec![if code.postselects { f64::NEG_INFINITY } else { 0.0 }; self.samples.len()];
         while self.weighed(&mut looping)?.is_some() {
             let mut ended = self.part_off(condition, &mut looping)?;
@@ -262,9 +276,8 @@ impl<'a> ExactRun<'a> {
 
     /// Branches are followed although they may be impossible, and those must not fail the run.
     fn fail_unless_light(&mut self, mut failing: Vec<ExactBranch>, error: Error) -> Result<()> {
-        let Some(kept) = self.weighed(&mut failing)? else { return Ok(()) };
-        let least = self.least_probability().max(self.negligible()).log2();
-        self.drop_lighter(&mut failing, |sample| kept.units[sample] + least)?;
+        let (least, kept) = (self.least_probability().max(self.negligible()).log2(), self.log_kept.clone());
+        self.drop_lighter(&mut failing, |sample| kept[sample] + least)?;
         if failing.iter().any(|branch| branch.record.tag == 0) { Err(error) } else { Ok(()) }
     }
 
@@ -315,4 +328,12 @@ impl<'a> ExactRun<'a> {
             (_, true) => 1e-23,
         }
     }
+}
+
+fn measures(steps: &[ExactStep]) -> bool {
+    steps.iter().any(|step| match step {
+        ExactStep::If { then, otherwise, .. } => measures(then) || measures(otherwise),
+        ExactStep::While { body, .. } => measures(body),
+        _ => matches!(step, ExactStep::Measure { .. }),
+    })
 }

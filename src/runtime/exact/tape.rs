@@ -184,9 +184,10 @@ impl ExactRun<'_> {
         } else if seeds.is_empty() {
             return Ok(None);
         } else {
-            let linked = seeds.iter().map(|(rows, later, at)| {
-                let gathering = &tape.entries[*later].call.gathering;
-                LinkedRows { rows: Some(rows), source: &gathering.sources[*at], links: &gathering.links[*at] }
+            let linked = seeds.iter().map(|(rows, later, at)| LinkedRows {
+                rows: Some(rows),
+                gathering: &tape.entries[*later].call.gathering,
+                source: *at,
             });
             selected = selection(&Vec::from_iter(linked), (call.gathering.blocks, self.samples.len()), true)?;
             reads.cotangent_states = Some(&selected);

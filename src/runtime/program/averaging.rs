@@ -19,7 +19,7 @@ use crate::runtime::bind::{Bound, GradientSink};
 use crate::runtime::branches::{BoundNoise, Jobs, Machine, too_many_branches};
 use crate::runtime::density::of_matrix;
 use crate::runtime::devices::{Engine, Log, Method};
-use crate::runtime::exact::{ExactJobs, ExactRun};
+use crate::runtime::exact::{ExactJobs, ExactRun, FinalStates};
 use crate::support::error::{Error, Result};
 use crate::support::{cost, memory};
 
@@ -219,7 +219,10 @@ impl Averaging {
         let top = request.top.min(1usize.checked_shl(qubits as u32).unwrap_or(usize::MAX));
         memory::check((batch as u128 * top as u128).saturating_mul(qubits as u128 + 128), basis::LIKELIEST)?;
         let (listed, what) = (if request.state { qubits } else { 0 }, format!("a state of {qubits} qubits"));
-        memory::check(memory::state_bytes(2 * batch, listed, engine.precision().amplitude_bytes()), &what)?;
+        memory::check(
+            memory::state_bytes(2 * batch.max(1), listed, engine.precision().amplitude_bytes()),
+            &what,
+        )?;
         let size = if request.state { batch << qubits } else { 0 };
         let mut amplitudes = match engine.precision() {
             Precision::F32 => Amplitudes::F32(memory::zeros(size, &what)?),
@@ -233,7 +236,7 @@ impl Averaging {
             |device, log| {
                 ExactRun::new(jobs, (engine, device, log), bound, meter).states(
                     (reads, listed),
-                    |samples, own, answer| {
+                    |samples, FinalStates { qubits: own, ones, answer }| {
                         match (&mut amplitudes, &answer.amplitudes) {
                             (Amplitudes::F32(all), Amplitudes::F32(rows)) => scatter(rows, samples, all),
                             (Amplitudes::F64(all), Amplitudes::F64(rows)) => scatter(rows, samples, all),
@@ -242,7 +245,10 @@ impl Averaging {
                         for (states, sample) in
                             answer.top.chunks((answer.top.len() / samples.len()).max(1)).zip(samples)
                         {
-                            let found = [Found { qubits: own, states: states.to_vec() }];
+                            let known = ones.chunks(1).map(|qubits| Found { qubits, states: vec![(1, 1.0)] });
+                            let found = Vec::from_iter(
+                                known.chain([Found { qubits: &own, states: states.to_vec() }]),
+                            );
                             results.top[*sample] = basis::top(&found, top, &Tail::default(), qubits)?;
                         }
                         Ok(())
@@ -262,6 +268,7 @@ pub(super) fn fits(engine: &Engine, code: &ExactCode) -> bool {
     engine.can_hold(memory::state_bytes(2, bits, engine.precision().amplitude_bytes()))
 }
 
+/// The public `Error` has no kind of its own for this.
 fn is_too_many(error: &Error) -> bool {
     matches!((error, too_many_branches()), (Error::Circuit(own), Error::Circuit(other)) if *own == other)
 }

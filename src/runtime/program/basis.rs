@@ -11,7 +11,7 @@ use super::samples::BitLayout;
 use crate::backend::Amplitudes;
 use crate::compile::reduce::{BitSource, Tail};
 use crate::ir::circuit::Qubit;
-use crate::runtime::branches::binomial;
+use crate::support::draws::binomial;
 use crate::support::error::Result;
 use crate::support::{interrupt, memory};
 

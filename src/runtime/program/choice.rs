@@ -105,9 +105,9 @@ pub(super) fn explained(error: Error, live_qubits: Option<(usize, bool)>) -> Err
 }
 
 /// With the method, and the reason for it.
-type MethodChoice = (Simulation, Method, Option<String>);
+type ChosenMethod = (Simulation, Method, Option<String>);
 
-const APART: MethodChoice = (Simulation::Apart, Method::Branches, None);
+const APART: ChosenMethod = (Simulation::Apart, Method::Branches, None);
 
 struct Chooser<'a> {
     circuit: Arc<Circuit>,
@@ -118,7 +118,7 @@ struct Chooser<'a> {
 }
 
 impl Chooser<'_> {
-    fn choose(&mut self) -> Result<MethodChoice> {
+    fn choose(&mut self) -> Result<ChosenMethod> {
         let (key, named, is_noisy) = (self.key, self.engine.options().method, self.circuit.channels() > 0);
         if key.is_combined() && StaticCircuit::of(&self.circuit).is_err() {
             return Ok(APART);
@@ -148,7 +148,8 @@ impl Chooser<'_> {
         unrolled.is_mixed = reads_matrix || named == Some(Method::Density) && !has_state;
         let (exact, active) =
             (StateVector::new(&circuit, &unrolled, key, self.engine), unrolled.active_qubits().len());
-        if key.has_outputs()
+        // Shots that meet only readout errors are drawn from a state vector, which may be too wide.
+        if (key.has_outputs() || !unrolled.has_channels() && !unrolled.is_mixed)
             && let Some(choice) = self.with_reuse(&exact, active)?
         {
             return Ok(choice);
@@ -169,7 +170,7 @@ impl Chooser<'_> {
         Ok((Simulation::Static(exact?), method, Some(reason)))
     }
 
-    fn without_noise(&mut self) -> Result<MethodChoice> {
+    fn without_noise(&mut self) -> Result<ChosenMethod> {
         let (circuit, key, options) = (self.circuit.clone(), self.key, self.engine.options());
         let (simulation, method) = match StaticCircuit::of(&circuit) {
             Ok(unrolled) => {
@@ -201,7 +202,7 @@ impl Chooser<'_> {
         &mut self,
         whole: &Result<StateVector>,
         active_qubits: usize,
-    ) -> Result<Option<MethodChoice>> {
+    ) -> Result<Option<ChosenMethod>> {
         let (circuit, key, engine) = (&self.circuit, self.key, self.engine);
         let (work, whole_fits) = match whole {
             Ok(whole) => (whole.total_work(), self.can_hold(whole.widest())),
@@ -252,7 +253,7 @@ impl Chooser<'_> {
     }
 
     /// For a dynamic circuit that has noise, or whose density matrix was asked for.
-    fn dynamic(&mut self, cause: String, is_noisy: bool) -> Result<MethodChoice> {
+    fn dynamic(&mut self, cause: String, is_noisy: bool) -> Result<ChosenMethod> {
         let refusal = |what: &str| Err(Error::Circuit(format!("the circuit is dynamic ({cause}), {what}")));
         if self.key.density_matrix.is_some() && self.key.needs.state {
             return refusal(&format!(
@@ -289,7 +290,7 @@ impl Chooser<'_> {
         }
     }
 
-    fn trajectories(&self, cause: String, reason: String) -> Result<MethodChoice> {
+    fn trajectories(&self, cause: String, reason: String) -> Result<ChosenMethod> {
         let branching =
             Branching::new(&self.circuit, Some(cause), (self.key, self.reuse), Some(self.count()))?;
         Ok((Simulation::Drawn(branching), Method::Trajectories, Some(reason)))

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use super::averaging::FEWER_MATRICES;
+use super::branching::with_live_qubits;
 use super::inspection::Inspection;
 use super::{Program, Request, Simulation, asked};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
@@ -145,7 +146,8 @@ impl Program {
             Simulation::Drawn(branching) => {
                 for jobs in branching.for_outputs.iter().map(|(jobs, _)| jobs).chain(&branching.for_shots) {
                     inspection.live_qubits = jobs.code.reuses_qubits.then_some(jobs.live_qubits);
-                    self.check_plannable(jobs.live_qubits)?;
+                    self.check_plannable(jobs.live_qubits)
+                        .map_err(|error| with_live_qubits(error, jobs.live_qubits, false))?;
                     for job in jobs.code.jobs() {
                         self.check_plannable(job.0.len())?;
                         inspection.jobs.push(of_run(job, true)?);

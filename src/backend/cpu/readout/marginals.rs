@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Final, Numbers, add};
+use super::{Final, SmallSums, add};
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
@@ -27,7 +27,7 @@ impl<T: Real> Final<'_, T> {
         let lanes = if by_slots { self.geometry.lanes } else { 1 };
         let sum = |chunks: Range<usize>, pool: &ThreadPool<'_>| {
             let mut totals = match lanes << qubits.len() {
-                len if qubits.len() <= MOST_QUBITS_IN_LANES => Numbers::from_elem(0.0, len),
+                len if qubits.len() <= MOST_QUBITS_IN_LANES => SmallSums::from_elem(0.0, len),
                 len => memory::zeros(len, "the probabilities")?.into(),
             };
             let sums = &mut totals[..];

@@ -25,7 +25,7 @@ use crate::support::linalg::C64;
 pub(crate) const CHUNK: usize = 64;
 
 /// Sums, which for a tiny state take less time to find than to allocate.
-type Numbers = SmallVec<[f64; 2 * MOST_LANES]>;
+type SmallSums = SmallVec<[f64; 2 * MOST_LANES]>;
 
 /// A final state, which holds one sample or one in each lane.
 pub(super) struct Final<'a, T> {
@@ -34,7 +34,7 @@ pub(super) struct Final<'a, T> {
     kernels: &'a dyn SimdKernels<T>,
     state: &'a [T],
     /// The squared norm of each chunk of each sample, with the sample varying fastest.
-    weights: Numbers,
+    weights: SmallSums,
     /// The squared norm of each sample.
     pub norms: [f64; MOST_LANES],
 }
@@ -48,9 +48,9 @@ impl<'a, T: Real> Final<'a, T> {
         pool: &ThreadPool<'_>,
     ) -> Result<Self> {
         let mut this =
-            Self { plan, geometry, kernels, state, weights: Numbers::new(), norms: [0.0; MOST_LANES] };
+            Self { plan, geometry, kernels, state, weights: SmallSums::new(), norms: [0.0; MOST_LANES] };
         let weigh = |chunks: Range<usize>, _: &ThreadPool<'_>| {
-            let mut weights = Numbers::with_capacity(chunks.len() * geometry.samples());
+            let mut weights = SmallSums::with_capacity(chunks.len() * geometry.samples());
             for chunk in chunks {
                 let lanes = &mut [0.0; MOST_LANES][..geometry.lanes];
                 kernels.weigh(this.chunk(chunk), lanes);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Final, GroupedTerms, Numbers, Outcomes, add};
+use super::{Final, GroupedTerms, Outcomes, SmallSums, add};
 use crate::backend::Rows;
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::buffer::SharedSlice;
@@ -53,9 +53,9 @@ impl<T: Real> Final<'_, T> {
     }
 
     /// The lanes of each term's sum.
-    fn term_totals(&self, terms: &GroupedTerms, pool: &ThreadPool<'_>) -> Result<Numbers> {
+    fn term_totals(&self, terms: &GroupedTerms, pool: &ThreadPool<'_>) -> Result<SmallSums> {
         let measure = |chunks: Range<usize>, pool: &ThreadPool<'_>| {
-            let mut totals = Numbers::from_elem(0.0, terms.lane_factors.len());
+            let mut totals = SmallSums::from_elem(0.0, terms.lane_factors.len());
             for chunk in chunks {
                 self.kernels.measure(&terms.groups, self.state, chunk, &mut totals);
                 if chunk % 64 == 63 {

@@ -6,6 +6,7 @@ mod bind;
 mod copies;
 mod floats;
 mod mixers;
+mod products;
 mod rotations;
 mod terms;
 mod tile;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub(super) use copies::{LaneCopy, OldAndNew};
 use fearless_simd::Level;
 use floats::Simd;
+pub(super) use products::SLOTS_AT_ONCE;
 
 use super::angles::Angles;
 use super::buffer::SharedSlice;
@@ -100,6 +102,8 @@ pub(super) trait SimdKernels<T>: Send + Sync {
         new: SharedSlice<'_, T>,
     );
 
+    fn multiply(&self, matrix: &[T], state: &[T], product: &mut [T]) -> f64;
+
     fn weigh(&self, chunk: &[T], total: &mut [f64]);
 
     fn weigh_outcomes(&self, chunk: &[T], outcomes: Outcomes, totals: &mut [f64]);
@@ -155,6 +159,10 @@ impl<S: Simd, T: Real> SimdKernels<T> for S {
     ) {
         // SAFETY: the caller's promise.
         vectorized!(self, unsafe { copies::add(*self, copies, steps, old, new) });
+    }
+
+    fn multiply(&self, matrix: &[T], state: &[T], product: &mut [T]) -> f64 {
+        vectorized!(self, products::multiply(*self, matrix, state, product))
     }
 
     fn weigh(&self, chunk: &[T], total: &mut [f64]) {

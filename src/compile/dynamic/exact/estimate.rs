@@ -11,7 +11,7 @@ use crate::compile::dynamic::{Demand, Segment};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::classical::Classical;
 use crate::support::bits::BitSet;
-use crate::support::cost;
+use crate::support::{cost, interrupt};
 
 /// How often a loop is taken to run.
 const ITERATIONS: usize = 16;
@@ -69,7 +69,17 @@ impl DemandWalk<'_> {
     }
 
     fn step(&mut self, step: &ExactStep) {
+        interrupt::poll();
         match step {
+            ExactStep::Gates(segment)
+                if self.code.permutation(segment).is_some()
+                    && !segment.touched.ones().any(|it| self.live.get(it)) =>
+            {
+                let held =
+                    segment.touched.ones().filter(|it| self.wires.contains_key(&Wire::Qubit(*it))).count();
+                let coins = held + self.deciding.unwrap_or(0);
+                self.hold_some(segment.touched.ones().map(Wire::Qubit), coins);
+            }
             ExactStep::Gates(segment) => {
                 segment.touched.ones().for_each(|qubit| self.hold(Wire::Qubit(qubit), None));
                 self.live.add(&segment.touched);
@@ -93,10 +103,7 @@ impl DemandWalk<'_> {
             ExactStep::Forget(bits) => bits.iter().for_each(|bit| self.hold(Wire::Bit(*bit), None)),
             ExactStep::Assign { bits, value } => {
                 let coins = self.coins_in(value) + self.deciding.unwrap_or(0);
-                for (place, bit) in bits.iter().enumerate().filter(|_| self.code.is_mixed) {
-                    let coin = (place < coins).then(|| self.toss());
-                    self.hold(Wire::Bit(*bit), coin);
-                }
+                self.hold_some(bits.iter().copied().map(Wire::Bit), coins);
             }
             ExactStep::If { condition, then, otherwise } => {
                 let before = self.live.clone();
@@ -161,6 +168,14 @@ impl DemandWalk<'_> {
         let mut count = 0;
         expression.for_each_bit(&mut |bit| count += usize::from(self.wires.contains_key(&Wire::Bit(bit))));
         count
+    }
+
+    /// The wires get values that so many coins decide. Only density matrices tell those from their histories.
+    fn hold_some(&mut self, wires: impl Iterator<Item = Wire>, coins: usize) {
+        for (place, wire) in wires.enumerate().filter(|_| self.code.is_mixed) {
+            let coin = (place < coins).then(|| self.toss());
+            self.hold(wire, coin);
+        }
     }
 
     fn hold(&mut self, wire: Wire, coin: Option<usize>) {

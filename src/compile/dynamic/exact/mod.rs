@@ -11,7 +11,7 @@ mod writer;
 use std::sync::Arc;
 
 pub(crate) use estimate::ExactDemand;
-pub(crate) use readings::{Opening, Reading, Tag};
+pub(crate) use readings::{Opening, OutputReading, Tag};
 
 use self::writer::StepWriter;
 use super::access::postselects;
@@ -20,9 +20,12 @@ use super::cone::LightCone;
 use super::liveness::without_unused_measurements;
 use super::reuse::{self, Operation, OutputPart, Reuse};
 use super::segment::{Segment, Segments};
+use crate::compile::reduce::Tail;
 use crate::ir::circuit::classical::Classical;
+use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::output::Output;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
+use crate::ir::gates::{Action, GateStep};
 
 /// A distribution of more qubits is read with all of them live, since each of its outcomes would take a matrix.
 const MOST_GRADUAL_QUBITS: usize = 12;
@@ -32,6 +35,8 @@ pub(crate) struct ExactCode {
     pub steps: Vec<ExactStep>,
     pub segments: Segments,
     pub is_mixed: bool,
+    /// Whether the state itself is read, with its global phase.
+    pub keeps_phases: bool,
     /// The `prepare`s, as indices of the circuit's body, and their qubits.
     pub prepares: Vec<usize>,
     pub prepared: Vec<Qubit>,
@@ -79,7 +84,7 @@ pub(crate) enum ExactStep {
         body: Vec<ExactStep>,
         can_end: bool,
     },
-    Read(Box<Reading>),
+    Read(Box<OutputReading>),
     /// Takes a finished qubit's factors of some terms. Each is a new matrix, until the term's other qubits are finished.
     Open(Qubit, Vec<Opening>),
     /// Drops the matrices with these tags, which rise.
@@ -90,60 +95,49 @@ impl ExactCode {
     /// The circuit's snapshots take some of these outputs, and the others are read at its end.
     pub fn pure(circuit: &Circuit, outputs: &[Output]) -> Self {
         let operations = reuse::within_cone(operations(circuit, outputs), LightCone::default());
-        Self::new(circuit, outputs, operations, false, false)
+        Self::default().filled(circuit, outputs, operations)
     }
 
     /// All of a circuit that has no snapshots, global phases included.
     pub fn whole(circuit: &Circuit) -> Self {
-        Self::new(circuit, &[], operations(circuit, &[]), false, false)
+        Self { keeps_phases: true, ..Self::default() }.filled(circuit, &[], operations(circuit, &[]))
     }
 
     /// The gates are reordered if that costs less.
     pub fn mixed(circuit: &Circuit, outputs: &[Output], reuse: Reuse) -> Self {
         let all = operations(circuit, outputs);
-        let plain = Self::new(
-            circuit,
-            outputs,
-            reuse::within_cone(all.clone(), LightCone::for_matrices()),
-            true,
-            false,
-        );
+        let mixed = |reuses_qubits| Self { is_mixed: true, reuses_qubits, ..Self::default() };
+        let plain =
+            mixed(false).filled(circuit, outputs, reuse::within_cone(all.clone(), LightCone::for_matrices()));
         if !reuse.is_worth_trying(&plain.demand.total, false) {
             return plain;
         }
         let reordered = reuse::for_matrices(all, circuit.qubits, &plain.prepared);
-        let other = Self::new(circuit, outputs, reordered, true, true);
+        let other = mixed(true).filled(circuit, outputs, reordered);
         if reuse.prefers(other.demand.total.cost, plain.demand.total.cost) { other } else { plain }
     }
 
-    fn new(
-        circuit: &Circuit,
-        outputs: &[Output],
-        operations: Vec<Operation>,
-        is_mixed: bool,
-        reuses_qubits: bool,
-    ) -> Self {
+    fn filled(self, circuit: &Circuit, outputs: &[Output], operations: Vec<Operation>) -> Self {
         let ((prepares, prepared), width) = (prepares_of(circuit), outputs.iter().map(Output::width).sum());
         let postselects = postselects(&circuit.body);
         let idle_qubit = circuit.qubits as Qubit + 1;
-        let code = Self {
-            is_mixed,
-            idle_qubit,
-            prepares,
-            prepared,
-            width,
-            postselects,
-            reuses_qubits,
-            ..Self::default()
-        };
+        let code = Self { idle_qubit, prepares, prepared, width, postselects, ..self };
         let mut code = StepWriter::new(code, circuit.qubits as Qubit).write(operations);
-        if is_mixed {
+        if code.is_mixed {
             code.steps = lifetimes::with_releases(std::mem::take(&mut code.steps), &code.prepared);
         }
         code.integers.sort_unstable();
         code.integers.dedup();
         code.demand = estimate::demand(&code);
         code
+    }
+
+    /// What a segment does to qubits that are outside the state, if they can stay outside it.
+    pub fn permutation<'a>(&self, segment: &'a Segment) -> Option<&'a Tail> {
+        let flips = |step: &GateStep| matches!(step.action, Action::ControlledX | Action::Swap);
+        let has_no_phase =
+            |gate: &Gate| matches!(gate.operator, Operator::Standard(it) if it.steps.iter().all(flips));
+        segment.permutation.as_ref().filter(|_| !self.keeps_phases || segment.gates.iter().all(has_no_phase))
     }
 
     /// The index bits of a state of so many qubits.

@@ -20,7 +20,7 @@ use crate::support::interrupt;
 pub(crate) type Tag = u32;
 
 /// What one call reads.
-pub(crate) struct Reading {
+pub(crate) struct OutputReading {
     /// Distinct terms of weight 1, and distributions. The first is the identity, which gives the total weight.
     pub queries: Vec<Output>,
     /// By the tag of the rows that they are read from.
@@ -43,7 +43,7 @@ pub(crate) struct Opening {
     pub to: Tag,
 }
 
-impl Reading {
+impl OutputReading {
     pub(super) fn new(parts: Vec<(Tag, OutputPart)>) -> Self {
         let unit = |factors| Output::Expect(vec![Term { weight: 1.0, factors }]);
         let (mut queries, mut known) = (vec![unit(Vec::new())], FxHashMap::from_iter([(Vec::new(), 0)]));

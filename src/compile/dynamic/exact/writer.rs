@@ -1,6 +1,6 @@
 //! Turns operations into steps: it gathers gates into segments, and reads into readings.
 
-use super::readings::{GradualReads, Reading, Tag};
+use super::readings::{GradualReads, OutputReading, Tag};
 use super::{ExactCode, ExactStep};
 use crate::compile::dynamic::access::{can_end, is_readout_error, postselects};
 use crate::compile::dynamic::reuse::{Operation, OutputPart};
@@ -141,7 +141,7 @@ impl StepWriter {
             reads.extend(self.gradual.take_within(&finished));
         }
         if !reads.is_empty() {
-            let mut reading = Reading::new(reads);
+            let mut reading = OutputReading::new(reads);
             let errors: Vec<Gate> =
                 reading.qubits.ones().flat_map(|qubit| self.output_errors(qubit)).collect();
             reading.errors = (!errors.is_empty()).then(|| self.code.segments.share(Segment::new(errors)));

@@ -2,15 +2,17 @@
 //! next to start takes its place. So a circuit of hundreds of qubits may need only a few *live* ones.
 
 mod graph;
+mod known;
 mod order;
 mod simplify;
 mod tail;
 
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use self::graph::Dependencies;
 use super::Demand;
-use super::access::{Wire, for_each_access};
+use super::access::{Wire, for_each_access, has_noise};
 use super::code::prepares_of;
 use super::cone::LightCone;
 use crate::ir::circuit::output::Output;
@@ -57,6 +59,23 @@ pub(super) enum Operation {
     Finish(Qubit),
 }
 
+impl Operation {
+    /// Those that it uses, some perhaps twice.
+    fn qubits(&self) -> SmallVec<[Qubit; 4]> {
+        let mut qubits = SmallVec::new();
+        match self {
+            Self::Instruction(instruction) => for_each_access(instruction, |wire, _| {
+                if let Wire::Qubit(qubit) = wire {
+                    qubits.push(qubit);
+                }
+            }),
+            Self::Read(part) => qubits.extend(part.output.qubits()),
+            Self::Finish(qubit) => qubits.push(*qubit),
+        }
+        qubits
+    }
+}
+
 /// One term of an expectation, or a distribution.
 #[derive(Clone)]
 pub(super) struct OutputPart {
@@ -85,7 +104,8 @@ impl ShotOrders {
         let simple = simplify::simplified(operations.collect(), circuit.qubits, &prepared);
         let (mut operations, tail) = tail::peel(within_cone(simple, LightCone::of_bits(shown)));
         add_finishes(&mut operations, &prepared);
-        Self { dependencies: Dependencies::new(&operations, &prepared, true), operations, tail, unread_bit }
+        let dependencies = Dependencies::new(&operations, &prepared, !has_noise(body));
+        Self { dependencies, operations, tail, unread_bit }
     }
 
     pub fn bodies(&self) -> impl Iterator<Item = Vec<Instruction>> {
@@ -137,19 +157,8 @@ pub(super) fn within_cone(operations: Vec<Operation>, mut cone: LightCone) -> Ve
 
 /// Finishes each qubit that is used, in the order of their last uses.
 fn add_finishes(operations: &mut Vec<Operation>, prepared: &[Qubit]) {
-    let (mut seen, mut qubits) = (FxHashSet::default(), Vec::new());
-    let mut add = |qubit| qubits.extend(seen.insert(qubit).then_some(qubit));
-    for operation in operations.iter().rev() {
-        match operation {
-            Operation::Instruction(instruction) => for_each_access(instruction, |wire, _| {
-                if let Wire::Qubit(qubit) = wire {
-                    add(qubit);
-                }
-            }),
-            Operation::Read(part) => part.output.qubits().for_each(&mut add),
-            Operation::Finish(_) => {}
-        }
-    }
-    prepared.iter().copied().for_each(add);
+    let (mut seen, used) = (FxHashSet::default(), operations.iter().rev().flat_map(Operation::qubits));
+    let qubits: Vec<Qubit> =
+        used.chain(prepared.iter().copied()).filter(|qubit| seen.insert(*qubit)).collect();
     operations.extend(qubits.into_iter().rev().map(Operation::Finish));
 }

@@ -45,10 +45,10 @@ pub(super) fn fewest_live(graph: &Dependencies, waiting: usize) -> NarrowOrder {
     };
     orderer.do_what_is_free();
     while let Some(goal) = orderer.next_goal() {
-        orderer.prepare(goal);
+        orderer.clear_way(goal);
     }
     for task in 0..tasks as u32 {
-        orderer.prepare(task);
+        orderer.clear_way(task);
         orderer.release_held();
         orderer.complete_with_room(task);
     }
@@ -144,7 +144,7 @@ impl Orderer<'_> {
     }
 
     /// Does all that a task waits for.
-    fn prepare(&mut self, goal: u32) {
+    fn clear_way(&mut self, goal: u32) {
         let mut tasks = vec![goal];
         while let Some(&task) = tasks.last() {
             interrupt::poll();
@@ -160,9 +160,14 @@ impl Orderer<'_> {
         }
     }
 
+    /// The deepest comes first, so that no qubit starts early and then waits for it.
     fn first_awaited(&self, task: u32) -> Option<u32> {
         let first = |group: u32| self.graph.groups[group as usize].tasks.get(self.first_open[group as usize]);
-        self.graph.awaited(task).find_map(first).copied()
+        self.graph
+            .awaited(task)
+            .filter_map(first)
+            .copied()
+            .min_by_key(|it| Reverse(self.graph.tasks[*it as usize].depth))
     }
 
     /// Does a task that waits for no other, after those that make room for its qubits.

@@ -1,7 +1,8 @@
 //! Removes the ties between qubits that are only a matter of spelling. Global phases are lost.
 
+use super::known::without_known_states;
 use super::{Operation, OutputPart};
-use crate::compile::dynamic::access::{DIAGONAL, Wire, for_each_access, is_readout_error};
+use crate::compile::dynamic::access::{DIAGONAL, Wire, for_each_access, is_readout_error, postselects};
 use crate::compile::reduce::is_idle;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
@@ -13,26 +14,26 @@ use crate::support::interrupt;
 const MOST_PASSED: usize = 8;
 
 pub(super) fn simplified(operations: Vec<Operation>, qubits: usize, prepared: &[Qubit]) -> Vec<Operation> {
-    let is_error = |it: &Operation| matches!(it, Operation::Instruction(Instruction::Gate(gate)) if is_readout_error(gate));
+    let names_a_qubit = |operation: &Operation| match operation {
+        Operation::Instruction(Instruction::Gate(gate)) => is_readout_error(gate),
+        Operation::Instruction(instruction) => postselects(std::slice::from_ref(instruction)),
+        _ => false,
+    };
     let mut simplifier = Simplifier {
         places: (0..qubits as Qubit).collect(),
-        renames: !operations.iter().any(is_error),
-        constants: vec![Some(false); qubits],
+        renames: !operations.iter().any(names_a_qubit),
         written: Vec::with_capacity(operations.len()),
         wires: vec![Vec::new(); qubits],
     };
-    prepared.iter().for_each(|qubit| simplifier.constants[*qubit as usize] = None);
     operations.into_iter().for_each(|operation| simplifier.add(operation));
-    simplifier.written.into_iter().flatten().collect()
+    without_known_states(simplifier.written.into_iter().flatten().collect(), qubits, prepared)
 }
 
 struct Simplifier {
     /// What each of the circuit's qubits is called now. A swap only changes these.
     places: Vec<Qubit>,
-    /// Readout errors belong to a qubit, and not to its state.
+    /// Readout errors belong to a qubit and not to its state, and a postselection that fails names its qubit.
     renames: bool,
-    /// The value that a qubit should have, if nothing has been done to it since it was 0.
-    constants: Vec<Option<bool>>,
     written: Vec<Option<Operation>>,
     /// The places in `written` of the operations on each qubit.
     wires: Vec<Vec<usize>>,
@@ -60,58 +61,18 @@ impl Simplifier {
         }
         match operation {
             Operation::Instruction(Instruction::Gate(gate)) => self.gate(gate),
-            Operation::Instruction(Instruction::Reset { qubit }) => {
-                if self.constants[qubit as usize].is_none() {
-                    self.write(operation);
-                }
-                self.constants[qubit as usize] = Some(false);
-            }
             _ => self.write(operation),
         }
     }
 
     fn gate(&mut self, gate: Gate) {
-        let simplifies = gate.angles.contains(&Angle::Constant(0.0))
-            || gate.qubits().any(|qubit| self.constants[qubit as usize].is_some());
+        let is_zero = |step: &Gate| step.angles[..] == [Angle::Constant(0.0)];
         match gate.operator {
             _ if is_idle(&gate) => {}
-            Operator::Standard(_) | Operator::Evolve(_) if simplifies => {
-                gate.steps().into_iter().for_each(|step| self.step(step));
+            Operator::Standard(_) | Operator::Evolve(_) if gate.angles.contains(&Angle::Constant(0.0)) => {
+                gate.steps().into_iter().filter(|step| !is_zero(step)).for_each(|step| self.write_gate(step));
             }
             _ => self.write_gate(gate),
-        }
-    }
-
-    fn step(&mut self, mut step: Gate) {
-        let constant = |qubit: Qubit| self.constants[qubit as usize];
-        let fails = |control: &Control| constant(control.qubit) == Some(!control.value);
-        if step.angles[..] == [Angle::Constant(0.0)] || step.controls.iter().any(fails) {
-            return;
-        }
-        step.controls.retain(|control| constant(control.qubit).is_none());
-        if let Operator::Evolve(axes) = &step.operator {
-            let operands = step.targets.iter().copied().zip(axes.iter().copied());
-            let (known, others): (Vec<_>, Vec<_>) =
-                operands.partition(|(qubit, axis)| *axis == Pauli::Z && constant(*qubit).is_some());
-            match (&known[..], &others[..], &step.controls[..]) {
-                (_, [], []) => return,
-                ([], ..) | (_, [], _) => {}
-                _ => {
-                    step.inverse ^= known.iter().filter(|it| constant(it.0) == Some(true)).count() % 2 == 1;
-                    step.targets = others.iter().map(|operand| operand.0).collect();
-                    step.operator = Operator::Evolve(others.iter().map(|operand| operand.1).collect());
-                }
-            }
-        }
-        match step.targets[..] {
-            [] if step.controls.is_empty() => {}
-            [qubit] if is_plain(&step, "x") && constant(qubit).is_some() => {
-                self.constants[qubit as usize] = constant(qubit).map(|value| !value);
-            }
-            [a, b] if is_plain(&step, "swap") && constant(a).and(constant(b)).is_some() => {
-                self.constants.swap(a as usize, b as usize);
-            }
-            _ => self.write_gate(step),
         }
     }
 
@@ -158,22 +119,7 @@ impl Simplifier {
     }
 
     fn write(&mut self, operation: Operation) {
-        let mut qubits = Vec::new();
-        match &operation {
-            Operation::Instruction(instruction) => for_each_access(instruction, |wire, _| {
-                if let Wire::Qubit(qubit) = wire {
-                    qubits.push(qubit);
-                }
-            }),
-            Operation::Read(part) => qubits.extend(part.output.qubits()),
-            Operation::Finish(qubit) => qubits.push(*qubit),
-        }
-        for qubit in &qubits {
-            if self.constants[*qubit as usize].take() == Some(true) {
-                self.write_gate(Gate::standard("x", &[], &[*qubit]));
-            }
-        }
-        qubits.iter().for_each(|qubit| self.wires[*qubit as usize].push(self.written.len()));
+        operation.qubits().into_iter().for_each(|qubit| self.wires[qubit as usize].push(self.written.len()));
         self.written.push(Some(operation));
     }
 }

@@ -5,6 +5,7 @@ use crate::compile::dynamic::access::{DIAGONAL, Wire, for_each_access};
 use crate::compile::reduce::Tail;
 use crate::ir::circuit::Instruction;
 use crate::support::bits::BitSet;
+use crate::support::interrupt;
 
 /// The operations that stay, and the tail with the measurements that must follow it.
 pub(super) fn peel(operations: Vec<Operation>) -> (Vec<Operation>, Vec<Instruction>) {
@@ -14,6 +15,7 @@ pub(super) fn peel(operations: Vec<Operation>) -> (Vec<Operation>, Vec<Instructi
     let mut permuted = BitSet::default();
     for operation in operations.into_iter().rev() {
         let Operation::Instruction(instruction) = operation else { continue };
+        interrupt::poll();
         let (mut is_last, mut is_diagonal) = (true, true);
         for_each_access(&instruction, |wire, access| match wire {
             Wire::Qubit(qubit) => {

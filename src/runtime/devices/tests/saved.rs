@@ -92,7 +92,7 @@ fn a_job_moves_to_generated_kernels_and_stays_right() {
 #[test]
 fn auto_gives_a_dynamic_circuit_one_device_and_starts_again_on_the_cpu_if_that_fails() {
     let source = "qubits 16; bits c[1]; h 0; measure 0 -> c[0]
-        for round in 0..4 { ry(0.3) 0..16; for i in 0..15 { cx i, i + 1 }; reset 15 }; expect Z(14)";
+        for round in 0..4 { ry(0.3) 0..16; for i in 0..16 { cx i, (i + 1) % 16 }; reset 15 }; expect Z(14)";
     let (circuit, described) = (Arc::new(Circuit::parse(source).unwrap()), [Described::instant("card")]);
     let program = Program::on(circuit, Engine::on(system(&described), &eager()).unwrap());
     let on_gpu = program.expect(&Values::new()).unwrap().data()[0];

@@ -55,7 +55,7 @@ fn random_circuits_match_the_oracle_on_the_cpu() {
     let of_seed = |seed: u64| {
         SECTION_BYTES.set(Some(0).filter(|_| seed % 7 < 3));
         let precision = if seed % 8 < 5 { Precision::F64 } else { Precision::F32 };
-        let options = Options::new().device("cpu").precision(precision).optimize(seed % 11 > 0);
+        let options = Options::new().device("cpu").precision(precision).optimize(!seed.is_multiple_of(11));
         check(seed, 2 + seed as usize % 7 % 3, &options, ALL_WAYS)
     };
     assert!((0..seeds).map(of_seed).sum::<usize>() > 60);
@@ -131,6 +131,48 @@ fn a_long_chain_of_postselections_keeps_its_digits() {
 }
 
 #[test]
+fn a_later_postselection_can_favour_a_branch_of_any_weight() {
+    let halve = "h 1; postselect(0) 1";
+    for first in [format!("for i in 0..200 {{ {halve} }}"), format!("while k < 200 {{ {halve}; k += 1 }}")] {
+        let source = format!(
+            "qubits 3; bits c[1]; var k[8]; param t; ry(t) 0; measure 0 -> c; if c == 1 {{ {first} }}
+             h 2; if c == 0 {{ for i in 0..200 {{ {halve} }} }}; expect Z(0); expect X(2)"
+        );
+        each_way(|precision, tolerance| {
+            let (program, values) = (compiled(&source, precision), Values::new().with("t", 0.8));
+            assert!((program.expect(&values).unwrap().data()[0] - 0.8f64.cos()).abs() < tolerance);
+            let slope = program.jacobian(&values).unwrap().get("t").unwrap().data()[0];
+            assert!((slope + 0.8f64.sin()).abs() < tolerance, "{slope}");
+        });
+    }
+}
+
+#[test]
+fn the_rare_tails_of_many_loops_do_not_add_up_to_the_limit() {
+    let source = "qubits 2; bits c[1]
+        for i in 0..300 { c = 0; while c == 0 { reset 0; ry(0.6435) 0; measure 0 -> c }; rx(0.001) 1 }
+        expect Z(1)";
+    PREFERS_MATRICES.set(Some(true));
+    let found = compiled(source, Precision::F64).expect(&Values::new()).unwrap();
+    assert!((found.data()[0] - 0.3f64.cos()).abs() < 1e-9);
+}
+
+#[test]
+fn qubits_that_only_copy_bits_stay_outside_the_state() {
+    let source = "qubits 41; bits c[1]; param t; ry(t) 0; measure 0 -> c; if c == 1 { x 1..41 }; cx 1, 2
+        probs 1, 2, 40; expect Z(3) * Z(4) * Z(5)";
+    let source =
+        format!("{source}; expect {}", Vec::from_iter((1..41).map(|it| format!("Z({it})"))).join(" * "));
+    each_way(|precision, tolerance| {
+        let found = compiled(&source, precision).expect(&Values::new().with("t", 1.0)).unwrap();
+        let one = 0.5f64.sin().powi(2);
+        for (at, expected) in [(0, 1.0 - one), (5, one), (8, 1f64.cos()), (9, 1f64.cos())] {
+            assert!((found.data()[at] - expected).abs() < tolerance, "{found:?}");
+        }
+    });
+}
+
+#[test]
 fn postselecting_what_cannot_happen_is_an_error() {
     each_way(|precision, _| {
         for body in [
@@ -140,6 +182,7 @@ fn postselecting_what_cannot_happen_is_an_error() {
             "h 0; cx 0, 1; measure 0 -> c; if c == 1 { postselect(0) 1 } else { postselect(1) 1 }",
             "ry(0.7) 1; snapshot probs 1; ry(pi - 0.7) 1; measure 1 -> c; if c == 1 { postselect(0) 1 }",
             "h 0; bit_flip(0.1) 0; measure 0 -> c; postselect(1) 1",
+            "h 1; swap 0, 1; postselect(1) 1",
         ] {
             let program = compiled(&format!("qubits 2; bits c[1]; {body}; expect Z(0)"), precision);
             for error in
@@ -183,6 +226,12 @@ fn a_postselected_circuit_has_a_state() {
         top.iter().flatten().all(|(bits, share)| bits.starts_with("10") && (share - 0.5).abs() < 1e-9),
         "{top:?}"
     );
+    let known = compiled("qubits 2; h 0; cx 0, 1; postselect(1) 0, 1", Precision::F64);
+    let Amplitudes::F64(found) = known.state(&Values::new()).unwrap().amplitudes else { panic!() };
+    assert!(found.len() == 4 && (found[3].re - 1.0).abs() < 1e-9);
+    let wide = compiled("qubits 70; input t; x 1..70; postselect(1) 1..70; ry(t) 0", Precision::F64);
+    assert_eq!(wide.top(&Values::new().with("t", 0.1), 1).unwrap()[0][0].0, "1".repeat(69) + "0");
+    assert!(wide.state(&Values::new().with("t", Array::new([0], Vec::new()).unwrap())).is_err());
     let branching = compiled("qubits 2; h 0..2; postselect(0) 0; reset 1", Precision::F64);
     assert!(branching.state(&Values::new()).unwrap_err().to_string().contains("no single state vector"));
 }
@@ -223,18 +272,41 @@ fn a_branch_that_cannot_happen_fails_nothing() {
 }
 
 #[test]
-fn a_strength_of_zero_has_its_slope_through_branches() {
+fn a_strength_at_either_end_has_its_slope_through_branches() {
     for body in
         ["if c == 1 { x 1 }", "while c == 1 { x 0..2; measure 0 -> c }", "if c == 1 { h 1; postselect(1) 1 }"]
     {
-        let source =
-            format!("qubits 2; bits c[1]; param p; bit_flip(p) 0; measure 0 -> c; {body}; expect Z(1)");
         let slope = if body.contains("postselect") { -1.0 } else { -2.0 };
-        for precision in [Precision::F32, Precision::F64] {
-            let found = compiled(&source, precision).jacobian(&Values::new().with("p", 0.0)).unwrap();
-            assert!((found.get("p").unwrap().data()[0] - slope).abs() < 1e-4, "{body}: {found:?}");
+        for (start, strength, slope) in [("id", 0.0, slope), ("id", 1e-13, slope), ("x", 1.0, -slope)] {
+            let source = format!(
+                "qubits 2; bits c[1]; param p; {start} 0; bit_flip(p) 0; measure 0 -> c; {body}; expect Z(1)"
+            );
+            for precision in [Precision::F32, Precision::F64] {
+                let found =
+                    compiled(&source, precision).jacobian(&Values::new().with("p", strength)).unwrap();
+                assert!((found.get("p").unwrap().data()[0] - slope).abs() < 1e-4, "{source}: {found:?}");
+            }
         }
     }
+}
+
+#[test]
+fn a_branch_without_weight_keeps_the_gradient_right_through_postselections() {
+    let chain = "for i in 0..200 { h 1; postselect(0) 1 }";
+    let sources = [
+        (
+            format!("bit_flip(t) 0; measure 0 -> c; if c == 1 {{ {chain} }} else {{ {chain} }}; expect Z(0)"),
+            -2.0,
+        ),
+        (format!("ry(t + 1) 2; cz 2, 0; measure 0 -> c; if c == 0 {{ {chain} }}; expect Z(2)"), -1f64.sin()),
+    ];
+    each_way(|precision, tolerance| {
+        for (source, slope) in &sources {
+            let program = compiled(&format!("qubits 3; bits c[1]; param t; {source}"), precision);
+            let found = program.jacobian(&Values::new().with("t", 0.0)).unwrap();
+            assert!((found.get("t").unwrap().data()[0] - slope).abs() < tolerance, "{source}: {found:?}");
+        }
+    });
 }
 
 #[test]
