@@ -245,8 +245,9 @@ def monitored(bench: Bench) -> None:
             check_close("the frequency of a bit", ours["ones"], other["ones"], spread(count))
         best = min(other["seconds"] for other in theirs)
         row(n, *(ms(result["seconds"]) for result in (ours, *theirs)), times(best / ours["seconds"]))
-    table("One shot of that circuit", "qubits", "state MB", "process MB", "beyond a 4-qubit run, in states")
-    (_, least), (_, peak) = (run(engine="qcc", n=n, shots=1, repeats=1) for n in (4, 26))
+    # With so many layers no qubit can be reused.
+    table("One shot of 20 such layers", "qubits", "state MB", "process MB", "beyond a 4-qubit run, in states")
+    (_, least), (_, peak) = (run(engine="qcc", n=n, shots=1, repeats=1, layers=20) for n in (4, 26))
     row(26, f"{8 * 2**26 / MB:.0f}", f"{peak / MB:.0f}", f"{(peak - least) / (8 * 2**26):.2f}")
 
 

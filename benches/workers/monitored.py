@@ -6,13 +6,11 @@ import numpy as np
 from qiskit import QuantumCircuit
 from timing import best_of
 
-LAYERS = 6
 
-
-def circuit_of(n: int, seed: int) -> QuantumCircuit:
+def circuit_of(n: int, layers: int, seed: int) -> QuantumCircuit:
     """After each two rows of bricks, a tenth of the qubits is measured and put back to 0."""
     rng = np.random.default_rng(seed)
-    measured = [[q for q in range(n) if rng.random() < 0.1] for _ in range(LAYERS)]
+    measured = [[q for q in range(n) if rng.random() < 0.1] for _ in range(layers)]
     circuit = QuantumCircuit(n, n + sum(map(len, measured)))
     bits = iter(range(n, circuit.num_clbits))
     for qubits in measured:
@@ -30,9 +28,9 @@ def circuit_of(n: int, seed: int) -> QuantumCircuit:
     return circuit
 
 
-def measure(engine: str, n: int, shots: int, seed: int, repeats: int) -> dict[str, Any]:
+def measure(engine: str, n: int, shots: int, seed: int, repeats: int, layers: int = 6) -> dict[str, Any]:
     """The time from a new simulator to its counts, and how often each bit is 1."""
-    circuit = circuit_of(n, seed)
+    circuit = circuit_of(n, layers, seed)
     if engine == "qcc":
         from qcc.qiskit import Sampler
 
