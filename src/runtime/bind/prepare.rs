@@ -4,8 +4,8 @@ use super::{Adjoints, Bound};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Instruction, Prepare};
 use crate::support::error::{Error, Result};
-use crate::support::interrupt;
 use crate::support::linalg::C64;
+use crate::support::{interrupt, memory};
 
 impl<'a> Bound<'a> {
     /// The `prepare`s at these indices of the circuit's body.
@@ -44,6 +44,20 @@ impl<'a> Bound<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The state that checked `prepare`s give each of these samples, or just one state if all get the same.
+    pub fn prepared_states(
+        &self,
+        indices: &[usize],
+        samples: impl ExactSizeIterator<Item = usize>,
+    ) -> Result<Vec<C64>> {
+        let qubits: usize = self.prepares(indices).map(|prepare| prepare.qubits.len()).sum();
+        let rows = if self.prepares_vary(indices) { samples.len() } else { 1 };
+        memory::check(memory::state_bytes(rows + 1, qubits, size_of::<C64>()), "the prepared states")?;
+        let mut amplitudes = Vec::with_capacity(rows << qubits);
+        samples.take(rows).for_each(|sample| self.push_prepared(indices, sample, &mut amplitudes));
+        Ok(amplitudes)
     }
 
     /// Appends the tensor product of checked `prepare`s; the first is the least significant.

@@ -20,7 +20,6 @@ use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, bits, low_bits, move_bits};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
-use crate::support::memory;
 
 /// After this many loop iterations, a state of at most this many qubits goes on on the CPU, since a
 /// round trip to a GPU for each iteration would take far longer than the work.
@@ -121,12 +120,8 @@ impl Machine<'_> {
     /// Gives each branch the state that its sample's `prepare`s make.
     pub(super) fn prepare(&mut self, branches: &mut [Branch]) -> Result<()> {
         let code = &self.jobs.code;
-        let rows = if self.bound.prepares_vary(&code.prepares) { &branches[..] } else { &branches[..1] };
-        let bytes = memory::state_bytes(rows.len() + 1, code.prepared.len(), size_of::<C64>());
-        memory::check(bytes, "the prepared states")?;
-        let mut amplitudes = Vec::with_capacity(rows.len() << code.prepared.len());
-        rows.iter()
-            .for_each(|branch| self.bound.push_prepared(&code.prepares, branch.sample, &mut amplitudes));
+        let amplitudes =
+            self.bound.prepared_states(&code.prepares, branches.iter().map(|branch| branch.sample))?;
         self.upload(self.device.clone(), code.prepared.clone(), &amplitudes, branches)
     }
 

@@ -231,14 +231,7 @@ impl ExactRun<'_> {
 
     /// The amplitudes that the `prepare`s give each sample, or all of them.
     pub(super) fn prepared(&self) -> Result<Vec<C64>> {
-        let (bound, code) = (self.bound, &self.jobs.code);
-        let samples =
-            if bound.prepares_vary(&code.prepares) { &self.samples[..] } else { &self.samples[..1] };
-        let bytes = memory::state_bytes(samples.len() + 1, code.prepared.len(), size_of::<C64>());
-        memory::check(bytes, "the prepared states")?;
-        let mut amplitudes = Vec::with_capacity(samples.len() << code.prepared.len());
-        samples.iter().for_each(|sample| bound.push_prepared(&code.prepares, *sample, &mut amplitudes));
-        Ok(amplitudes)
+        self.bound.prepared_states(&self.jobs.code.prepares, self.samples.iter().copied())
     }
 
     fn keep(&mut self, PlannedCall { call, inputs, qubits }: PlannedCall) -> Result<Rc<KeptRows>> {
