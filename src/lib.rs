@@ -17,8 +17,6 @@ pub use backend::wgsl::{EmittedFile, ShaderLanguage};
 pub use front::build::builder::{Block, Builder};
 pub use front::build::expr::Expr;
 pub use front::build::integer::Integer;
-#[doc(hidden)]
-pub use front::build::statistics::Statistics;
 pub use front::lower::source::Source;
 pub use ir::circuit::Circuit;
 pub use ir::circuit::array::Array;

@@ -15,7 +15,7 @@ from ._bits import Bits, Integer, integer
 from ._errors import CircuitError, Error, InputError
 from ._expression import Angles, Element, Expression, elements_of, flattened, is_symbolic, scalar
 from ._gates import ChannelMethods, GateMethods, Qubits
-from ._observable import check_square, to_observable
+from ._observable import check_square, to_summands
 
 Block = AbstractContextManager[None]
 _LISTS = (list, tuple)
@@ -74,13 +74,22 @@ class Circuit(GateMethods, ChannelMethods):
         listed = list(map(scalar, angles)) if isinstance(angles, _LISTS) else flattened(angles)
         return self._builder.gate(text("a gate's name", name), listed, whole_numbers("a qubit", qubits))
 
-    def unitary(self, matrix: ArrayLike, qubits: Qubits) -> None:
-        """Applies a constant unitary on up to 10 qubits."""
-        if type(matrix) is not np.ndarray and is_symbolic(matrix):
-            raise InputError("a unitary is constant: write one that has inputs or params with gates")
-        array, numbers = constant_array("a unitary", matrix), whole_numbers("a qubit", qubits)
-        check_square(array, numbers)
-        self._builder.unitary(array.astype(np.complex128, copy=False).ravel(), numbers)
+    def unitary(self, matrix: Angles, qubits: Qubits, imaginary: Angles | None = None) -> None:
+        """Applies a unitary on up to 10 qubits, or on up to 8 if its entries depend on inputs or params.
+
+        Constants may be complex. Expressions are real, and `imaginary` gives their imaginary parts.
+        """
+        numbers = whole_numbers("a qubit", qubits)
+        if imaginary is None and not is_symbolic(matrix):
+            array = constant_array("a unitary", matrix)
+            check_square(array, numbers)
+            self._builder.unitary(array.astype(np.complex128, copy=False).ravel(), numbers)
+            return
+        parts = [elements_of(part) for part in (matrix, imaginary) if part is not None]
+        for part in parts:
+            check_square(part, numbers)
+        real, *others = (part.ravel().tolist() for part in parts)
+        self._builder.symbolic_unitary(real, others[0] if others else [], numbers)
 
     def channel(self, name: str, strengths: Angles | Sequence[Any], qubits: Qubits) -> None:
         """Applies the built-in noise channel of this name, once."""
@@ -101,27 +110,43 @@ class Circuit(GateMethods, ChannelMethods):
         self._builder.kraus(array.astype(np.complex128, copy=False).reshape(len(array), -1), numbers)
 
     def evolve(self, angle: Angles | Element, generator: Any, qubits: Qubits | None = None) -> None:
-        """Applies exp(-i angle/2 H) exactly, for a generator H in any form that `expect` takes.
-
-        Unless the terms of H commute, they may act on at most 10 qubits.
-        """
+        """Applies exp(-i angle/2 H) exactly, for a generator H in any form that `expect` takes."""
         qubits = self._existing(qubits)
         if qubits is not None and isinstance(generator, str) and not generator.strip("IXYZ"):
             self._builder.evolve(scalar(angle), generator, qubits)
         else:
-            self._builder.evolve_sum(scalar(angle), to_observable(generator, qubits))
+            self._builder.evolve_sum(scalar(angle), to_summands(generator, qubits))
+
+    def trotter(
+        self, angle: Angles | Element, summands: Sequence[Any], steps: int = 1, order: int = 1
+    ) -> None:
+        """Applies the Trotter product that approaches exp(-i angle/2 H), where H is the sum of the summands.
+
+        Each is an observable, or a pair of a weight and an observable. In each step they act in their order.
+        `order` is 1, or even for Suzuki's symmetric products.
+        """
+        if not isinstance(summands, _LISTS):
+            raise InputError(f"`trotter` takes a list of summands, not {type(summands).__name__}")
+        pairs = [each if isinstance(each, _LISTS) else (1.0, each) for each in summands]
+        counts = whole_number("steps", steps, 1), whole_number("order", order, 1)
+        self._builder.trotter(scalar(angle), to_summands(pairs), *counts)
+
+    def excitation(
+        self, angle: Angles | Element, occupied: Qubits, empty: Qubits, between: Qubits = ()
+    ) -> None:
+        """Applies a fermionic excitation from the qubits `occupied` to as many that are `empty`.
+
+        It rotates by half the angle, whose sign changes where an odd number of the qubits `between` are 1.
+        """
+        lists = [whole_numbers("a qubit", each) for each in (occupied, empty, between)]
+        self._builder.excitation(scalar(angle), *lists)
 
     def prepare(self, amplitudes: Angles, qubits: Qubits, imaginary: Angles | None = None) -> None:
         """Sets qubits that nothing has touched to these amplitudes, padded with zeros and normalised.
 
         Constants may be complex. Expressions are real, and `imaginary` gives their imaginary parts.
         """
-        if imaginary is None and not is_symbolic(amplitudes):
-            amplitudes = array = constant_array("the amplitudes", amplitudes)
-            if array.dtype.kind == "c":
-                amplitudes, imaginary = array.real, array.imag
-        real, numbers = _amplitudes(amplitudes), whole_numbers("a qubit", qubits)
-        self._builder.prepare(real, [] if imaginary is None else _amplitudes(imaginary), numbers)
+        self._builder.prepare(*_state(amplitudes, imaginary), whole_numbers("a qubit", qubits))
 
     def control(self, qubits: Qubits, values: int | Iterable[int] = 1) -> Block:
         """The gates of the `with` block act where the qubits have these values: one for all, or one each."""
@@ -194,19 +219,24 @@ class Circuit(GateMethods, ChannelMethods):
         """Adds one output: the expectation of an observable in the final state.
 
         It is text such as "0.5 Z0 Z1 - X2" or a Qiskit observable. With `qubits` it may also be a letter for
-        each, such as "ZZ", or a Hermitian matrix, dense or sparse.
+        each, such as "ZZ", or a Hermitian matrix, dense or sparse. A list of (weight, observable) pairs is
+        their sum, and those weights may depend on inputs and params.
         """
         self._check_outside_blocks("`expect` describes the final state")
-        self._builder.expect(to_observable(observable, self._existing(qubits)))
+        self._builder.expect(to_summands(observable, self._existing(qubits)))
 
     def probs(self, qubits: Qubits | None = None) -> None:
         """Adds 2^n outputs: the final distribution of some qubits, or of all."""
         self._check_outside_blocks("`probs` describes the final state")
         self._builder.probs(range(self.qubits) if qubits is None else whole_numbers("a qubit", qubits))
 
+    def overlap(self, amplitudes: Angles, qubits: Qubits, imaginary: Angles | None = None) -> None:
+        """Adds one output: the probability of finding these qubits in the state that `prepare` would make."""
+        self._builder.overlap(*_state(amplitudes, imaginary), whole_numbers("a qubit", qubits))
+
     def snapshot_expect(self, observable: Any, qubits: Qubits | None = None) -> None:
         """As `expect`, but of the state at this point."""
-        self._builder.snapshot_expect(to_observable(observable, self._existing(qubits)))
+        self._builder.snapshot_expect(to_summands(observable, self._existing(qubits)))
 
     def snapshot_probs(self, qubits: Qubits | None = None) -> None:
         """As `probs`, but of the state at this point."""
@@ -286,6 +316,15 @@ class _Blocks:
                 failure = failure or error
         if failure and not raised:
             raise failure
+
+
+def _state(amplitudes: Angles, imaginary: Angles | None) -> tuple[Any, Any]:
+    """The real and the imaginary parts."""
+    if imaginary is None and not is_symbolic(amplitudes):
+        amplitudes = array = constant_array("the amplitudes", amplitudes)
+        if array.dtype.kind == "c":
+            amplitudes, imaginary = array.real, array.imag
+    return _amplitudes(amplitudes), [] if imaginary is None else _amplitudes(imaginary)
 
 
 def _amplitudes(part: Angles) -> _native.Elements | list[Element]:

@@ -8,6 +8,7 @@ import numpy as np
 from . import _native
 from ._arguments import constant_array, is_qiskit, text, whole_numbers
 from ._errors import InputError
+from ._expression import Element, scalar
 
 
 def to_observable(value: Any, qubits: Any = None) -> _native.Observable:
@@ -29,6 +30,23 @@ def to_observable(value: Any, qubits: Any = None) -> _native.Observable:
             f"with its qubits, not {type(value).__name__}"
         )
     return from_matrix(value, numbers)
+
+
+def to_summands(value: Any, qubits: Any = None) -> list[tuple[Element, _native.Observable]]:
+    """An observable, or a list of pairs of a weight and an observable."""
+    if not (isinstance(value, list | tuple) and all(map(_is_summand, value))):
+        return [(1.0, to_observable(value, qubits))]
+    return [(scalar(weight), to_observable(observable, qubits)) for weight, observable in value]
+
+
+def _is_summand(entry: Any) -> bool:
+    """A row of a matrix ends with a number."""
+    is_pair = isinstance(entry, list | tuple) and len(entry) == 2
+    return is_pair and (
+        isinstance(entry[1], str | _native.Observable)
+        or is_qiskit_observable(entry[1])
+        or np.ndim(entry[1]) == 2
+    )
 
 
 def is_qiskit_observable(value: object) -> bool:

@@ -121,13 +121,12 @@ class _Fallback:
     def stats(self) -> str:
         return self.program.stats()
 
-    expect = _falling_back("expect")
+    value = _falling_back("value")
     estimate = _falling_back("estimate")
-    vjp = _falling_back("vjp")
+    pull_back = _falling_back("pull_back")
+    metric_tensor = _falling_back("metric_tensor")
     jacobian = _falling_back("jacobian")
     probabilities = _falling_back("probabilities")
-    state = _falling_back("state")
-    density_matrix = _falling_back("density_matrix")
     top = _falling_back("top")
     counts = _falling_back("counts")
     shots = _falling_back("shots")

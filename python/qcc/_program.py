@@ -129,13 +129,7 @@ class Program:
 
         `wrt` announces a `vjp` or `jacobian` of the same values and names, which then needs no forward run.
         """
-        return self._forward(values, wrt)[0]
-
-    def _forward(
-        self, values: Values | None, wrt: Iterable[str] | None
-    ) -> tuple[Floats, _native.SavedStates]:
-        """As `expect`. While the second result lives, later calls do not displace the states."""
-        return self._native.expect(_arrays(values), _names(wrt))
+        return self._native.value(_arrays(values), "outputs", (), _names(wrt))[0]
 
     def estimate(self, values: Values | None = None, seed: int | None = None) -> Estimate:
         """The outputs with their standard errors. It takes trajectories if exact ones are out of reach."""
@@ -148,7 +142,50 @@ class Program:
 
         Each has the shape of the value that was passed.
         """
-        return self._native.vjp(_arrays(values), real_array("the cotangent", cotangent), _names(wrt))
+        weights = real_array("the cotangent", cotangent)
+        return self._native.pull_back(_arrays(values), "outputs", (), weights, _names(wrt))
+
+    def jvp(self, values: Values | None, tangents: Values) -> Floats:
+        """The derivative of the outputs along the tangents, shaped like the outputs.
+
+        Each tangent has the name and the shape of the value that it moves. The other values stay as they are.
+        """
+        arrays, direction = self._with_tangents(values, tangents)
+        return self._native.value(arrays, "outputs", [direction], None)[0]
+
+    def hvp(
+        self,
+        values: Values | None,
+        cotangent: ArrayLike,
+        tangents: Values,
+        *,
+        wrt: Iterable[str] | None = None,
+    ) -> dict[str, Floats]:
+        """The derivative of `vjp` along the tangents: the Hessian of its weighted sum, times the tangents."""
+        arrays, direction = self._with_tangents(values, tangents)
+        names = [name for name, _, _ in self._circuit.values] if wrt is None else _names(wrt)
+        return self._native.pull_back(
+            arrays, "outputs", [direction], real_array("the cotangent", cotangent), names
+        )
+
+    def _with_tangents(
+        self, values: Values | None, tangents: Values
+    ) -> tuple[dict[str, Floats], list[tuple[str, str]]]:
+        moved = _arrays(tangents)
+        direction = [(name, f"the tangent of {name}") for name in moved]
+        return _arrays(values) | {tangent: moved[name] for name, tangent in direction}, direction
+
+    def metric_tensor(self, values: Values | None = None, wrt: str | None = None) -> Floats:
+        """The Fubini-Study metric of the final state by the elements of one value, shaped (batch..., size,
+        size).
+
+        `wrt` names that value. It may be left out if the circuit has only one param.
+        """
+        if wrt is None and len(self.params) != 1:
+            raise InputError(f"`wrt` must name one of the values {[*self.inputs, *self.params]}")
+        return self._native.metric_tensor(
+            _arrays(values), next(iter(self.params)) if wrt is None else _name(wrt)
+        )
 
     def jacobian(
         self, values: Values | None = None, *, wrt: Iterable[str] | None = None
@@ -170,7 +207,7 @@ class Program:
         self, values: Values | None = None, qubits: Sequence[int] | None = None
     ) -> NDArray[np.complexfloating[Any, Any]]:
         """The state of `qubits`, or of all, shaped (batch..., 2^n, 2^n). The first is least significant."""
-        return self._native.density_matrix(_arrays(values), self._chosen(qubits))
+        return self._native.value(_arrays(values), self._chosen(qubits), (), None)[0]
 
     def _chosen(self, qubits: Sequence[int] | None) -> list[int]:
         chosen = range(self.qubits) if qubits is None else np.atleast_1d(qubits).tolist()
@@ -178,7 +215,7 @@ class Program:
 
     def state(self, values: Values | None = None) -> NDArray[np.complexfloating[Any, Any]]:
         """The amplitudes, shaped (batch..., 2^qubits). Qubit i is bit i of the index."""
-        return self._native.state(_arrays(values))
+        return self._native.value(_arrays(values), "state", (), None)[0]
 
     def top(self, values: Values | None = None, count: int = 8) -> Any:
         """The `count` likeliest bit strings with their probabilities: a dict, in nested lists for a batch."""

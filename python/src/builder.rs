@@ -71,8 +71,45 @@ impl Builder {
         Ok(self.0.evolve(&angle.0, paulis, &qubits)?)
     }
 
-    fn evolve_sum(&mut self, py: Python<'_>, angle: Angle, generator: &Observable) -> Result<()> {
-        detached(py, || self.0.evolve_sum(&angle.0, &generator.0))
+    fn evolve_sum(&mut self, py: Python<'_>, angle: Angle, summands: Summands<'_>) -> Result<()> {
+        let summands = weighted(&summands);
+        detached(py, || self.0.evolve_weighted(&angle.0, &summands))
+    }
+
+    fn trotter(&mut self, angle: Angle, summands: Summands<'_>, steps: usize, order: usize) -> Result<()> {
+        interruptible(|| Ok(self.0.trotter(&angle.0, &weighted(&summands), steps, order)?))
+    }
+
+    fn excitation(
+        &mut self,
+        angle: Angle,
+        from: Vec<usize>,
+        to: Vec<usize>,
+        between: Vec<usize>,
+    ) -> Result<()> {
+        Ok(self.0.excitation(&angle.0, &from, &to, &between)?)
+    }
+
+    fn append(&mut self, circuit: &Circuit, elements: Vec<Angle>, qubits: Vec<usize>) -> Result<()> {
+        Ok(self.0.append(&circuit.0, &exprs(elements), &qubits)?)
+    }
+
+    fn symbolic_unitary(
+        &mut self,
+        real: &Bound<'_, PyAny>,
+        imaginary: &Bound<'_, PyAny>,
+        qubits: Vec<usize>,
+    ) -> Result<()> {
+        Ok(self.0.symbolic_unitary(&amplitudes(real)?, &amplitudes(imaginary)?, &qubits)?)
+    }
+
+    fn overlap(
+        &mut self,
+        real: &Bound<'_, PyAny>,
+        imaginary: &Bound<'_, PyAny>,
+        qubits: Vec<usize>,
+    ) -> Result<()> {
+        Ok(self.0.overlap(&amplitudes(real)?, &amplitudes(imaginary)?, &qubits)?)
     }
 
     fn unitary(
@@ -158,16 +195,16 @@ impl Builder {
         Ok(self.0.end()?)
     }
 
-    fn expect(&mut self, observable: &Observable) -> Result<()> {
-        Ok(self.0.expect(&observable.0)?)
+    fn expect(&mut self, summands: Summands<'_>) -> Result<()> {
+        Ok(self.0.expect_weighted(&weighted(&summands))?)
     }
 
     fn probs(&mut self, qubits: Vec<usize>) -> Result<()> {
         Ok(self.0.probs(&qubits)?)
     }
 
-    fn snapshot_expect(&mut self, observable: &Observable) -> Result<()> {
-        Ok(self.0.snapshot_expect(&observable.0)?)
+    fn snapshot_expect(&mut self, summands: Summands<'_>) -> Result<()> {
+        Ok(self.0.snapshot_expect_weighted(&weighted(&summands))?)
     }
 
     fn snapshot_probs(&mut self, qubits: Vec<usize>) -> Result<()> {
@@ -182,6 +219,13 @@ impl Builder {
     fn finish(&mut self) -> Result<Circuit> {
         Ok(Circuit(Arc::new(std::mem::replace(&mut self.0, qcc::Builder::new(0)?).finish()?)))
     }
+}
+
+/// Observables, each with its weight.
+type Summands<'py> = Vec<(Angle, PyRef<'py, Observable>)>;
+
+fn weighted<'a>(summands: &'a Summands<'_>) -> Vec<(qcc::Expr, &'a qcc::Observable)> {
+    summands.iter().map(|(weight, observable)| (weight.0.clone(), &observable.0)).collect()
 }
 
 fn amplitudes<'a>(part: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [qcc::Expr]>> {

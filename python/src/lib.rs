@@ -4,12 +4,12 @@
 mod builder;
 mod circuit;
 mod convert;
+mod derivatives;
 mod noise;
 mod operands;
 mod program;
 mod samples;
 mod signals;
-mod statistics;
 
 use pyo3::prelude::*;
 
@@ -31,8 +31,6 @@ mod _native {
     use crate::operands::{Elements, Expr, Integer, Observable, call};
     #[pymodule_export]
     use crate::program::{Program, SavedStates};
-    #[pymodule_export]
-    use crate::statistics::Statistics;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

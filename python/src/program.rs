@@ -12,6 +12,7 @@ use crate::circuit::Circuit;
 use crate::convert::{
     Floats, Result, from_json, internal, named_arrays, row_major, to_array, to_json, to_numpy,
 };
+use crate::derivatives::{Directions, Quantity, with_directions};
 use crate::noise::NoiseModel;
 use crate::{samples, signals};
 
@@ -99,17 +100,6 @@ impl Program {
         to_json(&*self.stats.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// `wrt` announces the gradients of these names.
-    fn expect<'py>(
-        &self,
-        values: &Dict<'py>,
-        wrt: Option<Vec<String>>,
-    ) -> Result<(Numpy<'py, f64>, SavedStates)> {
-        let names = borrowed(wrt.as_deref());
-        let results = self.run(values, || only(Request::new().outputs(), names.as_deref()))?;
-        Ok((floats(values.py(), asked(results.outputs)?)?, SavedStates { _saved: results.saved }))
-    }
-
     /// The outputs, or the distribution of `qubits`, with their standard errors unless they are exact.
     fn estimate<'py>(
         &self,
@@ -132,15 +122,51 @@ impl Program {
         Ok((floats(py, asked(found)?)?, errors.map(|errors| floats(py, errors)).transpose()?))
     }
 
-    fn vjp<'py>(
+    /// The quantity's derivative along the directions. `wrt` announces the gradients of these names.
+    fn value<'py>(
         &self,
         values: &Dict<'py>,
+        quantity: Quantity,
+        directions: Directions,
+        wrt: Option<Vec<String>>,
+    ) -> Result<(Bound<'py, PyAny>, SavedStates)> {
+        let (py, names) = (values.py(), borrowed(wrt.as_deref()));
+        let results = with_directions(&directions, |directions| {
+            self.run(values, || only(quantity.value(Request::new().along(directions)), names.as_deref()))
+        })?;
+        let found = match results.state.or(results.density_matrix) {
+            Some(state) => complexes(py, state)?,
+            None => floats(py, asked(results.outputs)?)?.into_any(),
+        };
+        Ok((found, SavedStates { _saved: results.saved }))
+    }
+
+    /// The vector-Jacobian product of what `value` gives.
+    fn pull_back<'py>(
+        &self,
+        values: &Dict<'py>,
+        quantity: Quantity,
+        directions: Directions,
         cotangent: Floats<'py>,
         wrt: Option<Vec<String>>,
     ) -> Result<Dict<'py>> {
         let (cotangent, names) = (to_array(&cotangent)?, borrowed(wrt.as_deref()));
-        let results = self.run(values, || only(Request::new().vjp(&cotangent), names.as_deref()))?;
+        let results = with_directions(&directions, |directions| {
+            self.run(values, || {
+                only(quantity.vjp(Request::new().along(directions), &cotangent), names.as_deref())
+            })
+        })?;
         gradients(values.py(), asked(results.vjp)?)
+    }
+
+    fn metric_tensor<'py>(&self, values: &Dict<'py>, name: &str) -> Result<Numpy<'py, f64>> {
+        floats(values.py(), asked(self.run(values, || Request::new().metric_tensor(name))?.metric_tensor)?)
+    }
+
+    /// The outputs as the means of shots.
+    fn sampled<'py>(&self, values: &Dict<'py>, shots: u64, seed: Option<u64>) -> Result<Numpy<'py, f64>> {
+        let request = || seed.into_iter().fold(Request::new().sampled_outputs(shots), Request::seed);
+        floats(values.py(), asked(self.run(values, request)?.outputs)?)
     }
 
     fn jacobian<'py>(&self, values: &Dict<'py>, wrt: Option<Vec<String>>) -> Result<Dict<'py>> {
@@ -151,15 +177,6 @@ impl Program {
 
     fn probabilities<'py>(&self, values: &Dict<'py>, qubits: Vec<usize>) -> Result<Numpy<'py, f64>> {
         floats(values.py(), asked(self.run(values, || Request::new().probabilities(&qubits))?.probabilities)?)
-    }
-
-    fn state<'py>(&self, values: &Dict<'py>) -> Result<Bound<'py, PyAny>> {
-        complexes(values.py(), asked(self.run(values, || Request::new().state())?.state)?)
-    }
-
-    fn density_matrix<'py>(&self, values: &Dict<'py>, qubits: Vec<usize>) -> Result<Bound<'py, PyAny>> {
-        let results = self.run(values, || Request::new().density_matrix(&qubits))?;
-        complexes(values.py(), asked(results.density_matrix)?)
     }
 
     fn top<'py>(&self, values: &Dict<'py>, count: usize) -> Result<PerSample<Dict<'py>>> {

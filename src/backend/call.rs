@@ -45,7 +45,18 @@ pub(crate) struct Call<'a> {
     pub monitor: &'a dyn Monitor,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    pub fn columns_of(&self, samples: &Range<usize>) -> Vec<&'a [f64]> {
+        self.columns.iter().map(|data| Rows { data, width: 1 }.slice(samples).data).collect()
+    }
+
+    /// The same call for some of its samples, which have these columns. It must have no cotangent states.
+    pub fn part(&self, samples: &Range<usize>, columns: &'a [&'a [f64]]) -> Self {
+        let [cotangent, draws] =
+            [self.reads.cotangent, self.reads.draws].map(|rows| Some(rows?.slice(samples)));
+        Self { batch: samples.len(), columns, reads: Reads { cotangent, draws, ..self.reads }, ..*self }
+    }
+
     pub fn keeps_states(&self) -> bool {
         self.keeps && !self.reads.differentiates()
     }
@@ -124,6 +135,8 @@ pub(crate) struct Answer {
     pub factors: Vec<C64>,
     /// About the squared norm of each kept gradient, without its factor.
     pub gradient_norms: Vec<f64>,
+    /// With cotangent states, the weight of each column in the global phase that the gradients take as constant.
+    pub phase_weights: Vec<(u32, f32)>,
     pub traffic: Traffic,
     /// Whether the call also built kernels, so that its time says nothing of the next one's.
     pub is_cold: bool,

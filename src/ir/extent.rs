@@ -2,7 +2,7 @@
 
 use super::channels::Channel;
 use super::circuit::inspect::walk;
-use super::circuit::output::Output;
+use super::circuit::output::{Output, PartForm, Term};
 use super::circuit::{Circuit, Instruction};
 
 impl Circuit {
@@ -19,12 +19,18 @@ impl Circuit {
     }
 
     /// A bound on the size of every output, to which their rounding errors are proportional: the largest
-    /// sum of an observable's absolute weights, with a probability counted as 1.
+    /// sum of an observable's absolute weights, with a probability counted as 1, and so is a weight that depends
+    /// on an input or a param.
     pub fn output_bound(&self) -> f64 {
-        let bound = |output: &Output| match output {
-            Output::Expect(terms) => terms.iter().map(|term| term.weight.abs()).sum(),
+        let size = |terms: &[Term]| terms.iter().map(|term| term.weight.abs()).sum::<f64>();
+        let of_part =
+            |form: &PartForm| if let PartForm::Weighted(_, terms) = form { size(terms) } else { 1.0 };
+        let bound = |(at, output): (usize, &Output)| match output {
+            Output::Expect(terms) => {
+                size(terms) + self.parts_of(at).iter().map(|it| of_part(&it.form)).sum::<f64>()
+            }
             Output::Probs(_) => 1.0,
         };
-        self.outputs.iter().map(bound).fold(0.0, f64::max)
+        self.outputs.iter().enumerate().map(bound).fold(0.0, f64::max)
     }
 }

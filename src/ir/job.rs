@@ -77,12 +77,21 @@ impl Invariant {
 }
 
 impl Job {
+    /// The job that leaves any vectors on these qubits as they are.
+    pub fn holding(qubits: usize) -> Self {
+        Self { qubits, initial: qubits, invariant: Invariant::None, ..Self::default() }
+    }
+
     pub fn wants_gradients(&self) -> bool {
         self.initial_gradient || self.columns.contains(&true)
     }
 
     pub fn is_unitary(&self) -> bool {
         !self.gates.iter().any(|gate| matches!(gate.operator, Operator::NonUnitary(_)))
+    }
+
+    pub fn has_sums(&self) -> bool {
+        self.gates.iter().any(|gate| matches!(gate.operator, Operator::Sum(_)))
     }
 
     /// The cost of a forward run, for each amplitude.
@@ -95,7 +104,10 @@ impl Job {
             .gates
             .iter()
             .filter(|gate| matches!(gate.operator, Operator::NonUnitary(_)) && gate.targets.len() > 2);
-        let gates = self.gates.len() + large.map(|gate| 4 << gate.targets.len()).sum::<usize>();
+        let sums = self.gates.iter().filter(|gate| matches!(gate.operator, Operator::Sum(_)));
+        let gates = self.gates.len()
+            + large.map(|gate| 4 << gate.targets.len()).sum::<usize>()
+            + sums.map(|gate| cost::SUM_PRODUCTS * (8 + gate.angles.len())).sum::<usize>();
         cost::per_amplitude(gates, groups.len(), terms.len() + marginals.len())
     }
 }

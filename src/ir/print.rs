@@ -9,8 +9,9 @@ use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::circuit::named::{EdgeCursor, NamedRun};
-use crate::ir::circuit::output::{Output, Term};
-use crate::ir::circuit::{Bit, Circuit, Instruction, Register};
+use crate::ir::circuit::output::{Output, PartForm, Term};
+use crate::ir::circuit::sum::SumOperator;
+use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Register};
 use crate::ir::spelling::is_plain_name;
 use crate::support::interrupt;
 use crate::support::labels::unravel;
@@ -31,7 +32,7 @@ impl fmt::Display for Circuit {
         printer.declare_bits(f)?;
         printer.name_nodes(f, &values)?;
         printer.block(f, &self.body, 0)?;
-        self.outputs[printer.outputs..].iter().try_for_each(|output| writeln!(f, "{}", statement(output)))
+        (printer.outputs..self.outputs.len()).try_for_each(|at| writeln!(f, "{}", printer.output(at)))
     }
 }
 
@@ -138,6 +139,11 @@ impl Printer<'_> {
             }
             _ => {}
         });
+        self.circuit
+            .parts
+            .iter()
+            .flat_map(|part| part.form.angles())
+            .for_each(|angle| count(&mut uses, angle));
         for (index, node) in nodes.iter().enumerate().rev() {
             match node {
                 Node::Unary(_, a) if uses[index] > 0 => count(&mut uses, a),
@@ -206,12 +212,7 @@ impl Printer<'_> {
             f.write_str(&indent)?;
             match instruction {
                 Instruction::Gate(gate) => self.gate(f, gate)?,
-                Instruction::Prepare(prepare) => {
-                    let parts =
-                        [&prepare.real, &prepare.imaginary].into_iter().filter(|part| !part.is_empty());
-                    let parts = joined(parts.map(|part| format!("[{}]", self.angles(part))), ", ");
-                    write!(f, "prepare({parts}) {}", joined(&prepare.qubits, ", "))?;
-                }
+                Instruction::Prepare(prepare) => f.write_str(&self.state("prepare", prepare))?,
                 Instruction::Measure { qubit, bit } => write!(f, "measure {qubit} -> {}", self.bit(*bit))?,
                 Instruction::Reset { qubit } => write!(f, "reset {qubit}")?,
                 Instruction::Postselect { qubit, value } => {
@@ -219,11 +220,11 @@ impl Printer<'_> {
                 }
                 Instruction::Snapshot { output } => {
                     // Outputs are numbered in the order of the text, so earlier ones of the final state come first.
-                    let (outputs, own) = (&self.circuit.outputs, *output as usize);
-                    for earlier in &outputs[self.outputs..own] {
-                        write!(f, "{}\n{indent}", statement(earlier))?;
+                    let own = *output as usize;
+                    for earlier in self.outputs..own {
+                        write!(f, "{}\n{indent}", self.output(earlier))?;
                     }
-                    write!(f, "snapshot {}", statement(&outputs[own]))?;
+                    write!(f, "snapshot {}", self.output(own))?;
                     self.outputs = own + 1;
                 }
                 Instruction::Assign { bits, value } => {
@@ -270,7 +271,7 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn gate(&self, f: &mut Formatter, gate: &Gate) -> fmt::Result {
+    fn gate<'g>(&self, f: &mut Formatter, gate: &'g Gate) -> fmt::Result {
         for run in gate.controls.chunk_by(|a, b| a.value == b.value) {
             let count = if run.len() == 1 { String::new() } else { format!("({})", run.len()) };
             write!(f, "{}{count} @ ", if run[0].value { "ctrl" } else { "negctrl" })?;
@@ -289,7 +290,24 @@ impl Printer<'_> {
             Operator::Channel(Channel::Kraus(operators)) => {
                 write!(f, "kraus([{}])", joined(operators.iter().map(rows), ", "))?
             }
-            Operator::NonUnitary(_) => return Err(fmt::Error),
+            Operator::NonUnitary(_) | Operator::Sum(SumOperator::Matrix { conjugated: true }) => {
+                return Err(fmt::Error);
+            }
+            Operator::Sum(SumOperator::Matrix { .. }) => {
+                let size = 1 << gate.targets.len();
+                let row = |row| format!("[{}]", self.angles(row));
+                let part = |part: &'g [Angle]| format!("[{}]", joined(part.chunks(size).map(row), ", "));
+                write!(f, "unitary({})", joined(gate.angles.chunks(size * size).map(part), ", "))?;
+            }
+            Operator::Sum(SumOperator::Evolution(strings)) => {
+                write!(f, "evolve({})", self.angle(gate.angles[0]))?;
+                let term = |(term, weight): (&Term, &Angle)| {
+                    let factors = term.factors.iter().map(|&(place, it)| (gate.targets[place as usize], it));
+                    self.weighted(*weight, &[Term { factors: factors.collect(), ..*term }])
+                };
+                let terms = joined(strings.iter().zip(&gate.angles[1..]).map(term), " + ");
+                operands.splice(gate.controls.len().., [terms]);
+            }
             Operator::Evolve(paulis) => {
                 write!(f, "evolve({})", self.angles(&gate.angles))?;
                 let factors =
@@ -298,6 +316,35 @@ impl Printer<'_> {
             }
         }
         if operands.is_empty() { Ok(()) } else { write!(f, " {}", operands.join(", ")) }
+    }
+
+    fn output(&self, at: usize) -> String {
+        let own = match &self.circuit.outputs[at] {
+            Output::Expect(terms) => terms,
+            Output::Probs(qubits) => return format!("probs {}", joined(qubits, ", ")),
+        };
+        let parts = self.circuit.parts_of(at);
+        let mut summands = Vec::from_iter((!own.is_empty() || parts.is_empty()).then(|| sum(own)));
+        for part in parts {
+            match &part.form {
+                PartForm::Weighted(weight, terms) => summands.push(self.weighted(*weight, terms)),
+                PartForm::Overlap(state) => return self.state("overlap", state),
+            }
+        }
+        format!("expect {}", summands.join(" + "))
+    }
+
+    fn weighted(&self, weight: Angle, terms: &[Term]) -> String {
+        match weight {
+            Angle::Constant(1.0) => sum(terms),
+            _ => format!("{} * ({})", self.operand(weight), sum(terms)),
+        }
+    }
+
+    fn state(&self, statement: &str, state: &Prepare) -> String {
+        let parts = [&state.real, &state.imaginary].into_iter().filter(|part| !part.is_empty());
+        let parts = joined(parts.map(|part| format!("[{}]", self.angles(part))), ", ");
+        format!("{statement}({parts}) {}", joined(&state.qubits, ", "))
     }
 
     fn run(&self, bit: Bit) -> &Register {
@@ -390,13 +437,6 @@ fn rows(matrix: &Matrix) -> String {
     };
     let row = |row: &[_]| format!("[{}]", joined(row.iter().map(entry), ", "));
     format!("[{}]", joined(matrix.entries.chunks(matrix.size).map(row), ", "))
-}
-
-fn statement(output: &Output) -> String {
-    match output {
-        Output::Expect(terms) => format!("expect {}", sum(terms)),
-        Output::Probs(qubits) => format!("probs {}", joined(qubits, ", ")),
-    }
 }
 
 fn sum(terms: &[Term]) -> String {

@@ -121,10 +121,12 @@ impl NodeNumbers {
     }
 
     pub fn columns(&self, density: &DensityJob) -> Vec<Vec<f64>> {
+        let has_sums = density.job.has_sums();
         let columns = density.columns.iter().zip(&density.job.columns).map(|(column, is_wanted)| {
             let adjusted = |number: &f64| match column.is_factor {
                 true if *is_wanted && number.abs() < LEAST_FACTOR => LEAST_FACTOR,
                 true => *number,
+                false if has_sums => *number,
                 false => modest_angle(*number),
             };
             self.0[column.node as usize].iter().map(adjusted).collect()

@@ -16,6 +16,8 @@ pub(crate) const PRODUCT: f64 = 12e-9 / GATE_SECONDS;
 pub(crate) const ENTRY: f64 = 2.5;
 /// Roughly how much sooner a GPU is through a large state.
 pub(crate) const GPU_GAIN: f64 = 30.0;
+/// About how often a gate that is a sum of Pauli strings is applied to a state. The true number depends on its angle.
+pub(crate) const SUM_PRODUCTS: usize = 30;
 /// Undoing a run's passes on two states, in forward runs.
 pub(crate) const BACKWARD_RUNS: f64 = 3.0;
 /// One sweep of the readout, for each amplitude.

@@ -31,6 +31,18 @@ pub(crate) const VALUE_ELEMENTS: usize = 1 << 28;
 pub(crate) const AXES: usize = 32;
 /// Qubits of one `unitary`.
 pub(crate) const UNITARY_QUBITS: usize = 10;
+/// Qubits of one `unitary` whose entries depend on inputs or params.
+pub(crate) const SYMBOLIC_UNITARY_QUBITS: usize = 8;
+/// The order of a Trotter product.
+pub(crate) const TROTTER_ORDER: usize = 16;
+/// Fermions that one excitation moves.
+pub(crate) const EXCITED_FERMIONS: usize = 4;
+/// The phase that an evolution's polynomial covers: half its angle times the sum of its weights' sizes.
+pub(crate) const EVOLUTION_PHASE: u64 = 10_000_000;
+/// Directions of one derivative. Its gradient is one order more.
+pub(crate) const DIRECTIONS: usize = 4;
+/// Qubits of a mixed state's `overlap`, or of its density matrix where that is differentiated or the circuit dynamic.
+pub(crate) const STRING_QUBITS: usize = 8;
 /// Qubits of one `kraus`.
 pub(crate) const KRAUS_QUBITS: usize = 4;
 /// Kraus operators of one error in a noise model.

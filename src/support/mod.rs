@@ -13,6 +13,8 @@ pub(crate) mod limits;
 pub(crate) mod linalg;
 pub(crate) mod markup;
 pub(crate) mod memory;
+pub(crate) mod recent;
+pub(crate) mod series;
 pub(crate) mod units;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

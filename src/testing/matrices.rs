@@ -16,6 +16,7 @@ pub(super) fn matrix(operator: &Operator, angles: &[f64]) -> Matrix {
         Operator::Evolve(paulis) => rotation(paulis, angles[0]),
         Operator::Unitary(matrix) | Operator::NonUnitary(NonUnitary::Matrix(matrix)) => Matrix::clone(matrix),
         Operator::NonUnitary(NonUnitary::Scale) => Matrix::from_fn(1, |_, _| angles[0].into()),
+        Operator::Sum(sum) => panic!("a job with a symbolic `{}` has no plan to check", sum.name()),
         Operator::Channel(channel) => panic!("`{}` has no matrix", channel.name()),
     }
 }

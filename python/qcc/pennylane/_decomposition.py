@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pennylane as qml
-from autograd.tracer import isbox
 from numpy.typing import NDArray
 from pennylane.allocation import Allocate, Deallocate
 from pennylane.devices import preprocess
@@ -19,25 +18,18 @@ from pennylane.exceptions import DecompositionUndefinedError, DeviceError, PowUn
 from pennylane.fourier.mark import MarkedOp
 from pennylane.ops import Adjoint, Conditional, Controlled, Evolution, Exp, MidMeasure, Pow, SProd, SymbolicOp
 from pennylane.ops.qubit.observables import BasisStateProjector, StateVectorProjector
-from pennylane.ops.qubit.special_unitary import TmpPauliRot, pauli_basis_matrices, pauli_basis_strings
+from pennylane.ops.qubit.special_unitary import TmpPauliRot
 from pennylane.tape import QuantumScript
 from scipy.linalg import fractional_matrix_power, schur
 
 from ._channels import CHANNELS, AuxiliaryGate, is_noisy, modifier_refusal, native_channel
 from ._data import any_differentiated, is_differentiated, to_numpy, with_constant_data
+from ._evolution import is_imaginary, special_unitary, trotter_product, weighted_evolution
+from ._gates import GATES, TimeEvolution, TrainedUnitary
 from ._observables import is_on_qubits, matrix_of, product, summands
-from ._operations import (
-    GATES,
-    NAME,
-    SPECIAL,
-    TEMPLATES,
-    WIDEST_MATRIX,
-    TimeEvolution,
-    generator_refusal,
-    is_matrix,
-    matrix_refusal,
-    template_gates,
-)
+from ._operations import NAME, SPECIAL, WIDEST_MATRIX, WIDEST_TRAINED_MATRIX, is_matrix, matrix_refusal
+from ._templates import TEMPLATES, template_circuit
+from ._trained import basis_rotation, trained_unitary
 
 _READY = frozenset(
     (
@@ -45,6 +37,7 @@ _READY = frozenset(
         *SPECIAL,
         *CHANNELS,
         AuxiliaryGate,
+        TrainedUnitary,
         qml.ECR,
         MidMeasure,
         BasisStateProjector,
@@ -55,15 +48,12 @@ _READY = frozenset(
 )
 _NAMES = frozenset(kind.__name__ for kind in (*GATES, *SPECIAL) if kind is not TimeEvolution)
 
-# The derivative of a matrix on n wires takes 4^n gates.
-_WIDEST_TRAINED_MATRIX = 5
-
 # The most that single precision leaves between a unitary and its rounded form.
 _ROUNDING = 1e-5
 
 
 def decompose(tape: QuantumScript, adjoint: bool) -> QuantumScript:
-    """With `adjoint`, whatever is differentiated becomes an angle if it can."""
+    """With `adjoint`, whatever is differentiated becomes a value of the program if it can."""
     if all(type(op) in _READY for op in tape.operations):
         return tape
     fresh = {id(op) for op in _fresh_preparations(tape.operations)}
@@ -111,11 +101,14 @@ def _gates(op: Any, adjoint: bool) -> list[Any]:
 def _is_ready(op: Any, adjoint: bool) -> bool:
     kind = type(op)
     if kind in TEMPLATES:
-        is_whole = len(op.data[0].shape) == TEMPLATES[kind] + (op.batch_size is not None)
-        return is_whole and all(name for name, _, _ in template_gates(op))
+        return template_circuit(op) is not None
     if kind is qml.BasisState:
         return not (adjoint and any_differentiated(op))
-    return kind in _READY or (kind is qml.QubitUnitary and is_matrix(op))
+    if kind is qml.QubitUnitary:
+        return is_matrix(op) and not (
+            adjoint and any_differentiated(op) and len(op.wires) <= WIDEST_TRAINED_MATRIX
+        )
+    return kind in _READY
 
 
 def _modified(op: Any, gates: list[Any]) -> list[Any]:
@@ -188,31 +181,17 @@ def _parts(op: Any, adjoint: bool) -> Iterable[Any] | None:
     if isinstance(op, SProd) and np.allclose(np.abs(to_numpy(op.scalar)), 1, rtol=0, atol=1e-6):
         return [qml.GlobalPhase(-qml.math.angle(op.scalar)), op.base]
     is_trained = adjoint and any_differentiated(op)
-    if type(op) is qml.SpecialUnitary and is_trained and isbox(op.data[0]):
-        raise DeviceError(f"{NAME} cannot differentiate SpecialUnitary under autograd: use PyTorch or JAX")
-    if type(op) is qml.SpecialUnitary and not (is_trained and len(op.wires) > _WIDEST_TRAINED_MATRIX):
-        return _with_derivative(op) if is_trained else [_constant(op)]
+    if type(op) is qml.SpecialUnitary:
+        return [special_unitary(op) if is_trained else _constant(op)]
+    if type(op) in (qml.TrotterProduct, qml.ApproxTimeEvolution) and (product := trotter_product(op)):
+        return product
     if type(op) is qml.BasisRotation and is_trained:
-        return _basis_rotation(op)
-    if isinstance(op, qml.HilbertSchmidt) and is_trained:
-        # It conjugates each trained gate as a matrix.
-        return [gate for part in op.decomposition() for gate in _smooth(part)]
+        return basis_rotation(op)
     if not is_matrix(op):
         return _decomposition(op)
     if type(op) in (qml.DoubleExcitationPlus, qml.DoubleExcitationMinus) or (is_trained and _has_angle(op)):
         return [_by_generator(op, 1)]
-    if not is_trained:
-        return [_constant(op)]
-    # A QubitUnitary could leave the unitaries, and PennyLane's BlockEncode has a wrong derivative.
-    is_smooth = isinstance(op, qml.operation.Operation) and not isinstance(
-        op, qml.QubitUnitary | qml.BlockEncode | SymbolicOp
-    )
-    if is_smooth and len(op.wires) <= _WIDEST_TRAINED_MATRIX:
-        return _with_derivative(op)
-    # This keeps any tracers among the hyperparameters out of the run. A refusal still names the operation.
-    unitary = qml.QubitUnitary(op.matrix(), op.wires)
-    unitary.name = op.name
-    return [unitary]
+    return [trained_unitary(op) if is_trained else _constant(op)]
 
 
 def _decomposition(op: Any) -> Iterable[Any]:
@@ -252,45 +231,7 @@ def _has_angle(op: Any) -> bool:
 
 
 def _by_generator(op: Any, exponent: Any) -> Any:
-    return TimeEvolution(op.data[0] * -exponent, op.generator())
-
-
-def _near_constant(matrix: Any) -> tuple[Any, Any]:
-    """V and K such that the unitary is V exp(K), to first order. V is constant, and the value of K is 0."""
-    fixed = qml.math.detach(matrix)
-    return fixed, qml.math.conj(qml.math.swapaxes(fixed, -1, -2)) @ (matrix - fixed)
-
-
-def _basis_rotation(op: Any) -> list[Any]:
-    """PennyLane's decomposition drops the gradient. These gates, whose angles are 0, carry it: they are the
-    Jordan-Wigner form of the sum of K[q, p] times the hop from orbital q to p."""
-    fixed, change = _near_constant(op.data[0])
-    real, imaginary, wires = qml.math.real(change.T), qml.math.imag(change.T + 0j), op.wires
-    gates = [qml.PhaseShift(imaginary[p, p], wire) for p, wire in enumerate(wires)]
-    for p, q in itertools.combinations(range(len(wires)), 2):
-        angles = {"XY": -real[p, q], "YX": real[p, q], "XX": -imaginary[p, q], "YY": -imaginary[p, q]}
-        for ends, angle in angles.items():
-            gates.append(qml.PauliRot(angle, ("Z" * (q - p - 1)).join(ends), wires[p : q + 1]))
-    return [*qml.BasisRotation(wires, fixed).decomposition(), *gates]
-
-
-def _with_derivative(op: Any) -> list[Any]:
-    """A unitary U near the constant V is V exp(i sum of e P) over the Pauli words P. Each e is 0, but has the
-    derivative that U has in that direction, and the framework carries that back to the parameters."""
-    (fixed, change), count = _near_constant(op.matrix()), len(op.wires)
-    paulis = np.concatenate([np.eye(2**count)[None], pauli_basis_matrices(count)])
-    paulis = qml.math.cast_like(qml.math.convert_like(paulis, change), change * 1j)
-    traces = qml.math.tensordot(qml.math.cast_like(change, paulis), paulis, axes=[[-2, -1], [2, 1]])
-    angles = qml.math.imag(traces) * (-2 / 2**count)
-    words = ["I" * count, *pauli_basis_strings(count)]
-    rotations = [qml.PauliRot(angles[..., place], word, op.wires) for place, word in enumerate(words)]
-    return [*rotations, qml.QubitUnitary(fixed, op.wires)]
-
-
-def _smooth(op: Any) -> list[Any]:
-    """Makes a trained QubitUnitary differentiable, for a caller who knows that it stays unitary."""
-    is_trained = type(op) is qml.QubitUnitary and any_differentiated(op)
-    return _with_derivative(op) if is_trained and len(op.wires) <= _WIDEST_TRAINED_MATRIX else [op]
+    return TimeEvolution(op.data[0] * -exponent, [op.generator()])
 
 
 def _exponential(op: Any) -> list[Any]:
@@ -303,18 +244,13 @@ def _exponential(op: Any) -> list[Any]:
     is_batch = base.batch_size is not None or any(map(qml.math.ndim, (base.pauli_rep or {}).values()))
     if is_batch or any_differentiated(base):
         terms = summands(base)
-        words = [word for _, operator in terms for word in operator.pauli_rep or ()]
-        if len(words) == len(terms) and all(a.commutes_with(b) for a, b in itertools.combinations(words, 2)):
-            return [Evolution(operator, product(time, weight)) for weight, operator in terms]
-        if not (any_differentiated(base) or is_differentiated(time)):
-            return [_constant(op)]
-        if is_batch or any(map(isbox, base.data)):
-            raise generator_refusal()
-    if not qml.math.is_abstract(time) and "complex" in str(getattr(time, "dtype", type(time))):
-        if np.abs(to_numpy(time).imag).max(initial=0.0) > 1e-8:
-            return [_constant(op)]
-        time = qml.math.real(time)
-    return [TimeEvolution(time, base)]
+        if not any(any_differentiated(operator) for _, operator in terms):
+            if not any(is_imaginary(product(time, weight)) for weight, _ in terms):
+                return [weighted_evolution(time, terms)]
+        elif is_differentiated(time) or any_differentiated(base):
+            return [trained_unitary(op)]
+        return [_constant(op)]
+    return [_constant(op) if is_imaginary(time) else TimeEvolution(time, [base])]
 
 
 def _is_anti_hermitian(op: Any) -> bool:
@@ -354,7 +290,7 @@ def _power(op: Any) -> Iterable[Any] | None:
         raise matrix_refusal(op)
     if is_differentiated(z):
         phases, vectors = _eigenphases(_base_matrix(base))
-        return [TimeEvolution(-z, qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires))]
+        return [TimeEvolution(-z, [qml.Hermitian(vectors * phases @ vectors.conj().T, op.wires)])]
     return _principal_power(base, to_numpy(z), gates)
 
 
@@ -369,7 +305,7 @@ def _base_matrix(base: Any) -> NDArray[Any]:
 
 
 def _is_trainable(data: Any) -> bool:
-    return bool(getattr(data, "is_symbolic", False) or qml.math.requires_grad(data))
+    return bool(is_differentiated(data) or qml.math.requires_grad(data))
 
 
 def _own_power(base: Any, z: Any) -> list[Any] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,15 +23,16 @@ from .._options import Options, Precision, checked
 from . import _preprocess
 from ._callers import ADD_NOISE, is_within
 from ._channels import is_trained_channel
-from ._data import all_data, is_zero, precision_of
-from ._exact import Compiler, ExactRun
-from ._forward import expect_gradients, forward_of, marked
-from ._measurements import DIFFERENTIABLE, are_direct, direct_measurements
-from ._midway import read_outcomes, reads_outcomes
+from ._data import all_data, precision_of
+from ._exact import Compiler
+from ._frameworks import framework_for
+from ._measurements import direct_measurements
+from ._midway import read_outcomes
 from ._operations import NAME
-from ._preprocess import SECOND_DERIVATIVE, wire_order
-from ._shots import ShotRun
+from ._preprocess import wire_order
+from ._runner import Runner
 from ._snapshots import is_staged, run_stages, take_snapshots
+from ._tape_function import TapeFunction
 from ._transformed import added_transforms, before_noise
 
 if TYPE_CHECKING:
@@ -43,18 +44,11 @@ _FRAMEWORKS = {
     Interface.JAX_JIT: "jax",
     Interface.AUTOGRAD: "autograd",
 }
-_ADJOINT = ("adjoint", "best", "device")
+_ADJOINT = ("adjoint", "backprop", "best", "device")
 
 # What `setup_execution_config` tells the later steps, among the configuration's device options.
 _DATA_PRECISION = "data_precision"
-
-
-class _Gradients(tuple[Any, ...]):
-    """Gradients of different shapes. PennyLane's PyTorch interface calls `np.squeeze` on them only to see
-    whether there are any, which fails on a ragged tuple unless it has a `squeeze` of its own."""
-
-    def squeeze(self) -> Any:
-        return np.empty(len(self))
+_FRAMEWORK = "framework"
 
 
 @simulator_tracking
@@ -126,18 +120,16 @@ class QubitDevice(Device):
             return True
         if execution_config.gradient_method not in _ADJOINT:
             return False
-        if circuit is None:
-            return bool(execution_config.derivative_order == 1)
-        return _preprocess.claims_gradient(circuit, execution_config.derivative_order)
+        return circuit is None or _preprocess.claims_gradient(circuit, execution_config.derivative_order)
 
-    supports_vjp = supports_derivatives
+    supports_jvp = supports_vjp = supports_derivatives
 
     def setup_execution_config(
         self, config: ExecutionConfig | None = None, circuit: QuantumScript | None = None
     ) -> ExecutionConfig:
         config = config or ExecutionConfig()
         options = dict(config.device_options)
-        if unknown := sorted(options.keys() - {_DATA_PRECISION}):
+        if unknown := sorted(options.keys() - {_DATA_PRECISION, _FRAMEWORK}):
             raise DeviceError(f"{self.name} takes its options when it is made, not {unknown} later")
         if circuit is not None and _DATA_PRECISION not in options:
             data = all_data(circuit)
@@ -158,7 +150,9 @@ class QubitDevice(Device):
             ):
                 options[_DATA_PRECISION] = "f64"  # These have no shift rule, so they get finite differences.
             return dataclasses.replace(config, device_options=options)
-        # Jacobians would cost a sweep for each output, and PennyLane contracts them wrongly for a batch.
+        # The device itself takes the framework's arrays and gives its own, so PennyLane is told that there is
+        # none.
+        options[_FRAMEWORK] = _FRAMEWORKS.get(config.interface, options.get(_FRAMEWORK))
         return dataclasses.replace(
             config,
             device_options=options,
@@ -166,8 +160,8 @@ class QubitDevice(Device):
             use_device_gradient=True,
             use_device_jacobian_product=True,
             grad_on_execution=False,
-            # Without this, PyTorch's parameters are rebound on each call, and `jax.jit` asks for Jacobians.
-            convert_to_numpy=_FRAMEWORKS.get(config.interface) not in ("torch", "jax"),
+            convert_to_numpy=False,
+            interface=Interface.NUMPY if options[_FRAMEWORK] else config.interface,
         )
 
     def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
@@ -175,12 +169,7 @@ class QubitDevice(Device):
         if _DATA_PRECISION not in config.device_options and is_within(ADD_NOISE):
             # With `level="device"` the noise follows what is returned here. The rest runs at each call.
             return before_noise(self)
-        pipeline, own = added_transforms(self), self._own_transforms(config)
-        if config.gradient_method == "adjoint" and _FRAMEWORKS.get(config.interface) == "jax":
-            from ._jax import run_tracers
-
-            pipeline.add_transform(run_tracers, device=self, config=config, rest=own)
-        return pipeline + own
+        return added_transforms(self) + self._own_transforms(config)
 
     def _own_transforms(self, config: ExecutionConfig) -> Any:
         adjoint = config.gradient_method == "adjoint"
@@ -220,8 +209,6 @@ class QubitDevice(Device):
             pipeline.add_transform(direct_measurements)
         if is_torch:
             pipeline.add_transform(_preprocess.suit_torch)
-        if adjoint and _FRAMEWORKS.get(config.interface) != "jax":
-            pipeline.add_transform(expect_gradients)
         return pipeline
 
     def execute(
@@ -235,8 +222,20 @@ class QubitDevice(Device):
     def compute_derivatives(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> Any:
-        config = execution_config or ExecutionConfig()
-        return tuple(self._to_differentiate(tape, config, len(circuits)).jacobian() for tape in circuits)
+        return tuple(
+            self._differentiated(tape, execution_config, len(circuits)).jacobian() for tape in circuits
+        )
+
+    def compute_jvp(
+        self,
+        circuits: Sequence[QuantumScript],
+        tangents: Sequence[Any],
+        execution_config: ExecutionConfig | None = None,
+    ) -> Any:
+        pairs = zip(circuits, tangents, strict=True)
+        return tuple(
+            self._differentiated(tape, execution_config, len(circuits)).jvp(each) for tape, each in pairs
+        )
 
     def compute_vjp(
         self,
@@ -244,21 +243,17 @@ class QubitDevice(Device):
         cotangents: Sequence[Any],
         execution_config: ExecutionConfig | None = None,
     ) -> Any:
-        config = execution_config or ExecutionConfig()
-        framework = _FRAMEWORKS.get(config.interface, "")
-        # Gradients are on during a backward pass only if it is to be differentiated again.
-        if framework == "torch" and sys.modules["torch"].is_grad_enabled():
-            raise DeviceError(SECOND_DERIVATIVE)
-        found = (
-            # The loss may use some snapshots, beside others that have no gradient.
-            [np.zeros(np.shape(parameter)) for parameter in tape.get_parameters()]
-            if not all(type(m) in DIFFERENTIABLE for m in tape.measurements) and is_zero(each)
-            else self._to_differentiate(tape, config, len(circuits)).vjp(each, framework)
-            for tape, each in zip(circuits, cotangents, strict=True)
-        )
+        pairs = zip(circuits, cotangents, strict=True)
         return tuple(
-            _Gradients(each) if framework == "torch" and len(each) > 1 else tuple(each) for each in found
+            self._differentiated(tape, execution_config, len(circuits)).vjp(each) for tape, each in pairs
         )
+
+    def _differentiated(
+        self, tape: QuantumScript, config: ExecutionConfig | None, tapes: int
+    ) -> TapeFunction:
+        compiler = self._compiler(tape, config or ExecutionConfig(), tapes)
+        config = ExecutionConfig(device_options={_FRAMEWORK: "autograd"})
+        return TapeFunction(tape, lambda own: self._execute(own, config, compiler, tracks=False))
 
     def _as_read(self, tape: QuantumScript) -> QuantumScript:
         """The tape as this kind of device measures it. A second call changes nothing."""
@@ -275,46 +270,27 @@ class QubitDevice(Device):
             precision = precision_of(tape.get_parameters(trainable_only=False))
         return functools.partial(self._programs.get, precision=precision)
 
-    def _execute(self, tape: QuantumScript, config: ExecutionConfig, compiler: Compiler) -> Any:
-        tape = self._as_read(tape)
-        wires, is_jax = wire_order(tape, self.wires), _FRAMEWORKS.get(config.interface) == "jax"
-        if not is_staged(tape):
-            return self._run(tape, wires, compiler, config.mcm_config.postselect_mode, is_jax)
-        run = functools.partial(self._run, wires=wires, compiler=compiler, mode="fill-shots", is_jax=is_jax)
-        return run_stages(tape, wires, run, resumes=not self._only_samples)
-
-    def _run(
-        self,
-        tape: QuantumScript,
-        wires: Sequence[Hashable],
-        compiler: Compiler,
-        mode: str | None,
-        is_jax: bool,
+    def _execute(
+        self, tape: QuantumScript, config: ExecutionConfig, compiler: Compiler, tracks: bool = True
     ) -> Any:
-        if reads_outcomes(tape) or not (tape.shots or are_direct(tape)):
-            tapes, combine = (read_outcomes if reads_outcomes(tape) else direct_measurements)(tape)
-            return combine([self._run(each, wires, compiler, mode, is_jax) for each in tapes])
-        if tape.shots:
-            return ShotRun(tape, wires, compiler, self._rng, mode).results()
-        if self._only_samples:
-            raise DeviceError(f'without shots {self.name} is exact, so method="trajectories" needs shots')
-        if forward := forward_of(tape):
-            # A run that held the mark would hold itself, and its states would wait for the garbage collector.
-            tape = marked(tape, None)
-        run = ExactRun(tape, wires, compiler)
-        if forward:
-            forward.keep(run)
-        return run.results(complex128=is_jax, saves=bool(forward))
+        tape, name = self._as_read(tape), config.device_options.get(_FRAMEWORK)
+        runner = Runner(
+            wire_order(tape, self.wires),
+            compiler,
+            framework_for(name, lambda: tape.get_parameters(trainable_only=False)),
+            self._rng,
+            only_samples=self._only_samples,
+            complex128="jax" in (name, _FRAMEWORKS.get(config.interface)),
+            on_vjp=self._count_vjp if tracks and self.tracker.active else None,
+        )
+        if not is_staged(tape):
+            return runner.run(tape, config.mcm_config.postselect_mode)
+        run = functools.partial(runner.run, mode="fill-shots")
+        return run_stages(tape, runner.wires, run, resumes=not self._only_samples)
 
-    def _to_differentiate(self, tape: QuantumScript, config: ExecutionConfig, tapes: int) -> ExactRun:
-        run = forward.run if (forward := forward_of(tape)) else None
-        # JAX's arrays never change, and a compiled function runs the same tape on other values.
-        if run and _FRAMEWORKS.get(config.interface) != "jax":
-            self._programs.latest = run.program
-            return run
-        if reads_outcomes(tape) or not are_direct(tape := self._as_read(tape)):
-            raise DeviceError(f"{NAME} differentiates these measurements only after preprocessing the tape")
-        return ExactRun(tape, wire_order(tape, self.wires), self._compiler(tape, config, tapes), run)
+    def _count_vjp(self) -> None:
+        self.tracker.update(vjp_batches=1, vjps=1)
+        self.tracker.record()
 
 
 @qml.transform

@@ -21,7 +21,7 @@ from pennylane.tape import QuantumScript
 from ._channels import ReadoutError
 from ._decomposition import native_gates
 from ._expressions import identity, is_trained, on_outcomes, sources
-from ._measurements import DIFFERENTIABLE, LOCAL, Answer, Rewriter, as_rows, times
+from ._measurements import AS_OUTPUTS, LOCAL, Answer, Reading, Rewriter, as_rows, times
 from ._operations import postselects
 from ._preprocess import Transformed, unchanged
 from ._stand_ins import NativeSnapshot, SampledOutcomes
@@ -39,7 +39,7 @@ _MOST_CARRIED = 4
 def is_native(measurement: Any) -> bool:
     """Whether `MidwayRewriter` takes this exact measurement."""
     kind = type(measurement)
-    return kind in DIFFERENTIABLE or (kind in LOCAL and 0 < len(measurement.wires) <= _WIDEST_MATRIX)
+    return kind in AS_OUTPUTS or (kind in LOCAL and 0 < len(measurement.wires) <= _WIDEST_MATRIX)
 
 
 class MidwayRewriter(Rewriter):
@@ -47,7 +47,7 @@ class MidwayRewriter(Rewriter):
     far, or after the first `position` of them."""
 
     def __init__(self, number: int, is_reported: bool) -> None:
-        super().__init__(misread=False)
+        super().__init__(Reading())
         self.operations: list[Any] = []
         self.measurements: list[Any] = []
         self.position: int | None = None
@@ -126,7 +126,7 @@ def read_outcomes(tape: QuantumScript, splits: bool = True) -> Transformed:
     if not reads_outcomes(tape):
         return unchanged(tape)
     for each in tape.measurements:
-        if each.mv is not None and type(each) not in (*DIFFERENTIABLE, SampleMP, CountsMP):
+        if each.mv is not None and type(each) not in (*AS_OUTPUTS, SampleMP, CountsMP):
             raise DeviceError(
                 f"of outcomes, qcc takes only expval, var, probs, sample and counts, not {each}"
             )
@@ -154,7 +154,7 @@ def _rewritten(tape: QuantumScript, splits: bool) -> tuple[list[MidwayRewriter],
     final = _final_wires(operations)
     rewriters, answers = [MidwayRewriter(0, is_reported=True)], []
     # The state is a request of its own, and is refused if outcomes are read on the way to it.
-    needs_state = any(each.mv is None and type(each) not in DIFFERENTIABLE for each in tape.measurements)
+    needs_state = any(each.mv is None and type(each) not in AS_OUTPUTS for each in tape.measurements)
     carried = _MOST_CARRIED if needs_state else 0
     for measurement in tape.measurements:
         if measurement.mv is None:

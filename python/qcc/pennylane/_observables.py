@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -20,6 +20,9 @@ from ._data import any_differentiated, to_numpy
 # A dense matrix has 4^n Pauli terms. Past this, measuring in its eigenbasis is cheaper.
 _WIDEST_MATRIX = 3
 _WIDEST_GENERATOR = 10
+
+_LONG_SENTENCE = 16
+_NUMBERS = frozenset((int, float, complex, np.float32, np.float64, np.complex128))
 
 
 def has_terms(observable: Any) -> bool:
@@ -44,15 +47,39 @@ def has_square(observable: Any) -> bool:
 def to_observable(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
     """Its Hermitian part, whose expectation is the real part that PennyLane keeps."""
     if (sentence := observable.pauli_rep) is not None:
-        return Observable(
-            [
-                (real_weight(weight), "".join(word.values()), [qubit[wire] for wire in word])
-                for word, weight in sentence.items()
-            ]
-        )
+        return _of_sentence(sentence, qubit)
     with qml.QueuingManager.stop_recording():
         terms = summands(observable)
     return Observable.sum([(real_weight(weight), _to_term(operator, qubit)) for weight, operator in terms])
+
+
+def _of_sentence(sentence: Any, qubit: Mapping[Hashable, int]) -> Observable:
+    """A long one is converted once. Its words cannot change, and plain numbers cannot either."""
+    if len(sentence) < _LONG_SENTENCE or not all(type(weight) in _NUMBERS for weight in sentence.values()):
+        return _converted(sentence.items(), qubit)
+    contents = [list(sentence), list(sentence.values()), dict(qubit)]
+    known = vars(sentence).get("_qcc_observable")
+    if known is None or known.contents != contents:
+        known = vars(sentence)["_qcc_observable"] = _Converted(contents, _converted(sentence.items(), qubit))
+    return known.observable
+
+
+class _Converted(NamedTuple):
+    contents: list[Any]
+    observable: Observable
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle of the sentence has None in its place."""
+        return type(None), ()
+
+
+def _converted(terms: Iterable[tuple[Any, Any]], qubit: Mapping[Hashable, int]) -> Observable:
+    return Observable(
+        [
+            (real_weight(weight), "".join(word.values()), [qubit[wire] for wire in word])
+            for word, weight in terms
+        ]
+    )
 
 
 def _to_term(observable: Any, qubit: Mapping[Hashable, int]) -> Observable:
@@ -77,7 +104,11 @@ def to_diagonal(eigenvalues: NDArray[Any], qubits: Sequence[int]) -> Observable:
 def to_generator(operator: Any, qubit: Mapping[Hashable, int]) -> Observable:
     """As `to_observable`, but it refuses an operator that is not Hermitian."""
     sentence = operator.pauli_rep
-    if sentence is not None and all(np.abs(to_numpy(each).imag).max() < 1e-12 for each in sentence.values()):
+    if sentence is not None and all(
+        type(each) is float or np.abs(to_numpy(each).imag).max() < 1e-12 for each in sentence.values()
+    ):
+        return to_observable(operator, qubit)
+    if operator.is_verified_hermitian and has_terms(operator):
         return to_observable(operator, qubit)
     if len(operator.wires) > _WIDEST_GENERATOR:
         raise DeviceError(f"qcc evolves more than {_WIDEST_GENERATOR} wires only under real Pauli sums")

@@ -1,21 +1,18 @@
 """PennyLane's operations as those of a circuit. The first wire is the most significant qubit."""
 
 import contextlib
-import copy
-import functools
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 from pennylane.exceptions import DeviceError
 from pennylane.ops import Adjoint, Conditional, Controlled, MidMeasure
-from pennylane.ops.functions import bind_new_parameters
 from pennylane.ops.qubit.observables import BasisStateProjector
 
 from .._bits import Bits
 from .._circuit import Circuit
+from .._expression import flattened
 from .._native import call
 from ._channels import (
     CHANNELS,
@@ -26,11 +23,13 @@ from ._channels import (
     is_noisy,
     readout_probability,
 )
-from ._data import Operands, Parameter, any_differentiated, to_numpy, with_constant_data
+from ._data import AMPLITUDES, ENTRIES, Operands, Parameter, to_numpy
 from ._expressions import identity, sources, values_of
+from ._gates import GATES, TimeEvolution, TrainedUnitary
 from ._observables import matrix_of, to_generator
 from ._outcomes import Outcomes
 from ._stand_ins import SampledOutcomes
+from ._templates import TEMPLATES, template_circuit
 
 NAME = "qcc"
 """In messages, which both devices share."""
@@ -40,87 +39,18 @@ _AUXILIARY = "auxiliary gates"
 
 _MODIFIERS = (Controlled, Adjoint)
 
-# By exact type: a subclass may mean something else.
-GATES = {
-    qml.PauliX: "x",
-    qml.PauliY: "y",
-    qml.PauliZ: "z",
-    qml.Hadamard: "h",
-    qml.S: "s",
-    qml.T: "t",
-    qml.SX: "sx",
-    qml.RX: "rx",
-    qml.RY: "ry",
-    qml.RZ: "rz",
-    qml.PhaseShift: "p",
-    qml.U1: "p",
-    qml.U2: "u2",
-    qml.U3: "u3",
-    qml.Rot: "rot",
-    qml.CNOT: "cx",
-    qml.CZ: "cz",
-    qml.CRX: "crx",
-    qml.CRY: "cry",
-    qml.CRZ: "crz",
-    qml.ControlledPhaseShift: "cp",
-    qml.Toffoli: "ccx",
-    qml.SWAP: "swap",
-    qml.ISWAP: "iswap",
-    qml.IsingXX: "rxx",
-    qml.IsingYY: "ryy",
-    qml.IsingZZ: "rzz",
-    qml.SingleExcitation: "single_excitation",
-    qml.DoubleExcitation: "double_excitation",
-}
-
-
-class TimeEvolution(qml.operation.Operation):
-    """exp(-i t H). Unlike PennyLane's forms of it, it has the real time as its first parameter.
-
-    Those of H follow if they are differentiated, or look so: JAX traces constants too.
-    """
-
-    def __init__(self, time: Any, hamiltonian: Any) -> None:
-        self.hyperparameters["hamiltonian"] = hamiltonian
-        traced = hamiltonian.data if any_differentiated(hamiltonian) else ()
-        super().__init__(time, *traced, wires=hamiltonian.wires)
-
-    @property
-    def ndim_params(self) -> tuple[int, ...]:
-        return (0, *map(qml.math.ndim, self.data[1:]))
-
-    def matrix(self, wire_order: Any = None) -> Any:
-        evolution = qml.ops.Evolution(self.hyperparameters["hamiltonian"], self.data[0])
-        return with_constant_data(evolution).matrix(wire_order)
-
-    def __deepcopy__(self, memo: Any) -> "TimeEvolution":
-        """PennyLane copies an operation under a modifier to bind it, which the tensors in H may not allow."""
-        return copy.copy(self)
-
-    def map_wires(self, wire_map: dict[Hashable, Hashable]) -> "TimeEvolution":
-        return TimeEvolution(self.data[0], self.hyperparameters["hamiltonian"].map_wires(wire_map))
-
-
-@bind_new_parameters.register
-def _bind_evolution(op: TimeEvolution, data: Sequence[Any]) -> TimeEvolution:
-    hamiltonian = op.hyperparameters["hamiltonian"]
-    bound = TimeEvolution(data[0], bind_new_parameters(hamiltonian, data[1:]) if data[1:] else hamiltonian)
-    bound.data = tuple(data)
-    return bound
-
-
 SPECIAL = (qml.Identity, qml.GlobalPhase, qml.MultiRZ, qml.PauliRot, TimeEvolution)
-
-# Templates that only hand the elements of one array, of this rank, to gates. Kept whole, they cost
-# PennyLane one parameter on each call instead of hundreds.
-TEMPLATES = {qml.AngleEmbedding: 1, qml.BasicEntanglerLayers: 2, qml.StronglyEntanglingLayers: 3}
 
 # Asking for an instance of PennyLane's abstract classes is slow, so the common kinds are ruled out first.
 _BARE = frozenset(
     (*GATES, *TEMPLATES, qml.MultiRZ, qml.PauliRot, qml.QubitUnitary, qml.StatePrep, MidMeasure, *CHANNELS)
 )
 _CONTROLLED = frozenset(kind for kind in GATES if issubclass(kind, Controlled))
+_WITH_ANGLES = frozenset((*GATES, *SPECIAL, StandardChannel))
+_WITH_VALUES = _WITH_ANGLES | TEMPLATES | {TrainedUnitary}
+
 WIDEST_MATRIX = 10
+WIDEST_TRAINED_MATRIX = 8
 
 
 def innermost(op: Any) -> Any:
@@ -135,7 +65,7 @@ def is_matrix(op: Any) -> bool:
     kind = type(op)
     if kind in CHANNELS:
         return kind is KrausChannel
-    if kind in GATES or kind in SPECIAL or kind in TEMPLATES or not 0 < len(op.wires) <= WIDEST_MATRIX:
+    if kind in _WITH_VALUES or not 0 < len(op.wires) <= WIDEST_MATRIX:
         return False
     if kind is qml.QubitUnitary:
         return True
@@ -161,53 +91,44 @@ def is_mixed(operations: Sequence[Any]) -> bool:
 
 
 def matrix_refusal(op: Any) -> DeviceError:
-    """PennyLane can decompose a `QubitUnitary`, but not smoothly: the gradient would be wrong or NaN."""
     if type(channel := innermost(op)) is KrausChannel:
         return DeviceError(
             f"{NAME} cannot differentiate the matrices of {channel.hyperparameters['origin']}: "
             "write it with PennyLane's own channels, or use diff_method='finite-diff'"
         )
+    if innermost(op).name == "BlockEncode" and len(innermost(op).wires) <= WIDEST_TRAINED_MATRIX:
+        return DeviceError(
+            f"{NAME} cannot differentiate the matrix of BlockEncode under PyTorch, because PennyLane detaches "
+            "it: use autograd or JAX, or give the whole matrix to QubitUnitary"
+        )
     return DeviceError(
-        f"{NAME} cannot differentiate the matrix of {op.name}: write it with gates that take angles"
+        f"{NAME} cannot differentiate the matrix of {op.name}: write it with gates that take angles, or as a "
+        f"QubitUnitary on at most {WIDEST_TRAINED_MATRIX} wires"
     )
 
 
-def generator_refusal() -> DeviceError:
-    return DeviceError(
-        f"{NAME} differentiates `evolve` only by its time, unless the generator's terms commute: "
-        "use qml.TrotterProduct to train the generator, or detach its coefficients"
-    )
-
-
-def template_gates(op: Any) -> list[Any]:
-    kind: Any = type(op)
-    shape = tuple(op.data[0].shape[-TEMPLATES[kind] :])
-    return _numbered_template(kind, shape, len(op.wires), tuple(op.hyperparameters.items()))
-
-
-@functools.lru_cache(maxsize=64)
-def _numbered_template(kind: Any, shape: tuple[int, ...], wires: int, settings: Any) -> list[Any]:
-    """Each gate's name ("" if qcc lacks it), the flat indices of its angles and the places of its wires."""
-    numbers = np.arange(np.prod(shape)).reshape(shape)
-    with qml.QueuingManager.stop_recording():
-        gates = kind.compute_decomposition(numbers, wires=qml.wires.Wires(range(wires)), **dict(settings))
-    return [(GATES.get(type(gate), ""), np.ravel(gate.data).tolist(), gate.wires.labels) for gate in gates]
+def has_values(op: Any) -> bool:
+    """Whether its parameters are values of a program, and not part of the circuit as basis states are."""
+    kind = type(op) if type(op) in _BARE else type(innermost(op))
+    return kind in _WITH_VALUES or qml.StatePrep in kind.__mro__
 
 
 def parameters(operations: Iterable[Any]) -> Iterator[Parameter]:
-    """Those that are not part of a circuit's structure, as matrices and basis states are."""
-    index = 0
+    """Those that are values."""
     for op in operations:
-        if data := op.data:
-            kind = type(op) if type(op) in _BARE else type(innermost(op))
-            if kind is TimeEvolution:
-                yield index, data[0], 0
-            elif kind in GATES or kind in SPECIAL or kind is StandardChannel:
-                for place, each in enumerate(data, index):
-                    yield place, each, 0
-            elif kind in TEMPLATES or qml.StatePrep in kind.__mro__:
-                yield index, data[0], TEMPLATES.get(kind)
-            index += len(data)
+        if (data := op.data) and has_values(op):
+            inner = op if type(op) in _BARE else innermost(op)
+            if type(inner) in TEMPLATES:
+                yield from zip(data, inner.ndim_params, strict=True)
+            else:
+                rank = (
+                    0
+                    if type(inner) in _WITH_ANGLES
+                    else ENTRIES
+                    if type(inner) is TrainedUnitary
+                    else AMPLITUDES
+                )
+                yield from ((each, rank) for each in data)
 
 
 class Translator:
@@ -234,7 +155,6 @@ class Translator:
         """The place in a shot of each outcome that a statistic needs, by its measurement's `identity`."""
         self.wanted: dict[int, int] = {}
         """The value that the shots which are not discarded have at some places."""
-        self.has_postselected = False
         self._circuit = circuit
         self._operations = operations
         self._operands = iter(operands)
@@ -267,6 +187,10 @@ class Translator:
             else:
                 for op in run:
                     self._add(op)
+
+    def operand(self) -> Any:
+        """The next one. Those of the measurements follow those of the operations."""
+        return next(self._operands)
 
     def qubits(self, wires: Iterable[Hashable]) -> list[int]:
         return [self.qubit[wire] for wire in wires]
@@ -355,7 +279,6 @@ class Translator:
             circuit.x(qubit)  # Unlike a reset, this leaves a single state.
 
     def _postselect(self, qubit: int, value: int) -> None:
-        self.has_postselected = True
         if not self._discards:
             self._circuit.postselect(qubit, value)
             return
@@ -398,12 +321,20 @@ class Translator:
                 self._angles(op)[0], op.hyperparameters.get("pauli_word", "Z" * len(qubits)), qubits
             )
         elif kind is TimeEvolution:
-            generator = to_generator(op.hyperparameters["hamiltonian"], self.qubit)
-            circuit.evolve(call("*", 2.0, next(self._operands)[0]), generator)
-        elif kind in TEMPLATES:
-            angles = next(self._operands)
-            for name, numbers, wires in template_gates(op):
-                circuit.gate(name, [angles[number] for number in numbers], [qubits[wire] for wire in wires])
+            (time, *weights), settings = self._angles(op), op.hyperparameters
+            generators = [to_generator(each, self.qubit) for each in settings["operators"]]
+            summands = list(zip(weights or [1.0] * len(generators), generators, strict=True))
+            if settings["trotter"]:
+                circuit.trotter(call("*", 2.0, time), summands, *settings["trotter"])
+            else:
+                circuit.evolve(call("*", 2.0, time), summands)
+        elif kind in TEMPLATES and (template := template_circuit(op, self._has_model)):
+            circuit._builder.append(template, [angle for _ in op.data for angle in self.operand()], qubits)
+        elif kind is TrainedUnitary:
+            real, imaginary = self.operand()
+            circuit._builder.symbolic_unitary(
+                flattened(real), [] if imaginary is None else flattened(imaginary), qubits[::-1]
+            )
         elif kind is qml.Identity:
             circuit.id(qubits)
         elif kind is qml.ECR:
@@ -424,7 +355,7 @@ class Translator:
         elif kind is qml.BasisState:
             circuit.x([qubit for qubit, bit in zip(qubits, to_numpy(op.data[0]), strict=True) if bit])
         elif qml.StatePrep in kind.__mro__:
-            real, imaginary = next(self._operands)
+            real, imaginary = self.operand()
             circuit.prepare(real, qubits[::-1], imaginary)
         elif kind is MidMeasure:
             self._add_measurement(op)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import pennylane as qml
-from autograd.tracer import isbox
 from pennylane.devices import preprocess
 from pennylane.exceptions import DeviceError
 from pennylane.measurements import (
@@ -15,20 +14,16 @@ from pennylane.measurements import (
     SampleMeasurement,
     ShadowExpvalMP,
 )
-from pennylane.ops import Conditional, Evolution, Exp, Pow, SymbolicOp
+from pennylane.ops import Conditional, Evolution, Pow, SymbolicOp
 from pennylane.tape import QuantumScript
 
 from ._channels import ReadoutError, has_readout_error, is_standard, is_trained_channel
 from ._data import any_differentiated, is_bfloat16, is_differentiated, to_numpy
 from ._decomposition import decompose
-from ._measurements import is_differentiable
-from ._operations import GATES, NAME, innermost, is_matrix, matrix_refusal, postselects, unconditioned
+from ._gates import GATES
+from ._measurements import AS_OUTPUTS
+from ._operations import NAME, innermost, is_matrix, postselects, unconditioned
 from ._stand_ins import StandIn
-
-SECOND_DERIVATIVE = (
-    "the adjoint method of qcc gives only first derivatives: "
-    "pass max_diff=2 to the QNode, which then uses the parameter-shift rule"
-)
 
 Transformed = tuple[Sequence[QuantumScript], Callable[[Sequence[Any]], Any]]
 
@@ -51,20 +46,14 @@ def wire_order(tape: QuantumScript, device_wires: Sequence[Hashable] | None) -> 
 
 
 def claims_gradient(tape: QuantumScript, order: int) -> bool:
-    """Also where the adjoint method will refuse it, if the parameter-shift rule that PennyLane would choose
-    instead gives a wrong gradient: for a measurement that is not linear, a postselection or a trained
-    matrix."""
+    """The strength of a channel has only a gradient, so its higher derivatives are left to the
+    parameter-shift rule. Where that rule would be wrong, for a measurement that is not linear or a
+    postselection, qcc refuses them."""
     if tape.shots:
         return False
-    if order == 1 or not all(map(is_differentiable, tape.measurements)) or _trains_postselection(tape):
+    if order == 1 or not any(map(is_trained_channel, tape.operations)):
         return True
-    trained = (innermost(op) for op in tape.operations if any_differentiated(op))
-    return any(
-        any_differentiated(op.base) and not op.has_decomposition
-        if isinstance(op, Exp)
-        else is_matrix(op) and not op.has_generator
-        for op in trained
-    )
+    return _trains_postselection(tape) or not all(type(each) in AS_OUTPUTS for each in tape.measurements)
 
 
 def _trains_postselection(tape: QuantumScript) -> bool:
@@ -182,17 +171,9 @@ def accepts_with_shots(measurement: Any) -> bool:
 
 @qml.transform
 def validate_adjoint(tape: QuantumScript) -> Transformed:
-    """Refuses early what autograd is differentiating. PyTorch and JAX may want only the values, so their
-    refusal waits for the backward pass."""
     if tape.shots:
         # PennyLane chooses the method by the first tape of a batch.
         raise DeviceError(f"the adjoint method of {NAME} cannot differentiate a circuit with shots")
-    boxes = list(filter(isbox, tape.get_parameters(trainable_only=False)))
-    if any(isbox(box._value) for box in boxes):
-        raise DeviceError(SECOND_DERIVATIVE)
-    for op in tape.operations if boxes else ():
-        if is_matrix(innermost(op)) and any(map(isbox, op.data)):
-            raise matrix_refusal(op)
     return unchanged(tape)
 
 

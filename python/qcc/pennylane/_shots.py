@@ -22,7 +22,8 @@ from pennylane.tape import QuantumScript
 
 from .._circuit import Circuit
 from .._program import Program
-from ._data import Columns, to_numpy
+from ._columns import Columns
+from ._data import to_numpy
 from ._decomposition import native_gates
 from ._exact import Compiler, ExactRun
 from ._expressions import identity, on_outcomes, sources, values_of
@@ -154,15 +155,17 @@ class ShotRun:
         operations = [*self._tape.operations, *native_gates(gates)]
         outcomes = [each for each in self._tape.measurements if type(each) is SampledOutcomes]
 
-        def translate(abridged: bool) -> tuple[Circuit, Columns, Translator, Sequence[int]]:
-            circuit = Circuit(max(len(self._wires), 1))
-            columns = Columns(circuit, parameters(operations), (), abridged)
-            translator = Translator(circuit, self._wires, operations, columns.operands, outcomes, discards)
-            translator.advance()
-            return circuit, columns, translator, translator.measure(translator.qubits(wires))
+        columns = Columns(parameters(operations))
 
-        circuit, columns, translator, final_bits = translate(True)
-        program = self._compiler(circuit, (lambda: translate(False)[0]) if columns.is_abridged else None)
+        def translate(abridged: bool) -> tuple[Circuit, Translator, Sequence[int]]:
+            circuit = Circuit(max(len(self._wires), 1))
+            operands = columns.operands(circuit, abridged)
+            translator = Translator(circuit, self._wires, operations, operands, outcomes, discards)
+            translator.advance()
+            return circuit, translator, translator.measure(translator.qubits(wires))
+
+        circuit, translator, final_bits = translate(True)
+        program = self._compiler(circuit, (lambda: translate(False)[0]) if columns.has_states else None)
         places: dict[Hashable, int] = {_Outcome(name): bit for name, bit in translator.reported.items()}
         places |= zip(wires, final_bits, strict=True)
         return _Sampler(program, columns.values, places, translator.wanted, self._rng)

@@ -10,7 +10,7 @@ import pennylane as qml
 from pennylane.measurements import DensityMatrixMP, Shots, StateMP
 from pennylane.tape import QuantumScript
 
-from ._measurements import DIFFERENTIABLE, Answer, as_rows
+from ._measurements import AS_OUTPUTS, Answer, as_rows
 from ._midway import MidwayRewriter, is_native
 from ._operations import is_mixed
 from ._preprocess import Transformed, unchanged, wire_order
@@ -64,7 +64,7 @@ class _Plan:
         self._main = MidwayRewriter(0, is_reported=False)
         self._main.measurements += tape.measurements
         self._others: dict[tuple[bool, bool], MidwayRewriter] = {}
-        self._joins = not tape.shots and all(type(each) in DIFFERENTIABLE for each in tape.measurements)
+        self._joins = not tape.shots and all(type(each) in AS_OUTPUTS for each in tape.measurements)
         self._has_batch = False
         self._operations: list[Any] = []
         self._copied: dict[MidwayRewriter, int] = {}
@@ -137,7 +137,7 @@ def run_stages(
             if not resumes or each is tape.measurements[-1] or each.position < first or is_mixed(stage):
                 results.append(execute(QuantumScript(stage, [each.asked], each.shots)))
                 continue
-            is_shared = not each.shots and type(each.asked) not in DIFFERENTIABLE
+            is_shared = not each.shots and type(each.asked) not in AS_OUTPUTS
             found = execute(QuantumScript(stage, [whole, each.asked] if is_shared else [whole]))
             start, done = [_preparation(found[0] if is_shared else found, wires)], each.position
             results.append(found[1] if is_shared else execute(QuantumScript(start, [each.asked], each.shots)))
@@ -145,7 +145,7 @@ def run_stages(
 
 
 def _preparation(state: Any, wires: Sequence[Hashable]) -> Any:
-    """The constructor would refuse the several batch axes that `jax.vmap` can bring."""
+    """The constructor would check the norm, which takes as long as a short stage."""
     op = qml.StatePrep(np.eye(1, 2 ** len(wires))[0], wires)
     op.data = (state,)
     return op

@@ -107,6 +107,14 @@ class Symbolic(Tensor):
             return torch.ones(tree_leaves((args, kwargs))[0].shape[:-1])
         if name in ("__ge__", "ge", "__le__", "le") and is_within(qml.PauliError.__module__, "__init__"):
             return torch.tensor(True)  # qcc checks the probability at each call.
+        if name in ("__eq__", "eq") and is_within(qml.dot.__module__):
+            return torch.tensor(False)  # It would only leave out a weight of 1.
+        if (
+            name in ("__rmul__", "mul")
+            and type(args[-1]) is complex
+            and is_within(qml.ops.Evolution.__module__, "__init__")
+        ):
+            return torch.zeros(args[0].shape, dtype=torch.complex128)  # qcc reads the real time instead.
         if name in ("real", "round") and is_within(ADD_NOISE) and is_within("pennylane", "hash"):
             return torch.zeros(())  # It only goes into the hash by which conditions are cached.
         if name == "allclose" and is_within(ADD_NOISE) and is_within(qml.equal.__module__):

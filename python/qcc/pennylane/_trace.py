@@ -12,7 +12,7 @@ import numpy as np
 import pennylane as qml
 import torch
 from pennylane.exceptions import DeviceError
-from pennylane.measurements import ExpectationMP, ProbabilityMP
+from pennylane.measurements import DensityMatrixMP, ExpectationMP, ProbabilityMP, StateMP
 from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 
@@ -20,13 +20,14 @@ from .. import _native
 from .._circuit import Circuit
 from .._errors import CircuitError, InputError
 from .._expression import Expression, flattened
-from ._data import to_numpy
+from .._function import Quantity
+from ._data import AMPLITUDES, ENTRIES, to_numpy
 from ._device import QubitDevice
 from ._expressions import is_trained
 from ._measurements import are_direct
 from ._midway import read_outcomes, reads_outcomes
 from ._operations import parameters
-from ._outputs import Outputs
+from ._outputs import Outputs, is_weighted
 from ._preprocess import prepare_operations, wire_order, with_readout_error
 from ._stand_ins import shape_of
 from ._symbolic import Table, refuse
@@ -46,6 +47,7 @@ class Trace(NamedTuple):
     """As `_parts` gives them."""
     order: list[int] | None
     """The circuit's output for each number of the result, unless they are in that order already."""
+    quantity: Quantity
 
 
 class Tracer:
@@ -53,8 +55,9 @@ class Tracer:
         """`has_model` says that an Aer noise model will name the circuit's qubits by their numbers."""
         if not isinstance(qnode, qml.QNode):
             raise InputError(f"from_qnode takes a QNode, not {type(qnode).__name__}")
-        if qnode.shots:
-            refuse("it has shots, and a layer is exact")
+        if qnode.shots.has_partitioned_shots:
+            refuse("it has a vector of shots")
+        self.shots: int | None = qnode.shots.total_shots
         self._qnode = qnode
         self._has_model = has_model
         # As in TorchLayer, a size of 1 is a scalar.
@@ -128,16 +131,28 @@ class Tracer:
                 f"a gate gets an array of {tape.batch_size} angles for one sample; one angle has the shape ()"
             )
         wires = (_model_order if self._has_model else wire_order)(tape, self._qnode.device.wires)
+        if type(tape.measurements[0]) is StateMP:
+            wires = list(tape.measurements[0].wires)
+            if self._has_model:
+                refuse("it returns a state vector, which `noise=` leaves none of")
         circuit.add_qubits(len(wires))
-        operands = [_operand(table, row, data, rank) for _, data, rank in parameters(tape.operations)]
+        layout = Outputs(tape, wires, weighs=True)
+        operands = [
+            _operand(table, row, *each) for each in (*parameters(tape.operations), *layout.parameters)
+        ]
         try:
-            places = Outputs(circuit, tape, wires, operands, self._has_model).places
+            layout.fill(circuit, tape.operations, operands, self._has_model)
         except DeviceError as error:
             refuse(str(error))
         finished = circuit._snapshot()
+        if None in layout.places:
+            qubits = tuple(
+                len(wires) - 1 - wires.index(wire) for wire in reversed(tape.measurements[0].wires)
+            )
+            return Trace(finished, 1, None, "state" if type(tape.measurements[0]) is StateMP else qubits)
         outputs = np.arange(finished.outputs)
-        order = np.hstack([outputs[place] for place in places]).tolist()
-        return Trace(finished, _parts(returned), None if order == sorted(order) else order)
+        order = np.hstack([outputs[place] for place in layout.places]).tolist()
+        return Trace(finished, _parts(returned), None if order == sorted(order) else order, "outputs")
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
         pipeline, device = self._qnode.compile_pipeline, self._qnode.device
@@ -159,10 +174,23 @@ class Tracer:
             tape = with_readout_error(tape, getattr(device, "readout_err", None))
         except DeviceError as error:
             refuse(str(error).rstrip("."))
-        for measurement in tape.measurements:
+        if getattr(device, "name", "").endswith(".mixed") and type(tape.measurements[0]) is StateMP:
+            tape = tape.copy(
+                measurements=[DensityMatrixMP(tape.measurements[0].wires), *tape.measurements[1:]]
+            )
+        is_state = [type(each) for each in tape.measurements] in (
+            [StateMP],
+            [DensityMatrixMP],
+        ) and not self.shots
+        for measurement in () if is_state else tape.measurements:
             if not _is_output(measurement, reads_outcomes(tape)):
-                refuse(f"{measurement} is neither `probs` of wires or outcomes nor a constant `expval`")
-        if not are_direct(tape):
+                refuse(
+                    f"{measurement} is neither `probs` of wires or outcomes, nor `expval` of constant terms, "
+                    "nor an exact state or density matrix that is returned alone"
+                )
+        if not are_direct(
+            tape.copy(measurements=[each for each in tape.measurements if not is_weighted(each)])
+        ):
             refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
         if self._has_model and reads_outcomes(tape):
             refuse(
@@ -184,7 +212,9 @@ def _is_output(measurement: Any, has_outcomes: bool) -> bool:
         return False
     if measurement.mv is not None:
         return has_outcomes and not is_trained(measurement.mv)
-    return measurement.obs is not None and are_direct(QuantumScript([], [measurement]))
+    return measurement.obs is not None and (
+        is_weighted(measurement) or are_direct(QuantumScript([], [measurement]))
+    )
 
 
 def _model_order(tape: QuantumScript, device_wires: Any) -> Sequence[Hashable]:
@@ -243,10 +273,12 @@ def _global_generators() -> tuple[Any, ...]:
 
 def _operand(table: Table, row: int, data: Any, rank: int | None) -> Any:
     """One sample's angles, or the two parts of its amplitudes."""
-    if rank is None:
+    if rank is AMPLITUDES or rank == ENTRIES:
         if not isinstance(data, torch.Tensor) or data.is_complex():
             return to_numpy(data).ravel(), None
-        return Expression(np.array(_operand(table, row, data, 1), dtype=object)), None
+        return Expression(
+            np.array(_operand(table, row, data, 1 if rank is AMPLITUDES else 2), dtype=object)
+        ), None
     numbers = table.numbers(data)
     angles = table.lookup(numbers[row] if numbers.ndim > rank else numbers)
     if None in angles:

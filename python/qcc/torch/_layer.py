@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from .. import _sources
-from .._arguments import real_array
+from .._arguments import real_array, whole_number, whole_numbers
 from .._circuit import Circuit
 from .._errors import CircuitError, InputError
+from .._function import Quantity
 from .._options import Options, Precision, checked
 from .._program import Program
 from .._reports import Device, Profile, Stats
 from . import _autograd
-from ._engine import Call, Engine, engine, key_of
+from ._engine import Call, CircuitEngine, Engine, circuit_engine, key_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -28,8 +30,26 @@ if TYPE_CHECKING:
 Initializer = Callable[[Tensor], Any]
 Init = Initializer | Mapping[str, Any] | None
 
-PICKLE_FORMAT = 2
+_NO_OUTPUTS = "the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]"
+
+PICKLE_FORMAT = 3
 """Raise it when the pickled attributes or the recipe change, and keep reading the old ones."""
+
+
+class _UnlessParameter:
+    """A method that gives way to a param of its name, which a circuit is free to have."""
+
+    def __init__(self, method: Callable[..., Tensor]) -> None:
+        self._method = method
+        self.__doc__ = method.__doc__
+
+    def __get__(self, layer: Any, kind: Any = None) -> Any:
+        if layer is None:
+            return self
+        name = self._method.__name__
+        return (
+            layer._parameters[name] if name in layer._parameters else functools.partial(self._method, layer)
+        )
 
 
 class QuantumLayer(nn.Module):
@@ -39,10 +59,13 @@ class QuantumLayer(nn.Module):
     `init` is a function that fills a tensor, such as `nn.init.normal_`, or a dict with such a function or
     a tensor for some params; the others start uniform in [0, 2 pi).
 
-    Without `precision`, a call runs in f64 when a parameter or an input is a double.
+    Without `precision`, a call runs in f64 when a parameter or an input is a double. With `shots` the outputs
+    are the means of so many shots, and their gradients are the exact ones.
     """
 
     __module__ = "qcc.torch"
+
+    _shots: int | None = None
 
     def __init__(
         self,
@@ -53,14 +76,16 @@ class QuantumLayer(nn.Module):
         init: Init = None,
         precision: Precision | None = None,
         define: Mapping[str, ArrayLike] | None = None,
+        shots: int | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
         found = _sources.read(source, define, expect, options.get("noise"))
-        self._engine = engine(key_of(found, precision, checked(options)))
+        self._engine = circuit_engine(key_of(found, precision, checked(options)))
         # A wrong option or a missing device fails here, not in the first step.
-        if not self._engine.latest().outputs:
-            raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")
+        if not self._engine.latest().outputs and not self._engine.names:
+            raise CircuitError(_NO_OUTPUTS)
+        self._shots = _checked_shots(shots)
         shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
         owned = {*self._engine.params, *_param_names(params, shapes)}
         self._inputs = [name for name in shapes if name not in owned]
@@ -73,6 +98,7 @@ class QuantumLayer(nn.Module):
         init: Init = None,
         *,
         precision: Precision | None = None,
+        shots: int | None = None,
         **options: Unpack[Options],
     ) -> QuantumLayer:
         """Stands in for `qml.qnn.TorchLayer(qnode, weight_shapes, init)`, without PennyLane's cost per call.
@@ -82,7 +108,7 @@ class QuantumLayer(nn.Module):
         """
         from ._qnode_layer import QNodeLayer
 
-        return QNodeLayer(qnode, weight_shapes, init, precision, checked(options))
+        return QNodeLayer(qnode, weight_shapes, init, (precision, checked(options)), _checked_shots(shots))
 
     @property
     def program(self) -> Program:
@@ -102,9 +128,22 @@ class QuantumLayer(nn.Module):
     def forward(self, *inputs: Any, **named: Any) -> Tensor:
         """The outputs, shaped (batch..., outputs), on the device and in the dtype of the first input."""
         owner, values, like = self._bind(inputs, named)
-        if not values:
-            return Call(owner, values).expect(torch.empty(0))
-        return _autograd.expect(owner, values, like)
+        if not owner.outputs:
+            raise CircuitError(_NO_OUTPUTS)
+        return _value(owner.derive("shots", self._shots) if self._shots else owner, values, like)
+
+    @_UnlessParameter
+    def state(self, *inputs: Any, **named: Any) -> Tensor:
+        """The amplitudes, shaped (batch..., 2^qubits). They are complex and differentiable, global phase
+        included."""
+        return _complex(*self._bind(inputs, named), "state")
+
+    @_UnlessParameter
+    def density_matrix(self, *inputs: Any, qubits: Sequence[int] | None = None, **named: Any) -> Tensor:
+        """The state of `qubits`, or of all, shaped (batch..., 2^n, 2^n). The first is least significant."""
+        owner, values, like = self._bind(inputs, named)
+        chosen = range(owner.qubits) if qubits is None else whole_numbers("a qubit", qubits)
+        return _complex(owner, values, like, tuple(chosen))
 
     def profile(self, *inputs: Any, **named: Any) -> Profile:
         """Times the circuit's part of a training step on these inputs."""
@@ -123,7 +162,8 @@ class QuantumLayer(nn.Module):
     def extra_repr(self) -> str:
         shapes = [f"{name}{list(value.shape) or ''}" for name, value in self.named_parameters(recurse=False)]
         noise = ", noise=<model>" if self._has_model() else ""
-        return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]{noise}"
+        shots = f", shots={self._shots}" if self._shots else ""
+        return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]{noise}{shots}"
 
     def _has_model(self) -> bool:
         return self._engine.has_model
@@ -134,15 +174,19 @@ class QuantumLayer(nn.Module):
         for name in init.keys() - shapes.keys() if isinstance(init, Mapping) else ():
             raise InputError(f"`init` names `{name}`, but the layer's params are {list(shapes)}")
         for name, shape in shapes.items():
-            if "." in name or name in dir(self):
+            if isinstance(getattr(QuantumLayer, name, None), _UnlessParameter):
+                self._parameters[name] = None
+            elif "." in name or name in dir(self):
                 raise InputError(f"a module cannot have a parameter named `{name}`: rename it in the circuit")
             start = init.get(name) if isinstance(init, Mapping) else init
             self.register_parameter(name, nn.Parameter(_initial(name, shape, start)))
 
-    def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
+    def _engine_for(self, inputs: Mapping[str, Tensor]) -> CircuitEngine:
         return self._engine
 
-    def _bind(self, inputs: tuple[Any, ...], named: dict[str, Any]) -> tuple[Engine, list[Tensor], int]:
+    def _bind(
+        self, inputs: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[CircuitEngine, list[Tensor], int]:
         """The engine, its values in order, and the place of the value that the outputs take after."""
         given = {**dict(zip(self._inputs, inputs, strict=False)), **named}
         if len(inputs) + len(named) != len(self._inputs) or any(name not in given for name in self._inputs):
@@ -176,7 +220,23 @@ class QuantumLayer(nn.Module):
         state = dict(state)
         if (found := state.pop("_format")) > PICKLE_FORMAT:
             raise InputError(f"this layer was saved in format {found} by a newer qcc: upgrade qcc to load it")
-        super().__setstate__({**state, "_engine": state["_engine"] and engine(state["_engine"])})
+        super().__setstate__({**state, "_engine": state["_engine"] and circuit_engine(state["_engine"])})
+
+
+def _checked_shots(shots: int | None) -> int | None:
+    return None if shots is None else whole_number("shots", shots, 1)
+
+
+def _value(owner: Engine, values: Sequence[Tensor], like: int) -> Tensor:
+    return _autograd.expect(owner, values, like) if values else Call(owner, values).expect(torch.empty(0))
+
+
+def _complex(owner: CircuitEngine, values: list[Tensor], like: int, quantity: Quantity) -> Tensor:
+    # PyTorch has no complex numbers of less than single precision to compute with.
+    values = [value.float() if value.element_size() < 4 else value for value in values]
+    found = _value(owner.derive("quantity", quantity), values, like)
+    axes = (-1,) if quantity == "state" else (2 ** len(quantity),) * 2
+    return torch.view_as_complex(torch.unflatten(found, -1, (*axes, 2)))
 
 
 def _param_names(params: Iterable[Any], declared: Mapping[str, Any]) -> list[str]:

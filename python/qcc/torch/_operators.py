@@ -5,10 +5,12 @@ not do: `torch.func` rejects its gradients, and forward mode takes it for a cons
 these operators, so their schemas can only grow.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,13 +19,11 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd.forward_ad import _set_fwd_grad_enabled
 from torch.autograd.function import _SingleLevelFunction
 
-from .._errors import CircuitError, InputError
 from ._engine import Call, Engine, engine
-
-SECOND_DERIVATIVE = "a second derivative was asked of a QuantumLayer, which has only first derivatives"
+from ._rules import Rules, scattered
 
 # A traced graph may outlive its layer.
-_engine = functools.lru_cache(maxsize=4)(engine)
+_engine = functools.lru_cache(maxsize=8)(engine)
 
 _library = torch.library.Library("qcc", "DEF")
 
@@ -40,23 +40,26 @@ def _kernel(operator: Any, key: str) -> Callable[[Callable[..., Any]], None]:
 # `wanted` has a "1" for each value that gets a gradient, and a "0" for each other.
 expect = _define('expect(str key, Tensor[] values, SymInt like, str wanted="") -> Tensor')
 _vjp = _define("vjp(str key, Tensor[] values, Tensor cotangent, str wanted, SymInt mapped) -> Tensor")
-_second_derivative = _define("second_derivative(Tensor cotangent) -> Tensor")
 
 
 def gradients(
-    key: str, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
-) -> list[Tensor | None]:
-    joined = _vjp(key, list(values), cotangent, _flags(wanted), 0)
-    found: list[Tensor | None] = []
-    start = 0
-    for value, is_wanted in zip(values, wanted, strict=True):
-        if is_wanted:
-            part = joined.narrow(0, start, value.numel()).reshape(value.shape)
-            found.append(part.to(value.dtype).to(value.device))
-            start += value.numel()
-        else:
-            found.append(None)
-    return found
+    owner: Engine, values: Sequence[Tensor], cotangent: Tensor, wanted: Sequence[bool]
+) -> list[Tensor]:
+    return _split(_vjp(owner.key, list(values), cotangent, _flags(wanted), 0), list(compress(values, wanted)))
+
+
+_RULES = Rules(lambda owner, values, like: expect(owner.key, list(values), like), gradients)
+
+
+def _split(joined: Tensor, likes: Sequence[Tensor]) -> list[Tensor]:
+    sizes = [math.prod(like.shape[joined.ndim - 1 :]) for like in likes]
+    parts = zip(joined.split(sizes, dim=-1), likes, strict=True)
+    return [part.reshape(like.shape).to(like.dtype).to(like.device) for part, like in parts]
+
+
+def _joined(parts: Sequence[Tensor], mapped: int) -> Tensor:
+    rows = [part.reshape(*part.shape[:mapped], math.prod(part.shape[mapped:])) for part in parts]
+    return torch.cat([row.cpu().double() for row in rows], dim=-1)
 
 
 def _flags(wanted: Sequence[bool]) -> str:
@@ -76,23 +79,14 @@ def _expect_run(key: str, values: list[Tensor], like: int, wanted: str = "") -> 
 def _vjp_run(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, mapped: int) -> Tensor:
     """The wanted gradients end to end, as doubles on the CPU, after the `mapped` leading axes of `vmap`."""
     doubles = [torch.empty(0, dtype=torch.float64, device="cpu")] * len(values)
-    found = Call(_engine(key), values).vjp(cotangent, _from_flags(wanted), doubles)
-    rows = cotangent.shape[:mapped]
-    parts = [part.reshape(*rows, math.prod(part.shape[mapped:])) for part in found if part is not None]
-    return torch.cat(parts, dim=-1)
-
-
-@_kernel(_second_derivative, "CompositeExplicitAutograd")
-def _second_derivative_run(cotangent: Tensor) -> NoReturn:
-    """Fails only when it runs, because a compiler also traces derivatives that nobody will ask for."""
-    raise CircuitError(SECOND_DERIVATIVE)
+    return _joined(Call(_engine(key), values).vjp(cotangent, _from_flags(wanted), doubles), mapped)
 
 
 @torch.library.register_fake(expect)
 def _expect_shape(key: str, values: list[Tensor], like: int, wanted: str = "") -> Tensor:
-    owner = _engine(key)
-    batches = [_batch_shape(owner, index, value.shape) for index, value in enumerate(values)]
-    return values[like].new_empty((*torch.broadcast_shapes(*batches), owner.outputs))
+    own = _engine(key).signature
+    batches = [own.batch_shape(index, value.shape) for index, value in enumerate(values)]
+    return values[like].new_empty((*torch.broadcast_shapes(*batches), own.width))
 
 
 @torch.library.register_fake(_vjp)
@@ -103,13 +97,8 @@ def _vjp_shape(key: str, values: list[Tensor], cotangent: Tensor, wanted: str, m
     return torch.empty((*cotangent.shape[:mapped], sum(sizes)), dtype=torch.float64, device="cpu")
 
 
-@torch.library.register_fake(_second_derivative)
-def _second_derivative_shape(cotangent: Tensor) -> Tensor:
-    return cotangent.new_empty(())
-
-
 class _Node(_SingleLevelFunction):
-    """An operator in the graph of one transform. Forward mode fails here, since there is no `jvp`."""
+    """An operator in the graph of one transform."""
 
     @classmethod
     def record(cls, operator: Any, arguments: tuple[Any, ...], tensors: Sequence[Tensor]) -> Any:
@@ -119,8 +108,13 @@ class _Node(_SingleLevelFunction):
     @staticmethod
     def forward(ctx: Any, call: tuple[Any, tuple[Any, ...], bool], *tensors: Tensor) -> Any:
         operator, arguments, records = call
-        ctx.key = arguments[0]
+        ctx.owner, ctx.settings = (
+            _engine(arguments[0]),
+            [it for it in arguments[2:] if not isinstance(it, Tensor)],
+        )
+        ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
         # `apply` has turned both modes off, but the transforms around this one need to see the operator too.
         with (
             torch.set_grad_enabled(records),
@@ -130,17 +124,43 @@ class _Node(_SingleLevelFunction):
             return operator(*arguments)
 
 
+@contextlib.contextmanager
+def _primals(ctx: Any) -> Iterator[list[Tensor]]:
+    """Forward mode is off in a `jvp`, so a forward transform around this one would take it for a constant."""
+    with _set_fwd_grad_enabled(True):
+        yield [torch._unpack_dual(tensor, 0).primal for tensor in ctx.saved_tensors]
+
+
 class _Expect(_Node):
     @staticmethod
-    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *gradients(ctx.key, ctx.saved_tensors, cotangent, ctx.needs_input_grad[1:])
+    def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
+        wanted = ctx.needs_input_grad
+        if cotangent is None:
+            return (None,) * len(wanted)
+        return tuple(scattered(gradients(ctx.owner, ctx.saved_tensors, cotangent, wanted[1:]), wanted))
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
+        with _primals(ctx) as values:
+            return _RULES.value_jvp(ctx.owner, values, tangents[1:], ctx.settings[0])
 
 
 class _Vjp(_Node):
     @staticmethod
-    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        failure = _second_derivative(cotangent)
-        return None, *[failure.to(tensor).expand_as(tensor) for tensor in ctx.saved_tensors]
+    def backward(ctx: Any, joined: Tensor | None) -> tuple[Tensor | None, ...]:
+        wanted, arguments = _from_flags(ctx.settings[0]), ctx.saved_tensors
+        if joined is None:
+            return (None,) * len(ctx.needs_input_grad)
+        weights = scattered(_split(joined, list(compress(arguments[1:], wanted))), wanted)
+        return None, *_RULES.gradients_vjp(ctx.owner, arguments, weights, ctx.needs_input_grad[1:])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Tensor:
+        wanted, mapped = ctx.settings
+        with _primals(ctx) as arguments:
+            return _joined(
+                _RULES.gradients_jvp(ctx.owner, arguments, tangents[1:], _from_flags(wanted)), mapped
+            )
 
 
 @_kernel(expect, "Autograd")
@@ -186,11 +206,6 @@ def _vjp_mapped(
     return _vjp(key, aligned, cotangent, wanted, mapped + 1), 0
 
 
-@torch.library.register_vmap(_second_derivative)
-def _second_derivative_mapped(info: Any, axes: tuple[Any, ...], cotangent: Tensor) -> tuple[Tensor, None]:
-    return _second_derivative(cotangent), None
-
-
 def _mapped_axis_first(
     owner: Engine, values: Sequence[Tensor], axes: Sequence[int | None], rank: int
 ) -> list[Tensor]:
@@ -199,7 +214,7 @@ def _mapped_axis_first(
         value if axis is None else value.movedim(axis, 0) for value, axis in zip(values, axes, strict=True)
     ]
     ranks = [
-        len(_batch_shape(owner, index, value.shape[axis is not None :]))
+        len(owner.signature.batch_shape(index, value.shape[axis is not None :]))
         for index, (value, axis) in enumerate(zip(moved, axes, strict=True))
     ]
     rank = max(rank, *ranks)
@@ -207,13 +222,3 @@ def _mapped_axis_first(
         value if axis is None else value.reshape(len(value), *[1] * (rank - own), *value.shape[1:])
         for value, axis, own in zip(moved, axes, ranks, strict=True)
     ]
-
-
-def _batch_shape(owner: Engine, index: int, shape: Sequence[int]) -> Sequence[int]:
-    declared = owner.shapes[index]
-    rank = len(shape) - len(declared)
-    if rank < 0 or tuple(shape[rank:]) != declared:
-        raise InputError(
-            f"`{owner.names[index]}` has the shape {tuple(shape)}; expected {declared} after any batch axes"
-        )
-    return shape[:rank]

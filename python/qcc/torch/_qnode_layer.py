@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import CircuitError, InputError
+from .._function import Quantity
 from .._options import Options, Precision
 from .._program import Program
 from . import _autograd
-from ._engine import Engine, engine, key_of
-from ._layer import Init, QuantumLayer
+from ._engine import CircuitEngine, circuit_engine, key_of
+from ._layer import Init, QuantumLayer, _complex
 
 
 class QNodeLayer(QuantumLayer):
@@ -25,19 +26,20 @@ class QNodeLayer(QuantumLayer):
         qnode: Any,
         weight_shapes: Mapping[str, int | Iterable[int]],
         init: Init,
-        precision: Precision | None,
-        options: Options,
+        settings: tuple[Precision | None, Options],
+        shots: int | None,
     ) -> None:
         from ..pennylane._trace import Tracer, WidthError
 
         nn.Module.__init__(self)
-        tracer = Tracer(qnode, weight_shapes, "noise" in options)
+        tracer = Tracer(qnode, weight_shapes, "noise" in settings[1])
         self._tracer: Tracer | None = tracer
-        self._settings = (precision, options)
+        self._settings = settings
+        self._shots = shots or tracer.shots
         self._inputs = [tracer.input]
         self._engine = None  # type: ignore[assignment]
-        # For each width of input: the engine, and the parts and the order that the result is laid out in.
-        self._traces: dict[int, tuple[Engine, int, list[int] | None]] = {}
+        # For each width of input: the engine, and the parts, the order and the quantity of its trace.
+        self._traces: dict[int, tuple[CircuitEngine, int, list[int] | None, Quantity]] = {}
         self._add_parameters(tracer.shapes, init)
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
@@ -52,8 +54,10 @@ class QNodeLayer(QuantumLayer):
 
     def forward(self, *inputs: Any, **named: Any) -> Tensor:
         owner, values, like = self._bind(inputs, named)
-        outputs = _autograd.expect(owner, values, like)
-        _, parts, order = self._traces[int(values[like].shape[-1])]
+        _, parts, order, quantity = self._traces[int(values[like].shape[-1])]
+        if quantity != "outputs":
+            return _complex(owner, values, like, quantity)
+        outputs = _autograd.expect(owner.derive("shots", self._shots) if self._shots else owner, values, like)
         if order is not None:
             outputs = outputs[..., order]
         if parts > 1:
@@ -63,7 +67,7 @@ class QNodeLayer(QuantumLayer):
     def _has_model(self) -> bool:
         return "noise" in self._settings[1]
 
-    def _engine_for(self, inputs: Mapping[str, Tensor]) -> Engine:
+    def _engine_for(self, inputs: Mapping[str, Tensor]) -> CircuitEngine:
         features = inputs[self._inputs[0]]
         if not features.ndim:
             raise InputError(f"`{self._inputs[0]}` needs a last axis of features, but is a scalar")
@@ -75,10 +79,10 @@ class QNodeLayer(QuantumLayer):
     def _trace(self, width: int) -> None:
         if self._tracer is None:
             raise InputError(f"this unpickled layer takes {list(self._traces)} features, not {width}")
-        circuit, parts, order = self._tracer.trace(width)
-        self._engine = engine(key_of(circuit, *self._settings))
+        circuit, *layout = self._tracer.trace(width)
+        self._engine = circuit_engine(key_of(circuit, *self._settings))
         self._engine.latest()
-        self._traces[width] = (self._engine, parts, order)
+        self._traces[width] = (self._engine, *layout)  # type: ignore[assignment]
 
     def __getstate__(self) -> dict[str, Any]:
         keys = {width: (owner.key, *layout) for width, (owner, *layout) in self._traces.items()}
@@ -86,8 +90,8 @@ class QNodeLayer(QuantumLayer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        # A layer of the first release stored no order.
+        # Older layers stored no quantity, and those of the first release no order.
         self._traces = {
-            width: (engine(key), parts, order[0] if order else None)
-            for width, (key, parts, *order) in state["_traces"].items()
+            width: (circuit_engine(key), parts, *rest, *(None, "outputs")[len(rest) :])
+            for width, (key, parts, *rest) in state["_traces"].items()
         }

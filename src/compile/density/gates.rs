@@ -140,6 +140,7 @@ fn conjugate(step: Gate) -> Gate {
             let matrix = Matrix::from_fn(matrix.size, |row, column| matrix[(row, column)].conj());
             Gate { operator: Operator::Unitary(Arc::new(matrix)), ..step }
         }
+        Operator::Sum(sum) => Gate { operator: Operator::Sum(sum.conjugate()), ..step },
         Operator::Evolve(axes) if axes.iter().filter(|axis| **axis == Pauli::Y).count() % 2 == 1 => step,
         _ => Gate { inverse: !step.inverse, ..step },
     }

@@ -14,7 +14,7 @@ mod writer;
 use std::sync::Arc;
 
 pub(crate) use readout::LinearReadout;
-pub(crate) use transfer::to_matrix;
+pub(crate) use transfer::{string_weights, to_matrix};
 
 use self::writer::JobWriter;
 use crate::ir::circuit::expr::Exprs;

@@ -70,6 +70,16 @@ pub(crate) fn to_matrix<T: Copy>(
     (0..qubits).for_each(|qubit| apply(&halved, [1 << (qubits + qubit), 1 << qubit], entries, widen, narrow));
 }
 
+/// The transpose of [`to_matrix`]: the gradient by each expectation, given that by each entry.
+pub(crate) fn string_weights(by_entry: &[C64], qubits: usize) -> impl Iterator<Item = f64> + use<> {
+    let (basis, mut weights) = (to_paulis(), by_entry.to_vec());
+    let halved = Matrix::from_fn(4, |row, column| basis[(row, column)] * FRAC_1_SQRT_2);
+    (0..qubits).for_each(|qubit| {
+        apply(&halved, [1 << (qubits + qubit), 1 << qubit], &mut weights, |it| it, |it| it)
+    });
+    weights.into_iter().map(|weight| weight.re)
+}
+
 /// Applies a 4 x 4 matrix to two bits of a vector's index, which are given as masks.
 fn apply<T: Copy>(
     matrix: &Matrix,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::NEGLIGIBLE;
 use super::sink::Sink;
 use super::subspace::Subspace;
 use super::unitary;
@@ -14,9 +15,15 @@ use crate::ir::elements::Element;
 use crate::ir::gates::{Action, GateStep, StepAngle, modest_angle};
 use crate::ir::job::Condition;
 use crate::ir::plan::{ControlledX, Dense, Linear, Support};
-use crate::support::bits::{bits, low_bits};
+use crate::support::bits::{bits, low_bits, move_bits, odd};
 use crate::support::error::{Error, Result};
+use crate::support::interrupt;
 use crate::support::linalg::Matrix;
+
+/// Enough for a triple excitation, whose 32 strings differ on five wires.
+const MOST_DIFFERING_WIRES: u32 = 5;
+/// It keeps the search from each gate of a long run short.
+const MOST_SHARING: usize = 32;
 
 pub(super) struct Decomposer<'a> {
     /// The wire that carries each of the job's qubits.
@@ -31,12 +38,70 @@ impl<'a> Decomposer<'a> {
         Self { wires: (0..qubits as u8).collect(), allow_dense, next, gate: 0 }
     }
 
-    pub fn decompose(&mut self, index: u32, gate: &Gate) -> Result<()> {
-        self.gate = index;
-        let controls = gate.controls.iter().fold(Condition::ALWAYS, |all, control| {
+    pub fn decompose_all(&mut self, gates: &[Gate]) -> Result<()> {
+        let mut index = 0;
+        for mut run in gates.chunk_by(Gate::mixes_like) {
+            while let [first, ..] = run {
+                interrupt::poll();
+                self.gate = index;
+                let shared = if run.len() > 1 { self.shared_sweep(run) } else { 0 };
+                if shared == 0 {
+                    self.decompose(first)?;
+                }
+                (run, index) = (&run[shared.max(1)..], index + shared.max(1) as u32);
+            }
+        }
+        Ok(())
+    }
+
+    fn controls(&self, gate: &Gate) -> Condition {
+        gate.controls.iter().fold(Condition::ALWAYS, |all, control| {
             let bit = 1 << self.wires[control.qubit as usize];
             all.and(Condition { mask: bit, value: if control.value { bit } else { 0 } })
-        });
+        })
+    }
+
+    /// The masks of a rotation's Pauli string.
+    fn string(&self, gate: &Gate) -> (u64, u64) {
+        let Operator::Evolve(paulis) = &gate.operator else { return (0, 0) };
+        let without = |other| self.wires_where(gate, |place| paulis[place] != other);
+        (without(Pauli::Z), without(Pauli::X))
+    }
+
+    /// Joins the first of these rotations, which mix the same pairs of amplitudes, and says how many it took.
+    ///
+    /// Their strings differ in Z on a few wires. So for each value of those wires they are one rotation, by a signed
+    /// sum of their angles. In a fermionic excitation all but one of those sums are 0.
+    fn shared_sweep(&mut self, run: &[Gate]) -> usize {
+        let (x, first) = self.string(&run[0]);
+        let (pivot, mut differing) = (x & x.wrapping_neg(), 0u64);
+        let near = |gate: &Gate| {
+            let z = self.string(gate).1;
+            let widened = differing | (z ^ first) & !pivot;
+            (widened.count_ones() <= MOST_DIFFERING_WIRES).then(|| differing = widened)?;
+            Some((z, linear(gate.angles[0], gate.inverse ^ ((x & z).count_ones() & 2 != 0))))
+        };
+        let members: Vec<(u64, Linear)> = run.iter().take(MOST_SHARING).map_while(near).collect();
+        let places: SmallVec<[u8; 8]> = bits(differing).collect();
+        let rotation = |number: u64| {
+            let (value, mut sum) = (move_bits(number, &places), Linear::default());
+            members.iter().for_each(|(z, angle)| {
+                sum.add(&angle.scaled(if odd((z ^ first) & value) { -1.0 } else { 1.0 }))
+            });
+            sum.as_constant()
+                .is_none_or(|it| it.abs() >= NEGLIGIBLE)
+                .then_some((Condition { mask: differing, value }, sum))
+        };
+        let rotations: Vec<(Condition, Linear)> = (0..1 << places.len()).filter_map(rotation).collect();
+        if members.len() < 2 || rotations.len() > members.len() {
+            return 0;
+        }
+        self.rotate_about(x, first, rotations, self.controls(&run[0]));
+        members.len()
+    }
+
+    fn decompose(&mut self, gate: &Gate) -> Result<()> {
+        let controls = self.controls(gate);
         match &gate.operator {
             Operator::Standard(definition) if gate.inverse => {
                 definition.steps.iter().rev().for_each(|step| self.step(step, gate, controls));
@@ -44,9 +109,8 @@ impl<'a> Decomposer<'a> {
             Operator::Standard(definition) => {
                 definition.steps.iter().for_each(|step| self.step(step, gate, controls));
             }
-            Operator::Evolve(paulis) => {
-                let without = |other| self.wires_where(gate, |place| paulis[place] != other);
-                let (x, z) = (without(Pauli::Z), without(Pauli::X));
+            Operator::Evolve(_) => {
+                let (x, z) = self.string(gate);
                 self.rotate(x, z, linear(gate.angles[0], gate.inverse), controls);
             }
             Operator::Unitary(matrix) if gate.inverse => self.unitary(&matrix.adjoint(), gate, controls),
@@ -59,7 +123,9 @@ impl<'a> Decomposer<'a> {
                 self.emit(Element::Scale { controls, factor });
             }
             Operator::NonUnitary(NonUnitary::Matrix(matrix)) => return self.matrix(matrix, gate),
-            Operator::Channel(_) => return Err(Error::Internal("a job holds a noise channel".to_owned())),
+            Operator::Channel(_) | Operator::Sum(_) => {
+                return Err(Error::Internal("a plan was asked of a channel or a sum".to_owned()));
+            }
         }
         Ok(())
     }
@@ -120,8 +186,6 @@ impl<'a> Decomposer<'a> {
     }
 
     /// exp(-i angle/2 P), for the Pauli string with X on `x & !z`, Y on `x & z` and Z on `z & !x`.
-    ///
-    /// CX gates gather the string's X part on one qubit, and phases there turn what is left into a lone Y.
     fn rotate(&mut self, x: u64, z: u64, angle: Linear, controls: Condition) {
         if x == 0 {
             self.phase(controls, 0, angle.scaled(-0.5));
@@ -130,6 +194,19 @@ impl<'a> Decomposer<'a> {
             }
             return;
         }
+        let angle = if (x & z).count_ones() & 2 == 0 { angle } else { angle.scaled(-1.0) };
+        self.rotate_about(x, z, [(Condition::ALWAYS, angle)], controls);
+    }
+
+    /// CX gates gather the string's X part on one qubit, and phases there turn what is left into a lone Y. Each angle
+    /// then rotates that qubit where its condition holds.
+    fn rotate_about(
+        &mut self,
+        x: u64,
+        z: u64,
+        angles: impl IntoIterator<Item = (Condition, Linear)>,
+        controls: Condition,
+    ) {
         let target = x.trailing_zeros() as u8;
         let pivot = Condition::ones(1 << target);
         let y_count = (x & z).count_ones();
@@ -144,8 +221,9 @@ impl<'a> Decomposer<'a> {
         };
         gather(self);
         align(self, 1.0);
-        let angle = if y_count & 2 == 0 { angle } else { angle.scaled(-1.0) };
-        self.emit(Element::Rotation { target, angle, controls });
+        for (condition, angle) in angles {
+            self.emit(Element::Rotation { target, angle, controls: controls.and(condition) });
+        }
         align(self, -1.0);
         gather(self);
     }

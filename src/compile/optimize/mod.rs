@@ -25,7 +25,6 @@ use crate::ir::elements::verify::Bounds;
 use crate::ir::job::{Invariant, Job};
 use crate::support::bits::low_bits;
 use crate::support::error::Result;
-use crate::support::interrupt;
 
 /// Angles and matrix entries below this are rounding errors. 10,000 of them stay far below the f64 tolerance.
 const NEGLIGIBLE: f64 = 1e-14;
@@ -37,11 +36,7 @@ pub(crate) fn optimize(job: &Job, simplify: bool, allow_dense: bool) -> Result<E
     let mut collector = Collector::new(bounds.columns);
     let run = |sink: &mut dyn Sink| {
         let mut decomposer = Decomposer::new(qubits, allow_dense, sink);
-        job.gates
-            .iter()
-            .inspect(|_| interrupt::poll())
-            .zip(0..)
-            .try_for_each(|(gate, index)| decomposer.decompose(index, gate))?;
+        decomposer.decompose_all(&job.gates)?;
         let wires = decomposer.wires;
         sink.finish().map(|()| wires)
     };

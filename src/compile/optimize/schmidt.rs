@@ -30,7 +30,9 @@ pub(super) fn factor_blocks(elements: &mut [Sourced]) {
                 matrix.iter_mut().for_each(|row| *row = times(*row, &gate, place));
             }
         }
-        if is_followed {
+        // Factoring would mix what a sparse block keeps apart, and drown the small half of a tangent qubit in rounding.
+        if is_followed && matrix.iter().any(|row| row.iter().filter(|entry| **entry != C64::ZERO).count() > 2)
+        {
             let gates = split_off_bases(matrix);
             (owed[wires[0]], owed[wires[1]]) = (Some(gates[0]), Some(gates[1]));
         }

@@ -115,7 +115,9 @@ fn quarter_turns(gate: &Gate) -> Option<Vec<QuarterTurn>> {
     };
     let mut turns = Vec::new();
     match &gate.operator {
-        Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => return None,
+        Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) | Operator::Sum(_) => {
+            return None;
+        }
         Operator::Evolve(paulis) => {
             let paulis = gate.targets.iter().copied().zip(paulis.iter().copied()).collect();
             rotate(paulis, argument(0)?, &gate.controls, &mut turns)?;

@@ -1,9 +1,11 @@
 //! Turns the readouts of separate states into the circuit's outputs, and cotangents the other way.
 
-use crate::support::interrupt;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+
+use crate::ir::circuit::expr::{Angle, Exprs};
+use crate::support::interrupt;
 
 /// The slot that holds the number 1.
 const ONE: Range<usize> = 0..1;
@@ -96,6 +98,20 @@ impl Combination {
             product.for_each(|left, right, result| slots[result] = slots[left] * slots[right]);
         }
         self.for_each_weight(|output, slot, weight| outputs[output] += weight * slots[slot]);
+    }
+
+    /// As [`Self::forward`], for expressions.
+    pub fn symbolic(&self, slots: &mut [Angle], exprs: &mut Exprs) -> Vec<Angle> {
+        slots[ONE.start] = Angle::Constant(1.0);
+        for product in &self.products {
+            product.for_each(|left, right, result| slots[result] = exprs.times(slots[left], slots[right]));
+        }
+        let mut outputs = vec![Angle::Constant(0.0); self.width];
+        self.for_each_weight(|output, slot, weight| {
+            let term = exprs.times(Angle::Constant(weight), slots[slot]);
+            outputs[output] = exprs.plus(outputs[output], term);
+        });
+        outputs
     }
 
     /// Fills `weights` with the cotangent of each slot. Outputs beyond `cotangent` count for nothing.

@@ -116,7 +116,7 @@ pub(crate) fn reduce(
         if needs.top { unrolled.active_qubits() } else { shown.iter().filter_map(measured).collect() };
     let wanted = Wanted { queries: &queries, sampled: &sampled, shots: needs.shots.unwrap_or(0) as f64 };
     let gates: Vec<u32> = (0..unrolled.gates.len() as u32).collect();
-    let reduces = optimize && !needs.state;
+    let reduces = optimize && !needs.state && !unrolled.trains_a_matrix(trainable);
     let mut chosen = if reduces {
         cheapest(unrolled, &gates, wanted)
     } else {
@@ -140,8 +140,12 @@ pub(crate) fn reduce(
     }
 
     let (mut builder, mut parts) = (combine::CombinationBuilder::new(), part::Parts::default());
-    let slots: Vec<Vec<Range<usize>>> =
-        chosen.split.pieces.iter().map(|piece| parts.add(unrolled, piece, trainable, &mut builder)).collect();
+    let slots: Vec<Vec<Range<usize>>> = chosen
+        .split
+        .pieces
+        .iter()
+        .map(|piece| parts.add(unrolled, piece, (trainable, needs.state), &mut builder))
+        .collect();
     let mut product =
         |leaves: &Vec<split::Leaf>| builder.product(leaves.iter().map(|leaf| slots[leaf.0][leaf.1].clone()));
     let results: Vec<Option<Range<usize>>> =

@@ -57,12 +57,13 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    /// Adds a piece, and returns the slots of each of its queries. `trainable` says which nodes need a gradient.
+    /// Adds a piece, and returns the slots of each of its queries. `trainable` says which nodes need a gradient,
+    /// and `with_state` that it may be that of the state itself.
     pub fn add(
         &mut self,
         unrolled: &StaticCircuit<'_>,
         piece: &Piece,
-        trainable: &[bool],
+        (trainable, with_state): (&[bool], bool),
         builder: &mut CombinationBuilder,
     ) -> Vec<Range<usize>> {
         let prepares = || piece.prepares.iter().map(|index| unrolled.prepares[*index]);
@@ -76,7 +77,7 @@ impl Parts {
         let (readout, offsets) = readout(&piece.queries, &local);
 
         let moves = |angle: &Angle| matches!(angle, Angle::Symbol(node) if trainable[*node as usize]);
-        let differentiable = readout.width() > 0;
+        let differentiable = readout.width() > 0 || with_state;
         let job = Job {
             qubits: qubits.len().max(1),
             initial,

@@ -1,6 +1,5 @@
 //! Spells projectors and marginals as sums of Z strings, which Clifford gates can move into.
 
-use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::{Factor, Output, Term};
 
 /// Each projector doubles the terms, and a marginal has that many outputs too.
@@ -14,7 +13,7 @@ pub(super) fn spelled_out(outputs: &[&Output]) -> Option<Vec<Output>> {
         let sums = match output {
             Output::Expect(terms) => vec![terms.clone()],
             Output::Probs(qubits) if qubits.len() <= MOST_PROJECTORS => {
-                (0..output.width()).map(|outcome| vec![projector(qubits, outcome)]).collect()
+                (0..output.width()).map(|outcome| vec![Term::projector(qubits, outcome)]).collect()
             }
             Output::Probs(_) => {
                 spelled.push(Output::clone(output));
@@ -31,13 +30,6 @@ pub(super) fn spelled_out(outputs: &[&Output]) -> Option<Vec<Output>> {
         }
     }
     (added > 0).then_some(spelled)
-}
-
-fn projector(qubits: &[Qubit], outcome: usize) -> Term {
-    let factor = |(bit, qubit): (usize, &Qubit)| (*qubit, [Factor::P0, Factor::P1][outcome >> bit & 1]);
-    let mut factors: Vec<_> = qubits.iter().enumerate().map(factor).collect();
-    factors.sort_unstable();
-    Term { weight: 1.0, factors }
 }
 
 /// P0 is (1 + Z) / 2, and P1 is (1 - Z) / 2.

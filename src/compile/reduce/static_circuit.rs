@@ -8,6 +8,7 @@ use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator, Pauli};
+use crate::ir::circuit::sum::SumOperator;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit};
 use crate::ir::gates::GateDef;
 use crate::support::interrupt;
@@ -80,6 +81,16 @@ impl<'c> StaticCircuit<'c> {
             this.add(origin, instruction)?;
         }
         Ok(this)
+    }
+
+    /// Whether a gradient is wanted by the entries of a matrix. It need not keep the matrix unitary, so it sees
+    /// gates that are outside every light cone.
+    pub(super) fn trains_a_matrix(&self, trainable: &[bool]) -> bool {
+        let is_trained = |angle: &Angle| angle.node().is_some_and(|node| trainable[node as usize]);
+        self.gates.iter().any(|Listed { gate, .. }| {
+            matches!(gate.operator, Operator::Sum(SumOperator::Matrix { .. }))
+                && gate.angles.iter().any(is_trained)
+        })
     }
 
     pub fn has_channels(&self) -> bool {
@@ -213,7 +224,9 @@ pub(crate) fn for_each_operand(gate: &Gate, mut visit: impl FnMut(Operand)) {
             targets.enumerate().for_each(|(at, qubit)| visit((qubit, axis(definition, at))));
         }
         Operator::Evolve(paulis) => targets.zip(paulis.iter().copied().map(Some)).for_each(visit),
-        Operator::Channel(_) | Operator::NonUnitary(_) => targets.for_each(|qubit| visit((qubit, None))),
+        Operator::Channel(_) | Operator::NonUnitary(_) | Operator::Sum(_) => {
+            targets.for_each(|qubit| visit((qubit, None)))
+        }
         Operator::Unitary(matrix) => {
             let axis = is_diagonal(matrix).then_some(Pauli::Z);
             targets.for_each(|qubit| visit((qubit, axis)));

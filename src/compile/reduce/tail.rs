@@ -90,7 +90,7 @@ pub(super) fn permutes(gate: &Gate) -> bool {
     match &gate.operator {
         Operator::Standard(definition) => !definition.steps.iter().any(mixes),
         Operator::Evolve(paulis) => paulis.iter().all(|pauli| *pauli == Pauli::Z),
-        Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => false,
+        _ => false,
     }
 }
 

@@ -56,6 +56,8 @@ enum FrameRule {
     ControlledZ(u32, u32),
     Swap(u32, u32),
     QuarterTurn(FrameString),
+    /// A column that the frame leaves as it is.
+    Number(Angle),
     /// A column for each value of the frame's X on the controls. One has the angle, and the others 0.
     Rotation {
         axis: FrameString,
@@ -136,6 +138,7 @@ impl NoisyPiece {
                     let acting = flips(frame, controls);
                     columns.extend((0..1 << controls.len()).map(|it| if it == acting { angle } else { 0.0 }));
                 }
+                FrameRule::Number(angle) => columns.push(number(angle)),
                 FrameRule::Flush(place, part) => {
                     let is_due = frame[place as usize] & part != 0;
                     columns.push(if is_due { PI } else { 0.0 });
@@ -229,7 +232,12 @@ impl PieceWriter {
             _ => {
                 self.flush_controls(&gate.controls);
                 gate.targets.iter().for_each(|qubit| self.flush(*qubit, X | Z));
-                self.emit(gate.clone());
+                let mut gate = gate.clone();
+                for angle in gate.angles.iter_mut().filter(|angle| angle.node().is_some()) {
+                    self.piece.rules.push(FrameRule::Number(*angle));
+                    *angle = self.column();
+                }
+                self.emit(gate);
             }
         }
     }

@@ -154,15 +154,6 @@ impl Builder {
         self.write(3 + qubits.len(), |draft| draft.evolve(angle, &factors))
     }
 
-    /// Applies exp(-i angle/2 H) exactly. Unless the terms of H commute, it may act on at most 10 qubits.
-    pub fn evolve_sum(&mut self, angle: &Expr, generator: &Observable) -> Result<()> {
-        let angle = angle.angle(&self.draft)?;
-        self.write(0, |draft| {
-            let mark = draft.mark();
-            draft.evolve_sum(angle, &generator.terms).inspect_err(|_| draft.circuit.body.truncate(mark))
-        })
-    }
-
     /// Applies a constant unitary, given row by row. The first qubit is the least significant.
     pub fn unitary(&mut self, matrix: &[Complex64], qubits: &[usize]) -> Result<()> {
         let qubits = self.qubits(qubits)?;
@@ -323,13 +314,13 @@ impl Builder {
 
     /// Adds one output: the expectation of `observable` in the state at this point, which must be outside blocks.
     pub fn snapshot_expect(&mut self, observable: &Observable) -> Result<()> {
-        self.write(1, |draft| draft.snapshot(draft.circuit.expectation_of(observable)?))
+        self.write(1, |draft| draft.output(draft.circuit.expectation_of(observable)?, Vec::new(), true))
     }
 
     /// Adds 2^n outputs: the distribution of `qubits` at this point, which must be outside blocks. The first qubit
     /// is the least significant.
     pub fn snapshot_probs(&mut self, qubits: &[usize]) -> Result<()> {
-        self.write(1, |draft| draft.snapshot(draft.circuit.probabilities_of(qubits)?))
+        self.write(1, |draft| draft.output(draft.circuit.probabilities_of(qubits)?, Vec::new(), true))
     }
 
     /// The circuit, once every block is closed.
@@ -353,7 +344,7 @@ impl Builder {
     }
 
     /// Adds something of about `size` gates. A call is written out, not unrolled, so it is paid for.
-    fn write(&self, size: usize, add: impl FnOnce(&mut Draft) -> Result<(), Fault>) -> Result<()> {
+    pub(super) fn write(&self, size: usize, add: impl FnOnce(&mut Draft) -> Result<(), Fault>) -> Result<()> {
         let mut draft = self.draft.lock();
         draft.budget.grant(size as u64, 32 * size as u64);
         Ok(add(&mut draft)?)
@@ -389,11 +380,15 @@ impl Builder {
         Ok(bits.start as usize..bits.end as usize)
     }
 
-    fn angles(&self, exprs: &[Expr]) -> Result<Vec<Angle>, Fault> {
+    pub(super) fn angle(&self, expr: &Expr) -> Result<Angle, Fault> {
+        expr.angle(&self.draft)
+    }
+
+    pub(super) fn angles(&self, exprs: &[Expr]) -> Result<Vec<Angle>, Fault> {
         exprs.iter().map(|expr| expr.angle(&self.draft)).collect()
     }
 
-    fn qubits(&self, numbers: &[usize]) -> Result<Vec<Qubit>, Fault> {
+    pub(super) fn qubits(&self, numbers: &[usize]) -> Result<Vec<Qubit>, Fault> {
         let draft = self.draft.lock();
         let qubits =
             numbers.iter().map(|number| draft.circuit.qubit(*number)).collect::<Result<Vec<_>, _>>()?;

@@ -12,7 +12,8 @@ use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
 use crate::ir::circuit::gate::{Control, Gate, Operator, Pauli};
 use crate::ir::circuit::inspect::{check_amplitude_qubits, check_distinct, walk};
-use crate::ir::circuit::output::{Factor, Output};
+use crate::ir::circuit::output::Factor;
+use crate::ir::circuit::sum::SumOperator;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Prepare, Qubit, Register, ValueDecl};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
@@ -90,7 +91,8 @@ impl Draft {
             | Instruction::Reset { qubit }
             | Instruction::Postselect { qubit, .. } => touch(*qubit),
             Instruction::Snapshot { output } => {
-                circuit.outputs[*output as usize].qubits().for_each(&mut touch)
+                let parts = circuit.parts_of(*output as usize).iter().flat_map(|part| part.form.qubits());
+                circuit.outputs[*output as usize].qubits().chain(parts).for_each(&mut touch)
             }
             _ => {}
         });
@@ -213,10 +215,7 @@ impl Draft {
 
     /// The operator of a row-major matrix that is unitary to the digits that people type.
     pub fn unitary(&mut self, entries: Vec<C64>) -> Result<Operator, Fault> {
-        let size = entries.len().isqrt();
-        if size * size != entries.len() || size < 2 || !size.is_power_of_two() {
-            return Err(Fault::new("a unitary must be a square matrix with 2, 4, 8, ... rows"));
-        }
+        let size = unitary_size(entries.len())?;
         if size > 1 << limits::UNITARY_QUBITS {
             return Err(Fault::limit("too many qubits in one unitary", limits::UNITARY_QUBITS));
         }
@@ -228,26 +227,38 @@ impl Draft {
         Ok(Operator::Unitary(NEAREST.get(&matrix, nearest)?.0))
     }
 
+    /// The operator and the angles of a row-major matrix that may depend on values. `imaginary` may be empty.
+    pub fn symbolic_unitary(
+        &mut self,
+        real: &[Angle],
+        imaginary: &[Angle],
+    ) -> Result<(Operator, Vec<Angle>), Fault> {
+        if !imaginary.is_empty() && imaginary.len() != real.len() {
+            return Err(Fault::new("the real and imaginary parts of the matrix differ in size"));
+        }
+        let mut angles = [real, imaginary].concat();
+        angles.resize(2 * real.len(), Angle::Constant(0.0));
+        let constant =
+            |at: usize| Some(C64::new(angles[at].constant()?, angles[real.len() + at].constant()?));
+        if let Some(entries) = (0..real.len()).map(constant).collect() {
+            return Ok((self.unitary(entries)?, Vec::new()));
+        }
+        if unitary_size(real.len())? > 1 << limits::SYMBOLIC_UNITARY_QUBITS {
+            let what = "too many qubits in a unitary that depends on inputs or params";
+            return Err(Fault::limit(what, limits::SYMBOLIC_UNITARY_QUBITS));
+        }
+        Ok((Operator::Sum(SumOperator::Matrix { conjugated: false }), angles))
+    }
+
     pub fn prepare(&mut self, prepare: Prepare) -> Result<(), Fault> {
         let Prepare { qubits, real, imaginary } = &prepare;
         if self.branches + self.modified > 0 {
             return Err(Fault::new("`prepare` cannot be modified, or depend on a measurement"));
         }
-        check_amplitude_qubits(qubits, "prepare")?;
+        check_amplitudes(&prepare, "prepare")?;
         if let Some(used) = qubits.iter().find(|qubit| self.touched[**qubit as usize]) {
             let fault = Fault::new(format!("`prepare` needs fresh qubits, but qubit {used} has been used"));
             return Err(fault.hint("move it before every other operation on its qubits"));
-        }
-        if real.len() > 1 << qubits.len() {
-            let fault = format!("{} amplitudes do not fit in {}", real.len(), counted(qubits.len(), "qubit"));
-            let needed = real.len().next_power_of_two().ilog2();
-            return Err(Fault::new(fault).hint(format!("they need {needed} qubits")));
-        }
-        if !imaginary.is_empty() && imaginary.len() != real.len() {
-            return Err(Fault::new("the real and imaginary parts of the amplitudes differ in length"));
-        }
-        if real.iter().chain(imaginary).all(|part| *part == Angle::Constant(0.0)) {
-            return Err(Fault::new("the amplitudes are all zero, so they cannot be normalised"));
         }
         self.budget.store(1 + (real.len() + imaginary.len()) as u64 / 6)?;
         qubits.iter().for_each(|qubit| self.touched[*qubit as usize] = true);
@@ -276,18 +287,6 @@ impl Draft {
         self.push(Instruction::Postselect { qubit, value }, 1)
     }
 
-    /// Adds an output that is taken from the state at this point.
-    pub fn snapshot(&mut self, output: Output) -> Result<(), Fault> {
-        if self.branches + self.modified > 0 {
-            let fault = Fault::new("a snapshot cannot be modified, or depend on a measurement");
-            return Err(fault.hint("every run must come to it exactly once, so move it out of the block"));
-        }
-        self.push(Instruction::Snapshot { output: self.circuit.outputs.len() as u32 }, 1)?;
-        output.qubits().for_each(|qubit| self.touched[qubit as usize] = true);
-        self.circuit.outputs.push(output);
-        Ok(())
-    }
-
     pub fn assign(&mut self, bits: Vec<Bit>, value: Classical) -> Result<(), Fault> {
         let size = 1 + bits.len() as u64 / 16 + classical_weight(&value);
         self.push(Instruction::Assign { bits, value: Box::new(value) }, size)
@@ -311,7 +310,11 @@ impl Draft {
         self.push(Instruction::While { condition: Box::new(condition), body }, size)
     }
 
-    fn push(&mut self, instruction: Instruction, size: u64) -> Result<(), Fault> {
+    pub(super) fn touch(&mut self, qubit: Qubit) {
+        self.touched[qubit as usize] = true;
+    }
+
+    pub(super) fn push(&mut self, instruction: Instruction, size: u64) -> Result<(), Fault> {
         if self.modified > 0 {
             let fault = Fault::new("only gates can stand under `ctrl`, `negctrl`, `inv` or `pow`");
             return Err(fault.hint("move measurements, resets and conditions on bits out of the block"));
@@ -357,6 +360,32 @@ impl Draft {
     }
 }
 
+fn unitary_size(entries: usize) -> Result<usize, Fault> {
+    let size = entries.isqrt();
+    if size * size != entries || size < 2 || !size.is_power_of_two() {
+        return Err(Fault::new("a unitary must be a square matrix with 2, 4, 8, ... rows"));
+    }
+    Ok(size)
+}
+
+/// Checks the operands of a statement that is given a state.
+pub(super) fn check_amplitudes(state: &Prepare, statement: &str) -> Result<(), Fault> {
+    let Prepare { qubits, real, imaginary } = state;
+    check_amplitude_qubits(qubits, statement)?;
+    if real.len() > 1 << qubits.len() {
+        let fault = format!("{} amplitudes do not fit in {}", real.len(), counted(qubits.len(), "qubit"));
+        let needed = real.len().next_power_of_two().ilog2();
+        return Err(Fault::new(fault).hint(format!("they need {needed} qubits")));
+    }
+    if !imaginary.is_empty() && imaginary.len() != real.len() {
+        return Err(Fault::new("the real and imaginary parts of the amplitudes differ in length"));
+    }
+    if real.iter().chain(imaginary).all(|part| *part == Angle::Constant(0.0)) {
+        return Err(Fault::new("the amplitudes are all zero, so they cannot be normalised"));
+    }
+    Ok(())
+}
+
 pub(crate) fn finite(value: f64) -> Result<Angle, Fault> {
     if value.is_finite() {
         return Ok(Angle::Constant(value));
@@ -376,7 +405,7 @@ pub(crate) fn miscounted(gate: &str, noun: &str, wanted: usize, given: usize) ->
 /// A gate's memory, in units of one plain gate.
 pub(super) fn weight(gate: &Gate) -> u64 {
     let spilled = gate.angles.len() > 1 || gate.controls.len() > 2 || gate.targets.len() > 4;
-    1 + u64::from(spilled) + (gate.controls.len() + gate.targets.len()) as u64 / 8
+    1 + u64::from(spilled) + ((gate.controls.len() + gate.targets.len()) / 8 + gate.angles.len() / 5) as u64
 }
 
 pub(crate) fn classical_weight(value: &Classical) -> u64 {

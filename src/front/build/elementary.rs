@@ -23,7 +23,7 @@ impl Elementary {
                 }
                 _ => None,
             },
-            Operator::Unitary(_) | Operator::Channel(_) | Operator::NonUnitary(_) => None,
+            _ => None,
         }
     }
 }

@@ -94,11 +94,15 @@ impl Draft {
                 self.raise(&steps, exponent, None, false)
             }
             _ if dense => self.raise_matrix(gates, &qubits, exponent),
-            _ if qubits.len() <= 1 => self.raise_on_one_qubit(gates, qubits.first().copied(), exponent),
+            _ if qubits.len() <= 1 && !gates.iter().any(|gate| matches!(gate.operator, Operator::Sum(_))) => self.raise_on_one_qubit(gates, qubits.first().copied(), exponent),
             _ if constant => Err(Fault::new(format!(
                 "not supported: a fractional power of a gate on more than {} qubits, controls apart",
                 limits::POWER_QUBITS
             ))),
+            _ if gates.iter().any(|gate| matches!(gate.operator, Operator::Sum(_))) => Err(Fault::new(
+                "not supported: a fractional power of a symbolic `unitary`, or of an `evolve` whose terms do not commute",
+            )
+            .hint("use a whole exponent, or scale the angle of the evolution")),
             _ => Err(Fault::new(
                 "not supported: a fractional power of several symbolic gates on several qubits",
             )

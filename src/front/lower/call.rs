@@ -14,6 +14,7 @@ use super::scope::Mutability;
 use super::statements::Qubits;
 use super::types::Scalar;
 use super::value::Value;
+use crate::front::build::evolution::Generator;
 use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
@@ -21,7 +22,6 @@ use crate::ir::circuit::expr::{Angle, Binary};
 use crate::ir::circuit::gate::{Control, Gate, Operator};
 use crate::ir::circuit::inspect::check_distinct;
 use crate::ir::circuit::named::AUXILIARY;
-use crate::ir::circuit::output::Factor;
 use crate::ir::circuit::{Bit, Qubit};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::limits;
@@ -39,7 +39,7 @@ pub(super) enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
     Reversed(Operator),
-    Evolve(Angle, Vec<(Qubit, Factor)>),
+    Evolve(Angle, Rc<Generator>),
     Defined(Rc<Defined<'a>>, Vec<Value>),
     Body(&'s [Statement<'a>]),
 }
@@ -72,6 +72,12 @@ impl<'a> Lowerer<'a> {
             && self.subroutines.contains_key(name)
         {
             return self.call_subroutine(name, &call.arguments).map(drop);
+        }
+        if let (Callee::Gate(name @ "overlap"), []) = (&call.callee, &*call.modifiers)
+            && matches!(self.callable(name), Some(Callable::Overlap))
+        {
+            let state = self.state(name, span, &call.arguments, &call.operands)?;
+            return self.draft.overlap(state).at(span);
         }
         let (mut modifiers, mut open) = (Vec::new(), Vec::new());
         let mut controls = 0usize;
@@ -193,9 +199,10 @@ impl<'a> Lowerer<'a> {
                 let targets = gate.definition.qubits.len();
                 Ok((CallEffect::Defined(gate, values), targets))
             }
-            Callable::Unitary => {
-                let (operator, targets) = self.unitary(&arguments[0])?;
-                Ok((CallEffect::Gate(operator, SmallVec::new()), targets))
+            Callable::Unitary => self.symbolic_unitary(arguments),
+            Callable::Overlap => {
+                let fault = Fault::new("`overlap` is an output, so it takes no modifiers");
+                Err(fault.hint("write `overlap([1, 0, 0, 1]) 0, 1`")).at(name)
             }
             Callable::Evolve => {
                 let angle = self.eval(&arguments[0])?.angle().at(arguments[0].span)?;
@@ -206,21 +213,37 @@ impl<'a> Lowerer<'a> {
                 if !matches!(value, Value::Observable(_)) {
                     return Err(missing()).at(string.span);
                 }
-                Ok((self.evolution(angle, value).at(string.span)?, 0))
+                let generator = self.weighted_sum(value).and_then(|sum| self.draft.generator(&sum));
+                Ok((CallEffect::Evolve(angle, Rc::new(generator.at(string.span)?)), 0))
             }
         }
     }
 
-    fn evolution<'s>(&mut self, angle: Angle, string: Value) -> Result<CallEffect<'s, 'a>, Fault> {
-        let Ok([term]) = <[_; 1]>::try_from(self.polynomial(string)?.into_terms()?) else {
-            let fault = Fault::new("`evolve` takes one Pauli string, not a sum");
-            return Err(fault.hint("give each term its own `evolve`, which makes a Trotter step"));
-        };
-        let angle = self.draft.binary(Binary::Multiply, angle, Angle::Constant(term.weight))?;
-        Ok(CallEffect::Evolve(angle, term.factors))
+    /// A constant matrix.
+    fn unitary(&mut self, matrix: &Expression<'a>) -> Lowered<'a, (Operator, usize)> {
+        let (elements, targets) = self.square(matrix)?;
+        let entries = elements.iter().map(Value::complex).collect::<Result<_, _>>();
+        Ok((entries.and_then(|entries| self.draft.unitary(entries)).at(matrix.span)?, targets))
     }
 
-    fn unitary(&mut self, matrix: &Expression<'a>) -> Lowered<'a, (Operator, usize)> {
+    /// One matrix, or its real and its imaginary part. Their entries may depend on inputs and params.
+    fn symbolic_unitary<'s>(&mut self, parts: &[Expression<'a>]) -> Lowered<'a, (CallEffect<'s, 'a>, usize)> {
+        let (span, (elements, targets)) = (parts[0].span, self.square(&parts[0])?);
+        let angles = |elements: &[Value]| elements.iter().map(Value::angle).collect::<Result<Vec<_>, _>>();
+        let split = |element: &Value| match element {
+            Value::Real(angle) => Ok((*angle, Angle::Constant(0.0))),
+            _ => element.complex().map(|it| (Angle::Constant(it.re), Angle::Constant(it.im))),
+        };
+        let (real, imaginary): (Vec<Angle>, Vec<Angle>) = match parts.get(1) {
+            Some(second) => (angles(&elements).at(span)?, angles(&self.square(second)?.0).at(second.span)?),
+            None => elements.iter().map(split).collect::<Result<_, Fault>>().at(span)?,
+        };
+        let (operator, angles) = self.draft.symbolic_unitary(&real, &imaginary).at(span)?;
+        Ok((CallEffect::Gate(operator, angles.into()), targets))
+    }
+
+    /// The entries of a square matrix, and the qubits that it acts on.
+    fn square(&mut self, matrix: &Expression<'a>) -> Lowered<'a, (Vec<Value>, usize)> {
         let value = self.eval(matrix)?;
         let (shape, elements) = self.rectangular(&value).at(matrix.span)?;
         if !matches!(shape[..], [rows, columns] if rows == columns) {
@@ -228,9 +251,7 @@ impl<'a> Lowerer<'a> {
             return Err(fault.hint("write its rows, as in `[[0, 1], [1, 0]]`")).at(matrix.span);
         }
         self.draft.budget.work(64).at(matrix.span)?;
-        let entries = elements.iter().map(Value::complex).collect::<Result<_, _>>();
-        let operator = entries.and_then(|entries| self.draft.unitary(entries)).at(matrix.span)?;
-        Ok((operator, shape[0].ilog2() as usize))
+        Ok((elements, shape[0].max(1).ilog2() as usize))
     }
 
     /// In the qcc language, ranges and arrays fill several operands, or repeat a one-qubit gate.
@@ -404,7 +425,7 @@ impl<'a> Lowerer<'a> {
                 let reversed: Qubits = targets.iter().rev().copied().collect();
                 self.draft.gate(Gate::new(operator.clone(), &[], &reversed)).at(ready.span)
             }
-            CallEffect::Evolve(angle, factors) => self.draft.evolve(*angle, factors).at(ready.span),
+            CallEffect::Evolve(angle, generator) => self.draft.evolve_under(*angle, generator).at(ready.span),
             CallEffect::Body(body) => self.outside_loops(body),
             CallEffect::Defined(gate, arguments) => {
                 let definition = &gate.definition;

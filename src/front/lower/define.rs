@@ -35,6 +35,8 @@ pub(super) enum Callable<'a> {
     Defined(Rc<Defined<'a>>),
     Unitary,
     Evolve,
+    /// An output, and no keyword, so that a gate may have the name.
+    Overlap,
     Channel(&'static ChannelDef),
     Kraus,
 }
@@ -86,7 +88,7 @@ impl Callable<'_> {
             Self::Standard(definition) => definition.angles,
             Self::Defined(gate) => gate.definition.angles.len(),
             Self::Channel(definition) => definition.strengths.len(),
-            Self::Unitary | Self::Evolve | Self::Kraus => 1,
+            Self::Unitary | Self::Evolve | Self::Kraus | Self::Overlap => 1,
         }
     }
 
@@ -95,7 +97,7 @@ impl Callable<'_> {
             Self::Standard(definition) => definition.qubits,
             Self::Defined(gate) => gate.definition.qubits.len(),
             Self::Channel(definition) => definition.qubits,
-            Self::Unitary | Self::Evolve | Self::Kraus => 0,
+            Self::Unitary | Self::Evolve | Self::Kraus | Self::Overlap => 0,
         }
     }
 }
@@ -108,7 +110,8 @@ impl<'a> Lowerer<'a> {
         if let Callable::Channel(definition) = target {
             return check_strengths(definition, arguments).map(|()| target).at(name);
         }
-        if target.angles() == arguments {
+        let takes_parts = matches!(target, Callable::Unitary | Callable::Overlap) && arguments == 2;
+        if target.angles() == arguments || takes_parts {
             return Ok(target);
         }
         let hint = match target.angles() {
@@ -140,6 +143,7 @@ impl<'a> Lowerer<'a> {
             (Some(definition), _) => Callable::Standard(definition),
             (None, "unitary") if self.is_qcc() => Callable::Unitary,
             (None, "evolve") if self.is_qcc() => Callable::Evolve,
+            (None, "overlap") if self.is_qcc() => Callable::Overlap,
             (None, "kraus") if self.is_qcc() => Callable::Kraus,
             (None, _) if self.is_qcc() => Callable::Channel(channels::find(name)?),
             (None, _) => {
@@ -178,9 +182,11 @@ impl<'a> Lowerer<'a> {
             None => {
                 let table = GATES.iter().map(|gate| gate.name).chain(ALIASES.iter().map(|(alias, _)| *alias));
                 let others: Vec<&str> = match self.language {
-                    Language::Qcc => {
-                        CHANNELS.iter().map(|it| it.name).chain(["unitary", "evolve", "kraus"]).collect()
-                    }
+                    Language::Qcc => CHANNELS
+                        .iter()
+                        .map(|it| it.name)
+                        .chain(["unitary", "evolve", "kraus", "overlap"])
+                        .collect(),
                     _ => dialect_gates().map(|(name, _)| name).collect(),
                 };
                 let known =

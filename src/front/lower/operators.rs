@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::Lowerer;
 use super::eval::ALLOCATION;
 use super::value::Value;
+use crate::front::build::evolution::WeightedSum;
 use crate::front::build::functions::Function;
 use crate::front::syntax::Language;
 use crate::front::syntax::ast::{Infix, Prefix, TimeSpan};
@@ -148,15 +149,22 @@ impl Lowerer<'_> {
                 self.draft.budget.work(ALLOCATION * shared.size())?;
                 Ok(Polynomial::clone(&shared))
             }),
-            Value::Real(Angle::Symbol(_)) => {
-                Err(Fault::unsupported("a weight that depends on an input or a param")
-                    .hint("give each term its own `expect`, and weigh the outputs afterwards"))
-            }
+            Value::Real(Angle::Symbol(node)) => Ok(Polynomial::symbol(node)),
             Value::Int(_) | Value::Word(_) | Value::Real(_) | Value::Complex(_) => {
                 Ok(Polynomial::constant(value.complex()?))
             }
             _ => Err(value.mismatch("an observable")),
         }
+    }
+
+    /// An observable as constant sums, each with the expression that multiplies it.
+    pub(super) fn weighted_sum(&mut self, value: Value) -> Result<WeightedSum, Fault> {
+        let sums = self.polynomial(value)?.into_sums()?;
+        let weighted = sums.into_iter().map(|(symbols, terms)| {
+            let times = |product, node| self.draft.binary(Binary::Multiply, product, Angle::Symbol(node));
+            Ok((symbols.into_iter().try_fold(Angle::Constant(1.0), times)?, terms))
+        });
+        weighted.collect()
     }
 
     fn observables(&mut self, op: Infix, left: Value, right: Value) -> Result<Value, Fault> {
@@ -174,6 +182,11 @@ impl Lowerer<'_> {
             Infix::Basic(Multiply) => {
                 let right = self.polynomial(right)?;
                 self.product(&left, &right)?
+            }
+            Infix::Basic(Divide) if matches!(right, Value::Real(Angle::Symbol(_))) => {
+                let factor = self.draft.binary(Binary::Divide, Angle::Constant(1.0), right.angle()?)?;
+                let factor = self.polynomial(Value::Real(factor))?;
+                self.product(&left, &factor)?
             }
             Infix::Basic(Divide) => {
                 let factor = complexes(op, C64::ONE, right.complex()?)?.complex()?;

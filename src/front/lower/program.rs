@@ -74,7 +74,10 @@ pub(super) fn observable(source: &Source) -> Result<Observable> {
     expression(
         source,
         |syntax, text| syntax.whole_observable(text),
-        |lowerer, value| Ok(Observable { terms: lowerer.polynomial(value)?.into_terms()? }),
+        // The text declares no values, so every weight is constant.
+        |lowerer, value| {
+            Ok(Observable { terms: lowerer.weighted_sum(value)?.into_iter().flat_map(|it| it.1).collect() })
+        },
     )
 }
 

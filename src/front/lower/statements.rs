@@ -76,7 +76,10 @@ impl<'a> Lowerer<'a> {
             StatementKind::Declare(declaration) => self.declare(declaration)?,
             StatementKind::Define(definition) => self.define(definition)?,
             StatementKind::Assign(assignment) => self.assign(&assignment.0, assignment.1, &assignment.2)?,
-            StatementKind::Prepare { amplitudes, qubits } => self.prepare(span, amplitudes, qubits)?,
+            StatementKind::Prepare { amplitudes, qubits } => {
+                let state = self.state("prepare", span, amplitudes, qubits)?;
+                self.draft.prepare(state).at(span)?;
+            }
             StatementKind::Measure { qubits, bits } => {
                 let qubits = self.operands(qubits)?;
                 let targets = bits.as_ref().map(|bits| bits.iter().map(|it| self.writable(it)).collect());
@@ -92,13 +95,9 @@ impl<'a> Lowerer<'a> {
             StatementKind::Named(block) => self.named_block(span, block)?,
             StatementKind::Output(written) => {
                 self.require_unconditional(written).at(span)?;
-                let output = self.output(span, written)?;
-                self.draft.circuit.outputs.push(output);
+                self.output(span, written, false)?;
             }
-            StatementKind::Snapshot(written) => {
-                let output = self.output(span, written)?;
-                self.draft.snapshot(output).at(span)?;
-            }
+            StatementKind::Snapshot(written) => self.output(span, written, true)?,
         }
         Ok(Flow::Next)
     }
@@ -112,13 +111,13 @@ impl<'a> Lowerer<'a> {
         Err(fault.hint("it reads the final state, so move it out of the block"))
     }
 
-    fn output(&mut self, span: &'a str, written: &WrittenOutput<'a>) -> Lowered<'a, Output> {
+    fn output(&mut self, span: &'a str, written: &WrittenOutput<'a>, is_snapshot: bool) -> Lowered<'a, ()> {
         match written {
             WrittenOutput::Expect(observable) => {
                 let value = self.eval(observable)?;
-                let terms = self.polynomial(value).and_then(|sum| sum.into_terms()).at(observable.span)?;
+                let sum = self.weighted_sum(value).at(observable.span)?;
                 self.draft.budget.store(1).at(span)?;
-                Ok(Output::Expect(terms))
+                self.draft.expect(sum, is_snapshot).at(span)
             }
             WrittenOutput::Probs(qubits) => {
                 let qubits = self.qubits(qubits)?.to_vec();
@@ -127,7 +126,7 @@ impl<'a> Lowerer<'a> {
                     .store(2)
                     .and_then(|()| check_amplitude_qubits(&qubits, "probs"))
                     .at(span)?;
-                Ok(Output::Probs(qubits))
+                self.draft.output(Output::Probs(qubits), Vec::new(), is_snapshot).at(span)
             }
         }
     }
@@ -232,19 +231,22 @@ impl<'a> Lowerer<'a> {
         })
     }
 
-    fn prepare(
+    /// The operands of `prepare` and `overlap`.
+    pub(super) fn state(
         &mut self,
+        statement: &str,
         span: &'a str,
         parts: &[Expression<'a>],
         qubits: &[Expression<'a>],
-    ) -> Lowered<'a, ()> {
+    ) -> Lowered<'a, Prepare> {
         let ((real, mut imaginary), second) = match parts {
             [only] => (self.amplitudes(only)?, None),
             [first, second] => (self.amplitudes(first)?, Some(self.amplitudes(second)?)),
             _ => {
-                let fault =
-                    Fault::new("`prepare` takes an array of amplitudes, or their real and imaginary parts");
-                return Err(fault.hint("write `prepare([1, 0, 0, 1]) 0, 1`")).at(span);
+                let fault = Fault::new(format!(
+                    "`{statement}` takes an array of amplitudes, or their real and imaginary parts"
+                ));
+                return Err(fault.hint(format!("write `{statement}([1, 0, 0, 1]) 0, 1`"))).at(span);
             }
         };
         if let Some((given, excess)) = second {
@@ -254,7 +256,7 @@ impl<'a> Lowerer<'a> {
             imaginary = given;
         }
         let qubits = self.qubits(qubits)?.to_vec();
-        self.draft.prepare(Prepare { qubits, real, imaginary }).at(span)
+        Ok(Prepare { qubits, real, imaginary })
     }
 
     /// The real parts of an array's elements, and the imaginary parts unless all are 0.

@@ -41,6 +41,10 @@ impl Array {
         &self.data
     }
 
+    pub(crate) fn data_mut(&mut self) -> &mut [f64] {
+        &mut self.data
+    }
+
     /// The elements, without a copy.
     pub fn into_data(self) -> Vec<f64> {
         self.data

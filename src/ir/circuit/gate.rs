@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Qubit;
 use super::expr::Angle;
+use super::sum::SumOperator;
 use crate::ir::channels::Channel;
 use crate::ir::gates::{self, Action, GateDef, GateStep, StepAngle};
 use crate::support::linalg::Matrix;
@@ -27,6 +28,8 @@ pub(crate) enum Operator {
     Evolve(Arc<[Pauli]>),
     /// A constant unitary. The first target is the least significant.
     Unitary(Arc<Matrix>),
+    /// A gate that takes several calls to a back end. The runtime cuts its job there.
+    Sum(SumOperator),
     /// Noise, whose strengths are the angles. It has no controls and no inverse, and never reaches a back end.
     Channel(Channel),
     /// What noise becomes in a job. No circuit has one.
@@ -128,6 +131,21 @@ impl Gate {
             parts.reverse();
         }
         parts
+    }
+
+    /// Whether both rotate about Pauli strings that commute and mix the same pairs of amplitudes, under the same
+    /// controls.
+    pub fn mixes_like(&self, other: &Self) -> bool {
+        let (Operator::Evolve(own), Operator::Evolve(others)) = (&self.operator, &other.operator) else {
+            return false;
+        };
+        let flipped = |gate: &Self, paulis: &[Pauli]| -> SmallVec<[Qubit; 4]> {
+            gate.targets.iter().zip(paulis).filter(|it| *it.1 != Pauli::Z).map(|it| *it.0).collect()
+        };
+        let (qubits, ys) = (flipped(self, own), own.iter().chain(&**others).filter(|it| **it == Pauli::Y));
+        !qubits.is_empty()
+            && ys.count() % 2 == 0
+            && (qubits, &self.controls) == (flipped(other, others), &other.controls)
     }
 
     /// The same gate on other qubits.

@@ -3,6 +3,9 @@
 use super::Qubit;
 use super::expr::Angle;
 use super::gate::{Gate, Operator, Pauli};
+use super::output::Term;
+use super::pauli;
+use super::sum::SumOperator;
 use crate::support::linalg::{C64, Matrix};
 
 impl Gate {
@@ -41,6 +44,14 @@ fn own_matrix(gate: &Gate) -> Matrix {
     match &gate.operator {
         Operator::Standard(definition) => definition.matrix(&angles),
         Operator::Unitary(matrix) => Matrix::clone(matrix),
+        Operator::Sum(SumOperator::Matrix { conjugated }) => gate.entries(*conjugated, |place| angles[place]),
+        Operator::Sum(SumOperator::Evolution(strings)) => {
+            let weighted =
+                |(term, weight): (&Term, &f64)| Term { weight: term.weight * weight, ..term.clone() };
+            let strings: Vec<Term> = strings.iter().zip(&angles[1..]).map(weighted).collect();
+            let places: Vec<Qubit> = (0..gate.targets.len() as Qubit).collect();
+            pauli::matrix(&strings, &places).evolution(angles[0] / 2.0)
+        }
         Operator::Channel(_) | Operator::NonUnitary(_) => unreachable!("only unitaries are multiplied"),
         Operator::Evolve(paulis) => {
             let (sin, cos) = (angles[0] / 2.0).sin_cos();

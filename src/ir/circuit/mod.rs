@@ -1,6 +1,7 @@
 //! The circuit IR that every language and the builder lower to. Loops over constants are unrolled,
 //! gate definitions inlined and powers resolved; angles stay symbolic.
 
+pub(crate) mod algebra;
 pub(crate) mod array;
 pub(crate) mod classical;
 pub(crate) mod expr;
@@ -12,6 +13,7 @@ pub(crate) mod observable;
 pub(crate) mod output;
 pub(crate) mod pauli;
 mod prune;
+pub(crate) mod sum;
 
 use std::path::PathBuf;
 
@@ -19,7 +21,7 @@ use classical::Classical;
 use expr::{Angle, Exprs};
 use gate::Gate;
 use named::RunEdge;
-use output::Output;
+use output::{Output, OutputPart};
 
 pub(crate) type Qubit = u32;
 pub(crate) type Bit = u32;
@@ -42,6 +44,8 @@ pub struct Circuit {
     /// Where the body's named runs start and end, in order.
     pub(crate) named: Vec<RunEdge>,
     pub(crate) outputs: Vec<Output>,
+    /// In the order of their outputs.
+    pub(crate) parts: Vec<OutputPart>,
     pub(crate) files: SourcePaths,
 }
 

@@ -87,6 +87,7 @@ impl Gate {
         let base = match &self.operator {
             Operator::Standard(definition) => definition.written,
             Operator::Evolve(_) => "evolve",
+            Operator::Sum(sum) => sum.name(),
             Operator::Unitary(_) | Operator::NonUnitary(_) => "unitary",
             Operator::Channel(channel) => channel.name(),
         };

@@ -1,6 +1,7 @@
 //! Observables, and the algebra that multiplies them out.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Qubit;
 use super::inspect::check_distinct;
@@ -90,7 +91,9 @@ impl Observable {
     /// The product AB of observables that commute, such as a square. For others it is (AB + BA) / 2.
     pub fn times(&self, other: &Self) -> Result<Self> {
         let polynomial = |terms: &[Term]| {
-            Polynomial(terms.iter().map(|it| (it.weight.into(), it.factors.clone())).collect())
+            Polynomial(
+                terms.iter().map(|it| (Weight::from(C64::from(it.weight)), it.factors.clone())).collect(),
+            )
         };
         let (right, mut sum) = (polynomial(&other.terms), TermSum::default());
         // Row by row, because equal products merge and all of them together might not fit.
@@ -104,7 +107,9 @@ impl Observable {
                 }
                 Ok(())
             })?;
-            row.0.into_iter().for_each(|(weight, factors)| sum.add(Term { weight: weight.re, factors }));
+            row.0
+                .into_iter()
+                .for_each(|(weight, factors)| sum.add(Term { weight: weight.number.re, factors }));
         }
         let terms = sum.into_terms();
         terms.iter().try_for_each(|term| check_weight(term.weight))?;
@@ -153,20 +158,39 @@ type Product = Vec<(Qubit, Factor)>;
 
 /// An observable being multiplied out. Its weights are complex, since XY = iZ.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Polynomial(Vec<(C64, Product)>);
+pub(crate) struct Polynomial(Vec<(Weight, Product)>);
+
+/// The nodes of a circuit's expressions that are multiplied together, in rising order.
+pub(crate) type Symbols = SmallVec<[u32; 2]>;
+
+#[derive(Debug, Clone)]
+struct Weight {
+    number: C64,
+    symbols: Symbols,
+}
+
+impl From<C64> for Weight {
+    fn from(number: C64) -> Self {
+        Self { number, symbols: Symbols::new() }
+    }
+}
 
 impl Polynomial {
     pub fn constant(weight: C64) -> Self {
-        Self(vec![(weight, Vec::new())])
+        Self(vec![(weight.into(), Vec::new())])
+    }
+
+    pub fn symbol(node: u32) -> Self {
+        Self(vec![(Weight { number: C64::ONE, symbols: smallvec::smallvec![node] }, Vec::new())])
     }
 
     pub fn factor(qubit: Qubit, factor: Factor) -> Self {
-        Self(vec![(C64::ONE, vec![(qubit, factor)])])
+        Self(vec![(C64::ONE.into(), vec![(qubit, factor)])])
     }
 
     /// Its terms and their factors, counted together.
     pub fn size(&self) -> u64 {
-        self.0.iter().map(|(_, product)| 1 + product.len() as u64).sum()
+        self.0.iter().map(|(weight, product)| 1 + (weight.symbols.len() + product.len()) as u64).sum()
     }
 
     pub fn add(&mut self, other: Self) {
@@ -182,15 +206,19 @@ impl Polynomial {
         let mut result = Vec::new();
         for (left_weight, left) in &self.0 {
             for (right_weight, right) in &right.0 {
-                let size = 1 + (left.len() + right.len()) as u64;
+                let mut symbols =
+                    Symbols::from_iter(left_weight.symbols.iter().chain(&right_weight.symbols).copied());
+                symbols.sort_unstable();
+                let size = 1 + (symbols.len() + left.len() + right.len()) as u64;
                 charge(size)?;
-                let mut pending = vec![(left_weight * right_weight, Vec::new(), &left[..], &right[..])];
+                let mut pending =
+                    vec![(left_weight.number * right_weight.number, Vec::new(), &left[..], &right[..])];
                 while let Some((weight, mut product, left, right)) = pending.pop() {
                     let ([(a, left_factor), left_rest @ ..], [(b, right_factor), right_rest @ ..]) =
                         (left, right)
                     else {
                         product.extend(left.iter().chain(right));
-                        result.push((weight, product));
+                        result.push((Weight { number: weight, symbols: symbols.clone() }, product));
                         continue;
                     };
                     if a != b {
@@ -213,23 +241,32 @@ impl Polynomial {
         Ok(Self(result))
     }
 
-    /// The real terms, with equal products merged.
-    pub fn into_terms(self) -> Result<Vec<Term>, Fault> {
-        let scale: f64 = self.0.iter().map(|(weight, _)| weight.l1_norm()).sum();
+    /// The real terms, with equal products merged, for each product of symbols that multiplies some.
+    pub fn into_sums(self) -> Result<Vec<(Symbols, Vec<Term>)>, Fault> {
+        let scale: f64 = self.0.iter().map(|(weight, _)| weight.number.l1_norm()).sum();
         if !scale.is_finite() {
             return Err(Fault::new("the observable's weights are not finite"));
         }
         let mut places = FxHashMap::default();
         let mut weights = vec![None; self.0.len()];
         for (i, (weight, product)) in self.0.iter().enumerate() {
-            *weights[*places.entry(product).or_insert(i)].get_or_insert(C64::ZERO) += weight;
+            *weights[*places.entry((&weight.symbols, product)).or_insert(i)].get_or_insert(C64::ZERO) +=
+                weight.number;
         }
         if weights.iter().flatten().any(|weight| weight.im.abs() > 1e-10 * scale) {
             let hint = "weights must be real, and different Paulis on one qubit multiply to an imaginary one";
             return Err(Fault::new("the observable is not Hermitian").hint(hint));
         }
-        let terms = weights.into_iter().zip(self.0);
-        Ok(terms.filter_map(|(weight, (_, factors))| Some(Term { weight: weight?.re, factors })).collect())
+        let (mut sums, mut places) = (Vec::<(Symbols, Vec<Term>)>::new(), FxHashMap::default());
+        for (weight, (Weight { symbols, .. }, factors)) in weights.into_iter().zip(self.0) {
+            let Some(weight) = weight else { continue };
+            let place = *places.entry(symbols).or_insert_with_key(|symbols| {
+                sums.push((symbols.clone(), Vec::new()));
+                sums.len() - 1
+            });
+            sums[place].1.push(Term { weight: weight.re, factors });
+        }
+        Ok(sums)
     }
 }
 

@@ -151,8 +151,25 @@ pub(crate) fn matrix(strings: &[Term], qubits: &[Qubit]) -> Matrix {
         let (x, z) = (without(Factor::Z), without(Factor::X));
         by_x[(x, z)] += term.weight * phase(x, z);
     }
+    from_phased_weights(by_x)
+}
+
+/// The sum of all strings, where the one with the masks `x` and `z` has its weight in row `x` and column `z`.
+pub(crate) fn from_weights(weights: &Matrix) -> Matrix {
+    from_phased_weights(Matrix::from_fn(weights.size, |x, z| weights[(x, z)] * phase(x, z)))
+}
+
+/// The reverse of [`from_weights`].
+pub(crate) fn weights(matrix: &Matrix) -> Matrix {
+    let size = matrix.size;
+    let mut by_x = Matrix::from_fn(size, |x, column| matrix[(x ^ column, column)] / size as f64);
     by_x.entries.chunks_mut(size).for_each(walsh_transform);
-    Matrix::from_fn(size, |row, column| by_x[(row ^ column, column)])
+    Matrix::from_fn(size, |x, z| by_x[(x, z)] * phase(x, z).conj())
+}
+
+fn from_phased_weights(mut by_x: Matrix) -> Matrix {
+    by_x.entries.chunks_mut(by_x.size).for_each(walsh_transform);
+    Matrix::from_fn(by_x.size, |row, column| by_x[(row ^ column, column)])
 }
 
 fn phase(x: usize, z: usize) -> C64 {

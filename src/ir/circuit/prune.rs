@@ -18,6 +18,7 @@ impl Circuit {
         let mut pruner = Pruner { nodes, kept: Exprs::default(), numbers: vec![None; nodes.len()] };
         let mut copy = self.clone();
         pruner.block(&mut copy.body);
+        copy.parts.iter_mut().flat_map(|part| part.form.angles_mut()).for_each(|angle| pruner.keep(angle));
         Ok(Self { exprs: pruner.kept, ..copy })
     }
 
@@ -25,11 +26,23 @@ impl Circuit {
     fn most_used_nodes(&self) -> usize {
         let angles = |instruction: &Instruction| match instruction {
             Instruction::Prepare(prepare) => prepare.real.len() + prepare.imaginary.len(),
+            Instruction::Gate(gate) => gate.angles.len(),
             _ => 1,
         };
         let nodes = self.exprs.nodes();
         let computed = nodes.iter().filter(|node| !matches!(node, Node::Element { .. })).count();
-        nodes.len().min(self.body.iter().map(angles).sum::<usize>() + 2 * computed)
+        let in_outputs = self.parts.iter().flat_map(|part| part.form.angles()).count();
+        nodes.len().min(self.body.iter().map(angles).sum::<usize>() + in_outputs + 2 * computed)
+    }
+}
+
+impl Exprs {
+    /// Only the nodes that these angles need. The angles are renumbered for them.
+    pub fn pruned(&self, angles: &mut [Angle]) -> Self {
+        let nodes = self.nodes();
+        let mut pruner = Pruner { nodes, kept: Self::default(), numbers: vec![None; nodes.len()] };
+        angles.iter_mut().for_each(|angle| pruner.keep(angle));
+        pruner.kept
     }
 }
 

@@ -6,6 +6,7 @@ use super::label;
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::Classical;
 use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::circuit::sum::SumOperator;
 use crate::ir::circuit::{Bit, Circuit, Instruction, Qubit};
 
 /// What stands on one wire.
@@ -57,10 +58,9 @@ pub(super) fn of_instructions(
                 alone(*qubit, format!("postselect({})", u8::from(*value)), Vec::new())
             }
             // It crosses every wire, because earlier postselections of any qubit bear on it.
-            Instruction::Snapshot { output } => Item::Divider(
-                format!("snapshot {}", label::output(&circuit.outputs[*output as usize], None)),
-                tint,
-            ),
+            Instruction::Snapshot { output } => {
+                Item::Divider(format!("snapshot {}", label::output(circuit, *output as usize, None)), tint)
+            }
             Instruction::Assign { bits, value } => {
                 divider(&format!("{} =", label::bits(circuit, bits)), value, tint)
             }
@@ -92,6 +92,7 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
     let (name, own_controls) = match &gate.operator {
         Operator::Standard(definition) => uncontrolled(definition.name),
         Operator::Evolve(_) => ("evolve", 0),
+        Operator::Sum(sum) => (sum.name(), 0),
         Operator::Unitary(_) => ("unitary", 0),
         Operator::Channel(channel) => (channel.name(), 0),
         Operator::NonUnitary(_) => ("matrix", 0),
@@ -100,8 +101,13 @@ fn of_gate(circuit: &Circuit, gate: &Gate, condition: Option<&Classical>, tint: 
     if gate.inverse {
         text = text.strip_suffix('†').map_or_else(|| format!("{text}†"), str::to_owned);
     }
-    if !gate.angles.is_empty() {
-        let angles: Vec<String> = gate.angles.iter().map(|angle| label::angle(circuit, *angle)).collect();
+    let shown = match &gate.operator {
+        Operator::Sum(SumOperator::Evolution(_)) => &gate.angles[..1],
+        Operator::Sum(SumOperator::Matrix { .. }) => &[],
+        _ => &gate.angles[..],
+    };
+    if !shown.is_empty() {
+        let angles: Vec<String> = shown.iter().map(|angle| label::angle(circuit, *angle)).collect();
         text += &format!("({})", angles.join(", "));
     }
     if let Operator::Channel(Channel::Kraus(operators)) = &gate.operator {

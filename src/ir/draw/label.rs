@@ -4,8 +4,8 @@ use std::f64::consts::PI;
 
 use crate::ir::circuit::classical::{Classical, ClassicalOp};
 use crate::ir::circuit::expr::{Angle, Binary, Node, Unary};
-use crate::ir::circuit::output::{Output, Term};
-use crate::ir::circuit::{Bit, Circuit};
+use crate::ir::circuit::output::{Output, PartForm, Term};
+use crate::ir::circuit::{Bit, Circuit, Qubit};
 use crate::support::labels::element_name;
 
 /// Expressions share nodes, so spelled out in full they can be exponentially long.
@@ -139,21 +139,28 @@ impl Circuit {
     /// A short label for each of the [`outputs`](Self::outputs), such as `<Z0 Z1>`, `P(q1 q0 = 10)` or
     /// `<Z0> at snapshot 2`. Snapshots are counted from 1.
     pub fn output_labels(&self) -> impl Iterator<Item = String> {
-        self.outputs.iter().zip(self.snapshot_numbers()).flat_map(|(each, snapshot)| {
+        self.snapshot_numbers().into_iter().enumerate().flat_map(move |(at, snapshot)| {
             let when = snapshot.map_or_else(String::new, |number| format!(" at snapshot {number}"));
-            (0..each.width()).map(move |outcome| output(each, Some(outcome)) + &when)
+            (0..self.outputs[at].width()).map(move |outcome| output(self, at, Some(outcome)) + &when)
         })
     }
 }
 
 /// One of an output's numbers, or all of them.
-pub(super) fn output(output: &Output, outcome: Option<usize>) -> String {
-    match output {
-        Output::Expect(terms) => format!("<{}>", observable(terms)),
-        Output::Probs(qubits) => {
-            let names: Vec<String> = qubits.iter().rev().map(|qubit| format!("q{qubit}")).collect();
+pub(super) fn output(circuit: &Circuit, at: usize, outcome: Option<usize>) -> String {
+    let names =
+        |qubits: &[Qubit]| Vec::from_iter(qubits.iter().rev().map(|qubit| format!("q{qubit}"))).join(" ");
+    let parts = circuit.parts_of(at);
+    match (&circuit.outputs[at], parts.first().map(|part| &part.form)) {
+        (_, Some(PartForm::Overlap(state))) => format!("overlap({})", names(&state.qubits)),
+        (Output::Expect(own), Some(PartForm::Weighted(weight, terms))) => {
+            let rest = if own.is_empty() && parts.len() == 1 { "" } else { " + …" };
+            format!("<({}) ({}){rest}>", angle(circuit, *weight), observable(terms))
+        }
+        (Output::Expect(terms), None) => format!("<{}>", observable(terms)),
+        (Output::Probs(qubits), _) => {
             let value = outcome.map(|outcome| format!(" = {outcome:0width$b}", width = qubits.len()));
-            format!("P({}{})", names.join(" "), value.unwrap_or_default())
+            format!("P({}{})", names(qubits), value.unwrap_or_default())
         }
     }
 }

@@ -42,6 +42,7 @@ pub(super) fn noisy(model: &ErrorTables, circuit: &Circuit, for_shots: bool) -> 
         values: circuit.values.clone(),
         exprs: circuit.exprs.clone(),
         outputs: circuit.outputs.clone(),
+        parts: circuit.parts.clone(),
         files: circuit.files.clone(),
     })
 }

@@ -2,6 +2,7 @@
 //! gradients back to the values.
 
 mod adjoint;
+mod formula;
 mod prepare;
 mod singular;
 mod strengths;
@@ -12,7 +13,7 @@ pub(crate) use strengths::SymbolicStrengths;
 pub use values::Values;
 pub(crate) use values::{PassedValue, unknown_name};
 
-use self::values::{PassedValues, element_text};
+use self::values::{Cotangent, PassedValues, element_text};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
@@ -42,7 +43,11 @@ enum Numbers {
 }
 
 impl<'a> Bound<'a> {
-    pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
+    pub fn new(
+        circuit: &'a Circuit,
+        values: &'a Values<'_>,
+        cotangent: Option<Cotangent<'a>>,
+    ) -> Result<Self> {
         let sources = PassedValues::new(circuit, values, cotangent)?;
         let mut numbers = Vec::new();
         memory::reserve(&mut numbers, circuit.exprs.nodes().len(), "the angles")?;
@@ -97,6 +102,40 @@ impl<'a> Bound<'a> {
     /// The weights of one sample's outputs. Empty if no cotangent was bound.
     pub fn cotangent(&self, sample: usize) -> &[f64] {
         self.sources.cotangent.as_ref().map_or(&[], |source| source.row(sample))
+    }
+
+    /// A cotangent with a row for each sample. It is summed over any batch axes that the `values` lack.
+    pub fn own_cotangent(&self, values: &Values<'_>, cotangent: &Array, width: usize) -> Result<Vec<f64>> {
+        let wider = Bound::new(self.circuit, values, Some((cotangent, width)))?;
+        let mut rows = memory::filled(self.batch(), width, 0.0, "the cotangent")?;
+        for (sample, own) in wider.sources.samples_of(self.shape())?.enumerate() {
+            rows[own * width..]
+                .iter_mut()
+                .zip(wider.cotangent(sample))
+                .for_each(|(sum, weight)| *sum += weight);
+        }
+        Ok(rows)
+    }
+
+    /// The values of each sample, or of only one, repeated along a new last batch axis. Each is one whole array.
+    pub fn repeated(&self, only: Option<usize>, count: usize) -> Result<Values<'static>> {
+        let (samples, axes) = only.map_or((0..self.batch(), self.shape()), |only| (only..only + 1, &[]));
+        let mut values = Values::new();
+        for (value, declared) in (0..).zip(&self.circuit.values) {
+            let size: usize = declared.shape.iter().product();
+            let mut data =
+                memory::filled(samples.len().saturating_mul(count), size, 0.0, "the repeated values")?;
+            for (at, number) in data.iter_mut().enumerate() {
+                interrupt::poll_at(at);
+                // An element that has no name of its own is used by nothing.
+                if let Ok((source, index)) = self.sources.find(self.circuit, value, (at % size) as u32) {
+                    *number =
+                        self.sources.list[source].row(samples.start + at / size / count)[index as usize];
+                }
+            }
+            values.set(&declared.name, Array::new([axes, &[count], &declared.shape].concat(), data)?);
+        }
+        Ok(values)
     }
 
     /// The node's number, if all samples share it.

@@ -58,13 +58,26 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
-    fn get(&self, name: &str) -> Option<(&[usize], &[f64])> {
+    /// The same values, without a copy of their numbers.
+    pub(crate) fn borrowed(&self) -> Values<'_> {
+        let entry = |name| self.get(name).map(|(shape, data)| (name.into(), Entry::Borrowed(shape, data)));
+        Values { entries: self.names().filter_map(entry).collect() }
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.keys().map(AsRef::as_ref)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<(&[usize], &[f64])> {
         self.entries.get(name).map(|entry| match entry {
             Entry::Owned(array) => (array.shape(), array.data()),
             Entry::Borrowed(shape, data) => (*shape, *data),
         })
     }
 }
+
+/// With the length that its last axis must have.
+pub(crate) type Cotangent<'a> = (&'a Array, usize);
 
 /// One array that the caller passed.
 pub(crate) struct PassedValue<'a> {
@@ -175,7 +188,11 @@ enum Home {
 }
 
 impl<'a> PassedValues<'a> {
-    pub fn new(circuit: &'a Circuit, values: &'a Values<'_>, cotangent: Option<&'a Array>) -> Result<Self> {
+    pub fn new(
+        circuit: &'a Circuit,
+        values: &'a Values<'_>,
+        cotangent: Option<Cotangent<'a>>,
+    ) -> Result<Self> {
         let mut list = Vec::with_capacity(values.entries.len());
         let homes = circuit
             .values
@@ -194,8 +211,8 @@ impl<'a> PassedValues<'a> {
         for source in &list {
             circuit.values[source.value].whole.map_or(Ok(()), |bounds| source.check_whole(bounds))?;
         }
-        let passed = |array: &'a Array| {
-            PassedValue::new("cotangent", 0, (array.shape(), array.data()), &[circuit.outputs()])
+        let passed = |(array, width): Cotangent<'a>| {
+            PassedValue::new("cotangent", 0, (array.shape(), array.data()), &[width])
         };
         let mut cotangent = cotangent.map(passed).transpose()?;
         let shape = broadcast(list.iter().chain(&cotangent))?;
@@ -203,6 +220,13 @@ impl<'a> PassedValues<'a> {
         let batch = element_count(&shape).ok_or_else(too_large)?;
         list.iter_mut().chain(&mut cotangent).try_for_each(|source| source.stretch(&shape, batch))?;
         Ok(Self { list, cotangent, shape, batch, homes })
+    }
+
+    /// For each sample, the one that it stands for in a batch of this shape, which broadcasts to this one.
+    pub fn samples_of<'s>(&self, own: &'s [usize]) -> Result<impl Iterator<Item = usize> + use<'s>> {
+        let mut rows = PassedValue::new("", 0, (own, &[]), &[])?;
+        rows.stretch(&self.shape, self.batch)?;
+        Ok((0..self.batch).map(move |sample| rows.start(sample)))
     }
 
     /// The source of an element, and its index in that source's rows.

@@ -14,7 +14,6 @@ use crate::compile::trajectories::NoisyPiece;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Factor;
-use crate::ir::gates::modest_angle;
 use crate::ir::job::{Condition, Invariant, MAX_STATE_QUBITS, ObservableTerm, Readout};
 use crate::runtime::devices::Used;
 use crate::support::bits::{BitSet, bits, low_bits, move_bits};
@@ -242,7 +241,7 @@ impl Machine<'_> {
         let column = |symbol: &u32| {
             let (angle, switch) = (angle(*symbol), switch(*symbol));
             let number = |branch: &Branch| {
-                modest_angle(bound.number(angle, branch.sample))
+                job.compiled.modest(bound.number(angle, branch.sample))
                     * switch.map_or(1.0, |it| it.factor(&branch.ones))
             };
             let is_shared = switch.is_none() && bound.shared(*symbol).is_some();

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::adapter::Adapter;
 use super::cost::Work;
+use super::legs::CompiledLegs;
 use super::lock;
 use super::log::Unit;
 use super::options::Options;
@@ -13,6 +14,7 @@ use crate::backend::Executable;
 use crate::backend::cpu::Cpu;
 use crate::backend::wgsl::{self, Limits, Settings, Tier};
 use crate::compile::schedule;
+use crate::ir::gates::modest_angle;
 use crate::ir::job::Job;
 use crate::ir::plan::Plan;
 use crate::support::error::Result;
@@ -24,6 +26,9 @@ pub(crate) struct CompiledJob {
     /// One for each target that a batch can have.
     on_cpu: [OnceLock<Arc<dyn Executable>>; 4],
     history: Mutex<History>,
+    /// If it has sum gates, it has no plan of its own.
+    legs: Option<OnceLock<CompiledLegs>>,
+    holder: OnceLock<Box<Self>>,
 }
 
 #[derive(Default)]
@@ -50,7 +55,26 @@ pub(super) struct Standing {
 
 impl CompiledJob {
     pub fn new(job: Arc<Job>) -> Self {
-        Self { cost: job.cost(), job, on_cpu: Default::default(), history: Mutex::default() }
+        let ((on_cpu, history, holder), legs) = (Default::default(), job.has_sums().then(OnceLock::new));
+        Self { cost: job.cost(), job, on_cpu, history, legs, holder }
+    }
+
+    /// Its columns then hold weights too, so its legs and not its caller bring angles to a modest size.
+    pub fn has_sums(&self) -> bool {
+        self.legs.is_some()
+    }
+
+    pub fn modest(&self, number: f64) -> f64 {
+        if self.has_sums() { number } else { modest_angle(number) }
+    }
+
+    pub(super) fn legs(&self) -> Option<&CompiledLegs> {
+        self.legs.as_ref().map(|legs| legs.get_or_init(|| CompiledLegs::new(&self.job)))
+    }
+
+    /// The job that takes states of its size from the host.
+    pub(super) fn holder(&self) -> &Self {
+        self.holder.get_or_init(|| Box::new(Self::new(Arc::new(Job::holding(self.job.qubits)))))
     }
 
     pub fn job(&self) -> &Arc<Job> {

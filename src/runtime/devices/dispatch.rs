@@ -14,6 +14,7 @@ use super::share::{self, Done, Share};
 
 use crate::backend::{Answer, Call, Rows, Selection, Start};
 use crate::ir::plan::Plan;
+use crate::support::cost::SUM_PRODUCTS;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
@@ -38,11 +39,15 @@ impl Engine {
     /// choice of device counts them, and the final states are saved for them where the budget allows.
     pub fn run(
         &self,
-        compiled: &CompiledJob,
+        compiled: &Arc<CompiledJob>,
         (initial, call): (Rows<'_, C64>, &Call<'_>),
         later_runs: f64,
         log: &mut Log,
     ) -> Result<(Answer, Option<Ticket>)> {
+        if compiled.has_sums() {
+            let answer = (!call.reads.is_empty()).then(|| self.run_in_legs(compiled, (initial, call), log));
+            return Ok((answer.transpose()?.unwrap_or_default(), None));
+        }
         let work = Work::of(compiled, &Start::Upload(initial), call, self.options.precision);
         let whole = Work { backward: work.backward + later_runs, ..work };
         let calls = compiled.begin_call(self.options.repeats);
@@ -135,12 +140,21 @@ impl Engine {
         mut method: impl FnMut(&Used, &mut Log) -> Result<T>,
     ) -> Result<T> {
         let is_open = self.named.is_empty() && (self.system.may_have_gpu)();
-        let outlook = is_open.then(|| log.compiling(outlook)).flatten();
+        let outlook =
+            is_open.then(|| log.compiling(outlook)).flatten().map(|outlook| match outlook.compiled.legs() {
+                Some(legs) => Outlook {
+                    compiled: legs.busiest().clone(),
+                    calls: outlook.calls * SUM_PRODUCTS as f64,
+                    ..outlook
+                },
+                None => outlook,
+            });
         let used = match (self.named.as_slice(), &outlook) {
             ([only], _) => only.clone(),
-            ([first, ..], _) => {
-                Used::new(first.unit.clone(), format!("{}; branches stay on the first device", first.reason))
-            }
+            ([first, ..], _) => Used::new(
+                first.unit.clone(),
+                format!("{}; states that are held between calls stay on the first device", first.reason),
+            ),
             ([], None) => Used::cpu(if is_open { super::auto::TOO_SMALL } else { super::auto::NO_GPU }),
             ([], Some(Outlook { compiled, rows, calls })) => {
                 let work = Work::forward(compiled, *rows, self.options.precision);
@@ -158,6 +172,9 @@ impl Engine {
         (start, call): (Start<'_>, &Call<'_>),
         log: &mut Log,
     ) -> Result<Answer> {
+        if let Some(legs) = compiled.legs() {
+            return self.run_legs(used, legs, (start, call), log);
+        }
         let work = Work::of(compiled, &start, call, self.options.precision);
         let calls = compiled.begin_call(self.options.repeats);
         let (executable, kernels) = self.prepare(&used.unit, compiled, (&work, calls), call, log)?;
@@ -166,6 +183,9 @@ impl Engine {
         let progress = |done| call.monitor.progress(done);
         let mut done = share::run_one(&*executable, (start, *call), &progress, log.profiling)?;
         log.passes += self.note((used, compiled), (&work, executable.plan(), call.batch), &mut done, log);
+        if call.reads.cotangent_states.is_some() {
+            done.answer.phase_weights = executable.plan().global_phase.terms.to_vec();
+        }
         Ok(done.answer)
     }
 

@@ -209,8 +209,9 @@ impl Engine {
         Some((limits, self.options.settings(self.options.kernels.tier().unwrap_or(Tier::Generated))))
     }
 
-    /// A job's plan on the named device, or else on the CPU.
+    /// A job's plan on the named device, or else on the CPU. For one with sum gates, that of its busiest leg.
     pub fn plan(&self, compiled: &CompiledJob, batch: usize) -> Result<Arc<Plan>> {
+        let compiled = compiled.legs().map_or(compiled, |legs| legs.busiest());
         match self.gpu_target(false).filter(|_| !self.named.is_empty()) {
             Some((limits, settings)) => super::plan_for_gpu(compiled.job(), &limits, &settings),
             None => Ok(compiled.on_cpu(&self.cpu, batch, || Ok(()))?.plan().clone()),

@@ -11,6 +11,8 @@ mod dispatch;
 mod doctor;
 mod engine;
 mod explain;
+mod held;
+mod legs;
 mod log;
 mod options;
 mod pace;

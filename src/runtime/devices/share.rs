@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use super::log::Recorder;
-use crate::backend::{Answer, Call, Executable, Reads, Rows, Span, Start};
+use crate::backend::{Answer, Call, Executable, Span, Start};
 use crate::support::error::{Error, Result};
 
 const REPORT_EVERY: Duration = Duration::from_millis(50);
@@ -57,16 +57,9 @@ pub(super) fn run_one(
 pub(super) fn run(shares: Vec<Share<'_>>, call: &Call<'_>, profiling: bool) -> Result<Vec<Done>> {
     let Call { batch, columns, reads, keeps, monitor } = *call;
     let run = |Share { executable, samples, start }, progress: &dyn Fn(f64) -> Result<()>| {
-        let own_columns: Vec<&[f64]>;
-        let columns = if samples.len() == batch {
-            columns
-        } else {
-            own_columns = columns.iter().map(|data| Rows { data, width: 1 }.slice(&samples).data).collect();
-            &own_columns
-        };
-        let [cotangent, draws] = [reads.cotangent, reads.draws].map(|rows| Some(rows?.slice(&samples)));
-        let reads = Reads { cotangent, draws, ..reads };
-        let own = Call { batch: samples.len(), columns, reads, keeps, monitor: &() };
+        let whole = Call { batch, columns, reads, keeps, monitor: &() };
+        let own_columns = (samples.len() < batch).then(|| whole.columns_of(&samples));
+        let own = whole.part(&samples, own_columns.as_deref().unwrap_or(columns));
         run_one(&*executable, (start, own), progress, profiling)
     };
     if shares.len() == 1 {

@@ -14,7 +14,6 @@ use crate::compile::dynamic::Segment;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::output::Factor;
-use crate::ir::gates::modest_angle;
 use crate::ir::job::{Invariant, MAX_STATE_QUBITS, ObservableTerm, Precision, Readout};
 use crate::runtime::density::{NodeNumbers, outer_products};
 use crate::support::bits::BitSet;
@@ -216,7 +215,7 @@ impl ExactRun<'_> {
             // A loop drops the branches that have no weight, and would lose their slopes by a strength of 0 or 1.
             let is_nudged = job.has_channels && code.has_loops && self.jobs.trainable[*node as usize];
             let adjusted = |number: f64| match () {
-                () if !code.is_mixed => modest_angle(number),
+                () if !code.is_mixed => job.compiled.modest(number),
                 () if is_nudged && (0.0..=1.0).contains(&number) => number.clamp(least, 1.0 - least),
                 () => number,
             };

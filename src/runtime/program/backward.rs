@@ -1,13 +1,16 @@
 //! Gradients of a static circuit. A Jacobian puts its outputs on the batch axis, where each starts from a copy
 //! of its sample's final state.
 
+use super::request::RequestKey;
+use super::results::Gradients;
 use super::statevector::{JobRow, StateVectorRun, gather_gradients};
 use crate::backend::{Reads, Rows};
-use crate::compile::reduce::Part;
+use crate::compile::reduce::{Part, spread};
 use crate::runtime::bind::{Adjoints, GradientSink};
 use crate::runtime::devices::Ticket;
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
+use crate::support::linalg::C64;
 use crate::support::memory;
 
 /// The most numbers that a run of rows holds on the host.
@@ -82,6 +85,38 @@ impl StateVectorRun<'_> {
             combination.backward(slots.get(sample * combination.slots..).unwrap_or(&[]), cotangent, weights);
         }
         Ok(Weights { numbers, first_row: adjoints.rows.start, slots: combination.slots })
+    }
+
+    /// The gradients of a loss of the state, whose own gradient is the bound cotangent.
+    pub fn state_vjp(&mut self, key: &RequestKey) -> Result<Gradients> {
+        let (engine, method, bound) = (self.engine, self.method, self.bound);
+        let (part, batch, chunk) = (&method.reduction.parts[0], bound.batch(), self.chunk_rows());
+        let mut sink = GradientSink::vjp(bound, key.gradients.as_deref().unwrap_or_default())?;
+        bound.check_prepares(&method.prepares)?;
+        self.meter.expect(batch as f64);
+        // The job has no idle qubits, and its prepared ones come first.
+        let places: Vec<u8> = part.copies[0].qubits.iter().map(|qubit| *qubit as u8).collect();
+        for first in (0..batch).step_by(chunk).filter(|_| part.job.wants_gradients()) {
+            let (samples, width) = (first..batch.min(first + chunk), 1 << part.job.qubits);
+            self.meter.begin(samples.len() as f64)?;
+            let mut seeds = memory::filled(samples.len(), width, C64::ZERO, "the cotangent")?;
+            for (sample, row) in samples.clone().zip(seeds.chunks_mut(width)) {
+                let given: &[C64] = bytemuck::cast_slice(bound.cotangent(sample));
+                row.iter_mut().zip(spread(&places)).for_each(|(seed, index)| *seed = given[index]);
+            }
+            let picks: Vec<_> =
+                samples.clone().map(|sample| JobRow { copy: 0, sample, row: sample }).collect();
+            let (initial, initial_width) = self.initial(part, &picks)?;
+            let (initial, seeds) =
+                (Rows { data: &initial, width: initial_width }, Rows { data: &seeds, width });
+            let answer = self.with_call(0, &picks, Reads::default(), |call, log| {
+                engine.run_seeded(&method.compiled[0], (initial, call), seeds, log)
+            })?;
+            let mut adjoints = Adjoints::new(&mut sink, &method.trainable, samples);
+            gather_gradients(part, &picks, &answer, &mut adjoints);
+            adjoints.flush();
+        }
+        sink.finish().map(Gradients)
     }
 
     /// `tickets` has the saved states of each part, or is empty.

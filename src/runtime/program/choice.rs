@@ -7,7 +7,7 @@ use super::averaging::{self, Averaging};
 use super::branching::{Branching, with_live_qubits};
 use super::reduced;
 use super::request::RequestKey;
-use super::rewrites::{drop_snapshots, drop_unread_channels, spare_outputs, with_resets_as_channels};
+use super::rewrites::{drop_snapshots, drop_unread_channels, with_resets_as_channels};
 use super::statevector::StateVector;
 use crate::compile::dynamic::exact::ExactCode;
 use crate::compile::dynamic::reuse::Reuse;
@@ -16,11 +16,12 @@ use crate::compile::reduce::{Needs, StaticCircuit};
 use crate::ir::circuit::inspect::walk;
 use crate::ir::circuit::{Circuit, Instruction};
 use crate::ir::job::MAX_STATE_QUBITS;
+use crate::ir::noise_model::NoiseModel;
 use crate::runtime::devices::{Engine, Method};
 use crate::support::cost;
 use crate::support::error::{Error, Result};
-use crate::support::memory;
 use crate::support::units::{duration, rounded_bytes};
+use crate::support::{limits, memory};
 
 const ASKED: &str = "it was asked for";
 /// For each sample, unless the user says how many.
@@ -31,8 +32,6 @@ const PATIENCE_SECONDS: f64 = 60.0;
 /// Qubits are reused only if the whole circuit would take this long, and this much longer than reordering its gates.
 const REUSE_SECONDS: f64 = 0.02;
 const REUSE_SECONDS_FOR_A_GATE: f64 = 2e-5;
-/// The most qubits of a dynamic circuit whose density matrix is read, one Pauli string at a time.
-const MOST_QUBITS_AS_STRINGS: usize = 8;
 
 #[cfg(test)]
 thread_local! {
@@ -59,10 +58,18 @@ pub(super) enum Simulation {
 }
 
 impl CompiledRequest {
-    pub fn new(circuit: &Arc<Circuit>, key: &RequestKey, engine: &Engine) -> Result<Self> {
+    pub fn new(
+        circuit: &Arc<Circuit>,
+        model: Option<&NoiseModel>,
+        key: &RequestKey,
+        engine: &Engine,
+    ) -> Result<Self> {
         let (mut circuit, mut key) = (circuit.clone(), Cow::Borrowed(key));
-        if let Some(model) = &engine.options().noise {
+        if let Some(model) = model {
             circuit = Arc::new(model.applied_to(&circuit, key.needs.shots.is_some())?);
+        }
+        if key.needs.state && key.gradients.is_some() && !key.needs.outputs && !has_one_state(&circuit) {
+            return Err(no_single_state());
         }
         if !key.needs.outputs {
             drop_snapshots(&mut circuit);
@@ -76,13 +83,11 @@ impl CompiledRequest {
         }
         if let Some(qubits) = key.density_matrix.clone() {
             let takes_outputs = reduced::takes_outputs(qubits.len(), circuit.qubits)
-                || qubits.len() <= MOST_QUBITS_AS_STRINGS
+                || qubits.len() <= limits::STRING_QUBITS
                     && StaticCircuit::of(&with_resets_as_channels(&circuit)).is_err();
             key.to_mut().needs = Needs { outputs: takes_outputs, state: !takes_outputs, ..Needs::default() };
             if takes_outputs {
-                let circuit = Arc::make_mut(&mut circuit);
-                circuit.outputs = reduced::string_outputs(&qubits);
-                spare_outputs(&mut circuit.body);
+                reduced::read_strings(Arc::make_mut(&mut circuit), &qubits);
             }
         }
         let reuse = if engine.options().optimize { Reuse::WhereCheaper } else { Reuse::Never };
@@ -94,6 +99,25 @@ impl CompiledRequest {
         let live_qubits = chooser.live_qubits.filter(|_| matches!(simulation, Simulation::Static(_)));
         Ok(Self { circuit: chooser.circuit, simulation, method, reason, live_qubits })
     }
+}
+
+/// Whether it has no noise that acts on the state, and would be static without its snapshots.
+pub(super) fn has_one_state(circuit: &Circuit) -> bool {
+    let is_pure =
+        |circuit: &Circuit| StaticCircuit::of(circuit).is_ok_and(|unrolled| !unrolled.has_channels());
+    if circuit.snapshots().next().is_none() {
+        return is_pure(circuit);
+    }
+    let mut circuit = Arc::new(circuit.clone());
+    drop_snapshots(&mut circuit);
+    is_pure(&circuit)
+}
+
+pub(super) fn no_single_state() -> Error {
+    Error::Circuit(
+        "the circuit has noise or is dynamic, so its state vector has no derivatives; differentiate its density matrix"
+            .to_owned(),
+    )
 }
 
 /// Says in a refusal of memory what reusing qubits has left.
@@ -257,7 +281,8 @@ impl Chooser<'_> {
         let refusal = |what: &str| Err(Error::Circuit(format!("the circuit is dynamic ({cause}), {what}")));
         if self.key.density_matrix.is_some() && self.key.needs.state {
             return refusal(&format!(
-                "so qcc can give the density matrix of at most {MOST_QUBITS_AS_STRINGS} of its qubits"
+                "so qcc can give the density matrix of at most {} of its qubits",
+                limits::STRING_QUBITS
             ));
         }
         if self.key.has_outputs() {

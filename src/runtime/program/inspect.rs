@@ -8,6 +8,7 @@ use super::branching::with_live_qubits;
 use super::inspection::Inspection;
 use super::{Program, Request, Simulation, asked};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
+use crate::compile::sums::CutJob;
 use crate::ir::circuit::Qubit;
 use crate::ir::job::{Job, MAX_STATE_QUBITS, Precision};
 use crate::ir::plan::Plan;
@@ -112,7 +113,15 @@ impl Program {
     }
 
     fn plan_for(&self, hardware: Hardware, request: &Request<'_>, batch: usize) -> Result<Inspection> {
-        let plan = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| {
+        if !self.circuit.parts.is_empty() && (request.outputs || request.wants_gradients()) {
+            let names: Vec<&str> = self.circuit.values().map(|value| value.name()).collect();
+            let gradients_of = request.gradients_of.or(request.wants_gradients().then_some(&names[..]));
+            let outputs = Request::new().outputs();
+            return self.with_measuring(&outputs, |it| {
+                it.plan_for(hardware, &Request { gradients_of, ..outputs }, batch)
+            });
+        }
+        let plan_whole = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| {
             let batch = batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len());
             let plan = match &hardware {
                 Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
@@ -123,6 +132,20 @@ impl Program {
                 plan,
                 copies,
             })
+        };
+        let plan = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| -> Result<Vec<PlannedJob>> {
+            if !job.has_sums() {
+                return Ok(vec![plan_whole(job, copies, sampled)?]);
+            }
+            // Each job that its calls take is shown once.
+            let copies = || {
+                copies.iter().map(|it| JobCopy { qubits: it.qubits.clone(), origins: Vec::new() }).collect()
+            };
+            let legs = CutJob::new(job).jobs;
+            legs.iter()
+                .enumerate()
+                .map(|(at, leg)| plan_whole(leg, copies(), sampled && at + 1 == legs.len()))
+                .collect()
         };
         let of_run = |(qubits, job): (Vec<Qubit>, Arc<Job>), sampled| {
             plan(&job, vec![JobCopy { qubits, origins: Vec::new() }], sampled)
@@ -140,7 +163,7 @@ impl Program {
                         copies.map(|it| JobCopy { qubits: it.qubits.clone(), origins: it.origins.clone() });
                     plan(compiled.job(), copies.collect(), part.sampled && !part.is_mixed)
                 });
-                inspection.jobs = jobs.collect::<Result<_>>()?;
+                inspection.jobs = jobs.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
                 inspection.reduction = Some(method.reduction.summary.clone());
             }
             Simulation::Drawn(branching) => {
@@ -150,7 +173,7 @@ impl Program {
                         .map_err(|error| with_live_qubits(error, jobs.live_qubits, false))?;
                     for job in jobs.code.jobs() {
                         self.check_plannable(job.0.len())?;
-                        inspection.jobs.push(of_run(job, true)?);
+                        inspection.jobs.extend(of_run(job, true)?);
                     }
                 }
                 inspection.dynamic.clone_from(&branching.cause);
@@ -163,7 +186,7 @@ impl Program {
                 }
                 for segment in jobs.code.segments.list.iter().filter(|segment| !segment.touched.is_empty()) {
                     self.check_plannable(jobs.code.index_bits(segment.touched.len()))?;
-                    inspection.jobs.push(of_run(jobs.job_on_its_own(segment)?, false)?);
+                    inspection.jobs.extend(of_run(jobs.job_on_its_own(segment)?, false)?);
                 }
                 inspection.live_qubits =
                     jobs.code.reuses_qubits.then_some(jobs.code.demand.total.live_qubits);

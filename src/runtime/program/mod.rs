@@ -5,6 +5,8 @@ mod backward;
 mod basis;
 mod branching;
 mod choice;
+mod derivatives;
+mod derived;
 mod forward;
 pub(crate) mod inspect;
 pub(crate) mod inspection;
@@ -19,7 +21,7 @@ mod statevector;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use rand::SeedableRng;
@@ -29,6 +31,7 @@ pub use samples::Samples;
 pub use saved::SavedStates;
 
 use self::choice::{CompiledRequest, Simulation};
+use self::derived::{Derived, DerivedKey};
 use self::meter::Meter;
 use self::request::RequestKey;
 use self::statevector::StateVectorRun;
@@ -43,11 +46,9 @@ use crate::runtime::bind::{Bound, SymbolicStrengths, Values};
 use crate::runtime::devices::{Device, Engine, Log, Options};
 use crate::runtime::profile::Profile;
 use crate::support::error::{Error, Result};
-use crate::support::lock;
 use crate::support::memory;
+use crate::support::recent::Recent;
 
-/// How many kinds of request keep their compiled jobs.
-const CACHED_REQUESTS: usize = 32;
 /// About what finding the jobs of a request takes, their copies of the gates included.
 const REDUCTION_BYTES_FOR_A_GATE: u128 = 160;
 
@@ -74,9 +75,12 @@ pub struct Program {
     strengths: SymbolicStrengths,
     /// Whether it has readout errors, or a model has errors for measurements.
     has_reading_errors: bool,
-    engine: Engine,
-    /// The latest used is last.
-    requests: Mutex<Vec<(RequestKey, Arc<CompiledRequest>)>>,
+    has_one_state: OnceLock<bool>,
+    /// The programs for its derived circuits share it.
+    engine: Arc<Engine>,
+    model: Option<NoiseModel>,
+    requests: Recent<RequestKey, CompiledRequest>,
+    derived: Recent<DerivedKey, Derived>,
 }
 
 impl Program {
@@ -86,19 +90,27 @@ impl Program {
     }
 
     pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
-        let model = engine.options().noise.as_ref();
+        let model = engine.options().noise.clone();
         model.iter().flat_map(|model| model.warnings(&circuit)).for_each(|warning| engine.warn(warning));
+        Self::sharing(circuit, Arc::new(engine), model)
+    }
+
+    fn sharing(circuit: Arc<Circuit>, engine: Arc<Engine>, model: Option<NoiseModel>) -> Self {
         let is_readout_error = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error));
-        let has_reading_errors =
-            model.is_some_and(NoiseModel::treats_shots_apart) || circuit.body.iter().any(is_readout_error);
+        let has_reading_errors = model.as_ref().is_some_and(NoiseModel::treats_shots_apart)
+            || circuit.body.iter().any(is_readout_error);
         let strengths = SymbolicStrengths::of(&circuit);
+        let (gates, (has_one_state, requests, derived)) = (circuit.gates(), Default::default());
         Self {
-            gates: circuit.gates(),
+            gates,
             strengths,
             has_reading_errors,
+            has_one_state,
             circuit,
             engine,
-            requests: Mutex::default(),
+            model,
+            requests,
+            derived,
         }
     }
 
@@ -183,27 +195,8 @@ impl Program {
         meter: &Meter<'_>,
         started: Instant,
     ) -> Result<Results> {
-        let (engine, mut log, mut all) = (&self.engine, Log::new(request.profile), None::<Results>);
-        for (part, key, compiled) in log.compiling(|| self.compiled_parts(request))? {
-            let cotangent = request.cotangent.filter(|_| key.density_matrix.is_none());
-            let bound = &Bound::new(&compiled.circuit, values, cotangent)?;
-            self.strengths.check(bound)?;
-            let (batch, method, method_reason) =
-                (bound.shape().to_vec(), compiled.method, compiled.reason.clone());
-            let (mut own, call) =
-                (Results { batch, method, method_reason, ..Results::default() }, (engine, bound, &mut log));
-            match &key.density_matrix {
-                None => compiled.answer(call, meter, (&part, &key), &mut own)?,
-                Some(qubits) => {
-                    own.density_matrix = Some(compiled.density_matrix(call, meter, (qubits, &key))?)
-                }
-            }
-            match &mut all {
-                Some(all) => all.add_later_part(own),
-                None => all = Some(own),
-            }
-        }
-        let mut results = asked(all)?;
+        let (engine, mut log) = (&*self.engine, Log::new(request.profile));
+        let mut results = self.answer_parts(values, request, meter, &mut log)?;
         let seconds = started.elapsed().as_secs_f64();
         let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
         results.stats = Stats {
@@ -226,6 +219,64 @@ impl Program {
         Ok(results)
     }
 
+    fn answer_parts(
+        &self,
+        values: &Values<'_>,
+        request: &Request<'_>,
+        meter: &Meter<'_>,
+        log: &mut Log,
+    ) -> Result<Results> {
+        let (mut plain, mut all) = (*request, Vec::new());
+        let traces = |qubits: &[usize]| {
+            let is_pure = || {
+                self.model.is_none()
+                    && self.engine.options().method.is_none()
+                    && choice::has_one_state(&self.circuit)
+            };
+            !reduced::takes_outputs(qubits.len(), self.circuit.qubits)
+                && *self.has_one_state.get_or_init(is_pure)
+        };
+        for part in plain.take_derived(&self.circuit, traces) {
+            all.push(self.answer_derived(values, &part, meter, log)?);
+        }
+        if let Some(name) = request.metric_tensor {
+            all.push(self.answer_metric(values, name, meter, log)?);
+        }
+        if all.is_empty() || !plain.is_empty() {
+            for part in log.compiling(|| self.compiled_parts(&plain))? {
+                all.push(self.answer_plain(values, part, meter, log)?);
+            }
+        }
+        asked(all.into_iter().reduce(|mut all, later| {
+            all.add_later_part(later);
+            all
+        }))
+    }
+
+    fn answer_plain(
+        &self,
+        values: &Values<'_>,
+        (part, key, compiled): CompiledPart<'_>,
+        meter: &Meter<'_>,
+        log: &mut Log,
+    ) -> Result<Results> {
+        let cotangent =
+            part.cotangent.map(|array| part.quantity().width(&self.circuit).map(|width| (array, width)));
+        let bound = &Bound::new(&compiled.circuit, values, cotangent.transpose()?)?;
+        self.strengths.check(bound)?;
+        let (batch, method, method_reason) =
+            (bound.shape().to_vec(), compiled.method, compiled.reason.clone());
+        let (mut own, call) =
+            (Results { batch, method, method_reason, ..Results::default() }, (&*self.engine, bound, log));
+        match &key.density_matrix {
+            None => compiled.answer(call, meter, (&part, &key), &mut own)?,
+            Some(qubits) => {
+                own.density_matrix = Some(compiled.density_matrix(call, meter, (qubits, &key))?)
+            }
+        }
+        Ok(own)
+    }
+
     /// Readout errors and those of measurements make outputs, shots and the state itself each see another circuit.
     fn compiled_parts<'r>(&self, request: &Request<'r>) -> Result<Vec<CompiledPart<'r>>> {
         let compiled = |part: Request<'r>| {
@@ -245,22 +296,10 @@ impl Program {
     }
 
     fn cached(&self, key: &RequestKey) -> Result<Arc<CompiledRequest>> {
-        {
-            let mut requests = lock(&self.requests);
-            if let Some(at) = requests.iter().rposition(|(known, _)| known == key) {
-                requests[at..].rotate_left(1);
-                return Ok(requests[requests.len() - 1].1.clone());
-            }
-        }
-        memory::check(self.gates as u128 * REDUCTION_BYTES_FOR_A_GATE, "compiling the circuit")?;
-        // Compiled outside the lock: other threads go on, and a fork cannot inherit it locked for long.
-        let compiled = Arc::new(CompiledRequest::new(&self.circuit, key, &self.engine)?);
-        let mut requests = lock(&self.requests);
-        if requests.len() == CACHED_REQUESTS {
-            requests.remove(0);
-        }
-        requests.push((key.clone(), compiled.clone()));
-        Ok(compiled)
+        self.requests.get(key, || {
+            memory::check(self.gates as u128 * REDUCTION_BYTES_FOR_A_GATE, "compiling the circuit")?;
+            CompiledRequest::new(&self.circuit, self.model.as_ref(), key, &self.engine)
+        })
     }
 }
 
@@ -273,6 +312,11 @@ impl CompiledRequest {
         results: &mut Results,
     ) -> Result<()> {
         let answered = match &self.simulation {
+            Simulation::Static(method) if request.weighs_state() => {
+                StateVectorRun { engine, method, bound, meter, log }
+                    .state_vjp(key)
+                    .map(|found| results.vjp = Some(found))
+            }
             Simulation::Static(method) => StateVectorRun { engine, method, bound, meter, log }.answer(
                 &self.circuit,
                 request,
@@ -303,13 +347,7 @@ impl CompiledRequest {
         }
         let mut strings = Results { batch: bound.shape().to_vec(), ..Results::default() };
         self.answer((engine, bound, log), meter, (&Request::new().outputs(), key), &mut strings)?;
-        let (outputs, width) = (asked(strings.outputs)?, 1 << (2 * qubits.len()));
-        reduced::matrices(bound.shape(), qubits.len(), engine.precision(), &|sample, set| {
-            outputs.data()[sample * width..][..width]
-                .iter()
-                .enumerate()
-                .for_each(|(place, value)| set(place, *value));
-        })
+        reduced::of_strings(bound.shape(), qubits.len(), engine.precision(), asked(strings.outputs)?.data())
     }
 }
 

@@ -3,12 +3,13 @@
 use num_complex::Complex;
 
 use super::results::State;
+use super::rewrites::spare_outputs;
 use super::statevector::{JobRow, StateVectorRun};
 use crate::backend::{Amplitudes, Reads};
 use crate::compile::density::to_matrix;
 use crate::compile::reduce::spread;
-use crate::ir::circuit::Qubit;
-use crate::ir::circuit::output::{Factor, Output, Term};
+use crate::ir::circuit::output::{Output, Term};
+use crate::ir::circuit::{Circuit, Instruction, Qubit};
 use crate::ir::job::Precision;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -20,30 +21,33 @@ pub(super) fn takes_outputs(qubits: usize, circuit_qubits: usize) -> bool {
     qubits <= 4 || qubits <= 8 && circuit_qubits > qubits + 4
 }
 
-/// Every Pauli string on these qubits, in the order that [`to_matrix`] takes.
-pub(super) fn string_outputs(qubits: &[Qubit]) -> Vec<Output> {
-    let string = |index: usize| {
-        let factor = |(place, qubit): (usize, &Qubit)| {
-            let (x, z) = (index >> (qubits.len() + place) & 1, index >> place & 1);
-            Some((*qubit, [None, Some(Factor::X), Some(Factor::Z), Some(Factor::Y)][x | z << 1]?))
-        };
-        let mut factors: Vec<_> = qubits.iter().enumerate().filter_map(factor).collect();
-        factors.sort_unstable();
-        Output::Expect(vec![Term { weight: 1.0, factors }])
-    };
-    (0..1 << (2 * qubits.len())).map(string).collect()
+/// Makes every Pauli string on these qubits an output in place of the circuit's own, in the order that [`to_matrix`]
+/// takes.
+pub(super) fn read_strings(circuit: &mut Circuit, qubits: &[Qubit]) {
+    let string = |index: usize| Output::Expect(vec![Term::string(qubits, index >> qubits.len(), index)]);
+    (circuit.outputs, circuit.parts) = ((0..1 << (2 * qubits.len())).map(string).collect(), Vec::new());
+    circuit.body.retain(|instruction| !matches!(instruction, Instruction::Snapshot { .. }));
+    spare_outputs(&mut circuit.body);
+}
+
+/// The matrices of a batch that has these outputs.
+pub(super) fn of_strings(
+    batch: &[usize],
+    qubits: usize,
+    precision: Precision,
+    outputs: &[f64],
+) -> Result<State> {
+    let width = 1 << (2 * qubits);
+    matrices(batch, qubits, precision, &|sample, set| {
+        outputs[sample * width..][..width].iter().enumerate().for_each(|(place, value)| set(place, *value));
+    })
 }
 
 /// Is given a sample, and a way to set the expectation of the string at each place. Those that it leaves are 0.
 type Expectations<'a> = &'a dyn Fn(usize, &mut dyn FnMut(usize, f64));
 
 /// The matrices of a batch.
-pub(super) fn matrices(
-    batch: &[usize],
-    qubits: usize,
-    precision: Precision,
-    fill: Expectations<'_>,
-) -> Result<State> {
+fn matrices(batch: &[usize], qubits: usize, precision: Precision, fill: Expectations<'_>) -> Result<State> {
     fn each<T: Copy + bytemuck::Zeroable + Into<f64>>(
         (samples, qubits): (usize, usize),
         fill: Expectations<'_>,

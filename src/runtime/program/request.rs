@@ -7,6 +7,7 @@ use crate::ir::circuit::{Circuit, Qubit};
 use crate::runtime::bind::unknown_name;
 use crate::support::error::{Error, Result};
 use crate::support::limits::{AMPLITUDE_QUBITS, SHOTS};
+use crate::support::memory;
 
 /// Any combination of results, taken from one forward run where that is cheapest.
 ///
@@ -26,7 +27,12 @@ pub struct Request<'a> {
     pub(super) outputs: bool,
     pub(super) cotangent: Option<&'a Array>,
     pub(super) jacobian: bool,
-    gradients_of: Option<&'a [&'a str]>,
+    /// What the cotangent weighs.
+    pub(super) weighed: Quantity<&'a [usize]>,
+    pub(super) gradients_of: Option<&'a [&'a str]>,
+    pub(super) directions: &'a [&'a [(&'a str, &'a str)]],
+    pub(super) output_shots: Option<u64>,
+    pub(super) metric_tensor: Option<&'a str>,
     pub(super) probabilities: Option<&'a [usize]>,
     pub(super) density_matrix: Option<&'a [usize]>,
     pub(super) standard_errors: bool,
@@ -37,6 +43,28 @@ pub struct Request<'a> {
     pub(super) seed: Option<u64>,
     pub(super) profile: bool,
     pub(super) progress: Option<&'a dyn Fn(f64) -> bool>,
+}
+
+/// What can be differentiated. A density matrix has its qubits.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Quantity<Q> {
+    #[default]
+    Outputs,
+    State,
+    DensityMatrix(Q),
+}
+
+impl Quantity<&[usize]> {
+    /// Its real numbers for one sample.
+    pub fn width(self, circuit: &Circuit) -> Result<usize> {
+        let bits = match self {
+            Self::Outputs => return Ok(circuit.outputs()),
+            Self::State => circuit.qubits,
+            Self::DensityMatrix(qubits) => 2 * qubits.len(),
+        };
+        memory::check(memory::state_bytes(1, bits, 8), format_args!("a state of {bits} qubits"))?;
+        Ok(2 << bits)
+    }
 }
 
 impl<'a> Request<'a> {
@@ -53,7 +81,38 @@ impl<'a> Request<'a> {
     /// Asks for the gradient of the outputs' sum, weighted by `cotangent`. Its last axis counts the outputs,
     /// and the others broadcast with the batch.
     pub fn vjp(self, cotangent: &'a Array) -> Self {
-        Self { cotangent: Some(cotangent), ..self }
+        Self { cotangent: Some(cotangent), weighed: Quantity::Outputs, ..self }
+    }
+
+    /// As [`vjp`](Self::vjp), for a real loss of the state vector, global phase included. The last axis of `cotangent`
+    /// has the loss's derivatives by the real and by the imaginary part of each amplitude in turn.
+    pub fn state_vjp(self, cotangent: &'a Array) -> Self {
+        Self { cotangent: Some(cotangent), weighed: Quantity::State, ..self }
+    }
+
+    /// The same for the density matrix of these qubits, whose entries count row by row.
+    pub fn density_matrix_vjp(self, qubits: &'a [usize], cotangent: &'a Array) -> Self {
+        Self { cotangent: Some(cotangent), weighed: Quantity::DensityMatrix(qubits), ..self }
+    }
+
+    /// Makes the outputs, the state, the density matrix and their gradients those of a derivative.
+    ///
+    /// Each direction names some values, each with a new one that is its tangent and must be passed too. A direction
+    /// may move the tangents of earlier ones.
+    #[doc(hidden)]
+    pub fn along(self, directions: &'a [&'a [(&'a str, &'a str)]]) -> Self {
+        Self { directions, ..self }
+    }
+
+    /// Asks for the outputs as the means of shots. Terms that measure each qubit in the same basis share these shots,
+    /// and every other set of bases gets as many again. Gradients stay exact.
+    pub fn sampled_outputs(self, shots: u64) -> Self {
+        Self { outputs: true, output_shots: Some(shots), ..self }
+    }
+
+    /// Asks for the Fubini-Study metric of the final state by the elements of this input or param.
+    pub fn metric_tensor(self, name: &'a str) -> Self {
+        Self { metric_tensor: Some(name), ..self }
     }
 
     /// Asks for the gradient of each output.
@@ -127,6 +186,49 @@ impl<'a> Request<'a> {
         self.jacobian || self.cotangent.is_some()
     }
 
+    /// What a request that is one of the [derived parts](Self::take_derived) is about.
+    pub(super) fn quantity(&self) -> Quantity<&'a [usize]> {
+        match (self.cotangent, self.density_matrix) {
+            (Some(_), _) => self.weighed,
+            (_, Some(qubits)) => Quantity::DensityMatrix(qubits),
+            _ if self.state => Quantity::State,
+            _ => Quantity::Outputs,
+        }
+    }
+
+    pub(super) fn weighs_state(&self) -> bool {
+        self.cotangent.is_some() && self.weighed == Quantity::State
+    }
+
+    /// Takes out what needs a derived circuit, as requests about one quantity each. `traces` says whether the density
+    /// matrix of some qubits is best found from the state vector.
+    pub(super) fn take_derived(&mut self, circuit: &Circuit, traces: impl Fn(&[usize]) -> bool) -> Vec<Self> {
+        use std::mem::take;
+        let Self { seed, directions, gradients_of, standard_errors, .. } = *self;
+        let (none, moves) = (Self { seed, directions, ..Self::new() }, !directions.is_empty());
+        let (mut sampled, mut outputs, mut weighed) =
+            (none, Self { gradients_of, standard_errors, ..none }, none);
+        if let Some(shots) = self.output_shots.take() {
+            (sampled, self.outputs) = (none.sampled_outputs(shots), false);
+        }
+        let derives_outputs = moves || !circuit.parts.is_empty();
+        if derives_outputs {
+            (outputs.outputs, outputs.jacobian) = (take(&mut self.outputs), take(&mut self.jacobian));
+        }
+        match self.weighed {
+            Quantity::Outputs => outputs.cotangent = self.cotangent.take_if(|_| derives_outputs),
+            Quantity::State if !moves => {}
+            _ => {
+                weighed =
+                    Self { cotangent: self.cotangent.take(), weighed: self.weighed, gradients_of, ..none }
+            }
+        }
+        let state = Self { state: moves && take(&mut self.state), ..none };
+        let matrix =
+            Self { density_matrix: self.density_matrix.take_if(|qubits| moves || traces(qubits)), ..none };
+        [sampled, outputs, weighed, state, matrix].into_iter().filter(|part| !part.is_empty()).collect()
+    }
+
     /// The parts that need runs of their own, of which there is at least one. With `apart`, outputs, shots and the
     /// state are each a part.
     pub(super) fn parts(&self, apart: bool) -> impl Iterator<Item = Self> {
@@ -136,11 +238,20 @@ impl<'a> Request<'a> {
             (basis.top, basis.state) = (std::mem::take(&mut rest.top), std::mem::take(&mut rest.state));
             (shots.shots, shots.bytes_for_a_count) = (rest.shots.take(), self.bytes_for_a_count);
         }
-        let parts = [rest, basis, shots, Self { density_matrix: self.density_matrix, ..none }];
+        let mut weighed = none;
+        if self.weighs_state() {
+            weighed = Self {
+                cotangent: rest.cotangent.take(),
+                weighed: self.weighed,
+                gradients_of: self.gradients_of,
+                ..none
+            };
+        }
+        let parts = [rest, basis, shots, weighed, Self { density_matrix: self.density_matrix, ..none }];
         parts.into_iter().filter(|part| !part.is_empty()).chain(self.is_empty().then_some(*self))
     }
 
-    fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         let lists = self.probabilities.or(self.density_matrix).is_some();
         !(self.outputs
             || self.wants_gradients()
@@ -155,9 +266,9 @@ impl<'a> Request<'a> {
         if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
             return Err(Error::Value(format!("{shots} shots are more than the limit of {SHOTS}")));
         }
-        let outputs = self.outputs || self.wants_gradients();
-        if outputs && circuit.outputs.is_empty() {
-            return Err(Error::Circuit("the circuit has no outputs: add an `expect` or `probs`".to_owned()));
+        let outputs = self.outputs || self.wants_gradients() && !self.weighs_state();
+        if outputs {
+            circuit.require_outputs()?;
         }
         let checked = |qubits: Option<&[usize]>, what| {
             qubits.map(|qubits| checked_qubits(circuit, qubits, what)).transpose()
@@ -167,26 +278,15 @@ impl<'a> Request<'a> {
             probabilities: checked(self.probabilities, "the probabilities")?,
             shots: self.shots.map(|shots| shots.next_power_of_two().max(1024)),
             top: self.top > 0,
-            state: self.state,
+            state: self.state || self.weighs_state(),
         };
         let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
         Ok(RequestKey {
             needs,
             density_matrix: checked(self.density_matrix, "the density matrix")?,
             shows_errors: self.standard_errors,
-            gradients: differentiated.then(|| self.wanted(circuit)).transpose()?,
+            gradients: differentiated.then(|| wanted_values(circuit, self.gradients_of)).transpose()?,
         })
-    }
-
-    fn wanted(&self, circuit: &Circuit) -> Result<Vec<bool>> {
-        let mut wanted = vec![self.gradients_of.is_none(); circuit.values.len()];
-        for name in self.gradients_of.unwrap_or_default() {
-            let declared = circuit.values.iter().position(|value| {
-                value.name == *name || value.element_names.iter().any(|(element, _)| element == name)
-            });
-            wanted[declared.ok_or_else(|| unknown_name(circuit, name))?] = true;
-        }
-        Ok(wanted)
     }
 }
 
@@ -231,7 +331,19 @@ impl RequestKey {
     }
 }
 
-fn checked_qubits(circuit: &Circuit, qubits: &[usize], what: &str) -> Result<Vec<Qubit>> {
+/// For each value, whether it is among these names, if there are any.
+pub(super) fn wanted_values(circuit: &Circuit, names: Option<&[&str]>) -> Result<Vec<bool>> {
+    let mut wanted = vec![names.is_none(); circuit.values.len()];
+    for name in names.unwrap_or_default() {
+        let declared = circuit.values.iter().position(|value| {
+            value.name == *name || value.element_names.iter().any(|(element, _)| element == name)
+        });
+        wanted[declared.ok_or_else(|| unknown_name(circuit, name))?] = true;
+    }
+    Ok(wanted)
+}
+
+pub(super) fn checked_qubits(circuit: &Circuit, qubits: &[usize], what: &str) -> Result<Vec<Qubit>> {
     let refuse = |fault: String| Err(Error::Value(format!("cannot give {what}: {fault}")));
     if qubits.len() > AMPLITUDE_QUBITS {
         return refuse(format!("{} qubits are more than the limit of {AMPLITUDE_QUBITS}", qubits.len()));

@@ -29,6 +29,8 @@ pub struct Results {
     pub probability_errors: Option<Array>,
     /// The batch axes, then the rows and the columns of the listed qubits' density matrix.
     pub density_matrix: Option<State>,
+    /// The batch axes, then a row and a column for each element of the value.
+    pub metric_tensor: Option<Array>,
     /// Bit strings of all qubits with their probabilities, likeliest first.
     pub top: Vec<Vec<(String, f64)>>,
     /// The state vectors.
@@ -50,7 +52,7 @@ pub struct Results {
 }
 
 impl Results {
-    /// Takes in a later [part](super::Request::parts) of the same request, which has no outputs.
+    /// Takes in a later [part](super::Request::parts) of the same request.
     pub(super) fn add_later_part(&mut self, later: Self) {
         if let Some(reason) = later.method_reason.filter(|_| later.method != self.method) {
             let what = if later.samples.is_empty() { "the state" } else { "the shots" };
@@ -58,6 +60,16 @@ impl Results {
             self.method_reason = Some(format!("{first}{what} took {}: {reason}", later.method));
         }
         self.top.extend(later.top);
+        for (own, later) in [
+            (&mut self.outputs, later.outputs),
+            (&mut self.standard_errors, later.standard_errors),
+            (&mut self.probabilities, later.probabilities),
+            (&mut self.probability_errors, later.probability_errors),
+            (&mut self.metric_tensor, later.metric_tensor),
+        ] {
+            *own = own.take().or(later);
+        }
+        (self.vjp, self.jacobian) = (self.vjp.take().or(later.vjp), self.jacobian.take().or(later.jacobian));
         self.samples.extend(later.samples);
         self.state = self.state.take().or(later.state);
         self.density_matrix = self.density_matrix.take().or(later.density_matrix);

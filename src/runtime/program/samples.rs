@@ -135,6 +135,11 @@ impl Samples {
         Ok(rows)
     }
 
+    /// Packed rows, each with its count.
+    pub(super) fn outcomes(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.counts.iter().enumerate().map(|(at, count)| (self.row(at), *count))
+    }
+
     fn row(&self, at: usize) -> &[u8] {
         &self.outcomes[at * self.layout.row_bytes()..][..self.layout.row_bytes()]
     }

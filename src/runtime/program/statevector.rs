@@ -1,6 +1,8 @@
 //! The jobs of one kind of request on a static circuit, and the calls that feed them. A part with noise runs on
 //! its density matrix, which to a back end is a state vector too.
 
+use std::sync::Arc;
+
 use super::meter::Meter;
 use super::request::RequestKey;
 use super::saved::Waiting;
@@ -9,7 +11,6 @@ use crate::compile::density::DensityJob;
 use crate::compile::reduce::{Part, Reduction, StaticCircuit, TooWide, reduce};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::{Circuit, Instruction};
-use crate::ir::gates::modest_angle;
 use crate::runtime::bind::{Adjoints, Bound};
 use crate::runtime::density;
 use crate::runtime::devices::{CompiledJob, Engine, Log, Ticket};
@@ -23,7 +24,7 @@ const LARGEST_MATRIX_QUBITS: usize = 18;
 pub(super) struct StateVector {
     pub reduction: Reduction,
     /// One for each part.
-    pub compiled: Vec<CompiledJob>,
+    pub compiled: Vec<Arc<CompiledJob>>,
     /// For each part that has noise, what it is compiled from.
     pub densities: Vec<Option<DensityJob>>,
     /// For each expression node, whether its gradient is wanted.
@@ -54,7 +55,8 @@ impl StateVector {
                 return Err(too_wide());
             }
             let density = part.is_mixed.then(|| DensityJob::new(&part.job, part.sampled)).transpose()?;
-            compiled.push(CompiledJob::new(density.as_ref().map_or(&part.job, |it| &it.job).clone()));
+            compiled
+                .push(Arc::new(CompiledJob::new(density.as_ref().map_or(&part.job, |it| &it.job).clone())));
             densities.push(density);
         }
         let prepares =
@@ -114,8 +116,7 @@ impl StateVectorRun<'_> {
         later_runs: f64,
     ) -> Result<(Answer, Option<Ticket>)> {
         let (engine, method) = (self.engine, self.method);
-        let initial = self.initial(&method.reduction.parts[index], picks)?;
-        let width = if initial.is_empty() { 0 } else { 1 << method.reduction.parts[index].job.initial };
+        let (initial, width) = self.initial(&method.reduction.parts[index], picks)?;
         let initial = Rows { data: &initial, width };
         self.with_call(index, picks, reads, |call, log| {
             let compiled = &method.compiled[index];
@@ -153,17 +154,18 @@ impl StateVectorRun<'_> {
     }
 
     /// `picks` is not empty, and holds each copy's rows together.
-    fn with_call<T>(
+    pub fn with_call<T>(
         &mut self,
         index: usize,
         picks: &[JobRow],
         reads: Reads<'_>,
         run: impl FnOnce(&Call<'_>, &mut Log) -> Result<T>,
     ) -> Result<T> {
-        let (part, bound) = (&self.method.reduction.parts[index], self.bound);
+        let (part, compiled, bound) =
+            (&self.method.reduction.parts[index], &self.method.compiled[index], self.bound);
         bound.check_finite(part.copies.iter().flat_map(|copy| copy.nodes.iter().copied()))?;
         // The strength of a channel is no angle.
-        let modest = |number| if part.is_mixed { number } else { modest_angle(number) };
+        let modest = |number| if part.is_mixed { number } else { compiled.modest(number) };
         let shared = |column: usize| {
             let number = bound.shared(part.copies[0].nodes[column]).filter(|it| modest(**it) == **it)?;
             part.copies[1..]
@@ -190,9 +192,10 @@ impl StateVectorRun<'_> {
         )
     }
 
-    fn initial(&self, part: &Part, picks: &[JobRow]) -> Result<Vec<C64>> {
+    /// With the amplitudes in a row.
+    pub fn initial(&self, part: &Part, picks: &[JobRow]) -> Result<(Vec<C64>, usize)> {
         if part.job.initial == 0 {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), 0));
         }
         let shared = part.copies.len() == 1 && !self.bound.prepares_vary(&part.copies[0].prepares);
         let picks = if shared { &picks[..1] } else { picks };
@@ -204,7 +207,7 @@ impl StateVectorRun<'_> {
         picks.iter().for_each(|pick| {
             self.bound.push_prepared(&part.copies[pick.copy].prepares, pick.sample, &mut initial)
         });
-        Ok(initial)
+        Ok((initial, 1 << part.job.initial))
     }
 }
 

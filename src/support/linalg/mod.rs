@@ -45,6 +45,21 @@ impl Matrix {
     }
 
     /// The eigenvalues of a Hermitian matrix, in no particular order, with their eigenvectors.
+    /// `None` if it is singular.
+    pub fn inverse(&self) -> Option<Self> {
+        let inverse = DMatrix::from_row_slice(self.size, self.size, &self.entries).lu().try_inverse()?;
+        Some(Self::from_fn(self.size, |row, column| inverse[(row, column)]))
+    }
+
+    /// exp(-i time H) for a Hermitian matrix. Its entries are NaN where [`Self::hermitian_eigen`] fails.
+    pub fn evolution(&self, time: f64) -> Self {
+        let Some(Eigen { values, vectors }) = self.hermitian_eigen() else {
+            return Self::from_fn(self.size, |_, _| f64::NAN.into());
+        };
+        Self::from_fn(self.size, |row, column| vectors[(row, column)] * C64::cis(-time * values[column]))
+            .times(&vectors.adjoint())
+    }
+
     /// `None` if an entry is not finite or the iteration does not converge.
     ///
     /// Basis states that the matrix does not connect stay apart, so a diagonal matrix gives the identity.
