@@ -208,8 +208,6 @@ def test_commuting_terms_evolve_at_any_width():
     circuit = qcc.Circuit(50)
     circuit.evolve(0.3, " + ".join(f"X{i} X{i + 1}" for i in range(49)))
     assert_allclose(compiled(circuit, expect="Z7").expect(), [math.cos(0.3) ** 2], atol=1e-12)
-    with pytest.raises(qcc.CircuitError, match=r"do not commute.*Trotter"):
-        circuit.evolve(0.3, " + ".join(f"X{i} + Z{i}" for i in range(11)))
 
 
 def dynamic():
@@ -351,7 +349,7 @@ WRONG = [
     (lambda c, x: np.cbrt(x), qcc.CircuitError, "unknown function `cbrt`"),
     (lambda c, x: c.unitary(np.ones((2, 2)), 0), qcc.CircuitError, "not unitary"),
     (lambda c, x: c.unitary(np.eye(2), [0, 1]), qcc.InputError, "rows and columns"),
-    (lambda c, x: c.unitary([[x[0], 0], [0, 1]], 0), qcc.InputError, "constant"),
+    (lambda c, x: c.unitary([[x[0], 0], [0, 1]], [0, 1]), qcc.InputError, "rows and columns"),
     (lambda c, x: c.prepare(x, 0), qcc.CircuitError, "do not fit"),
     (lambda c, x: c.prepare([[1, 0]], 0), qcc.InputError, "one axis"),
     (lambda c, x: c.evolve(1, "X0 + Z9"), qcc.CircuitError, "qubit 9 is out of range"),

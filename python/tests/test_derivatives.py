@@ -1,4 +1,4 @@
-"""Derivatives beyond the first, of programs and layers, against backpropagation on PennyLane's simulators."""
+"""Derivatives beyond the first, of programs and layers, against backpropagation on `default.qubit`."""
 
 import numpy as np
 import pennylane as qml
@@ -96,9 +96,13 @@ def noisy(rng, x, w, size):
     for wire in range(2):
         qml.RX(w[wire] + x[..., wire], wire + 1)
         random_gates(rng, x, w, range(3), size // 3)
-        # PennyLane would round a plain float to single precision.
-        qml.DepolarizingChannel(torch.tensor(0.1, dtype=torch.float64), wire)
-        qml.AmplitudeDamping(torch.tensor(0.2, dtype=torch.float64), wire + 1)
+        if type(w) is torch.Tensor:
+            # `default.mixed` rounds some gates to single precision, so the peer dilates the channels.
+            flip, damping = (torch.tensor(p, dtype=torch.float64).sqrt().asin() * 2 for p in (0.1, 0.2))
+            qml.RY(flip, 3 + wire), qml.CNOT([3 + wire, wire])
+            qml.CRY(damping, [wire + 1, 5 + wire]), qml.CNOT([5 + wire, wire + 1])
+        else:
+            qml.BitFlip(0.1, wire), qml.AmplitudeDamping(0.2, wire + 1)
     return [qml.expval(qml.Z(0) @ qml.Y(2)), qml.probs([1])]
 
 
@@ -160,7 +164,7 @@ def compare(family, seed, size, tolerance, **options):
 
     rng = np.random.default_rng(seed)
     x, w = (torch.tensor(rng.uniform(-1, 1, shape), requires_grad=True) for shape in ((2, 2), WEIGHTS))
-    peer = qml.QNode(circuit, qml.device("default.mixed" if family is noisy else "default.qubit"))
+    peer = qml.QNode(circuit, qml.device("default.qubit"))
     layer = QuantumLayer.from_qnode(peer, {"w": WEIGHTS}, {"w": w}, **options)
     expected = derivatives(lambda x: torch.stack([torch.hstack(peer(row, w)) for row in x]), x, w)
     for found, wanted in zip(derivatives(layer, x, layer.w), expected, strict=True):

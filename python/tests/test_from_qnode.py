@@ -151,9 +151,9 @@ def test_what_cannot_be_traced_is_refused(name):
     "make",
     [
         lambda: qnode(lambda inputs, w: qml.var(qml.Z(0))),
-        lambda: qnode(lambda inputs, w: qml.state()),
-        lambda: qnode(lambda inputs, w: qml.expval(w * qml.Z(0))),
-        lambda: qnode(lambda inputs, w: qml.expval(qml.Z(0)), shots=10),
+        lambda: qnode(lambda inputs, w: (qml.state(), qml.probs(0))),
+        lambda: qnode(lambda inputs, w: qml.purity(0)),
+        lambda: qnode(lambda inputs, w: qml.expval(qml.Z(0)), shots=(10, 10)),
         lambda: qml.transforms.split_non_commuting(qnode(lambda inputs, w: qml.expval(qml.Z(0) + qml.X(0)))),
     ],
 )

@@ -214,33 +214,23 @@ def test_make_fx_records_a_backward_pass(layer, x):
     assert_close(make_fx(gradient)(x.requires_grad_())(other), gradient(other))
 
 
-def test_an_exported_layer_has_jacobians_and_refuses_forward_mode(layer, x):
+def test_an_exported_layer_has_jacobians_in_both_modes(layer, x):
     exported = torch.export.export(layer, (x,)).module()
     assert_close(jacrev(exported)(x), jacrev(layer)(x))
-    with pytest.raises(NotImplementedError, match="jvp"):
-        torch.func.jvp(exported, (x,), (x.cos(),))
+    assert_close(torch.func.jacfwd(exported)(x), jacrev(layer)(x))
 
 
-def test_compiled_gradients_are_right_and_have_no_derivative(layer, x):
+def test_compiled_gradients_are_right_and_have_derivatives(layer, x):
     per_sample = vmap(grad(lambda sample: layer(sample).square().sum()))
     found = compiled(per_sample)(x)
     assert_close(found, per_sample(x))
-    with pytest.raises(qcc.CircuitError, match="second derivative"):
-        found.sum().backward()
+    assert_close(*(torch.autograd.grad(each.sum(), layer.w) for each in (found, per_sample(x))))
 
 
 def test_the_operators_pass_opcheck(layer, x):
     values, key = [x, layer.w.detach(), layer.t.detach()], layer._engine.key
     torch.library.opcheck(torch.ops.qcc.expect.default, (key, [x, layer.w, layer.t], 0))
     torch.library.opcheck(torch.ops.qcc.vjp.default, (key, values, x[:, :2], "101", 0))
-
-
-def test_a_second_derivative_is_refused(layer, x):
-    [first] = torch.autograd.grad(layer(x.requires_grad_()).sum(), x, create_graph=True)
-    with pytest.raises(qcc.CircuitError, match="second derivative"):
-        first.square().sum().backward()
-    with pytest.raises(qcc.CircuitError, match="second derivative"):
-        jacrev(jacrev(layer))(x[0].detach())
 
 
 def test_a_layer_reports_its_device_and_profile(layer, x):

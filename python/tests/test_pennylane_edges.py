@@ -222,14 +222,13 @@ def with_matrix(matrix, w):
     return qml.expval(qml.Z(0))
 
 
-def test_a_traced_matrix_is_refused_only_if_it_is_trained():
+def test_a_traced_matrix_may_be_mapped_and_trained():
     matrices = np.stack([U, U.T])
     found, expected = (
         jax.vmap(jax.grad(jax.jit(on(with_matrix)), 1), (0, None))(matrices, 0.3) for on in (ours, theirs)
     )
     assert_allclose(found, expected, atol=1e-12)
-    with pytest.raises(DeviceError, match="cannot differentiate the matrix"):
-        jax.grad(jax.jit(ours(with_matrix)))(U, 0.3)
+    assert_allclose(*(jax.grad(jax.jit(on(with_matrix)))(U, 0.3) for on in (ours, theirs)), atol=1e-12)
 
 
 @pytest.mark.parametrize("key", [jax.random.key, jax.random.PRNGKey])

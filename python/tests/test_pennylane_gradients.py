@@ -182,9 +182,9 @@ def test_a_trained_hermitian(differentiate):
     assert_allclose(differentiate(ours(circuit), np.array(0.7)), [expected], atol=1e-9)
 
 
-def test_a_trained_projector_is_refused():
-    with pytest.raises(DeviceError, match="cannot differentiate"):
-        by_autograd(ours(lambda ket: qml.expval(qml.Projector(ket, 0))), np.array([0.6, 0.8]))
+def test_a_trained_projector_is_normalised():
+    gradient = qml.grad(ours(lambda ket: qml.expval(qml.Projector(ket, 0))))(qml.numpy.array([0.6, 0.8]))
+    assert_allclose(gradient, [1.2 * 0.64, -1.6 * 0.36], atol=1e-12)
 
 
 def test_postselection():
@@ -213,12 +213,11 @@ def test_shots_fall_back_to_parameter_shift():
     assert by_torch(qnode, 0.7)[0] == pytest.approx(-np.sin(0.7) * np.cos(1), abs=0.02)
 
 
-def test_a_second_derivative_needs_max_diff():
-    assert qml.grad(qml.grad(ours(cosine, max_diff=2)))(qml.numpy.array(0.7)) == pytest.approx(-np.cos(0.7))
-    with pytest.raises(DeviceError, match="max_diff=2"):
-        qml.grad(qml.grad(ours(cosine)))(qml.numpy.array(0.7))
-    with pytest.raises(DeviceError, match="max_diff=2"):
-        torch.autograd.functional.hessian(ours(cosine), torch.tensor(0.7))
+@pytest.mark.parametrize("max_diff", [1, 2])
+def test_a_second_derivative_needs_no_max_diff(max_diff):
+    qnode = ours(cosine, max_diff=max_diff)
+    assert qml.grad(qml.grad(qnode))(qml.numpy.array(0.7)) == pytest.approx(-np.cos(0.7))
+    assert torch.autograd.functional.hessian(qnode, torch.tensor(0.7)) == pytest.approx(-np.cos(0.7), abs=1e-6)
 
 
 def with_gate(gate):
@@ -255,7 +254,7 @@ def central_difference(function):
     return (loss(exact(np.array(0.7 + 1e-5))) - loss(exact(np.array(0.7 - 1e-5)))) / 2e-5
 
 
-REFUSED = {
+BEYOND_ANGLES = {
     "matrix": with_gate(lambda t: qml.QubitUnitary(qml.RX.compute_matrix(t), 0)),
     "wrapped matrix": with_gate(
         lambda t: qml.adjoint(qml.ops.Controlled(qml.QubitUnitary(qml.IsingXY.compute_matrix(t), [1, 2]), 3))
@@ -266,14 +265,14 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("max_diff", [1, 2])
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_the_adjoint_cannot_serve_has_values_and_no_gradient(name, max_diff):
-    check_values(REFUSED[name], max_diff=max_diff)
-    qnode = ours(REFUSED[name], max_diff=max_diff)
+@pytest.mark.parametrize("name", BEYOND_ANGLES)
+def test_matrices_and_states_have_values_and_gradients(name):
+    check_values(BEYOND_ANGLES[name])
+    peer, qnode = qml.QNode(BEYOND_ANGLES[name], qml.device("default.qubit")), ours(BEYOND_ANGLES[name])
+    up, down = (loss(np.real(peer(0.7 + step))) for step in (1e-5, -1e-5))
     for differentiate in (by_torch, by_autograd, by_jax):
-        with pytest.raises((DeviceError, jax.errors.JaxRuntimeError), match=r"qcc.* differentiate"):
-            differentiate(lambda t: qml.math.real(qnode(t)), np.array(0.7))
+        [found] = differentiate(lambda t: qml.math.real(qnode(t)), np.array(0.7))
+        assert found == pytest.approx((up - down) / 2e-5, abs=1e-8)
 
 
 @pytest.mark.parametrize("name", ["purity", "entropy"])
@@ -304,9 +303,11 @@ def test_every_form_of_evolution(name):
 
 
 @pytest.mark.parametrize("differentiate", [by_torch, by_autograd])
-def test_a_trained_generator_is_refused(differentiate):
-    with pytest.raises(DeviceError, match="only by its time"):
-        differentiate(ours(with_gate(lambda t: qml.evolve(generator(t), t))), np.array(0.7))
+def test_a_generator_is_trained(differentiate):
+    circuit = with_gate(lambda t: qml.evolve(generator(t), t))
+    up, down = (loss(qml.QNode(circuit, qml.device("default.qubit"))(0.7 + step)) for step in (1e-5, -1e-5))
+    assert differentiate(ours(circuit), np.array(0.7))[0] == pytest.approx((up - down) / 2e-5, abs=1e-8)
+
 
 
 @pytest.mark.parametrize(

@@ -203,6 +203,17 @@ def test_snapshots_of_a_wide_circuit():
     assert found["purity"] == pytest.approx((1 + np.cos(1.0) ** 2) / 2)
 
 
+def test_a_snapshot_of_the_state_has_a_gradient():
+    def circuit(x):
+        for _ in range(2):
+            qml.RX(x, 0)
+            qml.Snapshot()
+        return qml.probs(0)
+
+    states = snapshots("qcc.qubit", circuit)
+    assert qml.grad(lambda x: qml.math.real(states(x)[1][0]))(qml.numpy.array(0.3)) == pytest.approx(-np.sin(0.3))
+
+
 def test_snapshots_that_are_refused():
     def conditional():
         qml.cond(qml.measure(0), qml.Snapshot)()
@@ -213,8 +224,8 @@ def test_snapshots_that_are_refused():
         snapshots("qcc.qubit", conditional)()
     with pytest.raises(DeviceError, match="no single state"):
         snapshots("qcc.qubit", lambda: (qml.measure(0), qml.Snapshot(), qml.probs(0))[-1])()
-    state = snapshots("qcc.qubit", lambda x: (qml.RX(x, 0), qml.Snapshot(), qml.probs(0))[-1])
-    with pytest.raises(DeviceError, match="differentiates only"):
-        qml.grad(lambda x: qml.math.real(state(x)[0][0]))(qml.numpy.array(0.3))
+    sampled = snapshots("qcc.qubit", lambda x: (qml.RX(x, 0), qml.Snapshot(0, qml.probs(0), 9), qml.probs(0))[-1])
+    with pytest.raises(DeviceError, match="cannot differentiate shots"):
+        qml.grad(lambda x: sampled(x)[0][0])(qml.numpy.array(0.3))
     with pytest.raises(DeviceError, match="only with the adjoint method"):
         jax.jit(snapshots("qcc.qubit", lambda x: (qml.RX(x, 0), qml.probs(0))[-1], shots=5))(0.3)

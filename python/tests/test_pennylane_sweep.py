@@ -49,13 +49,7 @@ OFFSETS = np.array([0.0, 0.15])
 
 # Each is in docs/pennylane.md. It may be raised only in the cases that its pattern finds.
 REFUSALS = {
-    "cannot differentiate the matri(x|ces)": (
-        r"(QubitUnitary|QubitChannel|BlockEncode|VectorProjector|wide|MP of (Exp|Hermitian|Prod) ).*trained"
-        r"|half .*(trained|jit)"
-    ),
-    "only by its time": r"by its generator.*trained",
-    "SpecialUnitary under autograd": r"SpecialUnitary.*autograd trained",
-    "differentiates only expval, var and probs": r"^(State|DensityMatrix|Purity|VnEntropy|MutualInfo|Null)M",
+    "cannot differentiate the matri(x|ces)": r"QubitChannel.*trained|BlockEncode.*torch trained|half .*(trained|jit)",
     "SumOfSlatersPrep.* not supported": r"SumOfSlatersPrep",
     "a channel has no controlled form": r"- (controlled|inverted|half|nested) noisy",
 }

@@ -168,7 +168,7 @@ def test_ctrl_c_stops_the_wait_for_a_pipe_or_for_eigenvectors(tmp_path):
         circuit = qcc.Circuit(10)
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.1)
-            circuit.evolve(1.0, " + ".join(f"0.{i + 1} X{i} + Y{i} Z{(i + 1) % 10}" for i in range(10)))
+            circuit.evolve(1e6, " + ".join(f"0.{i + 1} X{i} + Y{i} Z{(i + 1) % 10}" for i in range(10)))
         except KeyboardInterrupt:
             print(str(circuit) == str(qcc.Circuit(10)))
     """

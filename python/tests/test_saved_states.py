@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import qcc
 from qcc import _native
+from qcc._function import Function
 from qcc.torch import QuantumLayer
 
 BATCH = 3
@@ -38,7 +39,7 @@ def runs(monkeypatch):
         def __getattr__(self, name):
             def call(*arguments):
                 result = getattr(self.inner, name)(*arguments)
-                if name in ("expect", "vjp", "jacobian"):
+                if name in ("value", "pull_back", "jacobian"):
                     counts.append(json.loads(self.inner.stats())[-1]["forward_runs"])
                 return result
 
@@ -160,7 +161,7 @@ def test_threads_share_a_device():
 
 
 def test_a_run_is_held_only_as_long_as_its_result(monkeypatch):
-    outputs, forward = [], qcc.Program._forward
+    outputs, forward = [], Function.value
 
     def tracked(self, values, wrt):
         found, _ = forward(self, values, wrt)
@@ -168,7 +169,7 @@ def test_a_run_is_held_only_as_long_as_its_result(monkeypatch):
         outputs.append(weakref.ref(token))
         return found, token
 
-    monkeypatch.setattr(qcc.Program, "_forward", tracked)
+    monkeypatch.setattr(Function, "value", tracked)
     tape = qml.tape.QuantumScript([qml.RX(torch.ones((), requires_grad=True), 0)], [qml.var(qml.Z(0))])
     device = qml.device("qcc.qubit", device="cpu")
     for _ in range(5):
@@ -178,9 +179,9 @@ def test_a_run_is_held_only_as_long_as_its_result(monkeypatch):
 
 
 def test_nothing_is_saved_where_no_gradient_can_follow(monkeypatch):
-    announced, forward = [], qcc.Program._forward
+    announced, forward = [], Function.value
     monkeypatch.setattr(
-        qcc.Program, "_forward", lambda self, values, wrt: announced.append(wrt) or forward(self, values, wrt)
+        Function, "value", lambda self, values, wrt: announced.append(wrt) or forward(self, values, wrt)
     )
     circuit, w = (
         qnode_on(qml.device("qcc.qubit", device="cpu"), qml.expval),
@@ -190,4 +191,4 @@ def test_nothing_is_saved_where_no_gradient_can_follow(monkeypatch):
     with torch.no_grad():
         circuit(0.2, w)
     circuit(0.2, w)
-    assert [wrt is not None for wrt in announced] == [False, False, True]
+    assert list(map(any, announced)) == [True]

@@ -26,6 +26,10 @@ class Autograd(Framework):
     def detach(self, data: Any) -> Any:
         return getval(data)
 
+    def array(self, data: Any) -> Any:
+        """A plain number in a box has no shape and no dtype."""
+        return data if hasattr(getval(data), "dtype") else data * np.float64(1)
+
     def call(self, computation: Computation, arrays: Sequence[Any], traced: Sequence[bool]) -> Any:
         function = computation.function([to_numpy(getval(each)) for each in computation.structure])
         return _value(function, (traced, []), *arrays)

@@ -27,9 +27,9 @@ from ._data import any_differentiated, is_differentiated, to_numpy, with_constan
 from ._evolution import is_imaginary, special_unitary, trotter_product, weighted_evolution
 from ._gates import GATES, TimeEvolution, TrainedUnitary
 from ._observables import is_on_qubits, matrix_of, product, summands
-from ._operations import NAME, SPECIAL, WIDEST_MATRIX, WIDEST_TRAINED_MATRIX, is_matrix, matrix_refusal
+from ._operations import NAME, SPECIAL, WIDEST_MATRIX, is_matrix, matrix_refusal
 from ._templates import TEMPLATES, template_circuit
-from ._trained import basis_rotation, trained_unitary
+from ._trained import basis_rotation, can_train, trained_unitary
 
 _READY = frozenset(
     (
@@ -106,7 +106,7 @@ def _is_ready(op: Any, adjoint: bool) -> bool:
         return not (adjoint and any_differentiated(op))
     if kind is qml.QubitUnitary:
         return is_matrix(op) and not (
-            adjoint and any_differentiated(op) and len(op.wires) <= WIDEST_TRAINED_MATRIX
+            adjoint and any_differentiated(op) and can_train(op)
         )
     return kind in _READY
 

@@ -142,6 +142,8 @@ def _leaves(op: Any, has_model: bool) -> Iterator[Any]:
         or (kind in _EXCITATIONS and not has_model)
     ):
         yield op
+    elif kind is qml.ops.Exp and type(op.base) is qml.Identity and not np.real(op.coeff):
+        yield qml.GlobalPhase(-np.imag(op.coeff))
     elif kind in TEMPLATES or kind in (qml.CRot, qml.FermionicSWAP):
         for part in op.decomposition():
             yield from _leaves(part, has_model)

@@ -19,14 +19,15 @@ _NEWTON_STEPS = 5
 
 def trained_unitary(op: Any) -> Any:
     matrix = _block_encoding(op) if type(op) is qml.BlockEncode else op.matrix()
-    is_whole = (
-        type(op) is not qml.BlockEncode or qml.math.get_interface(matrix) != "torch" or _keeps_gradient()
-    )
     # Either kind keeps any tracers among the hyperparameters out of the run. A refusal still names the operation.
-    kind = TrainedUnitary if is_whole and len(op.wires) <= WIDEST_TRAINED_MATRIX else qml.QubitUnitary
-    unitary = kind(matrix, wires=op.wires)
+    unitary = (TrainedUnitary if can_train(op) else qml.QubitUnitary)(matrix, wires=op.wires)
     unitary.name = op.name
     return unitary
+
+
+def can_train(op: Any) -> bool:
+    is_detached = op.name == "BlockEncode" and qml.math.get_interface(*op.data) == "torch" and not _keeps_gradient()
+    return len(op.wires) <= WIDEST_TRAINED_MATRIX and not is_detached
 
 
 @functools.cache

@@ -8,6 +8,8 @@ mod singular;
 mod strengths;
 mod values;
 
+use std::ops::Range;
+
 pub(crate) use adjoint::{Adjoints, GradientSink};
 pub(crate) use strengths::SymbolicStrengths;
 pub use values::Values;
@@ -102,6 +104,18 @@ impl<'a> Bound<'a> {
     /// The weights of one sample's outputs. Empty if no cotangent was bound.
     pub fn cotangent(&self, sample: usize) -> &[f64] {
         self.sources.cotangent.as_ref().map_or(&[], |source| source.row(sample))
+    }
+
+    /// Those of several samples, if they were passed one after the other.
+    pub fn cotangents(&self, samples: &Range<usize>) -> Option<&[f64]> {
+        let source = self.sources.cotangent.as_ref()?;
+        let width = source.row(0).len();
+        (source.data.len() == self.batch() * width)
+            .then(|| &source.data[samples.start * width..samples.end * width])
+    }
+
+    pub fn qubits(&self) -> usize {
+        self.circuit.qubits
     }
 
     /// A cotangent with a row for each sample. It is summed over any batch axes that the `values` lack.

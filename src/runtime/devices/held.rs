@@ -1,14 +1,17 @@
 //! Calls that start from the host but need several on one device, which holds their states in between.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
+
+use num_complex::Complex;
 
 use super::compiled::CompiledJob;
 use super::dispatch::Outlook;
 use super::engine::Engine;
 use super::legs::Combined;
 use super::log::{Log, Used};
-use crate::backend::{Answer, Call, Reads, Rows, Start};
+use crate::backend::{Amplitudes, Answer, Call, Reads, Rows, Start};
 use crate::support::cost;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -16,6 +19,9 @@ use crate::support::memory;
 
 /// Held states cannot be cut into chunks by a back end, so a batch runs in parts of about this size.
 const PART_BYTES: u128 = 64 << 20;
+
+/// The adjoint method loses nothing on a row whose largest part is within this factor of 1, even in f32.
+const SAFE_RANGE: f64 = 65536.0;
 
 impl Engine {
     /// As [`Engine::run`], for a job that has sum gates.
@@ -39,14 +45,7 @@ impl Engine {
         log: &mut Log,
     ) -> Result<Answer> {
         self.in_parts(compiled, call, log, |device, samples, call, log| {
-            // Each row goes to the device with its largest part at 1, since f32 has a narrow range.
-            let largest =
-                |sample| seeds.row(sample).iter().fold(f64::MIN_POSITIVE, |most, it| most.max(it.l1_norm()));
-            let sizes: Vec<f64> = samples.clone().map(largest).collect();
-            let mut rows = Vec::with_capacity(samples.len() * seeds.width);
-            for (sample, unit) in samples.clone().zip(sizes.iter().map(|size| size.recip())) {
-                rows.extend(seeds.row(sample).iter().map(|entry| entry * unit));
-            }
+            let (rows, sizes) = within_range(seeds.slice(samples), samples.len());
             let upload = Call { columns: &[], reads: Reads::default(), keeps: true, ..*call };
             let start = Start::Upload(Rows { data: &rows, ..seeds });
             let held =
@@ -54,13 +53,14 @@ impl Engine {
             let reads = Reads { cotangent_states: Some(&held.selection()), state: true, ..Reads::default() };
             let start = Start::Upload(initial.slice(samples));
             let mut answer = self.run_on(device, compiled, (start, &Call { reads, ..*call }), log)?;
-            // A change of the global phase moves the state along i times itself.
-            let states = std::mem::take(&mut answer.amplitudes).widened();
-            let gradients = answer.column_gradients.chunks_mut(call.columns.len().max(1));
-            for ((sample, state), gradients) in samples.clone().zip(states.chunks(seeds.width)).zip(gradients)
+            let states = std::mem::take(&mut answer.amplitudes);
+            for (row, gradients) in answer.column_gradients.chunks_mut(call.columns.len().max(1)).enumerate()
             {
-                let by_phase: f64 =
-                    seeds.row(sample).iter().zip(state).map(|(g, a)| g.im * a.re - g.re * a.im).sum();
+                let (seed, first) = (seeds.row(samples.start + row), row * seeds.width);
+                let by_phase = match &states {
+                    Amplitudes::F32(all) => along_the_phase(seed, &all[first..]),
+                    Amplitudes::F64(all) => along_the_phase(seed, &all[first..]),
+                };
                 for &(column, weight) in &answer.phase_weights {
                     gradients[column as usize] += f64::from(weight) * by_phase;
                 }
@@ -99,4 +99,30 @@ impl Engine {
             Ok(Answer::join((0..call.batch).step_by(rows).map(part).collect::<Result<Vec<_>>>()?))
         })
     }
+}
+
+/// The rows, and what each has been divided by.
+fn within_range<'a>(seeds: Rows<'a, C64>, count: usize) -> (Cow<'a, [C64]>, Vec<f64>) {
+    // Bits order like the sizes that they stand for, and their maximum is vectorised.
+    let largest = |row: usize| {
+        let parts: &[u64] = bytemuck::cast_slice(seeds.row(row));
+        f64::from_bits(parts.iter().map(|bits| bits & u64::MAX >> 1).max().unwrap_or(0))
+    };
+    let size =
+        |largest: f64| match largest.is_normal() && !(SAFE_RANGE.recip()..SAFE_RANGE).contains(&largest) {
+            true => largest,
+            false => 1.0,
+        };
+    let sizes: Vec<f64> = (0..count).map(largest).map(size).collect();
+    if sizes.iter().all(|size| *size == 1.0) {
+        return (seeds.data.into(), sizes);
+    }
+    let rows =
+        sizes.iter().enumerate().flat_map(|(row, size)| seeds.row(row).iter().map(move |it| it / size));
+    (rows.collect(), sizes)
+}
+
+/// A change of the global phase moves the state along i times itself.
+fn along_the_phase<T: Copy + Into<f64>>(seed: &[C64], state: &[Complex<T>]) -> f64 {
+    seed.iter().zip(state).map(|(by, own)| by.im * own.re.into() - by.re * own.im.into()).sum()
 }

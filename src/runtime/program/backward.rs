@@ -1,6 +1,9 @@
 //! Gradients of a static circuit. A Jacobian puts its outputs on the batch axis, where each starts from a copy
 //! of its sample's final state.
 
+use std::borrow::Cow;
+
+use super::forward::in_order;
 use super::request::RequestKey;
 use super::results::Gradients;
 use super::statevector::{JobRow, StateVectorRun, gather_gradients};
@@ -9,7 +12,7 @@ use crate::compile::reduce::{Part, spread};
 use crate::runtime::bind::{Adjoints, GradientSink};
 use crate::runtime::devices::Ticket;
 use crate::support::cost::BACKWARD_RUNS;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
 
@@ -99,11 +102,17 @@ impl StateVectorRun<'_> {
         for first in (0..batch).step_by(chunk).filter(|_| part.job.wants_gradients()) {
             let (samples, width) = (first..batch.min(first + chunk), 1 << part.job.qubits);
             self.meter.begin(samples.len() as f64)?;
-            let mut seeds = memory::filled(samples.len(), width, C64::ZERO, "the cotangent")?;
-            for (sample, row) in samples.clone().zip(seeds.chunks_mut(width)) {
-                let given: &[C64] = bytemuck::cast_slice(bound.cotangent(sample));
-                row.iter_mut().zip(spread(&places)).for_each(|(seed, index)| *seed = given[index]);
-            }
+            let given =
+                bound.cotangents(&samples).filter(|_| in_order(&part.copies[0].qubits, bound.qubits()));
+            let gathered = || {
+                let mut seeds = memory::filled(samples.len(), width, C64::ZERO, "the cotangent")?;
+                for (sample, row) in samples.clone().zip(seeds.chunks_mut(width)) {
+                    let given: &[C64] = bytemuck::cast_slice(bound.cotangent(sample));
+                    row.iter_mut().zip(spread(&places)).for_each(|(seed, index)| *seed = given[index]);
+                }
+                Ok::<_, Error>(Cow::Owned(seeds))
+            };
+            let seeds = given.map_or_else(gathered, |given| Ok(bytemuck::cast_slice(given).into()))?;
             let picks: Vec<_> =
                 samples.clone().map(|sample| JobRow { copy: 0, sample, row: sample }).collect();
             let (initial, initial_width) = self.initial(part, &picks)?;

@@ -341,7 +341,7 @@ fn draws(part: &Part, rows: usize, shots: u64, generator: &mut Generator) -> Res
 }
 
 /// Whether a job's qubits are exactly those of the circuit.
-fn in_order(simulated: &[Qubit], qubits: usize) -> bool {
+pub(super) fn in_order(simulated: &[Qubit], qubits: usize) -> bool {
     !simulated.is_empty() && simulated.iter().copied().eq(0..qubits as Qubit)
 }
 
