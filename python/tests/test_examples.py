@@ -48,7 +48,7 @@ def test_training_with_a_devices_noise_beats_training_without(example, tmp_path)
 
 
 def test_the_convolutional_network_learns(example, tmp_path):
-    assert accuracy(example("qcnn.py", "--epochs=1")) > 70
+    assert accuracy(example("qcnn.py", "--levels=2", "--epochs=1")) > 85
     assert (tmp_path / "qcnn.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -59,6 +59,28 @@ def test_the_domain_wall_melts_as_free_fermions_do(example, tmp_path):
     assert free == pytest.approx((np.abs(expm(-4j * hopping)[:5, 5:]) ** 2).sum(), abs=2e-3)
     assert free > critical > gapped > 0
     assert (tmp_path / "magnetisation.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_physics_informed_network_solves_the_oscillator(example, tmp_path):
+    printed = example("pinn.py", "--steps=100")
+    assert float(re.search(r"largest error: (\S+)", printed)[1]) < 0.01
+    assert (tmp_path / "oscillator.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_autoencoder_reconstructs_held_out_states(example, tmp_path):
+    before, mean, worst = map(float, re.findall(r"\b\d\.\d{4}\b", example("autoencoder.py")))
+    assert before < 0.5
+    assert 0.99 < mean <= 1
+    assert worst > 0.98
+    assert (tmp_path / "autoencoder.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_natural_gradient_reaches_the_ground_state_first(example, tmp_path):
+    printed = example("molecule.py", "--steps=60", "--step-sizes", "0.4", "1.2")
+    exact, natural, plain = map(float, re.findall(r"(\S+) Ha", printed))
+    assert natural == pytest.approx(exact, abs=1e-5)
+    assert exact + 1e-3 < plain < exact + 0.1
+    assert (tmp_path / "molecule.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_kernel_separates_the_moons(example):
