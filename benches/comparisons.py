@@ -308,6 +308,19 @@ def dynamic(bench: Bench) -> None:
         compare("snapshots", "snapshots", ["default.qubit"], None, n=n)
 
 
+def research(bench: Bench) -> None:
+    """higher derivatives, states, chemistry and evolution against default.qubit and Lightning"""
+    table("Higher derivatives, states, chemistry and evolution", *JOB_COLUMNS)
+    compare = partial(compare_job, bench, "research")
+    compare("pinn", "pinn", ["default.qubit"], None, n=8)
+    compare("fidelity", "fidelity", ["default.qubit"], None, n=12)
+    for ansatz in ("uccsd", "givens"):
+        compare(ansatz, "water", ["lightning.qubit"], None, n=14, ansatz=ansatz)
+    compare("trotter", "ising", ["default.qubit"], None, n=12, is_exact=False)
+    compare("evolve", "ising", ["default.qubit"], None, n=9, is_exact=True)
+    compare("hermitian", "hermitian", ["default.qubit"], None, n=8)
+
+
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
     function.__name__.replace("_", "-"): function
     for function in (
@@ -326,5 +339,6 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         monitored,
         noise,
         dynamic,
+        research,
     )
 }

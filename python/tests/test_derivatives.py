@@ -246,7 +246,8 @@ def test_the_metric_tensor_is_pennylanes(target):
             qml.CNOT([block, block + 1])
         return qml.state()
 
-    source = "qubits 3; param w[2, 3]; for b in 0..2 { for q in 0..3 { ry(w[b, q]) q; p(2 * w[0, q]) q }; cx b, b + 1 }"
+    source = """qubits 3; param w[2, 3]
+        for b in 0..2 { for q in 0..3 { ry(w[b, q]) q; p(2 * w[0, q]) q }; cx b, b + 1 }"""
     w = np.random.default_rng(0).normal(size=(2, 6))
     peer = qml.adjoint_metric_tensor(qml.QNode(circuit, qml.device("default.qubit", wires=3)))
     found = qcc.compile(source, **target).metric_tensor({"w": w.reshape(2, 2, 3)})
@@ -327,3 +328,25 @@ def test_a_strength_has_a_gradient_through_a_derivative():
     program = qcc.compile("qubits 1; param t; param p; rx(t) 0; bit_flip(p) 0; expect Z(0)", precision="f64")
     found = program.hvp({"t": 0.3, "p": 0.1}, [1.0], {"t": 1.0})
     assert_allclose([found["t"], found["p"]], [-0.8 * np.cos(0.3), 2 * np.sin(0.3)], atol=1e-10)
+
+
+@pytest.mark.parametrize("angle", [3e-3, 0.5])
+def test_a_rare_postselection_keeps_its_derivatives(angle):
+    text = f"qubits 2; param a; ry(a) 0; ry({angle}) 1; cx 1, 0; postselect(1) 0; expect Z(1)"
+    single, double, values = qcc.compile(text), qcc.compile(text, precision="f64"), {"a": angle}
+    assert_allclose(single.jvp(values, {"a": 1}), double.jacobian(values)["a"], rtol=1e-5)
+    assert_allclose(*(it.hvp(values, [1.0], {"a": 1})["a"] for it in (single, double)), rtol=1e-4)
+
+
+def test_a_tangent_of_any_size_works_or_is_refused():
+    program = qcc.compile("qubits 1; param a; ry(a) 0; expect Z(0)")
+    for size in (1e-300, 1e80):
+        assert program.jvp({"a": 0.3}, {"a": size}) / size == pytest.approx(-np.sin(0.3))
+    with pytest.raises(qcc.InputError, match="too large"):
+        program.jvp({"a": 0.3}, {"a": 1e300})
+
+
+def test_trajectories_have_no_tangents():
+    program = qcc.compile("qubits 1; param t; rx(t) 0; bit_flip(0.1) 0; expect Z(0)", method="trajectories")
+    with pytest.raises(qcc.CircuitError, match="trajectories give no derivatives"):
+        program.jvp({"t": 1}, {"t": 1})

@@ -74,7 +74,9 @@ AROUND = {
 def test_every_method_takes_an_evolution(around):
     def program(weight, **options):
         body = around.format(*("evolve(100 * t)", f"{weight} * ({SUM})") * 2)
-        source = f"qubits 4; bits c[1]; bits d[2]; param t; input k; u3(1, 2, 0) 0..4\n{body}\nexpect Y(0) * Z(2); probs 0, 1"
+        source = f"""qubits 4; bits c[1]; bits d[2]; param t; input k; u3(1, 2, 0) 0..4
+            {body}
+            expect Y(0) * Z(2); probs 0, 1"""
         return qcc.compile(source + options.pop("more", ""), precision="f64", **options)
 
     values = {"t": [0.8, 1.3], "k": 0.01}
@@ -130,3 +132,32 @@ def test_rotations_that_mix_the_same_pairs_keep_their_meaning():
             *(qcc.compile(it, precision="f64").state({"t": [0.4, -1.1]}) for it in (circuit, apart)),
             atol=1e-13,
         )
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 1e-5), ("f64", 1e-6)])
+def test_a_long_evolution_on_few_qubits_takes_any_time(precision, tolerance):
+    hamiltonian = SparsePauliOp(["IIIXX", "IIZZI", "IXYII", "ZZIII", "XIIII", "IIIIZ"])
+    circuit, (energies, vectors) = qcc.Circuit(6), np.linalg.eigh(hamiltonian.to_matrix())
+    state, times = start(circuit), np.array([0.3, -4e3, 1e8])
+    with circuit.control(5):
+        circuit.evolve(circuit.input("t"), hamiltonian)
+    circuit.expect("Z0 Y5")
+    phases = np.exp(-0.5j * np.outer(times, energies))
+    turned = phases * (vectors.conj().T @ state[32:])
+    program = qcc.compile(circuit, precision=precision)
+    expected = np.hstack([[state[:32]] * 3, turned @ vectors.T])
+    assert_allclose(program.state({"t": times}), expected, atol=tolerance)
+    speeds = (-0.5j * energies * turned) @ vectors.T
+    slopes = 2 * (speeds @ (state[:32].conj() * np.tile([1, -1], 16))).imag
+    assert_allclose(program.jacobian({"t": times})["t"][:, 0], slopes, atol=tolerance)
+
+
+def test_sums_on_separate_qubits_evolve_apart():
+    program = qcc.compile("qubits 60; input t; evolve(t) sum i in 0..60 { Z(i) + t * X(i) }; expect Z(7)")
+    assert program.expect({"t": 1}) == pytest.approx(np.cos(0.5**0.5) ** 2, abs=1e-6)
+
+
+def test_an_energy_offset_costs_no_digits():
+    text = "qubits 3; input t; ry(0.3) 0..3; evolve(t) t * X(0) * X(1) + Z(0) + Y(1) * Z(2) + {}; expect X(2)"
+    programs = (qcc.compile(text.format(offset)) for offset in (1e4, 0))
+    assert_allclose(*(program.hvp({"t": 1}, [1.0], {"t": 1})["t"] for program in programs), atol=1e-6)

@@ -7,7 +7,6 @@ import pytest
 import torch
 from models import deep
 from numpy.testing import assert_allclose
-from pennylane.exceptions import DeviceError
 
 jax.config.update("jax_enable_x64", True)
 
@@ -217,7 +216,9 @@ def test_shots_fall_back_to_parameter_shift():
 def test_a_second_derivative_needs_no_max_diff(max_diff):
     qnode = ours(cosine, max_diff=max_diff)
     assert qml.grad(qml.grad(qnode))(qml.numpy.array(0.7)) == pytest.approx(-np.cos(0.7))
-    assert torch.autograd.functional.hessian(qnode, torch.tensor(0.7)) == pytest.approx(-np.cos(0.7), abs=1e-6)
+    assert torch.autograd.functional.hessian(qnode, torch.tensor(0.7)) == pytest.approx(
+        -np.cos(0.7), abs=1e-6
+    )
 
 
 def with_gate(gate):
@@ -277,8 +278,8 @@ def test_matrices_and_states_have_values_and_gradients(name):
 
 @pytest.mark.parametrize("name", ["purity", "entropy"])
 def test_finite_differences_serve_it(name):
-    found = by_autograd(ours(REFUSED[name], diff_method="finite-diff"), np.array(0.7))
-    assert_allclose(found, [central_difference(REFUSED[name])], atol=1e-5)
+    found = by_autograd(ours(BEYOND_ANGLES[name], diff_method="finite-diff"), np.array(0.7))
+    assert_allclose(found, [central_difference(BEYOND_ANGLES[name])], atol=1e-5)
 
 
 def generator(weight=0.5):
@@ -307,7 +308,6 @@ def test_a_generator_is_trained(differentiate):
     circuit = with_gate(lambda t: qml.evolve(generator(t), t))
     up, down = (loss(qml.QNode(circuit, qml.device("default.qubit"))(0.7 + step)) for step in (1e-5, -1e-5))
     assert differentiate(ours(circuit), np.array(0.7))[0] == pytest.approx((up - down) / 2e-5, abs=1e-8)
-
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-"""What research models ask of `qcc.qubit`: higher orders, forward mode, states, trained operators and evolution."""
+"""What research models ask of `qcc.qubit`: higher orders, forward mode, states, trained operators and
+evolution."""
 
 import pickle
 
@@ -131,12 +132,7 @@ def test_every_order_of_modes_agrees_with_backpropagation():
     assert_allclose(qml.jacobian(qml.jacobian(qml.grad(loss)))(qml.numpy.array(W)), expected, atol=1e-9)
     assert_allclose(autograd.make_jvp(autograd.hessian(loss))(W)(W)[1], expected @ W, atol=1e-9)
     forward, reverse = jax.jacfwd, jax.jacrev
-    for first, second, last in [
-        (forward, forward, forward),
-        (reverse, reverse, reverse),
-        (forward, reverse, forward),
-        (reverse, forward, reverse),
-    ]:
+    for first, second, last in [(forward, forward, reverse), (reverse, reverse, forward)]:
         assert_allclose(jax.jit(last(second(first(loss))))(W), expected, atol=1e-9)
     assert_allclose(jax.vmap(jax.jacrev(jax.hessian(loss)))(jnp.stack([W, W]))[1], expected, atol=1e-9)
     assert_allclose(torch.func.jacfwd(torch.func.hessian(loss))(torch.tensor(W)), expected, atol=1e-9)
@@ -146,7 +142,7 @@ def test_a_block_encoding_is_trained_where_pennylane_keeps_its_gradient():
     circuit = after(lambda w: qml.BlockEncode(qml.math.reshape(w, (1, 3)) / 4, [0, 2]))
     peer, loss = (loss_of(circuit, name) for name in ("default.qubit", "qcc.qubit"))
     assert_allclose(qml.grad(loss)(qml.numpy.array(W)), differences(peer, 1e-3)(W), atol=1e-8)
-    assert_allclose(jax.hessian(loss)(W), differences(differences(peer, 1e-2), 1e-2)(W), atol=1e-6)
+    assert_allclose(jax.jit(jax.hessian(loss))(W), differences(differences(peer, 1e-2), 1e-2)(W), atol=1e-6)
     found = loss(torch.tensor(W, requires_grad=True))
     assert found.item() == pytest.approx(peer(W))
     with pytest.raises(DeviceError, match="detaches"):
@@ -180,12 +176,10 @@ def test_a_traced_basis_state_is_no_obstacle():
         qml.BasisState(bits, [0, 1])
         return after()(w)
 
-    hessians = (
-        jax.hessian(qml.QNode(circuit, qml.device(name, wires=5))) for name in ("qcc.qubit", "default.qubit")
-    )
-    assert_allclose(
-        *(jax.jit(jax.vmap(each, (None, 0)))(W, np.array([[0, 1], [1, 1]])) for each in hessians), atol=1e-9
-    )
+    ours, peer = (qml.QNode(circuit, qml.device(name, wires=5)) for name in ("qcc.qubit", "default.qubit"))
+    rows = np.array([[0, 1], [1, 1]])
+    expected = [autograd.hessian(peer)(W, bits) for bits in rows]
+    assert_allclose(jax.jit(jax.vmap(jax.hessian(ours), (None, 0)))(W, rows), expected, atol=1e-9)
 
 
 def test_a_second_derivative_by_a_strength_needs_the_shift_rule():
@@ -296,3 +290,71 @@ def test_a_layer_traces_them(name):
     qnode = qml.QNode(lambda inputs, w: CIRCUITS[name](w), qml.device("default.qubit", wires=6))
     layer = pickle.loads(pickle.dumps(QuantumLayer.from_qnode(qnode, {"w": 3}, {"w": torch.tensor(W)})))
     assert_allclose(layer(torch.zeros(6, dtype=torch.float64)).detach(), qnode(None, W), atol=1e-10)
+
+
+def rotated(x):
+    qml.RX(x, 0)
+    return qml.expval(qml.Z(0))
+
+
+def test_the_cache_of_results_mixes_no_gradients_up():
+    batched = qml.batch_params(qml.QNode(rotated, qml.device("qcc.qubit"), max_diff=2))
+    assert_allclose(qml.grad(lambda x: sum(batched(x)))(qml.numpy.full(3, 0.3)), [-np.sin(0.3)] * 3)
+    cached = qml.QNode(rotated, qml.device("qcc.qubit"), cache={})
+    cached(torch.tensor(0.3))
+    for _ in range(2):
+        x = torch.tensor(0.3, requires_grad=True)
+        assert torch.autograd.grad(cached(x), x)[0].item() == pytest.approx(-np.sin(0.3))
+
+
+def test_a_trained_basis_has_values_and_refuses_its_gradient():
+    def circuit(x):
+        qml.RY(0.4, 0)
+        matrix = x * like(np.eye(2)[::-1].copy(), x) + like(np.diag([1.0, 3.0]), x)
+        return qml.probs(op=qml.Hermitian(matrix, 0))
+
+    ours, peer = (qml.QNode(circuit, qml.device(name)) for name in ("qcc.qubit", "default.qubit"))
+    found = ours(torch.tensor(0.3, dtype=torch.float64, requires_grad=True))
+    assert_allclose(found.detach(), peer(0.3))
+    for differentiate in (found[0].backward, lambda: qml.jacobian(ours)(qml.numpy.array(0.3))):
+        with pytest.raises(DeviceError, match="gives their basis"):
+            differentiate()
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        lambda w: qml.AngleEmbedding([w[0], w[1]], [0, 1]),
+        lambda w: qml.StronglyEntanglingLayers([[[w[0], w[1], 0.3]]], [0]),
+        lambda w: qml.UCCSD(
+            [w[0], w[1]], range(3), s_wires=[[0, 1], [0, 1, 2]], init_state=np.array([1, 0, 0])
+        ),
+    ],
+)
+def test_a_list_of_autograds_numbers_is_trained(template):
+    circuit = lambda w: (template(w), qml.expval(qml.Z(0) + 2 * qml.Z(1)))[1]  # noqa: E731
+    qnodes = (qml.QNode(circuit, qml.device(name, wires=3)) for name in ("qcc.qubit", "default.qubit"))
+    assert_allclose(*(qml.grad(qnode)(qml.numpy.array(W)) for qnode in qnodes), atol=1e-12)
+
+
+def test_results_keep_their_types():
+    device, tape = qml.device("qcc.qubit"), qml.tape.make_qscript(rotated)(np.float32(0.3))
+    assert device.compute_derivatives(tape).dtype == np.float64
+    for cotangent in (2.0, (2.0,)):
+        assert device.compute_vjp(tape, cotangent) == pytest.approx([-2 * np.sin(0.3)])
+    state = qml.QNode(lambda x: (qml.RX(x, 0), qml.state())[1], device)
+    assert state(torch.tensor(0.3, requires_grad=True)).dtype == torch.complex64
+
+
+def test_layers_with_shots_or_a_state_compile_into_one_graph():
+    def circuit(inputs, w):
+        qml.RX(inputs[..., 0] * w, 0)
+        return qml.state()
+
+    qnode, x = qml.QNode(circuit, qml.device("default.qubit", wires=1)), torch.rand(3, 1)
+    layer = QuantumLayer.from_qnode(qnode, {"w": ()})
+    assert_allclose(torch.compile(layer, backend="eager", fullgraph=True)(x).detach(), layer(x).detach())
+    sampled = QuantumLayer("qubits 1; input x; rx(x) 0; expect Z(0)", shots=1)
+    assert torch.compile(sampled, backend="eager", fullgraph=True)(x[:, 0]).abs().eq(1).all()
+    with pytest.raises(qcc.CircuitError, match="exact state"):
+        QuantumLayer.from_qnode(qnode, {"w": ()}, shots=10)

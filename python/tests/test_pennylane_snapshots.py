@@ -211,7 +211,9 @@ def test_a_snapshot_of_the_state_has_a_gradient():
         return qml.probs(0)
 
     states = snapshots("qcc.qubit", circuit)
-    assert qml.grad(lambda x: qml.math.real(states(x)[1][0]))(qml.numpy.array(0.3)) == pytest.approx(-np.sin(0.3))
+    assert qml.grad(lambda x: qml.math.real(states(x)[1][0]))(qml.numpy.array(0.3)) == pytest.approx(
+        -np.sin(0.3)
+    )
 
 
 def test_snapshots_that_are_refused():
@@ -224,8 +226,10 @@ def test_snapshots_that_are_refused():
         snapshots("qcc.qubit", conditional)()
     with pytest.raises(DeviceError, match="no single state"):
         snapshots("qcc.qubit", lambda: (qml.measure(0), qml.Snapshot(), qml.probs(0))[-1])()
-    sampled = snapshots("qcc.qubit", lambda x: (qml.RX(x, 0), qml.Snapshot(0, qml.probs(0), 9), qml.probs(0))[-1])
+    sampled = snapshots(
+        "qcc.qubit", lambda x: (qml.RX(x, 0), qml.Snapshot("t", qml.probs(0), 9), qml.probs(0))[-1]
+    )
     with pytest.raises(DeviceError, match="cannot differentiate shots"):
-        qml.grad(lambda x: sampled(x)[0][0])(qml.numpy.array(0.3))
+        qml.grad(lambda x: sampled(x)["t"][0])(qml.numpy.array(0.3))
     with pytest.raises(DeviceError, match="only with the adjoint method"):
         jax.jit(snapshots("qcc.qubit", lambda x: (qml.RX(x, 0), qml.probs(0))[-1], shots=5))(0.3)

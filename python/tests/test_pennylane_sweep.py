@@ -49,7 +49,9 @@ OFFSETS = np.array([0.0, 0.15])
 
 # Each is in docs/pennylane.md. It may be raised only in the cases that its pattern finds.
 REFUSALS = {
-    "cannot differentiate the matri(x|ces)": r"QubitChannel.*trained|BlockEncode.*torch trained|half .*(trained|jit)",
+    "cannot differentiate the matri(x|ces)": (
+        r"QubitChannel.*trained|BlockEncode.*torch trained|half .*(trained|jit)"
+    ),
     "SumOfSlatersPrep.* not supported": r"SumOfSlatersPrep",
     "a channel has no controlled form": r"- (controlled|inverted|half|nested) noisy",
 }

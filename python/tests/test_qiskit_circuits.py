@@ -18,6 +18,7 @@ from qiskit.quantum_info import (
     random_statevector,
     random_unitary,
 )
+from scipy.sparse.linalg import expm_multiply
 
 import qcc
 from qcc.qiskit._circuit import to_circuit
@@ -75,6 +76,14 @@ def named_like_a_standard_gate():
 )
 def test_library_gates(op):
     check(op)
+
+
+def test_a_wide_evolution_is_exact():
+    terms = [("ZZ", [q, q + 1], 1) for q in range(10)] + [("X", [q], 0.7) for q in range(11)]
+    operator, circuit = SparsePauliOp.from_sparse_list(terms, 11), QuantumCircuit(11)
+    circuit.append(library.PauliEvolutionGate(operator, A), range(11))
+    expected = expm_multiply(-0.9j * operator.to_matrix(sparse=True), Statevector.from_int(0, 2**11).data)
+    assert_allclose(qcc.compile(circuit, precision="f64").state({"a": 0.9}), expected, atol=1e-12)
 
 
 def test_a_clifford_up_to_its_phase():

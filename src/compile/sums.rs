@@ -3,7 +3,7 @@
 //! A back end applies a weighted sum of Pauli strings when it starts the adjoint method. So a job with no gates, whose
 //! readout is those strings, has twice the sum times its state as the gradient by that state.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +14,7 @@ use crate::ir::circuit::output::Term;
 use crate::ir::circuit::sum::SumOperator;
 use crate::ir::job::{Condition, Invariant, Job, ObservableTerm, Readout};
 use crate::support::bits::move_bits;
+use crate::support::linalg::Eigen;
 
 /// The jobs are named by their places in `jobs`.
 #[derive(Debug, Default)]
@@ -58,6 +59,8 @@ pub(crate) struct SumGate {
     pub crossing: Option<usize>,
     /// Whether a gradient is wanted by more than its first angle.
     pub trains_weights: bool,
+    /// That of a constant sum, once a long evolution has asked for it.
+    pub eigen: OnceLock<Option<Eigen>>,
 }
 
 impl CutJob {
@@ -141,7 +144,13 @@ impl Cutter<'_> {
         });
         let product = self.add_gateless(qubits, [&strings[..], &[ObservableTerm::default()]].concat());
         let (kind, passes_back) = (
-            LegKind::Sum(SumGate { gate: gate.clone(), product, crossing, trains_weights }),
+            LegKind::Sum(SumGate {
+                gate: gate.clone(),
+                product,
+                crossing,
+                trains_weights,
+                eigen: OnceLock::new(),
+            }),
             self.passes_back(),
         );
         self.cut.legs.push(Leg { kind, is_trained, passes_back });

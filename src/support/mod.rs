@@ -7,6 +7,7 @@ pub(crate) mod diagnostic;
 pub(crate) mod dither;
 pub(crate) mod draws;
 pub(crate) mod error;
+pub(crate) mod groups;
 pub(crate) mod interrupt;
 pub(crate) mod labels;
 pub(crate) mod limits;

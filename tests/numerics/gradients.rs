@@ -72,3 +72,34 @@ fn a_value_that_is_not_differentiated_counts_as_constant() {
     let results = program.run(&values, &qcc::Request::new().vjp(&one).gradients_of(&["w"])).unwrap();
     assert!(distance(results.vjp.unwrap().get("w").unwrap().data(), &[-1.5f64.sin()]) < 1e-12);
 }
+
+#[test]
+fn each_row_of_a_split_circuits_jacobian_is_a_vjp() {
+    let text = "qubits 9; input x; param w[3]
+        for i in 0..8 { ry(sin(x * w[i % 3]) + i) i }
+        cx 0, 1; crx(x * x) 4, 5; rx(w[0]) 5
+        expect Z(1); expect Z(0) * Z(2) * Z(3) - 0.5 * X(5) * Z(7) + 2; expect Z(8); probs 5, 8, 2, 0";
+    let program = compile(text, &in_f64());
+    let values = Values::new().with("x", [0.5, -1.2]).with("w", [0.3, 0.9, -0.7]);
+    let jacobian = program.jacobian(&values).unwrap();
+    for row in 0..2 * 19 {
+        let unit: Vec<_> = (0..2 * 19).map(|at| f64::from(at == row)).collect();
+        let vjp = program.vjp(&values, &Array::new([2, 19], unit).unwrap()).unwrap();
+        let by_w = &jacobian.get("w").unwrap().data()[3 * row..][..3];
+        assert!(distance(by_w, vjp.get("w").unwrap().data()) < 1e-13, "{row}");
+        let by_x = jacobian.get("x").unwrap().data()[row];
+        assert!((by_x - vjp.get("x").unwrap().data()[row / 19]).abs() < 1e-13, "{row}");
+    }
+}
+
+#[test]
+fn derivatives_of_a_rotation_have_their_closed_forms() {
+    let program = compile("qubits 2; param w[2]; ry(w[0]) 0; cry(2 * w[1]) 0, 1; expect Z(0)", &in_f64());
+    let (values, tangents) = (Values::new().with("w", [0.4, 0.9]), Values::new().with("w", [3.0, 5.0]));
+    let (sin, cos) = 0.4f64.sin_cos();
+    assert!(distance(program.jvp(&values, &tangents).unwrap().data(), &[-3.0 * sin]) < 1e-13);
+    let product = program.hvp(&values, &Array::new([1], vec![2.0]).unwrap(), &tangents).unwrap();
+    assert!(distance(product.get("w").unwrap().data(), &[-6.0 * cos, 0.0]) < 1e-13);
+    let metric = program.metric_tensor(&values, "w").unwrap();
+    assert!(distance(metric.data(), &[0.25, 0.0, 0.0, (1.0 - cos) / 2.0]) < 1e-13);
+}

@@ -13,7 +13,7 @@ from autograd.tracer import getval, isbox
 from pennylane.exceptions import DeviceError
 
 from .._function import Function
-from ._data import to_numpy
+from ._data import boxed_entries, to_numpy
 from ._frameworks import Computation, Framework
 
 
@@ -21,13 +21,15 @@ class Autograd(Framework):
     module = anp
 
     def is_traced(self, data: Any) -> bool:
-        return isbox(data)  # type: ignore[no-any-return]
+        return isbox(data) or any(map(isbox, boxed_entries(data)))
 
     def detach(self, data: Any) -> Any:
-        return getval(data)
+        return getval(self.array(data) if boxed_entries(data) else data)
 
     def array(self, data: Any) -> Any:
         """A plain number in a box has no shape and no dtype."""
+        if entries := boxed_entries(data):
+            return anp.reshape(anp.array(entries), data.shape)
         return data if hasattr(getval(data), "dtype") else data * np.float64(1)
 
     def call(self, computation: Computation, arrays: Sequence[Any], traced: Sequence[bool]) -> Any:

@@ -20,7 +20,7 @@ _LISTS_ITS_DATA = frozenset(getattr(qml, name) for name in qml.ops.qubit.__ops__
 def is_differentiated(data: Any) -> bool:
     """Stricter than `requires_grad`, which also holds for `pennylane.numpy` arrays outside any gradient."""
     if type(data) in _PLAIN or isinstance(data, np.ndarray):
-        return False
+        return any(map(isbox, boxed_entries(data)))
     if hasattr(data, "detach"):
         return getattr(data, "is_symbolic", False) or data.requires_grad or is_transformed(data)
     return bool(isbox(data) or qml.math.requires_grad(data))
@@ -73,9 +73,15 @@ def with_constant_data(operator: Any) -> Any:
         return qml.ops.functions.bind_new_parameters(operator, data)
 
 
+def boxed_entries(data: Any) -> list[Any]:
+    """Those of an array of objects, which is what PennyLane makes of a list of autograd's numbers."""
+    return list(data.flat) if type(data) is np.ndarray and data.dtype.hasobject else []
+
+
 def all_data(tape: QuantumScript) -> list[Any]:
     """The tape's parameters, and the arrays that PennyLane does not list, such as the exponent of a power."""
     found = tape.get_parameters(trainable_only=False)
+    found += [entry for each in found for entry in boxed_entries(each)]
     pending = [op for op in tape.operations if type(op) not in _LISTS_ITS_DATA]
     while pending:
         each = pending.pop()

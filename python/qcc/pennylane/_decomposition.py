@@ -105,9 +105,7 @@ def _is_ready(op: Any, adjoint: bool) -> bool:
     if kind is qml.BasisState:
         return not (adjoint and any_differentiated(op))
     if kind is qml.QubitUnitary:
-        return is_matrix(op) and not (
-            adjoint and any_differentiated(op) and can_train(op)
-        )
+        return is_matrix(op) and not (adjoint and any_differentiated(op) and can_train(op))
     return kind in _READY
 
 

@@ -33,6 +33,7 @@ from ._preprocess import wire_order
 from ._runner import Runner
 from ._snapshots import is_staged, run_stages, take_snapshots
 from ._tape_function import TapeFunction
+from ._traced import keep_from_cache, refuse_trained_bases
 from ._transformed import added_transforms, before_noise
 
 if TYPE_CHECKING:
@@ -204,11 +205,17 @@ class QubitDevice(Device):
         fills_shots = config.mcm_config.postselect_mode == "fill-shots"
         pipeline.add_transform(_preprocess.split_unbatchable, fills_shots=fills_shots)
         pipeline.add_transform(read_outcomes)
+        name = config.device_options.get(_FRAMEWORK)
+        framework = framework_for(name, tuple)
+        if name:
+            pipeline.add_transform(refuse_trained_bases, framework=framework)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
             pipeline.add_transform(direct_measurements)
         if is_torch:
             pipeline.add_transform(_preprocess.suit_torch)
+        if name:
+            pipeline.add_transform(keep_from_cache, framework=framework)
         return pipeline
 
     def execute(

@@ -157,6 +157,8 @@ class ExactRun:
         # Entropies and their like are sensitive to rounding, so only the bare state stays in f32.
         if complex128 or type(measurement) is not StateMP:
             state = _doubles(state)
+        elif self._is_traced and self._program.precision == "f32":
+            state = qml.math.cast(state, "complex64")
         # Some measurements take their wires for places in the state, whatever order they are told.
         places = {wire: place for place, wire in enumerate(self._wires)}
         return measurement.map_wires(places).process_state(state, qml.wires.Wires(range(len(places))))

@@ -91,10 +91,12 @@ class _Task:
     signature: Signature
     origin: "tuple[_Task, tuple[bool, ...]] | None" = None
     """For a derivative, the task that it is that of, and the arrays that it moves."""
+    saved: list[object] = dataclasses.field(default_factory=list)
+    """The states of its latest call. JAX holds the task for as long as gradients may follow."""
 
     def along(self, moved: Sequence[bool]) -> "_Task":
         signature = self.signature.along(self.merged(moved, False))
-        return dataclasses.replace(self, signature=signature, origin=(self, tuple(moved)))
+        return dataclasses.replace(self, signature=signature, origin=(self, tuple(moved)), saved=[])
 
     def merged(self, own: Sequence[Any], others: Any = None) -> list[Any]:
         """One entry for each of the function's arrays. A constant gives itself, or `others`."""
@@ -140,7 +142,10 @@ def _gradient_shapes(*operands: Any, task: _Task, wanted: Any) -> list[Any]:
 
 def _value_on_host(*operands: Any, task: _Task, wanted: Any) -> list[Any]:
     function, arrays = task.on_host(operands)
-    return [function.value(arrays, task.merged(wanted, False) if wanted else ())[0]]
+    task.saved.clear()
+    found, saved = function.value(arrays, task.merged(wanted, False) if wanted else ())
+    task.saved.append(saved)
+    return [found]
 
 
 def _gradients_on_host(*operands: Any, task: _Task, wanted: Any) -> list[Any]:

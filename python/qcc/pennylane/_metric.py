@@ -24,8 +24,9 @@ from ._structure import Structure
 def metric_tensor(qnode: Any, argnum: int = 0) -> Callable[..., Any]:
     """A function that takes the QNode's arguments, and gives the Fubini-Study metric of its final state.
 
-    The metric is by the argument numbered `argnum`, and has that argument's shape twice. It is itself a constant.
-    The QNode's device must be one of qcc's. The function serves as the `metric_tensor_fn` of `qml.QNGOptimizer`.
+    The metric is by the argument numbered `argnum`, and has that argument's shape twice. It is itself a
+    constant. The QNode's device must be one of qcc's. The function serves as the `metric_tensor_fn` of
+    `qml.QNGOptimizer`.
     """
     if not isinstance(getattr(qnode, "device", None), QubitDevice):
         raise DeviceError(f"`metric_tensor` takes a QNode whose device is one of {NAME}'s")

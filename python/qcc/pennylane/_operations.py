@@ -98,8 +98,8 @@ def matrix_refusal(op: Any) -> DeviceError:
         )
     if innermost(op).name == "BlockEncode" and len(innermost(op).wires) <= WIDEST_TRAINED_MATRIX:
         return DeviceError(
-            f"{NAME} cannot differentiate the matrix of BlockEncode under PyTorch, because PennyLane detaches "
-            "it: use autograd or JAX, or give the whole matrix to QubitUnitary"
+            f"{NAME} cannot differentiate the matrix of BlockEncode under PyTorch, because PennyLane "
+            "detaches it: use autograd or JAX, or give the whole matrix to QubitUnitary"
         )
     return DeviceError(
         f"{NAME} cannot differentiate the matrix of {op.name}: write it with gates that take angles, or as a "

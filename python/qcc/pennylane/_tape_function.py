@@ -18,7 +18,7 @@ class TapeFunction:
 
     def __init__(self, tape: QuantumScript, execute: Callable[[QuantumScript], Any]) -> None:
         self._tape, self._execute = tape, execute
-        self._parameters = tuple(to_numpy(each) * 1.0 for each in tape.get_parameters())
+        self._parameters = tuple(to_numpy(each) * np.float64(1) for each in tape.get_parameters())
 
     def _results(self, parameters: Any) -> Any:
         with qml.QueuingManager.stop_recording():
@@ -31,7 +31,8 @@ class TapeFunction:
         if not self._parameters:
             return ()
         pull_back, results = autograd.make_vjp(self._results)(self._parameters)
-        given = zip([cotangents] if len(results) == 1 else cotangents, results, strict=True)
+        is_bare = len(results) == 1 and not (isinstance(cotangents, tuple | list) and len(cotangents) == 1)
+        given = zip([cotangents] if is_bare else cotangents, results, strict=True)
         return tuple(pull_back(tuple(np.broadcast_to(to_numpy(each), np.shape(own)) for each, own in given)))
 
     def jvp(self, tangents: Sequence[Any]) -> Any:

@@ -51,13 +51,19 @@ class Trace(NamedTuple):
 
 
 class Tracer:
-    def __init__(self, qnode: Any, weight_shapes: Mapping[str, int | Iterable[int]], has_model: bool) -> None:
+    def __init__(
+        self,
+        qnode: Any,
+        weight_shapes: Mapping[str, int | Iterable[int]],
+        has_model: bool,
+        shots: int | None = None,
+    ) -> None:
         """`has_model` says that an Aer noise model will name the circuit's qubits by their numbers."""
         if not isinstance(qnode, qml.QNode):
             raise InputError(f"from_qnode takes a QNode, not {type(qnode).__name__}")
         if qnode.shots.has_partitioned_shots:
             refuse("it has a vector of shots")
-        self.shots: int | None = qnode.shots.total_shots
+        self.shots: int | None = shots or qnode.shots.total_shots
         self._qnode = qnode
         self._has_model = has_model
         # As in TorchLayer, a size of 1 is a scalar.
@@ -185,8 +191,8 @@ class Tracer:
         for measurement in () if is_state else tape.measurements:
             if not _is_output(measurement, reads_outcomes(tape)):
                 refuse(
-                    f"{measurement} is neither `probs` of wires or outcomes, nor `expval` of constant terms, "
-                    "nor an exact state or density matrix that is returned alone"
+                    f"{measurement} is neither `probs` of wires or outcomes, nor `expval` of Pauli strings "
+                    "and projectors, nor an exact state or density matrix that is returned alone"
                 )
         if not are_direct(
             tape.copy(measurements=[each for each in tape.measurements if not is_weighted(each)])

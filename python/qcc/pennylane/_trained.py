@@ -19,20 +19,24 @@ _NEWTON_STEPS = 5
 
 def trained_unitary(op: Any) -> Any:
     matrix = _block_encoding(op) if type(op) is qml.BlockEncode else op.matrix()
-    # Either kind keeps any tracers among the hyperparameters out of the run. A refusal still names the operation.
+    # Either kind keeps any tracers among the hyperparameters out of the run. A refusal still names the
+    # operation.
     unitary = (TrainedUnitary if can_train(op) else qml.QubitUnitary)(matrix, wires=op.wires)
     unitary.name = op.name
     return unitary
 
 
 def can_train(op: Any) -> bool:
-    is_detached = op.name == "BlockEncode" and qml.math.get_interface(*op.data) == "torch" and not _keeps_gradient()
+    is_detached = (
+        op.name == "BlockEncode" and qml.math.get_interface(*op.data) == "torch" and not _keeps_gradient()
+    )
     return len(op.wires) <= WIDEST_TRAINED_MATRIX and not is_detached
 
 
 @functools.cache
 def _keeps_gradient() -> bool:
-    """Whether `BlockEncode` keeps that of a tensor. In PennyLane 0.45 it copies the tensor, and so detaches it."""
+    """Whether `BlockEncode` keeps that of a tensor. In PennyLane 0.45 it copies the tensor, and so detaches
+    it."""
     tensor = sys.modules["torch"].ones((), requires_grad=True)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

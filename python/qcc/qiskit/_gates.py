@@ -3,7 +3,6 @@
 import cmath
 import contextlib
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -154,21 +153,10 @@ class GateWriter:
             self._add_modified(base, inner, qubits)
 
     def _add_evolution(self, op: Any, qubits: Sequence[int]) -> None:
-        """The exact evolution, as Qiskit's reference primitives compute it, if that is within reach."""
+        """The exact evolution, as Qiskit's reference primitives compute it."""
         summands = op.operator if isinstance(op.operator, list) else [op.operator]
         total = sum((SparseObservable(summand) for summand in summands), SparseObservable.zero(len(qubits)))
-        angle, generator = call("*", 2.0, self.angles(op.time)), to_observable(total, qubits)
-        try:
-            self.circuit.evolve(angle, generator)
-        except CircuitError:
-            if len(qubits) <= _WIDEST_MATRIX:
-                raise
-            warnings.warn(
-                f"a PauliEvolutionGate on more than {_WIDEST_MATRIX} qubits whose terms do not commute "
-                "runs as its synthesis, which approximates it",
-                stacklevel=1,
-            )
-            self._add_definition(op, qubits)
+        self.circuit.evolve(call("*", 2.0, self.angles(op.time)), to_observable(total, qubits))
 
 
 def _add_matrix(circuit: Circuit, op: Any, qubits: Sequence[int]) -> None:

@@ -174,6 +174,12 @@ def engine(key: str) -> Engine:
     return engine(origin).derive(step, tuple(argument) if isinstance(argument, list) else argument)
 
 
+@torch.compiler.assume_constant_result
+def derived(key: str, step: str, argument: Any) -> Engine:
+    """`torch.compile` calls this while it traces, and keeps the result."""
+    return engine(key).derive(step, argument)
+
+
 def _seed() -> int:
     return int(torch.randint(2**63 - 1, (), device="cpu"))
 

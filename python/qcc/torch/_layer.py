@@ -20,7 +20,7 @@ from .._options import Options, Precision, checked
 from .._program import Program
 from .._reports import Device, Profile, Stats
 from . import _autograd
-from ._engine import Call, CircuitEngine, Engine, circuit_engine, key_of
+from ._engine import Call, CircuitEngine, Engine, circuit_engine, derived, key_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -130,7 +130,7 @@ class QuantumLayer(nn.Module):
         owner, values, like = self._bind(inputs, named)
         if not owner.outputs:
             raise CircuitError(_NO_OUTPUTS)
-        return _value(owner.derive("shots", self._shots) if self._shots else owner, values, like)
+        return _value(derived(owner.key, "shots", self._shots) if self._shots else owner, values, like)
 
     @_UnlessParameter
     def state(self, *inputs: Any, **named: Any) -> Tensor:
@@ -234,7 +234,7 @@ def _value(owner: Engine, values: Sequence[Tensor], like: int) -> Tensor:
 def _complex(owner: CircuitEngine, values: list[Tensor], like: int, quantity: Quantity) -> Tensor:
     # PyTorch has no complex numbers of less than single precision to compute with.
     values = [value.float() if value.element_size() < 4 else value for value in values]
-    found = _value(owner.derive("quantity", quantity), values, like)
+    found = _value(derived(owner.key, "quantity", quantity), values, like)
     axes = (-1,) if quantity == "state" else (2 ** len(quantity),) * 2
     return torch.view_as_complex(torch.unflatten(found, -1, (*axes, 2)))
 

@@ -12,7 +12,7 @@ from .._function import Quantity
 from .._options import Options, Precision
 from .._program import Program
 from . import _autograd
-from ._engine import CircuitEngine, circuit_engine, key_of
+from ._engine import CircuitEngine, circuit_engine, derived, key_of
 from ._layer import Init, QuantumLayer, _complex
 
 
@@ -32,10 +32,10 @@ class QNodeLayer(QuantumLayer):
         from ..pennylane._trace import Tracer, WidthError
 
         nn.Module.__init__(self)
-        tracer = Tracer(qnode, weight_shapes, "noise" in settings[1])
+        tracer = Tracer(qnode, weight_shapes, "noise" in settings[1], shots)
         self._tracer: Tracer | None = tracer
         self._settings = settings
-        self._shots = shots or tracer.shots
+        self._shots = tracer.shots
         self._inputs = [tracer.input]
         self._engine = None  # type: ignore[assignment]
         # For each width of input: the engine, and the parts, the order and the quantity of its trace.
@@ -57,7 +57,9 @@ class QNodeLayer(QuantumLayer):
         _, parts, order, quantity = self._traces[int(values[like].shape[-1])]
         if quantity != "outputs":
             return _complex(owner, values, like, quantity)
-        outputs = _autograd.expect(owner.derive("shots", self._shots) if self._shots else owner, values, like)
+        outputs = _autograd.expect(
+            derived(owner.key, "shots", self._shots) if self._shots else owner, values, like
+        )
         if order is not None:
             outputs = outputs[..., order]
         if parts > 1:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from ._engine import Engine

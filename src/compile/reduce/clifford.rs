@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_PI_2, PI};
 
 use super::cone::{Query, Reach};
 use super::differences::{Differences, Products};
-use super::split::Groups;
+use super::split::linked;
 use super::static_circuit::StaticCircuit;
 use super::strings::{MOST_FACTORS, PauliString, QuarterTurn, Strings};
 use super::tail::{controls_of, operands_with};
@@ -82,7 +82,7 @@ pub(super) fn absorb(
     let whole = MOST_WHOLE_FACTORS + 8 * listed.iter().map(|(string, _)| string.len()).sum::<usize>();
     let (queries, mut products) =
         differences.rebuild(&listed, (1, |_| 0), whole.min(MOST_FACTORS)).or_else(|| {
-            let mut groups = Groups::of(unrolled, &gates, 0..unrolled.prepares.len());
+            let mut groups = linked(unrolled, &gates, 0..unrolled.prepares.len());
             let roots: Vec<Qubit> =
                 (0..unrolled.circuit.qubits as Qubit).map(|qubit| groups.root(qubit)).collect();
             differences.rebuild(

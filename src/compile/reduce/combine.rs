@@ -1,5 +1,6 @@
 //! Turns the readouts of separate states into the circuit's outputs, and cotangents the other way.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -17,7 +18,8 @@ pub(crate) struct Combination {
     /// How many outputs it makes.
     pub width: usize,
     products: Vec<OuterProduct>,
-    recipes: Vec<Recipe>,
+    /// Each with its first output.
+    recipes: Vec<(usize, Recipe)>,
 }
 
 /// The outer product of two runs of slots; the left index varies fastest.
@@ -32,8 +34,8 @@ struct OuterProduct {
 enum Recipe {
     /// One output: weighted slots.
     Sum(Vec<(usize, f64)>),
-    /// `width` outputs: the slots from `first` on, with bit `i` of their index moved to `places[i]`.
-    Spread { first: usize, places: Vec<u8>, width: usize },
+    /// Several outputs: the slots from `first` on, with bit `i` of their index moved to `places[i]`.
+    Spread { first: usize, places: Vec<u8> },
 }
 
 pub(super) struct CombinationBuilder {
@@ -71,13 +73,13 @@ impl CombinationBuilder {
     }
 
     pub fn add_sum(&mut self, terms: Vec<(usize, f64)>) {
+        self.combination.recipes.push((self.combination.width, Recipe::Sum(terms)));
         self.combination.width += 1;
-        self.combination.recipes.push(Recipe::Sum(terms));
     }
 
     pub fn add_spread(&mut self, first: usize, places: Vec<u8>, width: usize) {
+        self.combination.recipes.push((self.combination.width, Recipe::Spread { first, places }));
         self.combination.width += width;
-        self.combination.recipes.push(Recipe::Spread { first, places, width });
     }
 
     pub fn finish(self) -> Combination {
@@ -114,12 +116,10 @@ impl Combination {
         outputs
     }
 
-    /// Fills `weights` with the cotangent of each slot. Outputs beyond `cotangent` count for nothing.
+    /// Fills `weights` with the cotangent of each slot.
     pub fn backward(&self, slots: &[f64], cotangent: &[f64], weights: &mut [f64]) {
         weights.fill(0.0);
-        self.for_each_weight(|output, slot, weight| {
-            weights[slot] += weight * cotangent.get(output).unwrap_or(&0.0)
-        });
+        self.for_each_weight(|output, slot, weight| weights[slot] += weight * cotangent[output]);
         for product in self.products.iter().rev() {
             product.for_each(|left, right, result| {
                 weights[left] += weights[result] * slots[right];
@@ -128,17 +128,41 @@ impl Combination {
         }
     }
 
-    fn for_each_weight(&self, mut visit: impl FnMut(usize, usize, f64)) {
-        let mut output = 0;
-        for recipe in &self.recipes {
-            match recipe {
-                Recipe::Sum(terms) => {
-                    terms.iter().for_each(|&(slot, weight)| visit(output, slot, weight));
-                    output += 1;
+    /// Visits the readouts that one output depends on, last first, with its derivative by each.
+    pub fn for_each_slope(&self, slots: &[f64], output: usize, mut visit: impl FnMut(usize, f64)) {
+        let mut pending = BTreeMap::new();
+        let (first_output, recipe) = &self.recipes[self.recipes.partition_point(|it| it.0 <= output) - 1];
+        match recipe {
+            Recipe::Sum(terms) => {
+                terms.iter().for_each(|&(slot, weight)| *pending.entry(slot).or_default() += weight);
+            }
+            Recipe::Spread { first, places } => {
+                let place = output - first_output;
+                let index: usize = places.iter().enumerate().map(|(bit, at)| (place >> at & 1) << bit).sum();
+                // Any other bit is that of an idle qubit, which is never 1.
+                if index.count_ones() == place.count_ones() {
+                    pending.insert(first + index, 1.0);
                 }
-                Recipe::Spread { first, places, width } => {
+            }
+        }
+        while let Some((slot, weight)) = pending.pop_last() {
+            let earlier = &self.products[..self.products.partition_point(|product| product.first <= slot)];
+            match earlier.last().and_then(|product| product.factors(slot)) {
+                Some((left, right)) => {
+                    *pending.entry(left).or_default() += weight * slots[right];
+                    *pending.entry(right).or_default() += weight * slots[left];
+                }
+                None => visit(slot, weight),
+            }
+        }
+    }
+
+    fn for_each_weight(&self, mut visit: impl FnMut(usize, usize, f64)) {
+        for (output, recipe) in &self.recipes {
+            match recipe {
+                Recipe::Sum(terms) => terms.iter().for_each(|&(slot, weight)| visit(*output, slot, weight)),
+                Recipe::Spread { first, places } => {
                     spread(places).zip(*first..).for_each(|(place, slot)| visit(output + place, slot, 1.0));
-                    output += width;
                 }
             }
         }
@@ -146,6 +170,12 @@ impl Combination {
 }
 
 impl OuterProduct {
+    /// The two slots whose product is `slot`, which is not before `first`.
+    fn factors(&self, slot: usize) -> Option<(usize, usize)> {
+        let (at, width) = (slot - self.first, self.left.len());
+        (at < width * self.right.len()).then(|| (self.left.start + at % width, self.right.start + at / width))
+    }
+
     fn for_each(&self, mut visit: impl FnMut(usize, usize, usize)) {
         let mut result = self.first;
         for right in self.right.clone() {

@@ -10,6 +10,7 @@ use crate::ir::circuit::Qubit;
 use crate::ir::circuit::output::Factor;
 use crate::ir::job::MAX_STATE_QUBITS;
 use crate::support::cost;
+use crate::support::groups::Groups;
 
 /// A state of more qubits takes so long, if it fits at all, that a long search for smaller ones pays.
 pub(super) const ORDINARY_QUBITS: usize = 26;
@@ -72,7 +73,7 @@ impl Split {
     ) -> Self {
         let prepared = |index: &usize| unrolled.prepares[*index].1.qubits.iter().copied();
         let acted = |gate: &u32| unrolled.operands(*gate).iter().map(|operand| operand.0);
-        let (mut pieces, homes) = Groups::of(unrolled, gates, prepares.iter().copied()).into_pieces(join);
+        let (mut pieces, homes) = into_pieces(linked(unrolled, gates, prepares.iter().copied()), join);
         let home = |qubit: Option<Qubit>| qubit.map_or(0, |qubit| homes[&qubit]);
         prepares.iter().for_each(|prepare| pieces[home(prepared(prepare).next())].prepares.push(*prepare));
         gates.iter().for_each(|gate| pieces[home(acted(gate).next())].gates.push(*gate));
@@ -270,56 +271,27 @@ fn nested_cones(piece: &Piece, wires: &mut Wires<'_, '_>) -> Option<Vec<Vec<usiz
     Some(groups.into_iter().map(|group| group.1).collect())
 }
 
-/// Disjoint sets of qubits. The root of each is its lowest.
-#[derive(Default)]
-pub(super) struct Groups {
-    parents: FxHashMap<Qubit, Qubit>,
+/// The qubits that these gates and prepares link.
+pub(super) fn linked(
+    unrolled: &StaticCircuit<'_>,
+    gates: &[u32],
+    prepares: impl Iterator<Item = usize>,
+) -> Groups {
+    let mut groups = Groups::default();
+    prepares.for_each(|prepare| groups.join(unrolled.prepares[prepare].1.qubits.iter().copied()));
+    gates.iter().for_each(|gate| groups.join(unrolled.operands(*gate).iter().map(|operand| operand.0)));
+    groups
 }
 
-impl Groups {
-    /// The qubits that these gates and prepares link.
-    pub fn of(unrolled: &StaticCircuit<'_>, gates: &[u32], prepares: impl Iterator<Item = usize>) -> Self {
-        let mut groups = Self::default();
-        prepares.for_each(|prepare| groups.join(unrolled.prepares[prepare].1.qubits.iter().copied()));
-        gates.iter().for_each(|gate| groups.join(unrolled.operands(*gate).iter().map(|operand| operand.0)));
-        groups
+/// The pieces with only their qubits filled in, and the piece of each qubit.
+fn into_pieces(mut groups: Groups, join: bool) -> (Vec<Piece>, FxHashMap<Qubit, usize>) {
+    let mut pieces = Vec::from_iter(join.then(Piece::default));
+    let mut homes = FxHashMap::default();
+    for qubit in groups.qubits() {
+        let home = if join { 0 } else { homes.get(&groups.root(qubit)).copied().unwrap_or(pieces.len()) };
+        pieces.resize_with(pieces.len().max(home + 1), Piece::default);
+        pieces[home].qubits.push(qubit);
+        homes.insert(qubit, home);
     }
-
-    pub fn root(&mut self, mut qubit: Qubit) -> Qubit {
-        loop {
-            let parent = *self.parents.entry(qubit).or_insert(qubit);
-            let grandparent = if parent == qubit { parent } else { self.parents[&parent] };
-            if parent == grandparent {
-                return parent;
-            }
-            self.parents.insert(qubit, grandparent);
-            qubit = grandparent;
-        }
-    }
-
-    fn join(&mut self, mut qubits: impl Iterator<Item = Qubit>) {
-        let Some(mut root) = qubits.next().map(|first| self.root(first)) else { return };
-        for qubit in qubits {
-            let other = self.root(qubit);
-            if other != root {
-                self.parents.insert(root.max(other), root.min(other));
-                root = root.min(other);
-            }
-        }
-    }
-
-    /// The pieces with only their qubits filled in, and the piece of each qubit.
-    fn into_pieces(mut self, join: bool) -> (Vec<Piece>, FxHashMap<Qubit, usize>) {
-        let mut qubits: Vec<Qubit> = self.parents.keys().copied().collect();
-        qubits.sort_unstable();
-        let mut pieces = Vec::from_iter(join.then(Piece::default));
-        let mut homes = FxHashMap::default();
-        for qubit in qubits {
-            let home = if join { 0 } else { homes.get(&self.root(qubit)).copied().unwrap_or(pieces.len()) };
-            pieces.resize_with(pieces.len().max(home + 1), Piece::default);
-            pieces[home].qubits.push(qubit);
-            homes.insert(qubit, home);
-        }
-        (pieces, homes)
-    }
+    (pieces, homes)
 }

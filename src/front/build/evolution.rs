@@ -1,5 +1,7 @@
 //! Evolution under a sum of Pauli strings: exact, or as a Trotter product.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::draft::Draft;
 use super::memo::Memo;
 use crate::ir::circuit::Qubit;
@@ -9,6 +11,7 @@ use crate::ir::circuit::output::{Factor, Term};
 use crate::ir::circuit::pauli;
 use crate::ir::circuit::sum::SumOperator;
 use crate::support::diagnostic::Fault;
+use crate::support::groups::Groups;
 use crate::support::interrupt;
 use crate::support::limits;
 use crate::support::linalg::C64;
@@ -17,8 +20,6 @@ use crate::support::linalg::C64;
 const FEW_QUBITS: usize = 4;
 /// So they do for a sum that has more than one in this many of all the strings on its qubits.
 const DENSE_SHARE: usize = 16;
-/// And for a constant angle that makes the polynomial's degree larger than this.
-const HIGH_DEGREE: f64 = 1e4;
 
 /// Constant sums, each with what multiplies it.
 pub(crate) type WeightedSum = Vec<(Angle, Vec<Term>)>;
@@ -35,10 +36,7 @@ pub(crate) struct Generator {
 
 impl Draft {
     pub fn generator(&mut self, sum: &WeightedSum) -> Result<Generator, Fault> {
-        let factors = sum.iter().flat_map(|(_, terms)| terms).flat_map(|term| &term.factors);
-        let mut qubits: Vec<Qubit> = factors.map(|factor| factor.0).collect();
-        qubits.sort_unstable();
-        qubits.dedup();
+        let qubits = qubits_of(sum.iter().flat_map(|(_, terms)| terms));
         qubits.last().map(|last| self.circuit.qubit(*last as usize)).transpose()?;
         let (mut strings, mut weights) = (Vec::new(), Vec::new());
         for (weight, terms) in sum {
@@ -60,8 +58,11 @@ impl Draft {
         if *commutes {
             return self.rotations(angle, strings.iter().zip(weights.iter().copied()));
         }
-        if let Some(strings) = generator.for_eigenbasis(angle) {
+        if let Some(strings) = generator.for_eigenbasis() {
             return self.in_eigenbasis(angle, &strings, qubits);
+        }
+        if let parts @ [_, _, ..] = &generator.independent_parts()[..] {
+            return parts.iter().try_for_each(|part| self.evolve_under(angle, part));
         }
         let place =
             |&(qubit, factor): &(Qubit, Factor)| (qubits.partition_point(|it| *it < qubit) as Qubit, factor);
@@ -124,15 +125,7 @@ impl Draft {
         self.budget.store((1 << (2 * qubits.len())) / 4)?;
         let matrix = pauli::matrix(strings, qubits);
         let (vectors, energies) = EIGENBASES.get(&matrix, || {
-            // The solver cannot be stopped, and takes seconds for a large matrix.
-            let eigen = if matrix.size > 128 {
-                let matrix = matrix.clone();
-                let solved =
-                    interrupt::on_thread(std::thread::Builder::new(), move || Ok(matrix.hermitian_eigen()));
-                solved.map_err(|error| Fault::new(error.to_string()))?
-            } else {
-                matrix.hermitian_eigen()
-            };
+            let eigen = matrix.interruptible_eigen().map_err(|error| Fault::new(error.to_string()))?;
             let eigen = eigen.map(|eigen| (eigen.vectors, eigen.values));
             eigen.ok_or_else(|| Fault::new("the eigenvectors that this evolution needs could not be found"))
         })?;
@@ -166,18 +159,37 @@ impl Draft {
 }
 
 impl Generator {
-    /// The strings with their weights, if those are constant and an eigenbasis is the quicker way.
-    fn for_eigenbasis(&self, angle: Angle) -> Option<Vec<Term>> {
-        let count = Some(self.qubits.len()).filter(|count| *count <= limits::UNITARY_QUBITS)?;
-        let weighted = |(term, weight): (&Term, &Angle)| {
-            Some(Term { weight: term.weight * weight.constant()?, ..term.clone() })
+    /// The sums that share no qubit. The identity is one of them, so that it stays a global phase.
+    fn independent_parts(&self) -> Vec<Self> {
+        let (mut groups, mut parts) = (Groups::default(), BTreeMap::new());
+        self.strings.iter().for_each(|term| groups.join(term.factors.iter().map(|factor| factor.0)));
+        for (term, weight) in self.strings.iter().zip(&self.weights) {
+            let root = term.factors.first().map(|factor| groups.root(factor.0));
+            let (strings, weights): &mut (Vec<_>, Vec<_>) = parts.entry(root).or_default();
+            strings.push(term.clone());
+            weights.push(*weight);
+        }
+        let part = |(strings, weights): (Vec<Term>, _)| Self {
+            qubits: qubits_of(&strings),
+            commutes: pauli::commute(&strings),
+            strings,
+            weights,
         };
-        let strings: Vec<Term> =
-            self.strings.iter().zip(&self.weights).map(weighted).collect::<Option<_>>()?;
-        let bound: f64 = strings.iter().map(|term| term.weight.abs()).sum();
-        let is_long = angle.constant().is_some_and(|angle| angle.abs() * bound > HIGH_DEGREE);
-        (count <= FEW_QUBITS || is_long || DENSE_SHARE * strings.len() > 1 << (2 * count)).then_some(strings)
+        parts.into_values().map(part).collect()
     }
+
+    /// The strings with their weights, if those are constant and an eigenbasis is the quicker way.
+    fn for_eigenbasis(&self) -> Option<Vec<Term>> {
+        let count = Some(self.qubits.len()).filter(|count| *count <= limits::UNITARY_QUBITS)?;
+        let strings = pauli::weighted(&self.strings, &self.weights)?;
+        (count <= FEW_QUBITS || DENSE_SHARE * strings.len() > 1 << (2 * count)).then_some(strings)
+    }
+}
+
+/// Rising.
+fn qubits_of<'t>(terms: impl IntoIterator<Item = &'t Term>) -> Vec<Qubit> {
+    let qubits = terms.into_iter().flat_map(|term| &term.factors).map(|factor| factor.0);
+    BTreeSet::from_iter(qubits).into_iter().collect()
 }
 
 /// What finding out whether so many strings commute may take.

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Qubit;
+use super::expr::Angle;
 use super::output::{Factor, Term};
 use crate::support::diagnostic::{Fault, counted};
 use crate::support::interrupt;
@@ -137,6 +138,14 @@ pub(crate) fn decompose(
         }
     }
     Ok(terms)
+}
+
+/// Each string times its own factor, if all of those are constant.
+pub(crate) fn weighted(strings: &[Term], factors: &[Angle]) -> Option<Vec<Term>> {
+    let times = |(term, factor): (&Term, &Angle)| {
+        Some(Term { weight: term.weight * factor.constant()?, ..term.clone() })
+    };
+    strings.iter().zip(factors).map(times).collect()
 }
 
 /// The matrix of strings on `qubits`, which rise and include all of theirs.

@@ -1,5 +1,6 @@
 //! Reverse-mode differentiation of the angle expressions.
 
+use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::Bound;
@@ -110,13 +111,23 @@ pub(crate) struct Adjoints<'s, 'a> {
     /// Where each node's gradients lie in `pending`. Elements go straight to the sink and have none.
     starts: Vec<usize>,
     pending: Vec<f64>,
+    /// The nodes that have gradients in `pending`, so that a flush costs no more than those.
+    touched: BinaryHeap<u32>,
+    is_touched: Vec<bool>,
 }
 
 impl<'s, 'a> Adjoints<'s, 'a> {
     pub fn new(sink: &'s mut GradientSink<'a>, trainable: &'s [bool], rows: Range<usize>) -> Self {
         let nodes = sink.bound.circuit.exprs.nodes();
-        let mut adjoints =
-            Self { sink, rows, trainable, starts: Vec::with_capacity(nodes.len() + 1), pending: Vec::new() };
+        let mut adjoints = Self {
+            sink,
+            rows,
+            trainable,
+            starts: Vec::with_capacity(nodes.len() + 1),
+            pending: Vec::new(),
+            touched: BinaryHeap::new(),
+            is_touched: vec![false; nodes.len()],
+        };
         let mut end = 0;
         for (index, node) in (0..).zip(nodes) {
             adjoints.starts.push(end);
@@ -146,17 +157,22 @@ impl<'s, 'a> Adjoints<'s, 'a> {
             _ => {
                 let offset = if self.sums(node) { 0 } else { row - self.rows.start };
                 self.pending[self.starts[node as usize] + offset] += gradient;
+                if !std::mem::replace(&mut self.is_touched[node as usize], true) {
+                    self.touched.push(node);
+                }
             }
         }
     }
 
-    /// Carries the gradients through the expressions into the sink.
-    pub fn flush(mut self) {
+    /// Carries the gradients through the expressions into the sink. As many other rows can follow.
+    pub fn flush(&mut self) {
         let (bound, mut orders) = (self.sink.bound, Orders::default());
-        for (index, node) in bound.circuit.exprs.nodes().iter().enumerate().rev() {
+        while let Some(index) = self.touched.pop().map(|node| node as usize) {
+            let node = &bound.circuit.exprs.nodes()[index];
+            self.is_touched[index] = false;
             for (at, row) in (self.starts[index]..self.starts[index + 1]).zip(self.rows.start..) {
                 interrupt::poll_at(at);
-                let (gradient, sample) = (self.pending[at], self.sink.sample(row));
+                let (gradient, sample) = (std::mem::take(&mut self.pending[at]), self.sink.sample(row));
                 let mut pass_on = |place: usize, operand: Angle, slope: f64| {
                     let share = gradient * slope;
                     let vanishes = !share.is_finite()

@@ -17,12 +17,13 @@ impl Formula {
             let (sample, result) = (at / self.results.len(), self.results[at % self.results.len()]);
             *number = bound.number(result, sample);
             if !number.is_finite() {
-                let place = result.node().map(|node| format!(" where {}", bound.elements_text(node, sample)));
+                let place =
+                    result.node().map(|node| bound.elements_text(node, sample)).filter(|it| !it.is_empty());
                 return Err(Error::Value(format!(
                     "an expression or its derivative gives {number}{}{}; it must be finite, and the amplitudes of a \
                      state must not all be 0",
                     bound.sample_text(sample),
-                    place.unwrap_or_default(),
+                    place.map(|place| format!(" where {place}")).unwrap_or_default(),
                 )));
             }
         }

@@ -16,6 +16,7 @@ pub use values::Values;
 pub(crate) use values::{PassedValue, unknown_name};
 
 use self::values::{Cotangent, PassedValues, element_text};
+use crate::compile::derive::EXTRA;
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::expr::{Angle, Node};
@@ -235,6 +236,9 @@ impl<'a> Bound<'a> {
             pending.extend(found.operands());
             if let Node::Element { value, index } = found {
                 let declared = &self.circuit.values[value as usize];
+                if declared.name == EXTRA {
+                    continue;
+                }
                 let element = element_text(&declared.name, &declared.shape, index as usize);
                 named.push(format!("`{element}` is {}", self.number(Angle::Symbol(node), sample)));
             }

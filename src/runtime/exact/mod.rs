@@ -100,7 +100,7 @@ impl<'a> ExactRun<'a> {
                     (0..*each).try_for_each(|row| self.backward(&mut tape, adjoints, (row, *each)))?;
                 }
             }
-            all.into_iter().for_each(|(adjoints, _)| adjoints.flush());
+            all.into_iter().for_each(|(mut adjoints, _)| adjoints.flush());
         }
         self.warn_of_rare_results();
         Ok(std::mem::take(&mut self.outputs))

@@ -1,7 +1,7 @@
-//! Gradients of a static circuit. A Jacobian puts its outputs on the batch axis, where each starts from a copy
-//! of its sample's final state.
+//! Vector-Jacobian products of a static circuit.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::forward::in_order;
 use super::request::RequestKey;
@@ -32,17 +32,13 @@ impl Weights {
     }
 
     /// The rows of a part whose backward runs are needed, and whether they start from saved states.
-    fn rows_to_run(&self, part: &Part, adjoints: &Adjoints<'_, '_>) -> (Vec<JobRow>, bool) {
-        let Adjoints { sink, rows, .. } = adjoints;
-        let of_copy = |copy| rows.clone().map(move |row| JobRow { copy, sample: sink.sample(row), row });
+    fn rows_to_run(&self, part: &Part, rows: &Range<usize>) -> (Vec<JobRow>, bool) {
+        let of_copy = |copy| rows.clone().map(move |row| JobRow { copy, sample: row, row });
         let all = (0..part.copies.len()).flat_map(of_copy);
         // After a split, most outputs do not depend on most parts.
         let needed: Vec<_> =
             all.clone().filter(|pick| self.of(part, *pick).iter().any(|weight| *weight != 0.0)).collect();
         let total = part.copies.len() * rows.len();
-        if needed.len() == total || sink.output(rows.start).is_some() {
-            return (needed, true);
-        }
         // Rounding depends on the batch, and a VJP must repeat to the last bit whether its states were saved or
         // not. So it takes all rows, or computes the few that it needs again.
         match needed.len() as f64 * (1.0 + BACKWARD_RUNS) < total as f64 * BACKWARD_RUNS {
@@ -73,19 +69,9 @@ impl StateVectorRun<'_> {
     pub fn weights(&self, adjoints: &Adjoints<'_, '_>, slots: &[f64]) -> Result<Weights> {
         let combination = &self.method.reduction.combination;
         let mut numbers = memory::filled(adjoints.rows.len(), combination.slots, 0.0, "the cotangent")?;
-        let mut unit = Vec::new();
-        for (row, weights) in adjoints.rows.clone().zip(numbers.chunks_mut(combination.slots)) {
-            let sample = adjoints.sink.sample(row);
-            let cotangent = match adjoints.sink.output(row) {
-                None => self.bound.cotangent(sample),
-                Some(output) => {
-                    unit.clear();
-                    unit.resize(output, 0.0);
-                    unit.push(1.0);
-                    &unit
-                }
-            };
-            combination.backward(slots.get(sample * combination.slots..).unwrap_or(&[]), cotangent, weights);
+        for (sample, weights) in adjoints.rows.clone().zip(numbers.chunks_mut(combination.slots)) {
+            let slots = slots.get(sample * combination.slots..).unwrap_or(&[]);
+            combination.backward(slots, self.bound.cotangent(sample), weights);
         }
         Ok(Weights { numbers, first_row: adjoints.rows.start, slots: combination.slots })
     }
@@ -122,7 +108,12 @@ impl StateVectorRun<'_> {
                 engine.run_seeded(&method.compiled[0], (initial, call), seeds, log)
             })?;
             let mut adjoints = Adjoints::new(&mut sink, &method.trainable, samples);
-            gather_gradients(part, &picks, &answer, &mut adjoints);
+            gather_gradients(
+                part,
+                &picks,
+                (&answer.column_gradients, &answer.initial_gradients),
+                &mut adjoints,
+            );
             adjoints.flush();
         }
         sink.finish().map(Gradients)
@@ -145,14 +136,19 @@ impl StateVectorRun<'_> {
                 if !part.job.wants_gradients() {
                     continue;
                 }
-                let (picks, resumes) = weights.rows_to_run(part, &adjoints);
+                let (picks, resumes) = weights.rows_to_run(part, &rows);
                 if !picks.is_empty() {
                     let cotangent = weights.gather(part, &picks);
                     let cotangent = Some(Rows { data: &cotangent, width: part.job.readout.width() });
                     let ticket = tickets.get(index).and_then(Option::as_ref).filter(|_| resumes);
                     let answer =
                         self.resume(index, &picks, Reads { cotangent, ..Reads::default() }, ticket)?;
-                    gather_gradients(part, &picks, &answer, &mut adjoints);
+                    gather_gradients(
+                        part,
+                        &picks,
+                        (&answer.column_gradients, &answer.initial_gradients),
+                        &mut adjoints,
+                    );
                 }
             }
             adjoints.flush();

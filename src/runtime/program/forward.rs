@@ -93,7 +93,7 @@ impl<'a> StateVectorRun<'a> {
         }
         let fused_part = weights.as_ref().zip(adjoints.as_mut());
         let mut collected = self.forward(reads && earlier.is_none(), &mut basis, fused_part, later_runs)?;
-        if let Some(adjoints) = adjoints {
+        if let Some(adjoints) = &mut adjoints {
             adjoints.flush();
         }
         if let Some(earlier) = &earlier {
@@ -111,7 +111,10 @@ impl<'a> StateVectorRun<'a> {
         }
         // The VJP uses the states up, so it comes last.
         let tickets = earlier.as_ref().map_or(&collected.tickets, |earlier| &earlier.tickets);
-        for sink in jacobian.iter_mut().chain(vjp.iter_mut().filter(|_| !fused)) {
+        if let Some(sink) = &mut jacobian {
+            self.jacobian(sink, &collected.slots, tickets)?;
+        }
+        if let Some(sink) = vjp.as_mut().filter(|_| !fused) {
             self.backward(sink, &collected.slots, tickets)?;
         }
         let (slots, tickets) = (std::mem::take(&mut collected.slots), std::mem::take(&mut collected.tickets));
@@ -197,7 +200,12 @@ impl<'a> StateVectorRun<'a> {
                 (answer, collected.tickets[index]) = self.call(index, &picks, reads, later_runs)?;
                 drop(draws);
                 if let Some((_, adjoints)) = backward {
-                    gather_gradients(part, &picks, &answer, adjoints);
+                    gather_gradients(
+                        part,
+                        &picks,
+                        (&answer.column_gradients, &answer.initial_gradients),
+                        adjoints,
+                    );
                 }
                 collected.add(part, &picks, &answer, slots, shots.as_deref_mut())?;
                 if basis.state {

@@ -10,6 +10,7 @@ mod derived;
 mod forward;
 pub(crate) mod inspect;
 pub(crate) mod inspection;
+mod jacobian;
 mod meter;
 mod reduced;
 mod request;

@@ -215,11 +215,11 @@ impl StateVectorRun<'_> {
 pub(super) fn gather_gradients(
     part: &Part,
     picks: &[JobRow],
-    answer: &Answer,
+    (columns, initial): (&[f64], &[C64]),
     adjoints: &mut Adjoints<'_, '_>,
 ) {
     let width = part.job.columns.len();
-    let mut rest = answer.column_gradients.as_slice();
+    let mut rest = columns;
     let mut totals = vec![0.0; width];
     for picks in picks.chunk_by(|a, b| a.copy == b.copy).take_while(|_| width > 0) {
         let (rows, later) = rest.split_at(picks.len() * width);
@@ -235,7 +235,7 @@ pub(super) fn gather_gradients(
             }
         }
     }
-    for (pick, gradient) in picks.iter().zip(answer.initial_gradients.chunks(1 << part.job.initial)) {
+    for (pick, gradient) in picks.iter().zip(initial.chunks(1 << part.job.initial)) {
         adjoints.add_prepared(&part.copies[pick.copy].prepares, pick.row, gradient);
     }
 }

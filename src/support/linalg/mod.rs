@@ -89,6 +89,15 @@ impl Matrix {
         Some(eigen)
     }
 
+    /// As [`Self::hermitian_eigen`]. The solver cannot be stopped, and takes seconds for a large matrix.
+    pub fn interruptible_eigen(&self) -> super::error::Result<Option<Eigen>> {
+        if self.size <= 128 {
+            return Ok(self.hermitian_eigen());
+        }
+        let matrix = self.clone();
+        super::interrupt::on_thread(std::thread::Builder::new(), move || Ok(matrix.hermitian_eigen()))
+    }
+
     /// The same for a unitary matrix, with each eigenvalue given by its phase in [-pi, pi].
     ///
     /// The QR iteration for general matrices stalls on permutations. So this decomposes the Cayley transform
@@ -114,6 +123,7 @@ impl Matrix {
 }
 
 /// An orthonormal basis of eigenvectors, as the columns of `vectors`, with a number for each.
+#[derive(Debug)]
 pub(crate) struct Eigen {
     pub values: Vec<f64>,
     pub vectors: Matrix,

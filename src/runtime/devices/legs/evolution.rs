@@ -1,5 +1,6 @@
 //! exp(-i angle/2 H) as a polynomial in H, and its gradients.
 
+use super::eigenbasis;
 use super::vectors::{AngleSink, Combined, LegCalls};
 use crate::compile::sums::SumGate;
 use crate::ir::circuit::expr::Angle;
@@ -7,7 +8,7 @@ use crate::ir::circuit::output::Term;
 use crate::ir::job::Precision;
 use crate::support::error::{Error, Result};
 use crate::support::limits;
-use crate::support::linalg::C64;
+use crate::support::linalg::{C64, Eigen};
 use crate::support::series::{NewtonPoints, quadrature};
 
 /// The most phase that one polynomial covers. Beyond it the degree grows almost in proportion.
@@ -17,8 +18,11 @@ const SHORTEST_PHASE: f64 = 0.25;
 /// A polynomial's derivatives are worst at the ends of its interval, so the spectrum stays away from those.
 const MARGIN: f64 = 1.03;
 
+/// From this phase on an eigenbasis is taken if there is one, because a polynomial gathers rounding errors.
+const PHASE_FOR_AN_EIGENBASIS: f64 = 500.0;
+
 /// The exponent of each distinct sample, as exp(-i (shift + the sum of each string times its weight)).
-struct Exponents {
+struct Exponents<'s> {
     /// Sample after sample.
     weights: Vec<f64>,
     shifts: Vec<f64>,
@@ -26,11 +30,15 @@ struct Exponents {
     phase: f64,
     /// Far below the precision's rounding, so that derivatives are as close.
     tolerance: f64,
+    /// Half of each sample's angle.
+    times: Vec<f64>,
+    eigen: Option<&'s Eigen>,
 }
 
-impl Exponents {
-    fn new(calls: &LegCalls<'_>, sum: &SumGate, strings: &[Term]) -> Result<Self> {
-        let (mut weights, mut shifts, mut phase) = (Vec::new(), Vec::new(), 0f64);
+impl<'s> Exponents<'s> {
+    fn new(calls: &LegCalls<'_>, sum: &'s SumGate, strings: &[Term]) -> Result<Self> {
+        let (mut weights, mut shifts, mut times, mut phase) = (Vec::new(), Vec::new(), Vec::new(), 0f64);
+        let mut eigen = None;
         for sample in 0..calls.distinct(sum) {
             let (half, mut shift, mut size) =
                 (sign(sum) * calls.number(sum.gate.angles[0], sample) / 2.0, 0.0, 0.0);
@@ -42,7 +50,10 @@ impl Exponents {
                 size += weight.abs();
                 weights.push(weight);
             }
-            if size > limits::EVOLUTION_PHASE as f64 || !(size + shift).is_finite() {
+            if size > PHASE_FOR_AN_EIGENBASIS {
+                eigen = eigenbasis::of(sum, strings)?;
+            }
+            if size > limits::EVOLUTION_PHASE as f64 && eigen.is_none() || !(size + shift).is_finite() {
                 return Err(Error::Value(format!(
                     "an evolution is too long: half its angle times the sum of its weights' sizes is {:e}, and the \
                      limit is {}",
@@ -51,10 +62,11 @@ impl Exponents {
                 )));
             }
             shifts.push(shift);
+            times.push(half);
             phase = phase.max(size);
         }
         let tolerance = if calls.engine.precision() == Precision::F32 { 1e-10 } else { 1e-17 };
-        Ok(Self { weights, shifts, phase, tolerance })
+        Ok(Self { weights, shifts, phase, tolerance, times, eigen })
     }
 
     /// Applies this share of the evolution, which may be negative.
@@ -65,6 +77,14 @@ impl Exponents {
         share: f64,
         mut states: Combined,
     ) -> Result<Combined> {
+        if let Some(eigen) = self.eigen {
+            return eigenbasis::apply(
+                calls,
+                (sum, eigen),
+                |row| share * self.times[row % self.times.len()],
+                &states,
+            );
+        }
         let steps = (share.abs() * self.phase / LONGEST_PHASE).ceil().max(1.0);
         let phase = (MARGIN * share.abs() * self.phase / steps).max(SHORTEST_PHASE);
         let newton = NewtonPoints::new(phase, self.tolerance);

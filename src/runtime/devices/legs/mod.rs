@@ -3,6 +3,7 @@
 //! The adjoint method goes back through the legs with two batches of states, as it goes through a plan's passes. So
 //! its memory does not grow with their number, unless they have noise.
 
+mod eigenbasis;
 mod evolution;
 mod matrix;
 mod vectors;

@@ -155,7 +155,8 @@ fn calls_that_build_kernels_do_not_count_against_an_adapter() {
     for is_cold in [true, false] {
         let described = [Described::instant("card")];
         described[0].behaviour.cold.store(is_cold, Relaxed);
-        let (adapters, compiled) = (adapters(&described), CompiledJob::new(layered_job(12, 10, false)));
+        let (adapters, compiled) =
+            (adapters(&described), std::sync::Arc::new(CompiledJob::new(layered_job(12, 10, false))));
         let engine = Engine::on(system_of(adapters.clone(), Variables::default()), &eager()).unwrap();
         let reads = crate::backend::Reads { readout: true, ..Default::default() };
         let call = Call { batch: 64, columns: &[&[0.3]], reads, keeps: false, monitor: &() };

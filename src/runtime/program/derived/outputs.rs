@@ -9,10 +9,11 @@ use crate::compile::derive::{
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
+use crate::runtime::devices::Method;
 use crate::runtime::program::choice::{CompiledRequest, Simulation, has_one_state};
 use crate::runtime::program::request::RequestKey;
 use crate::runtime::program::{Program, Request, asked};
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
 
@@ -40,6 +41,11 @@ impl DerivedOutputs {
                 (Needs { outputs: true, ..Needs::default() }, Some(vec![true; jets.values.len()]));
             let key = RequestKey { needs, density_matrix: None, shows_errors: false, gradients };
             let compiled = CompiledRequest::new(&plain.circuit.clone().into(), None, &key, &owner.engine)?;
+            if compiled.method == Method::Trajectories {
+                return Err(Error::Circuit(
+                    "trajectories give no derivatives: those need the density matrix".to_owned(),
+                ));
+            }
             let reduced = if let Simulation::Static(it) = &compiled.simulation {
                 Some((&it.reduction, &*compiled.circuit))
             } else {

@@ -2,19 +2,22 @@
 
 use super::{DerivedCall, NamedGradients};
 use crate::compile::derive::{EXTRA, Formula, TangentCircuit};
+use crate::compile::dynamic::postselects;
 use crate::ir::circuit::array::Array;
 use crate::ir::job::Precision;
 use crate::runtime::bind::Values;
 use crate::runtime::program::{Program, Request, asked};
 use crate::support::bits::bits;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
 
 /// Samples share their steps, which lets them share their angles, if that makes none smaller by more than 2 to this.
 const SPREAD: f64 = 4.0;
-/// It keeps the product of the steps within the range of `f64`.
-const MOST_EXPONENT: f64 = 240.0;
+/// The most that the exponents of the steps add up to. It keeps their product within the range of `f64`.
+const MOST_EXPONENT: f64 = 960.0;
+/// The most that those of their angles add up to in `f32`, whose range must hold the smallest part of the state.
+const MOST_F32_EXPONENT: f64 = 80.0;
 
 pub(super) struct TangentProgram {
     pub program: Program,
@@ -53,7 +56,12 @@ impl TangentProgram {
         if count == 0 {
             return Ok(Steps(Vec::new().into()));
         }
-        let angle = if self.program.precision() == Precision::F32 { -12.0 } else { -27.0 };
+        // A postselection divides the error by its probability, so it takes the square of the usual angle.
+        let power = if postselects(&self.program.circuit.body) { 2.0 } else { 1.0 };
+        let angle = -match self.program.precision() {
+            Precision::F32 => f64::min(12.0 * power, MOST_F32_EXPONENT / count as f64),
+            Precision::F64 => 27.0 * power,
+        };
         let mut exponents = Vec::new();
         for speeds in self.speeds.evaluate(&without_extra(call.values))?.chunks(1 << count) {
             let own =
@@ -72,9 +80,13 @@ impl TangentProgram {
         };
         let least: Vec<f64> =
             (0..count).map(|direction| of(direction).reduce(f64::min).unwrap_or(angle)).collect();
-        let step = |exponent: &f64| {
-            if exponent.is_finite() { exponent.clamp(-MOST_EXPONENT, MOST_EXPONENT) } else { angle }.exp2()
-        };
+        let most = MOST_EXPONENT / count as f64;
+        if least.iter().any(|exponent| *exponent < -most) {
+            return Err(Error::Value(
+                "the derivative of an angle is too large: scale the tangents down".to_owned(),
+            ));
+        }
+        let step = |exponent: &f64| if exponent.is_finite() { exponent.min(most) } else { angle }.exp2();
         if (0..count).all(|direction| of(direction).all(|exponent| exponent <= least[direction] + SPREAD)) {
             return Ok(Steps(Vec::from_iter(least.iter().map(step)).into()));
         }
