@@ -12,7 +12,7 @@ from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ._errors import InputError
 from ._program import Floats, Program
@@ -107,9 +107,9 @@ class Function:
         ]
 
 
-def _spoilt(gradient: Floats, declared: tuple[int, ...], is_sound: NDArray[np.bool_]) -> Floats:
+def _spoilt(gradient: Floats, declared: tuple[int, ...], is_sound: ArrayLike) -> Floats:
     batch = gradient.shape[: gradient.ndim - len(declared)]
-    rows, is_sound = np.broadcast_arrays(np.arange(np.prod(batch, dtype=int)).reshape(batch), is_sound)
+    rows, sound = np.broadcast_arrays(np.arange(np.prod(batch, dtype=int)).reshape(batch), is_sound)
     flat = gradient.reshape(-1, *declared).copy()
-    flat[rows[~is_sound]] = np.nan
+    flat[rows[~sound]] = np.nan
     return flat.reshape(gradient.shape)

@@ -74,4 +74,4 @@ NUMPY = Framework()
 
 def framework_for(name: str | None, data: Callable[[], Sequence[Any]]) -> Framework:
     """`data` gives a tape's parameters. Importing a framework is slow, so each has a module of its own."""
-    return importlib.import_module(f"{__package__}._{name}").framework(data) if name else NUMPY  # type: ignore[no-any-return]
+    return importlib.import_module(f"{__package__}._{name}").framework(data) if name else NUMPY

@@ -67,7 +67,7 @@ class Jax(Framework):
 
         def refuse(_: object, cotangent: Any) -> list[None]:
             if isinstance(cotangent, jax.custom_derivatives.SymbolicZero):
-                return [None] * len(data)  # type: ignore[return-value]
+                return [None] * len(data)
             raise refusal
 
         zero = jax.custom_vjp(lambda *_: jnp.zeros(()))
@@ -189,8 +189,8 @@ def _mapped(
     own = [*[False] * first, *wanted, True] if is_gradient else [False] * len(operands)
     are_mapped = [axis is not None or is_own for axis, is_own in zip(axes, own, strict=True)]
     rows = [
-        batching.bdim_at_front(*each, size) if is_mapped else each[0]
-        for *each, is_mapped in zip(operands, axes, are_mapped, strict=True)
+        batching.bdim_at_front(operand, axis, size) if is_mapped else operand
+        for operand, axis, is_mapped in zip(operands, axes, are_mapped, strict=True)
     ]
     bind = functools.partial(primitive.bind, task=task, wanted=wanted)
     if any(are_mapped[:first]):
@@ -277,10 +277,8 @@ def _value_transpose(cotangent: Any, *operands: Any, task: _Task, wanted: Any) -
 def _gradients_transpose(weights: Sequence[Any], *operands: Any, task: _Task, wanted: Any) -> list[Any]:
     *arrays, cotangent = operands
     each = iter(weights)
-    moved, speeds = _moving(
-        task,
-        [*[None] * task.structure, *(next(each) if is_wanted else ad.Zero(None) for is_wanted in wanted)],
-    )
+    moved = tuple(is_wanted and type(next(each)) is not ad.Zero for is_wanted in wanted)
+    speeds = [weight for weight in weights if type(weight) is not ad.Zero]
     if not speeds:
         return [None] * len(operands)
     if ad.is_undefined_primal(cotangent):

@@ -58,7 +58,7 @@ def _of_sentence(sentence: Any, qubit: Mapping[Hashable, int]) -> Observable:
     if len(sentence) < _LONG_SENTENCE or not all(type(weight) in _NUMBERS for weight in sentence.values()):
         return _converted(sentence.items(), qubit)
     contents = [list(sentence), list(sentence.values()), dict(qubit)]
-    known = vars(sentence).get("_qcc_observable")
+    known: _Converted | None = vars(sentence).get("_qcc_observable")
     if known is None or known.contents != contents:
         known = vars(sentence)["_qcc_observable"] = _Converted(contents, _converted(sentence.items(), qubit))
     return known.observable

@@ -32,8 +32,9 @@ def refuse_trained_bases(tape: QuantumScript, framework: Framework) -> Transform
     """PennyLane finds an eigenbasis with NumPy, so the derivatives of `probs` in it would be zero."""
     measurements, traced = list(tape.measurements), {}
     for at, measurement in enumerate(measurements):
-        basis = measurement.obs if type(measurement) is ProbabilityMP else None
-        own = [] if basis is None else list(filter(framework.is_traced, basis.data))
+        if type(measurement) is not ProbabilityMP or (basis := measurement.obs) is None:
+            continue
+        own = list(filter(framework.is_traced, basis.data))
         if own and len(basis.pauli_rep or ()) != 1:
             data = [framework.detach(each) if framework.is_traced(each) else each for each in basis.data]
             with qml.QueuingManager.stop_recording():

@@ -93,7 +93,7 @@ class QNodeLayer(QuantumLayer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Older layers stored no quantity, and those of the first release no order.
-        self._traces = {
-            width: (circuit_engine(key), parts, *rest, *(None, "outputs")[len(rest) :])
-            for width, (key, parts, *rest) in state["_traces"].items()
-        }
+        self._traces = {}
+        for width, (key, parts, *rest) in state["_traces"].items():
+            quantity = rest[1] if len(rest) > 1 else "outputs"
+            self._traces[width] = (circuit_engine(key), parts, rest[0] if rest else None, quantity)
