@@ -65,7 +65,7 @@ pub(crate) struct SumGate {
 
 impl CutJob {
     pub fn new(whole: &Job) -> Self {
-        let mut cutter = Cutter { whole, cut: Self::default(), gateless: FxHashMap::default() };
+        let mut cutter = LegCutter { whole, cut: Self::default(), gateless: FxHashMap::default() };
         let mut rest = &whole.gates[..];
         loop {
             let end = rest.iter().position(|gate| matches!(gate.operator, Operator::Sum(_)));
@@ -80,14 +80,14 @@ impl CutJob {
     }
 }
 
-struct Cutter<'a> {
+struct LegCutter<'a> {
     whole: &'a Job,
     cut: CutJob,
     /// By their qubits and their terms.
     gateless: FxHashMap<(usize, Vec<ObservableTerm>), usize>,
 }
 
-impl Cutter<'_> {
+impl LegCutter<'_> {
     fn passes_back(&self) -> bool {
         self.cut.legs.last().map_or(self.whole.initial_gradient, |leg| leg.is_trained || leg.passes_back)
     }

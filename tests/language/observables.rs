@@ -22,7 +22,7 @@ fn products_are_multiplied_out() {
         assert_eq!(ir(&format!("qubits 2; expect {text}")), format!("expect {want}"));
     }
     assert_refused("qubits 1; expect X(0) * Y(0)", "not Hermitian");
-    assert_refused("qubits 1; param w; expect w * Z(0)", "not supported");
+    assert_refused("qubits 1; param w; expect w * X(0) * Y(0)", "not Hermitian");
 }
 
 #[test]

@@ -95,5 +95,5 @@ class QNodeLayer(QuantumLayer):
         # Older layers stored no quantity, and those of the first release no order.
         self._traces = {}
         for width, (key, parts, *rest) in state["_traces"].items():
-            quantity = rest[1] if len(rest) > 1 else "outputs"
+            quantity: Quantity = rest[1] if len(rest) > 1 else "outputs"
             self._traces[width] = (circuit_engine(key), parts, rest[0] if rest else None, quantity)

@@ -12,7 +12,7 @@ mod settings;
 mod tangents;
 
 pub(crate) use jets::{Direction, EXTRA, Formula, Jets};
-pub(crate) use outputs::Measured;
+pub(crate) use outputs::OutputRecipe;
 pub(crate) use parts::{PlainOutputs, WideOverlap};
-pub(crate) use settings::{Setting, settings};
+pub(crate) use settings::{ShotSetting, settings};
 pub(crate) use tangents::TangentCircuit;

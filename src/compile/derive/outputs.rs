@@ -20,21 +20,21 @@ use crate::support::memory;
 /// What a reading's terms and nodes take for one subset.
 const BYTES_FOR_A_READING: u128 = 1024;
 
-pub(crate) struct Measured {
+pub(crate) struct OutputRecipe {
     pub tangents: TangentCircuit,
     /// For each element of the formula's extra value, its place among the outputs of `tangents`, and its subset.
     pub leaves: Vec<(usize, usize)>,
     pub formula: Formula,
 }
 
-struct Reading {
+struct PieceReading {
     terms: Vec<Term>,
     first_tangent: Qubit,
     /// The output whose snapshot it is taken at.
     snapshot: Option<u32>,
 }
 
-impl Measured {
+impl OutputRecipe {
     /// With no directions, the plain outputs are measured as they are.
     pub fn of_values(plain: &PlainOutputs, jets: &mut Jets) -> Result<Self> {
         let count = plain.circuit.outputs();
@@ -81,7 +81,7 @@ impl Measured {
         });
         let output = |leaf: &usize| {
             let (reading, subset) = writer.jets.leaves[*leaf];
-            let Reading { terms, first_tangent, .. } = &readings[reading];
+            let PieceReading { terms, first_tangent, .. } = &readings[reading];
             let flips =
                 bits(subset as u64).map(|direction| (first_tangent + Qubit::from(direction), Factor::X));
             let flipped = |term: &Term| Term {
@@ -130,7 +130,7 @@ fn results(plain: &PlainOutputs, numbers: &[Angle], jets: &mut Jets) -> Vec<Angl
 /// States side by side, each followed by its tangent qubits.
 struct Pieces<'a> {
     writer: TangentWriter<'a>,
-    readings: Vec<Reading>,
+    readings: Vec<PieceReading>,
     body: Vec<Instruction>,
     qubits: usize,
 }
@@ -151,7 +151,7 @@ impl Pieces<'_> {
         (first_tangent, moving): (Qubit, usize),
         snapshot: Option<u32>,
     ) -> Angle {
-        self.readings.push(Reading { terms, first_tangent, snapshot });
+        self.readings.push(PieceReading { terms, first_tangent, snapshot });
         self.writer.jets.moving.push(moving);
         self.writer.jets.leaf(self.readings.len() - 1, 0)
     }

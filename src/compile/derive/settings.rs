@@ -13,7 +13,7 @@ use crate::support::interrupt;
 type SampledTerm = (usize, f64, Vec<(usize, Factor)>);
 
 /// One choice of a basis for each measured qubit. The terms that agree with it share its shots.
-pub(crate) struct Setting {
+pub(crate) struct ShotSetting {
     /// Its one register has the measured bits.
     pub circuit: Circuit,
     pub terms: Vec<SampledTerm>,
@@ -33,7 +33,7 @@ struct Bases {
 }
 
 /// For a circuit whose outputs have no parts.
-pub(crate) fn settings(circuit: &Circuit) -> Vec<Setting> {
+pub(crate) fn settings(circuit: &Circuit) -> Vec<ShotSetting> {
     let (mut ends, mut all, mut place) = (vec![circuit.body.len(); circuit.outputs.len()], Vec::new(), 0);
     for (at, instruction) in circuit.body.iter().enumerate() {
         if let Instruction::Snapshot { output } = instruction {
@@ -97,7 +97,7 @@ fn fit(all: &mut Vec<Bases>, end: usize, wanted: Vec<(Qubit, Pauli)>) -> (&mut B
 }
 
 impl Bases {
-    fn into_setting(self, original: &Circuit) -> Setting {
+    fn into_setting(self, original: &Circuit) -> ShotSetting {
         let (mut body, first) = (what_outputs_see(&original.body[..self.end]), original.bits as Bit);
         for (&qubit, (axis, _)) in &self.axes {
             let names: &[&str] = match axis {
@@ -121,7 +121,7 @@ impl Bases {
             body,
             ..Circuit::default()
         };
-        Setting { circuit, terms: self.terms, marginals: self.marginals }
+        ShotSetting { circuit, terms: self.terms, marginals: self.marginals }
     }
 }
 

@@ -31,12 +31,15 @@ pub(super) fn factor_blocks(elements: &mut [Sourced]) {
             }
         }
         // Factoring would mix what a sparse block keeps apart, and drown the small half of a tangent qubit in rounding.
-        if is_followed && matrix.iter().any(|row| row.iter().filter(|entry| **entry != C64::ZERO).count() > 2)
-        {
+        if is_followed && !is_sparse(matrix) {
             let gates = split_off_bases(matrix);
             (owed[wires[0]], owed[wires[1]]) = (Some(gates[0]), Some(gates[1]));
         }
     }
+}
+
+pub(super) fn is_sparse(matrix: &TwoQubits) -> bool {
+    matrix.iter().all(|row| row.iter().filter(|entry| **entry != C64::ZERO).count() <= 2)
 }
 
 /// A row vector times a gate on its low (0) or high (1) bit.

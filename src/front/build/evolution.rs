@@ -24,8 +24,8 @@ const DENSE_SHARE: usize = 16;
 /// Constant sums, each with what multiplies it.
 pub(crate) type WeightedSum = Vec<(Angle, Vec<Term>)>;
 
-/// A Hamiltonian that is ready to be evolved under, for any number of angles.
-pub(crate) struct Generator {
+/// A Pauli sum that is ready to be evolved under, for any number of angles.
+pub(crate) struct Hamiltonian {
     strings: Vec<Term>,
     /// What multiplies each string.
     weights: Vec<Angle>,
@@ -35,7 +35,7 @@ pub(crate) struct Generator {
 }
 
 impl Draft {
-    pub fn generator(&mut self, sum: &WeightedSum) -> Result<Generator, Fault> {
+    pub fn generator(&mut self, sum: &WeightedSum) -> Result<Hamiltonian, Fault> {
         let qubits = qubits_of(sum.iter().flat_map(|(_, terms)| terms));
         qubits.last().map(|last| self.circuit.qubit(*last as usize)).transpose()?;
         let (mut strings, mut weights) = (Vec::new(), Vec::new());
@@ -49,12 +49,12 @@ impl Draft {
             strings.extend(own);
         }
         self.budget.work(commutation_steps(strings.len()))?;
-        Ok(Generator { commutes: pauli::commute(&strings), strings, weights, qubits })
+        Ok(Hamiltonian { commutes: pauli::commute(&strings), strings, weights, qubits })
     }
 
     /// exp(-i angle/2 H), exactly. The angle and the weights stay symbolic.
-    pub fn evolve_under(&mut self, angle: Angle, generator: &Generator) -> Result<(), Fault> {
-        let Generator { strings, weights, qubits, commutes } = generator;
+    pub fn evolve_under(&mut self, angle: Angle, generator: &Hamiltonian) -> Result<(), Fault> {
+        let Hamiltonian { strings, weights, qubits, commutes } = generator;
         if *commutes {
             return self.rotations(angle, strings.iter().zip(weights.iter().copied()));
         }
@@ -76,7 +76,7 @@ impl Draft {
     pub(super) fn trotter(
         &mut self,
         angle: Angle,
-        summands: &[Generator],
+        summands: &[Hamiltonian],
         steps: usize,
         order: usize,
     ) -> Result<(), Fault> {
@@ -101,7 +101,7 @@ impl Draft {
     fn trotter_step(
         &mut self,
         angle: Angle,
-        summands: &[Generator],
+        summands: &[Hamiltonian],
         share: f64,
         order: usize,
     ) -> Result<(), Fault> {
@@ -158,7 +158,7 @@ impl Draft {
     }
 }
 
-impl Generator {
+impl Hamiltonian {
     /// The sums that share no qubit. The identity is one of them, so that it stays a global phase.
     fn independent_parts(&self) -> Vec<Self> {
         let (mut groups, mut parts) = (Groups::default(), BTreeMap::new());

@@ -3,7 +3,7 @@
 use super::draft::{Draft, check_amplitudes};
 use super::evolution::WeightedSum;
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::output::{Output, OutputPart, PartForm, Term};
+use crate::ir::circuit::output::{Output, PartForm, SymbolicPart, Term};
 use crate::ir::circuit::{Instruction, Prepare};
 use crate::support::diagnostic::Fault;
 
@@ -22,7 +22,7 @@ impl Draft {
             qubits.into_iter().for_each(|qubit| self.touch(qubit));
         }
         self.circuit.outputs.push(output);
-        self.circuit.parts.extend(forms.into_iter().map(|form| OutputPart { output: place, form }));
+        self.circuit.parts.extend(forms.into_iter().map(|form| SymbolicPart { output: place, form }));
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use super::scope::Mutability;
 use super::statements::Qubits;
 use super::types::Scalar;
 use super::value::Value;
-use crate::front::build::evolution::Generator;
+use crate::front::build::evolution::Hamiltonian;
 use crate::front::syntax::ast::{self, Callee, Expression, ExpressionKind, GateCall, Infix, Statement};
 use crate::ir::channels::Channel;
 use crate::ir::circuit::classical::ClassicalOp::Divide;
@@ -39,7 +39,7 @@ pub(super) enum CallEffect<'s, 'a> {
     Gate(Operator, SmallVec<[Angle; 4]>),
     /// The first target is the most significant.
     Reversed(Operator),
-    Evolve(Angle, Rc<Generator>),
+    Evolve(Angle, Rc<Hamiltonian>),
     Defined(Rc<Defined<'a>>, Vec<Value>),
     Body(&'s [Statement<'a>]),
 }

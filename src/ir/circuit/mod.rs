@@ -21,7 +21,7 @@ use classical::Classical;
 use expr::{Angle, Exprs};
 use gate::Gate;
 use named::RunEdge;
-use output::{Output, OutputPart};
+use output::{Output, SymbolicPart};
 
 pub(crate) type Qubit = u32;
 pub(crate) type Bit = u32;
@@ -45,7 +45,7 @@ pub struct Circuit {
     pub(crate) named: Vec<RunEdge>,
     pub(crate) outputs: Vec<Output>,
     /// In the order of their outputs.
-    pub(crate) parts: Vec<OutputPart>,
+    pub(crate) parts: Vec<SymbolicPart>,
     pub(crate) files: SourcePaths,
 }
 

@@ -72,7 +72,7 @@ pub(crate) enum Factor {
 /// A share of an `Expect` output that depends on the circuit's values. The output is the sum of its own terms
 /// and of its parts. No method of simulation reads these: the runtime derives a circuit without them.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct OutputPart {
+pub(crate) struct SymbolicPart {
     pub output: u32,
     pub form: PartForm,
 }
@@ -117,7 +117,7 @@ impl Circuit {
         self.outputs.first().map(drop).ok_or_else(refusal)
     }
 
-    pub(crate) fn parts_of(&self, output: usize) -> &[OutputPart] {
+    pub(crate) fn parts_of(&self, output: usize) -> &[SymbolicPart] {
         let [first, end] =
             [output, output + 1].map(|at| self.parts.partition_point(|it| (it.output as usize) < at));
         &self.parts[first..end]

@@ -22,7 +22,7 @@ struct Owner {
 }
 
 /// A backward run of one copy for one row.
-struct Run {
+struct RowRun {
     pick: JobRow,
     cotangent: Vec<f64>,
 }
@@ -67,7 +67,7 @@ impl StateVectorRun<'_> {
     fn run_all(
         &mut self,
         index: usize,
-        mut runs: Vec<Run>,
+        mut runs: Vec<RowRun>,
         ticket: Option<&Ticket>,
     ) -> Result<(Vec<JobRow>, Answer)> {
         let Some(width) = runs.first().map(|run| run.cotangent.len()) else {
@@ -99,10 +99,10 @@ fn next_runs(
     owners: &[Owner],
     (sink, slots): (&GradientSink<'_>, &[f64]),
     rows: &mut Range<usize>,
-) -> Vec<Vec<Run>> {
+) -> Vec<Vec<RowRun>> {
     let held = |part: &Part| 2 * (part.job.columns.len() + part.initial_numbers() + part.job.readout.width());
     let combination = &reduction.combination;
-    let mut runs: Vec<Vec<Run>> = reduction.parts.iter().map(|_| Vec::new()).collect();
+    let mut runs: Vec<Vec<RowRun>> = reduction.parts.iter().map(|_| Vec::new()).collect();
     let mut numbers = 0;
     while numbers < CHUNK_NUMBERS
         && let Some(row) = rows.next()
@@ -117,9 +117,9 @@ fn next_runs(
             };
             let runs = &mut runs[owner.part];
             if runs.last().is_none_or(|run| (run.pick.copy, run.pick.row) != (owner.copy, row)) {
-                numbers += held(&reduction.parts[owner.part]) + size_of::<Run>();
+                numbers += held(&reduction.parts[owner.part]) + size_of::<RowRun>();
                 let pick = JobRow { copy: owner.copy, sample, row };
-                runs.push(Run { pick, cotangent: vec![0.0; owner.slots.len()] });
+                runs.push(RowRun { pick, cotangent: vec![0.0; owner.slots.len()] });
             }
             if let Some(run) = runs.last_mut() {
                 run.cotangent[slot - owner.slots.start] = slope;

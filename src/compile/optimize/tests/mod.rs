@@ -8,6 +8,7 @@ use super::known::KnownBits;
 use super::monomials::Monomials;
 use super::optimize;
 use super::peephole::Peephole;
+use super::schmidt::is_sparse;
 use super::sink::{Collector, Sink, Verifier};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
@@ -73,7 +74,8 @@ fn blocks_that_others_follow_are_factored_and_keep_the_unitary() {
         let mut later = 0;
         for element in circuit.elements.iter().rev().map(|held| &held.element) {
             let Element::Dense(dense) = element else { panic!("seed {seed} has more than blocks") };
-            assert!(element.qubits() & !later != 0 || dense.factors().is_some(), "seed {seed}");
+            let is_followed = element.qubits() & !later == 0;
+            assert!(!is_followed || is_sparse(&dense.matrix) || dense.factors().is_some(), "seed {seed}");
             later |= element.qubits();
         }
     }

@@ -1,10 +1,10 @@
 //! A derivative of a circuit's outputs, or outputs that depend on its values.
 
 use super::quadratic::Subsystem;
-use super::tangent::{Steps, TangentProgram, without_extra};
+use super::tangent::{TangentProgram, TangentSteps, without_extra};
 use super::{DerivedCall, NamedGradients, add_gradients};
 use crate::compile::derive::{
-    Direction, EXTRA, Formula, Jets, Measured, PlainOutputs, TangentCircuit, WideOverlap,
+    Direction, EXTRA, Formula, Jets, OutputRecipe, PlainOutputs, TangentCircuit, WideOverlap,
 };
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::Circuit;
@@ -19,7 +19,7 @@ use crate::support::memory;
 
 pub(super) struct DerivedOutputs {
     measuring: TangentProgram,
-    /// [As they were derived](Measured::leaves). One that the formula does not read has no place.
+    /// [As they were derived](OutputRecipe::leaves). One that the formula does not read has no place.
     leaves: Vec<(usize, usize)>,
     formula: Formula,
     is_linear: bool,
@@ -35,7 +35,7 @@ impl DerivedOutputs {
         let state =
             (!overlaps.is_empty()).then(|| TangentCircuit::of_state(circuit, &mut jets)).transpose()?;
         let measured = if directions.is_empty() {
-            Measured::of_values(&plain, &mut jets)?
+            OutputRecipe::of_values(&plain, &mut jets)?
         } else {
             let (needs, gradients) =
                 (Needs { outputs: true, ..Needs::default() }, Some(vec![true; jets.values.len()]));
@@ -51,9 +51,9 @@ impl DerivedOutputs {
             } else {
                 None
             };
-            Measured::of_derivative(&plain, reduced, &mut jets)?
+            OutputRecipe::of_derivative(&plain, reduced, &mut jets)?
         };
-        let (is_linear, Measured { tangents, leaves, formula }) = (measured.is_linear(), measured);
+        let (is_linear, OutputRecipe { tangents, leaves, formula }) = (measured.is_linear(), measured);
         let overlaps = state.map(|state| (TangentProgram::new(owner, state), overlaps));
         Ok(Self { measuring: TangentProgram::new(owner, tangents), leaves, formula, is_linear, overlaps })
     }
@@ -134,7 +134,7 @@ impl DerivedOutputs {
     }
 
     /// The formula's extra value, and its standard errors if it has any.
-    fn measure(&self, call: &mut DerivedCall<'_>, steps: &Steps) -> Result<(Array, Option<Array>)> {
+    fn measure(&self, call: &mut DerivedCall<'_>, steps: &TangentSteps) -> Result<(Array, Option<Array>)> {
         let mut measured = memory::filled(call.batch(), self.leaves.len(), 0.0, "the outputs")?;
         let mut errors = None;
         if self.measuring().circuit.outputs() > 0 {
@@ -158,7 +158,12 @@ impl DerivedOutputs {
     }
 
     /// Gives the index of each sample's leaves and of their outputs, with the factor between them.
-    fn for_each_leaf(&self, call: &DerivedCall<'_>, steps: &Steps, mut visit: impl FnMut(usize, usize, f64)) {
+    fn for_each_leaf(
+        &self,
+        call: &DerivedCall<'_>,
+        steps: &TangentSteps,
+        mut visit: impl FnMut(usize, usize, f64),
+    ) {
         let width = self.measuring().circuit.outputs();
         for sample in 0..call.batch() {
             for (leaf, &(place, subset)) in self.leaves.iter().enumerate().filter(|(_, leaf)| leaf.0 < width)

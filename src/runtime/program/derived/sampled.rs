@@ -6,7 +6,7 @@ use rand_distr::{Binomial, Distribution};
 use super::DerivedCall;
 use super::outputs::DerivedOutputs;
 use super::tangent::without_extra;
-use crate::compile::derive::{Setting, settings};
+use crate::compile::derive::{ShotSetting, settings};
 use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::{Factor, PartForm};
@@ -17,7 +17,7 @@ use crate::support::{interrupt, limits, memory};
 pub(super) struct SampledOutputs {
     /// It weighs what the settings measure. Overlaps are left out of it.
     weighted: DerivedOutputs,
-    settings: Vec<(Program, Setting)>,
+    settings: Vec<(Program, ShotSetting)>,
     /// The exact overlaps, and their places among the numbers of the outputs.
     overlaps: Option<(DerivedOutputs, Vec<usize>)>,
 }
@@ -31,7 +31,8 @@ impl SampledOutputs {
             .collect();
         let exact = (!places.is_empty()).then(|| DerivedOutputs::new(owner, circuit, &[])).transpose()?;
         let weighted = DerivedOutputs::new(owner, &without, &[])?;
-        let compiled = |mut setting: Setting| (owner.inner(std::mem::take(&mut setting.circuit)), setting);
+        let compiled =
+            |mut setting: ShotSetting| (owner.inner(std::mem::take(&mut setting.circuit)), setting);
         let settings = settings(&weighted.measuring().circuit).into_iter().map(compiled).collect();
         Ok(Self { weighted, settings, overlaps: exact.map(|exact| (exact, places)) })
     }
@@ -74,7 +75,7 @@ impl SampledOutputs {
     }
 }
 
-fn add_means(setting: &Setting, samples: &Samples, means: &mut [f64]) {
+fn add_means(setting: &ShotSetting, samples: &Samples, means: &mut [f64]) {
     let shots = samples.shots() as f64;
     for (outcome, count) in samples.outcomes() {
         interrupt::poll();

@@ -26,9 +26,9 @@ pub(super) struct TangentProgram {
 }
 
 /// A power of two for each direction, for all samples or for each.
-pub(super) struct Steps(Array);
+pub(super) struct TangentSteps(Array);
 
-impl Steps {
+impl TangentSteps {
     /// What the measured derivative by a subset of the directions must be multiplied by.
     pub fn unit(&self, sample: usize, subset: usize) -> f64 {
         let first = if let [.., _, directions] = self.0.shape() { sample * directions } else { 0 };
@@ -51,10 +51,10 @@ impl TangentProgram {
     }
 
     /// Each step turns the state by so little that the square of that angle is below the precision's rounding.
-    pub fn steps(&self, call: &DerivedCall<'_>) -> Result<Steps> {
+    pub fn steps(&self, call: &DerivedCall<'_>) -> Result<TangentSteps> {
         let count = self.directions;
         if count == 0 {
-            return Ok(Steps(Vec::new().into()));
+            return Ok(TangentSteps(Vec::new().into()));
         }
         // A postselection divides the error by its probability, so it takes the square of the usual angle.
         let power = if postselects(&self.program.circuit.body) { 2.0 } else { 1.0 };
@@ -88,9 +88,9 @@ impl TangentProgram {
         }
         let step = |exponent: &f64| if exponent.is_finite() { exponent.min(most) } else { angle }.exp2();
         if (0..count).all(|direction| of(direction).all(|exponent| exponent <= least[direction] + SPREAD)) {
-            return Ok(Steps(Vec::from_iter(least.iter().map(step)).into()));
+            return Ok(TangentSteps(Vec::from_iter(least.iter().map(step)).into()));
         }
-        call.array(count, exponents.iter().map(step).collect()).map(Steps)
+        call.array(count, exponents.iter().map(step).collect()).map(TangentSteps)
     }
 
     /// For each sample and each subset of the directions, that derivative of the state.
@@ -120,7 +120,7 @@ impl TangentProgram {
         Ok(asked(call.run(&self.program, &steps.beside(call.values), &request)?.vjp)?.0)
     }
 
-    fn divide(&self, steps: &Steps, states: &mut [C64]) {
+    fn divide(&self, steps: &TangentSteps, states: &mut [C64]) {
         let size = 1 << (self.program.circuit.qubits - self.directions);
         for (at, state) in states.chunks_mut(size).enumerate().filter(|_| self.directions > 0) {
             let unit = steps.unit(at >> self.directions, at % (1 << self.directions));
