@@ -319,6 +319,9 @@ def research(bench: Bench) -> None:
     compare("trotter", "ising", ["default.qubit"], None, n=12, is_exact=False)
     compare("evolve", "ising", ["default.qubit"], None, n=9, is_exact=True)
     compare("hermitian", "hermitian", ["default.qubit"], None, n=8)
+    table("A third derivative on 18 qubits, for a batch of 4", "layers", "peak MB of the process")
+    for layers in (6, 48):
+        row(layers, f"{bench.work('research', 'deep_pinn', n=18, layers=layers, batch=4)[1] / MB:.0f}")
 
 
 COMPARISONS: dict[str, Callable[[Bench], None]] = {

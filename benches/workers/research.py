@@ -128,3 +128,24 @@ def hermitian(engine: str, n: int, seed: int, repeats: int) -> dict[str, Any]:
         return qml.expval(qml.Hermitian(matrix + matrix.T, range(n)))
 
     return two_calls(lambda t: qml.grad(circuit)(qml.numpy.array(t)), seed, repeats)
+
+
+def deep_pinn(n: int, layers: int, batch: int) -> None:
+    """One step that takes a third derivative, for its peak memory."""
+    import torch
+
+    from qcc.torch import QuantumLayer
+
+    layer = QuantumLayer(f"""
+        qubits {n}; input x; param w[{layers}, {n}]
+        for b in 0..{layers} {{
+            for q in 0..{n} {{ ry(x * w[b, q] + q) q }}
+            for q in 0..{n} {{ cx q, (q + 1) % {n} }}
+        }}
+        expect Z(0)
+    """)
+    x = torch.rand(batch, requires_grad=True)
+    derivative = u = layer(x)[:, 0]
+    for _ in range(2):
+        [derivative] = torch.autograd.grad(derivative.sum(), x, create_graph=True)
+    (derivative + u).square().mean().backward()

@@ -143,6 +143,11 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
+    /// By the columns, and by the initial states.
+    pub fn gradients(&self) -> (&[f64], &[C64]) {
+        (&self.column_gradients, &self.initial_gradients)
+    }
+
     /// The answer for consecutive runs of samples. Their `states` must have been taken.
     pub fn join(parts: impl IntoIterator<Item = Self>) -> Self {
         parts.into_iter().reduce(Self::followed_by).unwrap_or_default()

@@ -108,12 +108,7 @@ impl StateVectorRun<'_> {
                 engine.run_seeded(&method.compiled[0], (initial, call), seeds, log)
             })?;
             let mut adjoints = Adjoints::new(&mut sink, &method.trainable, samples);
-            gather_gradients(
-                part,
-                &picks,
-                (&answer.column_gradients, &answer.initial_gradients),
-                &mut adjoints,
-            );
+            gather_gradients(part, &picks, answer.gradients(), &mut adjoints);
             adjoints.flush();
         }
         sink.finish().map(Gradients)
@@ -143,12 +138,7 @@ impl StateVectorRun<'_> {
                     let ticket = tickets.get(index).and_then(Option::as_ref).filter(|_| resumes);
                     let answer =
                         self.resume(index, &picks, Reads { cotangent, ..Reads::default() }, ticket)?;
-                    gather_gradients(
-                        part,
-                        &picks,
-                        (&answer.column_gradients, &answer.initial_gradients),
-                        &mut adjoints,
-                    );
+                    gather_gradients(part, &picks, answer.gradients(), &mut adjoints);
                 }
             }
             adjoints.flush();

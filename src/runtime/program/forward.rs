@@ -200,12 +200,7 @@ impl<'a> StateVectorRun<'a> {
                 (answer, collected.tickets[index]) = self.call(index, &picks, reads, later_runs)?;
                 drop(draws);
                 if let Some((_, adjoints)) = backward {
-                    gather_gradients(
-                        part,
-                        &picks,
-                        (&answer.column_gradients, &answer.initial_gradients),
-                        adjoints,
-                    );
+                    gather_gradients(part, &picks, answer.gradients(), adjoints);
                 }
                 collected.add(part, &picks, &answer, slots, shots.as_deref_mut())?;
                 if basis.state {
