@@ -358,3 +358,19 @@ def test_layers_with_shots_or_a_state_compile_into_one_graph():
     assert torch.compile(sampled, backend="eager", fullgraph=True)(x[:, 0]).abs().eq(1).all()
     with pytest.raises(qcc.CircuitError, match="exact state"):
         QuantumLayer.from_qnode(qnode, {"w": ()}, shots=10)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda: qml.TrotterProduct(ising(W), 0.4, n=2),
+        lambda: qml.TrotterProduct(ising(W), 0.4, order=2),
+        lambda: qml.TrotterProduct(qml.sum(qml.X(0) + qml.X(1), qml.Z(0), 2 * qml.Y(1)), 0.4, order=4),
+        lambda: qml.ApproxTimeEvolution(ising(W), 0.4, 2),
+        lambda: qml.ApproxTimeEvolution(qml.Hamiltonian([0.5], [qml.X(0)]), 0.4, 2),
+    ],
+)
+def test_two_roots_of_a_trotter_product_make_the_product(product):
+    roots = after(*[lambda _: qml.pow(product(), 0.5)] * 2)
+    expected = loss_of(after(lambda _: product()), "default.qubit")(W)
+    assert loss_of(roots, "qcc.qubit")(W) == pytest.approx(expected, abs=1e-9)

@@ -386,7 +386,8 @@ def expected(name, setting, named):
     slopes = [(loss(results(0.0, STEP)) - loss(results(0.0, -STEP))) / (2 * STEP)]
     if setting.x == "trained":
         slopes.append((loss(results(STEP)) - loss(results(-STEP))) / (2 * STEP))
-    return [results(), *slopes]
+    # The constant NaN of a null measurement has no slope.
+    return [results(), *(np.zeros(len(slopes)) if np.isnan(results()).all() else slopes)]
 
 
 def found(device, name, setting, named):

@@ -166,11 +166,15 @@ def test_ctrl_c_stops_the_wait_for_a_pipe_or_for_eigenvectors(tmp_path):
             except KeyboardInterrupt:
                 print("stopped")
         circuit = qcc.Circuit(10)
+        terms = (f"0.{i + 1} X{i} + Y{i} Z{(i + 1) % 10}" for i in range(10))
+        circuit.evolve(circuit.input("t"), " + ".join(terms))
+        program = qcc.compile(circuit, device="cpu")
+        before = program.state({"t": 1})
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.1)
-            circuit.evolve(1e6, " + ".join(f"0.{i + 1} X{i} + Y{i} Z{(i + 1) % 10}" for i in range(10)))
+            program.state({"t": 1e6})
         except KeyboardInterrupt:
-            print(str(circuit) == str(qcc.Circuit(10)))
+            print((program.state({"t": 1}) == before).all())
     """
     os.mkfifo(tmp_path / "compile")
     os.mkfifo(tmp_path / "save_trace")

@@ -61,8 +61,10 @@ class TimeEvolution(qml.operation.Operation):
         operators = self.hyperparameters["operators"]
         with qml.QueuingManager.stop_recording():
             total = qml.dot(self.data[1:] or [1.0] * len(operators), operators)
-            if trotter := self.hyperparameters["trotter"]:
-                product = qml.TrotterProduct(qml.sum(*total.operands[::-1]), -self.data[0], *trotter)
+            if (trotter := self.hyperparameters["trotter"]) and len(operators) > 1:
+                # PennyLane's product of the first order begins with the last summand.
+                summands = total.operands[::-1] if trotter[1] == 1 else total.operands
+                product = qml.TrotterProduct(qml.sum(*summands), -self.data[0], *trotter)
                 return qml.matrix(product, wire_order or self.wires)
             return qml.ops.Evolution(total, self.data[0]).matrix(wire_order or self.wires)
 
