@@ -192,3 +192,14 @@ def test_nothing_is_saved_where_no_gradient_can_follow(monkeypatch):
         circuit(0.2, w)
     circuit(0.2, w)
     assert list(map(any, announced)) == [True]
+
+
+def test_a_loss_of_the_state_runs_forwards_once(target, runs):
+    def gradient(**options):
+        layer = QuantumLayer(SOURCE + "rz(w[0]) 1", init={"w": torch.arange(4.0)}, **target, **options)
+        states = layer.state(torch.linspace(0, 2, 4 * BATCH).reshape(BATCH, 4))
+        return torch.autograd.grad((states.real + states.imag**3).sum(), layer.w)[0]
+
+    assert_close(gradient(), gradient(max_saved=0))
+    _, resumed, _, repeated = runs
+    assert repeated - resumed == BATCH

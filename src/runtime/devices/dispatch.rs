@@ -103,6 +103,9 @@ impl Engine {
         log: &mut Log,
     ) -> Result<Option<Answer>> {
         let Some(mut entry) = ticket.take() else { return Ok(None) };
+        let seeded = entry.residents.first().filter(|_| call.reads.cotangent_states.is_some());
+        let phase_weights =
+            seeded.map(|it| it.executable.plan().global_phase.terms.to_vec()).unwrap_or_default();
         let outcome = if rows.iter().copied().eq(0..entry.residents.iter().map(|it| it.states.rows).sum()) {
             let in_place = |Resident { states, samples, used, executable }| {
                 self.portion(
@@ -121,7 +124,7 @@ impl Engine {
             outcome
         };
         match outcome {
-            Ok((answer, _)) => Ok(Some(answer)),
+            Ok((answer, _)) => Ok(Some(Answer { phase_weights, ..answer })),
             Err(Error::Memory { .. }) => Ok(None),
             Err(Error::Device(cause)) => {
                 self.warn(format!("{cause}; the forward run is repeated"));

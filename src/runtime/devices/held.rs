@@ -11,9 +11,10 @@ use super::dispatch::Outlook;
 use super::engine::Engine;
 use super::legs::Combined;
 use super::log::{Log, Used};
+use super::saved::Ticket;
 use crate::backend::{Amplitudes, Answer, Call, Reads, Rows, Start};
 use crate::support::cost;
-use crate::support::error::Result;
+use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
 
@@ -37,22 +38,31 @@ impl Engine {
     }
 
     /// The gradients of a real loss whose gradient by each final state is its row of `seeds`, global phase included.
+    /// `ticket` has the final states of the whole call, if they were saved.
     pub fn run_seeded(
         &self,
         compiled: &Arc<CompiledJob>,
         (initial, call): (Rows<'_, C64>, &Call<'_>),
         seeds: Rows<'_, C64>,
+        ticket: Option<&Ticket>,
         log: &mut Log,
     ) -> Result<Answer> {
-        self.in_parts(compiled, call, log, |device, samples, call, log| {
+        let run = |device: &Used,
+                   samples: &Range<usize>,
+                   call: &Call<'_>,
+                   ticket: Option<&Ticket>,
+                   log: &mut Log| {
             let (rows, sizes) = within_range(seeds.slice(samples), samples.len());
             let upload = Call { columns: &[], reads: Reads::default(), keeps: true, ..*call };
             let start = Start::Upload(Rows { data: &rows, ..seeds });
             let held =
                 Combined::kept(self.run_on(device, compiled.holder(), (start, &upload), log)?)?.times(&sizes);
             let reads = Reads { cotangent_states: Some(&held.selection()), state: true, ..Reads::default() };
-            let start = Start::Upload(initial.slice(samples));
-            let mut answer = self.run_on(device, compiled, (start, &Call { reads, ..*call }), log)?;
+            let (start, call) = (Start::Upload(initial.slice(samples)), &Call { reads, ..*call });
+            let resume =
+                |ticket| self.resume(compiled, (ticket, &Vec::from_iter(samples.clone())), call, log);
+            let resumed = ticket.map(resume).transpose()?.flatten();
+            let mut answer = resumed.map_or_else(|| self.run_on(device, compiled, (start, call), log), Ok)?;
             let states = std::mem::take(&mut answer.amplitudes);
             for (row, gradients) in answer.column_gradients.chunks_mut(call.columns.len().max(1)).enumerate()
             {
@@ -66,7 +76,15 @@ impl Engine {
                 }
             }
             Ok(answer)
-        })
+        };
+        if let Some(device) = ticket.and_then(Ticket::only_device) {
+            match run(&device, &(0..call.batch), call, ticket, log) {
+                Err(Error::Memory { .. }) => {}
+                Err(Error::Device(cause)) => self.warn(format!("{cause}; the forward run is repeated")),
+                outcome => return outcome,
+            }
+        }
+        self.in_parts(compiled, call, log, |device, samples, call, log| run(device, samples, call, None, log))
     }
 
     fn in_parts(

@@ -118,6 +118,14 @@ impl Ticket {
         lock(&SAVED).remove(self.0)
     }
 
+    /// The device that holds the states, if they are all on one.
+    pub(super) fn only_device(&self) -> Option<super::log::Used> {
+        let entry = self.take()?;
+        let device = if let [only] = &entry.residents[..] { Some(only.used.clone()) } else { None };
+        self.put_back(entry);
+        device
+    }
+
     pub(super) fn put_back(&self, entry: SavedCall) {
         lock(&SAVED).insert(self.0, entry);
     }

@@ -83,6 +83,8 @@ impl StateVectorRun<'_> {
         let mut sink = GradientSink::vjp(bound, key.gradients.as_deref().unwrap_or_default())?;
         bound.check_prepares(&method.prepares)?;
         self.meter.expect(batch as f64);
+        let earlier = method.waiting.take(bound).filter(|_| batch <= chunk);
+        let ticket = earlier.as_ref().and_then(|earlier| earlier.tickets.first()?.as_ref());
         // The job has no idle qubits, and its prepared ones come first.
         let places: Vec<u8> = part.copies[0].qubits.iter().map(|qubit| *qubit as u8).collect();
         for first in (0..batch).step_by(chunk).filter(|_| part.job.wants_gradients()) {
@@ -105,7 +107,7 @@ impl StateVectorRun<'_> {
             let (initial, seeds) =
                 (Rows { data: &initial, width: initial_width }, Rows { data: &seeds, width });
             let answer = self.with_call(0, &picks, Reads::default(), |call, log| {
-                engine.run_seeded(&method.compiled[0], (initial, call), seeds, log)
+                engine.run_seeded(&method.compiled[0], (initial, call), seeds, ticket, log)
             })?;
             let mut adjoints = Adjoints::new(&mut sink, &method.trainable, samples);
             gather_gradients(part, &picks, answer.gradients(), &mut adjoints);

@@ -7,7 +7,7 @@ use super::averaging::{self, Averaging};
 use super::branching::{Branching, with_live_qubits};
 use super::reduced;
 use super::request::RequestKey;
-use super::rewrites::{drop_snapshots, drop_unread_channels, with_resets_as_channels};
+use super::rewrites::{drop_snapshots, drop_unread_channels, has_one_state, with_resets_as_channels};
 use super::statevector::StateVector;
 use crate::compile::dynamic::exact::ExactCode;
 use crate::compile::dynamic::reuse::Reuse;
@@ -99,18 +99,6 @@ impl CompiledRequest {
         let live_qubits = chooser.live_qubits.filter(|_| matches!(simulation, Simulation::Static(_)));
         Ok(Self { circuit: chooser.circuit, simulation, method, reason, live_qubits })
     }
-}
-
-/// Whether it has no noise that acts on the state, and would be static without its snapshots.
-pub(super) fn has_one_state(circuit: &Circuit) -> bool {
-    let is_pure =
-        |circuit: &Circuit| StaticCircuit::of(circuit).is_ok_and(|unrolled| !unrolled.has_channels());
-    if circuit.snapshots().next().is_none() {
-        return is_pure(circuit);
-    }
-    let mut circuit = Arc::new(circuit.clone());
-    drop_snapshots(&mut circuit);
-    is_pure(&circuit)
 }
 
 pub(super) fn no_single_state() -> Error {

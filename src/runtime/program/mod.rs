@@ -232,7 +232,7 @@ impl Program {
             let is_pure = || {
                 self.model.is_none()
                     && self.engine.options().method.is_none()
-                    && choice::has_one_state(&self.circuit)
+                    && rewrites::has_one_state(&self.circuit)
             };
             !reduced::takes_outputs(qubits.len(), self.circuit.qubits)
                 && *self.has_one_state.get_or_init(is_pure)

@@ -1,5 +1,6 @@
 //! What one call asks of a program.
 
+use super::rewrites::has_one_state;
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
@@ -280,7 +281,13 @@ impl<'a> Request<'a> {
             top: self.top > 0,
             state: self.state || self.weighs_state(),
         };
-        let differentiated = self.wants_gradients() || self.outputs && self.gradients_of.is_some();
+        let is_lone_state = self.state
+            && self.shots.is_none()
+            && self.top == 0
+            && self.density_matrix.is_none()
+            && self.probabilities.is_none();
+        let differentiated = self.wants_gradients()
+            || self.gradients_of.is_some() && (self.outputs || is_lone_state && has_one_state(circuit));
         Ok(RequestKey {
             needs,
             density_matrix: checked(self.density_matrix, "the density matrix")?,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::compile::reduce::StaticCircuit;
 use crate::ir::channels::{self, Channel, MEASURED_BIT_ERROR};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, Operator};
@@ -71,4 +72,16 @@ pub(super) fn with_resets_as_channels(circuit: &Arc<Circuit>) -> Arc<Circuit> {
         }
     }
     circuit
+}
+
+/// Whether it has no noise that acts on the state, and would be static without its snapshots.
+pub(super) fn has_one_state(circuit: &Circuit) -> bool {
+    let is_pure =
+        |circuit: &Circuit| StaticCircuit::of(circuit).is_ok_and(|unrolled| !unrolled.has_channels());
+    if circuit.snapshots().next().is_none() {
+        return is_pure(circuit);
+    }
+    let mut circuit = Arc::new(circuit.clone());
+    drop_snapshots(&mut circuit);
+    is_pure(&circuit)
 }
