@@ -53,6 +53,10 @@ impl Circuit {
         Ok(self.0.draw().text(width)?)
     }
 
+    fn svg(&self, width: usize) -> Result<String> {
+        Ok(self.0.draw().svg(width)?)
+    }
+
     fn text(&self) -> Result<String> {
         interruptible(|| Ok(self.0.to_string()))
     }

@@ -57,8 +57,10 @@ mod _native {
         to_json(&py.detach(qcc::devices))
     }
 
+    /// The report as text, and as JSON.
     #[pyfunction]
-    fn doctor(py: Python<'_>) -> String {
-        py.detach(qcc::doctor).to_string()
+    fn doctor(py: Python<'_>) -> Result<(String, String)> {
+        let checkup = py.detach(qcc::doctor);
+        Ok((checkup.to_string(), to_json(&checkup)?))
     }
 }

@@ -239,7 +239,9 @@ impl Program {
             bound.set_slice(name, array.shape(), row_major(array)?)?;
         }
         let results = values.py().detach(|| {
-            signals::with_hook(|go_on| self.inner.run(&bound, &request().progress(&|_| go_on())))
+            signals::with_hook(|go_on| {
+                self.inner.run(&bound, &request().progress(&|share| go_on(Some(share))))
+            })
         })?;
         self.warn(values.py())?;
         let results = results?;
