@@ -1,6 +1,6 @@
 """A quantum circuit compiler: fused kernels for any GPU, SIMD for any CPU.
 
-`qcc.torch`, `qcc.pennylane` and `qcc.qiskit` load on first use, so importing qcc needs only NumPy.
+`qcc.torch`, `qcc.jax`, `qcc.pennylane` and `qcc.qiskit` load on first use, so importing qcc needs only NumPy.
 """
 
 import importlib
@@ -22,6 +22,7 @@ from ._errors import (
 from ._expression import Expression
 from ._native import __version__
 from ._program import Estimate, Program, compile
+from ._progress import progress
 from ._reports import Device, Profile, Stats, devices, doctor
 
 __all__ = [
@@ -47,11 +48,12 @@ __all__ = [
     "compile",
     "devices",
     "doctor",
+    "progress",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in ("torch", "pennylane", "qiskit"):
+    if name not in ("torch", "jax", "pennylane", "qiskit"):
         raise AttributeError(f"module 'qcc' has no attribute {name!r}")
     try:
         return importlib.import_module(f"qcc.{name}")

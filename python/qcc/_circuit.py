@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from . import _native, _stored
 from ._arguments import constant_array, finite_lifetime, text, whole_number, whole_numbers
 from ._bits import Bits, Integer, integer
+from ._drawing import DrawsItself, draw
 from ._errors import CircuitError, Error, InputError
 from ._expression import Angles, Element, Expression, elements_of, flattened, is_symbolic, scalar
 from ._gates import ChannelMethods, GateMethods, Qubits
@@ -21,7 +22,7 @@ Block = AbstractContextManager[None]
 _LISTS = (list, tuple)
 
 
-class Circuit(GateMethods, ChannelMethods):
+class Circuit(GateMethods, ChannelMethods, DrawsItself):
     """A circuit under construction, for `qcc.compile` and `QuantumLayer`, which take a copy of it.
 
     >>> circuit = Circuit(2)
@@ -244,8 +245,8 @@ class Circuit(GateMethods, ChannelMethods):
         self._builder.snapshot_probs(listed)
 
     def draw(self, width: int = 100) -> str:
-        """A picture in text, folded at `width` characters."""
-        return self._snapshot().draw(whole_number("width", width, 1))
+        """A picture in text, folded at `width` characters. A notebook shows it as SVG."""
+        return draw(self._snapshot(), width)
 
     def __str__(self) -> str:
         """The circuit in the qcc language."""
@@ -268,6 +269,8 @@ class Circuit(GateMethods, ChannelMethods):
     def _snapshot(self) -> _native.Circuit:
         self._check_outside_blocks("the circuit is not complete")
         return self._builder.to_circuit()
+
+    _drawn = _snapshot
 
     def _finish(self) -> _native.Circuit:
         """For an adapter that is done with the circuit: no copy is made, and this one is left empty."""

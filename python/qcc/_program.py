@@ -13,8 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native, _sources, _stored
 from ._arguments import is_qiskit, real_array, whole_number
 from ._circuit import Circuit
+from ._drawing import DrawsItself, draw
 from ._errors import InputError
 from ._options import Options, Precision, checked, native_program
+from ._outcomes import Counts, Likeliest
 from ._reports import Device, Profile, Stats, parse_devices
 from ._stored import Recipe
 
@@ -64,7 +66,7 @@ def from_recipe(recipe: Recipe, precision: Precision, options: Options) -> Progr
     return Program(_stored.load(recipe), precision, options, recipe)
 
 
-class Program:
+class Program(DrawsItself):
     """A compiled circuit, made by `qcc.compile`. Call it any number of times, from any thread."""
 
     __module__ = "qcc"
@@ -121,8 +123,11 @@ class Program:
         return None if latest is None else Stats(latest[0], **latest[2], method_reason=latest[1])
 
     def draw(self, width: int = 100) -> str:
-        """A picture of the circuit in text, folded at `width` characters."""
-        return self._circuit.draw(whole_number("width", width, 1))
+        """A picture of the circuit in text, folded at `width` characters. A notebook shows it as SVG."""
+        return draw(self._circuit, width)
+
+    def _drawn(self) -> _native.Circuit:
+        return self._circuit
 
     def expect(self, values: Values | None = None, *, wrt: Iterable[str] | None = None) -> Floats:
         """The circuit's outputs, shaped (batch..., outputs).
@@ -220,7 +225,7 @@ class Program:
     def top(self, values: Values | None = None, count: int = 8) -> Any:
         """The `count` likeliest bit strings with their probabilities: a dict, in nested lists for a batch."""
         batch, rows = self._native.top(_arrays(values), whole_number("count", count, 1))
-        return _nested(rows, batch)
+        return _nested(Likeliest, rows, batch)
 
     def sample(self, values: Values | None = None, shots: int = 1024, seed: int | None = None) -> Any:
         """How often each bit string came up: a dict, in nested lists for a batch.
@@ -228,7 +233,7 @@ class Program:
         The strings hold the classical registers, or all qubits if the circuit measures nothing.
         """
         batch, rows = self._native.counts(_arrays(values), whole_number("shots", shots, 1), _seed(seed))
-        return _nested(rows, batch)
+        return _nested(Counts, rows, batch)
 
     def sample_bits(
         self, values: Values | None = None, shots: int = 1024, seed: int | None = None
@@ -301,5 +306,8 @@ def _seed(seed: int | None) -> int | None:
     return None if seed is None else whole_number("seed", seed, 0)
 
 
-def _nested(rows: Sequence[Any], batch: Sequence[int]) -> Any:
+def _nested(kind: type, rows: list[Any], batch: Sequence[int]) -> Any:
+    # In place, so that only one dict at a time is held twice.
+    for place, row in enumerate(rows):
+        rows[place] = kind(row)
     return np.fromiter(rows, dtype=object, count=len(rows)).reshape(batch).tolist()

@@ -6,7 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from . import _native
+from . import _native, _tables
+from ._markup import or_plain
+from ._plain import PlainStr
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,24 @@ class Device:
         """A field by the name that it has in the command's JSON."""
         return vars(self)[field]
 
+    @or_plain
+    def _repr_html_(self) -> str:
+        return _tables.devices([vars(self)])
+
+
+class Devices(list[Device]):
+    """A list of devices, which a notebook shows as a table."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a plain list, which earlier releases load."""
+        return list, (), None, iter(self)
+
+    @or_plain
+    def _repr_html_(self) -> str | None:
+        return _tables.devices([vars(device) for device in self]) if self else None
+
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
@@ -59,6 +79,10 @@ class Stats:
     def __getitem__(self, field: str) -> Any:
         return vars(self)[field]
 
+    @or_plain
+    def _repr_html_(self) -> str:
+        return _tables.stats(vars(self))
+
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Profile:
@@ -73,9 +97,26 @@ class Profile:
     def __repr__(self) -> str:
         return self._table
 
+    @or_plain
+    def _repr_html_(self) -> str:
+        return _tables.profile(self.data, self._table.partition("\n\n")[2].splitlines())
+
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a timeline for Perfetto, whole or not at all, and never over the circuit's source."""
         _native.write_file(path, self._trace, self._sources)
+
+
+class Checkup(PlainStr):
+    """The doctor's report in text, which a notebook shows as a table."""
+
+    _found: dict[str, Any]
+
+    @or_plain
+    def _repr_html_(self) -> str:
+        return _tables.checkup(self._found)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}
 
 
 def devices() -> list[Device]:
@@ -85,9 +126,13 @@ def devices() -> list[Device]:
 
 def doctor() -> str:
     """Tests each device against the CPU, and explains a missing GPU, as `qcc doctor` does."""
-    return _native.doctor()
+    text, found = _native.doctor()
+    checkup = Checkup(text)
+    checkup._found = json.loads(found)
+    return checkup
 
 
 def parse_devices(text: str) -> list[Device]:
     known = {field.name for field in dataclasses.fields(Device)}
-    return [Device(**{name: entry[name] for name in known & entry.keys()}) for entry in json.loads(text)]
+    entries = json.loads(text)
+    return Devices(Device(**{name: entry[name] for name in known & entry.keys()}) for entry in entries)

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from .. import _sources
+from .. import _native, _sources
 from .._arguments import real_array, whole_number, whole_numbers
 from .._circuit import Circuit
+from .._drawing import DrawsItself
 from .._errors import CircuitError, InputError
 from .._function import Quantity
 from .._options import Options, Precision, checked
@@ -52,7 +53,7 @@ class _UnlessParameter:
         )
 
 
-class QuantumLayer(nn.Module):
+class QuantumLayer(nn.Module, DrawsItself):
     """A circuit as a module. Each `param` is an `nn.Parameter`; the call takes the `input`s.
 
     It takes the options of `qcc.compile`. `params` turns inputs into params, and `expect` adds outputs.
@@ -151,8 +152,11 @@ class QuantumLayer(nn.Module):
         return owner.program(values).profile(dict(zip(owner.names, values, strict=True)), gradient=True)
 
     def draw(self, width: int = 100) -> str:
-        """A picture of the circuit in text, folded at `width` characters."""
+        """A picture of the circuit in text, folded at `width` characters. A notebook shows it as SVG."""
         return self.program.draw(width)
+
+    def _drawn(self) -> _native.Circuit:
+        return self.program._drawn()
 
     def reset_parameters(self) -> None:
         """Draws every parameter anew, uniform in [0, 2 pi)."""
