@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from . import _native
 from ._circuit import Circuit
 from ._options import Options, Precision
 from ._precision import Compiler
@@ -25,7 +26,7 @@ class ProgramCache:
 
     def get(
         self,
-        circuit: Circuit,
+        circuit: Circuit | _native.Circuit,
         whole: Callable[[], Circuit] | None = None,
         precision: Precision = "f64",
         trajectories: int | None = None,
@@ -35,7 +36,7 @@ class ProgramCache:
         `precision` is what the data asks for: "f64" for doubles or no values, and "f32" for narrower floats.
         `trajectories` takes the place of the option of that name.
         """
-        finished = circuit._finish()
+        finished = circuit._finish() if isinstance(circuit, Circuit) else circuit
         if not (entry := self._entries(finished, self._compile.precision(precision), trajectories)):
             entry.append(
                 self._compile(whole()._finish() if whole else finished, precision, trajectories=trajectories)

@@ -4,7 +4,8 @@ import functools
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,42 @@ from ._errors import FileError, InputError
 _LARGEST_FILE = 2**28
 
 
+class Pass(NamedTuple):
+    """Noise that Aer's object keeps outside its dict."""
+
+    name: str
+    lifetimes: list[list[float]] | None = None
+    """If it relaxes qubits during delays: T1 and T2 in seconds, and the excited share, of each."""
+    dt: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class ModelCopy:
+    """A model as it was at one time, in plain data. It serves wherever qcc takes a model."""
+
+    text: str
+    passes: tuple[Pass, ...] = ()
+    basis_gates: tuple[str, ...] | None = None
+    """None unless it was Aer's object."""
+
+    @staticmethod
+    def of(noise: Any) -> "ModelCopy":
+        if isinstance(noise, ModelCopy):
+            return noise
+        basis_gates = tuple(noise.basis_gates) if is_aers(noise) else None
+        return ModelCopy(to_text(noise), passes_of(noise), basis_gates)
+
+    def to_dict(self) -> Any:
+        return json.loads(self.text.lstrip("\ufeff"))
+
+    def __repr__(self) -> str:
+        return "<qcc's copy of a noise model>"
+
+
 def to_text(noise: Any) -> str:
     """A copy of the model as it is now: later changes to the object or the file do not reach it."""
+    if isinstance(noise, ModelCopy):
+        return noise.text
     if isinstance(noise, str) and noise.lstrip().startswith("{"):
         return text("the noise model", noise)
     if isinstance(noise, str | os.PathLike):
@@ -41,9 +76,22 @@ def parsed(model: str) -> _native.NoiseModel:
     return _native.NoiseModel(model)
 
 
-def passes_of(noise: Any) -> list[Any]:
-    """The noise that Aer's object keeps outside its dict, such as the relaxation of idle qubits."""
-    return list(noise._custom_noise_passes) if is_aers(noise) else []
+def passes_of(noise: Any) -> tuple[Pass, ...]:
+    if isinstance(noise, ModelCopy):
+        return noise.passes
+    return tuple(map(_described, noise._custom_noise_passes)) if is_aers(noise) else ()
+
+
+def _described(aers: Any) -> Pass:
+    name = type(aers).__name__
+    if name != "RelaxationNoisePass" or [kind.__name__ for kind in aers._ops or ()] != ["Delay"]:
+        return Pass(name)
+    return Pass(name, np.column_stack([aers._t1s, aers._t2s, aers._p1s]).astype(float).tolist(), aers._dt)
+
+
+def is_complete(noise: Any) -> bool:
+    """Whether the model is Aer's object or a copy of one, and so has lost nothing."""
+    return noise.basis_gates is not None if isinstance(noise, ModelCopy) else is_aers(noise)
 
 
 def may_lack_idle_noise(model: str) -> bool:

@@ -1,5 +1,8 @@
-"""Qiskit's V2 primitives on qcc."""
+"""Qiskit on qcc: the V2 primitives, a back end, and gradients for Machine Learning and Algorithms."""
 
-from ._primitives import Estimator, Sampler
+from ._backend import Backend
+from ._estimator import Estimator
+from ._gradients import EstimatorGradient, SamplerGradient
+from ._sampler import Sampler
 
-__all__ = ["Estimator", "Sampler"]
+__all__ = ["Backend", "Estimator", "EstimatorGradient", "Sampler", "SamplerGradient"]

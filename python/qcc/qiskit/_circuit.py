@@ -32,7 +32,9 @@ from ._noise import ChannelWriter, IdleNoise
 from ._saves import Save, add_save, is_save
 
 ALL_PARAMETERS = "parameters"
-"""The one value of a flat circuit: the Qiskit circuit's parameters in their own order."""
+"""The value of a flat circuit: the Qiskit circuit's parameters in their own order."""
+TRAINED = "trained"
+"""A second value, from which the parameters that need a gradient are taken instead."""
 
 _JUMPS = (BreakLoopOp, ContinueLoopOp)
 # The hidden bits of a loop that carry out `continue` and `break`.
@@ -45,13 +47,15 @@ def to_circuit(
     noise: IdleNoise | None = None,
     skipped: Container[int] = (),
     saves: list[Save] | None = None,
+    trained: Sequence[Any] = (),
 ) -> Circuit:
     """A parameter vector becomes an array and a parameter a scalar, unless `flat` asks for one value and one
     register that holds every clbit.
 
     `noise` says that a model will be matched, so the operations keep Qiskit's names and labels.
-    `skipped` has the places in the circuit's data of delays that take no noise.
+    `skipped` has the places in the circuit's data of delays and measurements to leave out.
     `saves` is filled with the save instructions that the circuit's outputs come from.
+    `trained` has the parameters that a flat circuit takes from the value `TRAINED`.
     """
     if source.num_input_vars:
         raise CircuitError("not supported: classical input variables")
@@ -60,7 +64,11 @@ def to_circuit(
     if flat or [clbit for register in source.cregs for clbit in register] != source.clbits:
         registers = [("c", source.num_clbits)] if source.num_clbits else []
     bits = [bit for name, size in registers for bit in circuit.register(name, size)]
-    walker = _Walker(circuit, Angles(_declare(circuit, source.parameters, flat)), noise)
+    if flat:
+        places = declare(circuit, ALL_PARAMETERS, source.parameters) | declare(circuit, TRAINED, trained)
+    else:
+        places = _declare_by_name(circuit, source.parameters)
+    walker = _Walker(circuit, Angles(places), noise)
     walker.block(source, range(source.num_qubits), dict(zip(source.clbits, bits, strict=True)), None, skipped)
     if flat and registers and not walker.measures:
         # A circuit that measures nothing would have its qubits sampled instead of its register.
@@ -70,9 +78,13 @@ def to_circuit(
     return circuit
 
 
-def _declare(circuit: Circuit, parameters: Sequence[Any], flat: bool) -> dict[Any, Element]:
-    if flat and parameters:
-        return dict(zip(parameters, flattened(circuit.input(ALL_PARAMETERS, len(parameters))), strict=True))
+def declare(circuit: Circuit, name: str, parameters: Sequence[Any]) -> dict[Any, Element]:
+    """One value for all of them, if there are any."""
+    elements = flattened(circuit.input(name, len(parameters))) if parameters else []
+    return dict(zip(parameters, elements, strict=True))
+
+
+def _declare_by_name(circuit: Circuit, parameters: Sequence[Any]) -> dict[Any, Element]:
     values: dict[str, tuple[tuple[int, ...], list[Element]]] = {}
     places = {}
     for parameter in parameters:
@@ -123,6 +135,8 @@ class _Walker:
                     params = item.params
                     circuit.gate(name, params and list(map(angles, params)), targets)
                     self._touched.update(targets)
+                elif index in skipped:
+                    continue
                 elif not isinstance(op := item.operation, IDLE):
                     self._operation(op, targets, item.clbits, storage, loop)
                     if loop is not None and _may_jump(op):
@@ -131,7 +145,7 @@ class _Walker:
                         guard.enter_context(circuit.if_(loop[_SKIPPING] ^ 1))
                     if noise or not isinstance(op, Reset):
                         self._touched.update(targets)
-                elif noise and isinstance(op, Delay) and index not in skipped:
+                elif noise and isinstance(op, Delay):
                     with self._gates.named(op, targets):
                         pass
                     noise.add(circuit, op, targets[0], angles)

@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from qiskit.circuit import Barrier, Delay, IfElseOp, Measure, Store, SwitchCaseOp, WhileLoopOp
 from qiskit.circuit.classical import expr
-from qiskit.circuit.controlflow import node_resources
 from qiskit.quantum_info import Kraus, SuperOp
 from qiskit.utils import apply_prefix
 
@@ -36,15 +33,16 @@ class IdleNoise:
     """A model that is not Aer's object, until the first delay."""
 
     def __init__(self, model: Any) -> None:
-        self._unchecked = None if _noise.is_aers(model) else model
-        self._relaxations = []
-        self._unknown = []
-        for each in _noise.passes_of(model):
-            if type(each).__name__ != "RelaxationNoisePass" or each._ops != (Delay,):
-                self._unknown.append(type(each).__name__)
-                continue
-            table = np.column_stack([each._t1s, each._t2s, each._p1s]).astype(float)
-            self._relaxations.append(_Relaxation(table.tolist(), each._dt))
+        self._unchecked = None if _noise.is_complete(model) else model
+        passes = _noise.passes_of(model)
+        self._relaxations = [_Relaxation(table, dt) for _, table, dt in passes if table is not None]
+        self._unknown = [name for name, table, _ in passes if table is None]
+
+    def model(self, text: str) -> _noise.ModelCopy:
+        """The copy that an old pickle of a primitive holds as this object and the model's JSON."""
+        passes = [_noise.Pass("RelaxationNoisePass", each.qubits, each.dt) for each in self._relaxations]
+        passes += map(_noise.Pass, self._unknown)
+        return _noise.ModelCopy(text, tuple(passes), () if self._unchecked is None else None)
 
     def add(self, circuit: Circuit, delay: Any, qubit: int, angles: Angles) -> None:
         if self._unchecked is not None and _noise.may_lack_idle_noise(_noise.to_text(self._unchecked)):
@@ -75,37 +73,6 @@ class IdleNoise:
             t1, t2, excited = relaxation.qubits[qubit]
             time = _native.call("*", float(unit), angles(delay.duration))
             circuit.channel("thermal_relax", [t1, t2, time, excited], [qubit])
-
-
-def delays_after_final_measurements(source: Any) -> set[int]:
-    """Their places in the circuit's data. Nothing reads a final measurement's bit or uses its qubit."""
-    found: set[int] = set()
-    if not {"delay", "measure"} <= source.count_ops().keys():
-        return found
-    used: set[Any] = set()
-    waiting: dict[Any, list[int]] = {}
-    for index, item in reversed(list(enumerate(source.data))):
-        op, bits = item.operation, (*item.qubits, *item.clbits)
-        if isinstance(op, Delay):
-            waiting.setdefault(bits[0], []).append(index)
-        elif isinstance(op, Measure) and used.isdisjoint(bits):
-            found.update(waiting.pop(bits[0], ()))
-        elif not isinstance(op, Barrier):
-            used.update(bits, _tested_bits(op))
-    return found
-
-
-def _tested_bits(op: Any) -> Sequence[Any]:
-    """An instruction need not list these among its operands."""
-    if isinstance(op, IfElseOp | WhileLoopOp):
-        subject = op.condition[0] if isinstance(op.condition, tuple) else op.condition
-    elif isinstance(op, SwitchCaseOp):
-        subject = op.target
-    elif isinstance(op, Store):
-        subject = op.rvalue
-    else:
-        return ()
-    return tuple(node_resources(expr.lift(subject)).clbits)
 
 
 class ChannelWriter:
@@ -142,15 +109,36 @@ class ChannelWriter:
             # The generators of a wide layer act independently, each on a few qubits.
             is_layer = is_qiskit(error, "noise.PauliLindbladError", "qiskit_aer")
             parts = error.subsystem_errors() if is_layer else [(error, range(error.num_qubits))]
-            self._models[id(error)] = error, [(_model_of(part), places) for part, places in parts]
+            self._models[id(error)] = error, [(_model_of(part.to_dict()), places) for part, places in parts]
         return self._models[id(error)][1]
 
 
-def _model_of(error: Any) -> _native.NoiseModel:
+class MeasurementNoise:
+    """Writes a model's errors for a final measurement as channels, because outputs would ignore them."""
+
+    def __init__(self, model: _noise.ModelCopy) -> None:
+        self._errors: dict[tuple[bool, int | None], list[Any]] = {}
+        for error in model.to_dict()["errors"]:
+            is_readout = error["type"] == "roerror"
+            if is_readout or "measure" in error["operations"]:
+                for qubits in error.pop("gate_qubits", None) or [[None]]:
+                    self._errors.setdefault((is_readout, qubits[0]), []).append(error)
+
+    def add(self, circuit: Circuit, qubit: int) -> None:
+        for error in self._of(qubit, is_readout=False):
+            circuit._builder.errors_of(_model_of(error), "quantum_channel", [qubit])
+        for error in self._of(qubit, is_readout=True):
+            (_, raised), (lowered, _) = error["probabilities"]
+            circuit.channel("readout_error", [raised, lowered], [qubit])
+
+    def _of(self, qubit: int, is_readout: bool) -> list[Any]:
+        """Those for a listed qubit replace the default ones."""
+        return self._errors.get((is_readout, qubit)) or self._errors.get((is_readout, None), [])
+
+
+def _model_of(error: dict[str, Any]) -> _native.NoiseModel:
     try:
-        return _native.NoiseModel(
-            _noise.to_text({"errors": [error.to_dict() | {"operations": ["quantum_channel"]}]})
-        )
+        return _native.NoiseModel(_noise.to_text({"errors": [error | {"operations": ["quantum_channel"]}]}))
     except Error as refusal:
         why = str(refusal).rpartition("`quantum_channel`: ")[2]
         raise CircuitError(f"cannot apply a `quantum_channel` instruction: {why}") from None

@@ -90,3 +90,8 @@ def by_label(saves: Sequence[Save], outputs: Floats) -> dict[str, Any]:
         found[save.label] = save.as_in_aer(outputs[..., start : start + save.width])
         start += save.width
     return found
+
+
+def snapshots(saves: Sequence[Save], outputs: Floats, shape: tuple[int, ...]) -> dict[str, Any]:
+    """A pub's metadata, from a row of outputs for each of its sets of parameters, which have this shape."""
+    return {"snapshots": by_label(saves, outputs.reshape(*shape, outputs.shape[-1]))} if saves else {}

@@ -1,0 +1,76 @@
+"""`save_statevector` and `save_density_matrix` on the back end, which runs the circuit up to each."""
+
+from typing import Any
+
+import numpy as np
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import DensityMatrix, Statevector
+
+from .._errors import CircuitError
+from .._options import Precision
+from .._program import Floats
+from ._runner import Runner
+from ._saves import is_save
+
+_STATES = {"save_statevector": "single", "save_density_matrix": "average"}
+"""Each with the kind that it has unless it is `pershot` or `conditional`."""
+
+
+def without_saved_states(source: QuantumCircuit) -> QuantumCircuit:
+    if not (places := _places(source)):
+        return source
+    rest = source.copy_empty_like()
+    for place, item in enumerate(source.data):
+        if place not in places:
+            rest._append(item)
+    return rest
+
+
+def saved_states(
+    runner: Runner, source: QuantumCircuit, sets: Floats, asks: Precision
+) -> list[dict[str, Any]]:
+    """By label, for each set of parameters."""
+    found: list[dict[str, Any]] = [{} for _ in sets]
+    for place in _places(source):
+        op, qubits = source.data[place].operation, source.data[place].qubits
+        if op.label in found[0]:
+            raise CircuitError(f"two save instructions have the label {op.label!r}: give each its own")
+        start = _start(source, place)
+        own = sets[:, [start.has_parameter(each) for each in source.parameters]] if sets.size else sets
+        states: list[Any] = []
+        for program, values, rows in runner.convert(start, for_shots=False).runs(own, asks):
+            try:
+                if op.name == "save_statevector":
+                    kind, state = Statevector, program.state(values)
+                else:
+                    numbers = [source.find_bit(qubit).index for qubit in qubits]
+                    kind, state = DensityMatrix, program.density_matrix(values, numbers)
+            except CircuitError as refusal:
+                raise CircuitError(f"cannot run `{op.name}`: {refusal}") from None
+            states += (kind(np.array(each, np.complex128)) for each in (state if values else [state] * rows))
+        for row, state in zip(found, states, strict=True):
+            row[op.label] = state
+    return found
+
+
+def _places(source: QuantumCircuit) -> list[int]:
+    if _STATES.keys().isdisjoint(source.count_ops()):
+        return []
+    return [
+        place
+        for place, item in enumerate(source.data)
+        if item.name in _STATES and is_save(item.operation) and item.operation._subtype == _STATES[item.name]
+    ]
+
+
+def _start(source: QuantumCircuit, end: int) -> QuantumCircuit:
+    start = QuantumCircuit(source.qubits, global_phase=source.global_phase)
+    for item in source.data[:end]:
+        if item.clbits:
+            raise CircuitError(
+                f"not supported: `{source.data[end].name}` after a measurement or a condition; "
+                "save expectations or probabilities there"
+            )
+        if not is_save(item.operation):
+            start._append(item)
+    return start
