@@ -32,8 +32,8 @@ class Drawing(PlainStr):
         circuit, width = self._source
         return _framed(circuit.svg(width), "", _ASKED_HEIGHT, "print() gives the rest, as text.")
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": _first_lines(self, _ASKED_HEIGHT // _LINE, "print() gives the rest.")}
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(_first_lines(self, _ASKED_HEIGHT // _LINE, "print() gives the rest."))
 
 
 def draw(circuit: _native.Circuit, width: int) -> str:

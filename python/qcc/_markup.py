@@ -70,7 +70,7 @@ def bar(share: float) -> Html:
     pixels = max(round(share * _BAR_PIXELS), int(share > 0))
     blocks = "█" * round(share * _BAR_BLOCKS) or "▏" * (share > 0)
     style = f"width:{pixels}px;height:14px;overflow:hidden;color:{_BAR_COLOUR};background-color:{_BAR_COLOUR}"
-    return Html(f'<div style="{style}">{blocks}</div>')
+    return Html(f'<div align="left" style="{style}">{blocks}</div>')
 
 
 def table(columns: Sequence[Column], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> str:

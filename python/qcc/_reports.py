@@ -115,8 +115,8 @@ class Checkup(PlainStr):
     def _repr_html_(self) -> str:
         return _tables.checkup(self._found)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": str(self)}
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(self.rstrip())
 
 
 def devices() -> list[Device]:

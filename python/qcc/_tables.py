@@ -50,14 +50,10 @@ def _verdict(passed: bool, tests: Sequence[str]) -> tuple[str, Html]:
 
 
 def stats(fields: _Fields) -> str:
-    def shown(name: str, value: Any) -> str:
-        if isinstance(value, str):
-            return prose(value)
-        if name.endswith("_ms"):
-            return _duration(value)
-        return _size(value) if name.endswith("_bytes") else f"{value:,}"
+    def shown(value: str | float) -> str:
+        return prose(value) if isinstance(value, str) else f"{round(value, 3):,}"
 
-    rows = ([name, shown(name, value)] for name, value in fields.items() if value is not None)
+    rows = ([name, shown(value)] for name, value in fields.items() if value is not None)
     return table([Column("field"), Column("value")], rows)
 
 
