@@ -47,6 +47,16 @@ def test_training_with_a_devices_noise_beats_training_without(example, tmp_path)
     assert (tmp_path / "noise.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_mnist_trains_alike_before_and_after_the_change_of_device(example):
+    printed = example("mnist.py", "--side=3", "--layers=1", "--images=2000", "--batch=32", "--slow-steps=3")
+    assert "estimated from 3 of its 50 steps" in printed
+    assert len(re.findall(r"first epoch: [\d.]+ s", printed)) == 3
+    changed, traced = map(float, re.findall(r"loss: within (\S+)", printed))
+    assert max(changed, traced) < 1e-5
+    # Nine pixels say little about a digit, but a guess gets 10%.
+    assert all(accuracy(part) > 20 for part in printed.split("from_qnode"))
+
+
 def test_the_convolutional_network_learns(example, tmp_path):
     assert accuracy(example("qcnn.py", "--levels=2", "--epochs=1")) > 85
     assert (tmp_path / "qcnn.png").read_bytes().startswith(b"\x89PNG")
