@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -105,6 +105,20 @@ class Function:
             _spoilt(each, shape, finite.all(axis=-1))
             for each, shape in zip(found.values(), shapes, strict=True)
         ]
+
+
+class Computation(NamedTuple):
+    """A function whose circuit may depend on arrays that have no numbers yet, such as a traced basis
+    state."""
+
+    signature: Signature
+    structure: Sequence[Any]
+    function: Callable[[Sequence[Any]], Function]
+    """Takes the numbers of those arrays."""
+
+    @staticmethod
+    def of(function: Function) -> Computation:
+        return Computation(function.signature, (), lambda _: function)
 
 
 def _spoilt(gradient: Floats, declared: tuple[int, ...], is_sound: ArrayLike) -> Floats:

@@ -1,7 +1,7 @@
 """The native module, python/src. Arrays must be C-contiguous, and no other thread may write to them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, final
 
 import numpy as np
@@ -129,6 +129,22 @@ class NoiseModel:
 
 @final
 class SavedStates: ...
+
+@final
+class CustomCall:
+    def __new__(
+        cls,
+        names: Sequence[str],
+        constants: _Values,
+        quantity: _Quantity,
+        directions: _Directions,
+        wrt: list[str] | None,
+        through_python: Callable[[list[_Floats]], tuple[list[_Floats], Program]],
+    ) -> CustomCall: ...
+    @staticmethod
+    def handler() -> object: ...
+    @property
+    def number(self) -> int: ...
 
 class Program:
     def __new__(cls, circuit: Circuit, options: str, noise: NoiseModel | None) -> Program: ...

@@ -50,6 +50,11 @@ class Compiler:
             return program
 
 
+def native_of(program: Program) -> _native.Program:
+    """The one that it runs now."""
+    return program._fallback.program if isinstance(program, _PreferringProgram) else program._native
+
+
 _SET_F32 = 'Set precision="f32"'
 
 

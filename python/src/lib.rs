@@ -10,6 +10,7 @@ mod operands;
 mod program;
 mod samples;
 mod signals;
+mod xla;
 
 use pyo3::prelude::*;
 
@@ -31,6 +32,8 @@ mod _native {
     use crate::operands::{Elements, Expr, Integer, Observable, call};
     #[pymodule_export]
     use crate::program::{Program, SavedStates};
+    #[pymodule_export]
+    use crate::xla::CustomCall;
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

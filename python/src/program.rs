@@ -84,7 +84,7 @@ impl Program {
         let options = noise.into_iter().fold(options, |options, model| options.noise(model.0.clone()));
         let inner = py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?;
         let program = Self { inner, stats: Mutex::default() };
-        program.warn(py)?;
+        program.warn()?;
         Ok(program)
     }
 
@@ -238,21 +238,26 @@ impl Program {
         for (name, array) in &arrays {
             bound.set_slice(name, array.shape(), row_major(array)?)?;
         }
-        let results = values.py().detach(|| {
-            signals::with_hook(|go_on| {
-                self.inner.run(&bound, &request().progress(&|share| go_on(Some(share))))
-            })
+        Ok(values.py().detach(|| self.run_detached(&bound, request()))??)
+    }
+
+    /// For a thread without the GIL, which a short call never takes. The outer error is a signal handler's,
+    /// or a warning that the user has made an error.
+    pub fn run_detached(&self, values: &Values<'_>, request: Request<'_>) -> Result<qcc::Result<Results>> {
+        let results = signals::with_hook(|go_on| {
+            self.inner.run(values, &request.progress(&|share| go_on(Some(share))))
         })?;
-        self.warn(values.py())?;
-        let results = results?;
-        let latest = (results.method, results.method_reason.clone(), results.stats);
-        *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some(latest);
+        self.warn()?;
+        if let Ok(results) = &results {
+            let latest = (results.method, results.method_reason.clone(), results.stats);
+            *self.stats.lock().unwrap_or_else(PoisonError::into_inner) = Some(latest);
+        }
         Ok(results)
     }
 
-    fn warn(&self, py: Python<'_>) -> PyResult<()> {
+    fn warn(&self) -> PyResult<()> {
         for warning in self.inner.take_warnings() {
-            py.import("qcc._errors")?.call_method1("warn", (warning,))?;
+            Python::attach(|py| py.import("qcc._errors")?.call_method1("warn", (warning,)).map(drop))?;
         }
         Ok(())
     }
@@ -262,11 +267,11 @@ fn sampling<'a>(shots: u64, seed: Option<u64>) -> Request<'a> {
     seed.into_iter().fold(Request::new().shots(shots), Request::seed)
 }
 
-fn only<'a>(request: Request<'a>, names: Option<&'a [&'a str]>) -> Request<'a> {
+pub fn only<'a>(request: Request<'a>, names: Option<&'a [&'a str]>) -> Request<'a> {
     names.into_iter().fold(request, Request::gradients_of)
 }
 
-fn borrowed(names: Option<&[String]>) -> Option<Vec<&str>> {
+pub fn borrowed(names: Option<&[String]>) -> Option<Vec<&str>> {
     names.map(|names| names.iter().map(String::as_str).collect())
 }
 

@@ -37,6 +37,10 @@ def test_the_digits_classifier_learns(example, tmp_path):
     assert (tmp_path / "loss.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_optax_classifier_learns(example):
+    assert accuracy(example("optax_classifier.py", "--steps=150")) > 90
+
+
 def test_training_with_a_devices_noise_beats_training_without(example, tmp_path):
     printed = example("noisy_digits.py", "--strengths=64", "--epochs=2")
     (ideal, _), (without_noise, with_noise) = (

@@ -57,13 +57,20 @@ def powers(inputs, w):
     return qml.probs([1, 2])
 
 
+def matrices(inputs, w):
+    qml.AngleEmbedding(inputs, range(4))
+    qml.QubitUnitary(qml.RX.compute_matrix(w[0, 0, 0]), 0)
+    qml.exp(qml.X(0) @ qml.Y(1), -1j * w[0, 0, 1])
+    return qml.expval(qml.dot(w[1, 0], [qml.Z(0), qml.Y(0), qml.Z(1)]))
+
+
 def run(layer, x):
     y = layer(x)
     return y, torch.autograd.grad(y.sin().sum(), [x, layer.w])
 
 
 @pytest.mark.parametrize("batch", [(), (3,), (2, 3)], ids=str)
-@pytest.mark.parametrize("function", [deep, templates, arithmetic, amplitudes, feature_map, powers])
+@pytest.mark.parametrize("function", [deep, templates, arithmetic, amplitudes, feature_map, powers, matrices])
 def test_it_matches_torch_layer(function, batch):
     torch.manual_seed(0)
     theirs = qml.qnn.TorchLayer(qnode(function), {"w": (2, 4, 3)}).double()
@@ -128,7 +135,6 @@ UNFAITHFUL = {
     "batch statistics": lambda inputs, w: qml.RX(inputs[..., 0] - inputs.mean(), 0),
     "outside tensor": lambda inputs, w: qml.RX(OUTSIDE, 0),
     "basis embedding": lambda inputs, w: qml.BasisEmbedding(inputs, range(4)),
-    "matrix": lambda inputs, w: qml.QubitUnitary(qml.RX.compute_matrix(w), 0),
     "kraus matrices": lambda inputs, w: Leak(w, [0, 1]),
     "inverse of a channel": lambda inputs, w: qml.adjoint(qml.BitFlip(0.1, 0)),
     "in place": set_in_place,

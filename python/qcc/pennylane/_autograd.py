@@ -12,9 +12,9 @@ from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 from pennylane.exceptions import DeviceError
 
-from .._function import Function
+from .._function import Computation, Function
 from ._data import boxed_entries, to_numpy
-from ._frameworks import Computation, Framework
+from ._frameworks import Framework
 
 
 class Autograd(Framework):

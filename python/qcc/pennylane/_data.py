@@ -20,10 +20,17 @@ _LISTS_ITS_DATA = frozenset(getattr(qml, name) for name in qml.ops.qubit.__ops__
 def is_differentiated(data: Any) -> bool:
     """Stricter than `requires_grad`, which also holds for `pennylane.numpy` arrays outside any gradient."""
     if type(data) in _PLAIN or isinstance(data, np.ndarray):
-        return any(map(isbox, boxed_entries(data)))
+        return any(map(isbox, boxed_entries(data))) or is_symbolic(data)
     if hasattr(data, "detach"):
-        return getattr(data, "is_symbolic", False) or data.requires_grad or is_transformed(data)
+        return is_symbolic(data) or data.requires_grad or is_transformed(data)
     return bool(isbox(data) or qml.math.requires_grad(data))
+
+
+def is_symbolic(data: Any) -> bool:
+    """Whether it is one of the tracer's arrays, or an array of their elements."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.hasobject and any(map(is_symbolic, data.flat))
+    return getattr(data, "is_symbolic", False) is True
 
 
 def any_differentiated(operator: Any) -> bool:

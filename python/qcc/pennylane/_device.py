@@ -172,7 +172,10 @@ class QubitDevice(Device):
             return before_noise(self)
         return added_transforms(self) + self._own_transforms(config)
 
-    def _own_transforms(self, config: ExecutionConfig) -> Any:
+    def _tracing_transforms(self) -> Any:
+        return self._own_transforms(ExecutionConfig(gradient_method="adjoint"), weighs=True)
+
+    def _own_transforms(self, config: ExecutionConfig, weighs: bool = False) -> Any:
         adjoint = config.gradient_method == "adjoint"
         pipeline = qml.CompilePipeline()
         pipeline.add_transform(
@@ -211,7 +214,7 @@ class QubitDevice(Device):
             pipeline.add_transform(refuse_trained_bases, framework=framework)
         if adjoint:
             pipeline.add_transform(_preprocess.validate_adjoint)
-            pipeline.add_transform(direct_measurements)
+            pipeline.add_transform(direct_measurements, weighs=weighs)
         if is_torch:
             pipeline.add_transform(_preprocess.suit_torch)
         if name:

@@ -3,24 +3,14 @@ function."""
 
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pennylane.exceptions import DeviceError
 
-from .._function import Function, Signature
+from .._function import Computation
 from ._data import check_real, to_numpy
-
-
-class Computation(NamedTuple):
-    """A function whose circuit may depend on arrays that have no numbers yet, such as a traced basis
-    state."""
-
-    signature: Signature
-    structure: Sequence[Any]
-    function: Callable[[Sequence[Any]], Function]
-    """Takes the numbers of those arrays."""
 
 
 class Framework:

@@ -53,6 +53,8 @@ class Reading(NamedTuple):
     """Whether there are readout errors."""
     pure_wires: Sequence[Hashable] | None = None
     """All the wires, if it reads a final state vector."""
+    weighs: bool = False
+    """Whether the circuit takes the trained weights of Pauli sums."""
 
     @staticmethod
     def of(tape: QuantumScript) -> "Reading":
@@ -62,14 +64,20 @@ class Reading(NamedTuple):
         return Reading(has_readout_error(tape.operations), tape.wires.labels if is_pure else None)
 
 
-def are_direct(tape: QuantumScript) -> bool:
-    reading = Reading.of(tape)
+def are_direct(tape: QuantumScript, weighs: bool = False) -> bool:
+    reading = Reading.of(tape)._replace(weighs=weighs)
     return all(_is_direct(measurement, reading) for measurement in tape.measurements)
+
+
+def is_weighted(measurement: Any) -> bool:
+    """Whether it is the mean of constant Pauli words, whose weights are differentiated."""
+    observable = measurement.obs if type(measurement) is ExpectationMP else None
+    return observable is not None and observable.pauli_rep is not None and any_differentiated(observable)
 
 
 def _is_direct(measurement: Any, reading: Reading) -> bool:
     kind, observable = type(measurement), measurement.obs
-    if kind not in AS_OUTPUTS or observable is None:
+    if kind not in AS_OUTPUTS or observable is None or (reading.weighs and is_weighted(measurement)):
         return True
     if kind is ExpectationMP and type(observable) is StateVectorProjector and reading.pure_wires:
         return not reading.misread
@@ -84,11 +92,13 @@ def _is_direct(measurement: Any, reading: Reading) -> bool:
 
 
 @qml.transform
-def direct_measurements(tape: QuantumScript) -> tuple[list[QuantumScript], Callable[[Sequence[Any]], Any]]:
-    if are_direct(tape):
+def direct_measurements(
+    tape: QuantumScript, weighs: bool = False
+) -> tuple[list[QuantumScript], Callable[[Sequence[Any]], Any]]:
+    if are_direct(tape, weighs):
         return [tape], lambda results: results[0]
     with qml.QueuingManager.stop_recording():
-        rewriter = _FinalRewriter(Reading.of(tape))
+        rewriter = _FinalRewriter(Reading.of(tape)._replace(weighs=weighs))
         answers = [rewriter.answer(measurement) for measurement in tape.measurements]
     tapes = [QuantumScript([*tape.operations, *gates], asked) for gates, asked in rewriter.bases if asked]
 

@@ -15,8 +15,8 @@ from pennylane.tape import QuantumScript
 from .._circuit import Circuit
 from .._native import Observable
 from .._program import Floats
-from ._data import AMPLITUDES, Operands, Parameter, any_differentiated, to_numpy
-from ._measurements import AS_OUTPUTS, LOCAL
+from ._data import AMPLITUDES, Operands, Parameter, to_numpy
+from ._measurements import AS_OUTPUTS, LOCAL, is_weighted
 from ._observables import summands, to_diagonal, to_observable
 from ._operations import Translator, postselects
 from ._stand_ins import NativeSnapshot
@@ -106,12 +106,6 @@ class Outputs:
         if type(measurement) is ProbabilityMP or _takes_distribution(measurement):
             return 1 << len(measurement.wires or self._wires)
         return 2 if type(measurement) is VarianceMP else None
-
-
-def is_weighted(measurement: Any) -> bool:
-    """Whether it is the mean of constant Pauli words, whose weights are differentiated."""
-    observable = measurement.obs if type(measurement) is ExpectationMP else None
-    return observable is not None and observable.pauli_rep is not None and any_differentiated(observable)
 
 
 @qml.QueuingManager.stop_recording()

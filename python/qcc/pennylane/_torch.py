@@ -8,10 +8,11 @@ import torch
 from pennylane.exceptions import DeviceError
 from torch import Tensor
 
+from .._function import Computation
 from ..torch import _autograd
 from ..torch._engine import Engine
 from ._data import is_transformed, to_numpy
-from ._frameworks import Computation, Framework
+from ._frameworks import Framework
 
 
 class Torch(Framework):

@@ -29,7 +29,7 @@ class QNodeLayer(QuantumLayer):
         settings: tuple[Precision | None, Options],
         shots: int | None,
     ) -> None:
-        from ..pennylane._trace import Tracer, WidthError
+        from ..pennylane._tracing.layer import Tracer, WidthError
 
         nn.Module.__init__(self)
         tracer = Tracer(qnode, weight_shapes, "noise" in settings[1], shots)

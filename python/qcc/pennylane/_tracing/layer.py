@@ -1,40 +1,34 @@
-"""Traces a QNode into a circuit whose values are the QNode's own arguments."""
+"""Traces a QNode for a layer: into one circuit for one sample, whose values are its input and its weights."""
 
+import contextlib
 import inspect
 import itertools
 import math
-import random
-import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
-import torch
-from pennylane.exceptions import DeviceError
 from pennylane.measurements import DensityMatrixMP, ExpectationMP, ProbabilityMP, StateMP
 from pennylane.ops import MidMeasure
 from pennylane.tape import QuantumScript
 
-from .. import _native
-from .._circuit import Circuit
-from .._errors import CircuitError, InputError
-from .._expression import Expression, flattened
-from .._function import Quantity
-from ._data import AMPLITUDES, ENTRIES, to_numpy
-from ._device import QubitDevice
-from ._expressions import is_trained
-from ._measurements import are_direct
-from ._midway import read_outcomes, reads_outcomes
-from ._operations import parameters
-from ._outputs import Outputs, is_weighted
-from ._preprocess import prepare_operations, wire_order, with_readout_error
-from ._stand_ins import shape_of
-from ._symbolic import Table, refuse
-from ._transformed import added_transforms
-
-# PennyLane records operations in one global queue.
-_TRACING = threading.Lock()
+from ... import _native
+from ..._circuit import Circuit
+from ..._errors import CircuitError, InputError
+from ..._expression import Element, flattened
+from ..._function import Quantity
+from .._expressions import is_trained
+from .._measurements import are_direct, is_weighted
+from .._midway import read_outcomes, reads_outcomes
+from .._operations import parameters
+from .._outputs import Outputs
+from .._preprocess import prepare_operations, wire_order, with_readout_error
+from .._stand_ins import shape_of
+from .operands import TracedOperands
+from .recording import record, tracing, transforms_of
+from .table import Column, Table, refuse
+from .tensors import SymbolicTensor
 
 
 class WidthError(InputError):
@@ -100,14 +94,14 @@ class Tracer:
         batches = [rows for rows in (2, 3, 5) if rows != width][:2]
         traces, failures = [], []
         samples = [(None, 0), (None, 0), *((rows, row) for rows in batches for row in (0, rows - 1))]
-        with _TRACING, torch.inference_mode(False), torch.enable_grad():
-            for rows, row in samples:
-                try:
-                    traces.append(self._attempt(width, rows, row))
-                except CircuitError:
-                    raise
-                except Exception as error:
-                    failures.append(error)
+        for rows, row in samples:
+            try:
+                with tracing(), contextlib.closing(Table()) as table:
+                    traces.append(self._attempt(table, width, rows, row))
+            except CircuitError:
+                raise
+            except Exception as error:
+                failures.append(error)
         if not traces:
             cause = failures[0]
             raise WidthError(
@@ -118,20 +112,19 @@ class Tracer:
             refuse("it builds a different circuit from call to call, or for batches of different sizes")
         return traces[0]
 
-    def _attempt(self, width: int, rows: int | None, row: int) -> Trace:
+    def _attempt(self, table: Table, width: int, rows: int | None, row: int) -> Trace:
         """The circuit of one row of a batch, or of a lone sample if `rows` is None."""
-        circuit, table = Circuit(0), Table()
-        features = flattened(circuit.input(self.input, width))
-        batch = [each if place == row else None for place in range(rows or 1) for each in features]
-        arguments = {self.input: table.add(batch, (rows, width) if rows else (width,))}
-        for name, shape in self.shapes.items():
-            arguments[name] = table.add(flattened(circuit.input(name, shape)), shape)
-        generators = _global_generators()
-        with qml.queuing.AnnotatedQueue() as queue:
-            returned = self._qnode.func(**arguments)
-        if generators != _global_generators():
-            refuse("it draws random numbers")
-        tape = self._prepared(QuantumScript.from_queue(queue))
+        circuit = Circuit(0)
+        shapes = {self.input: (rows, width) if rows else (width,), **self.shapes}
+        places = {name: table.arguments(shape) for name, shape in shapes.items()}
+        known: dict[Column, Element] = {}
+        for name, own in places.items():
+            own = own[row] if rows and name == self.input else own
+            known.update(zip(map(int, own.flat), flattened(circuit.input(name, own.shape)), strict=True))
+        tape, returned = record(
+            self._qnode, (), {name: SymbolicTensor(table, own) for name, own in places.items()}
+        )
+        tape = self._prepared(tape)
         if tape.batch_size not in (None, rows):
             raise ValueError(
                 f"a gate gets an array of {tape.batch_size} angles for one sample; one angle has the shape ()"
@@ -143,13 +136,11 @@ class Tracer:
                 refuse("it returns a state vector, which `noise=` leaves none of")
         circuit.add_qubits(len(wires))
         layout = Outputs(tape, wires, weighs=True)
-        operands = [
-            _operand(table, row, *each) for each in (*parameters(tape.operations), *layout.parameters)
-        ]
-        try:
-            layout.fill(circuit, tape.operations, operands, self._has_model)
-        except DeviceError as error:
-            refuse(str(error))
+        operands = TracedOperands(table, [*parameters(tape.operations), *layout.parameters], row)
+        if not known.keys() >= set(leaves := operands.formulas.leaves):
+            refuse("the circuit of one sample depends on the other samples of its batch")
+        elements = operands.formulas.elements(map(known.__getitem__, leaves))
+        layout.fill(circuit, tape.operations, operands.bound(elements), self._has_model)
         finished = circuit._snapshot()
         if None in layout.places:
             qubits = tuple(
@@ -161,25 +152,17 @@ class Tracer:
         return Trace(finished, _parts(returned), None if order == sorted(order) else order, "outputs")
 
     def _prepared(self, tape: QuantumScript) -> QuantumScript:
-        pipeline, device = self._qnode.compile_pipeline, self._qnode.device
-        if hasattr(device, "original_device"):
-            # A transform of the device, such as one that adds noise.
-            pipeline = pipeline + (
-                added_transforms(device) if isinstance(device, QubitDevice) else device.preprocess()[0]
-            )
-        try:
-            for transform in pipeline:
-                measured = _measures(tape)
-                tape = _joined(*qml.CompilePipeline(transform)([tape]))
-                if self._has_model and measured and not _measures(tape):
-                    refuse(
-                        "a transform replaces its mid-circuit measurements with gates, so `noise=` would put "
-                        "their errors in the wrong places"
-                    )
-            [tape], _ = prepare_operations(tape, device.wires, adjoint=True)
-            tape = with_readout_error(tape, getattr(device, "readout_err", None))
-        except DeviceError as error:
-            refuse(str(error).rstrip("."))
+        device = self._qnode.device
+        for transform in transforms_of(self._qnode):
+            measured = _measures(tape)
+            tape = _joined(*qml.CompilePipeline(transform)([tape]))
+            if self._has_model and measured and not _measures(tape):
+                refuse(
+                    "a transform replaces its mid-circuit measurements with gates, so `noise=` would put "
+                    "their errors in the wrong places"
+                )
+        [tape], _ = prepare_operations(tape, device.wires, adjoint=True)
+        tape = with_readout_error(tape, getattr(device, "readout_err", None))
         if getattr(device, "name", "").endswith(".mixed") and type(tape.measurements[0]) is StateMP:
             tape = tape.copy(
                 measurements=[DensityMatrixMP(tape.measurements[0].wires), *tape.measurements[1:]]
@@ -194,9 +177,7 @@ class Tracer:
                     f"{measurement} is neither `probs` of wires or outcomes, nor `expval` of Pauli strings "
                     "and projectors, nor an exact state or density matrix that is returned alone"
                 )
-        if not are_direct(
-            tape.copy(measurements=[each for each in tape.measurements if not is_weighted(each)])
-        ):
+        if not are_direct(tape, weighs=True):
             refuse("its device has readout errors, and an observable is no Pauli sum or projector on bits")
         if self._has_model and reads_outcomes(tape):
             refuse(
@@ -269,24 +250,3 @@ def _parts(returned: Any) -> int:
     entries = (entry if isinstance(entry, list | tuple) else [entry] for entry in returned)
     sizes = {sum(math.prod(shape_of(m, None)) for m in entry) for entry in entries}
     return len(returned) if len(sizes) == 1 else 1
-
-
-def _global_generators() -> tuple[Any, ...]:
-    """Their states. A rare random choice would not show in a few traces."""
-    _, words, *position = np.random.get_state()
-    return random.getstate(), np.asarray(words).tobytes(), position, torch.get_rng_state().numpy().tobytes()
-
-
-def _operand(table: Table, row: int, data: Any, rank: int | None) -> Any:
-    """One sample's angles, or the two parts of its amplitudes."""
-    if rank is AMPLITUDES or rank == ENTRIES:
-        if not isinstance(data, torch.Tensor) or data.is_complex():
-            return to_numpy(data).ravel(), None
-        return Expression(
-            np.array(_operand(table, row, data, 1 if rank is AMPLITUDES else 2), dtype=object)
-        ), None
-    numbers = table.numbers(data)
-    angles = table.lookup(numbers[row] if numbers.ndim > rank else numbers)
-    if None in angles:
-        refuse("the circuit of one sample depends on the other samples of its batch")
-    return angles

@@ -1,0 +1,143 @@
+"""Runs a quantum function, and PennyLane's transforms of it, on arrays that have no numbers."""
+
+import contextlib
+import functools
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import autoray
+import numpy as np
+import pennylane as qml
+from pennylane.exceptions import DeviceError
+from pennylane.measurements import MeasurementProcess
+from pennylane.tape import QuantumScript
+
+from .._data import is_symbolic
+from .._device import QubitDevice
+from .._transformed import added_transforms
+from .arrays import refuse_detaching
+from .table import refuse
+
+# PennyLane records operations in one global queue.
+_TRACING = threading.RLock()
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    """Tells PennyLane that traced arrays are abstract, so it treats them as under `jax.jit`: it checks no
+    value, and takes no short cut for one. It has no registry for that, so a few of its public functions are
+    wrapped meanwhile. For any other array they do what they did."""
+    with _TRACING, contextlib.ExitStack() as stack:
+        modules = [
+            vars(each) for name, each in list(sys.modules.items()) if name.partition(".")[0] == "pennylane"
+        ]
+        for name, original, wrapper in (
+            ("is_abstract", qml.math.is_abstract, _is_abstract),
+            ("detach", qml.math.detach, _unless_symbolic),
+            ("equal", qml.equal, _equal),
+        ):
+            for names in modules:
+                if names.get(name) is original:
+                    names[name] = functools.partial(wrapper, original)
+                    stack.callback(names.__setitem__, name, original)
+        tensor = qml.numpy.tensor
+        stack.enter_context(mock.patch.object(tensor, "__array_ufunc__", _deferring(tensor.__array_ufunc__)))
+        if torch := sys.modules.get("torch"):
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            # The first call may come from within `vmap`.
+            stack.enter_context(torch._C._DisableFuncTorch())
+        try:
+            yield
+        except DeviceError as error:
+            refuse(str(error).rstrip("."), error)
+
+
+def _is_abstract(original: Callable[..., bool], tensor: Any, like: str | None = None) -> bool:
+    return is_symbolic(tensor) or original(tensor, like)
+
+
+def _unless_symbolic(original: Callable[..., Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    return refuse_detaching() if is_symbolic(tensor) else original(tensor, *args, **kwargs)
+
+
+autoray.register_function(
+    "numpy", "to_numpy", lambda original: functools.partial(_unless_symbolic, original), wrap=True
+)
+
+
+def _equal(original: Callable[..., bool], op1: Any, op2: Any, *args: Any, **kwargs: Any) -> bool:
+    """PennyLane takes an operation on abstract data to differ even from itself. A noise model that puts its
+    errors before a gate would then apply that gate twice."""
+    if original(op1, op2, *args, **kwargs):
+        return True
+    is_abstract = isinstance(op1, qml.operation.Operator) and any(map(qml.math.is_abstract, op1.data))
+    return is_abstract and type(op1) is type(op2) and op1.hash == op2.hash
+
+
+def _deferring(original: Callable[..., Any]) -> Callable[..., Any]:
+    """An array of `pennylane.numpy` does not let another kind of operand take over."""
+
+    def apply(self: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if any(getattr(each, "is_symbolic", False) for each in operands):
+            return NotImplemented
+        return original(self, ufunc, method, *operands, **options)
+
+    return apply
+
+
+def record(qnode: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[QuantumScript, Any]:
+    """The tape, and what the quantum function returned."""
+    generators = _global_generators()
+    with qml.queuing.AnnotatedQueue() as queue:
+        returned = qnode.func(*args, **kwargs)
+    if any(state != generators.get(name, state) for name, state in _global_generators().items()):
+        refuse("it draws random numbers")
+    return QuantumScript.from_queue(queue), returned
+
+
+def _global_generators() -> dict[str, Any]:
+    """Their states. A rare random choice would not show in a few traces."""
+    _, words, *position = np.random.get_state()
+    states = {"random": random.getstate(), "numpy": (np.asarray(words).tobytes(), position)}
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.get_rng_state().numpy().tobytes()
+    return states
+
+
+def transforms_of(qnode: Any) -> Any:
+    """The pipeline of the QNode's transforms, and of those of its device, such as one that adds noise."""
+    pipeline, device = qnode.compile_pipeline, qnode.device
+    if any(each.classical_cotransform or each.is_informative for each in pipeline):
+        refuse("one of its transforms does not give the results of a circuit")
+    if not hasattr(device, "original_device"):
+        return pipeline
+    return pipeline + (
+        added_transforms(device) if isinstance(device, QubitDevice) else device.preprocess()[0]
+    )
+
+
+Nesting = Callable[[Any], Any]
+"""Puts a tape's results into the lists, tuples and dicts in which its function returns the measurements."""
+
+
+def nesting_of(returned: Any, tape: QuantumScript) -> Nesting:
+    asked, structure = qml.pytrees.flatten(returned, lambda each: isinstance(each, MeasurementProcess))
+    count = len(asked)
+    if not count or list(map(id, asked)) != list(map(id, tape.measurements)):
+        refuse("it does not return its measurements, all of them and in their order")
+
+    def nested(results: Any) -> Any:
+        each = results if isinstance(results, tuple) else (results,)
+        # A transform may have changed their number.
+        return (
+            qml.pytrees.unflatten(each, structure)
+            if len(each) == count and not structure.is_leaf
+            else results
+        )
+
+    return nested
