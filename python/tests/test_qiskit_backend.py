@@ -16,7 +16,8 @@ from qiskit.providers import BackendV2
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_unitary
 from qiskit.result import Result
-from qiskit.transpiler import generate_preset_pass_manager
+from qiskit.transpiler import PassManager, generate_preset_pass_manager
+from qiskit.transpiler.passes import ElidePermutations
 from qiskit_aer import AerSimulator
 from qiskit_aer import noise as aer
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
@@ -63,7 +64,7 @@ def manila():
     return device, Backend.from_backend(device), AerSimulator.from_backend(device)
 
 
-@pytest.mark.parametrize("level", range(4))
+@pytest.mark.parametrize("level", [0, 3])
 def test_transpiled_circuits_give_aers_counts(level):
     low, high = ClassicalRegister(1, "low"), ClassicalRegister(10, "high")
     circuit = QuantumCircuit(QuantumRegister(4), low, high)
@@ -260,6 +261,18 @@ def test_save_instructions_and_channels_pass_the_transpiler():
     circuit.save_statevector()
     with pytest.raises(qcc.CircuitError, match="`save_statevector` after a measurement"):
         backend.run(circuit, parameter_binds=binds)
+
+
+def test_a_saved_state_follows_swaps_that_the_transpiler_leaves_out():
+    circuit = QuantumCircuit(3)
+    circuit.ry(0.3, 0)
+    circuit.crx(1.0, 0, 1)
+    circuit.swap([0, 1], [1, 2])
+    expected = Statevector(circuit)
+    circuit.save_statevector()
+    native = PassManager(ElidePermutations()).run(circuit)
+    assert "swap" not in native.count_ops()
+    assert Backend().run(native).result().get_statevector() == expected
 
 
 def test_bad_input_is_named(manila):

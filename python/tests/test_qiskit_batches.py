@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterVector
+from qiskit.circuit import Delay, Parameter, ParameterVector
 from qiskit.circuit.library import real_amplitudes
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer import noise as aer
 
 import qcc
+from qcc._cache import ProgramCache
+from qcc._noise import to_text
 from qcc.qiskit import Backend, Estimator, EstimatorGradient, Sampler, _runner
+from qcc.qiskit._noise import IdleNoise
 
 
 @pytest.fixture
@@ -117,6 +120,34 @@ def test_repeated_pubs_get_their_own_trajectories_and_snapshots():
     ):
         for result, each in zip(job.result(), angles, strict=True):
             assert_allclose(result.metadata["snapshots"]["z"], np.cos(each)[..., 0], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*noise model has:qcc.DeviceWarning")
+def test_trajectories_keep_to_the_light_cone_of_each_pub():
+    circuit = QuantumCircuit(60)
+    circuit.h(range(60))
+    circuit.x(range(60))
+    circuit.cz(range(59), range(1, 60))
+    pubs = [
+        (circuit, SparsePauliOp.from_sparse_list([("XZZ", [q, q - 1, q + 1], 1)], 60))
+        for q in range(1, 59, 2)
+    ]
+    estimator = Estimator(noise_model=damping(0.19), method="trajectories", trajectories=100, seed=1)
+    assert np.mean(evs(estimator, pubs)) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_pickle_from_before_the_options_keeps_its_noise():
+    model = damping(0.25)
+    model._custom_noise_passes.append(aer.RelaxationNoisePass([1.0], [1.0], op_types=Delay))
+    programs = ProgramCache("f32", {"noise": to_text(model), "optimize": True})
+    estimator = Estimator.__new__(Estimator)
+    estimator.__setstate__(
+        {"_seed": 3, "_programs": programs, "_noise": IdleNoise(model), "_default_precision": 0.0}
+    )
+    circuit = flipped()
+    circuit.delay(1, 0, "s")
+    assert_allclose(evs(estimator, [(circuit, "Z")]), 1 - 1.5 / np.e, atol=1e-6)
+    assert (estimator.seed, estimator.options.backend_options["precision"]) == (3, "f32")
 
 
 def test_a_circuit_or_an_observable_that_changes_is_read_again():

@@ -225,3 +225,5 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(qcc.InputError, match=message):
             call()
+    with pytest.raises(qcc.OutOfMemoryError, match=f"derivatives of {2**70} outcomes"):
+        SamplerGradient().run([real_amplitudes(70, reps=0)], [np.ones(70)])

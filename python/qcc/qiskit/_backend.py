@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.primitives import BindingsArray
+from qiskit.primitives.containers.bindings_array import BindingsArray
 from qiskit.providers import BackendV2, JobStatus, JobV1, Options
 from qiskit.result import Result
 from qiskit.transpiler import Target
@@ -67,8 +67,9 @@ class Backend(BackendV2):
             raise InputError(f"`target` must be Qiskit's Target, not {type(target).__name__}")
         self._device_target = target
         self._own_target: tuple[tuple[str, ...] | None, Target] | None = None
-        self._runner = Runner({})
-        self.set_options(noise_model=noise_model, **options)
+        given = settings_of({"noise_model": noise_model, **options}, tuple(_OWN_OPTIONS))
+        self._runner = Runner({name: given[name] for name in given.keys() - _OWN_OPTIONS.keys()})
+        self.set_options(**given)
 
     @classmethod
     def from_backend(cls, backend: BackendV2, **options: Any) -> Backend:
@@ -120,8 +121,9 @@ class Backend(BackendV2):
         started = time.perf_counter()
         given = settings_of(options, tuple(_OWN_OPTIONS))
         # BackendSamplerV2 passes None when it has no seed of its own.
-        if given.get("seed_simulator") is None:
-            given.pop("seed_simulator", None)
+        for name in ("seed_simulator", *_OWN_OPTIONS):
+            if given.get(name) is None:
+                given.pop(name, None)
         runner, shots, memory, seed = self._configured(given)
         requests = _requests(run_input, parameter_binds)
         rng = generator(seed)
@@ -129,7 +131,7 @@ class Backend(BackendV2):
             # The result names a seed that repeats it.
             rng = generator(seed := draw_seed(rng))
         seeds = {request: draw_seed(rng) for request in requests}
-        found = {}
+        found: dict[Request, list[Any]] = {}
         for group in by_circuit(requests):
             self._check_width(group[0].circuit)
             found |= experiments(runner, group, shots, memory, seeds)
@@ -147,17 +149,15 @@ class Backend(BackendV2):
         return _Job(self, result)
 
     def _settings(self) -> dict[str, Any]:
-        fields = vars(self._options)
-        keep_copy_of_noise(fields)
-        return settings_of(fields, tuple(_OWN_OPTIONS))
+        keep_copy_of_noise(self._options)
+        return settings_of(self._options, tuple(_OWN_OPTIONS))
 
     def _configured(self, given: Mapping[str, Any]) -> tuple[Runner, int, bool, Any]:
         """The runner, the shots, `memory` and the seed, with these options in place of the back end's."""
-        own = self._settings()
-        settings = own | dict(given)
+        settings = self._settings() | dict(given)
         shots, memory, seed = settings.pop("shots"), settings.pop("memory"), settings["seed_simulator"]
-        shots = whole_number("shots", own["shots"] if shots is None else shots, 1)
-        if not isinstance(memory, bool | np.bool_ | None) and memory not in (0, 1):
+        shots = whole_number("shots", shots, 1)
+        if memory not in (False, True):
             raise InputError(f"`memory` must be True or False, not {memory!r}")
         generator(seed)
         self._runner = runner = self._runner.with_settings(settings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -75,16 +76,16 @@ def by_circuit(requests: Iterable[Request]) -> list[list[Request]]:
     return grouped(requests, lambda request: id(request.circuit))
 
 
-def batches(requests: Iterable[Request]) -> list[Batch]:
+def batches(requests: Iterable[Request], share_states: bool = True) -> list[Batch]:
     """Of requests for one circuit. No batch holds a number that nobody asked for.
 
-    The sets of those with the same observables are stacked, and equal stacks then share their states.
+    The sets of those with the same observables are stacked, and equal stacks may then share their states.
     """
     found: dict[Hashable, Batch] = {}
     for stack in grouped(requests, lambda each: (each.observables, each.asks, each.accuracy)):
         first = stack[0]
         sets = np.concatenate([each.sets for each in stack])
-        key = (first.asks, first.accuracy, len(sets), sets.tobytes())
+        key = (first.asks, first.accuracy, len(sets), sets.tobytes()) if share_states else first
         batch = found.setdefault(key, Batch(first, sets))
         columns = slice(len(batch.terms), len(batch.terms) + len(first.observables.terms))
         batch.terms += first.observables.terms
@@ -97,11 +98,13 @@ def batches(requests: Iterable[Request]) -> list[Batch]:
 
 def precision_of(values: Any) -> Precision:
     """What values ask for, as the user wrote them: Qiskit's containers make them doubles."""
+    if type(values) is np.ndarray:
+        return "f32" if values.size and values.dtype.char in "fe" else "f64"
     given = values.values() if isinstance(values, Mapping) else [values]
-    arrays = [array for array in map(np.asarray, given) if array.size]
-    return "f32" if arrays and all(array.dtype in (np.float32, np.float16) for array in arrays) else "f64"
+    kinds = {precision_of(array) for array in map(np.asarray, given) if array.size}
+    return "f32" if kinds == {"f32"} else "f64"
 
 
 def rows_of(values: Floats) -> Floats:
     """Its last axis may be empty."""
-    return values.reshape(int(np.prod(values.shape[:-1])) if values.ndim > 1 else 1, values.shape[-1])
+    return values.reshape(math.prod(values.shape[:-1]), values.shape[-1])

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # With fewer, the standard errors would themselves be unreliable.
 _FEWEST_TRAJECTORIES = 100
 _MOST_TRAJECTORIES = 10**9
+_CHANNELS = {"quantum_channel", "kraus", "superop"}
 
 
 class Estimator(Primitive, BaseEstimatorV2):
@@ -66,9 +67,9 @@ class Estimator(Primitive, BaseEstimatorV2):
         results = {request: _blank(pub) for request, pub in read.items()}
         rng = generator(seed)
         ran: dict[str, Any] = {}
-        for group in by_circuit(request for request in read if results[request].data.size):
+        for group in by_circuit(request for request in read if results[request].data.evs.size):
             converted = runner.convert(group[0].circuit, for_shots=False)
-            for batch in batches(group):
+            for batch in batches(group, share_states=not _may_take_trajectories(runner, group)):
                 tables, program = _estimates(runner, converted, batch, rng)
                 method, ran = noisy_method(program), report(program)
                 own = tables[..., program.outputs - len(batch.terms) :]
@@ -97,6 +98,14 @@ def _requests(pubs: Iterable[ReadPub]) -> dict[Request, ReadPub]:
     return found
 
 
+def _may_take_trajectories(runner: Runner, requests: list[Request]) -> bool:
+    """Those hold the light cones of all observables in one state, so joining pubs could widen it."""
+    if runner.allows_estimates:
+        return True
+    has_channels = not _CHANNELS.isdisjoint(requests[0].circuit.count_ops())
+    return (has_channels or runner.model is not None) and any(each.accuracy for each in requests)
+
+
 def _blank(pub: ReadPub) -> PubResult:
     shape = pub.like.shape
     metadata = {"target_precision": pub.like.precision, "circuit_metadata": pub.like.circuit.metadata}
@@ -105,6 +114,9 @@ def _blank(pub: ReadPub) -> PubResult:
 
 def _fill(data: DataBin, tables: Floats, sets: tuple[int, ...], observables: tuple[int, ...]) -> None:
     """Broadcasts the sets of parameters against the observables, which have these shapes."""
+    if not data.shape:
+        data.evs[()], data.stds[()] = tables.item(0), tables.item(1)
+        return
     _, height, width = tables.shape
     rows, columns = np.arange(height).reshape(sets), np.arange(width).reshape(observables)
     data.evs[...], data.stds[...] = tables[0, rows, columns], tables[1, rows, columns]

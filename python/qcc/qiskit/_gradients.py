@@ -17,6 +17,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers import Options
 
 from .._errors import CircuitError, InputError
+from .._native import check_memory
 from .._program import Floats
 from ._batches import Request, batches, by_circuit
 from ._circuit import TRAINED
@@ -30,11 +31,15 @@ from ._sampler import Sampler
 
 P = TypeVar("P", Estimator, Sampler)
 Parameters = Sequence[Sequence[Any] | None] | None
+Found = dict[Request, tuple[Any, dict[str, Any]]]
+"""Each gradient, with where it ran."""
 
 # A sweep along one parameter costs about as much as this many sweeps back from an output.
 _COST_OF_A_TANGENT = 2
 # An outcome whose probability and derivatives are all below this is rounding, and cannot happen.
 _ROUNDING = 1e-14
+# For each derivative of an outcome.
+_BYTES_IN_TABLES, _BYTES_IN_DICTS = 24, 80
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class EstimatorGradient:
         if not is_real and runner.model is not None:
             raise InputError("an imaginary derivative needs a pure state, so it takes no noise model")
         wanted = read_requests(circuits, parameter_values, parameters, observables)
-        found = {request: (np.zeros(0), {}) for request in wanted}
+        found: Found = {request: (np.zeros(0), {}) for request in wanted}
         for group in by_circuit(wanted):
             circuit = group[0].circuit
             trained, places = trained_parameters(circuit, map(wanted.__getitem__, group))
@@ -146,7 +151,7 @@ class SamplerGradient:
         """
         runner, _ = self._sampler._current()
         wanted = read_requests(circuits, parameter_values, parameters)
-        found: dict[Request, tuple[Any, dict[str, Any]]] = {request: ([], {}) for request in wanted}
+        found: Found = {request: ([], {}) for request in wanted}
         for group in by_circuit(wanted):
             trained, places = trained_parameters(group[0].circuit, map(wanted.__getitem__, group))
             for request, dicts, ran in _by_outcome(runner, group, trained) if trained else ():
@@ -162,12 +167,15 @@ def _by_outcome(
     write = functools.partial(outcomes.write, trained=trained)
     converted = Converted(runner.programs, outcomes.source, write, trained)
     for batch in batches(requests):
+        what = f"the derivatives of {outcomes.count} outcomes"
+        check_memory(min(_BYTES_IN_TABLES * len(batch.sets) * outcomes.count * len(trained), 2**63), what)
         chances, slopes = [], []
         for run in converted.runs(batch.sets, batch.first.asks):
             chances.append(run.program.expect(run.values, wrt=[TRAINED])[:, -outcomes.count :])
             slopes.append(_jacobian(run)[:, -outcomes.count :])
         table, ran = np.concatenate(slopes), report(run.program)
         possible = np.maximum(np.concatenate(chances), np.abs(table).max(axis=-1)) > _ROUNDING
+        check_memory(_BYTES_IN_DICTS * int(possible.sum()) * len(trained), what)
         integers = np.array(outcomes.integers(), dtype=object)
         for request, rows, _ in batch.members:
             own = possible[rows.start]
@@ -201,9 +209,7 @@ def _primitive(kind: type[P], given: Any, options: dict[str, Any]) -> P:
     return given
 
 
-def _job(
-    found: dict[Request, tuple[Any, dict[str, Any]]], wanted: dict[Request, Sequence[Any]], options: Options
-) -> FinishedJob:
+def _job(found: Found, wanted: dict[Request, Sequence[Any]], options: Options) -> FinishedJob:
     metadata = [{"parameters": wanted[request], **ran} for request, (_, ran) in found.items()]
     gradients = [gradient for gradient, _ in found.values()]
     return FinishedJob(GradientResult(gradients, metadata, options))

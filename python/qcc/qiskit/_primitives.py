@@ -60,7 +60,7 @@ class Primitive:
         if default not in (unset, given[name]):
             raise InputError(f"`{name}` is given both as a keyword and in `options`")
         groups = {group: settings_of(_as_dict(group, given.get(group))) for group in _GROUPS}
-        for option, value in settings_of({**keywords, "seed_simulator": seed}).items():
+        for option, value in settings_of({**keywords, "seed": seed}).items():
             if value is None:
                 continue
             if any(group.get(option) is not None for group in groups.values()):
@@ -74,10 +74,7 @@ class Primitive:
         """A primitive with the noise of this device, for circuits that are transpiled for it."""
         given = _as_dict("options", options.get("options"))
         chosen = {name for group in _GROUPS for name in _as_dict(group, given.get(group))} | options.keys()
-        found = settings_like(backend, chosen)
-        if "seed_simulator" in found:
-            found["seed"] = found.pop("seed_simulator")
-        return cls(**found, **options)
+        return cls(**settings_like(backend, chosen), **options)
 
     @property
     def options(self) -> Options:

@@ -1,6 +1,7 @@
 """The simulator's options, under qcc's names or Aer's."""
 
-from collections.abc import Iterable, Mapping, MutableMapping
+import importlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def settings_of(given: Mapping[str, Any], others: tuple[str, ...] = ()) -> dict[
     return found
 
 
-def keep_copy_of_noise(options: MutableMapping[str, Any]) -> None:
+def keep_copy_of_noise(options: Any) -> None:
     """Replaces a model that was assigned, so that it is read once, and again only if it is assigned again."""
     for name in ("noise_model", "noise"):
         if options.get(name) is not None:
@@ -72,12 +73,12 @@ def settings_like(device: Any, chosen: Iterable[str]) -> dict[str, Any]:
 
 def _noise_of(device: Any) -> Any:
     try:
-        from qiskit_aer.noise import NoiseModel
+        aer = importlib.import_module("qiskit_aer.noise")
     except ImportError as error:
         raise ImportError(
             "`from_backend` has Aer turn the calibration into a noise model: pip install qiskit-aer"
         ) from error
-    model = NoiseModel.from_backend(device)
+    model = aer.NoiseModel.from_backend(device)
     return None if model.is_ideal() else model
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import DensityMatrix, Statevector
 
@@ -32,7 +33,8 @@ def saved_states(
     """By label, for each set of parameters."""
     found: list[dict[str, Any]] = [{} for _ in sets]
     for place in _places(source):
-        op, qubits = source.data[place].operation, source.data[place].qubits
+        op = source.data[place].operation
+        qubits = [source.find_bit(qubit).index for qubit in source.data[place].qubits]
         if op.label in found[0]:
             raise CircuitError(f"two save instructions have the label {op.label!r}: give each its own")
         start = _start(source, place)
@@ -41,16 +43,24 @@ def saved_states(
         for program, values, rows in runner.convert(start, for_shots=False).runs(own, asks):
             try:
                 if op.name == "save_statevector":
-                    kind, state = Statevector, program.state(values)
+                    kind, state = Statevector, _in_order(program.state(values), qubits)
                 else:
-                    numbers = [source.find_bit(qubit).index for qubit in qubits]
-                    kind, state = DensityMatrix, program.density_matrix(values, numbers)
+                    kind, state = DensityMatrix, program.density_matrix(values, qubits)
             except CircuitError as refusal:
                 raise CircuitError(f"cannot run `{op.name}`: {refusal}") from None
             states += (kind(np.array(each, np.complex128)) for each in (state if values else [state] * rows))
         for row, state in zip(found, states, strict=True):
             row[op.label] = state
     return found
+
+
+def _in_order(states: NDArray[Any], qubits: list[int]) -> NDArray[Any]:
+    """A transpiler that leaves out swaps permutes the instruction's qubits instead."""
+    count = len(qubits)
+    if states.shape[-1] != 1 << count:
+        raise CircuitError("it must act on all qubits; `save_density_matrix` takes some")
+    axes = [0, *(count - qubit for qubit in reversed(qubits))]
+    return states.reshape(-1, *[2] * count).transpose(axes).reshape(states.shape)
 
 
 def _places(source: QuantumCircuit) -> list[int]:
