@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,13 +66,15 @@ class Estimator(Primitive, BaseEstimatorV2):
         precision = self.default_precision if precision is None else precision
         read = _requests(read_pubs(pubs, lambda pub: EstimatorPub.coerce(pub, precision), 2))
         results = {request: _blank(pub) for request, pub in read.items()}
-        rng = generator(seed)
+        # Making one takes a tenth of a small run, and exact values need none.
+        rng = functools.cache(lambda: generator(seed))
         ran: dict[str, Any] = {}
         for group in by_circuit(request for request in read if results[request].data.evs.size):
             converted = runner.convert(group[0].circuit, for_shots=False)
             for batch in batches(group, share_states=not _may_take_trajectories(runner, group)):
                 tables, program = _estimates(runner, converted, batch, rng)
-                method, ran = noisy_method(program), report(program)
+                ran = report(program)
+                method = noisy_method(ran)
                 own = tables[..., program.outputs - len(batch.terms) :]
                 for request, rows, columns in batch.members:
                     pub, result = read[request], results[request]
@@ -81,7 +84,7 @@ class Estimator(Primitive, BaseEstimatorV2):
         for request, result in results.items():
             if request.accuracy and result.metadata.get("method") != "trajectories":
                 # With an integer seed, Qiskit's reference starts anew for each pub.
-                own_rng = rng if seed is None else generator(seed)
+                own_rng = rng() if seed is None else generator(seed)
                 result.data.evs[...] = own_rng.normal(result.data.evs, request.accuracy)
         return FinishedJob(PrimitiveResult(list(results.values()), metadata={"version": 2}), **ran)
 
@@ -123,19 +126,19 @@ def _fill(data: DataBin, tables: Floats, sets: tuple[int, ...], observables: tup
 
 
 def _estimates(
-    runner: Runner, converted: Converted, batch: Batch, rng: np.random.Generator
+    runner: Runner, converted: Converted, batch: Batch, rng: Callable[[], np.random.Generator]
 ) -> tuple[Floats, Program]:
     """The values and their standard errors, shaped (2, sets, outputs)."""
     trajectories = _trajectories(runner.programs.options, batch)
     # The user's generator moves on only if trajectories are taken.
-    seeds = copy.deepcopy(rng) if trajectories or runner.allows_estimates else None
+    seeds = copy.deepcopy(rng()) if trajectories or runner.allows_estimates else None
     parts = []
     for program, values, rows in converted.runs(batch.sets, batch.first.asks, batch.outputs(), trajectories):
         found = [_estimate(program, values, seeds)]
-        if seeds and noisy_method(program).get("method") == "trajectories":
+        if seeds and program.stats and program.stats.method == "trajectories":
             # Pubs that repeat a circuit without parameters still get independent estimates.
             found += [_estimate(program, values, seeds) for _ in range(0 if values else rows - 1)]
-            rng.bit_generator.state = seeds.bit_generator.state
+            rng().bit_generator.state = seeds.bit_generator.state
         parts.append(np.broadcast_to(np.concatenate(found, axis=1), (2, rows, program.outputs)))
     return np.concatenate(parts, axis=1), program
 

@@ -130,14 +130,16 @@ def report(program: Program) -> dict[str, Any]:
         "device_reason": "; ".join(map(str, devices)),
         "precision": program.precision,
     }
-    return found | ({} if stats is None else {"method": stats.method}) | noisy_method(program)
+    if stats is not None:
+        found["method"] = stats.method
+        if stats.method_reason is not None:
+            found["method_reason"] = stats.method_reason
+    return found
 
 
-def noisy_method(program: Program) -> dict[str, Any]:
-    stats = program.stats
-    if stats is None or stats.method_reason is None:
-        return {}
-    return {"method": stats.method, "method_reason": stats.method_reason}
+def noisy_method(ran: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of a report that a pub's result has. Without noise, its metadata is that of Qiskit's."""
+    return {name: ran[name] for name in ("method", "method_reason")} if "method_reason" in ran else {}
 
 
 def _effective(settings: Mapping[str, Any]) -> dict[str, Any]:

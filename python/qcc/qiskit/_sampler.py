@@ -75,7 +75,8 @@ class Sampler(Primitive, BaseSamplerV2):
                 registers = _registers(circuit, packed)
                 common = {"shots": batch.first.accuracy, "circuit_metadata": circuit.metadata}
                 if program:
-                    common, ran = common | noisy_method(program), report(program)
+                    ran = report(program)
+                    common |= noisy_method(ran)
                 for request, rows, _ in batch.members:
                     shape, metadata = shapes[request], dict(common)
                     if saved is not None and len(request.sets):
