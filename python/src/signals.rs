@@ -13,7 +13,9 @@ const BETWEEN_CHECKS: Duration = Duration::from_millis(100);
 /// Runs `work`, which gets a hook that says no once a handler has raised. That exception is then the outcome.
 ///
 /// The hook passes on the share that is done, if it gets one, and then the package also hears of the end.
-pub fn with_hook<T>(work: impl FnOnce(&dyn Fn(Option<f64>) -> bool) -> T) -> Result<T> {
+pub fn with_hook<T>(
+    work: impl FnOnce(&dyn Fn(Option<f64>) -> bool) -> qcc::Result<T>,
+) -> Result<qcc::Result<T>> {
     let (checked, raised, has_reported) = (Cell::new(Instant::now()), Cell::new(None), Cell::new(false));
     let outcome = work(&|share| {
         if checked.get().elapsed() < BETWEEN_CHECKS {
@@ -29,7 +31,7 @@ pub fn with_hook<T>(work: impl FnOnce(&dyn Fn(Option<f64>) -> bool) -> T) -> Res
     });
     let raised = raised.take();
     if has_reported.get() {
-        Python::attach(|py| progress(py)?.call_method1("finish", (raised.is_none(),)).map(drop))?;
+        Python::attach(|py| progress(py)?.call_method1("finish", (outcome.is_ok(),)).map(drop))?;
     }
     raised.map_or(Ok(outcome), |error| Err(error.into()))
 }

@@ -1,16 +1,10 @@
-"""For the few places where PennyLane does not say why it asks, and the right answer depends on it."""
+"""`qml.add_noise` asks for a device's transforms without saying why, and the right answer depends on it."""
 
 import inspect
 
-ADD_NOISE = "pennylane.noise.add_noise"
 
-
-def is_within(module: str, function: str | None = None) -> bool:
-    """Whether this thread is running a function of the module or package: the one of this name, or any."""
+def is_adding_noise() -> bool:
     frame = inspect.currentframe()
-    while frame:
-        is_inside = f"{frame.f_globals.get('__name__')}.".startswith(f"{module}.")
-        if is_inside and function in (None, frame.f_code.co_name):
-            return True
+    while frame and frame.f_globals.get("__name__") != "pennylane.noise.add_noise":
         frame = frame.f_back
-    return False
+    return frame is not None

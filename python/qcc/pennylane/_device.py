@@ -21,7 +21,7 @@ from .._cache import ProgramCache
 from .._errors import InputError
 from .._options import Options, Precision, checked
 from . import _preprocess
-from ._callers import ADD_NOISE, is_within
+from ._callers import is_adding_noise
 from ._channels import is_trained_channel
 from ._data import all_data, precision_of
 from ._exact import Compiler
@@ -167,7 +167,7 @@ class QubitDevice(Device):
 
     def preprocess_transforms(self, execution_config: ExecutionConfig | None = None) -> Any:
         config = execution_config or ExecutionConfig()
-        if _DATA_PRECISION not in config.device_options and is_within(ADD_NOISE):
+        if _DATA_PRECISION not in config.device_options and is_adding_noise():
             # With `level="device"` the noise follows what is returned here. The rest runs at each call.
             return before_noise(self)
         return added_transforms(self) + self._own_transforms(config)

@@ -16,12 +16,14 @@ const ROW: usize = 36;
 const CAPTION: usize = 22;
 const EDGE: usize = 16;
 
-const STYLE: &str = "text{font:13px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1b2430}\
-    line,circle,path{stroke:#1b2430;stroke-width:1.4;fill:none}.wire{stroke:#8a94a3;stroke-width:1}\
-    .divider{stroke:#5b6675;stroke-width:1;stroke-dasharray:4 3}.gate{fill:#dce9fb;stroke:#2f62ad}\
-    .other{fill:#fdebcf;stroke:#b5731a}.on{fill:#1b2430}.off{fill:#fff}.shade{fill:#44608a;shape-rendering:crispEdges}\
-    .noise{fill:#fbe0e0;stroke:#b03a3a;stroke-dasharray:4 2}\
-    .note{fill:#5b6675}.middle{text-anchor:middle}.end{text-anchor:end}";
+/// A page that inlines the picture takes its styles too, so they name the class of its marks.
+const STYLE: &str = ".qcc text{font:13px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1b2430}\
+    .qcc line,.qcc circle,.qcc path{stroke:#1b2430;stroke-width:1.4;fill:none}\
+    .qcc .wire{stroke:#8a94a3;stroke-width:1}.qcc .divider{stroke:#5b6675;stroke-width:1;stroke-dasharray:4 3}\
+    .qcc .gate{fill:#dce9fb;stroke:#2f62ad}.qcc .other{fill:#fdebcf;stroke:#b5731a}\
+    .qcc .on{fill:#1b2430}.qcc .off{fill:#fff}.qcc .shade{fill:#44608a;shape-rendering:crispEdges}\
+    .qcc .noise{fill:#fbe0e0;stroke:#b03a3a;stroke-dasharray:4 2}\
+    .qcc .note{fill:#5b6675}.qcc .middle{text-anchor:middle}.qcc .end{text-anchor:end}";
 
 /// The layouts one below the other, each after its title, and then the notes.
 pub(super) fn render(parts: &[Titled], notes: &[String], width: usize) -> String {
@@ -30,7 +32,8 @@ pub(super) fn render(parts: &[Titled], notes: &[String], width: usize) -> String
     let (width, height) = (picture.right + EDGE, picture.top + EDGE);
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\">\n\
-         <style>{STYLE}</style>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{}</svg>\n",
+         <style>{STYLE}</style>\n<rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n\
+         <g class=\"qcc\">\n{}</g>\n</svg>\n",
         picture.body
     )
 }

@@ -103,9 +103,6 @@ impl Engine {
         log: &mut Log,
     ) -> Result<Option<Answer>> {
         let Some(mut entry) = ticket.take() else { return Ok(None) };
-        let seeded = entry.residents.first().filter(|_| call.reads.cotangent_states.is_some());
-        let phase_weights =
-            seeded.map(|it| it.executable.plan().global_phase.terms.to_vec()).unwrap_or_default();
         let outcome = if rows.iter().copied().eq(0..entry.residents.iter().map(|it| it.states.rows).sum()) {
             let in_place = |Resident { states, samples, used, executable }| {
                 self.portion(
@@ -123,14 +120,18 @@ impl Engine {
             }
             outcome
         };
+        self.unless_lost(outcome.map(|(answer, _)| answer))
+    }
+
+    /// The outcome of a call on saved states, or `None` if it should start from the host instead.
+    pub(super) fn unless_lost(&self, outcome: Result<Answer>) -> Result<Option<Answer>> {
         match outcome {
-            Ok((answer, _)) => Ok(Some(Answer { phase_weights, ..answer })),
             Err(Error::Memory { .. }) => Ok(None),
             Err(Error::Device(cause)) => {
                 self.warn(format!("{cause}; the forward run is repeated"));
                 Ok(None)
             }
-            Err(other) => Err(other),
+            outcome => outcome.map(Some),
         }
     }
 
@@ -186,9 +187,6 @@ impl Engine {
         let progress = |done| call.monitor.progress(done);
         let mut done = share::run_one(&*executable, (start, *call), &progress, log.profiling)?;
         log.passes += self.note((used, compiled), (&work, executable.plan(), call.batch), &mut done, log);
-        if call.reads.cotangent_states.is_some() {
-            done.answer.phase_weights = executable.plan().global_phase.terms.to_vec();
-        }
         Ok(done.answer)
     }
 

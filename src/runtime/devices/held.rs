@@ -14,7 +14,7 @@ use super::log::{Log, Used};
 use super::saved::Ticket;
 use crate::backend::{Amplitudes, Answer, Call, Reads, Rows, Start};
 use crate::support::cost;
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::linalg::C64;
 use crate::support::memory;
 
@@ -77,12 +77,10 @@ impl Engine {
             }
             Ok(answer)
         };
-        if let Some(device) = ticket.and_then(Ticket::only_device) {
-            match run(&device, &(0..call.batch), call, ticket, log) {
-                Err(Error::Memory { .. }) => {}
-                Err(Error::Device(cause)) => self.warn(format!("{cause}; the forward run is repeated")),
-                outcome => return outcome,
-            }
+        if let Some(device) = ticket.and_then(Ticket::only_device)
+            && let Some(answer) = self.unless_lost(run(&device, &(0..call.batch), call, ticket, log))?
+        {
+            return Ok(answer);
         }
         self.in_parts(compiled, call, log, |device, samples, call, log| run(device, samples, call, None, log))
     }

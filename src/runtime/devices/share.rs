@@ -49,7 +49,10 @@ pub(super) fn run_one(
     profiling: bool,
 ) -> Result<Done> {
     let (monitor, started) = (&Recorder::new(progress, profiling), Instant::now());
-    let answer = executable.run(start, &Call { monitor, ..call })?;
+    let mut answer = executable.run(start, &Call { monitor, ..call })?;
+    if call.reads.cotangent_states.is_some() {
+        answer.phase_weights = executable.plan().global_phase.terms.to_vec();
+    }
     Ok(Done { answer, spans: monitor.spans.take(), seconds: started.elapsed().as_secs_f64() })
 }
 

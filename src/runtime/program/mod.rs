@@ -96,6 +96,10 @@ impl Program {
         Self::sharing(circuit, Arc::new(engine), model)
     }
 
+    fn has_one_state(&self) -> bool {
+        *self.has_one_state.get_or_init(|| rewrites::has_one_state(&self.circuit))
+    }
+
     fn sharing(circuit: Arc<Circuit>, engine: Arc<Engine>, model: Option<NoiseModel>) -> Self {
         let is_readout_error = |instruction: &Instruction| matches!(instruction, Instruction::Gate(gate) if gate.channel().is_some_and(Channel::is_readout_error));
         let has_reading_errors = model.as_ref().is_some_and(NoiseModel::treats_shots_apart)
@@ -229,13 +233,10 @@ impl Program {
     ) -> Result<Results> {
         let (mut plain, mut all) = (*request, Vec::new());
         let traces = |qubits: &[usize]| {
-            let is_pure = || {
-                self.model.is_none()
-                    && self.engine.options().method.is_none()
-                    && rewrites::has_one_state(&self.circuit)
-            };
             !reduced::takes_outputs(qubits.len(), self.circuit.qubits)
-                && *self.has_one_state.get_or_init(is_pure)
+                && self.model.is_none()
+                && self.engine.options().method.is_none()
+                && self.has_one_state()
         };
         for part in plain.take_derived(&self.circuit, traces) {
             all.push(self.answer_derived(values, &part, meter, log)?);
@@ -281,7 +282,7 @@ impl Program {
     /// Readout errors and those of measurements make outputs, shots and the state itself each see another circuit.
     fn compiled_parts<'r>(&self, request: &Request<'r>) -> Result<Vec<CompiledPart<'r>>> {
         let compiled = |part: Request<'r>| {
-            let key = part.key(&self.circuit)?;
+            let key = part.key(&self.circuit, || self.has_one_state())?;
             let compiled = self.cached(&key)?;
             if let Simulation::Drawn(branching) = &compiled.simulation {
                 branching.check(&part)?;

@@ -1,6 +1,5 @@
 //! What one call asks of a program.
 
-use super::rewrites::has_one_state;
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
@@ -263,7 +262,7 @@ impl<'a> Request<'a> {
     }
 
     /// All of the request that decides which jobs run.
-    pub(super) fn key(&self, circuit: &Circuit) -> Result<RequestKey> {
+    pub(super) fn key(&self, circuit: &Circuit, has_one_state: impl FnOnce() -> bool) -> Result<RequestKey> {
         if let Some(shots) = self.shots.filter(|shots| *shots > SHOTS) {
             return Err(Error::Value(format!("{shots} shots are more than the limit of {SHOTS}")));
         }
@@ -287,7 +286,7 @@ impl<'a> Request<'a> {
             && self.density_matrix.is_none()
             && self.probabilities.is_none();
         let differentiated = self.wants_gradients()
-            || self.gradients_of.is_some() && (self.outputs || is_lone_state && has_one_state(circuit));
+            || self.gradients_of.is_some() && (self.outputs || is_lone_state && has_one_state());
         Ok(RequestKey {
             needs,
             density_matrix: checked(self.density_matrix, "the density matrix")?,
