@@ -274,6 +274,9 @@ def compare_job(
         check_close(f"{peer} on {job}", ours["answer"], theirs["answer"], allowed)
         ratio = times(theirs["seconds"] / ours["seconds"])
         row(job, sizes["n"], peer, ms(theirs["seconds"]), ms(ours["seconds"]), ratio)
+        if "first" in ours:
+            first, other = ours["first"], theirs["first"]
+            row(f"{job}, first call", sizes["n"], peer, ms(other), ms(first), times(other / first))
 
 
 def spread(shots: int) -> float:
@@ -324,6 +327,19 @@ def research(bench: Bench) -> None:
         row(layers, f"{bench.work('research', 'deep_pinn', n=18, layers=layers, batch=4)[1] / MB:.0f}")
 
 
+def frameworks(bench: Bench) -> None:
+    """traced QNodes under autograd and JAX, and a Qiskit network, against each framework's own simulator"""
+    table("Traced QNodes and Qiskit Machine Learning", *JOB_COLUMNS)
+    compare = partial(compare_job, bench)
+    for ansatz in ("uccsd", "givens"):
+        compare(
+            "research", f"{ansatz}-jit", "water", ["lightning.qubit"], None, n=14, ansatz=ansatz, traces=True
+        )
+    for n in bench.qubits(4, 8):
+        compare("frameworks", f"jax-{n}", "jax_step", ["default.qubit"], None, n=n)
+    compare("frameworks", "qiskit-qnn", "qiskit_network", ["qiskit"], None, n=10)
+
+
 COMPARISONS: dict[str, Callable[[Bench], None]] = {
     function.__name__.replace("_", "-"): function
     for function in (
@@ -343,5 +359,6 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         noise,
         dynamic,
         research,
+        frameworks,
     )
 }

@@ -79,7 +79,7 @@ def fidelity(engine: str, n: int, seed: int, repeats: int) -> dict[str, Any]:
     return training_step(engine, circuit, n, weights, loss, repeats)
 
 
-def water(engine: str, n: int, ansatz: str, seed: int, repeats: int) -> dict[str, Any]:
+def water(engine: str, n: int, ansatz: str, seed: int, repeats: int, traces: bool = False) -> dict[str, Any]:
     """One gradient of water's energy, which has 1,086 terms, by 140 excitations."""
     import pennylane as qml
 
@@ -96,6 +96,10 @@ def water(engine: str, n: int, ansatz: str, seed: int, repeats: int) -> dict[str
             qml.UCCSD(w, range(n), *qml.qchem.excitations_to_wires(singles, doubles), start)
         return qml.expval(hamiltonian)
 
+    if traces and engine == "qcc":
+        from qcc.pennylane import jit
+
+        circuit = jit(circuit)
     weights = qml.numpy.array(np.random.default_rng(seed).normal(0, 0.05, len(singles) + len(doubles)))
     return timed(lambda: qml.grad(circuit)(weights), repeats)
 
