@@ -13,6 +13,7 @@ from qiskit.circuit import Clbit, Parameter, ParameterVector
 from qiskit.circuit.library import QFTGate, UnitaryGate
 from qiskit.primitives import BackendEstimatorV2, BackendSamplerV2
 from qiskit.providers import BackendV2
+from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_unitary
 from qiskit.result import Result
@@ -222,6 +223,16 @@ def test_copies_and_primitives_keep_the_relaxation(manila):
     assert Sampler.from_backend(backend, noise_model=None).options.backend_options == {}
 
 
+def test_from_a_simulator_and_copies():
+    assert counts(Backend.from_backend(BasicSimulator()), one(), 2, parameter_binds=[]) == {"1": 2}
+    original = Backend(shots=7)
+    for backend in (Backend.from_backend(original), copy.copy(original)):
+        backend.set_options(noise_model=flipping())
+        assert "ry" not in backend.operation_names
+        assert backend.run(one()).result().get_counts() == {"0": 7}
+    assert original.options.noise_model is None
+
+
 def test_few_qubits_of_a_wide_device():
     device = GenericBackendV2(40, coupling_map=[[q, q + 1] for q in range(39)], seed=1)
     circuit = QuantumCircuit(3)
@@ -273,6 +284,27 @@ def test_a_saved_state_follows_swaps_that_the_transpiler_leaves_out():
     native = PassManager(ElidePermutations()).run(circuit)
     assert "swap" not in native.count_ops()
     assert Backend().run(native).result().get_statevector() == expected
+
+
+@pytest.mark.parametrize("label", ["statevector", "counts", "memory"])
+def test_no_saved_result_replaces_another(label):
+    circuit = QuantumCircuit(1, 1)
+    circuit.save_statevector()
+    circuit.save_probabilities(label=label)
+    with pytest.raises(qcc.CircuitError, match=f"'{label}': give"):
+        Backend().run(circuit)
+
+
+def test_a_state_is_saved_beside_a_variable():
+    circuit = QuantumCircuit(1)
+    flag = circuit.add_var("flag", True)
+    circuit.save_statevector()
+    with circuit.if_test(flag):
+        circuit.x(0)
+    assert Backend().run(circuit).result().get_statevector() == Statevector([1, 0])
+    circuit.save_statevector("later")
+    with pytest.raises(qcc.CircuitError, match="after a measurement or a condition"):
+        Backend().run(circuit)
 
 
 def test_bad_input_is_named(manila):

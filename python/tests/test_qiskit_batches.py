@@ -7,17 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
-from qiskit.circuit import Delay, Parameter, ParameterVector
+from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import real_amplitudes
 from qiskit.primitives import StatevectorEstimator
 from qiskit.quantum_info import SparsePauliOp
 from qiskit_aer import noise as aer
 
 import qcc
-from qcc._cache import ProgramCache
-from qcc._noise import to_text
 from qcc.qiskit import Backend, Estimator, EstimatorGradient, Sampler, _runner
-from qcc.qiskit._noise import IdleNoise
 
 
 @pytest.fixture
@@ -76,11 +73,14 @@ def test_repeated_pubs_are_one_call(conversions):
     circuit, sets = real_amplitudes(3, reps=1), np.random.default_rng(0).normal(size=(20, 6))
     estimator, sampler = Estimator(device="cpu"), Sampler(device="cpu")
     job = estimator.run([(circuit, SparsePauliOp(label), row) for row in sets for label in ("ZZZ", "XXX")])
-    assert (estimator._programs.latest.stats.forward_runs, estimator._programs.latest.outputs) == (20, 2)
+    assert (
+        estimator._runner.programs.latest.stats.forward_runs,
+        estimator._runner.programs.latest.outputs,
+    ) == (20, 2)
     assert job.metadata["device"] == "cpu"
     circuit.measure_all()
     sampler.run([(circuit, row) for row in sets.tolist()])
-    assert (sampler._programs.latest.stats.forward_runs, len(conversions)) == (20, 2)
+    assert (sampler._runner.programs.latest.stats.forward_runs, len(conversions)) == (20, 2)
 
 
 def test_each_pub_gets_its_own_shots():
@@ -136,18 +136,24 @@ def test_trajectories_keep_to_the_light_cone_of_each_pub():
     assert np.mean(evs(estimator, pubs)) == pytest.approx(0.9, abs=0.05)
 
 
-def test_a_pickle_from_before_the_options_keeps_its_noise():
-    model = damping(0.25)
-    model._custom_noise_passes.append(aer.RelaxationNoisePass([1.0], [1.0], op_types=Delay))
-    programs = ProgramCache("f32", {"noise": to_text(model), "optimize": True})
-    estimator = Estimator.__new__(Estimator)
-    estimator.__setstate__(
-        {"_seed": 3, "_programs": programs, "_noise": IdleNoise(model), "_default_precision": 0.0}
-    )
-    circuit = flipped()
-    circuit.delay(1, 0, "s")
-    assert_allclose(evs(estimator, [(circuit, "Z")]), 1 - 1.5 / np.e, atol=1e-6)
-    assert (estimator.seed, estimator.options.backend_options["precision"]) == (3, "f32")
+def test_a_nested_channel_keeps_pubs_with_a_precision_apart():
+    circuit, estimator = flipped(), Estimator()
+    pubs = [(circuit, "Z"), (circuit, "X")]
+    estimator.run(pubs, precision=0.1)
+    assert estimator._runner.programs.latest.outputs == 2
+    with circuit.box():
+        circuit.append(aer.amplitude_damping_error(0.5), [0])
+    estimator.run(pubs, precision=0.1)
+    assert estimator._runner.programs.latest.outputs == 1
+
+
+def test_an_iterator_may_change_an_observable_between_pubs():
+    def pubs(circuit, observable):
+        for weight in (1, 2):
+            observable.coeffs[0] = weight
+            yield circuit, observable
+
+    assert_allclose(evs(Estimator(), pubs(flipped(), SparsePauliOp("Z"))), [-1, -2])
 
 
 def test_a_circuit_or_an_observable_that_changes_is_read_again():
@@ -179,9 +185,9 @@ def test_options_in_aers_form():
 
 def test_changed_options_hold_from_the_next_run():
     estimator, pubs = Estimator(noise_model=damping(0.25)), [(flipped(), "Z")]
-    earlier = [copy.deepcopy(estimator), pickle.loads(pickle.dumps(estimator))]
+    earlier = [copy.copy(estimator), copy.deepcopy(estimator), pickle.loads(pickle.dumps(estimator))]
     estimator.options.backend_options["noise_model"] = damping(0.75)
-    assert_allclose([evs(each, pubs)[0] for each in (estimator, *earlier)], [0.5, -0.5, -0.5])
+    assert_allclose([evs(each, pubs)[0] for each in (estimator, *earlier)], [0.5, -0.5, -0.5, -0.5])
     sampler = Sampler(seed=1)
     sampler.options.default_shots = 3
     assert sampler.run([flipped().measure_all(inplace=False)]).result()[0].data.meas.num_shots == 3

@@ -106,6 +106,7 @@ def test_imaginary_and_complex_derivatives():
     circuit = tangled()
     moved = differences(lambda at: state(circuit, at).data)
     expected = 2 * moved @ (OBSERVABLE.to_matrix() @ state(circuit, POINT).data).conj()
+    circuit.save_probabilities()
     circuit.measure_all()
     for kind, part in (("imag", expected.imag), ("complex", expected)):
         job = EstimatorGradient(derivative_type=kind).run(
@@ -217,6 +218,7 @@ def test_bad_input_is_named():
         (lambda: run([circuit], [Pauli("iZZZ")], [POINT]), "not Hermitian"),
         (lambda: run([circuit], [None], [POINT]), "cannot read observable 0"),
         (lambda: run([circuit], ["ZZZ"], [POINT], [[Parameter("other")]]), "other.* is not a parameter"),
+        (lambda: run([circuit], ["ZZZ"], [POINT], [[{}]]), "is not a parameter"),
         (lambda: run([QuantumCircuit(1)], ["Z"], [[]]), "has no parameters"),
         (lambda: imaginary.run([circuit], ["ZZZ"], [POINT]), "takes no noise model"),
         (lambda: EstimatorGradient(StatevectorEstimator()), "takes a qcc.qiskit.Estimator"),

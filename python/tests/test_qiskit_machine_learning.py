@@ -52,6 +52,27 @@ def test_an_estimator_qnn(input_gradients):
         assert found is expected is None or np.allclose(found, expected, rtol=0, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("error:this gradient has no noise")
+@pytest.mark.parametrize(
+    ("network", "name", "primitive", "gradient"),
+    [
+        (EstimatorQNN, "estimator", Estimator, EstimatorGradient),
+        (SamplerQNN, "sampler", Sampler, SamplerGradient),
+    ],
+)
+def test_a_gradient_warns_if_it_lacks_the_noise_of_its_network(network, name, primitive, gradient):
+    noisy = primitive(noise_model={"errors": []})
+    model = network(**MODEL, **{name: noisy}, gradient=copy.deepcopy(gradient()))
+    model.forward(X, W)
+    with pytest.warns(UserWarning, match="this gradient has no noise"):
+        model.backward(X, W)
+    for model.gradient in (gradient(noisy), copy.deepcopy(gradient(noise_model=None))):
+        model.backward(X, W)
+    noisy.options.backend_options["noise_model"], model.gradient = None, gradient()
+    model.forward(X, W)
+    model.backward(X, W)
+
+
 def test_a_torch_connector():
     results = []
     for network in estimator_qnns(input_gradients=True):

@@ -300,4 +300,4 @@ def test_the_precision_follows_the_values_unless_it_is_set(values, option, expec
     for kind, pub in ((Estimator, (circuit, "Z", values)), (Sampler, (circuit, values))):
         primitive = pickle.loads(pickle.dumps(kind(precision=option)))
         primitive.run([pub])
-        assert primitive._programs.latest.precision == expected
+        assert primitive._runner.programs.latest.precision == expected

@@ -1,5 +1,6 @@
-"""Pickles that qcc 0.1.0 wrote, with the results that it gave. Every later version must load them."""
+"""Pickles that earlier versions wrote, with their results. Every later version must load them."""
 
+import io
 import pickle
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from torch.testing import assert_close
 
 import qcc
+from qcc.qiskit import Backend, Estimator, EstimatorGradient, Sampler, SamplerGradient
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -64,9 +67,65 @@ def test_noise_of_format_3():
     assert_allclose(layer(0.4), y, atol=1e-6)
 
 
-def test_a_newer_format_is_refused(monkeypatch):
+def relaxing():
+    """Under the model of the Qiskit pickles, an excited qubit stays so with the chance `KEPT`."""
+    circuit = QuantumCircuit(1)
+    circuit.ry(Parameter("t"), 0)
+    circuit.delay(2, 0)
+    circuit.measure_all()
+    return circuit
+
+
+KEPT, READ = 0.75 / np.e, 0.8
+
+
+@pytest.mark.parametrize("name", ["qiskit-before-options.pickle", "qiskit-format-1.pickle"])
+def test_noisy_primitives(name):
+    loaded = pickle.loads((FIXTURES / name).read_bytes())
+    for saved in (loaded, pickle.loads(pickle.dumps(loaded))):
+        estimator, sampler = saved["estimator"], saved["sampler"]
+        assert (estimator.seed, sampler.seed, estimator.options.backend_options["threads"]) == (3, 4, 1)
+        [result] = estimator.run([(relaxing(), "Z", np.float32([np.pi]))]).result()
+        assert_allclose(result.data.evs, 1 - 2 * KEPT, atol=1e-12)
+        [result] = sampler.run([(relaxing(), [np.pi])]).result()
+        assert result.data.meas.get_counts()["1"] / 10_000 == pytest.approx(KEPT * READ, abs=0.02)
+
+
+def test_a_back_end_and_gradients_of_format_1():
+    saved, circuit = pickle.loads((FIXTURES / "qiskit-format-1.pickle").read_bytes()), relaxing()
+    result = saved["backend"].run(circuit.assign_parameters([np.pi])).result()
+    assert result.get_counts()["1"] / 20_000 == pytest.approx(KEPT * READ, abs=0.015)
+    assert result.metadata["seed_simulator"] == 5
+    assert {"cz", "cx"} & set(saved["backend"].operation_names) == {"cz"}
+    of_values, of_shots = saved["gradients"]
+    assert_allclose(of_values.run([circuit], ["Z"], [[1]]).result().gradients, -KEPT * np.sin(1), atol=1e-12)
+    [[found]] = of_shots.run([circuit], [[1]]).result().gradients
+    assert_allclose(found[1], KEPT * READ * np.sin(1) / 2, atol=1e-12)
+    assert_allclose(saved["imaginary"].run([circuit], ["Y"], [[1]]).result().gradients, -1, atol=1e-12)
+
+
+def test_the_qiskit_classes_store_plain_data_and_their_users_attributes():
+    class Strict(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module == "qcc.qiskit"
+            return super().find_class(module, name)
+
+    saved = pickle.loads((FIXTURES / "qiskit-format-1.pickle").read_bytes())
+    assert saved["backend"].target is not None
+    everything = [saved["backend"], saved["estimator"], saved["sampler"], *saved["gradients"]]
+    for each in everything:
+        each._mine = 7
+    loaded = Strict(io.BytesIO(pickle.dumps(everything))).load()
+    assert list(map(type, loaded)) == [Backend, Estimator, Sampler, EstimatorGradient, SamplerGradient]
+    assert [(each.options, each._mine) for each in loaded] == [(each.options, 7) for each in everything]
+
+
+@pytest.mark.parametrize(
+    ("module", "make"), [("qcc", lambda: qcc.compile(qcc.Circuit(1))), ("qcc.qiskit", Sampler)]
+)
+def test_a_newer_format_is_refused(monkeypatch, module, make):
     with monkeypatch.context() as patched:
-        patched.setattr("qcc._stored.FORMAT", 99)
-        saved = pickle.dumps(qcc.compile(qcc.Circuit(1)))
+        patched.setattr(f"{module}._stored.FORMAT", 99)
+        saved = pickle.dumps(make())
     with pytest.raises(qcc.InputError, match="format 99"):
         pickle.loads(saved)

@@ -23,9 +23,11 @@ from ._batches import Request, by_circuit, precision_of, rows_of
 from ._experiments import experiments
 from ._runner import Runner
 from ._settings import SETTINGS, draw_seed, generator, keep_copy_of_noise, settings_like, settings_of
+from ._stored import parts_of, state_of
 from ._target import basis_of, simulator_target
 
 _OWN_OPTIONS = {"shots": 1024, "memory": False}
+_REBUILT = "_options _runner _device_target _own_target _coupling_map _provider backend_version".split()
 
 
 class _Job(JobV1):
@@ -75,6 +77,10 @@ class Backend(BackendV2):
     def from_backend(cls, backend: BackendV2, **options: Any) -> Backend:
         """A simulator with the target and the noise of a device. Its qubits relax during delays."""
         settings = settings_like(backend, options)
+        if isinstance(backend, Backend):
+            # A target that follows the noise model must go on following it.
+            settings |= {name: backend.options[name] for name in _OWN_OPTIONS}
+            settings["target"] = backend._device_target
         simulator = cls(**{"target": backend.target, **settings, **options})
         simulator.name = f"qcc({backend.name})"
         return simulator
@@ -148,6 +154,18 @@ class Backend(BackendV2):
         )
         return _Job(self, result)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A wrong option fails when it is saved, not when it is loaded.
+        self._configured({})
+        options = {**self._settings(), "target": self._device_target}
+        given = {name: value for name, value in options.items() if value is not None}
+        return state_of(self, given, _REBUILT)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options, attributes = parts_of(state)
+        Backend.__init__(self, **options)
+        self.__dict__.update(attributes)
+
     def _settings(self) -> dict[str, Any]:
         keep_copy_of_noise(self._options)
         return settings_of(self._options, tuple(_OWN_OPTIONS))
@@ -177,9 +195,9 @@ def _requests(run_input: Any, parameter_binds: Any) -> list[Request]:
     for each in circuits:
         if not isinstance(each, QuantumCircuit):
             raise InputError(f"`run` takes a QuantumCircuit or a list of them, not {type(each).__name__}")
-    if parameter_binds is None:
-        parameter_binds = [{}] * len(circuits)
     binds = list(parameter_binds) if isinstance(parameter_binds, Iterable) else [parameter_binds]
+    if parameter_binds is None or not binds:
+        binds = [{}] * len(circuits)
     if len(binds) != len(circuits) or not all(isinstance(each, Mapping) for each in binds):
         raise InputError(
             f"`parameter_binds` must be a list with a dict for each of the {len(circuits)} circuits"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from qiskit.circuit import AnnotatedOperation, Barrier, Delay, Gate, Measure, Reset
 from qiskit.primitives import BaseEstimatorV2, DataBin, PrimitiveResult, PubResult
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 # With fewer, the standard errors would themselves be unreliable.
 _FEWEST_TRAJECTORIES = 100
 _MOST_TRAJECTORIES = 10**9
-_CHANNELS = {"quantum_channel", "kraus", "superop"}
+# Any other instruction may be a channel, or hold one.
+_NOISELESS = (Gate, AnnotatedOperation, Barrier, Delay, Measure, Reset)
 
 
 class Estimator(Primitive, BaseEstimatorV2):
@@ -70,8 +72,10 @@ class Estimator(Primitive, BaseEstimatorV2):
         rng = functools.cache(lambda: generator(seed))
         ran: dict[str, Any] = {}
         for group in by_circuit(request for request in read if results[request].data.evs.size):
+            runner.note_run(group[0].circuit)
             converted = runner.convert(group[0].circuit, for_shots=False)
-            for batch in batches(group, share_states=not _may_take_trajectories(runner, group)):
+            share_states = len(group) > 1 and not _may_take_trajectories(runner, group)
+            for batch in batches(group, share_states):
                 tables, program = _estimates(runner, converted, batch, rng)
                 ran = report(program)
                 method = noisy_method(ran)
@@ -105,8 +109,10 @@ def _may_take_trajectories(runner: Runner, requests: list[Request]) -> bool:
     """Those hold the light cones of all observables in one state, so joining pubs could widen it."""
     if runner.allows_estimates:
         return True
-    has_channels = not _CHANNELS.isdisjoint(requests[0].circuit.count_ops())
-    return (has_channels or runner.model is not None) and any(each.accuracy for each in requests)
+    if not any(each.accuracy for each in requests):
+        return False
+    others = (item.operation for item in requests[0].circuit.data if not item.is_standard_gate())
+    return runner.model is not None or not all(isinstance(op, _NOISELESS) for op in others)
 
 
 def _blank(pub: ReadPub) -> PubResult:

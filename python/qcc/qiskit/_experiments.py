@@ -8,9 +8,10 @@ import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.result.models import ExperimentResult, ExperimentResultData
 
+from .._errors import CircuitError
 from ._batches import Request, batches
 from ._runner import Run, Runner, report
-from ._saves import by_label
+from ._saves import by_label, check_label
 from ._shots import Packed, draw, saved_outputs
 from ._states import saved_states, without_saved_states
 
@@ -33,10 +34,21 @@ def experiments(
             drawn = _shots(run, shots, memory, seed) if circuit.num_clbits else [{}] * run.rows
             metadata = report(run.program)
             for outputs, data in zip(saved, drawn, strict=True):
-                rows.append((by_label(converted.saves, outputs) | states[len(rows)] | data, metadata))
+                rows.append((_joined(by_label(converted.saves, outputs), states[len(rows)], data), metadata))
         for request, own, _ in batch.members:
             found[request] = [_experiment(circuit, shots, *row) for row in rows[own]]
     return found
+
+
+def _joined(snapshots: dict[str, Any], states: dict[str, Any], shots: dict[str, Any]) -> dict[str, Any]:
+    for label in states:
+        check_label(label, snapshots)
+    saved = snapshots | states
+    for label in saved.keys() & {"counts", "memory"}:
+        raise CircuitError(
+            f"a result keeps its shots under {label!r}: give the save instruction another label"
+        )
+    return saved | shots
 
 
 def _shots(run: Run, shots: int, memory: bool, seed: int) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.exceptions import QiskitError
 from qiskit.quantum_info import Operator, SparseObservable, SparsePauliOp
 
@@ -61,7 +62,7 @@ def trained_parameters(
     known = set(circuit.parameters)
     wanted = set()
     for parameter in (parameter for each in distinct.values() for parameter in each):
-        if isinstance(parameter, list) or parameter not in known:
+        if not isinstance(parameter, Parameter) or parameter not in known:
             raise InputError(f"{parameter!r} is not a parameter of the circuit `{circuit.name}`")
         wanted.add(parameter)
     trained = [parameter for parameter in circuit.parameters if parameter in wanted]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -28,6 +29,7 @@ from ._outcomes import Outcomes
 from ._primitives import FinishedJob
 from ._runner import Converted, Run, Runner, report
 from ._sampler import Sampler
+from ._stored import parts_of, state_of
 
 P = TypeVar("P", Estimator, Sampler)
 Parameters = Sequence[Sequence[Any] | None] | None
@@ -68,6 +70,7 @@ class EstimatorGradient:
         # The variational principles of Qiskit Algorithms read both names, and assign the second.
         self._estimator = _primitive(Estimator, estimator, options)
         self._derivative_type = DerivativeType.of(derivative_type)
+        self._chose_noise = _chooses_noise(estimator, options)
 
     @property
     def derivative_type(self) -> DerivativeType:
@@ -97,6 +100,8 @@ class EstimatorGradient:
         if not is_real and runner.model is not None:
             raise InputError("an imaginary derivative needs a pure state, so it takes no noise model")
         wanted = read_requests(circuits, parameter_values, parameters, observables)
+        if not self._chose_noise:
+            _warn_of_missing_noise(Estimator, runner, wanted)
         found: Found = {request: (np.zeros(0), {}) for request in wanted}
         for group in by_circuit(wanted):
             circuit = group[0].circuit
@@ -119,6 +124,16 @@ class EstimatorGradient:
                     found[request] = table[rows.start, columns.start, places[id(wanted[request])]], ran
         return _job(found, wanted, self.options)
 
+    def __getstate__(self) -> dict[str, Any]:
+        kind = self.derivative_type.value
+        options = {"estimator": self._estimator, "derivative_type": kind, "chose_noise": self._chose_noise}
+        return state_of(self, options, ("_estimator", "_derivative_type", "_chose_noise"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options, attributes = parts_of(state)
+        EstimatorGradient.__init__(self, options["estimator"], derivative_type=options["derivative_type"])
+        vars(self).update(attributes, _chose_noise=options["chose_noise"])
+
 
 class SamplerGradient:
     """The exact gradients of the probabilities of a circuit's outcomes, with readout errors included.
@@ -131,6 +146,7 @@ class SamplerGradient:
 
     def __init__(self, sampler: Sampler | None = None, **options: Any) -> None:
         self._sampler = _primitive(Sampler, sampler, options)
+        self._chose_noise = _chooses_noise(sampler, options)
 
     @property
     def options(self) -> Options:
@@ -151,12 +167,23 @@ class SamplerGradient:
         """
         runner, _ = self._sampler._current()
         wanted = read_requests(circuits, parameter_values, parameters)
+        if not self._chose_noise:
+            _warn_of_missing_noise(Sampler, runner, wanted)
         found: Found = {request: ([], {}) for request in wanted}
         for group in by_circuit(wanted):
             trained, places = trained_parameters(group[0].circuit, map(wanted.__getitem__, group))
             for request, dicts, ran in _by_outcome(runner, group, trained) if trained else ():
                 found[request] = [dict(dicts[place]) for place in places[id(wanted[request])]], ran
         return _job(found, wanted, self.options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        options = {"sampler": self._sampler, "chose_noise": self._chose_noise}
+        return state_of(self, options, ("_sampler", "_chose_noise"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        options, attributes = parts_of(state)
+        SamplerGradient.__init__(self, options["sampler"])
+        vars(self).update(attributes, _chose_noise=options["chose_noise"])
 
 
 def _by_outcome(
@@ -207,6 +234,21 @@ def _primitive(kind: type[P], given: Any, options: dict[str, Any]) -> P:
     for name in options:
         raise InputError(f"give `{name}` to the {kind.__name__}, whose options its gradient has")
     return given
+
+
+def _chooses_noise(primitive: Any, options: dict[str, Any]) -> bool:
+    return primitive is not None or not options.keys().isdisjoint(("noise_model", "noise"))
+
+
+def _warn_of_missing_noise(kind: type[P], runner: Runner, requests: Iterable[Request]) -> None:
+    """A network does not show its primitive to its gradient, but it passes both the same circuit."""
+    if any(runner.lacks_noise_of(request.circuit) for request in requests):
+        name = kind.__name__
+        warnings.warn(
+            f"this gradient has no noise, but its circuit last ran under a noise model: pass that {name} to "
+            f"{name}Gradient, or pass `noise_model=None` to keep it noiseless",
+            stacklevel=3,
+        )
 
 
 def _job(found: Found, wanted: dict[Request, Sequence[Any]], options: Options) -> FinishedJob:

@@ -18,6 +18,7 @@ from ._circuit import ALL_PARAMETERS, TRAINED, declare
 from ._final import final_measurements
 from ._gates import GateWriter
 from ._observables import Terms
+from ._saves import is_save
 
 
 class DerivativeType(enum.Enum):
@@ -56,7 +57,7 @@ def two_copies(source: QuantumCircuit, trained: Sequence[Any]) -> Circuit:
             with circuit.control(chooser, value):
                 writer.add_phase(source)
                 for place, item in enumerate(source.data):
-                    if place not in skipped:
+                    if place not in skipped and not is_save(item.operation):
                         writer.add(item.operation, [source.find_bit(qubit).index for qubit in item.qubits])
         except CircuitError as refusal:
             raise CircuitError(f"an imaginary derivative needs a circuit of gates alone: {refusal}") from None

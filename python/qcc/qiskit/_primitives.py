@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from qiskit.primitives import BasePrimitiveJob
 from qiskit.providers import JobStatus, Options
 
-from .._cache import ProgramCache
 from .._errors import InputError
 from .._reports import Device
 from ._runner import Runner
 from ._settings import Seed, keep_copy_of_noise, settings_like, settings_of
+from ._stored import parts_of, state_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -88,11 +88,7 @@ class Primitive:
     @property
     def devices(self) -> list[Device]:
         """The devices that ran the latest batch, each with its reason."""
-        return self._programs.latest.devices
-
-    @property
-    def _programs(self) -> ProgramCache:
-        return self._runner.programs
+        return self._runner.programs.latest.devices
 
     def _settings(self) -> dict[str, Any]:
         names = (self._DEFAULT[0], *_GROUPS)
@@ -112,12 +108,21 @@ class Primitive:
         self._runner = runner = self._runner.with_settings(settings)
         return runner, settings.get("seed_simulator")
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A wrong option fails when it is saved, not when it is loaded.
+        self._current()
+        groups = {group: settings_of(self._options[group]) for group in _GROUPS}
+        return state_of(self, {**self._options, **groups}, ("_options", "_runner"))
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_options" in state:
+        own = vars(self)
+        if "_programs" not in state:
+            options, attributes = parts_of(state)
+            Primitive.__init__(self, self._DEFAULT[1], None, options, {})
+            own.update(attributes)
             return
         # A pickle from before the primitives had options.
-        own = vars(self)
+        own.update(state)
         precision, options = own.pop("_programs")._settings
         idle = own.pop("_noise", None)
         keywords = {**options, "precision": precision, "noise": idle and idle.model(options["noise"])}

@@ -21,12 +21,13 @@ class ReadPub(NamedTuple):
 def read_pubs(pubs: Iterable[Any], coerce: Callable[[Any], Any], place: int) -> Iterator[ReadPub]:
     """`place` is that of the values in a pub's tuple."""
     known: dict[tuple[int, ...], ReadPub] = {}
-    # The list keeps every part alive, so that no id is used twice.
-    for pub in list(pubs):
+    # An iterator may change or free an object between two pubs, so that its id tells nothing.
+    is_stored = isinstance(pubs, list | tuple)
+    for pub in pubs:
         parts = pub if isinstance(pub, tuple | list) else (pub,)
         given = parts[place] if len(parts) > place else None
         key = tuple(map(id, (*parts[:place], *parts[place + 1 :])))
-        if (earlier := known.get(key)) and (found := _with_values(earlier, given)):
+        if is_stored and (earlier := known.get(key)) and (found := _with_values(earlier, given)):
             yield found
             continue
         coerced = coerce(pub)

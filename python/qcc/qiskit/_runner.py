@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,9 @@ from ._final import delays_after_final_measurements
 from ._noise import IdleNoise, MeasurementNoise
 from ._saves import Save
 
+# By their ids, the circuits whose latest values or shots had a noise model.
+_UNDER_NOISE: weakref.WeakValueDictionary[int, QuantumCircuit] = weakref.WeakValueDictionary()
+
 
 class Runner:
     """The compiled programs of one choice of settings, which never changes: threads may share it."""
@@ -35,9 +39,6 @@ class Runner:
     def with_settings(self, settings: Mapping[str, Any]) -> Runner:
         return self if _effective(settings) == self._settings else Runner(settings)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Runner, (self._settings,)
-
     @functools.cached_property
     def measurement_noise(self) -> MeasurementNoise | None:
         return None if self.model is None else MeasurementNoise(self.model)
@@ -46,6 +47,16 @@ class Runner:
     def allows_estimates(self) -> bool:
         options = self.programs.options
         return bool(options.get("trajectories")) or options.get("method") == "trajectories"
+
+    def note_run(self, source: QuantumCircuit) -> None:
+        """So that a gradient can tell that it lacks the noise of the values beside it."""
+        if self.model is not None:
+            _UNDER_NOISE[id(source)] = source
+        elif _UNDER_NOISE:
+            _UNDER_NOISE.pop(id(source), None)
+
+    def lacks_noise_of(self, source: QuantumCircuit) -> bool:
+        return self.model is None and id(source) in _UNDER_NOISE
 
     def convert(self, source: QuantumCircuit, for_shots: bool, trained: Sequence[Any] = ()) -> Converted:
         skipped = delays_after_final_measurements(source, not for_shots) if self.noise else set()

@@ -69,6 +69,7 @@ class Sampler(Primitive, BaseSamplerV2):
         ran: dict[str, Any] = {}
         for group in groups:
             circuit = group[0].circuit
+            runner.note_run(circuit)
             converted = runner.convert(circuit, for_shots=True)
             for batch in batches(group):
                 packed, saved, program = _sample(runner, converted, batch, seeds[batch.first])

@@ -1,7 +1,7 @@
 """Aer's save instructions as snapshots."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -81,12 +81,17 @@ def _add_snapshots(circuit: Circuit, op: Any, qubits: list[int]) -> int:
     return len(sums)
 
 
+def check_label(label: str, taken: Container[str]) -> None:
+    if label in taken:
+        raise CircuitError(f"two save instructions have the label {label!r}: give each its own")
+
+
 def by_label(saves: Sequence[Save], outputs: Floats) -> dict[str, Any]:
     """What Aer's results hold, from outputs that start with those of the saves."""
-    found, start = {}, 0
+    found: dict[str, Any] = {}
+    start = 0
     for save in saves:
-        if save.label in found:
-            raise CircuitError(f"two save instructions have the label {save.label!r}: give each its own")
+        check_label(save.label, found)
         found[save.label] = save.as_in_aer(outputs[..., start : start + save.width])
         start += save.width
     return found

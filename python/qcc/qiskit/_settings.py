@@ -72,6 +72,9 @@ def settings_like(device: Any, chosen: Iterable[str]) -> dict[str, Any]:
 
 
 def _noise_of(device: Any) -> Any:
+    if not device.target.num_qubits:
+        # A simulator of any width has no calibration.
+        return None
     try:
         aer = importlib.import_module("qiskit_aer.noise")
     except ImportError as error:

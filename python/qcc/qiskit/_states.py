@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from qiskit import QuantumCircuit
+from qiskit.circuit import IfElseOp, Store, SwitchCaseOp, WhileLoopOp
 from qiskit.quantum_info import DensityMatrix, Statevector
 
 from .._errors import CircuitError
 from .._options import Precision
 from .._program import Floats
 from ._runner import Runner
-from ._saves import is_save
+from ._saves import check_label, is_save
 
 _STATES = {"save_statevector": "single", "save_density_matrix": "average"}
 """Each with the kind that it has unless it is `pershot` or `conditional`."""
@@ -35,8 +36,7 @@ def saved_states(
     for place in _places(source):
         op = source.data[place].operation
         qubits = [source.find_bit(qubit).index for qubit in source.data[place].qubits]
-        if op.label in found[0]:
-            raise CircuitError(f"two save instructions have the label {op.label!r}: give each its own")
+        check_label(op.label, found[0])
         start = _start(source, place)
         own = sets[:, [start.has_parameter(each) for each in source.parameters]] if sets.size else sets
         states: list[Any] = []
@@ -76,11 +76,11 @@ def _places(source: QuantumCircuit) -> list[int]:
 def _start(source: QuantumCircuit, end: int) -> QuantumCircuit:
     start = QuantumCircuit(source.qubits, global_phase=source.global_phase)
     for item in source.data[:end]:
-        if item.clbits:
+        if item.clbits or isinstance(item.operation, IfElseOp | SwitchCaseOp | WhileLoopOp):
             raise CircuitError(
                 f"not supported: `{source.data[end].name}` after a measurement or a condition; "
                 "save expectations or probabilities there"
             )
-        if not is_save(item.operation):
+        if not (is_save(item.operation) or isinstance(item.operation, Store)):
             start._append(item)
     return start
