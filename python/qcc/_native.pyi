@@ -139,7 +139,7 @@ class CustomCall:
         quantity: _Quantity,
         directions: _Directions,
         wrt: list[str] | None,
-        through_python: Callable[[list[_Floats]], tuple[list[_Floats], Program]],
+        through_python: Callable[[list[_Floats]], tuple[list[_Floats], Program, list[SavedStates]]],
     ) -> CustomCall: ...
     @staticmethod
     def handler() -> object: ...

@@ -26,7 +26,7 @@ pub struct Program {
 /// Keeps the final states of a forward call for its gradients.
 #[pyclass(frozen, module = "qcc._native")]
 pub struct SavedStates {
-    _saved: Option<qcc::SavedStates>,
+    pub saved: Option<qcc::SavedStates>,
 }
 
 #[derive(Deserialize)]
@@ -138,7 +138,7 @@ impl Program {
             Some(state) => complexes(py, state)?,
             None => floats(py, asked(results.outputs)?)?.into_any(),
         };
-        Ok((found, SavedStates { _saved: results.saved }))
+        Ok((found, SavedStates { saved: results.saved }))
     }
 
     /// The vector-Jacobian product of what `value` gives.

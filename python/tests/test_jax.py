@@ -2,7 +2,10 @@
 
 import functools
 import gc
+import os
 import pickle
+import subprocess
+import sys
 import warnings
 
 import jax
@@ -140,6 +143,38 @@ def test_a_warm_call_fails_and_overflows_as_the_first_does():
     with pytest.raises(Exception, match="is NaN"):
         pull_back(XS * np.nan, np.ones((3, 2))).block_until_ready()
     assert_allclose(pull_back(XS, np.ones((3, 2))), want, atol=1e-6)
+
+
+def test_several_devices_and_an_interrupt():
+    code = """
+import time, jax, numpy as np, qcc, qcc.jax
+f, x = qcc.jax.function("qubits 1; input x; param w; rx(x * w) 0; expect Z(0)"), np.array([0.1, 0.2, 1, 2])
+mesh = jax.sharding.Mesh(jax.devices(), "d")
+sharded = jax.shard_map(f, mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
+slope = jax.grad(lambda w: sharded(x, w).sum())
+for w, step in zip((0.5, 0.7), [jax.jit(jax.value_and_grad(slope))] * 2):
+    np.testing.assert_allclose(step(w), [-x @ np.sin(x * w), -(x**2) @ np.cos(x * w)], atol=1e-5)
+
+def interrupt(share):
+    raise KeyboardInterrupt
+
+gates = "for i in 0..22 { rx(w) i; cx i, (i + 1) % 22 }"
+slow = qcc.jax.function(f"qubits 22; param w; for k in 0..200 {{ {gates} }}; expect Z(0)")
+qcc.progress(interrupt)
+try:
+    try:
+        jax.jit(slow)(0.1).block_until_ready()
+    except Exception:
+        pass
+    time.sleep(0.01)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | flags, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "interrupted", done.stderr
 
 
 def test_dtypes_and_empty_batches():

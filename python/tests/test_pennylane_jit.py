@@ -10,6 +10,7 @@ import sys
 import autograd
 import jax
 import jax.numpy as jnp
+import networkx
 import numpy as np
 import pennylane as qml
 import pytest
@@ -168,6 +169,9 @@ def doubled(x):
 FUNCTIONS = {
     "augmented": doubled,
     "elementwise": lambda x: pnp.arctan2(pnp.sqrt(x), pnp.exp(-x)) + abs(x - 0.5) + x % 0.3 + pnp.square(x),
+    "extremes": lambda x: x / x.max() + pnp.min(x) + pnp.clip(x, a_min=0.2, a_max=None) + x.var(ddof=1),
+    "rarer": lambda x: pnp.log1p(x) + pnp.arctanh(x) + pnp.hypot(x, 1) + pnp.exp2(x) + pnp.angle(x + 1j),
+    "padding": lambda x: pnp.pad(x[:1], 1, "constant") + pnp.stack([x, 2 * x])[1, 0] * 2,
     "bounds": lambda x: pnp.clip(x, 0.3, 0.6) + pnp.maximum(x, x[::-1]),
     "reductions": lambda x: (x - x.mean()) / x.std() + pnp.linalg.norm(x) + pnp.sum(x, axis=0, keepdims=True),
     "products": lambda x: pnp.dot(pnp.outer(x, x), W[0]) @ x + pnp.cumsum(x) * pnp.prod(x),
@@ -184,6 +188,29 @@ def test_numpys_functions(name):
         return qml.probs()
 
     assert_alike("autograd", on(circuit), X[0])
+
+
+TENSOR_FUNCTIONS = {
+    "products": lambda x: x @ torch.tensor(W[0]) + torch.nn.functional.linear(x, torch.tensor(W[1]), x),
+    "reductions": lambda x: x.prod() + x.cumsum(0) + x.std() + x.max() + x.amin(0) + x.var(0, correction=0),
+    "moves": lambda x: (
+        torch.nn.functional.pad(x[:2], (1, 0), value=0.5) + x.gather(0, torch.tensor([2, 0, 0]))
+    ),
+    "choice": lambda x: torch.where(torch.tensor([True, False, True]), x, 2.0) + torch.imag((1j * x).conj()),
+}
+
+
+@pytest.mark.parametrize("name", TENSOR_FUNCTIONS)
+def test_pytorchs_functions_beside_numpys(name):
+    def circuit(x, data):
+        qml.AngleEmbedding(TENSOR_FUNCTIONS[name](x), range(3))
+        qml.RY(np.linalg.norm(np.concatenate([data, data])), 0)
+        return qml.probs()
+
+    ours, theirs = (
+        evaluate("torch", lambda x, f=f: f(x, X[1]), X[0])[0] for f in (jit(on(circuit)), on(circuit))
+    )
+    assert_allclose(np.hstack(ours), np.hstack(theirs), atol=1e-9, rtol=0)
 
 
 def test_a_complex_argument():
@@ -224,7 +251,7 @@ def test_stop_gradient_is_kept():
 def test_noise_and_transforms(framework):
     def before(op, **_):
         qml.PauliError("X", op.parameters[0] ** 2, op.wires)
-        qml.apply(op)
+        qml.RX(op.data[0].reshape(()), op.wires)
 
     def circuit(x, w):
         qml.RX(x[0], 0)
@@ -277,6 +304,34 @@ def test_it_is_traced_once_for_each_set_of_shapes_and_of_other_arguments():
         assert call(-0.1, observable=weight * qml.Z(0)) == (pytest.approx(weight, abs=1e-13), True)
     slope = autograd.grad(lambda more: circuit({"pair": Pair(0.2, more)}, 1))([0.1])
     assert slope == [pytest.approx(-np.sin(0.3))]
+
+
+def test_an_argument_that_has_changed_is_traced_again():
+    fast = jit(on(lambda t, graph: ([qml.RX(t, 0) for _ in graph.edges], qml.expval(qml.Z(0)))[1]))
+    graph = networkx.Graph([(0, 1)])
+    assert fast(0.3, graph) == pytest.approx(np.cos(0.3))
+    graph.add_edge(1, 2)
+    assert fast(0.3, graph) == pytest.approx(np.cos(0.6))
+
+
+def test_tracing_again_and_again_is_warned_of(monkeypatch):
+    monkeypatch.setattr("qcc.pennylane._tracing.jit._MOST_TRACES", 2)
+    fast = jit(on(lambda t: (qml.RX(t, 0), qml.expval(qml.Z(0)))[1]))
+    with pytest.warns(UserWarning, match="more than 2 sets"):
+        assert_allclose([fast(t) for t in range(3)], np.cos(range(3)))
+
+
+def test_pennylanes_functions_take_it_as_the_qnode():
+    def circuit(x):
+        qml.RX(x[0], 0)
+        qml.RX(x[1], 0)
+        return qml.expval(qml.Z(0))
+
+    for qnode in (on(circuit), qml.compile(on(circuit))):
+        assert_alike("torch", qnode, X[0])
+    fast = jit(on(circuit, "default.mixed"))
+    assert qml.noise.insert(fast, qml.BitFlip, 0.1, position="start")(X[0]) == pytest.approx(0.8 * fast(X[0]))
+    assert "RX" in qml.draw(fast)(X[0])
 
 
 def test_higher_derivatives_and_maps():
@@ -335,13 +390,33 @@ def test_what_cannot_be_traced_is_refused(name, framework):
         lambda x: (qml.RX(qml.math.toarray(x)[0], 0), qml.probs(0))[1],
         lambda x: (qml.RX(pnp.stack([x[0], pnp.sin(x[1])]), 0), qml.probs(0))[1],
         lambda x: (qml.BasisState(x.round(), range(3)), qml.probs(0))[1],
-        lambda x: qml.expval(x[0] * qml.Hermitian(HERMITIAN, [0, 1])),
-        lambda x: qml.var(x[0] * qml.X(0) + qml.Z(0)),
+        lambda x: qml.expval(qml.s_prod(x[0], qml.Hermitian(HERMITIAN, [0, 1]))),
+        lambda x: (qml.RX(np.ravel(x, "K")[0], 0), qml.probs(0))[1],
+        lambda x: (qml.RX(x[0] if hasattr(x, "_node") else 0.0, 0), qml.probs(0))[1],
+        lambda x: qml.var(qml.X(0) * x[0] + qml.Z(0)),
     ],
 )
 def test_what_only_jax_can_trace_is_refused_elsewhere(function):
     with pytest.raises(qcc.CircuitError, match="cannot be traced faithfully"):
         qml.jacobian(jit(on(function)))(pnp.array(X[0]))
+
+
+def test_a_rare_choice_of_a_generator_of_its_own_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(qcc.CircuitError, match="random numbers"):
+        jit(on(lambda x: (rng.random() < 1e-9 or qml.RX(x, 0), qml.probs(0))[1]))(0.1)
+
+
+def test_a_change_through_a_view_is_refused():
+    def circuit(x):
+        head = x[:1]
+        head += 1
+        qml.RX(x[0], 0)
+        return qml.probs(0)
+
+    with pytest.raises(qcc.CircuitError, match="real arrays"):
+        jit(on(circuit))(x := np.zeros(2))
+    assert not x.any()
 
 
 def test_a_trained_array_from_outside_is_refused():
@@ -357,8 +432,10 @@ def test_other_mistakes_are_named():
         jit(nested)
     with pytest.raises(qcc.CircuitError, match="shots"):
         jit(on(nested, shots=10))
-    with pytest.raises(qcc.InputError, match="whether a set has changed"):
-        jit(on(nested))(X, {1})
+    with pytest.raises(qcc.InputError, match="whether a generator has changed"):
+        jit(on(nested))(X, (each for each in W))
+    with pytest.raises(qcc.InputError, match="does not know"):
+        jit(on(nested, "default.qutrit"))
     with pytest.raises(ValueError, match="Weights tensor"):
         jit(on(nested))(X, W[:, :2])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -106,9 +106,9 @@ class CircuitFunction(DrawsItself):
         """The amplitudes, shaped (batch..., 2^qubits). Qubit i is bit i of the index."""
         return self._complex(self._bind(values, named), "state")
 
-    def density_matrix(self, /, *values: Any, qubits: Iterable[int] | None = None, **named: Any) -> jax.Array:
+    def density_matrix(self, /, *values: Any, qubits: Sequence[int] | None = None, **named: Any) -> jax.Array:
         """The state of `qubits`, or of all, shaped (batch..., 2^n, 2^n). The first is least significant."""
-        chosen = tuple(self._latest._chosen(None if qubits is None else list(qubits)))
+        chosen = tuple(self._latest._chosen(qubits))
         if len(set(chosen) & set(range(self._circuit.qubits))) < len(chosen):
             raise InputError(
                 f"`qubits` must be different ones of the circuit's {self._circuit.qubits}, not {list(chosen)}"

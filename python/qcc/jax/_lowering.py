@@ -41,16 +41,18 @@ def custom_call(on_host: OnHost, context: Any, *operands: Any, task: Task, wante
     if task.structure or task.function(()).on_vjp:
         return callback(on_host, context, *operands, task=task, wanted=wanted)
 
-    def through_python(numbers: list[Any]) -> tuple[list[Any], _native.Program]:
+    def through_python(numbers: list[Any]) -> tuple[list[Any], _native.Program, list[Any]]:
         found, function = on_host(task, numbers, wanted)
-        return [np.asarray(each, np.float64, "C") for each in found], native_of(function.program)
+        saved, task.saved[:] = task.saved[:], []
+        return [np.asarray(each, np.float64, "C") for each in found], native_of(function.program), saved
 
     own = task.signature
     names = [name for at, name in enumerate(own.names) if at not in task.constants]
     constants = {own.names[at]: np.asarray(each, np.float64, "C") for at, each in task.constants.items()}
     wrt = list(compress(names, wanted)) or None
     target = _native.CustomCall(names, constants, own.quantity, own.directions, wrt, through_python)
-    # An executable holds its callbacks until its last run has ended. This one only keeps the target alive.
+    # An executable holds its callbacks until its last run has ended, so this one keeps the target alive.
+    # It also keeps JAX from storing the executable for another process, where the number would mean another.
     context.module_context.add_host_callback(lambda: target)
 
     def call(*arrays: Any) -> Any:

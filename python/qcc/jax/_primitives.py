@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from .._function import Computation
-from . import _lowering
+from . import _lowering, _varying
 from ._task import Task
 
 
@@ -21,7 +21,7 @@ def call(computation: Computation, arrays: Sequence[Any], are_operands: Sequence
     constants = {at: array for at, array in enumerate(arrays) if not are_operands[at]}
     task = Task(computation.function, len(computation.structure), constants, computation.signature)
     operands = [*map(jax.lax.stop_gradient, computation.structure), *compress(arrays, are_operands)]
-    return _value.bind(*operands, task=task, wanted=())
+    return _value.bind(*_varying.alike(operands), task=task, wanted=())
 
 
 _value = Primitive("qcc_value")
@@ -34,12 +34,13 @@ _gradients.multiple_results = True
 
 def _value_shapes(*operands: Any, task: Task, wanted: Any) -> list[Any]:
     shape = (*task.batch(operands[task.structure :]), task.signature.width)
-    return [jax.core.ShapedArray(shape, jax.dtypes.canonicalize_dtype(np.float64))]
+    return [_varying.result(operands, shape, jax.dtypes.canonicalize_dtype(np.float64))]
 
 
 def _gradient_shapes(*operands: Any, task: Task, wanted: Any) -> list[Any]:
     return [
-        jax.core.ShapedArray(each.shape, each.dtype) for each in compress(operands[task.structure :], wanted)
+        _varying.result(operands, each.shape, each.dtype)
+        for each in compress(operands[task.structure :], wanted)
     ]
 
 

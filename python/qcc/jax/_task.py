@@ -22,7 +22,8 @@ class Task:
     origin: "tuple[Task, tuple[bool, ...]] | None" = None
     """For a derivative, the task that it is that of, and the arrays that it moves."""
     saved: list[object] = dataclasses.field(default_factory=list)
-    """The states of its latest call. JAX holds the task for as long as gradients may follow."""
+    """The states of its latest call. JAX's caches hold a task for long, so it is the gradient that frees
+    them, or the budget for saved states."""
 
     def along(self, moved: Sequence[bool]) -> "Task":
         signature = self.signature.along(self.merged(moved, False))

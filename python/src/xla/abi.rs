@@ -6,8 +6,9 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, slice};
 
-/// The newest version whose layout this file has been compared with. It is the same since 0.1.
-const VERSION: (c_int, c_int) = (0, 3);
+/// The versions whose layout this file has been compared with.
+const OLDEST: (c_int, c_int) = (0, 1);
+const NEWEST: (c_int, c_int) = (0, 3);
 
 const METADATA: c_int = 1;
 const UNKNOWN_ERROR: c_int = 2;
@@ -115,12 +116,13 @@ pub type Work = fn(u64, &[&Buffer], &[&Buffer]) -> Result<(), String>;
 /// The frame is the one that XLA has passed to that call.
 pub unsafe fn handle(frame: *const CallFrame, work: Work) -> *mut c_void {
     // SAFETY: XLA keeps the frame, its table of functions and any extension alive until the handler returns.
-    let (frame, api) = unsafe { (&*frame, &*(*frame).api) };
+    // The oldest version has no table in the frame that asks for the metadata.
+    let (frame, api) = unsafe { (&*frame, (*frame).api.as_ref()) };
     let extension = frame.header.extension;
     // SAFETY: As above. An extension of this kind has the metadata, which is there for the handler to fill.
     unsafe {
         if !extension.is_null() && (*extension).kind == METADATA {
-            let (major, minor) = VERSION.min((api.version.major, api.version.minor));
+            let (major, minor) = api.map_or(OLDEST, |api| NEWEST.min((api.version.major, api.version.minor)));
             let header = Header { size: size_of::<Version>(), extension: ptr::null() };
             (*(*extension).metadata).version = Version { header, major, minor };
             (*(*extension).metadata).traits = 0;
@@ -135,8 +137,10 @@ pub unsafe fn handle(frame: *const CallFrame, work: Work) -> *mut c_void {
     };
     let message = CString::new(message.replace('\0', " ")).unwrap_or_default();
     let header = Header { size: size_of::<NewError>(), extension: ptr::null() };
-    // SAFETY: XLA copies the message.
-    unsafe { (api.create_error)(&mut NewError { header, message: message.as_ptr(), code: UNKNOWN_ERROR }) }
+    // SAFETY: A frame with work has the table, and XLA copies the message.
+    unsafe {
+        ((*frame.api).create_error)(&mut NewError { header, message: message.as_ptr(), code: UNKNOWN_ERROR })
+    }
 }
 
 /// # Safety

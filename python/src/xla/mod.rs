@@ -11,13 +11,14 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use qcc::{Amplitudes, Array, Request, Results, Values};
 
 use crate::convert::{Floats, Result, internal, named_arrays, row_major, to_array, to_numpy};
 use crate::derivatives::{Directions, Quantity, with_directions};
-use crate::program::{Program, borrowed, only};
+use crate::program::{Program, SavedStates, borrowed, only};
 use abi::Buffer;
 
 static CALLS: Mutex<BTreeMap<u64, Arc<Call>>> = Mutex::new(BTreeMap::new());
@@ -37,7 +38,7 @@ struct Call {
     directions: Directions,
     /// The gradients that are asked for, or announced.
     wrt: Option<Vec<String>>,
-    /// Takes the operands, and gives the results and the program that has computed them.
+    /// Takes the operands, and gives the results, the program that has computed them, and any saved states.
     through_python: Py<PyAny>,
     program: Mutex<Option<Arc<Py<Program>>>>,
     saved: Mutex<Option<qcc::SavedStates>>,
@@ -100,11 +101,22 @@ fn answer(number: u64, operands: &[&Buffer], results: &[&Buffer]) -> std::result
         Array::new(operand.shape(), operand.read()?).map_err(|error| error.to_string())
     };
     let arrays = operands.iter().map(copied).collect::<std::result::Result<Vec<_>, _>>()?;
-    let found = call.run(&arrays).map_err(|raised| PyErr::from(raised).to_string())?;
+    let found = call.run(&arrays).map_err(|raised| message(raised.into()))?;
     if found.len() != results.len() {
         return Err(format!("qcc has {} arrays for {} results", found.len(), results.len()));
     }
     results.iter().zip(found).try_for_each(|(result, numbers)| result.write(numbers.into_iter()))
+}
+
+/// XLA carries only text, and makes an error of it that a training loop may catch. So Ctrl-C is raised again.
+fn message(error: PyErr) -> String {
+    let text = error.to_string();
+    Python::attach(|py| {
+        if error.is_instance_of::<PyKeyboardInterrupt>(py) {
+            drop(py.import("_thread").and_then(|module| module.call_method0("interrupt_main")));
+        }
+    });
+    text
 }
 
 impl Call {
@@ -115,16 +127,22 @@ impl Call {
         {
             return Ok(self.numbers(results)?);
         }
-        Python::attach(|py| {
-            let operands = arrays.iter().map(|it| to_numpy(py, it.shape(), it.data().to_vec()));
-            let returned = self.through_python.bind(py).call1((operands.collect::<Result<Vec<_>>>()?,))?;
-            let (found, program): (Vec<Floats<'_>>, Py<Program>) = returned.extract()?;
-            let previous = lock(&self.program).replace(Arc::new(program));
-            drop(previous);
-            found.iter().map(|array| Ok(row_major(array)?.to_vec())).collect()
-        })
+        Python::attach(|py| self.run_through_python(py, arrays))
     }
 
+    fn run_through_python(&self, py: Python<'_>, arrays: &[Array]) -> Result<Vec<Vec<f64>>> {
+        let operands = arrays.iter().map(|it| to_numpy(py, it.shape(), it.data().to_vec()));
+        let returned = self.through_python.bind(py).call1((operands.collect::<Result<Vec<_>>>()?,))?;
+        let (found, program, saved): (Vec<Floats<'_>>, Py<PyAny>, Vec<Py<SavedStates>>) =
+            returned.extract()?;
+        *lock(&self.saved) = saved.first().and_then(|states| states.get().saved.clone());
+        // With anything that only stands for a program, later calls come here too.
+        let previous = std::mem::replace(&mut *lock(&self.program), program.extract(py).ok().map(Arc::new));
+        drop(previous);
+        found.iter().map(|array| Ok(row_major(array)?.to_vec())).collect()
+    }
+
+    /// The outer error ends the call. After the inner one, the package tries.
     fn run_on(&self, program: &Program, arrays: &[Array]) -> Result<qcc::Result<Results>> {
         let mut values = Values::new();
         let constants = self.constants.iter().map(|(name, array)| (name, array));

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import autoray
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from .._data import is_differentiated, is_symbolic, to_numpy
 from . import formulas
-from .table import Rows, Table, refuse
+from .table import READS, Rows, Table, refuse
 
 _OPERATORS = (qml.operation.Operator, qml.pauli.PauliWord, qml.pauli.PauliSentence)
 
@@ -33,7 +33,7 @@ _POLYNOMIALS = frozenset("cross cumprod cumsum diff dot einsum inner kron outer 
 
 
 def refuse_reading(*_: object, **__: object) -> NoReturn:
-    refuse("it reads the numbers in its inputs or weights, for example to branch on them")
+    refuse(READS)
 
 
 def refuse_detaching(*_: object, **__: object) -> NoReturn:
@@ -95,6 +95,9 @@ class Symbolic(NDArrayOperatorsMixin, ArrayBox):
             refuse(f"it rounds its inputs or weights to {np.dtype(dtype)}")
         return Symbolic(self.table, self.rows.real if kind == "f" else self.rows.astype(np.complex128))
 
+    def flatten(self, order: str = "C") -> Symbolic:
+        return np.ravel(self, order)  # type: ignore[call-overload, no-any-return]
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         """An array of objects applies a function to each by the method of that name."""
         if name not in formulas.ELEMENTWISE and name not in ("conj", "dot"):
@@ -126,34 +129,48 @@ class Symbolic(NDArrayOperatorsMixin, ArrayBox):
         return Symbolic(self.table, formula(self.table, *rows))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        name, table = function.__name__, self.table
-        table.check_open()
-        rows = functools.partial(rows_of, table)
-        if name in _SHAPES:
+        if function.__name__ in _SHAPES:
             return function(*(each.rows if type(each) is Symbolic else each for each in args), **kwargs)
-        if kwargs.get("out") is not None or np.dtype(kwargs.get("dtype")).kind not in "fc":
-            refuse(f"it applies numpy.{name} in place, or rounds its result")
-        if name in _POLYNOMIALS:
-            found = rows(function(*(np.asarray(it) if type(it) is Symbolic else it for it in args), **kwargs))
-        elif name in _MOVES and not any(map(is_symbolic, (*args[1:], *kwargs.values()))):
-            found = function(rows(args[0]), *args[1:], **kwargs)
-        elif name in _JOINS:
-            found = function(list(map(rows, args[0])), *args[1:], **kwargs)
-        elif name == "append":
-            found = function(*map(rows, args[:2]), *args[2:], **kwargs)
-        elif name == "where" and not is_symbolic(args[0]):
-            found = function(args[0], *map(rows, args[1:]))
-        elif name == "clip" and len(args) == 3:
-            bounds = (None if each is None else rows(each) for each in args[1:])
-            found = formulas.clamp(table, rows(args[0]), *bounds, share=0.0)
-        elif name in formulas.REDUCTIONS:
-            options = {key: each for key, each in kwargs.items() if key not in ("dtype", "out")}
-            found = formulas.REDUCTIONS[name](table, rows(args[0]), *args[1:], **options)
-        else:
-            refuse(f"it applies numpy.{name} to its inputs or weights")
+        found = apply_function(self.table, function, args, kwargs)
         if isinstance(found, list | tuple):
-            return [Symbolic(table, each) for each in found]
-        return Symbolic(table, found)
+            return [Symbolic(self.table, each) for each in found]
+        return Symbolic(self.table, found)
+
+
+def apply_function(table: Table, function: Any, args: Any, kwargs: Any) -> Any:
+    """The rows of what one of NumPy's functions gives, or a list of such."""
+    name, rows, settings = function.__name__, functools.partial(rows_of, table), (*args[1:], *kwargs.values())
+    table.check_open()
+    if kwargs.get("out") is not None or np.dtype(kwargs.get("dtype")).kind not in "fc":
+        refuse(f"it applies numpy.{name} in place, or rounds its result")
+    options = {key: each for key, each in kwargs.items() if key not in ("dtype", "out")}
+    if name in _POLYNOMIALS:
+        objects = (np.asarray(Symbolic(table, rows(it))) if is_symbolic(it) else it for it in args)
+        return rows(function(*objects, **options))
+    if name in _MOVES and not any(map(is_symbolic, settings)):
+        _check_order(settings)
+        return function(rows(args[0]), *args[1:], **options)
+    if name in _JOINS:
+        return function(list(map(rows, args[0])), *args[1:], **options)
+    if name == "append":
+        return function(*map(rows, args[:2]), *args[2:], **options)
+    if name == "pad" and [*args[2:], *options.values()] in ([], ["constant"], ["edge"], ["wrap"]):
+        return function(rows(args[0]), *args[1:], **options)
+    if name == "where" and not is_symbolic(args[0]):
+        return function(args[0], *map(rows, args[1:]))
+    if name == "clip":
+        named = {key.removeprefix("a_"): each for key, each in options.items()}
+        named |= zip(("min", "max"), args[1:], strict=False)
+        bounds = (None if named.get(key) is None else rows(named[key]) for key in ("min", "max"))
+        return formulas.clamp(table, rows(args[0]), *bounds, share=0.0)
+    if name in formulas.FUNCTIONS:
+        return formulas.FUNCTIONS[name](table, rows(args[0]), *args[1:], **options)
+    return refuse(f"it applies numpy.{name} to its inputs or weights")
+
+
+def _check_order(settings: Iterable[Any]) -> None:
+    if any(isinstance(each, str) and each.upper() in ("K", "A") for each in settings):
+        refuse("it depends on the order of its arguments in memory")
 
 
 def rows_of(table: Table, data: Any) -> Rows:

@@ -1,5 +1,10 @@
-"""A QNode that needs JAX's own tracers, as one that calls `jax.numpy` does. XLA then computes its angles."""
+"""Traces a call of a QNode under JAX.
 
+A circuit that computes its own angles is the fastest, so that comes first. A QNode that fails there may still
+work on JAX's own tracers, as one does that calls `jax.numpy`. XLA then computes its angles.
+"""
+
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,15 +12,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pennylane as qml
 
 from .._data import all_data, to_numpy
-from .._device import QubitDevice
+from . import by_table
 from .arguments import Rebuild
-from .recording import nesting_of, record, tracing
-from .table import refuse
-
-constants_evaluated = jax.ensure_compile_time_eval
+from .arrays import Symbolic
+from .recording import Subject, record, tracing
+from .table import CHANGES, READS, refuse
 
 _READS = (
     jax.errors.ConcretizationTypeError,
@@ -25,32 +28,27 @@ _READS = (
 )
 
 
-def is_inexact(array: Any) -> bool:
-    return jnp.issubdtype(jnp.result_type(array), jnp.inexact)
-
-
-def traced(
-    qnode: Any, transforms: Any, device: QubitDevice, arrays: Sequence[Any], rebuild: Rebuild
-) -> Callable[..., Any]:
+def trace(subject: Subject, arrays: Sequence[Any], rebuild: Rebuild) -> Callable[..., Any]:
     """A function of the arrays."""
+    if all(jnp.issubdtype(getattr(each, "dtype", float), jnp.inexact) for each in arrays):
+        with contextlib.suppress(Exception), jax.ensure_compile_time_eval():
+            return by_table.repeatable(subject, Symbolic, arrays, rebuild)
 
-    def run(*tracers: Any) -> Any:
+    @jax.jit
+    def function(*tracers: Any) -> Any:
         with tracing():
-            tape, returned = record(qnode, *rebuild(iter(tracers)))
-            tapes, combine = transforms([tape])
-        return nesting_of(returned, tape)(combine(qml.execute(tapes, device, "adjoint", interface="jax"))[0])
+            return subject.run(*rebuild(iter(tracers)))
 
-    function = jax.jit(run)
     try:
-        first, second = (_fingerprint(qnode, arrays, rebuild) for _ in range(2))
+        first, second = (_fingerprint(subject.qnode, arrays, rebuild) for _ in range(2))
         if len(first) != len(second) or not all(map(_is_same, first, second)):
-            refuse("it builds a different circuit from call to call")
+            refuse(CHANGES)
         function.eval_shape(*arrays)
     except (*_READS, ValueError) as error:
         # NumPy wraps what an element raises.
         if not isinstance(error.__cause__ or error, _READS):
             raise
-        refuse("it reads the numbers in its inputs or weights, for example to branch on them", error)
+        refuse(READS, error)
     return function
 
 

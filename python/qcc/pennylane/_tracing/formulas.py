@@ -146,9 +146,10 @@ def mean(table: Table, rows: Rows, axis: Any = None, keepdims: bool = False) -> 
     return divide(table, found, table.constants(np.array(rows.size / found.size)))
 
 
-def _variance(table: Table, rows: Rows, axis: Any = None, *, keepdims: bool = False) -> Rows:
-    deviations = subtract(table, rows, mean(table, rows, axis, True))
-    return mean(table, squared_modulus(table, deviations), axis, keepdims)
+def variance(table: Table, rows: Rows, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Rows:
+    squares = squared_modulus(table, subtract(table, rows, mean(table, rows, axis, True)))
+    found = total(table, squares, axis, keepdims)
+    return real(table, "/", found, float(rows.size / found.size - ddof))
 
 
 def norm(table: Table, rows: Rows, order: float, axis: Any = None, keepdims: bool = False) -> Rows:
@@ -176,7 +177,7 @@ def _numpy_norm(table: Table, rows: Rows, ord: Any = None, axis: Any = None, kee
 
 
 def softmax(table: Table, rows: Rows, axis: int) -> Rows:
-    largest = _reduced(ELEMENTWISE["maximum"], table, rows, axis, True)
+    largest = FUNCTIONS["max"](table, rows, axis, keepdims=True)
     powers = real(table, "exp", subtract(table, rows, largest))
     return divide(table, powers, total(table, powers, axis, True))
 
@@ -193,6 +194,17 @@ def matmul(table: Table, left: Rows, right: Rows) -> Rows:
 
 def _named(function: str, *constants: float) -> Formula:
     return lambda table, *rows: real(table, function, *rows, *constants)
+
+
+def _extreme(function: str) -> Formula:
+    return lambda table, rows, axis=None, *, keepdims=False: _reduced(
+        _named(function), table, rows, axis, keepdims
+    )
+
+
+def _atanh(table: Table, rows: Rows) -> Rows:
+    ratio = real(table, "/", real(table, "+", 1.0, rows), real(table, "-", 1.0, rows))
+    return real(table, "/", real(table, "log", ratio), 2.0)
 
 
 ELEMENTWISE: dict[str, Formula] = {
@@ -213,16 +225,27 @@ ELEMENTWISE: dict[str, Formula] = {
     "square": lambda table, rows: multiply(table, rows, rows),
     "reciprocal": lambda table, rows: divide(table, table.constants(np.ones(())), rows),
     "remainder": remainder,
+    "floor_divide": lambda table, left, right: real(table, "floor", real(table, "/", left, right)),
+    "exp2": lambda table, rows: real(table, "pow", 2.0, rows),
+    "log1p": lambda table, rows: real(table, "log", real(table, "+", 1.0, rows)),
+    "arctanh": _atanh,
+    "hypot": lambda table, left, right: _root(
+        table, add(table, *(squared_modulus(table, it) for it in (left, right))), 2.0
+    ),
     "minimum": _named("min"),
     "maximum": _named("max"),
     **dict.fromkeys(("deg2rad", "radians"), _named("*", math.pi / 180)),
 }
 """By NumPy's names."""
 
-REDUCTIONS: dict[str, Formula] = {
+FUNCTIONS: dict[str, Formula] = {
     "sum": total,
     "mean": mean,
-    "var": _variance,
-    "std": lambda table, *args, **options: real(table, "sqrt", _variance(table, *args, **options)),
+    "var": variance,
+    "std": lambda table, *args, **options: real(table, "sqrt", variance(table, *args, **options)),
     "norm": _numpy_norm,
+    **dict.fromkeys(("max", "amax"), _extreme("max")),
+    **dict.fromkeys(("min", "amin"), _extreme("min")),
+    "angle": lambda table, rows: table.apply("atan2", rows.imag, rows.real),
 }
+"""Those of NumPy's that are no ufuncs."""

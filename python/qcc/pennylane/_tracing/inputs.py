@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..._circuit import Circuit
 from ..._expression import Element, flattened
 from .._frameworks import Framework
-from .table import Column, Table
+from .table import Column, Table, rows_in
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,10 +53,9 @@ def declare(
     starts = np.cumsum([1, *map(math.prod, shapes)])
     groups: dict[tuple[bool, tuple[int, ...]], list[Any]] = {}
     for leaf in leaves:
-        arrays = {
-            at for at in np.searchsorted(starts, np.ravel(leaf), "right").tolist() if 0 < at <= len(shapes)
-        }
-        groups.setdefault((isinstance(leaf, tuple), tuple(sorted(at - 1 for at in arrays))), []).append(leaf)
+        counts = np.bincount(np.searchsorted(starts, rows_in(leaf), "right"), minlength=len(starts))
+        arrays = tuple(np.flatnonzero(counts[1 : len(starts)]).tolist())
+        groups.setdefault((isinstance(leaf, bytes), arrays), []).append(leaf)
     inputs: list[Input] = []
     elements: dict[Column, Element] = {}
 
@@ -66,9 +65,11 @@ def declare(
 
     for (differs, own), columns in sorted(groups.items()):
         if differs:
-            columns.sort()
+            columns.sort(key=lambda column: rows_in(column)[0])
             spans = [range(starts[at], starts[at + 1]) for at in own]
-            found = add(_gathered(table, own, spans, np.array(columns).T), [len(columns)])
+            found = add(
+                _gathered(table, own, spans, np.stack(list(map(rows_in, columns)), axis=1)), [len(columns)]
+            )
             elements.update(zip(columns, found, strict=True))
         else:
             found = add(Input(own), shapes[own[0]])

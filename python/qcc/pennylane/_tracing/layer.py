@@ -27,7 +27,7 @@ from .._preprocess import prepare_operations, wire_order, with_readout_error
 from .._stand_ins import shape_of
 from .operands import TracedOperands
 from .recording import record, tracing, transforms_of
-from .table import Column, Table, refuse
+from .table import CHANGES, Column, Table, refuse
 from .tensors import SymbolicTensor
 
 
@@ -109,7 +109,7 @@ class Tracer:
                 f"{cause!r}"
             ) from cause
         if any(trace != traces[0] for trace in traces):
-            refuse("it builds a different circuit from call to call, or for batches of different sizes")
+            refuse(f"{CHANGES}, or for batches of different sizes")
         return traces[0]
 
     def _attempt(self, table: Table, width: int, rows: int | None, row: int) -> Trace:

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import pickle
 import random
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import autoray
@@ -19,7 +20,7 @@ from pennylane.tape import QuantumScript
 from .._data import is_symbolic
 from .._device import QubitDevice
 from .._transformed import added_transforms
-from .arrays import refuse_detaching
+from .arrays import Symbolic, refuse_detaching, refuse_reading, rows_of
 from .table import refuse
 
 # PennyLane records operations in one global queue.
@@ -32,17 +33,16 @@ def tracing() -> Iterator[None]:
     value, and takes no short cut for one. It has no registry for that, so a few of its public functions are
     wrapped meanwhile. For any other array they do what they did."""
     with _TRACING, contextlib.ExitStack() as stack:
-        modules = [
-            vars(each) for name, each in list(sys.modules.items()) if name.partition(".")[0] == "pennylane"
-        ]
+        modules = [vars(sys.modules[name]) for name in list(sys.modules) if name.startswith("pennylane")]
         for name, original, wrapper in (
             ("is_abstract", qml.math.is_abstract, _is_abstract),
+            ("allclose", qml.math.allclose, _allclose),
             ("detach", qml.math.detach, _unless_symbolic),
             ("equal", qml.equal, _equal),
         ):
             for names in modules:
                 if names.get(name) is original:
-                    names[name] = functools.partial(wrapper, original)
+                    names[name] = functools.partial(wrapper, names[name])
                     stack.callback(names.__setitem__, name, original)
         tensor = qml.numpy.tensor
         stack.enter_context(mock.patch.object(tensor, "__array_ufunc__", _deferring(tensor.__array_ufunc__)))
@@ -61,6 +61,15 @@ def _is_abstract(original: Callable[..., bool], tensor: Any, like: str | None = 
     return is_symbolic(tensor) or original(tensor, like)
 
 
+class _Unknown:
+    __bool__ = refuse_reading
+
+
+def _allclose(original: Callable[..., Any], a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
+    """PennyLane asks this even where it will not look at the answer."""
+    return _Unknown() if is_symbolic(a) or is_symbolic(b) else original(a, b, *args, **kwargs)
+
+
 def _unless_symbolic(original: Callable[..., Any], tensor: Any, *args: Any, **kwargs: Any) -> Any:
     return refuse_detaching() if is_symbolic(tensor) else original(tensor, *args, **kwargs)
 
@@ -75,38 +84,67 @@ def _equal(original: Callable[..., bool], op1: Any, op2: Any, *args: Any, **kwar
     errors before a gate would then apply that gate twice."""
     if original(op1, op2, *args, **kwargs):
         return True
-    is_abstract = isinstance(op1, qml.operation.Operator) and any(map(qml.math.is_abstract, op1.data))
-    return is_abstract and type(op1) is type(op2) and op1.hash == op2.hash
+    if not isinstance(op1, qml.operation.Operator) or not any(map(qml.math.is_abstract, op1.data)):
+        return False
+    first, second = (
+        (type(op), op.wires, len(op.data), str(op.hyperparameters)) if type(op) is type(op1) else ()
+        for op in (op1, op2)
+    )
+    return first == second and all(map(_is_same, op1.data, op2.data))
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """Whether they are equal for all arguments."""
+    if hasattr(first, "rows") and hasattr(second, "rows"):
+        return np.array_equal(first.rows, second.rows)
+    return first is second or (
+        not any(map(qml.math.is_abstract, (first, second))) and qml.math.allequal(first, second)
+    )
 
 
 def _deferring(original: Callable[..., Any]) -> Callable[..., Any]:
-    """An array of `pennylane.numpy` does not let another kind of operand take over."""
+    """An array of `pennylane.numpy` does not let another kind of operand take over, even its own element."""
 
     def apply(self: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if any(getattr(each, "is_symbolic", False) for each in operands):
             return NotImplemented
-        return original(self, ufunc, method, *operands, **options)
+        if not any(map(is_symbolic, operands)):
+            return original(self, ufunc, method, *operands, **options)
+        return getattr(ufunc, method)(*map(_gathered, operands), **options)
 
     return apply
 
 
+def _gathered(data: Any) -> Any:
+    """An array of traced elements as one traced array."""
+    if not is_symbolic(data):
+        return data
+    table = next(each for each in data.flat if is_symbolic(each)).table
+    return Symbolic(table, rows_of(table, data))
+
+
 def record(qnode: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[QuantumScript, Any]:
     """The tape, and what the quantum function returned."""
-    generators = _global_generators()
+    known = [*args, *kwargs.values(), *getattr(qnode.func, "__globals__", {}).values()]
+    for cell in getattr(qnode.func, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            known.append(cell.cell_contents)
+    before = _generator_states(known)
     with qml.queuing.AnnotatedQueue() as queue:
         returned = qnode.func(*args, **kwargs)
-    if any(state != generators.get(name, state) for name, state in _global_generators().items()):
+    if _generator_states(known)[: len(before)] != before:
         refuse("it draws random numbers")
     return QuantumScript.from_queue(queue), returned
 
 
-def _global_generators() -> dict[str, Any]:
-    """Their states. A rare random choice would not show in a few traces."""
-    _, words, *position = np.random.get_state()
-    states = {"random": random.getstate(), "numpy": (np.asarray(words).tobytes(), position)}
-    if torch := sys.modules.get("torch"):
-        states["torch"] = torch.get_rng_state().numpy().tobytes()
-    return states
+def _generator_states(objects: Sequence[Any]) -> list[Any]:
+    """Of the global ones, and of those among the objects. A rare choice would not show in a few traces."""
+    own = [
+        each for each in objects if type(each) in (np.random.Generator, np.random.RandomState, random.Random)
+    ]
+    torch = sys.modules.get("torch")
+    states = [pickle.dumps([random.getstate(), np.random.get_state(), own])]
+    return [*states, torch.get_rng_state().numpy().tobytes()] if torch else states
 
 
 def transforms_of(qnode: Any) -> Any:
@@ -141,3 +179,17 @@ def nesting_of(returned: Any, tape: QuantumScript) -> Nesting:
         )
 
     return nested
+
+
+class Subject(NamedTuple):
+    """A QNode to trace, with its `transforms_of` and the device that runs it."""
+
+    qnode: Any
+    transforms: Any
+    device: QubitDevice
+
+    def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """As the QNode would on that device."""
+        tape, returned = record(self.qnode, args, kwargs)
+        tapes, combine = self.transforms([tape])
+        return nesting_of(returned, tape)(combine(qml.execute(tapes, self.device, "adjoint"))[0])

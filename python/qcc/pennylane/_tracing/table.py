@@ -18,16 +18,28 @@ _ROW = np.dtype([("kind", np.int8), ("first", np.int64), ("second", np.int64), (
 _CONSTANT, _ARGUMENT = 0, 1
 _NO_ROW = -1
 
-
-class Untraceable(CircuitError):
-    """A circuit would not do what the function does."""
+READS = "it reads the numbers in its inputs or weights, for example to branch on them"
+CHANGES = "it builds a different circuit from call to call"
 
 
 def refuse(reason: str, cause: Exception | None = None) -> NoReturn:
-    raise Untraceable(
+    raise CircuitError(
         f"the QNode cannot be traced faithfully: {reason}. Call the QNode itself, or qml.qnn.TorchLayer, "
         'on the device "qcc.qubit", which runs it anew each time'
     ) from cause
+
+
+Column = int | bytes
+"""The row that all the samples of a batch share for one number, or else the array of their rows."""
+
+
+def rows_in(column: Column) -> NDArray[np.int64]:
+    return np.frombuffer(column, np.int64) if isinstance(column, bytes) else np.array([column])
+
+
+class _Step(NamedTuple):
+    function: str
+    operands: list[Column]
 
 
 class Table:
@@ -81,6 +93,23 @@ class Table:
         """Those of constants."""
         return self._rows["constant"][rows]
 
+    def step(self, column: Column) -> _Step | float | None:
+        """What computes a column: a function, a constant, or None for a leaf."""
+        if isinstance(column, int):
+            kind, first, second, constant = self._rows.item(column)
+            if kind == _CONSTANT:
+                return float(constant)
+            operands: list[Column] = [first, second]
+        else:
+            entries = self._rows[rows_in(column)]
+            kind = entries["kind"].max()
+            if kind > _ARGUMENT and (entries["kind"] != kind).any():
+                refuse("the samples of its batch have different formulas for one angle")
+            operands = _columns(np.stack([entries["first"], entries["second"]], axis=1))
+        if kind <= _ARGUMENT:
+            return None
+        return _Step(self._functions[kind], [each for each in operands if each != _NO_ROW])
+
     def _add(self, shape: Sequence[int], **fields: Any) -> Rows:
         self.check_open()
         start, self._count = self._count, self._count + int(np.prod(shape, dtype=np.int64))
@@ -90,15 +119,6 @@ class Table:
         for name, each in fields.items():
             added[name] = each
         return np.arange(start, self._count, dtype=np.float64).reshape(shape)
-
-
-Column = int | tuple[int, ...]
-"""The row of one number in each sample of a batch, or the row that all of them share."""
-
-
-class _Step(NamedTuple):
-    function: str
-    operands: list[Column]
 
 
 class Formulas:
@@ -120,10 +140,11 @@ class Formulas:
             if step:
                 self._steps[column] = step
             elif column not in self._steps:
-                if isinstance(found := self._step(column), _Step):
+                if isinstance(found := self._table.step(column), _Step):
                     pending += [(column, found), *((each, None) for each in found.operands)]
                 else:
                     self._steps[column] = found
+                    self.leaves += [column] * (found is None)
         return columns
 
     def elements(self, leaves: Iterable[Element]) -> dict[Column, Element]:
@@ -136,28 +157,7 @@ class Formulas:
                 found[column] = step
         return found
 
-    def _step(self, column: Column) -> _Step | float | None:
-        table = self._table
-        if isinstance(column, int):
-            kind, first, second, constant = table._rows.item(column)
-            if kind == _CONSTANT:
-                return float(constant)
-            operands: list[Column] = [first, second]
-        else:
-            entries = table._rows[list(column)]
-            kind = entries["kind"].max()
-            if kind > _ARGUMENT and (entries["kind"] != kind).any():
-                refuse("the samples of its batch have different formulas for one angle")
-            operands = _columns(np.stack([entries["first"], entries["second"]], axis=1))
-        if kind > _ARGUMENT:
-            return _Step(table._functions[kind], [each for each in operands if each != _NO_ROW])
-        self.leaves.append(column)
-        return None
-
 
 def _columns(rows: NDArray[np.int64]) -> list[Column]:
-    are_shared = (rows == rows[0]).all(axis=0).tolist()
-    return [
-        own[0] if is_shared else tuple(own)
-        for own, is_shared in zip(rows.T.tolist(), are_shared, strict=True)
-    ]
+    firsts, are_shared = rows[0].tolist(), (rows == rows[0]).all(axis=0).tolist()
+    return [first if are_shared[at] else rows[:, at].tobytes() for at, first in enumerate(firsts)]

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import formulas
-from .arrays import refuse_detaching, refuse_reading, rows_of
+from .arrays import Symbolic, apply_function, refuse_detaching, refuse_reading, rows_of
 from .formulas import ELEMENTWISE, real
-from .table import Rows, Table, refuse
+from .table import READS, Rows, Table, refuse
 
 _MOVES = frozenset(
-    "_unsafe_view alias cat clone detach diagonal expand flip index index_select permute repeat "
+    "_unsafe_view alias cat clone detach diagonal expand flip gather index index_select permute repeat "
     "reshape roll select slice split split_with_sizes squeeze stack t transpose unbind unsqueeze view".split()
 )
 _SHAPES = frozenset("zeros_like ones_like full_like new_zeros new_ones new_full".split())
@@ -48,6 +48,12 @@ class SymbolicTensor(Tensor):
             *(each if isinstance(each, Tensor) else torch.as_tensor(np.asarray(each)) for each in operands)
         )
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Beside tensors, NumPy's arrays are traced as tensors too."""
+        arrays = tree_map_only(SymbolicTensor, lambda each: Symbolic(each.table, each.rows.numpy()), args)
+        found = Symbolic(self.table, self.rows.numpy()).__array_function__(function, types, arrays, kwargs)
+        return tree_map_only(Symbolic, lambda each: SymbolicTensor(each.table, each.rows), found)
+
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
@@ -55,6 +61,11 @@ class SymbolicTensor(Tensor):
             refuse_reading()
         if name in ("detach", "data") or function == Tensor.data.__get__ or not torch.is_grad_enabled():  # type: ignore[attr-defined]
             refuse_detaching()
+        if name in _WHOLE and not kwargs:
+            table = next(each.table for each in args if isinstance(each, cls))
+            return cls(
+                table, _WHOLE[name](table, *(rows_of(table, each) for each in args if each is not None))
+            )
         with torch._C.DisableTorchFunctionSubclass():
             return function(*args, **(kwargs or {}))
 
@@ -142,12 +153,48 @@ def _addmm(table: Table, addend: Any, left: Any, right: Any, beta: Any = 1, alph
     return formulas.add(table, _scaled(table, rows_of(table, addend), beta), _scaled(table, product, alpha))
 
 
+def _linear(table: Table, rows: Rows, weight: Rows, bias: Rows | None = None) -> Rows:
+    product = formulas.matmul(table, rows, weight.T)
+    return product if bias is None else formulas.add(table, product, bias)
+
+
+def _polynomial(function: Any, table: Table, tensor: Any, dim: int | None = None, *keepdim: bool) -> Rows:
+    options = {"axis": dim, **({"keepdims": keepdim[0]} if keepdim else {})}
+    return apply_function(table, function, (tensor,), options)  # type: ignore[no-any-return]
+
+
+def _variance(
+    table: Table, tensor: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Rows:
+    ddof = 1 if correction is None else correction
+    return formulas.variance(table, rows_of(table, tensor), dim or None, ddof=ddof, keepdims=keepdim)
+
+
+def _extreme(name: str, table: Table, tensor: Any, dim: Any = None, keepdim: bool = False) -> Rows:
+    return formulas.FUNCTIONS[name](table, rows_of(table, tensor), dim or None, keepdims=keepdim)
+
+
+def _padded(table: Table, tensor: Any, widths: Any, value: float = 0.0) -> Rows:
+    rows = _tensor_of_rows(table, tensor)
+    return torch.nn.functional.pad(rows, widths, value=rows_of(table, value).item()).numpy()
+
+
+# Below its Python API, PyTorch spells these with operators that work in place, or with views of other types.
+_WHOLE: dict[str, formulas.Formula] = {
+    **dict.fromkeys(("matmul", "__matmul__"), formulas.matmul),
+    "linear": _linear,
+    "real": lambda table, rows: rows.real,
+    "imag": lambda table, rows: rows.imag,
+    "conj": formulas.conjugate,
+}
+
 _SAME_NAMES = (
     "sin cos tan sinh cosh tanh exp log log2 log10 sqrt floor ceil reciprocal remainder minimum maximum"
+    " sign deg2rad exp2 log1p hypot floor_divide"
 )
 _NUMPY_NAMES = {
     **{name: name for name in _SAME_NAMES.split()},
-    **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2".split()},
+    **{f"a{name}": f"arc{name}" for name in "sin cos tan tan2 tanh".split()},
     "mul": "multiply",
     "div": "divide",
     "pow": "power",
@@ -173,4 +220,20 @@ _FORMULAS: dict[str, Callable[..., Rows]] = {
     "mean": functools.partial(_reduction, formulas.mean),
     "linalg_vector_norm": _norm,
     "addmm": _addmm,
+    "prod": functools.partial(_polynomial, np.prod),
+    "cumsum": functools.partial(_polynomial, np.cumsum),
+    "var": _variance,
+    "std": lambda table, *args, **options: real(table, "sqrt", _variance(table, *args, **options)),
+    "amax": functools.partial(_extreme, "max"),
+    "amin": functools.partial(_extreme, "min"),
+    "max": _on_rows(
+        lambda table, rows, *others: refuse(READS) if others else formulas.FUNCTIONS["max"](table, rows)
+    ),
+    "min": _on_rows(
+        lambda table, rows, *others: refuse(READS) if others else formulas.FUNCTIONS["min"](table, rows)
+    ),
+    "where": lambda table, mask, *choices: np.where(
+        mask.numpy(), *(rows_of(table, each) for each in choices)
+    ),
+    "constant_pad_nd": _padded,
 }
