@@ -145,6 +145,9 @@ BATCHES = {
     "of two arguments and a constant": lambda x, w: qml.RX(qml.math.hstack([x[0], w[0, 0], np.ones(1)]), 0),
     "of one number": lambda x, w: qml.RX(pnp.tile(w[0, 0, :1], 4), 0),
     "of one sample": lambda x, w: qml.RX(x[:1, 0], 0),
+    "of different formulas": lambda x, w: qml.RX(
+        pnp.array([x[0, 0], pnp.log(x[0, 1]), 0.3, -x[1, 0] * 2]), 0
+    ),
     "in a list": lambda x, w: qml.RX(pnp.array([pnp.sin(each) for each in x[:, 1]]), 0),
     "times an array": lambda x, w: qml.RX(pnp.array([1.0, 0.0, 3.0]) * x[0], 0),
 }
@@ -171,6 +174,7 @@ FUNCTIONS = {
     "elementwise": lambda x: pnp.arctan2(pnp.sqrt(x), pnp.exp(-x)) + abs(x - 0.5) + x % 0.3 + pnp.square(x),
     "extremes": lambda x: x / x.max() + pnp.min(x) + pnp.clip(x, a_min=0.2, a_max=None) + x.var(ddof=1),
     "rarer": lambda x: pnp.log1p(x) + pnp.arctanh(x) + pnp.hypot(x, 1) + pnp.exp2(x) + pnp.angle(x + 1j),
+    "lists": lambda x: pnp.sin(pnp.array([x[0], 0.3, x[2]])),
     "padding": lambda x: pnp.pad(x[:1], 1, "constant") + pnp.stack([x, 2 * x])[1, 0] * 2,
     "bounds": lambda x: pnp.clip(x, 0.3, 0.6) + pnp.maximum(x, x[::-1]),
     "reductions": lambda x: (x - x.mean()) / x.std() + pnp.linalg.norm(x) + pnp.sum(x, axis=0, keepdims=True),
@@ -388,7 +392,6 @@ def test_what_cannot_be_traced_is_refused(name, framework):
     [
         lambda x: (qml.RX(qml.math.detach(x[0]), 0), qml.probs(0))[1],
         lambda x: (qml.RX(qml.math.toarray(x)[0], 0), qml.probs(0))[1],
-        lambda x: (qml.RX(pnp.stack([x[0], pnp.sin(x[1])]), 0), qml.probs(0))[1],
         lambda x: (qml.BasisState(x.round(), range(3)), qml.probs(0))[1],
         lambda x: qml.expval(qml.s_prod(x[0], qml.Hermitian(HERMITIAN, [0, 1]))),
         lambda x: (qml.RX(np.ravel(x, "K")[0], 0), qml.probs(0))[1],

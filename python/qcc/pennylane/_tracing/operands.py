@@ -62,6 +62,6 @@ class TracedOperands:
 
     def _columns(self, rows: Rows, rank: int) -> list[Column]:
         if rows.ndim > rank and self._sample is None:
-            self.batch = len(rows)
+            self.batch = len(rows) or refuse("its batch is empty")
             return self.formulas.add(rows.reshape(len(rows), -1))
         return self.formulas.add((rows[self._sample] if rows.ndim > rank else rows).reshape(1, -1))

@@ -117,9 +117,10 @@ def _deferring(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _gathered(data: Any) -> Any:
     """An array of traced elements as one traced array."""
-    if not is_symbolic(data):
+    if not (isinstance(data, np.ndarray) and is_symbolic(data)):
         return data
-    table = next(each for each in data.flat if is_symbolic(each)).table
+    # The elements may be such arrays themselves.
+    table = _gathered(next(filter(is_symbolic, data.flat))).table
     return Symbolic(table, rows_of(table, data))
 
 

@@ -104,11 +104,20 @@ class Table:
             entries = self._rows[rows_in(column)]
             kind = entries["kind"].max()
             if kind > _ARGUMENT and (entries["kind"] != kind).any():
-                refuse("the samples of its batch have different formulas for one angle")
+                return self.step(self._chosen(rows_in(column), entries["kind"] == kind))
             operands = _columns(np.stack([entries["first"], entries["second"]], axis=1))
         if kind <= _ARGUMENT:
             return None
         return _Step(self._functions[kind], [each for each in operands if each != _NO_ROW])
+
+    def _chosen(self, rows: NDArray[np.int64], flags: NDArray[np.bool_]) -> Column:
+        """Where the samples have different formulas, each computes both and takes its own. For the other
+        formula it borrows another sample's operands, so that both are defined."""
+        parts = [
+            self.apply("*", self.constants(own * 1.0), np.where(own, rows, rows[own][0]))
+            for own in (flags, ~flags)
+        ]
+        return self.apply("+", *parts).astype(np.int64).tobytes()
 
     def _add(self, shape: Sequence[int], **fields: Any) -> Rows:
         self.check_open()
