@@ -14,6 +14,9 @@ use crate::support::linalg::C64;
 /// With more members than this, a group repays the transform.
 const MOST_DIRECT: usize = 4;
 
+/// A chunk's signs are the products of those of its rows and its columns. A row of this many stays in registers.
+const ROW: usize = 8;
+
 /// Adds the squared norm of each lane to `total`.
 #[inline(always)]
 pub(super) fn weigh<S: Simd, T: Real>(simd: S, chunk: &[T], total: &mut [f64]) {
@@ -84,7 +87,7 @@ pub(super) fn measure<S: Simd, T: Real>(
         }
         for member in group.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
             let sum = match direct {
-                true => signed_sum::<S, T>(zero, &products[..size], member.z % CHUNK),
+                true => signed_sum::<S, T>(simd, &products[..size], member.z % CHUNK),
                 false => products[member.z % CHUNK],
             };
             let factor = sign(chunk & (member.z / CHUNK)) * if partner == chunk { 1.0 } else { 2.0 };
@@ -112,14 +115,11 @@ pub(super) fn observe<S: Simd, T: Real>(
         factors[..size].fill(zero);
         for member in group.members.iter().filter(|member| member.chunks.holds(chunk as u64)) {
             let weight = Vector::<S, T>::from_slice(simd, &weights[member.term * lanes..][..lanes]);
-            let signed =
-                if odd((chunk & (member.z / CHUNK)) as u64) { [-weight, weight] } else { [weight, -weight] };
+            let signed = weight * splat::<S, T>(simd, sign(chunk & (member.z / CHUNK)));
             if direct {
-                for (at, factor) in factors[..size].iter_mut().enumerate() {
-                    *factor += signed[usize::from(odd((at & member.z) as u64))];
-                }
+                add_signed::<S, T>(simd, &mut factors[..size], signed, member.z % CHUNK);
             } else {
-                factors[member.z % CHUNK] += signed[0];
+                factors[member.z % CHUNK] += signed;
             }
         }
         if !direct {
@@ -143,17 +143,49 @@ fn sign(mask: usize) -> f64 {
     if odd(mask as u64) { -1.0 } else { 1.0 }
 }
 
+/// The sum of the values, each with the sign of its place within `z`.
 #[inline(always)]
-fn signed_sum<S: Simd, T: Real>(zero: Vector<S, T>, values: &[Vector<S, T>], z: usize) -> Vector<S, T> {
-    if let [only] = values {
-        return *only;
+fn signed_sum<S: Simd, T: Real>(simd: S, values: &[Vector<S, T>], z: usize) -> Vector<S, T> {
+    let (rows, rest) = values.as_chunks::<ROW>();
+    let mut sums = [splat::<S, T>(simd, 0.0); ROW];
+    for (place, row) in rows.iter().enumerate() {
+        let sign = splat::<S, T>(simd, sign(place & (z / ROW)));
+        for (sum, value) in sums.iter_mut().zip(row) {
+            *sum = value.mul_add(sign, *sum);
+        }
     }
-    let mut sums = [zero; 2];
-    for (pair, values) in values.chunks_exact(2).enumerate() {
-        let sum = if z & 1 == 0 { values[0] + values[1] } else { values[0] - values[1] };
-        sums[usize::from(odd((pair & z >> 1) as u64))] += sum;
+    for (sum, value) in sums.iter_mut().zip(rest) {
+        *sum = *value;
     }
-    sums[0] - sums[1]
+    for level in (0..ROW.ilog2()).rev() {
+        let sign = splat::<S, T>(simd, sign(z & 1 << level));
+        for at in 0..1 << level {
+            sums[at] = sums[at + (1 << level)].mul_add(sign, sums[at]);
+        }
+    }
+    sums[0]
+}
+
+/// Adds the weight to each value, with the sign of its place within `z`.
+#[inline(always)]
+fn add_signed<S: Simd, T: Real>(simd: S, values: &mut [Vector<S, T>], weight: Vector<S, T>, z: usize) {
+    let mut first = [weight; ROW];
+    for level in 0..ROW.ilog2() {
+        let sign = splat::<S, T>(simd, sign(z & 1 << level));
+        for at in 0..1 << level {
+            first[at + (1 << level)] = first[at] * sign;
+        }
+    }
+    let (rows, rest) = values.as_chunks_mut::<ROW>();
+    for (place, row) in rows.iter_mut().enumerate() {
+        let sign = splat::<S, T>(simd, sign(place & (z / ROW)));
+        for (value, own) in row.iter_mut().zip(first) {
+            *value = own.mul_add(sign, *value);
+        }
+    }
+    for (value, own) in rest.iter_mut().zip(first) {
+        *value += own;
+    }
 }
 
 #[inline(always)]
