@@ -7,6 +7,7 @@ import pickle
 import subprocess
 import sys
 import warnings
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -120,17 +121,18 @@ def test_a_warm_step_runs_forwards_once_and_not_through_python(monkeypatch):
 
 
 def test_compiled_code_keeps_its_program_and_no_longer():
-    compiled = jax.jit(qcc.jax.function(SOURCE)).lower(XS[0], WS[0]).compile()
+    f = qcc.jax.function(SOURCE)
+    compiled, program = jax.jit(f).lower(XS[0], WS[0]).compile(), weakref.ref(f.program)
+    del f
     jax.clear_caches()
     gc.collect()
     for _ in range(2):
         assert_allclose(compiled(XS[0], WS[0]), expected("value")[0], atol=1e-5)
-    programs = sum(type(each) is qcc.Program for each in gc.get_objects())
     del compiled
     jax.clear_caches()
     jnp.zeros(1).block_until_ready()
     gc.collect()
-    assert sum(type(each) is qcc.Program for each in gc.get_objects()) < programs
+    assert program() is None
 
 
 def test_a_warm_call_fails_and_overflows_as_the_first_does():
