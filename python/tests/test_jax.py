@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 import weakref
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -220,3 +221,8 @@ def test_options_and_pickles():
 def test_mistakes_are_named_while_tracing(call, message):
     with pytest.raises(qcc.Error, match=message):
         call(qcc.jax.function(SOURCE))
+
+
+def test_a_stored_function_opens():
+    f = pickle.loads((Path(__file__).parent / "fixtures" / "jax-function-format-3.pickle").read_bytes())
+    assert (f(t=0.3), f.program.precision) == (pytest.approx(0.8 * np.cos(0.3)), "f64")

@@ -47,6 +47,9 @@ def jit(qnode: Any = None, /, *, precision: Precision | None = None, **options: 
     return TracedQNode(qnode, precision, options)
 
 
+jit.__module__ = "qcc.pennylane"
+
+
 class TracedQNode(qml.QNode):
     """Made by `jit`. PennyLane would take any other callable for a quantum function with no gates."""
 
@@ -67,7 +70,8 @@ class TracedQNode(qml.QNode):
         return copy.copy(self._subject.qnode)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TracedQNode, (self._subject.qnode, *self._settings)
+        precision, options = self._settings
+        return functools.partial(jit, precision=precision, **options), (self._subject.qnode,)
 
     def __repr__(self) -> str:
         return f"qcc.pennylane.jit({self._subject.qnode!r})"

@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
-from unittest import mock
 
 import autoray
 import numpy as np
@@ -45,7 +44,8 @@ def tracing() -> Iterator[None]:
                     names[name] = functools.partial(wrapper, names[name])
                     stack.callback(names.__setitem__, name, original)
         tensor = qml.numpy.tensor
-        stack.enter_context(mock.patch.object(tensor, "__array_ufunc__", _deferring(tensor.__array_ufunc__)))
+        stack.callback(setattr, tensor, "__array_ufunc__", tensor.__array_ufunc__)
+        tensor.__array_ufunc__ = _deferring(tensor.__array_ufunc__)
         if torch := sys.modules.get("torch"):
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
