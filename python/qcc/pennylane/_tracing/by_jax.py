@@ -15,9 +15,10 @@ import numpy as np
 
 from .._data import all_data, to_numpy
 from . import by_table
+from .abstract import tracing
 from .arguments import Rebuild
 from .arrays import Symbolic
-from .recording import Subject, record, tracing
+from .recording import Subject, record
 from .table import CHANGES, READS, refuse
 
 _READS = (

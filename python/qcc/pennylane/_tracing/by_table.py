@@ -14,9 +14,10 @@ from ..._errors import Error
 from .._data import is_transformed, precision_of, to_numpy
 from .._frameworks import Framework, framework_for
 from .._preprocess import wire_order
+from .abstract import tracing
 from .arguments import Rebuild, has_complex_dtype
 from .arrays import Symbolic
-from .recording import Nesting, Subject, nesting_of, record, tracing
+from .recording import Nesting, Subject, nesting_of, record
 from .replay import Replay, TracedTape
 from .table import CHANGES, Table, refuse
 

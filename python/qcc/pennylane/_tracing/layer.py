@@ -25,8 +25,9 @@ from .._operations import parameters
 from .._outputs import Outputs
 from .._preprocess import prepare_operations, wire_order, with_readout_error
 from .._stand_ins import shape_of
+from .abstract import tracing
 from .operands import TracedOperands
-from .recording import record, tracing, transforms_of
+from .recording import record, transforms_of
 from .table import CHANGES, Column, Table, refuse
 from .tensors import SymbolicTensor
 
