@@ -20,6 +20,8 @@ import qcc
 import qcc.jax
 from qcc._function import Function
 
+enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+
 SOURCE = """
     qubits 2
     input x[2]
@@ -75,7 +77,7 @@ TRANSFORMS = {
 
 @functools.cache
 def expected(name):
-    with jax.enable_x64(True):
+    with enable_x64(True):
         return [np.asarray(it) for it in jax.tree.leaves(jax.jit(TRANSFORMS[name](outputs))(XS[0], WS[0]))]
 
 
@@ -83,7 +85,7 @@ def expected(name):
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_transformations(name, x64, tolerance):
     f = qcc.jax.function(SOURCE)
-    with jax.enable_x64(x64):
+    with enable_x64(x64):
         compiled = jax.jit(TRANSFORMS[name](f))
         compiled(XS[1], WS[1])
         for step in (compiled, *([TRANSFORMS[name](f)] if x64 else [])):
@@ -99,7 +101,7 @@ def test_states():
     def reduced(x, w):
         return (own := state(x, w).reshape(2, 2)) @ own.conj().T
 
-    with jax.enable_x64(True):
+    with enable_x64(True):
         for ours, theirs in ((f.state, state), (functools.partial(f.density_matrix, qubits=[1]), reduced)):
             steps = [
                 jax.jit(jax.value_and_grad(lambda w, g=g: jnp.sin((1 + 2j) * g(XS[0], w)).real.sum()))
@@ -186,7 +188,7 @@ def test_dtypes_and_empty_batches():
         assert f(jnp.zeros((0, 2)), WS[0]).shape == (0, 2)
         assert_allclose(f(jnp.array([0, 0]), jnp.array([1, 0])), [1, 0], atol=1e-6)
         assert f(jnp.zeros(2, jnp.bfloat16), jnp.zeros(2, jnp.bfloat16)).dtype == jnp.bfloat16
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert f(np.float32(XS), np.float32(WS[0])).dtype == np.float32
 
 

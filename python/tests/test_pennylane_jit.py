@@ -17,6 +17,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 from pennylane import numpy as pnp
+from test_jax import enable_x64
 
 import qcc
 from qcc.pennylane import jit
@@ -29,7 +30,7 @@ HERMITIAN = (lambda matrix: matrix + matrix.T)(RNG.normal(size=(4, 4)))
 
 @pytest.fixture(autouse=True)
 def doubles():
-    with jax.enable_x64(True):
+    with enable_x64(True):
         yield
 
 
