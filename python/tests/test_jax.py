@@ -20,7 +20,7 @@ import qcc
 import qcc.jax
 from qcc._function import Function
 
-enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+enable_x64 = jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
 
 SOURCE = """
     qubits 2
