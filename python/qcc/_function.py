@@ -17,6 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 from ._errors import InputError
 from ._program import Floats, Program
 
+NO_OUTPUTS = "the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]"
+
 Quantity = Literal["outputs", "state"] | tuple[int, ...]
 """A tuple has the qubits of a density matrix."""
 

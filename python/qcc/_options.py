@@ -45,6 +45,10 @@ def checked(options: Mapping[str, Any], refused: Container[str] = ()) -> Options
     return cast(Options, plain)
 
 
+def allows_trajectories(options: Options) -> bool:
+    return "trajectories" in options or options.get("method") == "trajectories"
+
+
 def native_program(circuit: _native.Circuit, precision: Precision, options: Options) -> _native.Program:
     settings: dict[str, Any] = {**options, "precision": str(precision)}
     noise = settings.pop("noise", None)

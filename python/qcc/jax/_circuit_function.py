@@ -14,8 +14,8 @@ from .. import _native, _sources, _stored
 from .._circuit import Circuit
 from .._drawing import DrawsItself
 from .._errors import CircuitError, InputError
-from .._function import Computation, Function, Quantity, Signature
-from .._options import Options, Precision, checked
+from .._function import NO_OUTPUTS, Computation, Function, Quantity, Signature
+from .._options import Options, Precision, allows_trajectories, checked
 from .._precision import Compiler
 from .._program import Program
 from .._reports import Device, Stats
@@ -52,7 +52,7 @@ class CircuitFunction(DrawsItself):
     def __init__(
         self, source: _stored.Recipe | _native.Circuit, precision: Precision | None, options: Options
     ) -> None:
-        if options.get("trajectories") or options.get("method") == "trajectories":
+        if allows_trajectories(options):
             raise InputError(
                 "a function of JAX is exact, so it takes no trajectories: use qcc.compile for those"
             )
@@ -98,7 +98,7 @@ class CircuitFunction(DrawsItself):
     def __call__(self, /, *values: Any, **named: Any) -> jax.Array:
         """The outputs, shaped (batch..., outputs), in the dtype that JAX promotes the arguments to."""
         if not self._circuit.outputs:
-            raise CircuitError("the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]")
+            raise CircuitError(NO_OUTPUTS)
         arrays = self._bind(values, named)
         return self._value(arrays, "outputs").astype(jnp.result_type(float, *arrays))
 

@@ -63,14 +63,7 @@ class Task:
         return function.vjp(arrays, cotangent, self.merged(wanted, False)), function
 
     def _on_host(self, operands: Sequence[Any]) -> tuple[Function, list[Any]]:
-        numbers = list(map(_to_numpy, operands))
-        function = dataclasses.replace(self.function(numbers[: self.structure]), signature=self.signature)
+        function = dataclasses.replace(self.function(operands[: self.structure]), signature=self.signature)
         return function, [
-            np.asarray(each, np.float64, "C") for each in self.merged(numbers[self.structure :])
+            np.asarray(each, np.float64, "C") for each in self.merged(operands[self.structure :])
         ]
-
-
-def _to_numpy(array: Any) -> Any:
-    numbers = np.asarray(array)
-    # JAX's own types, such as bfloat16.
-    return numbers.astype(np.float32) if numbers.dtype.kind == "V" else numbers

@@ -38,7 +38,10 @@ class Jax(Framework):
         return data.real + self.on_host(zeros, [data], lambda: (data.shape, data.real.dtype))
 
     def call(self, computation: Computation, arrays: Sequence[Any], traced: Sequence[bool]) -> Any:
-        return _primitives.call(computation, arrays, traced)
+        own = computation._replace(
+            function=lambda numbers: computation.function(list(map(to_numpy, numbers)))
+        )
+        return _primitives.call(own, arrays, traced)
 
     def on_host(
         self, function: Callable[[Sequence[Any]], Any], data: Sequence[Any], like: Callable[[], Any]

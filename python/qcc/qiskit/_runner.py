@@ -14,7 +14,7 @@ from .._cache import ProgramCache
 from .._circuit import Circuit
 from .._errors import CircuitError
 from .._noise import ModelCopy
-from .._options import Precision, checked
+from .._options import Precision, allows_trajectories, checked
 from .._program import Floats, Program
 from ._circuit import ALL_PARAMETERS, TRAINED, to_circuit
 from ._final import delays_after_final_measurements
@@ -45,8 +45,7 @@ class Runner:
 
     @property
     def allows_estimates(self) -> bool:
-        options = self.programs.options
-        return bool(options.get("trajectories")) or options.get("method") == "trajectories"
+        return allows_trajectories(self.programs.options)
 
     def note_run(self, source: QuantumCircuit) -> None:
         """So that a gradient can tell that it lacks the noise of the values beside it."""

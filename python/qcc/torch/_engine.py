@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .. import _native, _stored
 from .._function import Function, Quantity, Signature
-from .._options import Options, Precision, to_json
+from .._options import Options, Precision, allows_trajectories, to_json
 from .._program import Program
 from .._stored import Recipe
 
@@ -73,7 +73,7 @@ class CircuitEngine(Engine):
         super().__init__(key, programs.signature("outputs"), programs.for_values)
         options = programs.options
         self.has_model = "noise" in options
-        self.may_estimate = "trajectories" in options or options.get("method") == "trajectories"
+        self.may_estimate = allows_trajectories(options)
         self.outputs, self.qubits = programs.circuit.outputs, programs.circuit.qubits
         self.names, self.shapes = list(self.signature.names), list(self.signature.shapes)
         self.params = [name for name, _, trainable in programs.circuit.values if trainable]

@@ -16,7 +16,7 @@ from .._arguments import real_array, whole_number, whole_numbers
 from .._circuit import Circuit
 from .._drawing import DrawsItself
 from .._errors import CircuitError, InputError
-from .._function import Quantity
+from .._function import NO_OUTPUTS, Quantity
 from .._options import Options, Precision, checked
 from .._program import Program
 from .._reports import Device, Profile, Stats
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 
 Initializer = Callable[[Tensor], Any]
 Init = Initializer | Mapping[str, Any] | None
-
-_NO_OUTPUTS = "the circuit has no outputs: add `expect` to it, or pass expect=['Z0', ...]"
 
 PICKLE_FORMAT = 3
 """Raise it when the pickled attributes or the recipe change, and keep reading the old ones."""
@@ -85,7 +83,7 @@ class QuantumLayer(nn.Module, DrawsItself):
         self._engine = circuit_engine(key_of(found, precision, checked(options)))
         # A wrong option or a missing device fails here, not in the first step.
         if not self._engine.latest().outputs and not self._engine.names:
-            raise CircuitError(_NO_OUTPUTS)
+            raise CircuitError(NO_OUTPUTS)
         self._shots = _checked_shots(shots)
         shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
         owned = {*self._engine.params, *_param_names(params, shapes)}
@@ -130,7 +128,7 @@ class QuantumLayer(nn.Module, DrawsItself):
         """The outputs, shaped (batch..., outputs), on the device and in the dtype of the first input."""
         owner, values, like = self._bind(inputs, named)
         if not owner.outputs:
-            raise CircuitError(_NO_OUTPUTS)
+            raise CircuitError(NO_OUTPUTS)
         return _value(derived(owner.key, "shots", self._shots) if self._shots else owner, values, like)
 
     @_UnlessParameter

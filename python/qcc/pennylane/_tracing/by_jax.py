@@ -61,8 +61,9 @@ def _fingerprint(qnode: Any, arrays: Sequence[Any], rebuild: Rebuild) -> list[An
         with tracing():
             tape, _ = record(qnode, *rebuild(iter(tracers)))
         found.extend(f"{type(each)} {each.wires}" for each in tape)
-        found.extend(to_numpy(each) for each in all_data(tape) if not isinstance(each, jax.core.Tracer))
-        return [each for each in all_data(tape) if isinstance(each, jax.core.Tracer)]
+        data = all_data(tape)
+        found.extend(to_numpy(each) for each in data if not isinstance(each, jax.core.Tracer))
+        return [each for each in data if isinstance(each, jax.core.Tracer)]
 
     code = jax.make_jaxpr(parameters)(*arrays)
     return [*found, re.sub("0x[0-9a-f]+", "", str(code)), *code.consts]
