@@ -1,5 +1,7 @@
 """Derivatives beyond the first, of programs and layers, against backpropagation on `default.qubit`."""
 
+import functools
+
 import numpy as np
 import pennylane as qml
 import pytest
@@ -158,15 +160,22 @@ def derivatives(model, x, w):
     return found
 
 
-def compare(family, seed, size, tolerance, **options):
+@functools.cache
+def reference(family, seed, size):
+    """A QNode on `default.qubit`, its arguments, and its derivatives there."""
+
     def circuit(inputs, w):
         return family(np.random.default_rng(seed), inputs, w, size)
 
     rng = np.random.default_rng(seed)
     x, w = (torch.tensor(rng.uniform(-1, 1, shape), requires_grad=True) for shape in ((2, 2), WEIGHTS))
     peer = qml.QNode(circuit, qml.device("default.qubit"))
+    return peer, x, w, derivatives(lambda x: torch.stack([torch.hstack(peer(row, w)) for row in x]), x, w)
+
+
+def compare(family, seed, size, tolerance, **options):
+    peer, x, w, expected = reference(family, seed, size)
     layer = QuantumLayer.from_qnode(peer, {"w": WEIGHTS}, {"w": w}, **options)
-    expected = derivatives(lambda x: torch.stack([torch.hstack(peer(row, w)) for row in x]), x, w)
     for found, wanted in zip(derivatives(layer, x, layer.w), expected, strict=True):
         assert np.abs(wanted).max() > 1e-3
         assert_allclose(found, wanted, rtol=0, atol=tolerance * max(1, np.abs(wanted).max()))

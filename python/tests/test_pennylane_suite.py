@@ -1,13 +1,12 @@
 """The tests that PennyLane ships for devices, run as `pl-device-test` runs them."""
 
+import gc
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pennylane as qml
-import pytest
+from models import run_python
 
 SUITE = Path(qml.__file__).parent / "devices" / "tests"
 
@@ -16,23 +15,26 @@ WHOLE = ([SUITE], 350)
 READING = ([SUITE / "test_properties.py", SUITE / "test_measurements.py"], 50)
 
 
-@pytest.mark.parametrize("device", ["qcc.qubit", "qcc.mixed"])
-def test_the_device_suite_passes_exactly_and_with_shots(device, tmp_path):
-    paths, least = WHOLE if device == "qcc.qubit" or os.environ.get("QCC_SWEEP") == "full" else READING
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        *map(str, paths),
-        f"--device={device}",
-        "--skip-ops",
-        "--quiet",
+def test_the_device_suite_passes_exactly_and_with_shots(tmp_path):
+    parts = {"qcc.qubit": WHOLE, "qcc.mixed": WHOLE if os.environ.get("QCC_SWEEP") == "full" else READING}
+    options = ["--skip-ops", "--quiet", "--no-flaky-report", "-p", "no:cacheprovider"]
+    runs = [
+        ([*map(str, paths), f"--device={device}", *options, *mode], least)
+        for device, (paths, least) in parts.items()
+        for mode in ([], ["--shots=10000"])
     ]
-    command += ["--no-flaky-report", "-p", "no:cacheprovider"]
-    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "text": True}
-    runs = [subprocess.Popen(command + mode, **options) for mode in ([], ["--shots=10000"])]
-    reports = [run.communicate()[0] for run in runs]
-    for run, report in zip(runs, reports, strict=True):
-        assert run.returncode == 0, report
+    # The runs share an interpreter, since importing the frameworks takes longer than most of them.
+    code = f"""
+        import contextlib, gc, io, sys, pytest
+        gc.set_threshold(*{gc.get_threshold()})
+        for arguments, _ in {runs!r}:
+            with contextlib.redirect_stdout(io.StringIO()) as report:
+                assert pytest.main(arguments) == 0, f"{{arguments}}\\n{{report.getvalue()}}"
+            print(report.getvalue().splitlines()[-1])
+            # The suite's modules seed NumPy as they load, so each run loads them again.
+            for name in [name for name in sys.modules if name.startswith("pennylane.devices.tests.")]:
+                del sys.modules[name]
+    """
+    for (arguments, least), tally in zip(runs, run_python(code, cwd=tmp_path).splitlines(), strict=True):
         # `--skip-ops` would also pass a device that supports nothing.
-        assert int(re.search(r"(\d+) passed", report)[1]) > least, report
+        assert int(re.search(r"(\d+) passed", tally)[1]) > least, (arguments, tally)

@@ -1,5 +1,6 @@
 """A training step runs each circuit forwards once, whichever way it is called."""
 
+import functools
 import json
 import pickle
 import weakref
@@ -128,13 +129,17 @@ def two_calls(circuit, framework):
     return torch.autograd.grad(loss(w), w)[0]
 
 
+@functools.cache
+def two_calls_of_default_qubit(measure):
+    return two_calls(qnode_on(qml.device("default.qubit"), measure), "autograd")
+
+
 @pytest.mark.parametrize("measure", [qml.expval, qml.var])
 @pytest.mark.parametrize("framework", ["torch", "autograd", "jax"])
 def test_the_pennylane_device_runs_forwards_once(framework, measure, target, runs):
     found = two_calls(qnode_on(qml.device("qcc.qubit", **target), measure), framework)
     assert runs == [1, 1, 0, 0]
-    expected = two_calls(qnode_on(qml.device("default.qubit"), measure), framework)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(found, two_calls_of_default_qubit(measure), atol=1e-4)
 
 
 @pytest.mark.parametrize("measure", [qml.expval, qml.var])
