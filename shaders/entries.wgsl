@@ -1,5 +1,5 @@
-// Copies single amplitudes of each sample's state to a short row, or back. Each item of the table has an
-// amplitude's address and its place in the row.
+// Copies single amplitudes of each sample's state to a short row, or adds a row to them. Each item of the table
+// has an amplitude's address and its place in the row.
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -9,7 +9,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let entry = table[launch.table_at + item % launch.count];
         let address = (sample << launch.state_bits) + entry.x;
         let place = sample * launch.row_length + entry.y;
-        let inward = launch.inward != 0u;
-        copies[select(place, address, inward)] = originals[select(address, place, inward)];
+        if launch.inward != 0u {
+            copies[address] += originals[place];
+        } else {
+            copies[place] = originals[address];
+        }
     }
 }

@@ -1,4 +1,5 @@
-// Adds the weighted terms of a measurement group, applied to psi, to lambda. The first measurement group starts lambda.
+// Adds the weighted terms of a measurement group, applied to psi, to lambda. The first measurement group starts lambda,
+// unless the launch adds.
 
 fn observe_terms() {
     share_tile();
@@ -18,7 +19,7 @@ fn observe_terms() {
     }
     if here.stores {
         for (var index = 0u; index < 8u; index++) {
-            if launch.weights_at != 0u {
+            if launch.weights_at != 0u || launch.adds != 0u {
                 total[index] += load(1u, index_of(index).x);
             }
             store(1u, index_of(index).x, total[index]);

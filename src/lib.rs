@@ -28,13 +28,14 @@ pub use ir::noise_model::NoiseModel;
 pub use num_complex::{Complex32, Complex64};
 pub use runtime::bind::Values;
 pub use runtime::devices::{
-    Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Method, Options, devices, doctor,
+    Checkup, Device, DeviceCheck, DeviceKind, DeviceLimits, Kernels, Method, Options, Split, devices, doctor,
 };
 pub use runtime::profile::{DeviceLoad, Profile, ProfileStep};
 pub use runtime::program::inspect::InspectOptions;
 pub use runtime::program::inspection::Inspection;
 
 pub use runtime::program::{Gradients, Program, Request, Results, Samples, SavedStates, State, Stats};
+pub use runtime::ranks::{Communicator, Ranks};
 pub use support::diagnostic::{Diagnostic, Diagnostics};
 pub use support::error::{Error, Result};
 
@@ -54,6 +55,7 @@ pub mod text {
 /// change in any release.
 #[doc(hidden)]
 pub mod host {
+    pub use crate::runtime::ranks::{MESSAGE_BYTES, wait_until};
     pub use crate::support::interrupt::{on_thread, poll, watch};
     pub use crate::support::memory::{Tally, check as check_memory, zeros};
 }

@@ -4,7 +4,7 @@ import json
 from collections.abc import Container, Mapping
 from typing import Any, Literal, TypedDict, cast
 
-from . import _native, _noise
+from . import _native, _noise, _ranks
 from ._arguments import whole_number
 from ._errors import InputError
 
@@ -16,6 +16,10 @@ class Options(TypedDict, total=False):
 
     device: str | None
     """`auto`, `cpu`, `gpu`, `gpu:N`, part of an adapter's name, a comma list or `all`."""
+    split: Literal["auto", "batch", "state"]
+    """What several devices, or ranks, divide among them."""
+    comm: Any
+    """An mpi4py communicator or a `torch.distributed` group. Once it is checked, it is a token for that."""
     kernels: Literal["auto", "generated", "table"]
     threads: int | None
     optimize: bool
@@ -34,7 +38,7 @@ def checked(options: Mapping[str, Any], refused: Container[str] = ()) -> Options
     for name in options.keys() - Options.__annotations__.keys():
         offered = ", ".join(each for each in Options.__annotations__ if each not in refused)
         raise InputError(f"unknown option `{name}`; there are precision, {offered}")
-    words = ("device", "kernels", "method")
+    words = ("device", "split", "kernels", "method")
     plain: Any = {name: str(options[name]) for name in words if options.get(name) is not None}
     plain["optimize"] = bool(options.get("optimize", True))
     for count, least in (("threads", 1), ("max_buffer", 1), ("max_saved", 0), ("trajectories", 2)):
@@ -42,6 +46,8 @@ def checked(options: Mapping[str, Any], refused: Container[str] = ()) -> Options
             plain[count] = whole_number(count, options[count], least)
     if options.get("noise") is not None:
         plain["noise"] = _noise.to_text(options["noise"])
+    if options.get("comm") is not None:
+        plain["comm"] = _ranks.token(options["comm"])
     return cast(Options, plain)
 
 
@@ -52,7 +58,8 @@ def allows_trajectories(options: Options) -> bool:
 def native_program(circuit: _native.Circuit, precision: Precision, options: Options) -> _native.Program:
     settings: dict[str, Any] = {**options, "precision": str(precision)}
     noise = settings.pop("noise", None)
-    return _native.Program(circuit, to_json(settings), None if noise is None else _noise.parsed(noise))
+    model = None if noise is None else _noise.parsed(noise)
+    return _native.Program(circuit, to_json(settings), model, _ranks.of_options(options))
 
 
 def to_json(data: object) -> str:

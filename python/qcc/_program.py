@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native, _sources, _stored
+from . import _native, _ranks, _sources, _stored
 from ._arguments import is_qiskit, real_array, whole_number
 from ._circuit import Circuit
 from ._drawing import DrawsItself, draw
@@ -52,13 +52,17 @@ def compile(
     """Compiles `.qcc` or OpenQASM text, a file given as a Path, a `Circuit` or a Qiskit circuit.
 
     `define` overrides constants. `expect` adds outputs after the circuit's own: strings such as
-    "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `kernels`, `threads`, `optimize`,
-    `max_buffer`, `max_saved`, `noise`, `method` and `trajectories`.
+    "0.5 Z0 Z1 - X2", or Qiskit observables. The options are `device`, `split`, `comm`, `kernels`, `threads`,
+    `optimize`, `max_buffer`, `max_saved`, `noise`, `method` and `trajectories`.
     """
-    found = _sources.read(source, define, expect, options.get("noise"))
-    if isinstance(found, _native.Circuit):
-        return Program(found, precision, checked(options))
-    return from_recipe(found, precision, checked(options))
+
+    def make() -> Program:
+        found = _sources.read(source, define, expect, options.get("noise"))
+        if isinstance(found, _native.Circuit):
+            return Program(found, precision, checked(options))
+        return from_recipe(found, precision, checked(options))
+
+    return _ranks.together(options.get("comm"), make)
 
 
 def from_recipe(recipe: Recipe, precision: Precision, options: Options) -> Program:

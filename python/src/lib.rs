@@ -8,6 +8,7 @@ mod derivatives;
 mod noise;
 mod operands;
 mod program;
+mod ranks;
 mod samples;
 mod signals;
 mod xla;
@@ -33,6 +34,8 @@ mod _native {
     #[pymodule_export]
     use crate::program::{Program, SavedStates};
     #[pymodule_export]
+    use crate::ranks::Ranks;
+    #[pymodule_export]
     use crate::xla::CustomCall;
 
     #[pymodule_init]
@@ -42,7 +45,7 @@ mod _native {
 
     #[pyfunction]
     fn main(py: Python<'_>, args: Vec<OsString>) -> u8 {
-        py.detach(|| qcc::cli::main(args))
+        py.detach(|| qcc::cli::main_with(args, &crate::ranks::world))
     }
 
     #[pyfunction]

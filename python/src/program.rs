@@ -14,6 +14,7 @@ use crate::convert::{
 };
 use crate::derivatives::{Directions, Quantity, with_directions};
 use crate::noise::NoiseModel;
+use crate::ranks::Ranks;
 use crate::{samples, signals};
 
 #[pyclass(frozen, module = "qcc._native")]
@@ -35,6 +36,7 @@ struct Settings {
     optimize: bool,
     kernels: Option<String>,
     device: Option<String>,
+    split: Option<String>,
     threads: Option<usize>,
     max_buffer: Option<u64>,
     max_saved: Option<u64>,
@@ -50,6 +52,9 @@ impl Settings {
         }
         if let Some(device) = &self.device {
             options = options.device(device.as_str());
+        }
+        if let Some(split) = &self.split {
+            options = options.split(split.parse()?);
         }
         if let Some(threads) = self.threads {
             options = options.threads(threads);
@@ -79,9 +84,16 @@ type PerSample<T> = (Vec<usize>, Vec<T>);
 #[pymethods]
 impl Program {
     #[new]
-    fn new(py: Python<'_>, circuit: &Circuit, options: &str, noise: Option<&NoiseModel>) -> Result<Self> {
+    fn new(
+        py: Python<'_>,
+        circuit: &Circuit,
+        options: &str,
+        noise: Option<&NoiseModel>,
+        ranks: Option<&Ranks>,
+    ) -> Result<Self> {
         let options = from_json::<Settings>("the options", options)?.options()?;
         let options = noise.into_iter().fold(options, |options, model| options.noise(model.0.clone()));
+        let options = ranks.into_iter().fold(options, |options, ranks| options.ranks(ranks.0.clone()));
         let inner = py.detach(|| qcc::Program::new(circuit.0.clone(), &options))?;
         let program = Self { inner, stats: Mutex::default() };
         program.warn()?;

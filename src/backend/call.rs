@@ -2,8 +2,13 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Monitor, Selection, States};
+use crate::ir::job::Precision;
+use crate::support::error::Result;
 use crate::support::linalg::C64;
+use crate::support::memory;
 
 /// Data for each sample, or one row that all samples share.
 #[derive(Debug, Clone, Copy)]
@@ -92,6 +97,11 @@ pub(crate) struct Reads<'a> {
     /// How many of the likeliest basis states to find.
     pub top: usize,
     pub state: bool,
+    /// Lets a distributed state go to the monitor's [sink](Monitor::state_sink) instead of into the answer.
+    pub streams: bool,
+    /// Lets the answer's norms be wrong, where that saves a sweep. The job's invariant must be none, and nothing but
+    /// the readout may be read.
+    pub omits_norms: bool,
 }
 
 impl Reads<'_> {
@@ -112,7 +122,7 @@ impl Reads<'_> {
 }
 
 /// Sample after sample, holding only what was asked for. Indices count the job's qubits, not positions.
-#[derive(Default, Debug)]
+#[derive(Default, Debug, Serialize, Deserialize)]
 pub(crate) struct Answer {
     /// The squared norm of each final state.
     pub norms: Vec<f64>,
@@ -127,8 +137,10 @@ pub(crate) struct Answer {
     /// `min(top, 2^qubits)` to a sample: an index and its probability, likeliest first.
     pub top: Vec<(u64, f64)>,
     /// `2^qubits` to a sample, global phase included.
+    #[serde(with = "AmplitudesMessage")]
     pub amplitudes: Amplitudes,
     /// What the call keeps.
+    #[serde(skip)]
     pub states: Option<States>,
     /// What each kept row must be multiplied by to be the true state or gradient. Kept states have these only if
     /// the job's invariant is none.
@@ -153,7 +165,7 @@ impl Answer {
         parts.into_iter().reduce(Self::followed_by).unwrap_or_default()
     }
 
-    fn followed_by(mut self, next: Self) -> Self {
+    pub fn followed_by(mut self, next: Self) -> Self {
         self.norms.extend(next.norms);
         self.readout.extend(next.readout);
         self.column_gradients.extend(next.column_gradients);
@@ -173,12 +185,14 @@ impl Answer {
     }
 }
 
-/// What crossed between the host and a GPU.
-#[derive(Debug, Clone, Copy, Default)]
+/// What crossed between the host and a GPU, and between the devices of a distributed state.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Traffic {
     pub uploaded_bytes: u64,
     pub downloaded_bytes: u64,
     pub submissions: u64,
+    pub exchanges: u64,
+    pub exchanged_bytes: u64,
 }
 
 impl std::ops::AddAssign for Traffic {
@@ -186,6 +200,8 @@ impl std::ops::AddAssign for Traffic {
         self.uploaded_bytes += more.uploaded_bytes;
         self.downloaded_bytes += more.downloaded_bytes;
         self.submissions += more.submissions;
+        self.exchanges += more.exchanges;
+        self.exchanged_bytes += more.exchanged_bytes;
     }
 }
 
@@ -199,7 +215,29 @@ pub enum Amplitudes {
     F64(Vec<C64>),
 }
 
+/// How they travel between ranks, which is no part of the public type.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Amplitudes")]
+enum AmplitudesMessage {
+    F32(Vec<num_complex::Complex32>),
+    F64(Vec<C64>),
+}
+
 impl Amplitudes {
+    pub(crate) fn zeros(precision: Precision, count: usize, what: &str) -> Result<Self> {
+        Ok(match precision {
+            Precision::F32 => Self::F32(memory::zeros(count, what)?),
+            Precision::F64 => Self::F64(memory::zeros(count, what)?),
+        })
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::F32(all) => bytemuck::cast_slice_mut(all),
+            Self::F64(all) => bytemuck::cast_slice_mut(all),
+        }
+    }
+
     pub(crate) fn widened(self) -> Vec<C64> {
         match self {
             Self::F32(all) => all.iter().map(|it| C64::new(it.re.into(), it.im.into())).collect(),

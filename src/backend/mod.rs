@@ -22,8 +22,8 @@ use std::sync::Arc;
 
 pub use call::Amplitudes;
 pub(crate) use call::{Answer, Call, Reads, Rows, Traffic};
-pub(crate) use monitor::{Monitor, Span, Step};
-pub(crate) use states::{RowSource, Selection, Start, States, Summand};
+pub(crate) use monitor::{Monitor, Span, StatePieces, StateSink, Step};
+pub(crate) use states::{RowSource, Selection, Slice, Start, States, Storage, Summand};
 
 use crate::ir::plan::Plan;
 use crate::support::error::Result;

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use super::Amplitudes;
+use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
 
 /// Watches a run. Back ends call it on the calling thread only.
@@ -17,7 +19,25 @@ pub(crate) trait Monitor {
     }
 
     fn record(&self, _span: Span) {}
+
+    /// Where the amplitudes of a call that [streams](super::Reads::streams) go.
+    fn state_sink(&self) -> Option<StateSink<'_>> {
+        None
+    }
 }
+
+/// Takes states piece by piece, in the order of their indices.
+#[derive(Clone, Copy)]
+pub(crate) struct StateSink<'a> {
+    /// The bit of those indices for each of the job's qubits. Amplitudes are 0 where any other is 1.
+    pub bits: &'a [Qubit],
+    /// The batch axes, and then the amplitudes of a state.
+    pub shape: &'a [usize],
+    pub take: StatePieces<'a>,
+}
+
+/// Is given the shape of all states, and the next of their amplitudes.
+pub(crate) type StatePieces<'a> = &'a dyn Fn(&[usize], &Amplitudes) -> Result<()>;
 
 /// A monitor that does nothing.
 impl Monitor for () {}
@@ -55,5 +75,7 @@ pub(crate) enum Step {
     /// Small states run from start to finish on one thread each, so their passes are not timed apart.
     WholeSamples,
     Readout,
+    /// Moving parts of a distributed state between its devices.
+    Exchange,
     ReadBack,
 }

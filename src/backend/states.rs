@@ -19,29 +19,66 @@ const LEAST_KNOWN_NORM: f64 = 1e-18;
 /// that made them. Dropping the handle returns that memory to the device's pool.
 ///
 /// They are as the passes left them: not divided by their norm, and without their [factors](super::Answer::factors).
-#[derive(Debug)]
 pub(crate) struct States {
-    /// Its layout says where each qubit of a final state lies.
-    pub plan: Arc<Plan>,
+    /// Its layout says where each qubit lies. Without one, as in gradients, that is the position of its number.
+    pub plan: Option<Arc<Plan>>,
+    pub qubits: usize,
     pub rows: usize,
-    /// Gradients have only the plan's initial qubits, each at the position of its number.
-    pub(super) are_gradients: bool,
     /// [Those of the call](super::Answer::gradient_norms) that made them.
-    pub(super) gradient_norms: Vec<f64>,
-    pub(super) storage: Box<dyn Any + Send + Sync>,
+    pub gradient_norms: Vec<f64>,
+    pub storage: Box<dyn Storage>,
+}
+
+/// The memory behind a handle. Amplitudes cross as *words*: real and imaginary parts in turn, as they lie in memory.
+pub(crate) trait Storage: Any + Send + Sync {
+    /// Copies the amplitudes out, each times the factor.
+    fn read(&self, _: Slice<'_>, _factor: C64, _words: &mut [u64]) -> Result<()> {
+        Err(foreign())
+    }
+
+    /// Copies amplitudes in, each times the factor. If it `adds`, they join those that are there.
+    fn write(&mut self, _: Slice<'_>, _factor: C64, _adds: bool, _words: &[u64]) -> Result<()> {
+        Err(foreign())
+    }
+}
+
+/// Some amplitudes of a handle of one row: the first is at `start`, and bit `i` of their count is `positions[i]`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Slice<'a> {
+    pub start: u64,
+    pub positions: &'a [u8],
 }
 
 impl States {
-    pub fn qubits(&self) -> usize {
-        if self.are_gradients { self.plan.initial } else { self.plan.qubits }
+    /// The position of each qubit.
+    pub fn layout(&self) -> &[u8] {
+        const UNMOVED: [u8; 64] = {
+            let (mut positions, mut qubit) = ([0; 64], 0);
+            while qubit < 64 {
+                positions[qubit] = qubit as u8;
+                qubit += 1;
+            }
+            positions
+        };
+        self.plan.as_ref().map_or(&UNMOVED[..self.qubits], |plan| &plan.layout)
     }
 
-    pub(super) fn storage<S: Any>(&self) -> Result<&S> {
-        self.storage.downcast_ref().ok_or_else(foreign)
+    pub fn storage<S: Any>(&self) -> Result<&S> {
+        (&*self.storage as &dyn Any).downcast_ref().ok_or_else(foreign)
     }
 
-    pub(super) fn into_storage<S: Any>(self) -> Result<S> {
-        self.storage.downcast().map(|storage| *storage).map_err(|_| foreign())
+    pub(super) fn storage_mut<S: Any>(&mut self) -> Result<&mut S> {
+        (&mut *self.storage as &mut dyn Any).downcast_mut().ok_or_else(foreign)
+    }
+
+    pub fn into_storage<S: Any>(self) -> Result<S> {
+        (self.storage as Box<dyn Any>).downcast().map(|storage| *storage).map_err(|_| foreign())
+    }
+}
+
+impl std::fmt::Debug for States {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} states of {} qubits", self.rows, self.qubits)
     }
 }
 
@@ -62,11 +99,14 @@ pub(crate) enum Start<'a> {
     Resume(States),
     /// The selected rows are final: this job made them, with the same columns. The call works on plain copies.
     ResumeCopies(&'a Selection<'a>),
+    /// Psi, which this plan made, and lambda, of one row each. The observable that the cotangent makes is added to
+    /// lambda with no scale of its own, and the passes are undone on both in their own memory.
+    Undo([&'a mut States; 2]),
 }
 
 impl Start<'_> {
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Resume(_) | Self::ResumeCopies(_))
+        matches!(self, Self::Resume(_) | Self::ResumeCopies(_) | Self::Undo(_))
     }
 
     /// Refuses states that have another shape than the call needs, since kernels do not check their addresses.
@@ -74,13 +114,18 @@ impl Start<'_> {
         let Call { batch, reads, .. } = *call;
         let fits = match self {
             Self::Upload(_) => true,
-            Self::Resume(states) | Self::Project { states, .. } if states.are_gradients => false,
+            Self::Project { states, .. } if states.plan.is_none() => false,
             Self::Select(selection) => selection.fits(plan.initial, batch),
-            Self::ResumeCopies(_) | Self::Resume(_) if !plan.is_reversible() => false,
+            Self::ResumeCopies(_) | Self::Resume(_) | Self::Undo(_) if !plan.is_reversible() => false,
             Self::ResumeCopies(selection) => selection.fits(plan.qubits, batch),
-            Self::Resume(states) => states.rows == batch && Arc::ptr_eq(&states.plan, plan),
+            Self::Resume(states) => {
+                states.rows == batch && states.plan.as_ref().is_some_and(|own| Arc::ptr_eq(own, plan))
+            }
+            Self::Undo(pair) => {
+                batch == 1 && pair.iter().all(|states| (states.rows, states.qubits) == (1, plan.qubits))
+            }
             Self::Project { states, .. } => {
-                (states.rows, states.plan.qubits, states.plan.qubits) == (batch, plan.qubits, plan.initial)
+                (states.rows, states.qubits, states.qubits) == (batch, plan.qubits, plan.initial)
             }
         };
         let seeds_fit = |seeds: &Selection<'_>| reads.cotangent.is_none() && seeds.fits(plan.qubits, batch);
@@ -124,7 +169,7 @@ pub(crate) struct Summand {
 impl<'a> Selection<'a> {
     /// Plain copies of these rows.
     pub fn copies(states: &'a States, rows: impl Iterator<Item = usize>) -> Self {
-        let carried = (0..states.qubits() as u8).map(|qubit| (qubit, qubit)).collect();
+        let carried = (0..states.qubits as u8).map(|qubit| (qubit, qubit)).collect();
         Self {
             sources: vec![RowSource { states: Some(states), carried }],
             summands: rows.map(|row| Summand { source: 0, row, from: 0, to: 0, factor: C64::ONE }).collect(),
@@ -141,7 +186,7 @@ impl<'a> Selection<'a> {
     ///
     /// The row's size is taken out as a power of two, so that lambda stays within the range of `f32` along any
     /// chain of calls.
-    pub(super) fn seed(&self, row: usize, phase: C64) -> (C64, f64) {
+    pub fn seed(&self, row: usize, phase: C64) -> (C64, f64) {
         let size = |summand: &Summand| {
             let norm = self.sources[summand.source].states.and_then(|it| it.gradient_norms.get(summand.row));
             let norm = norm.map_or(1.0, |norm| norm.sqrt().clamp(LEAST_KNOWN_NORM, LEAST_KNOWN_NORM.recip()));
@@ -153,10 +198,10 @@ impl<'a> Selection<'a> {
         (phase.conj() / scale, scale / 2.0)
     }
 
-    fn fits(&self, qubits: usize, batch: usize) -> bool {
+    pub fn fits(&self, qubits: usize, batch: usize) -> bool {
         // Each source's rows, and the bits that `from` and `to` may have.
         let bounds = |source: &RowSource<'_>| {
-            let (rows, own) = source.states.map_or((1, 0), |states| (states.rows, states.qubits()));
+            let (rows, own) = source.states.map_or((1, 0), |states| (states.rows, states.qubits));
             source.carried.iter().try_fold(
                 (rows, low_bits(own), low_bits(qubits)),
                 |(_, from, to), (old, new)| {
@@ -182,10 +227,9 @@ impl<'a> Selection<'a> {
 impl RowSource<'_> {
     /// The positions of these of its qubits.
     pub(super) fn positions(&self, qubits: u64) -> u64 {
-        match self.states {
-            Some(states) if !states.are_gradients => move_bits(qubits, &states.plan.layout),
-            _ => qubits,
-        }
+        self.states
+            .and_then(|states| states.plan.as_ref())
+            .map_or(qubits, |plan| move_bits(qubits, &plan.layout))
     }
 
     /// The old and the new position of each carried qubit, given the new qubits' positions unless those are their

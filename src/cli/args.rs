@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{Kernels, Method, NoiseModel, Options, Precision};
+use crate::{Kernels, Method, NoiseModel, Options, Precision, Split};
 
 /// Compile and run quantum circuits on any GPU or CPU
 #[derive(Debug, Parser)]
@@ -20,7 +20,7 @@ pub(super) enum Command {
     /// Compile and run a circuit
     ///
     /// With no output flag this prints the circuit's own outputs or, if it has none, a histogram of 1,024 shots.
-    Run(RunArgs),
+    Run(LaunchArgs),
     /// Compile a circuit to its IR, its plan or GPU kernels, without running it
     Compile(CompileArgs),
     /// Report a circuit's errors, or its qubits, gates, depth and memory
@@ -69,6 +69,15 @@ pub(super) struct Sets {
     /// Bind an input or param: 0.1,0.2 or @FILE (.npy, .csv, .json)
     #[arg(long = "set", id = "set", value_name = "NAME=VALUE", value_parser = binding)]
     pub list: Vec<NamedValue>,
+}
+
+#[derive(Debug, Args)]
+pub(super) struct LaunchArgs {
+    #[command(flatten)]
+    pub run: RunArgs,
+    /// Share the work among the processes that mpirun or srun has started
+    #[arg(long, help_heading = "Device")]
+    pub distributed: bool,
 }
 
 #[derive(Debug, Args)]
@@ -158,6 +167,9 @@ pub(super) struct DeviceArgs {
     /// auto, cpu, gpu, gpu:N, part of a name, a comma list or all [default: $QCC_DEVICE, else auto]
     #[arg(long)]
     pub device: Option<String>,
+    /// What several devices or ranks divide: each state, the batch, or whichever suits
+    #[arg(long, value_name = "WHAT", default_value = "auto", value_parser = one_of::<Split>(&["auto", "batch", "state"]))]
+    pub split: Split,
     #[command(flatten)]
     pub tuning: Tuning,
 }
@@ -189,6 +201,9 @@ pub(super) struct CompileArgs {
     /// Write files in this folder: one for each kernel, and a manifest
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
+    /// Plan each state as distributed over N ranks, which needs no MPI
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<usize>())]
+    pub ranks: usize,
     #[command(flatten)]
     pub workgroup: Workgroup,
     #[command(flatten)]
@@ -313,7 +328,9 @@ impl Tuning {
 
 impl DeviceArgs {
     pub fn options(&self) -> Options {
-        self.device.iter().fold(self.tuning.options(), |options, device| options.device(device))
+        self.device
+            .iter()
+            .fold(self.tuning.options().split(self.split), |options, device| options.device(device))
     }
 }
 

@@ -47,13 +47,14 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
     terminal::warn(program.take_warnings());
     let kept = run.outputs.kept_qubits(program.circuit());
     let request = run.outputs.request(program.circuit(), &kept);
+    let options = InspectOptions::new().batch(batch).ranks(args.ranks);
     let language = match args.emit {
         Emit::Wgsl => ShaderLanguage::Wgsl,
         Emit::Spirv => ShaderLanguage::Spirv,
         Emit::Msl => ShaderLanguage::Msl,
         Emit::Hlsl => ShaderLanguage::Hlsl,
         Emit::Ir | Emit::Plan => {
-            let (plan, mut bytes) = (args.workgroup.inspect(&program, &request, batch)?, Vec::new());
+            let (plan, mut bytes) = (args.workgroup.inspect(&program, &request, options)?, Vec::new());
             if run.format.json {
                 json::print(&plan, &mut bytes)?
             } else {
@@ -70,7 +71,7 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
             };
         }
     };
-    let files = program.emit(&request, &args.workgroup.options(batch), language)?;
+    let files = program.emit(&request, &args.workgroup.options(options), language)?;
     if files.is_empty() {
         let why = "the answer needs no simulation, so there are no kernels; `--emit plan` shows why";
         terminal::warn(vec![why.to_owned()]);
@@ -79,13 +80,18 @@ pub(super) fn compile(args: &CompileArgs, out: &mut dyn Write) -> CommandResult 
 }
 
 impl Workgroup {
-    fn options(self, batch: usize) -> InspectOptions {
-        self.bytes.into_iter().fold(InspectOptions::new().batch(batch), InspectOptions::workgroup_memory)
+    fn options(self, options: InspectOptions) -> InspectOptions {
+        self.bytes.into_iter().fold(options, InspectOptions::workgroup_memory)
     }
 
     /// The request's plan, with this much workgroup memory.
-    pub fn inspect(self, program: &Program, request: &Request<'_>, batch: usize) -> Result<Inspection, Stop> {
-        let plan = program.inspect(request, &self.options(batch))?;
+    pub fn inspect(
+        self,
+        program: &Program,
+        request: &Request<'_>,
+        options: InspectOptions,
+    ) -> Result<Inspection, Stop> {
+        let plan = program.inspect(request, &self.options(options))?;
         if self.bytes.is_some() && !plan.is_for_gpu() {
             return Err(Stop::Usage("--workgroup-memory is for a GPU, not the CPU".to_owned()));
         }

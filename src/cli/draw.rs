@@ -23,7 +23,9 @@ pub(super) fn draw(args: &DrawArgs, out: &mut dyn Write) -> CommandResult {
     let file = args.output.as_deref().map(|path| files.output(path)).transpose()?;
     let drawing = if args.plan {
         let program = Program::new(circuit.clone(), &args.device.options())?;
-        args.workgroup.inspect(&program, &outputs.request(&circuit, &[]), 1)?.draw()?
+        args.workgroup
+            .inspect(&program, &outputs.request(&circuit, &[]), crate::InspectOptions::new())?
+            .draw()?
     } else {
         circuit.draw()
     };

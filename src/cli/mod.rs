@@ -8,6 +8,7 @@ mod data;
 mod devices;
 mod draw;
 mod json;
+mod launcher;
 mod load;
 mod run;
 mod show;
@@ -25,6 +26,7 @@ use clap::error::{ContextKind, ContextValue};
 use crate::Error;
 use args::{Cli, Command};
 pub use data::write_output;
+use launcher::Connect;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -46,7 +48,16 @@ type CommandResult = Result<(), Stop>;
 
 /// Runs a command line, whose first word is the program's name, and returns the exit status.
 pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
+    main_with(arguments, &launcher::connect)
+}
+
+/// The same with another way to MPI.
+pub fn main_with(
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    connect: Connect<'_>,
+) -> u8 {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
+    let command = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli.command,
         Err(error) => {
             if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand)
@@ -57,23 +68,36 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
                 )));
             }
             // There is nobody to tell if the help itself cannot be printed.
-            let _ = error.print();
+            if launcher::is_first() || !arguments.iter().any(|word| word == "--distributed") {
+                let _ = error.print();
+            }
             return if error.use_stderr() { WRONG_USAGE } else { 0 };
         }
     };
-    signals::watch();
-    let out = &mut BufWriter::new(io::stdout().lock());
-    let outcome = match command {
-        Command::Run(args) => run::run(&args, out),
+    if let Command::Run(launch) = &command
+        && launch.distributed
+    {
+        return launcher::on_all_ranks(connect, |ranks| {
+            printing(|out| run::run(&launch.run, Some(ranks), out))
+        });
+    }
+    signals::watch(signals::GRACE);
+    let outcome = printing(|out| match command {
+        Command::Run(launch) => run::run(&launch.run, None, out),
         Command::Compile(args) => compile::compile(&args, out),
         Command::Check(args) => check::check(&args, out),
         Command::Draw(args) => draw::draw(&args, out),
         Command::Devices(format) => devices::list(format, out),
         Command::Doctor(format) => devices::doctor(format, out),
         Command::Bench(args) => bench::bench(&args, out),
-    };
-    let flushed = out.flush();
-    outcome.and(flushed.map_err(Stop::from)).map_or_else(report, |()| 0)
+    });
+    outcome.map_or_else(report, |()| 0)
+}
+
+fn printing(command: impl FnOnce(&mut dyn Write) -> CommandResult) -> CommandResult {
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let outcome = command(out);
+    outcome.and(out.flush().map_err(Stop::from))
 }
 
 fn report(stop: Stop) -> u8 {

@@ -1,14 +1,16 @@
 //! `qcc run`.
 
+use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::args::RunArgs;
 use super::load::{self, SetValues};
 use super::terminal::{self, ProgressLine};
-use super::{CommandResult, json, show, signals};
-use crate::cli::data::{UsedFiles, write_npy};
-use crate::{Amplitudes, Program, Result, Results, State, Values};
+use super::{CommandResult, Stop, json, show, signals};
+use crate::cli::data::{NpyPieces, PendingFile, UsedFiles};
+use crate::{Amplitudes, Error, Options, Precision, Program, Ranks, Result, Results, Values};
 
 /// What a run gave, for printing.
 pub(super) struct Finished<'a> {
@@ -25,7 +27,12 @@ impl Finished<'_> {
     }
 }
 
-pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
+pub(super) fn run(args: &RunArgs, ranks: Option<&Ranks>, out: &mut dyn Write) -> CommandResult {
+    if ranks.is_some_and(|ranks| ranks.size() > 1) && args.circuit.file == Path::new("-") {
+        return Err(Stop::Usage(
+            "every rank reads the circuit, and only one gets standard input; name a file".to_owned(),
+        ));
+    }
     let (start, files) = (Instant::now(), &mut UsedFiles::printed_to());
     let mut circuit = load::circuit(&args.circuit.file, &args.circuit.defines, files)?;
     args.outputs.extend(&mut circuit, files)?;
@@ -34,22 +41,28 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
     let set_values = SetValues::read(&circuit, &args.sets, files)?;
     set_values.check_complete(&circuit)?;
     let values = set_values.into_values();
-    let state_file = args.outputs.state.as_deref().map(|path| files.output(path)).transpose()?;
-    let matrix_file = args.outputs.density_matrix.as_deref().map(|path| files.output(path)).transpose()?;
-    let trace_file = args.trace.as_deref().map(|path| files.output(path)).transpose()?;
+    let reports = ranks.is_none_or(|ranks| ranks.rank() == 0);
+    let mut claim = |path: &Option<PathBuf>| {
+        path.as_deref().filter(|_| reports).map(|path| files.output(path)).transpose()
+    };
+    let (state_file, matrix_file) = (claim(&args.outputs.state)?, claim(&args.outputs.density_matrix)?);
+    let trace_file = claim(&args.trace)?;
 
-    let program = Program::new(circuit, &args.options(model).repeats(args.repeat))?;
+    let options = ranks.cloned().into_iter().fold(args.options(model).repeats(args.repeat), Options::ranks);
+    let program = Program::new(circuit, &options)?;
     terminal::warn(program.take_warnings());
-    let repeated = repeat(&program, &values, args);
+    let repeated = match &state_file {
+        Some(file) => write_states(file, program.precision(), |take| repeat(&program, &values, args, take)),
+        None => repeat(&program, &values, args, &|_, _| Ok(())),
+    };
     terminal::warn(program.take_warnings());
     let (mut results, first_run_ms) = repeated?;
+    if !reports {
+        return Ok(());
+    }
 
-    for (file, state) in
-        [state_file.zip(results.state.take()), matrix_file.zip(results.density_matrix.take())]
-            .into_iter()
-            .flatten()
-    {
-        file.write(|file| write_state(file, &state))?;
+    if let Some((file, matrix)) = matrix_file.zip(results.density_matrix.take()) {
+        write_states(&file, program.precision(), |take| take(&matrix.shape, &matrix.amplitudes))?;
     }
     if let Some(profile) = &mut results.profile {
         // A later run is profiled alone, without what came before the first.
@@ -68,21 +81,40 @@ pub(super) fn run(args: &RunArgs, out: &mut dyn Write) -> CommandResult {
     }
 }
 
-/// The results, and the milliseconds of the first run.
-fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Results, f64)> {
+/// Is given the shape of the states, and their next amplitudes.
+type Pieces<'a> = &'a dyn Fn(&[usize], &Amplitudes) -> Result<()>;
+
+/// The results, and the milliseconds of the first run. The state of the last goes to `take`.
+fn repeat(
+    program: &Program,
+    values: &Values<'_>,
+    args: &RunArgs,
+    take: Pieces<'_>,
+) -> Result<(Results, f64)> {
     let (progress, kept) = (ProgressLine::new(), args.outputs.kept_qubits(program.circuit()));
     let once = |round: usize| {
         signals::check_interrupt()?;
         let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);
-        let request = args.outputs.request(program.circuit(), &kept).progress(&advance);
-        let profiled = (args.profile || args.trace.is_some()) && round + 1 == args.repeat;
-        program.run(values, &if profiled { request.profile() } else { request })
+        let mut request = args.outputs.request(program.circuit(), &kept).progress(&advance);
+        let (is_last, writing) = (round + 1 == args.repeat, Cell::new(Duration::ZERO));
+        let write = |shape: &[usize], piece: &Amplitudes| {
+            let start = Instant::now();
+            if is_last { take(shape, piece) } else { Ok(()) }
+                .map(|()| writing.set(writing.get() + start.elapsed()))
+        };
+        if args.outputs.state.is_some() {
+            request = request.state_to(&write);
+        }
+        let profiled = (args.profile || args.trace.is_some()) && is_last;
+        let mut results = program.run(values, &if profiled { request.profile() } else { request })?;
+        results.stats.run_ms -= writing.get().as_secs_f64() * 1e3;
+        Ok::<_, Error>(results)
     };
     let mut results = once(0)?;
     let (compile_ms, first_run_ms) = (results.stats.compile_ms, results.stats.run_ms);
     for round in 1..args.repeat {
         let shortest = results.stats.run_ms;
-        // Two states may not fit.
+        // Two density matrices may not fit.
         drop(results);
         results = once(round)?;
         results.stats.compile_ms = compile_ms;
@@ -91,12 +123,34 @@ fn repeat(program: &Program, values: &Values<'_>, args: &RunArgs) -> Result<(Res
     Ok((results, first_run_ms))
 }
 
-fn write_state(file: &mut dyn Write, state: &State) -> io::Result<()> {
-    let proceed = || signals::check_interrupt().map_err(io::Error::other);
-    match &state.amplitudes {
-        Amplitudes::F32(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
-        Amplitudes::F64(amplitudes) => write_npy(file, &state.shape, amplitudes, proceed),
-        #[allow(unreachable_patterns, reason = "outside the library the enum is open")]
-        _ => Err(io::Error::other("NumPy has no type for this precision")),
+/// Writes the states that `make` hands over. The file appears only if it succeeds.
+fn write_states<R>(
+    file: &PendingFile,
+    precision: Precision,
+    make: impl FnOnce(Pieces<'_>) -> Result<R>,
+) -> Result<R> {
+    fn of_type<T: npyz::AutoSerialize, R>(
+        file: &PendingFile,
+        numbers: fn(&Amplitudes) -> Option<&[T]>,
+        make: impl FnOnce(Pieces<'_>) -> Result<R>,
+    ) -> Result<R> {
+        file.write(|out| {
+            let (array, proceed) =
+                (RefCell::new(NpyPieces::new(out)), || signals::check_interrupt().map_err(io::Error::other));
+            let add = |shape: &[usize], piece: &Amplitudes| {
+                let data =
+                    numbers(piece).ok_or_else(|| io::Error::other("NumPy has no type for this precision"));
+                data.and_then(|data| array.borrow_mut().add(shape, data, proceed))
+                    .map_err(|error| file.failure(error))
+            };
+            let made = make(&add).map_err(io::Error::other)?;
+            array.into_inner().finish().map(|()| made)
+        })
+    }
+    match precision {
+        Precision::F32 => {
+            of_type(file, |piece| if let Amplitudes::F32(all) = piece { Some(all) } else { None }, make)
+        }
+        _ => of_type(file, |piece| if let Amplitudes::F64(all) = piece { Some(all) } else { None }, make),
     }
 }

@@ -10,7 +10,7 @@ use super::args::RunArgs;
 use super::run::Finished;
 use super::{table, terminal};
 use crate::host::check_memory;
-use crate::text::{counted, duration, element_name, fitted, passes};
+use crate::text::{counted, duration, element_name, fitted, passes, rounded_bytes};
 use crate::{Array, Gradients, Method, Precision, Result, Results, Samples};
 
 const MOST_OUTCOMES: usize = 32;
@@ -185,6 +185,12 @@ impl Page<'_> {
         let (qubits, gates) = (counted(program.circuit().qubits(), "qubit"), counted(stats.gates, "gate"));
         let passes = passes(stats.passes);
         fields.push(("circuit", format!("{qubits}, {gates}, {passes}, {}", program.precision())));
+        if stats.exchanges > 0 {
+            fields.push((
+                "exchanges",
+                format!("{}, which moved {}", stats.exchanges, rounded_bytes(stats.exchanged_bytes.into())),
+            ));
+        }
         let Results { method, method_reason, standard_errors, .. } = &self.run.results;
         if method_reason.is_some() || matches!(method, Method::Density | Method::Trajectories) {
             let reason = method_reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));

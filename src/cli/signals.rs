@@ -9,13 +9,17 @@ use crate::{Error, Result};
 
 static INTERRUPT: AtomicBool = AtomicBool::new(false);
 
+/// How long the work has to stop by itself. Ranks first have to tell each other.
+pub(super) const GRACE: Duration = Duration::from_millis(300);
+pub(super) const GRACE_AMONG_RANKS: Duration = Duration::from_secs(3);
+
 /// Ctrl-C first asks the work to stop. Steps that never look, such as a driver's compiler or a read from
 /// a terminal, are cut short soon after.
-pub(super) fn watch() {
+pub(super) fn watch(grace: Duration) {
     // Without a handler, a signal still ends the process.
-    let _ = ctrlc::set_handler(|| {
+    let _ = ctrlc::set_handler(move || {
         INTERRUPT.store(true, Ordering::Relaxed);
-        std::thread::sleep(Duration::from_millis(300));
+        std::thread::sleep(grace);
         let _no_half_written_file = remove_temporary_files();
         let screen = console::Term::stderr();
         if screen.is_term() {

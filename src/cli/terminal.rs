@@ -2,15 +2,25 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::signals::check_interrupt;
 
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// For the ranks after the first, which speaks for all.
+pub(super) fn fall_silent() {
+    IS_SILENT.store(true, Relaxed);
+}
+
 /// Writes a line to standard error. Unlike `eprintln!`, it survives a closed one.
 pub(super) fn tell(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", message.to_string().trim_end());
+    if !IS_SILENT.load(Relaxed) {
+        let _ = writeln!(io::stderr(), "{}", message.to_string().trim_end());
+    }
 }
 
 pub(super) fn warn(warnings: Vec<String>) {
@@ -45,7 +55,7 @@ impl ProgressLine {
 
     /// Shows the share that is done, and tells whether to go on.
     pub fn advance(&self, done: f64) -> bool {
-        if self.0.is_hidden() && self.0.elapsed() > Duration::from_millis(500) {
+        if self.0.is_hidden() && self.0.elapsed() > Duration::from_millis(500) && !IS_SILENT.load(Relaxed) {
             self.0.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.0.set_position((done * Self::STEPS as f64) as u64);

@@ -104,6 +104,7 @@ impl LegCutter<'_> {
         // A trained matrix has a gradient in the directions that change the norm too.
         let has_norm = whole.invariant != Invariant::Norm || !whole.gates.iter().any(is_matrix);
         let job = Job {
+            elements: None,
             qubits: whole.qubits,
             initial: if is_first { whole.initial } else { whole.qubits },
             gates,
@@ -120,6 +121,7 @@ impl LegCutter<'_> {
                 columns,
                 initial_gradient: false,
                 readout: Readout::default(),
+                elements: None,
                 ..job
             })
         });

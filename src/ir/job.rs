@@ -1,9 +1,12 @@
 //! A job: one static circuit on one state, with what to read from it. It is the input of the optimiser.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashSet;
 
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::{Gate, Operator};
+use crate::ir::distributed::LocalElements;
 use crate::support::bits::{low_bits, move_bits};
 use crate::support::cost;
 
@@ -38,6 +41,8 @@ pub(crate) struct Job {
     pub initial: usize,
     /// A symbolic angle is the index of a column of the call.
     pub gates: Vec<Gate>,
+    /// In place of gates, in a rank's job in an epoch.
+    pub elements: Option<Arc<LocalElements>>,
     /// For each column, whether its gradient is wanted. A wanted column holds either angles or the factors of
     /// scales. The gradient of a factor is that by its logarithm, so the factor must not be 0.
     pub columns: Vec<bool>,
@@ -67,6 +72,15 @@ impl Invariant {
         match self {
             Self::Norm => norm,
             Self::Trace | Self::None => 1.0,
+        }
+    }
+
+    /// Whether rounding in so many steps can explain this squared norm, or this square of a trace.
+    pub fn allows(self, norm: f64, steps: usize) -> bool {
+        let drift = 1e-3 + steps as f64 * f64::from(f32::EPSILON);
+        match self {
+            Self::Norm | Self::Trace => (-drift..drift).contains(&norm.ln()),
+            Self::None => norm.is_finite(),
         }
     }
 
@@ -106,6 +120,7 @@ impl Job {
             .filter(|gate| matches!(gate.operator, Operator::NonUnitary(_)) && gate.targets.len() > 2);
         let sums = self.gates.iter().filter(|gate| matches!(gate.operator, Operator::Sum(_)));
         let gates = self.gates.len()
+            + self.elements.as_ref().map_or(0, |it| it.elements.len() / 2)
             + large.map(|gate| 4 << gate.targets.len()).sum::<usize>()
             + sums.map(|gate| cost::SUM_PRODUCTS * (8 + gate.angles.len())).sum::<usize>();
         cost::per_amplitude(gates, groups.len(), terms.len() + marginals.len())
@@ -125,6 +140,22 @@ pub(crate) struct Readout {
 }
 
 impl Readout {
+    /// The same after qubit `i` has moved to `places[i]`.
+    pub fn moved(&self, places: &[u8]) -> Self {
+        let term = |term: &ObservableTerm| ObservableTerm {
+            x: move_bits(term.x, places),
+            projector: term.projector.moved(places),
+            z: move_bits(term.z, places),
+        };
+        let marginal =
+            |qubits: &Vec<Qubit>| qubits.iter().map(|qubit| places[*qubit as usize].into()).collect();
+        Self {
+            terms: self.terms.iter().map(term).collect(),
+            marginals: self.marginals.iter().map(marginal).collect(),
+            entries: self.entries.iter().map(|index| move_bits(*index, places)).collect(),
+        }
+    }
+
     pub fn width(&self) -> usize {
         self.terms.len()
             + self.marginals.iter().map(|qubits| 1 << qubits.len()).sum::<usize>()

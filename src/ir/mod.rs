@@ -2,6 +2,7 @@
 
 pub(crate) mod channels;
 pub(crate) mod circuit;
+pub(crate) mod distributed;
 pub(crate) mod draw;
 pub(crate) mod elements;
 mod extent;

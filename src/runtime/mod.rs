@@ -7,3 +7,4 @@ pub(crate) mod devices;
 pub(crate) mod exact;
 pub(crate) mod profile;
 pub(crate) mod program;
+pub(crate) mod ranks;

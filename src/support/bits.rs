@@ -18,6 +18,13 @@ pub(crate) fn move_bits(mask: u64, places: &[u8]) -> u64 {
     bits(mask).fold(0, |moved, bit| moved | 1 << places[usize::from(bit)])
 }
 
+/// Where each place is reached from, in a permutation.
+pub(crate) fn inverse(places: &[u8]) -> Vec<u8> {
+    let mut inverse = vec![0; places.len()];
+    places.iter().zip(0..).for_each(|(to, from)| inverse[usize::from(*to)] = from);
+    inverse
+}
+
 /// A mask of the `count` lowest bits.
 #[inline]
 pub(crate) fn low_bits(count: usize) -> u64 {

@@ -26,6 +26,7 @@ pub(crate) fn check(executable: &dyn Executable, case: &Case, precision: Precisi
         draws: Some(Rows { data: &draws, width: DRAWS }),
         top: [1, 3, 20][case.seed as usize % 3],
         state: true,
+        ..Reads::default()
     };
     let none = Reads::default();
     let single = match case.seed % 5 {

@@ -144,7 +144,7 @@ impl Checker<'_> {
     }
 
     fn selection(&self, kept: &[Kept], random: &mut Random) {
-        let (batch, new) = (random.pick(&[1, 3, 16]), 1 + random.below(kept[0].0.qubits() + 1));
+        let (batch, new) = (random.pick(&[1, 3, 16]), 1 + random.below(kept[0].0.qubits + 1));
         let qubits = new + random.below(2);
         let (selection, rows) = random_selection(kept, batch, new, random);
         let mut expected = vec![C64::ZERO; batch << qubits];
@@ -168,12 +168,12 @@ impl Checker<'_> {
             .iter_mut()
             .zip(&answer.factors)
             .for_each(|(copy, factor)| copy.factor = factor * unit);
-        self.amplitudes(Start::Select(&copies), states.rows, states.qubits(), states.qubits())
+        self.amplitudes(Start::Select(&copies), states.rows, states.qubits, states.qubits)
     }
 
     /// One link of a chain of calls on any vectors: selected rows go forwards, and selected gradients go back.
     fn link(&self, kept: &[Kept], random: &mut Random) {
-        let case = link_case(if random.chance(0.1) { 0 } else { kept[0].0.qubits() }, random);
+        let case = link_case(if random.chance(0.1) { 0 } else { kept[0].0.qubits }, random);
         let (Case { job, batch, .. }, columns) = (&case, &case.column_slices());
         let executable = (self.compile)(job.clone(), *batch);
         let (start, initial) = random_selection(kept, *batch, job.initial, random);
@@ -283,7 +283,7 @@ impl Checker<'_> {
         let mut expected = vec![C64::ZERO; rows.len()];
         for (index, amplitude) in (0u64..).zip(&rows) {
             let (row, position) =
-                (index & !low_bits(qubits), move_bits(index & low_bits(qubits), &states.plan.layout));
+                (index & !low_bits(qubits), move_bits(index & low_bits(qubits), states.layout()));
             expected[(row | position) as usize] = amplitude * factor * f64::from(condition.holds(position));
         }
         let found = self.amplitudes(Start::Project { states, condition, factor }, case.batch, qubits, qubits);
@@ -360,8 +360,16 @@ fn link_case(qubits: usize, random: &mut Random) -> Case {
     };
     let (initial, columns) =
         (random.below(qubits + 1), (0..=FACTOR_COLUMN).map(|_| random.chance(0.8)).collect());
-    let job =
-        Job { qubits, initial, gates, columns, initial_gradient: true, readout, invariant: Invariant::None };
+    let job = Job {
+        elements: None,
+        qubits,
+        initial,
+        gates,
+        columns,
+        initial_gradient: true,
+        readout,
+        invariant: Invariant::None,
+    };
     let batch = if qubits > 12 { 2 } else { random.pick(&[1, 3, 16, 30]) };
     let mut case = Case::of_job(random.below(1 << 30) as u64, job, batch);
     case.columns[FACTOR_COLUMN].iter_mut().for_each(|factor| *factor = 0.5 + random.unit());
@@ -377,12 +385,12 @@ fn random_selection<'a>(
 ) -> (Selection<'a>, Vec<C64>) {
     let mut sources: Vec<RowSource<'_>> = Vec::new();
     for (states, _) in kept {
-        let old = states.qubits();
+        let old = states.qubits;
         let count = old.min(new).saturating_sub(random.pick(&[0, 0, 1, 2]));
         let (mut from, mut to) = (random.qubits(old, count), random.qubits(new, count));
         if random.chance(0.5) {
             // In the order of their positions, which lets a copy take long runs.
-            from.sort_by_key(|qubit| states.plan.layout[*qubit as usize]);
+            from.sort_by_key(|qubit| states.layout()[*qubit as usize]);
             to.sort_unstable();
         }
         let carried = from.into_iter().zip(to).map(|(from, to)| (from as u8, to as u8)).collect();
@@ -400,7 +408,7 @@ fn random_selection<'a>(
         let source = if has_one_source { 0 } else { random.below(sources.len()) };
         let source = leader.map_or(source, |leader| leader.source);
         let (from, to): (Vec<u8>, Vec<u8>) = sources[source].carried.iter().copied().unzip();
-        let (rows, width) = kept.get(source).map_or((&[C64::ONE][..], 0), |kept| (&kept.1, kept.0.qubits()));
+        let (rows, width) = kept.get(source).map_or((&[C64::ONE][..], 0), |kept| (&kept.1, kept.0.qubits));
         let factor = match random.below(8) {
             0 => C64::ZERO,
             1 => C64::ONE,

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from .. import _native, _sources
+from .. import _native, _ranks, _sources
 from .._arguments import real_array, whole_number, whole_numbers
 from .._circuit import Circuit
 from .._drawing import DrawsItself
@@ -64,6 +64,8 @@ class QuantumLayer(nn.Module, DrawsItself):
 
     __module__ = "qcc.torch"
 
+    _engine: CircuitEngine
+    _inputs: list[str]
     _shots: int | None = None
 
     def __init__(
@@ -79,16 +81,22 @@ class QuantumLayer(nn.Module, DrawsItself):
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        found = _sources.read(source, define, expect, options.get("noise"))
-        self._engine = circuit_engine(key_of(found, precision, checked(options)))
-        # A wrong option or a missing device fails here, not in the first step.
-        if not self._engine.latest().outputs and not self._engine.names:
-            raise CircuitError(NO_OUTPUTS)
-        self._shots = _checked_shots(shots)
-        shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
-        owned = {*self._engine.params, *_param_names(params, shapes)}
-        self._inputs = [name for name in shapes if name not in owned]
-        self._add_parameters({name: shape for name, shape in shapes.items() if name in owned}, init)
+
+        def make() -> None:
+            found, plain = _sources.read(source, define, expect, options.get("noise")), checked(options)
+            self._engine = circuit_engine(key_of(found, precision, plain))
+            # A wrong option or a missing device fails here, not in the first step.
+            if not self._engine.latest().outputs and not self._engine.names:
+                raise CircuitError(NO_OUTPUTS)
+            self._shots = _checked_shots(shots)
+            shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
+            owned = {*self._engine.params, *_param_names(params, shapes)}
+            self._inputs = [name for name in shapes if name not in owned]
+            self._add_parameters(
+                {name: shape for name, shape in shapes.items() if name in owned}, init, plain
+            )
+
+        _ranks.together(options.get("comm"), make)
 
     @staticmethod
     def from_qnode(
@@ -170,7 +178,8 @@ class QuantumLayer(nn.Module, DrawsItself):
     def _has_model(self) -> bool:
         return self._engine.has_model
 
-    def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init) -> None:
+    def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init, options: Options) -> None:
+        ranks = _ranks.of_options(options)
         if not (init is None or callable(init) or isinstance(init, Mapping)):
             raise InputError(f"`init` is a function or a dict by param name, not {type(init).__name__}")
         for name in init.keys() - shapes.keys() if isinstance(init, Mapping) else ():
@@ -180,8 +189,11 @@ class QuantumLayer(nn.Module, DrawsItself):
                 self._parameters[name] = None
             elif "." in name or name in dir(self):
                 raise InputError(f"a module cannot have a parameter named `{name}`: rename it in the circuit")
-            start = init.get(name) if isinstance(init, Mapping) else init
-            self.register_parameter(name, nn.Parameter(_initial(name, shape, start)))
+            start = _initial(name, shape, init.get(name) if isinstance(init, Mapping) else init)
+            if ranks:
+                # Each rank has drawn its own.
+                start = start.new_tensor(ranks.first(start.flatten().tolist())).reshape(shape)
+            self.register_parameter(name, nn.Parameter(start))
 
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> CircuitEngine:
         return self._engine

@@ -40,7 +40,7 @@ class QNodeLayer(QuantumLayer):
         self._engine = None  # type: ignore[assignment]
         # For each width of input: the engine, and the parts, the order and the quantity of its trace.
         self._traces: dict[int, tuple[CircuitEngine, int, list[int] | None, Quantity]] = {}
-        self._add_parameters(tracer.shapes, init)
+        self._add_parameters(tracer.shapes, init, settings[1])
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
         with contextlib.suppress(WidthError):

@@ -12,9 +12,10 @@ use super::real::Real;
 use super::select::{AddressedSelection, CpuStorage};
 use super::simd::SimdKernels;
 use super::threads::{self, Progress, ThreadPool};
+use super::undo::undo;
 use super::worker::{Fill, Task, Worker};
 use crate::backend::{Answer, Call, Executable, Selection, Span, Start, States, Step};
-use crate::ir::job::{Invariant, Readout};
+use crate::ir::job::{Condition, Invariant, Readout};
 use crate::ir::plan::{AdjointSweep, Plan, SweepStep};
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::{Error, Result};
@@ -50,8 +51,14 @@ impl<T: Real> CpuExecutable<T> {
             Start::Select(selection) | Start::ResumeCopies(selection) => {
                 (Fill::Select(self.address(selection, is_final)?), None)
             }
+            Start::Project { states, condition: Condition::ALWAYS, factor: 1.0 } => {
+                (Fill::Nothing, Some(states))
+            }
             Start::Project { states, condition, factor } => (Fill::Project(condition, factor), Some(states)),
             Start::Resume(states) => (Fill::Nothing, Some(states)),
+            Start::Undo(_) => {
+                return Err(Error::Internal("states that are borrowed were to be used up".to_owned()));
+            }
         };
         let numbers = match states.map(States::into_storage::<CpuStorage<T>>).transpose()? {
             Some(storage) if storage.geometry == *geometry => Some(storage.numbers),
@@ -130,18 +137,6 @@ impl<T: Real> Executable for CpuExecutable<T> {
         start.check(plan, call)?;
         let (is_final, in_place) =
             (start.is_final(), matches!(start, Start::Project { .. } | Start::Resume(_)));
-        let workers = room(
-            &self.cpu,
-            *geometry,
-            (
-                plan.qubits,
-                plan.initial_gradient.then_some(plan.initial),
-                &plan.readout,
-                prepared.sweep.checkpoints,
-            ),
-            call,
-            in_place,
-        )?;
         let timer = monitor.is_profiling().then_some(monitor);
 
         let (states, len) = (batch.div_ceil(geometry.samples()), geometry.state_len(plan.qubits));
@@ -159,6 +154,21 @@ impl<T: Real> Executable for CpuExecutable<T> {
         };
 
         pool.rouse();
+        if let Start::Undo(pair) = start {
+            return undo((prepared, &*self.kernels), pair, call, (&pool, timer));
+        }
+        let workers = room(
+            &self.cpu,
+            *geometry,
+            (
+                plan.qubits,
+                plan.initial_gradient.then_some(plan.initial),
+                &plan.readout,
+                prepared.sweep.checkpoints,
+            ),
+            call,
+            in_place,
+        )?;
 
         let (mut amplitudes, amplitude_count) =
             (Vec::new(), if reads.state { batch << plan.qubits } else { 0 });
@@ -208,9 +218,9 @@ impl<T: Real> Executable for CpuExecutable<T> {
         unsafe { amplitudes.set_len(amplitude_count) };
         answer.amplitudes = T::amplitudes(amplitudes);
         answer.states = numbers.filter(|_| call.keeps_states()).or(gradients).map(|numbers| States {
-            plan: plan.clone(),
+            plan: (!are_gradients).then(|| plan.clone()),
+            qubits: if are_gradients { plan.initial } else { plan.qubits },
             rows: batch,
-            are_gradients,
             gradient_norms: answer.gradient_norms.clone(),
             storage: Box::new(CpuStorage { numbers, geometry: *geometry }),
         });

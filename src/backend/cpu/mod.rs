@@ -12,9 +12,11 @@ mod readout;
 mod real;
 mod select;
 mod simd;
+mod slices;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod undo;
 mod worker;
 
 use std::sync::{Arc, OnceLock};

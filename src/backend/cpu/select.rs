@@ -88,7 +88,7 @@ impl<'a, T: Real> AddressedSelection<'a, T> {
             Ok(Addresses {
                 numbers: storage.map(|storage| &*storage.numbers),
                 geometry: old,
-                slot_bits: source.states.map_or(0, |states| states.qubits().saturating_sub(old.lane_qubits)),
+                slot_bits: source.states.map_or(0, |states| states.qubits.saturating_sub(old.lane_qubits)),
                 within: carries(within.map(|(from, to)| (1 << from, 1 << to))),
                 near: carries(across.by_ref().take(NEAR_BITS)),
                 far: across.collect(),

@@ -109,7 +109,10 @@ impl<'a, T: Real> Worker<'a, T> {
             }
 
             let clock = timer.map(|timer| (timer, Instant::now()));
-            let last = Final::new(plan, geometry, task.kernels, psi, pool)?;
+            let last = match task.reads.omits_norms {
+                true => Final::unweighed(plan, geometry, task.kernels, psi),
+                false => Final::new(plan, geometry, task.kernels, psi, pool)?,
+            };
             answer.norms.extend(&last.norms[..samples.len()]);
             if task.reads.readout {
                 last.readout(&task.prepared.terms, (samples.len(), &angles), pool, &mut answer.readout)?;
@@ -134,7 +137,13 @@ impl<'a, T: Real> Worker<'a, T> {
                 Some(seeds) => last.seed(seeds, (samples.clone(), &angles), pool, lambda),
                 None => {
                     let weights = task.reads.cotangent.unwrap_or(Rows::NONE);
-                    last.observe(&task.prepared.terms, weights, (samples.clone(), &angles), pool, lambda)
+                    last.observe(
+                        &task.prepared.terms,
+                        (weights, false),
+                        (samples.clone(), &angles),
+                        pool,
+                        lambda,
+                    )
                 }
             });
             if let Some((monitor, start)) = clock {

@@ -7,7 +7,6 @@ use num_complex::Complex;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Chunk, KernelSet};
 use crate::backend::{Call, Step};
-use crate::ir::job::Invariant;
 use crate::ir::plan::order::to_qubit_order;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
@@ -19,13 +18,8 @@ pub(super) fn shards(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
 
 /// Work that a driver cut short or miscompiled hardly ever leaves a state of length 1.
 pub(super) fn check_norms(stream: &CommandStream<'_>, kernel_set: &KernelSet, norms: &[f64]) -> Result<()> {
-    let drift =
-        1e-3 + kernel_set.plan.angles.len().max(kernel_set.value_count()) as f64 * f64::from(f32::EPSILON);
-    let is_sound = |norm: f64| match kernel_set.plan.invariant {
-        Invariant::Norm | Invariant::Trace => (-drift..drift).contains(&norm.ln()),
-        Invariant::None => norm.is_finite(),
-    };
-    match norms.iter().find(|norm| !is_sound(**norm)) {
+    let steps = kernel_set.plan.angles.len().max(kernel_set.value_count());
+    match norms.iter().find(|norm| !kernel_set.plan.invariant.allows(**norm, steps)) {
         None => Ok(()),
         Some(norm) => {
             let name = &stream.device().name;

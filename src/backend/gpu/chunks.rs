@@ -11,7 +11,7 @@ use super::stand_in::KernelSets;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Chunk, KernelSet, Origin, Prologue, SourceBuffers};
 use crate::backend::{Amplitudes, Answer, Call, Rows, Selection, Start, States, Step, Summand};
-use crate::ir::job::{Condition, Invariant, Precision};
+use crate::ir::job::{Condition, Invariant};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
@@ -70,6 +70,9 @@ pub(super) fn run(
     start: Start<'_>,
     call: &Call<'_>,
 ) -> Result<Answer> {
+    if let Start::Undo(pair) = start {
+        return undo(gpu, stream, &kernel_sets.newest, pair, call);
+    }
     let (kernel_set, batch, is_final) = (&*kernel_sets.newest, call.batch as u64, start.is_final());
     let norms = final_norms(&start)?;
     let mut buffers = Vec::new();
@@ -145,13 +148,36 @@ pub(super) fn run(
             false => (kernel_set.shard_bits(), answer.norms.clone()),
         };
         States {
-            plan: kernel_set.plan.clone(),
+            plan: (!keeps_gradients).then(|| kernel_set.plan.clone()),
+            qubits: if keeps_gradients { kernel_set.plan.initial } else { kernel_set.plan.qubits },
             rows: call.batch,
-            are_gradients: keeps_gradients,
             gradient_norms: answer.gradient_norms.clone(),
-            storage: Box::new(GpuStorage { shard_bits, chunks: kept, norms }),
+            storage: Box::new(GpuStorage {
+                shard_bits,
+                chunks: kept,
+                norms,
+                kernel_set: kernel_sets.newest.clone(),
+                job: stream.job(),
+            }),
         }
     });
+    Ok(answer)
+}
+
+fn undo(
+    gpu: &Gpu,
+    stream: &mut CommandStream<'_>,
+    kernel_set: &KernelSet,
+    pair: [&mut States; 2],
+    call: &Call<'_>,
+) -> Result<Answer> {
+    let [psi, lambda] =
+        pair.map(|states| GpuStorage::of(states, stream.device()).map(|it| &it.chunks[0].shards[..]));
+    let mut chunk = Chunk { origin: Origin::Undone, ..Chunk::single(kernel_set, call.reads) };
+    shrink_to_fit(gpu, stream, call, &mut chunk)?;
+    let (inputs, mut answer) =
+        (ChunkInputs { start: ChunkStart::Resume, seeds: None, buffers: Vec::new() }, Answer::default());
+    run_chunk(stream, &chunk, (&inputs, [psi?, lambda?], &[1.0]), call, 0, &mut answer)?;
     Ok(answer)
 }
 
@@ -169,7 +195,7 @@ fn final_norms(start: &Start<'_>) -> Result<Vec<f64>> {
                 };
             selection.summands.iter().map(norm).collect()
         }
-        Start::Upload(_) | Start::Select(_) | Start::Project { .. } => Ok(Vec::new()),
+        Start::Upload(_) | Start::Select(_) | Start::Project { .. } | Start::Undo(_) => Ok(Vec::new()),
     }
 }
 
@@ -189,6 +215,9 @@ fn enter<'a>(
         }
         Start::Project { states, condition, factor } => (ChunkStart::Project(condition, factor), states),
         Start::Resume(states) => (ChunkStart::Resume, states),
+        Start::Undo(_) => {
+            return Err(Error::Internal("states that are borrowed were to be used up".to_owned()));
+        }
     };
     if GpuStorage::of(&states, stream.device())?.shard_bits != kernel_set.shard_bits() {
         return Err(Error::Internal("states were to change their buffers in place".to_owned()));
@@ -207,7 +236,7 @@ fn admit(gpu: &Gpu, chunk: &Chunk<'_>, needed: u128, available: u64) -> Result<(
 }
 
 fn can_shrink(chunk: &Chunk<'_>) -> bool {
-    chunk.samples > 1 && !matches!(chunk.origin, Origin::InPlace { .. })
+    chunk.samples > 1 && !chunk.is_in_place()
 }
 
 fn total(sizes: &[(Buffer, u64)]) -> u64 {
@@ -216,11 +245,11 @@ fn total(sizes: &[(Buffer, u64)]) -> u64 {
 
 /// The chunk's buffers that belong to the workspace.
 fn workspace(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
-    chunk
-        .buffers()
-        .into_iter()
-        .filter(|size| !matches!(size.0, Buffer::Psi(_) | Buffer::Gradient(_)))
-        .collect()
+    let is_leased = |buffer| match buffer {
+        Buffer::Lambda(_) => chunk.origin == Origin::Undone,
+        other => matches!(other, Buffer::Psi(_) | Buffer::Gradient(_)),
+    };
+    chunk.buffers().into_iter().filter(|size| !is_leased(size.0)).collect()
 }
 
 /// The buffers that it has to lease for the gradients that it keeps.
@@ -231,7 +260,7 @@ fn gradients(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
 
 /// Those that it has to lease for its states.
 fn leases(chunk: &Chunk<'_>) -> Vec<(Buffer, u64)> {
-    if matches!(chunk.origin, Origin::InPlace { .. }) { Vec::new() } else { shards(chunk) }
+    if chunk.is_in_place() { Vec::new() } else { shards(chunk) }
 }
 
 /// The most bytes in one read.
@@ -300,17 +329,15 @@ fn room_for_amplitudes(kernel_set: &KernelSet, call: &Call<'_>) -> Result<Amplit
     let what = format!("the result of {} qubits", kernel_set.plan.qubits);
     memory::check(answer_bytes(kernel_set, call), &what)?;
     let length = if call.reads.state { call.batch << kernel_set.plan.qubits } else { 0 };
-    Ok(match kernel_set.precision() {
-        Precision::F32 => Amplitudes::F32(memory::zeros(length, &what)?),
-        Precision::F64 => Amplitudes::F64(memory::zeros(length, &what)?),
-    })
+    Amplitudes::zeros(kernel_set.precision(), length, &what)
 }
 
 /// Adds a chunk's results to the answer. After an error it can be run again, unless it ran in place.
+/// The `others` hold the gradients that it keeps, or the lambda that it was given.
 fn run_chunk(
     stream: &mut CommandStream<'_>,
     chunk: &Chunk<'_>,
-    (inputs, [shards, gradients], known_norms): (&ChunkInputs<'_>, [&[Lease]; 2], &[f64]),
+    (inputs, [shards, others], known_norms): (&ChunkInputs<'_>, [&[Lease]; 2], &[f64]),
     call: &Call<'_>,
     first: usize,
     answer: &mut Answer,
@@ -326,6 +353,7 @@ fn run_chunk(
     let (mut prologue, initial) = match &inputs.start {
         ChunkStart::Upload(rows) => (Prologue::default(), Some(*rows)),
         ChunkStart::Select(selection) => (select(selection, chunk.is_final(), None), None),
+        ChunkStart::Project(Condition::ALWAYS, 1.0) => (Prologue::default(), None),
         ChunkStart::Project(condition, factor) => {
             (Prologue::project(kernel_set, chunk.samples, *condition, *factor), None)
         }
@@ -354,9 +382,8 @@ fn run_chunk(
     stream.reserve(&[workspace(chunk), own].concat(), read_bytes(chunk))?;
     stream.use_table(kernel_set.table())?;
     let sources = (0..).map(Buffer::Source).zip(inputs.buffers.iter().copied());
-    stream.bind(
-        (0..).map(Buffer::Psi).zip(shards).chain((0..).map(Buffer::Gradient).zip(gradients)).chain(sources),
-    );
+    let other = if chunk.origin == Origin::Undone { Buffer::Lambda } else { Buffer::Gradient };
+    stream.bind((0..).map(Buffer::Psi).zip(shards).chain((0..).map(other).zip(others)).chain(sources));
     prologue.contents.iter().try_for_each(|(buffer, bytes)| stream.write(*buffer, 0, bytes))?;
     chunk.upload(call, initial, first, |buffer, offset, data| stream.write(buffer, offset, data))?;
     stream.record(Step::Upload, start, stream.traffic.uploaded_bytes - before);

@@ -20,6 +20,7 @@ mod outbox;
 mod pipelines;
 mod pool;
 mod search;
+mod slices;
 mod stand_in;
 mod stream;
 mod submission_size;

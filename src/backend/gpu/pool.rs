@@ -1,9 +1,12 @@
 //! The buffers that hold states. A call leases them, and a handle of states keeps them after it.
 
+use std::sync::Arc;
+
 use super::device::{KEPT_BYTES, OpenDevice};
 use super::lock;
 use super::workspace::STORAGE;
 use crate::backend::States;
+use crate::backend::wgsl::KernelSet;
 use crate::support::error::{Error, Result};
 
 /// More spare buffers than this make way for a new one, however small they are.
@@ -16,6 +19,9 @@ pub(super) struct GpuStorage {
     pub chunks: Vec<StoredChunk>,
     /// The squared norm of each row, so that a call that resumes them need not sum it again. Gradients have none.
     pub norms: Vec<f64>,
+    /// Those of the job that made the states, which also copy slices of them.
+    pub kernel_set: Arc<KernelSet>,
+    pub job: u64,
 }
 
 /// Consecutive rows, with a buffer for each shard.
@@ -58,6 +64,10 @@ impl Lease {
         }
         drop(spare);
         Ok(Self { buffer: device.allocate(bytes, STORAGE)?, device })
+    }
+
+    pub fn device(&self) -> &'static OpenDevice {
+        self.device
     }
 
     pub fn buffer(&self) -> &wgpu::Buffer {

@@ -102,6 +102,10 @@ impl<'a> CommandStream<'a> {
         self.device
     }
 
+    pub fn job(&self) -> u64 {
+        self.workspace.job
+    }
+
     /// These buffers, and the stream's own for reading up to `read` bytes at a time.
     pub fn needs(sizes: &[(Buffer, u64)], read: u64) -> Vec<(Buffer, u64)> {
         let own = [

@@ -28,7 +28,7 @@ impl Entries {
         Self { shards, count: indices.len() as u64 }
     }
 
-    /// Copies them from psi to [`Buffer::Entries`] or, if `inward`, from [`Buffer::EntryWeights`] to lambda.
+    /// Copies them from psi to [`Buffer::Entries`] or, if `inward`, adds [`Buffer::EntryWeights`] to lambda.
     pub fn copy(&self, inward: bool, samples: u64, tools: &Tools, geometry: &Geometry) -> Vec<Launch> {
         let launches = self.shards.iter().flat_map(|&(shard, start, count)| {
             let buffers = match inward {

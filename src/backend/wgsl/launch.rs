@@ -32,6 +32,8 @@ pub(crate) enum Buffer {
     EntryWeights,
     /// A buffer of older states that the call selects rows from.
     Source(u32),
+    /// Amplitudes of a held state on their way to or from the host.
+    Slice,
     /// Where a selection reads and writes, and what it multiplies by.
     Addresses,
     Factors,

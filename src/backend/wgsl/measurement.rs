@@ -216,7 +216,7 @@ pub(super) fn expect_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel>
 pub(super) fn observe_kernel(tiling: &Tiling, geometry: &Geometry) -> Arc<Kernel> {
     sweep("observe", tiling, geometry, &[false, true])
         .terms(1 << FIXED_STAGE)
-        .parameters(&["weights_at", "weights_stride"])
+        .parameters(&["weights_at", "weights_stride", "adds"])
         .reads("weights", "real")
         .code(shader!("observe"))
         .main("    load_tile();\n    observe_terms();\n")

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::kernel_set::KernelSet;
 use super::launch::{Buffer, Cost, Launch};
 use super::values::{encode, parts};
-use crate::backend::{Selection, Step};
+use crate::backend::{Selection, Slice, Step};
 use crate::ir::job::Condition;
 use crate::support::bits::{low_bits, move_bits};
 use crate::support::linalg::C64;
@@ -37,6 +37,39 @@ pub(crate) struct Prologue {
 /// An address in a source and one in the new states, with the bits of a step or the factor of a piece.
 type AddressPair = ([u32; 4], C64);
 
+/// Where the steps of a copy lie among the address pairs, and the bits that they have in all.
+struct Steps(Range<usize>, usize);
+
+impl Steps {
+    /// Positions that are neighbours on both sides take one step together.
+    fn add(moves: &[(u8, u8)], entries: &mut Vec<AddressPair>) -> Self {
+        let (first, runs) = (entries.len(), moves.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b));
+        entries.extend(runs.map(|run| ([1 << run[0].0, 1 << run[0].1, run.len() as u32, 0], C64::ZERO)));
+        Self(first..entries.len(), moves.len())
+    }
+
+    /// The launches that take these steps from each of some pieces, which join the `entries`.
+    fn launches(
+        &self,
+        kernel_set: &KernelSet,
+        (buffers, adds): ([Buffer; 4], bool),
+        pieces: Vec<AddressPair>,
+        entries: &mut Vec<AddressPair>,
+    ) -> Vec<Launch> {
+        let Self(steps, bits) = self;
+        let cost = Cost { traffic: 2, arithmetic: 6 * steps.len() as u64 };
+        let launches = Launch::new(&kernel_set.tools.select, buffers.into(), Step::Select)
+            .set("pieces_at", entries.len())
+            .set("steps_at", steps.start)
+            .set("steps", steps.len())
+            .set("piece_bits", *bits)
+            .set("adds", adds)
+            .for_items(0..(pieces.len() as u64) << bits, cost, &kernel_set.geometry);
+        entries.extend(pieces);
+        launches
+    }
+}
+
 impl Prologue {
     /// Writes these rows of a selection into states that have been cleared. `layout` has the position of each
     /// new qubit, and `sources` has `None` for the number 1. With a weight for each row, they go to lambda.
@@ -61,10 +94,7 @@ impl Prologue {
             let is_step =
                 |(from, to): &(u8, u8)| usize::from(*from) < old_bits && usize::from(*to) < shard_bits;
             let (own, others): (Vec<_>, Vec<_>) = source.moves(Some(layout)).into_iter().partition(is_step);
-            // Qubits that are neighbours on both sides take one step together.
-            let (first, runs) = (entries.len(), own.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b));
-            entries.extend(runs.map(|run| ([1 << run[0].0, 1 << run[0].1, run.len() as u32, 0], C64::ZERO)));
-            steps.push((first..entries.len(), own.len()));
+            steps.push(Steps::add(&own, &mut entries));
             across.push(others.into_iter().unzip::<_, _, Vec<u8>, Vec<u8>>());
         }
 
@@ -89,22 +119,48 @@ impl Prologue {
         }
         let mut launches = Vec::new();
         for ((place, source, from, to), pieces) in groups {
-            let ((steps, bits), buffers) = (&steps[source], vec![from, to, address_buffer, factor_buffer]);
-            let cost = Cost { traffic: 2, arithmetic: 6 * steps.len() as u64 };
-            launches.extend(
-                Launch::new(&kernel_set.tools.select, buffers, Step::Select)
-                    .set("pieces_at", entries.len())
-                    .set("steps_at", steps.start)
-                    .set("steps", steps.len())
-                    .set("piece_bits", *bits)
-                    .set("adds", place)
-                    .for_items(0..(pieces.len() as u64) << bits, cost, &kernel_set.geometry),
-            );
-            entries.extend(pieces);
+            let buffers = [from, to, address_buffer, factor_buffer];
+            launches.extend(steps[source].launches(kernel_set, (buffers, place > 0), pieces, &mut entries));
         }
+        Self::of_copies(kernel_set, launches, &entries, [address_buffer, factor_buffer])
+    }
+
+    /// Copies a slice of a state to [`Buffer::Slice`] or, if told whether it adds, back.
+    pub fn slice(kernel_set: &KernelSet, slice: Slice<'_>, factor: C64, adds: Option<bool>) -> Self {
+        let (shard_bits, is_inward) = (kernel_set.shard_bits(), adds.is_some());
+        fn ordered<T>(is_inward: bool, state: T, packed: T) -> (T, T) {
+            if is_inward { (packed, state) } else { (state, packed) }
+        }
+        let pairs = slice.positions.iter().copied().zip(0u8..);
+        let (own, others): (Vec<_>, Vec<_>) = pairs.partition(|pair| usize::from(pair.0) < shard_bits);
+        let moves = Vec::from_iter(own.into_iter().map(|(position, bit)| ordered(is_inward, position, bit)));
+        let (mut entries, mut launches) = (Vec::new(), Vec::new());
+        let (steps, (positions, bits)): (_, (Vec<u8>, Vec<u8>)) =
+            (Steps::add(&moves, &mut entries), others.into_iter().unzip());
+        for piece in 0..1 << bits.len() {
+            let index = slice.start | move_bits(piece, &positions);
+            let (from, to) = ordered(is_inward, index & low_bits(shard_bits), move_bits(piece, &bits));
+            let (source, goal) = ordered(is_inward, Buffer::Psi((index >> shard_bits) as u32), Buffer::Slice);
+            let buffers = ([source, goal, Buffer::Addresses, Buffer::Factors], adds == Some(true));
+            launches.extend(steps.launches(
+                kernel_set,
+                buffers,
+                vec![([from as u32, to as u32, 0, 0], factor)],
+                &mut entries,
+            ));
+        }
+        Self::of_copies(kernel_set, launches, &entries, [Buffer::Addresses, Buffer::Factors])
+    }
+
+    fn of_copies(
+        kernel_set: &KernelSet,
+        launches: Vec<Launch>,
+        entries: &[AddressPair],
+        buffers: [Buffer; 2],
+    ) -> Self {
         let addresses = entries.iter().flat_map(|entry| entry.0).flat_map(u32::to_le_bytes).collect();
         let factors = encode(kernel_set.precision(), entries.iter().flat_map(|entry| parts(entry.1)));
-        Self { launches, contents: vec![(address_buffer, addresses), (factor_buffer, factors)] }
+        Self { launches, contents: buffers.into_iter().zip([addresses, factors]).collect() }
     }
 
     /// Multiplies the amplitudes that meet the condition by `factor`, and clears the others.

@@ -39,6 +39,8 @@ pub(crate) enum Origin {
     Selected { is_final: bool },
     /// They are there already.
     InPlace { is_final: bool },
+    /// They are there and final, and lambda is there too. Both stay, and the observable adds to lambda.
+    Undone,
 }
 
 impl KernelSet {
@@ -127,7 +129,15 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn is_final(&self) -> bool {
-        matches!(self.origin, Origin::Selected { is_final: true } | Origin::InPlace { is_final: true })
+        matches!(
+            self.origin,
+            Origin::Selected { is_final: true } | Origin::InPlace { is_final: true } | Origin::Undone
+        )
+    }
+
+    /// Whether the call neither allocates its states nor can cut them into other chunks.
+    pub fn is_in_place(&self) -> bool {
+        matches!(self.origin, Origin::InPlace { .. } | Origin::Undone)
     }
 
     pub fn searches(&self) -> bool {
@@ -163,7 +173,11 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn returns_initial(&self) -> bool {
-        self.differentiates() && self.kernel_set.plan.initial_gradient && !self.keeps_gradients
+        self.gives_initial() && !self.keeps_gradients
+    }
+
+    fn gives_initial(&self) -> bool {
+        self.differentiates() && self.kernel_set.plan.initial_gradient && self.origin != Origin::Undone
     }
 
     /// Each buffer that it uses, with the bytes that it uses of it.
@@ -188,7 +202,7 @@ impl<'a> Chunk<'a> {
                     samples
                 }
             }
-            Origin::Selected { .. } | Origin::InPlace { .. } => 0,
+            Origin::Selected { .. } | Origin::InPlace { .. } | Origin::Undone => 0,
         };
         let initial = |number| (Buffer::Initial(number), (amplitude * initial_rows) << initial_bits);
         sizes.extend(initial_shards.clone().filter(|_| initial_rows > 0).map(initial));
@@ -270,7 +284,7 @@ impl<'a> Chunk<'a> {
         let clears_states = match self.origin {
             Origin::Host { .. } => plan.passes[0].live_before > plan.initial,
             Origin::Selected { .. } => true,
-            Origin::InPlace { .. } => false,
+            Origin::InPlace { .. } | Origin::Undone => false,
         };
         let mut buffers = self.buffers();
         buffers.retain(|(buffer, _)| match buffer {
@@ -325,7 +339,7 @@ impl<'a> Chunk<'a> {
         }
         let mut launches = if self.reads.cotangent.is_some() { self.observe() } else { Vec::new() };
         launches.extend(self.kernel_set.sweep.backward.iter().flat_map(|step| self.step(*step)));
-        if self.kernel_set.plan.initial_gradient {
+        if self.gives_initial() {
             launches.extend(self.copy_initial(false));
         }
         if self.keeps_gradients {
@@ -341,8 +355,10 @@ impl<'a> Chunk<'a> {
     fn observe(&self) -> Vec<Launch> {
         let kernel_set = self.kernel_set;
         let KernelSet { geometry, tools, .. } = kernel_set;
-        let mut launches: Vec<Launch> =
-            kernel_set.observe.iter().flat_map(|measurement_group| self.tiled(measurement_group)).collect();
+        let adds = self.origin == Origin::Undone;
+        let groups = kernel_set.observe.iter().filter(|_| !adds || !kernel_set.terms.is_empty());
+        let observe = |group: &Tiled| self.tiled(&group.clone().with(|launch| launch.set("adds", adds)));
+        let mut launches: Vec<Launch> = groups.flat_map(observe).collect();
         for marginal in &kernel_set.marginals {
             launches.extend(
                 kernel_set.shards().flat_map(|shard| marginal.observe(shard, self.samples, tools, geometry)),

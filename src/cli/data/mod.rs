@@ -17,7 +17,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub(crate) use npy::write_npy;
+pub(crate) use npy::NpyPieces;
+pub(crate) use output::PendingFile;
 pub(crate) use output::UsedFiles;
 pub use output::write_output;
 pub(crate) use temporary::remove_temporary_files;

@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use npyz::{AutoSerialize, DType, NpyFile, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+use npyz::{
+    AutoSerialize, DType, NpyFile, NpyHeader, NpyWriter, Order, TypeChar, WriteOptions, WriterBuilder,
+};
 
 use super::{DataProblem, check_room, new_array, subscripts};
 use crate::Array;
@@ -114,19 +116,42 @@ fn at(index: &[usize]) -> String {
     if index.is_empty() { String::new() } else { format!(" at {}", subscripts(index)) }
 }
 
-/// Writes a row-major array. `proceed` is asked now and then, and its error stops the writing.
-pub(crate) fn write_npy<T: AutoSerialize>(
-    file: &mut dyn Write,
-    shape: &[usize],
-    data: &[T],
-    proceed: impl Fn() -> io::Result<()>,
-) -> io::Result<()> {
-    let shape: Vec<u64> = shape.iter().map(|axis| *axis as u64).collect();
-    let file = io::BufWriter::with_capacity(1 << 20, file);
-    let mut writer = WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?;
-    for chunk in data.chunks(1 << 20) {
-        proceed()?;
-        chunk.iter().try_for_each(|element| writer.push(element))?;
+/// Writes a row-major array that comes in pieces.
+pub(crate) struct NpyPieces<'a, T: AutoSerialize> {
+    /// Until the first piece, which brings the shape.
+    file: Option<&'a mut dyn Write>,
+    writer: Option<NpyWriter<T, io::BufWriter<&'a mut dyn Write>>>,
+}
+
+impl<'a, T: AutoSerialize> NpyPieces<'a, T> {
+    pub fn new(file: &'a mut dyn Write) -> Self {
+        Self { file: Some(file), writer: None }
     }
-    writer.finish()
+
+    /// `proceed` is asked now and then, and its error stops the writing.
+    pub fn add(
+        &mut self,
+        shape: &[usize],
+        data: &[T],
+        proceed: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
+        if let Some(file) = self.file.take() {
+            let shape: Vec<u64> = shape.iter().map(|axis| *axis as u64).collect();
+            let file = io::BufWriter::with_capacity(1 << 20, file);
+            self.writer = Some(WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?);
+        }
+        let Some(writer) = &mut self.writer else {
+            return Err(io::Error::other("its header could not be written"));
+        };
+        for chunk in data.chunks(1 << 20) {
+            proceed()?;
+            chunk.iter().try_for_each(|element| writer.push(element))?;
+        }
+        Ok(())
+    }
+
+    /// Fails unless the pieces have filled the shape.
+    pub fn finish(self) -> io::Result<()> {
+        self.writer.ok_or_else(|| io::Error::other("there was nothing to write"))?.finish()
+    }
 }

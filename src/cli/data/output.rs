@@ -115,10 +115,10 @@ impl PendingFile {
     }
 
     /// Writes a temporary file, which takes the destination's place once `fill` has succeeded.
-    pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub fn write<T>(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Result<T> {
         let fill_file = |file: &File| {
             let mut writer = BufWriter::new(file);
-            fill(&mut writer).and_then(|()| writer.flush())
+            fill(&mut writer).and_then(|filled| writer.flush().map(|()| filled))
         };
         let written = if self.is_stream {
             self.open_stream().and_then(|file| fill_file(&file))
@@ -127,11 +127,15 @@ impl PendingFile {
                 if let Ok(existing) = self.resolved.metadata() {
                     temporary.file.set_permissions(existing.permissions())?;
                 }
-                fill_file(&temporary.file)?;
-                temporary.replace(&self.resolved)
+                let filled = fill_file(&temporary.file)?;
+                temporary.replace(&self.resolved).map(|()| filled)
             })
         };
-        written.map_err(|error| error.downcast::<Error>().unwrap_or_else(|error| failure(&self.path, &error)))
+        written.map_err(|error| self.failure(error))
+    }
+
+    pub fn failure(&self, error: io::Error) -> Error {
+        error.downcast::<Error>().unwrap_or_else(|error| failure(&self.path, &error))
     }
 
     pub fn write_whole(&self, content: &[u8]) -> Result<()> {

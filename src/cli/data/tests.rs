@@ -207,7 +207,9 @@ fn npy_refuses_what_is_not_an_array_of_real_numbers() {
 #[test]
 fn written_arrays_read_back() {
     let mut bytes = Vec::new();
-    write_npy(&mut bytes, &[3, 3], EDGES.as_flattened(), || Ok(())).unwrap();
+    let mut array = NpyPieces::new(&mut bytes);
+    EDGES.iter().for_each(|row| array.add(&[3, 3], row, || Ok(())).unwrap());
+    array.finish().unwrap();
     assert_eq!(read(bytes, None), Ok(EDGES.into()));
 }
 
@@ -216,7 +218,7 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.txt");
     write_output(&path, b"old", &[]).unwrap();
-    let failed = UsedFiles::default().output(&path).unwrap().write(|file| {
+    let failed: Result<()> = UsedFiles::default().output(&path).unwrap().write(|file| {
         file.write_all(&[0; 100_000])?;
         Err(std::io::Error::other(Error::Interrupted))
     });

@@ -65,6 +65,7 @@ impl DensityJob {
         let is_wanted = exprs.depending_on(|_, column| original.columns[column as usize]);
         let (readout, entries) = LinearReadout::new(&original.readout, sampled.then_some(original.qubits))?;
         let job = Job {
+            elements: None,
             qubits: 2 * original.qubits,
             initial: 2 * original.initial,
             gates,

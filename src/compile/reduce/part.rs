@@ -79,6 +79,7 @@ impl Parts {
         let moves = |angle: &Angle| matches!(angle, Angle::Symbol(node) if trainable[*node as usize]);
         let differentiable = readout.width() > 0 || with_state;
         let job = Job {
+            elements: None,
             qubits: qubits.len().max(1),
             initial,
             gates,
@@ -190,7 +191,7 @@ pub(crate) fn hash_gates(gates: &[Gate], mut hasher: FxHasher) -> u64 {
 }
 
 fn same(a: &Job, b: &Job) -> bool {
-    let Job { qubits, initial, gates, columns, initial_gradient, readout, invariant } = a;
+    let Job { qubits, initial, gates, elements: _, columns, initial_gradient, readout, invariant } = a;
     (*qubits, *initial, *initial_gradient, *invariant)
         == (b.qubits, b.initial, b.initial_gradient, b.invariant)
         && (columns, readout, gates) == (&b.columns, &b.readout, &b.gates)

@@ -2,6 +2,8 @@
 //! It serves every back end, and knows each only by its [`Target`].
 
 mod beam;
+mod epochs;
+mod globals;
 mod layout;
 mod ops;
 mod plain;
@@ -15,13 +17,15 @@ mod tiles;
 
 use std::iter::repeat;
 
+pub(crate) use self::epochs::distribute;
 use self::sections::{Section, sections};
 use crate::compile::optimize::optimize;
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::gate::Gate;
-use crate::ir::job::{Job, ObservableTerm, Readout};
+use crate::ir::distributed::LocalElements;
+use crate::ir::elements::Sourced;
+use crate::ir::job::Job;
 use crate::ir::plan::{AngleKind, Linear, Pass, Plan, PlanAngle, Reversal, Target};
-use crate::support::bits::move_bits;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -32,12 +36,15 @@ const BYTES_FOR_A_GATE: u128 = 256;
 pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
     memory::check(job.gates.len() as u128 * BYTES_FOR_A_GATE, "planning the circuit")?;
     let mut draft = PlanDraft { target, passes: Vec::new(), angles: Vec::new(), phase: Linear::default() };
-    let layout = match sections(job) {
-        None => draft.add(job, Reversal::Inverse)?,
-        Some(sections) => draft.add_sections(job, &sections)?,
+    let layout = match (&job.elements, sections(job)) {
+        (Some(local), _) => draft.add_local(job, local),
+        (None, None) => draft.add(job, Reversal::Inverse)?,
+        (None, Some(sections)) => draft.add_sections(job, &sections)?,
     };
     let PlanDraft { mut passes, angles, phase, .. } = draft;
-    assign_gates(job, &mut passes);
+    if job.elements.is_none() {
+        assign_gates(job, &mut passes);
+    }
     let has_gradient = |pass: &Pass| pass.angles().any(|angle| angles[angle as usize].wanted);
     let first_backward_pass = job.wants_gradients().then(|| match job.initial_gradient {
         true => 0,
@@ -54,7 +61,7 @@ pub(crate) fn plan(job: &Job, target: &Target) -> Result<Plan> {
         initial_gradient: job.initial_gradient,
         first_backward_pass,
         global_phase: phase,
-        readout: placed(&job.readout, &layout),
+        readout: job.readout.moved(&layout),
         layout,
     };
     plan.verify(target)
@@ -75,16 +82,40 @@ impl PlanDraft<'_> {
         let target = self.target;
         let allow_dense = target.crossing >= 2 || job.qubits <= target.buffer.saturating_add(1);
         let optimized = optimize(job, target.optimize, allow_dense)?;
-        let scales = if reversal == Reversal::Probes { AngleKind::Probe } else { AngleKind::Factor };
-        let (sourced, angles) = (&optimized.elements, &mut self.angles);
-        let mut emitter = ops::Emitter { sourced, wanted: &job.columns, angles, scales };
-        let (passes, positions) = match target.optimize {
-            true => tiles::passes(job, target, &mut emitter),
-            false => (plain::passes(job.qubits, target, &mut emitter), (0..job.qubits as u8).collect()),
-        };
-        self.passes.extend(passes.into_iter().map(|pass| Pass { reversal, ..pass }));
+        let positions = self.schedule(job, (&optimized.elements, &[]), reversal);
         self.phase.add(&optimized.global_phase);
         Ok(optimized.wires.iter().map(|wire| positions[usize::from(*wire)]).collect())
+    }
+
+    /// The same for a rank's job in an epoch. Checkpoints lie between epochs, so its passes need none.
+    fn add_local(&mut self, job: &Job, local: &LocalElements) -> Vec<u8> {
+        let reversal = if local.are_probes { Reversal::Probes } else { Reversal::Inverse };
+        let positions = self.schedule(job, (&local.elements, &local.applies), reversal);
+        for pass in &mut self.passes {
+            pass.reversal = Reversal::Inverse;
+            pass.gates.sort_unstable();
+            pass.gates.dedup();
+        }
+        self.phase.add(&local.global_phase);
+        positions
+    }
+
+    /// Adds the passes of some elements, and returns the final position of each wire.
+    fn schedule(
+        &mut self,
+        job: &Job,
+        (sourced, applies): (&[Sourced], &[bool]),
+        reversal: Reversal,
+    ) -> Vec<u8> {
+        let scales = if reversal == Reversal::Probes { AngleKind::Probe } else { AngleKind::Factor };
+        let mut emitter =
+            ops::Emitter { sourced, applies, wanted: &job.columns, angles: &mut self.angles, scales };
+        let (passes, positions) = match self.target.optimize {
+            true => tiles::passes(job, self.target, &mut emitter),
+            false => (plain::passes(job.qubits, self.target, &mut emitter), (0..job.qubits as u8).collect()),
+        };
+        self.passes.extend(passes.into_iter().map(|pass| Pass { reversal, ..pass }));
+        positions
     }
 
     /// Each section is a job of its own, whose initial qubits are the positions that those before it have filled.
@@ -116,20 +147,6 @@ impl PlanDraft<'_> {
         let mut layout = vec![0; job.qubits];
         live.into_iter().zip(0..).for_each(|(qubit, position)| layout[qubit as usize] = position);
         Ok(layout)
-    }
-}
-
-fn placed(readout: &Readout, layout: &[u8]) -> Readout {
-    let term = |term: &ObservableTerm| ObservableTerm {
-        x: move_bits(term.x, layout),
-        projector: term.projector.moved(layout),
-        z: move_bits(term.z, layout),
-    };
-    let marginal = |qubits: &Vec<u32>| qubits.iter().map(|qubit| layout[*qubit as usize].into()).collect();
-    Readout {
-        terms: readout.terms.iter().map(term).collect(),
-        marginals: readout.marginals.iter().map(marginal).collect(),
-        entries: readout.entries.iter().map(|index| move_bits(*index, layout)).collect(),
     }
 }
 

@@ -10,6 +10,8 @@ use crate::support::bits::{bits, move_bits};
 
 pub(super) struct Emitter<'a> {
     pub sourced: &'a [Sourced],
+    /// Empty, or whether each element is written.
+    pub applies: &'a [bool],
     /// For each column, whether its gradient is wanted.
     pub wanted: &'a [bool],
     pub angles: &'a mut Vec<PlanAngle>,
@@ -19,8 +21,11 @@ pub(super) struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     fn elements<'u>(&self, footprints: &'u [Footprint]) -> impl Iterator<Item = &'a Element> + use<'a, 'u> {
-        let sourced = self.sourced;
-        footprints.iter().filter_map(move |element| Some(&sourced[element.index()?].element))
+        let (sourced, applies) = (self.sourced, self.applies);
+        let indices = footprints.iter().filter_map(Footprint::index);
+        indices
+            .filter(move |index| applies.get(*index) != Some(&false))
+            .map(move |index| &sourced[index].element)
     }
 
     fn angle(&mut self, value: &Linear, kind: AngleKind) -> AngleId {

@@ -105,7 +105,7 @@ impl<F: Fn(u64) -> bool> QubitSearch<'_, F> {
     /// An element's *cone* is its targets and those of all that must come before it, less the required
     /// wires. A set releases just the elements whose cones it holds. This lists the cones that fit, each with
     /// the score of its elements.
-    fn cones(&self) -> Vec<Choice> {
+    pub fn cones(&self) -> Vec<Choice> {
         let (mut cones, mut barrier, mut earlier) = (Vec::new(), Barrier::default(), Inheritance::new());
         for element in self.waiting {
             if barrier.stops(element) {

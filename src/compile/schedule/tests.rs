@@ -107,6 +107,7 @@ fn assert_faithful(case: &Case, target: &Target) {
 
 fn job(qubits: usize, initial: usize, gates: Vec<Gate>) -> Job {
     Job {
+        elements: None,
         qubits,
         initial,
         gates,

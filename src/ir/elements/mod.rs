@@ -90,12 +90,18 @@ impl Element {
         self.targets() | self.reads()
     }
 
+    /// Its angle or its factor.
+    #[inline]
+    pub fn form(&self) -> Option<&Linear> {
+        match self {
+            Self::Rotation { angle, .. } | Self::Phase { angle, .. } => Some(angle),
+            Self::Scale { factor, .. } => Some(factor),
+            Self::ControlledX(_) | Self::Dense(_) => None,
+        }
+    }
+
     #[inline]
     pub fn is_constant(&self) -> bool {
-        match self {
-            Self::Rotation { angle, .. } | Self::Phase { angle, .. } => angle.terms.is_empty(),
-            Self::Scale { factor, .. } => factor.terms.is_empty(),
-            Self::ControlledX(_) | Self::Dense(_) => true,
-        }
+        self.form().is_none_or(|form| form.terms.is_empty())
     }
 }

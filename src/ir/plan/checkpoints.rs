@@ -5,6 +5,8 @@
 //! form groups of the square root of their number. The forward run saves the first of each group, and the others
 //! are computed again when their group's turn comes.
 
+use std::ops::Range;
+
 use super::{Plan, Reversal};
 
 /// Every stop is saved at once if that takes no more than this for one state.
@@ -31,44 +33,57 @@ pub(crate) struct AdjointSweep {
 
 impl AdjointSweep {
     pub fn new(plan: &Plan, state_bytes: u128) -> Self {
-        let (stops, first) = (stops(plan), plan.first_backward_pass.unwrap_or(plan.passes.len()));
+        let first = plan.first_backward_pass.unwrap_or(plan.passes.len());
+        Self::through(first..plan.passes.len(), &pass_stops(plan), |pass| plan.passes[pass].live, state_bytes)
+    }
+
+    /// The same for any steps that are like passes. These last ones are `undone`.
+    pub fn through(
+        undone: Range<usize>,
+        stops: &[(usize, Reversal)],
+        live: impl Fn(usize) -> usize,
+        state_bytes: u128,
+    ) -> Self {
         let is_small = state_bytes.saturating_mul(stops.len() as u128) <= SMALL_BYTES;
         let size = if is_small { stops.len() } else { stops.len().isqrt() }.max(1);
-        let groups: Vec<&[usize]> = stops.rchunks(size).collect();
+        let groups: Vec<&[(usize, Reversal)]> = stops.rchunks(size).collect();
         // Each group's first stop has a checkpoint of its own, and the others take turns.
         let checkpoint =
             |group: usize, place: usize| if place == 0 { group } else { groups.len() + place - 1 };
-        let live = |pass: usize| plan.passes[pass].live;
+
         let save = |group: usize, place: usize| SweepStep::Save {
             checkpoint: checkpoint(group, place),
-            live: live(groups[group][place]),
+            live: live(groups[group][place].0),
         };
         let restore = |group: usize, place: usize, for_probes| SweepStep::Restore {
             checkpoint: checkpoint(group, place),
-            live: live(groups[group][place]),
+            live: live(groups[group][place].0),
             for_probes,
         };
         let find = |pass: usize| {
-            let later = stops.binary_search(&pass).ok().map(|earlier| stops.len() - 1 - earlier)?;
+            let later = stops
+                .binary_search_by_key(&pass, |stop| stop.0)
+                .ok()
+                .map(|earlier| stops.len() - 1 - earlier)?;
             Some((later / size, groups[later / size].len() - 1 - later % size))
         };
 
         let mut sweep = Self { checkpoints: groups.len() + size - 1, ..Self::default() };
-        for pass in 0..plan.passes.len() {
+        for pass in 0..undone.end {
             sweep.forward.push(SweepStep::Apply(pass));
             let saved = find(pass).filter(|(group, place)| *group == 0 || *place == 0);
             sweep.forward.extend(saved.map(|(group, place)| save(group, place)));
         }
-        for pass in (first..plan.passes.len()).rev() {
+        for pass in undone.rev() {
             if let Some((group, place)) = find(pass) {
                 if group > 0 && place > 0 && place + 1 == groups[group].len() {
                     sweep.backward.push(restore(group, 0, false));
-                    for again in groups[group][0] + 1..=pass {
+                    for again in groups[group][0].0 + 1..=pass {
                         sweep.backward.push(SweepStep::Apply(again));
                         sweep.backward.extend(find(again).map(|(group, place)| save(group, place)));
                     }
                 }
-                sweep.backward.push(restore(group, place, plan.passes[pass].reversal == Reversal::Probes));
+                sweep.backward.push(restore(group, place, groups[group][place].1 == Reversal::Probes));
             }
             sweep.backward.push(SweepStep::Undo(pass));
         }
@@ -76,16 +91,25 @@ impl AdjointSweep {
     }
 }
 
-/// Rising.
-fn stops(plan: &Plan) -> Vec<usize> {
-    // The kind of pass that psi is fit for.
+fn pass_stops(plan: &Plan) -> Vec<(usize, Reversal)> {
+    let undone = plan.passes.len() - plan.backward_passes()..plan.passes.len();
+    stops(undone, |pass| plan.passes[pass].reversal, |pass| plan.gathers_gradients(&plan.passes[pass]))
+}
+
+/// The rising stops among these steps, each with its kind.
+pub(crate) fn stops(
+    undone: Range<usize>,
+    reversal: impl Fn(usize) -> Reversal,
+    gathers_gradients: impl Fn(usize) -> bool,
+) -> Vec<(usize, Reversal)> {
+    // The kind of step that psi is fit for.
     let (mut stops, mut suits) = (Vec::new(), Reversal::Inverse);
-    for (index, pass) in plan.passes.iter().enumerate().rev().take(plan.backward_passes()) {
-        if pass.reversal == Reversal::Adjoint {
+    for (step, reversal) in undone.rev().map(|step| (step, reversal(step))) {
+        if reversal == Reversal::Adjoint {
             suits = Reversal::Adjoint;
-        } else if suits != pass.reversal && plan.gathers_gradients(pass) {
-            stops.push(index);
-            suits = pass.reversal;
+        } else if suits != reversal && gathers_gradients(step) {
+            stops.push((step, reversal));
+            suits = reversal;
         }
     }
     stops.reverse();
@@ -143,7 +167,7 @@ mod tests {
             let (small, large) = (AdjointSweep::new(&plan, 8), AdjointSweep::new(&plan, 1 << 30));
             assert_eq!(follow(&plan, &small), plan.passes.len());
             assert!(follow(&plan, &large) < 2 * plan.passes.len());
-            assert!(large.checkpoints <= 2 * stops(&plan).len().isqrt() + 1);
+            assert!(large.checkpoints <= 2 * pass_stops(&plan).len().isqrt() + 1);
         }
     }
 }

@@ -25,10 +25,10 @@ mod checkpoints;
 mod dense;
 mod linear;
 pub(crate) mod order;
-pub(super) mod text;
+pub(crate) mod text;
 pub(super) mod verify;
 
-pub(crate) use checkpoints::{AdjointSweep, SweepStep};
+pub(crate) use checkpoints::{AdjointSweep, SweepStep, stops};
 pub(crate) use dense::{Dense, DenseFactors, three_products};
 pub(crate) use linear::Linear;
 

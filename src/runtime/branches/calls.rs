@@ -264,7 +264,8 @@ impl Machine<'_> {
     pub(super) fn gather_on_one_device(&mut self, branches: &mut [Branch], qubits: usize) -> Result<Used> {
         let is_long =
             qubits <= LONG_LOOP_QUBITS && branches.iter().any(|it| it.iterations > LONG_LOOP_ITERATIONS);
-        let cpu = Some(Used::cpu(LONG_LOOP)).filter(|cpu| is_long && !cpu.is_same_device(self.device));
+        let cpu = Some(Used::cpu(LONG_LOOP))
+            .filter(|cpu| is_long && !cpu.is_same_device(self.device) && !self.device.is_distributed());
         let device = cpu.unwrap_or_else(|| self.device.clone());
         let elsewhere = |branch: &Branch| {
             Some(&branch.view.as_ref()?.batch.device).filter(|own| !own.is_same_device(&device)).cloned()
@@ -352,7 +353,7 @@ fn copies<'a>(branches: &'a [Branch], qubits: &mut [Qubit], norms: &mut [f64]) -
     let views = views.collect::<Option<Vec<_>>>().filter(|_| batch.qubits.len() == qubits.len())?;
     let mut selection = Selection::copies(&batch.states, views.iter().map(|view| view.row));
     for (qubit, position) in &mut selection.sources[0].carried {
-        *position = batch.states.plan.layout[usize::from(*qubit)];
+        *position = batch.states.layout()[usize::from(*qubit)];
         qubits[usize::from(*position)] = batch.qubits[usize::from(*qubit)];
     }
     for ((summand, view), norm) in selection.summands.iter_mut().zip(views).zip(norms) {
@@ -382,7 +383,7 @@ impl InPlace {
         if Rc::strong_count(batch) > 1 || batch.states.rows > 1 || rows_at_once(batch.qubits.len()) > 1 {
             return None;
         }
-        let layout = &batch.states.plan.layout;
+        let layout = batch.states.layout();
         let mut qubits = vec![0; layout.len()];
         layout
             .iter()

@@ -165,8 +165,16 @@ impl Machine<'_> {
     }
 }
 
-const READOUT: Reads<'static> =
-    Reads { readout: true, cotangent: None, cotangent_states: None, draws: None, top: 0, state: false };
+const READOUT: Reads<'static> = Reads {
+    readout: true,
+    cotangent: None,
+    cotangent_states: None,
+    draws: None,
+    top: 0,
+    state: false,
+    streams: false,
+    omits_norms: false,
+};
 
 /// What the host knows of a branch.
 fn record(branch: &Branch) -> (usize, &BitSet, &BitSet, &PauliFrame) {

@@ -29,6 +29,8 @@ pub(crate) use noise::BoundNoise;
 pub(crate) use outputs::{outcome_places, outside, readout};
 pub(crate) use work::{Watch, WorkBudget};
 
+use std::ops::Range;
+
 use self::branch::{Branch, live_qubits};
 use self::calls::TaskGates;
 use self::chance::Chance;
@@ -78,8 +80,12 @@ impl<'a> Machine<'a> {
     }
 
     /// The outputs of each sample, `width` to a row, averaged over all branches by their probabilities.
-    /// The code has no snapshots and no postselections.
-    pub fn average(&mut self, outputs: &[Output], width: usize) -> Result<Vec<f64>> {
+    /// The code has no snapshots and no postselections. Samples other than these get zeros.
+    pub fn average(
+        &mut self,
+        (outputs, width): (&[Output], usize),
+        samples: Range<usize>,
+    ) -> Result<Vec<f64>> {
         // Rounding noise must not open branches, and all that are dropped must weigh less than the tolerance.
         let negligible = if self.engine.precision() == Precision::F32 { 1e-11 } else { 1e-16 };
         let mut branches = memory::filled(self.bound.batch(), 1, 0, "the batch")?;
@@ -95,7 +101,8 @@ impl<'a> Machine<'a> {
         };
         let mut sums = memory::filled(self.bound.batch(), width, 0.0, "the outputs")?;
         let qubits = outputs::readout_width(outputs).ilog2() as usize;
-        self.follow(&|_| 1.0, Chance::Weighed(&mut divide), Some(qubits), &mut |machine, _, branches| {
+        let weight = |sample| f64::from(samples.contains(&sample));
+        self.follow(&weight, Chance::Weighed(&mut divide), Some(qubits), &mut |machine, _, branches| {
             machine.add_outputs(outputs, branches, &mut sums, width)
         })?;
         Ok(sums)

@@ -8,6 +8,7 @@ use super::compiled::{CompiledJob, Offer};
 use super::cost::{
     CALIBRATION_SECONDS, CpuRates, OPEN_SECONDS, SECOND_CHANCE_SECONDS, SHORTEST_CALL_SECONDS, Work,
 };
+use super::division::LARGE_QUBITS;
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 use super::system::prefer_precision;
@@ -61,6 +62,27 @@ impl Engine {
                 cpu(format!("{objection}; with the precision f32 it could use {}", adapter.label()).into())
             }
             None => cpu(objection),
+        }
+    }
+
+    /// What `auto` takes for a sub-state of this many qubits.
+    pub(super) fn choose_for_part(&self, qubits: usize, log: &mut Log) -> Used {
+        if qubits < LARGE_QUBITS || !(self.system.may_have_gpu)() || (self.system.is_forked)() {
+            return Used::cpu(if (self.system.may_have_gpu)() { TOO_SMALL } else { NO_GPU });
+        }
+        let adapters = match log.starting(|| self.candidates.get_or_init(|| self.find_candidates())) {
+            Ok(adapters) => adapters,
+            Err(reason) => return Used::new(Unit::Cpu, reason.clone()),
+        };
+        let precision = self.precision();
+        let suits = |adapter: &&Arc<Adapter>| {
+            adapter.facts.has(precision)
+                && self.refusal(adapter).is_none()
+                && qubits <= adapter.driver.largest_circuit(precision, true)
+        };
+        match adapters.iter().find(suits) {
+            Some(adapter) => Used::new(Unit::Adapter(adapter.clone()), "it is the adapter for this rank"),
+            None => Used::cpu("this rank's adapter cannot hold two parts of the state in this precision"),
         }
     }
 

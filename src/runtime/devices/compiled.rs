@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::adapter::Adapter;
 use super::cost::Work;
+use super::distributed::CompiledEpochs;
 use super::legs::CompiledLegs;
 use super::lock;
 use super::log::Unit;
@@ -29,6 +30,7 @@ pub(crate) struct CompiledJob {
     /// If it has sum gates, it has no plan of its own.
     legs: Option<OnceLock<CompiledLegs>>,
     holder: OnceLock<Box<Self>>,
+    distributed: OnceLock<Box<CompiledEpochs>>,
 }
 
 #[derive(Default)]
@@ -55,8 +57,9 @@ pub(super) struct Standing {
 
 impl CompiledJob {
     pub fn new(job: Arc<Job>) -> Self {
-        let ((on_cpu, history, holder), legs) = (Default::default(), job.has_sums().then(OnceLock::new));
-        Self { cost: job.cost(), job, on_cpu, history, legs, holder }
+        let ((on_cpu, history, holder, distributed), legs) =
+            (Default::default(), job.has_sums().then(OnceLock::new));
+        Self { cost: job.cost(), job, on_cpu, history, legs, holder, distributed }
     }
 
     /// Its columns then hold weights too, so its legs and not its caller bring angles to a modest size.
@@ -75,6 +78,15 @@ impl CompiledJob {
     /// The job that takes states of its size from the host.
     pub(super) fn holder(&self) -> &Self {
         self.holder.get_or_init(|| Box::new(Self::new(Arc::new(Job::holding(self.job.qubits)))))
+    }
+
+    /// Its plan for this many ranks, which is the same at every call.
+    pub(super) fn distributed(&self, ranks: usize, options: &Options) -> Result<&CompiledEpochs> {
+        if let Some(known) = self.distributed.get() {
+            return Ok(known);
+        }
+        let fresh = Box::new(CompiledEpochs::new(&self.job, ranks, options)?);
+        Ok(self.distributed.get_or_init(|| fresh))
     }
 
     pub fn job(&self) -> &Arc<Job> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::compiled::CompiledJob;
 use super::cost::Work;
+use super::division::{Division, Load};
 use super::engine::Engine;
 use super::log::{Log, Unit, Used};
 
@@ -12,7 +13,7 @@ use super::saved::{self, Resident, Ticket};
 use super::self_test::Subject;
 use super::share::{self, Done, Share};
 
-use crate::backend::{Answer, Call, Rows, Selection, Start};
+use crate::backend::{Answer, Call, Executable, Rows, Selection, Start};
 use crate::ir::plan::Plan;
 use crate::support::cost::SUM_PRODUCTS;
 use crate::support::error::{Error, Result};
@@ -25,6 +26,12 @@ pub(crate) struct Outlook {
     /// The batch of that job that costs as much as their mean.
     pub rows: f64,
     pub calls: f64,
+}
+
+/// A job that is ready on a device.
+pub(super) struct Loaded {
+    used: Used,
+    executable: Arc<dyn Executable>,
 }
 
 /// A device's part in a call.
@@ -48,6 +55,36 @@ impl Engine {
             let answer = (!call.reads.is_empty()).then(|| self.run_in_legs(compiled, (initial, call), log));
             return Ok((answer.transpose()?.unwrap_or_default(), None));
         }
+        let division = self.divide(Load::of_call(compiled, call));
+        if matches!(division, Division::Alone(_)) {
+            return self.run_here(compiled, (initial, call), later_runs, log);
+        }
+        // Saved states come and go with each process's own garbage, and the ranks must stay in step.
+        if call.reads.is_empty() {
+            return Ok((Answer::default(), None));
+        }
+        if let Division::Distributed(qubits) = division {
+            let device = self.together(qubits, log);
+            return Ok((self.run_on(&device, compiled, (Start::Upload(initial), call), log)?, None));
+        }
+        let (samples, mut own) = (division.samples(call.batch), Answer::default());
+        if !samples.is_empty() {
+            let columns = call.columns_of(&samples);
+            own = self
+                .run_here(compiled, (initial.slice(&samples), &call.part(&samples, &columns)), 0.0, log)?
+                .0;
+        }
+        Ok((division.pool(own, Answer::followed_by)?, None))
+    }
+
+    /// The same on this process's devices, with each state on one.
+    fn run_here(
+        &self,
+        compiled: &Arc<CompiledJob>,
+        (initial, call): (Rows<'_, C64>, &Call<'_>),
+        later_runs: f64,
+        log: &mut Log,
+    ) -> Result<(Answer, Option<Ticket>)> {
         let work = Work::of(compiled, &Start::Upload(initial), call, self.options.precision);
         let whole = Work { backward: work.backward + later_runs, ..work };
         let calls = compiled.begin_call(self.options.repeats);
@@ -139,10 +176,14 @@ impl Engine {
     /// that `auto` chose fails.
     pub fn pinned<T>(
         &self,
+        division: Division<'_>,
         outlook: impl FnOnce() -> Option<Outlook>,
         log: &mut Log,
         mut method: impl FnMut(&Used, &mut Log) -> Result<T>,
     ) -> Result<T> {
+        if let Division::Distributed(qubits) = division {
+            return method(&self.together(qubits, log), log);
+        }
         let is_open = self.named.is_empty() && (self.system.may_have_gpu)();
         let outlook =
             is_open.then(|| log.compiling(outlook)).flatten().map(|outlook| match outlook.compiled.legs() {
@@ -155,10 +196,17 @@ impl Engine {
             });
         let used = match (self.named.as_slice(), &outlook) {
             ([only], _) => only.clone(),
-            ([first, ..], _) => Used::new(
-                first.unit.clone(),
-                format!("{}; states that are held between calls stay on the first device", first.reason),
-            ),
+            ([first, ..], _) => {
+                let load = if let Division::Alone(load) = division { Some(load) } else { None };
+                let fits = |named: &&Used| load.is_none_or(|load| self.fits_on(&named.unit, load));
+                let Used { unit, reason, .. } = self.named.iter().find(fits).unwrap_or(first);
+                Used::new(
+                    unit.clone(),
+                    format!(
+                        "{reason}; states that are held between calls stay on the first device that has room"
+                    ),
+                )
+            }
             ([], None) => Used::cpu(if is_open { super::auto::TOO_SMALL } else { super::auto::NO_GPU }),
             ([], Some(Outlook { compiled, rows, calls })) => {
                 let work = Work::forward(compiled, *rows, self.options.precision);
@@ -179,14 +227,40 @@ impl Engine {
         if let Some(legs) = compiled.legs() {
             return self.run_legs(used, legs, (start, call), log);
         }
-        let work = Work::of(compiled, &start, call, self.options.precision);
+        if let Some(members) = &used.members {
+            return self.run_distributed(members, compiled, (start, call), log);
+        }
+        let loaded = self.load_on(used, compiled, (&start, call), log)?;
+        self.run_loaded(&loaded, compiled, (start, call), log)
+    }
+
+    /// Makes a job ready for this call on one device.
+    pub(super) fn load_on(
+        &self,
+        used: &Used,
+        compiled: &CompiledJob,
+        (start, call): (&Start<'_>, &Call<'_>),
+        log: &mut Log,
+    ) -> Result<Loaded> {
+        let work = Work::of(compiled, start, call, self.options.precision);
         let calls = compiled.begin_call(self.options.repeats);
         let (executable, kernels) = self.prepare(&used.unit, compiled, (&work, calls), call, log)?;
-        let used = Used { kernels, ..used.clone() };
-        self.prove_call(&used, compiled, (&start, call), log)?;
+        Ok(Loaded { used: Used { kernels, ..used.clone() }, executable })
+    }
+
+    pub(super) fn run_loaded(
+        &self,
+        Loaded { used, executable }: &Loaded,
+        compiled: &CompiledJob,
+        (start, call): (Start<'_>, &Call<'_>),
+        log: &mut Log,
+    ) -> Result<Answer> {
+        let work = Work::of(compiled, &start, call, self.options.precision);
+        self.prove_call(used, compiled, (&start, call), log)?;
         let progress = |done| call.monitor.progress(done);
-        let mut done = share::run_one(&*executable, (start, *call), &progress, log.profiling)?;
-        log.passes += self.note((used, compiled), (&work, executable.plan(), call.batch), &mut done, log);
+        let mut done = share::run_one(&**executable, (start, *call), &progress, log.profiling)?;
+        log.passes +=
+            self.note((used.clone(), compiled), (&work, executable.plan(), call.batch), &mut done, log);
         Ok(done.answer)
     }
 
@@ -242,7 +316,7 @@ impl Engine {
             // A GPU's tiers leave states with different signs, so the plan stays, unless the CPU's lanes have to change.
             let lanes = || self.cpu.target(compiled.job(), samples.len()).lanes;
             let executable = match resident.used.unit {
-                Unit::Cpu if lanes() != resident.states.plan.target.lanes => {
+                Unit::Cpu if lanes() != resident.executable.plan().target.lanes => {
                     log.compiling(|| compiled.on_cpu(&self.cpu, samples.len(), || Ok(())))?
                 }
                 _ => resident.executable.clone(),
@@ -332,10 +406,15 @@ impl Engine {
         log: &mut Log,
     ) -> Result<Vec<(Used, Range<usize>)>> {
         // Draws depend on the device, so a seed repeats only if the shares owe nothing to a clock.
-        let speeds = match call.reads.draws {
+        let mut speeds = match call.reads.draws {
             Some(_) => vec![1.0; self.named.len()],
             None => log.starting(|| self.speeds(compiled, work))?,
         };
+        let fits =
+            Vec::from_iter(self.named.iter().map(|it| self.fits_on(&it.unit, Load::of_call(compiled, call))));
+        if fits.contains(&true) {
+            speeds.iter_mut().zip(fits).for_each(|(speed, fits)| *speed *= f64::from(fits));
+        }
         let place = |(named, samples): (&Used, Range<usize>)| {
             let reason = format!("{}; it took {} of {} samples", named.reason, samples.len(), call.batch);
             (Used::new(named.unit.clone(), reason), samples)

@@ -19,6 +19,7 @@ use crate::backend::wgsl::Tier;
 
 use crate::ir::job::Precision;
 use crate::ir::plan::Plan;
+use crate::runtime::ranks::Ranks;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -35,6 +36,8 @@ pub(crate) struct Engine {
     pub(super) candidates: OnceLock<Candidates>,
     /// The adapter that `auto` would have taken for a large job, had that been in f32.
     pub(crate) gpu_for_f32: OnceLock<String>,
+    /// The least memory that any rank had at the start of the request.
+    pub(super) agreed_room: AtomicU64,
     notes: Mutex<Notes>,
 }
 
@@ -51,10 +54,20 @@ impl Engine {
         Self::on(System::this(), options)
     }
 
-    pub(super) fn on(system: System, options: &Options) -> Result<Self> {
+    pub(super) fn on(mut system: System, options: &Options) -> Result<Self> {
         options.check()?;
+        if let Some(machine) = options.ranks.as_ref().and_then(Ranks::neighbours).filter(|it| it.count > 1) {
+            system.variables.local_rank.get_or_insert(machine.local_rank);
+            system.variables.local_world_size.get_or_insert(machine.on_its_cores);
+        }
         let mut selector = Selector { system: &system, precision: options.precision, warnings: Vec::new() };
         let named = selector.select(options.device.as_deref())?;
+        if named.len() > 1 && options.ranks.as_ref().is_some_and(|ranks| ranks.size() > 1) {
+            return Err(Error::Value(
+                "each rank uses one device, not a list; `gpu` gives each the adapter of its local rank"
+                    .to_owned(),
+            ));
+        }
         let notes = Mutex::new(Notes { warnings: selector.warnings, ..Notes::default() });
         let (precision, threads) = (options.precision, options.threads.or_else(|| system.threads()));
         let cpu = Cpu::new(CpuOptions { precision, threads, optimize: options.optimize });
@@ -71,6 +84,7 @@ impl Engine {
             named,
             candidates,
             gpu_for_f32,
+            agreed_room: AtomicU64::new(0),
             notes,
         })
     }
@@ -81,16 +95,6 @@ impl Engine {
 
     pub fn options(&self) -> &Options {
         &self.options
-    }
-
-    /// Whether the first named device, or else the host, has room for a state of this size.
-    pub fn can_hold(&self, bytes: u128) -> bool {
-        memory::is_small(bytes)
-            || bytes
-                <= u128::from(match self.first_named().map(|named| &named.unit) {
-                    Some(Unit::Adapter(adapter)) => adapter.driver.memory(),
-                    _ => memory::available(),
-                })
     }
 
     pub fn names_a_gpu(&self) -> bool {
@@ -132,17 +136,18 @@ impl Engine {
         std::mem::take(&mut lock(&self.notes).warnings)
     }
 
-    /// The devices of a finished request, which become the latest.
-    pub fn devices_used(&self, log: &Log) -> Vec<Device> {
-        let devices: Vec<Device> = match log.used.as_slice() {
-            [] => self.idle_devices("the answer needed no simulation"),
-            used => used.iter().map(|used| self.describe(used)).collect(),
+    /// The devices of a finished request, which become the latest. The log then counts the work of all ranks.
+    pub fn devices_used(&self, log: &mut Log) -> Result<Vec<Device>> {
+        let devices: Vec<Device> = match (self.pool_logs(log)?, log.used.as_slice()) {
+            (Some(of_all_ranks), _) => of_all_ranks,
+            (None, []) => self.idle_devices("the answer needed no simulation"),
+            (None, used) => used.iter().map(|used| self.describe(used)).collect(),
         };
         let latest = &mut lock(&self.notes).latest;
         if *latest != devices {
             latest.clone_from(&devices);
         }
-        devices
+        Ok(devices)
     }
 
     pub fn latest_devices(&self) -> Vec<Device> {

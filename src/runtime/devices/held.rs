@@ -8,6 +8,7 @@ use num_complex::Complex;
 
 use super::compiled::CompiledJob;
 use super::dispatch::Outlook;
+use super::division::Load;
 use super::engine::Engine;
 use super::legs::Combined;
 use super::log::{Log, Used};
@@ -106,14 +107,17 @@ impl Engine {
                 calls: runs * call.batch.div_ceil(rows) as f64,
             })
         };
-        self.pinned(outlook, log, |device, log| {
+        let division = self.divide(Load::of_call(compiled, call));
+        let hand = division.samples(call.batch);
+        let own = self.pinned(division, outlook, log, |device, log| {
             let part = |first: usize| {
-                let samples = first..call.batch.min(first + rows);
+                let samples = first..hand.end.min(first + rows);
                 let columns = call.columns_of(&samples);
                 run(device, &samples, &call.part(&samples, &columns), log)
             };
-            Ok(Answer::join((0..call.batch).step_by(rows).map(part).collect::<Result<Vec<_>>>()?))
-        })
+            Ok(Answer::join(hand.clone().step_by(rows).map(part).collect::<Result<Vec<_>>>()?))
+        })?;
+        division.pool(own, Answer::followed_by)
     }
 }
 

@@ -19,6 +19,14 @@ pub(super) enum Unit {
 }
 
 impl Unit {
+    /// For messages.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Cpu => crate::support::memory::CPU.to_owned(),
+            Self::Adapter(adapter) => adapter.label(),
+        }
+    }
+
     pub fn id(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
@@ -33,6 +41,8 @@ pub(crate) struct Used {
     pub(super) unit: Unit,
     pub(super) reason: Cow<'static, str>,
     pub(super) kernels: Option<Kernels>,
+    /// If it stands for devices that hold each state together, those of this process. It is itself the first.
+    pub(super) members: Option<Arc<[Used]>>,
     /// Filled in only for a profile.
     pub spans: Vec<Span>,
     /// The amplitudes of its largest call.
@@ -41,7 +51,7 @@ pub(crate) struct Used {
 
 impl Used {
     pub(super) fn new(unit: Unit, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { unit, reason: reason.into(), kernels: None, spans: Vec::new(), amplitudes: 0.0 }
+        Self { unit, reason: reason.into(), kernels: None, members: None, spans: Vec::new(), amplitudes: 0.0 }
     }
 
     pub fn cpu(reason: &'static str) -> Self {
@@ -53,7 +63,11 @@ impl Used {
     }
 
     pub fn is_same_device(&self, other: &Self) -> bool {
-        self.unit.id() == other.unit.id()
+        self.unit.id() == other.unit.id() && self.is_distributed() == other.is_distributed()
+    }
+
+    pub fn is_distributed(&self) -> bool {
+        self.members.is_some()
     }
 }
 

@@ -3,11 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::backend::wgsl::{Settings, Tier};
 use crate::ir::job::Precision;
 use crate::ir::noise_model::NoiseModel;
+use crate::runtime::ranks::Ranks;
 use crate::support::error::{Error, Result};
 use crate::support::limits::SHOTS;
 
@@ -22,6 +23,8 @@ const MOST_THREADS: usize = 4096;
 #[must_use]
 pub struct Options {
     pub(super) device: Option<String>,
+    pub(crate) split: Split,
+    pub(crate) ranks: Option<Ranks>,
     pub(super) precision: Precision,
     pub(super) threads: Option<usize>,
     pub(super) kernels: Kernels,
@@ -38,6 +41,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             device: None,
+            split: Split::Auto,
+            ranks: None,
             precision: Precision::F32,
             threads: None,
             kernels: Kernels::Auto,
@@ -58,9 +63,19 @@ impl Options {
         Self::default()
     }
 
-    /// `auto`, `cpu`, `gpu`, `gpu:N` or part of an adapter's name. A comma list or `all` splits each batch.
+    /// `auto`, `cpu`, `gpu`, `gpu:N` or part of an adapter's name. A comma list or `all` [splits](Self::split) the work.
     pub fn device(self, device: impl AsRef<str>) -> Self {
         Self { device: Some(device.as_ref().to_owned()), ..self }
+    }
+
+    /// How several devices, or ranks, divide the work.
+    pub fn split(self, split: Split) -> Self {
+        Self { split, ..self }
+    }
+
+    /// Shares the work with other processes, each of which uses one device.
+    pub fn ranks(self, ranks: Ranks) -> Self {
+        Self { ranks: Some(ranks), ..self }
     }
 
     /// The floating-point type of the amplitudes.
@@ -144,6 +159,39 @@ impl Options {
     }
 }
 
+/// What several devices, or ranks, divide among them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Split {
+    /// A state that fits on no device alone, and otherwise the batch. Ranks also share a state that has no batch to
+    /// go with it.
+    #[default]
+    Auto,
+    /// The samples, the shots and the trajectories. Each state stays on one device.
+    Batch,
+    /// Every state.
+    State,
+}
+
+impl Display for Split {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::Batch => "batch",
+            Self::State => "state",
+        })
+    }
+}
+
+impl FromStr for Split {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let known = [Self::Auto, Self::Batch, Self::State].into_iter().find(|it| it.to_string() == name);
+        known.ok_or_else(|| Error::Value(format!("the split is `auto`, `batch` or `state`, not `{name}`")))
+    }
+}
+
 /// A way to simulate a circuit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -189,7 +237,7 @@ fn unknown_method(name: &str) -> Error {
 }
 
 /// The kernels that a GPU runs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kernels {

@@ -25,7 +25,10 @@ impl Engine {
         log: &mut Log,
     ) -> Result<(Arc<dyn Executable>, Option<Kernels>)> {
         let Unit::Adapter(adapter) = unit else {
-            let admit = || self.cpu.admit(compiled.job(), call);
+            // The ranks have agreed on the memory of a sub-state, which an epoch's job finds in place.
+            let admit = || {
+                if compiled.job().elements.is_some() { Ok(()) } else { self.cpu.admit(compiled.job(), call) }
+            };
             return Ok((log.compiling(|| compiled.on_cpu(&self.cpu, call.batch, admit))?, None));
         };
         self.check_process(adapter)?;

@@ -84,6 +84,7 @@ impl ExactJobs {
             |(number, qubits): &(usize, Vec<Qubit>)| job_of(&self.code.segments.list[*number].gates, qubits);
         let (job, symbols) = key.gates.as_ref().map(of_segment).unwrap_or_default();
         let job = Job {
+            elements: None,
             qubits: key.qubits,
             initial: key.initial,
             columns: symbols.iter().map(|node| self.trainable[*node as usize]).collect(),

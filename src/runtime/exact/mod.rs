@@ -18,6 +18,8 @@ pub(crate) use reading::FinalStates;
 #[cfg(test)]
 pub(crate) use tape::SECTION_BYTES;
 
+use std::ops::Range;
+
 use self::branch::ExactBranch;
 use self::tape::Tape;
 use crate::backend::{Monitor, Reads};
@@ -78,12 +80,16 @@ impl<'a> ExactRun<'a> {
     }
 
     /// The outputs of each sample, one after the other. It also adds their gradients to each sink. So many samples
-    /// advance `together`.
-    pub fn outputs(&mut self, together: usize, sinks: &mut [&mut GradientSink<'_>]) -> Result<Vec<f64>> {
+    /// advance `together`, and those outside the range get zeros.
+    pub fn outputs(
+        &mut self,
+        (samples, together): (Range<usize>, usize),
+        sinks: &mut [&mut GradientSink<'_>],
+    ) -> Result<Vec<f64>> {
         let (jobs, batch) = (self.jobs, self.bound.batch());
         self.outputs = memory::filled(batch, jobs.code.width, 0.0, "the outputs")?;
-        for first in (0..batch).step_by(together) {
-            let window = first..batch.min(first + together);
+        for first in samples.clone().step_by(together) {
+            let window = first..samples.end.min(first + together);
             let mut all = Vec::new();
             for sink in sinks.iter_mut() {
                 let each = sink.rows() / batch;
@@ -124,7 +130,7 @@ impl<'a> ExactRun<'a> {
     }
 
     /// The samples in groups that agree on the integers which decide the circuit's course.
-    fn alike(&self, samples: std::ops::Range<usize>) -> Vec<Vec<usize>> {
+    fn alike(&self, samples: Range<usize>) -> Vec<Vec<usize>> {
         let integers = |sample: &usize| {
             let (bound, sample) = (self.bound, *sample);
             self.jobs

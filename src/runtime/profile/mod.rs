@@ -162,7 +162,7 @@ fn is_start_up(step: Step) -> bool {
 }
 
 fn is_kernel(step: Step) -> bool {
-    !is_start_up(step) && !matches!(step, Step::Upload | Step::ReadBack)
+    !is_start_up(step) && !matches!(step, Step::Upload | Step::ReadBack | Step::Exchange)
 }
 
 fn step_name(step: Step) -> String {
@@ -175,6 +175,7 @@ fn step_name(step: Step) -> String {
         Step::Pass(index) => format!("pass {}", index + 1),
         Step::BackwardPass(index) => format!("backward pass {}", index + 1),
         Step::WholeSamples => "all passes".to_owned(),
+        Step::Exchange => "exchange".to_owned(),
         Step::Readout => "readout".to_owned(),
         Step::ReadBack => "read-back".to_owned(),
     }

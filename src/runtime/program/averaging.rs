@@ -13,13 +13,14 @@ use crate::compile::dynamic::DynamicCode;
 use crate::compile::dynamic::exact::ExactCode;
 use crate::compile::reduce::Tail;
 use crate::ir::circuit::Circuit;
+use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
-use crate::ir::job::Precision;
 use crate::runtime::bind::{Bound, GradientSink};
 use crate::runtime::branches::{BoundNoise, Jobs, Machine, too_many_branches};
 use crate::runtime::density::of_matrix;
-use crate::runtime::devices::{Engine, Log, Method};
+use crate::runtime::devices::{Division, Engine, Load, Log, Method};
 use crate::runtime::exact::{ExactJobs, ExactRun, FinalStates};
+use crate::runtime::ranks::{Failure, sum};
 use crate::support::error::{Error, Result};
 use crate::support::{cost, memory};
 
@@ -119,7 +120,7 @@ impl Averaging {
                     (results.vjp, results.jacobian) = (vjp, jacobian);
                     return store_outputs(circuit, (outputs, jobs.code.width), request, results);
                 }
-                Err(error) if is_too_many(&error) || matches!(error, Error::Memory { .. }) => {
+                Err(error) if has_another_way(&error) => {
                     failure = failure.or(Some(error).filter(|_| limit.is_infinite()));
                 }
                 Err(error) => return Err(error),
@@ -161,24 +162,30 @@ impl Averaging {
         (request, key): (&Request<'_>, &RequestKey),
     ) -> Result<Averages> {
         let (code, batch) = (&jobs.code, bound.batch());
+        let live = code.demand.total.live_qubits;
+        let states = if request.wants_gradients() { 4 } else { 2 };
+        let division =
+            engine.divide(Load { qubits: code.index_bits(live), states, rows: batch, is_one_call: false });
         if let Some((jobs, outputs)) = self.merging.as_ref().filter(|_| !code.is_mixed) {
             check_room(engine, jobs.live_qubits)?;
             let noise = &BoundNoise::new(&jobs.code, bound, 1)?;
             let outputs = engine.pinned(
+                division,
                 || jobs.outlook(batch, None, noise),
                 log,
                 |device, log| {
                     let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
                     machine.work.limit = limit;
-                    machine.average(outputs, code.width)
+                    machine.average((outputs, code.width), division.samples(batch))
                 },
-            )?;
-            return Ok(Averages { outputs, vjp: None, jacobian: None });
+            );
+            return pooled(division, outputs.map(|outputs| Averages { outputs, vjp: None, jacobian: None }));
         }
-        let (wanted, live) = (key.gradients.as_deref().unwrap_or_default(), code.demand.total.live_qubits);
+        let wanted = key.gradients.as_deref().unwrap_or_default();
         let mut attempt = |together: usize| {
             check_room(engine, code.index_bits(live))?;
             engine.pinned(
+                division,
                 || jobs.outlook(batch, together),
                 log,
                 |device, log| {
@@ -187,8 +194,8 @@ impl Averaging {
                         request.jacobian.then(|| GradientSink::jacobian(bound, wanted)).transpose()?;
                     let mut run = ExactRun::new(jobs, (engine, device, log), bound, meter);
                     run.work.limit = limit;
-                    let outputs =
-                        run.outputs(together, &mut Vec::from_iter(vjp.iter_mut().chain(&mut jacobian)))?;
+                    let sinks = &mut Vec::from_iter(vjp.iter_mut().chain(&mut jacobian));
+                    let outputs = run.outputs((division.samples(batch), together), sinks)?;
                     let finish = |sink: Option<GradientSink<'_>>| {
                         sink.map(|it| it.finish().map(Gradients)).transpose()
                     };
@@ -201,9 +208,9 @@ impl Averaging {
             Err(Error::Memory { .. }) if together > 1 => attempt(1),
             found => found,
         };
-        found.map_err(
-            |error| if code.is_mixed { of_matrix(error, live, request.wants_gradients()) } else { error },
-        )
+        pooled(division, found).map_err(|error| {
+            if code.is_mixed { of_matrix(error, live, request.wants_gradients()) } else { error }
+        })
     }
 
     fn states(
@@ -224,13 +231,14 @@ impl Averaging {
             &what,
         )?;
         let size = if request.state { batch << qubits } else { 0 };
-        let mut amplitudes = match engine.precision() {
-            Precision::F32 => Amplitudes::F32(memory::zeros(size, &what)?),
-            Precision::F64 => Amplitudes::F64(memory::zeros(size, &what)?),
-        };
+        let mut amplitudes = Amplitudes::zeros(engine.precision(), size, &what)?;
         results.top = memory::filled(if top > 0 { batch } else { 0 }, 1, Vec::new(), basis::LIKELIEST)?;
         let reads = Reads { state: request.state, top, ..Reads::default() };
+        // Every rank gets all states, so each finds those that fit by itself.
+        let load =
+            Load { qubits: jobs.code.demand.total.live_qubits, states: 2, rows: batch, is_one_call: false };
         engine.pinned(
+            engine.divide(load),
             || jobs.outlook(batch, batch.max(1)),
             log,
             |device, log| {
@@ -260,6 +268,29 @@ impl Averaging {
             request.state.then(|| State { shape: [bound.shape(), &[1 << qubits]].concat(), amplitudes });
         Ok(())
     }
+}
+
+/// Adds up the ranks' averages. If one rank has to take another way, all do.
+fn pooled(division: Division<'_>, found: Result<Averages>) -> Result<Averages> {
+    if !matches!(division, Division::Dealt(_)) || found.as_ref().is_err_and(|error| !has_another_way(error)) {
+        return found;
+    }
+    let numbers = |own: &Averages| {
+        let gradients =
+            own.vjp.iter().chain(&own.jacobian).flat_map(|it| &it.0).flat_map(|(_, array)| array.data());
+        Vec::from_iter(own.outputs.iter().chain(gradients).copied())
+    };
+    let all = division.pool(found.as_ref().map(numbers).map_err(Failure::of), |a, b| Ok(sum(a?, b?)))?;
+    let (mut all, mut found) = (all.map_err(|failure| failure.into_error(None))?.into_iter(), found?);
+    found.outputs = all.by_ref().take(found.outputs.len()).collect();
+    for (_, array) in found.vjp.iter_mut().chain(&mut found.jacobian).flat_map(|it| &mut it.0) {
+        *array = Array::new(array.shape().to_vec(), Vec::from_iter(all.by_ref().take(array.data().len())))?;
+    }
+    Ok(found)
+}
+
+fn has_another_way(error: &Error) -> bool {
+    is_too_many(error) || matches!(error, Error::Memory { .. })
 }
 
 /// Whether there is room for two of the code's largest states.

@@ -18,7 +18,8 @@ use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
 use crate::runtime::bind::Bound;
 use crate::runtime::branches::{BoundNoise, Jobs, Machine};
-use crate::runtime::devices::{Engine, Log};
+use crate::runtime::devices::{Division, Engine, Load, Log};
+use crate::runtime::ranks::sum;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -89,14 +90,29 @@ impl Branching {
             let noise = &log.compiling(|| BoundNoise::new(&jobs.code, bound, count))?;
             // Estimates and shots of one seed must not draw the same numbers.
             let generator = Generator::from_rng(&mut generator(request.seed)?);
-            let (rows, errors) = engine.pinned(
-                || jobs.outlook(batch, self.trajectories, noise),
+            let division = engine.divide(load(jobs, count));
+            let (own, generator) = hand(division, (count, 2), &generator);
+            let (mut rows, mut errors) = engine.pinned(
+                division,
+                || jobs.outlook(batch, Some(own), noise),
                 log,
                 |device, log| {
                     let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
-                    machine.estimate((outputs, width), count, &mut generator.clone())
+                    match own {
+                        0 => memory::filled(batch, width, 0.0, "the outputs")
+                            .map(|zeros| (zeros.clone(), zeros)),
+                        _ => machine.estimate((outputs, width), own, &mut generator.clone()),
+                    }
                 },
             )?;
+            if matches!(division, Division::Dealt(_)) {
+                // The ranks' estimates are independent, so their variances add.
+                let share = own as f64 / count as f64;
+                let moments =
+                    rows.iter().map(|it| share * it).chain(errors.iter().map(|it| (share * it).powi(2)));
+                rows = division.pool(moments.collect(), sum)?;
+                errors = rows.split_off(errors.len()).into_iter().map(f64::sqrt).collect();
+            }
             store_outputs(circuit, (rows, width), request, results)?;
             store_errors((errors, width), results)?;
         }
@@ -104,13 +120,16 @@ impl Branching {
             check_room(engine, jobs.live_qubits)
                 .map_err(|error| with_live_qubits(error, jobs.live_qubits, false))?;
             meter.begin(1.0)?;
-            let (layout, generator) = (Arc::new(BitLayout::of(circuit)), generator(request.seed)?);
+            let (layout, mut generator) = (Arc::new(BitLayout::of(circuit)), generator(request.seed)?);
             let noise = &log.compiling(|| BoundNoise::new(&jobs.code, bound, shots))?;
-            results.samples = engine.pinned(
+            let division = engine.divide(load(jobs, shots));
+            let (shots, own_generator) = hand(division, (shots, 1), &Generator::from_rng(&mut generator));
+            let own = engine.pinned(
+                division,
                 || jobs.outlook(batch, Some(shots), noise),
                 log,
                 |device, log| {
-                    let mut generator = generator.clone();
+                    let mut generator = own_generator.clone();
                     let mut found = memory::filled(batch, 1, (Vec::new(), Vec::new()), "the batch")?;
                     let mut held = memory::Tally::default();
                     let mut machine = Machine::new((jobs, noise), (engine, device, log), bound, meter);
@@ -124,15 +143,37 @@ impl Branching {
                         counts.push(count);
                         Ok(())
                     })?;
-                    let samples = |(outcomes, counts)| {
-                        Samples::new(layout.clone(), outcomes, counts, generator.random())
-                    };
-                    Ok(found.into_iter().map(samples).collect())
+                    Ok(found)
                 },
             )?;
+            let found = division.pool(own, |mut all: Vec<(Vec<u8>, Vec<u64>)>, more| {
+                for ((outcomes, counts), more) in all.iter_mut().zip(more) {
+                    outcomes.extend(more.0);
+                    counts.extend(more.1);
+                }
+                all
+            })?;
+            let samples =
+                |(outcomes, counts)| Samples::new(layout.clone(), outcomes, counts, generator.random());
+            results.samples = found.into_iter().map(samples).collect();
         }
         Ok(())
     }
+}
+
+fn load(jobs: &Jobs, runs: u64) -> Load {
+    Load {
+        qubits: jobs.live_qubits,
+        states: 2,
+        rows: runs.try_into().unwrap_or(usize::MAX),
+        is_one_call: false,
+    }
+}
+
+/// How many of the runs of each sample this rank takes, unless that is fewer than `least`, and its own generator.
+fn hand(division: Division<'_>, (runs, least): (u64, u64), common: &Generator) -> (u64, Generator) {
+    let hand = division.hand(runs, least);
+    (hand.end - hand.start, Generator::seed_from_u64(common.clone().random::<u64>().wrapping_add(hand.start)))
 }
 
 /// Sorts rows of standard errors into `results`, which have the estimates already.

@@ -16,9 +16,9 @@ use super::{generator, store_outputs};
 use crate::backend::{Amplitudes, Answer, Reads, Rows};
 use crate::compile::reduce::{Part, spread};
 use crate::ir::circuit::{Circuit, Qubit};
-use crate::ir::job::Precision;
+use crate::ir::job::{MAX_STATE_QUBITS, Precision};
 use crate::runtime::bind::{Adjoints, GradientSink};
-use crate::runtime::devices::Ticket;
+use crate::runtime::devices::{Division, Load, Ticket};
 use crate::support::cost::BACKWARD_RUNS;
 use crate::support::error::Result;
 use crate::support::{interrupt, memory};
@@ -48,6 +48,8 @@ struct BasisReads {
     shots: Option<(u64, Generator)>,
     top: usize,
     state: bool,
+    /// Whether the state goes from its devices straight to the caller.
+    streams: bool,
 }
 
 impl<'a> StateVectorRun<'a> {
@@ -71,7 +73,8 @@ impl<'a> StateVectorRun<'a> {
         let earlier =
             (request.wants_gradients() && !reads_basis).then(|| method.waiting.take(bound)).flatten();
         let runs_forward = earlier.is_none() && (reads || reads_basis);
-        let is_announced = key.gradients.is_some() && !request.wants_gradients();
+        let is_announced =
+            key.gradients.is_some() && !request.wants_gradients() && self.engine.ranks().is_none();
         let backward_rows: usize = vjp.iter().chain(&jacobian).map(GradientSink::rows).sum();
         let runs = f64::from(earlier.is_none()) * batch as f64 + BACKWARD_RUNS * backward_rows as f64;
         self.meter.expect(runs * method.total_work());
@@ -132,7 +135,15 @@ impl<'a> StateVectorRun<'a> {
         let top = request.top.min(1usize.checked_shl(circuit.qubits as u32).unwrap_or(usize::MAX));
         let listed = (batch as u128 * top as u128).saturating_mul(circuit.qubits as u128 + 128);
         memory::check(listed, basis::LIKELIEST)?;
-        if request.state && (batch == 0 || !in_order(&reduction.parts[0].copies[0].qubits, circuit.qubits)) {
+        let streams = batch > 0 && self.streams(circuit, request);
+        if streams {
+            self.meter.stream(
+                &reduction.parts[0].copies[0].qubits,
+                [self.bound.shape(), &[1 << circuit.qubits]].concat(),
+            );
+        } else if request.state
+            && (batch == 0 || !in_order(&reduction.parts[0].copies[0].qubits, circuit.qubits))
+        {
             let bytes =
                 memory::state_bytes(batch.max(1), circuit.qubits, self.engine.precision().amplitude_bytes());
             memory::check(bytes, format_args!("a state of {} qubits", circuit.qubits))?;
@@ -141,7 +152,18 @@ impl<'a> StateVectorRun<'a> {
             .shots
             .map(|shots| Ok::<_, crate::Error>((shots, generator(request.seed)?)))
             .transpose()?;
-        Ok(BasisReads { shots, top, state: request.state })
+        Ok(BasisReads { shots, top, state: request.state, streams })
+    }
+
+    /// Whether the state is asked for in pieces, and is distributed. Shots that are drawn on the host need it there.
+    fn streams(&self, circuit: &Circuit, request: &Request<'_>) -> bool {
+        let Some(job) = self.method.compiled.first().map(|it| it.job()) else { return false };
+        let load = Load { qubits: job.qubits, states: 1, rows: 1, is_one_call: true };
+        request.state
+            && request.state_to.is_some()
+            && circuit.qubits <= MAX_STATE_QUBITS
+            && request.shots.is_none_or(|shots| shots >> job.qubits < SHOTS_PER_AMPLITUDE)
+            && matches!(self.engine.divide(load), Division::Distributed(_))
     }
 
     fn forward(
@@ -195,6 +217,8 @@ impl<'a> StateVectorRun<'a> {
                     draws: draws.as_ref().map(|data| Rows { data, width: data.len() / picks.len() }),
                     top: if part.sampled { basis.top } else { 0 },
                     state: basis.state || (shots.is_some() && draws.is_none()),
+                    streams: basis.streams,
+                    omits_norms: false,
                 };
                 let answer;
                 (answer, collected.tickets[index]) = self.call(index, &picks, reads, later_runs)?;
@@ -250,7 +274,7 @@ impl<'a> StateVectorRun<'a> {
                 results.samples.push(Samples::new(layout.clone(), outcomes, counts, generator.random()));
             }
         }
-        if basis.state {
+        if basis.state && !basis.streams {
             let simulated = &reduction.parts[0].copies[0].qubits;
             let amplitudes = match collected.states {
                 states if in_order(simulated, qubits) => states,

@@ -8,11 +8,14 @@ use super::branching::with_live_qubits;
 use super::inspection::Inspection;
 use super::{Program, Request, Simulation, asked};
 use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, Tier};
+use crate::compile::schedule::distribute;
 use crate::compile::sums::CutJob;
 use crate::ir::circuit::Qubit;
+use crate::ir::distributed::{DistributedPlan, follow, global_qubits};
 use crate::ir::job::{Job, MAX_STATE_QUBITS, Precision};
 use crate::ir::plan::Plan;
 use crate::runtime::devices::{CompiledJob, Method, plan_for_gpu};
+use crate::support::bits::low_bits;
 use crate::support::error::{Error, Result};
 use crate::support::units::rounded_bytes;
 
@@ -25,6 +28,7 @@ const LARGEST_BATCH: usize = 1 << 30;
 pub struct InspectOptions {
     batch: usize,
     workgroup_memory: Option<u32>,
+    ranks: Option<usize>,
 }
 
 impl InspectOptions {
@@ -42,6 +46,11 @@ impl InspectOptions {
     pub fn workgroup_memory(self, bytes: u32) -> Self {
         Self { workgroup_memory: Some(bytes), ..self }
     }
+
+    /// Plans each state as distributed over this many ranks, which need not exist.
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
 }
 
 /// What plans are made for.
@@ -53,7 +62,10 @@ pub(super) enum Hardware {
 
 /// The copies of a job share a batch, and so its passes.
 pub(super) struct PlannedJob {
-    pub plan: Arc<Plan>,
+    pub qubits: usize,
+    /// Its one plan, or that of the last rank in each epoch.
+    pub plans: Vec<Arc<Plan>>,
+    pub distributed: Option<DistributedPlan>,
     pub readout_sweeps: usize,
     pub copies: Vec<JobCopy>,
 }
@@ -70,7 +82,7 @@ impl Program {
     /// Plans a request without running it, so it needs no values and opens no GPU. The plan is for the
     /// first device that the program's options name, or else for a GPU with WebGPU's default limits.
     pub fn inspect(&self, request: &Request<'_>, options: &InspectOptions) -> Result<Inspection> {
-        self.plan_for(self.hardware(options, false)?, request, options.batch)
+        self.plan_for(self.hardware(options, false)?, request, options)
     }
 
     /// The GPU kernels of a request, each state's followed by its `manifest.json`. With several states, a
@@ -83,17 +95,23 @@ impl Program {
         language: ShaderLanguage,
     ) -> Result<Vec<EmittedFile>> {
         let Inspection { hardware: Hardware::Gpu(limits, settings), jobs, .. } =
-            self.plan_for(self.hardware(options, true)?, request, options.batch)?
+            self.plan_for(self.hardware(options, true)?, request, options)?
         else {
             return Err(Error::Internal("kernels were asked of a plan for the CPU".to_owned()));
         };
         let mut files = Vec::new();
-        for (planned, number) in jobs.iter().zip(1..) {
-            let prefix = if jobs.len() > 1 { format!("state{number}-") } else { String::new() };
-            let own = wgsl::emit(&planned.plan, &limits, &settings, language)?;
-            files.extend(
-                own.into_iter().map(|file| EmittedFile { name: prefix.clone() + &file.name, ..file }),
-            );
+        let numbered = |name: &str, number: usize, count: usize| {
+            if count > 1 { format!("{name}{number}-") } else { String::new() }
+        };
+        for (planned, state) in jobs.iter().zip(1..) {
+            for (plan, epoch) in planned.plans.iter().zip(1..) {
+                let prefix =
+                    numbered("state", state, jobs.len()) + &numbered("epoch", epoch, planned.plans.len());
+                let own = wgsl::emit(plan, &limits, &settings, language)?;
+                files.extend(
+                    own.into_iter().map(|file| EmittedFile { name: prefix.clone() + &file.name, ..file }),
+                );
+            }
         }
         Ok(files)
     }
@@ -102,6 +120,9 @@ impl Program {
     fn hardware(&self, options: &InspectOptions, for_kernels: bool) -> Result<Hardware> {
         if let Some(bytes) = options.workgroup_memory.filter(|bytes| !(1 << 10..=1 << 20).contains(bytes)) {
             return Err(Error::Value(format!("workgroup memory is from 1 KiB to 1 MiB, not {bytes} bytes")));
+        }
+        if options.ranks == Some(0) {
+            return Err(Error::Value("a plan is for 1 rank or more, not 0".to_owned()));
         }
         Ok(self.engine.gpu_target(for_kernels).map_or(
             Hardware::Cpu(self.precision()),
@@ -112,24 +133,43 @@ impl Program {
         ))
     }
 
-    fn plan_for(&self, hardware: Hardware, request: &Request<'_>, batch: usize) -> Result<Inspection> {
+    fn plan_for(
+        &self,
+        hardware: Hardware,
+        request: &Request<'_>,
+        options: &InspectOptions,
+    ) -> Result<Inspection> {
         if !self.circuit.parts.is_empty() && (request.outputs || request.wants_gradients()) {
             let names: Vec<&str> = self.circuit.values().map(|value| value.name()).collect();
             let gradients_of = request.gradients_of.or(request.wants_gradients().then_some(&names[..]));
             let outputs = Request::new().outputs();
             return self.with_measuring(&outputs, |it| {
-                it.plan_for(hardware, &Request { gradients_of, ..outputs }, batch)
+                it.plan_for(hardware, &Request { gradients_of, ..outputs }, options)
             });
         }
+        let batch = options.batch;
         let plan_whole = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| {
-            let batch = batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len());
-            let plan = match &hardware {
-                Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch)?,
-                Hardware::Gpu(limits, settings) => plan_for_gpu(job, limits, settings)?,
+            let globals = global_qubits(job.qubits, options.ranks.unwrap_or(1));
+            let settings = (self.engine.options().optimize, self.precision());
+            let distributed = (globals > 0).then(|| distribute(job, globals, settings)).transpose()?;
+            let plans = match &distributed {
+                None => vec![self.plan_on(
+                    hardware,
+                    job,
+                    batch.clamp(1, LARGEST_BATCH).saturating_mul(copies.len()),
+                )?],
+                Some(distributed) => self.plan_epochs(hardware, distributed)?,
             };
+            let read = plans
+                .iter()
+                .enumerate()
+                .filter(|(at, plan)| at + 1 == plans.len() || plan.readout.width() > 0);
+            let sweeps = read.map(|(_, plan)| hardware.readout_sweeps(plan, sampled, request.top > 0));
             Ok(PlannedJob {
-                readout_sweeps: hardware.readout_sweeps(&plan, sampled, request.top > 0)?,
-                plan,
+                qubits: job.qubits,
+                readout_sweeps: sweeps.sum::<Result<_>>()?,
+                plans,
+                distributed,
                 copies,
             })
         };
@@ -153,8 +193,9 @@ impl Program {
         let compiled = self.compiled_parts(request)?.swap_remove(0).2;
         let (circuit, method, reason) = (compiled.circuit.clone(), compiled.method, compiled.reason.clone());
         let (reduction, dynamic, live_qubits, jobs) = Default::default();
+        let ranks = options.ranks.unwrap_or(1);
         let mut inspection =
-            Inspection { circuit, hardware, method, reason, reduction, dynamic, live_qubits, jobs };
+            Inspection { circuit, hardware, ranks, method, reason, reduction, dynamic, live_qubits, jobs };
         match &compiled.simulation {
             Simulation::Static(method) => {
                 let jobs = method.reduction.parts.iter().zip(&method.compiled).map(|(part, compiled)| {
@@ -195,6 +236,28 @@ impl Program {
             Simulation::Apart => asked(None)?,
         }
         Ok(inspection)
+    }
+
+    fn plan_on(&self, hardware: Hardware, job: &Arc<Job>, batch: usize) -> Result<Arc<Plan>> {
+        match &hardware {
+            Hardware::Cpu(_) => self.engine.plan(&CompiledJob::new(job.clone()), batch),
+            Hardware::Gpu(limits, settings) => plan_for_gpu(job, limits, settings),
+        }
+    }
+
+    /// The plans of the last rank, on which every control on a global qubit holds.
+    fn plan_epochs(&self, hardware: Hardware, whole: &DistributedPlan) -> Result<Vec<Arc<Plan>>> {
+        let (mut positions, rank) =
+            (whole.first_positions(&[]), low_bits(whole.qubits - whole.local) as usize);
+        let plan = |epoch: usize| {
+            let pairs = whole.exchange_before(epoch).into_iter().flat_map(|exchange| exchange.pairs());
+            pairs.for_each(|(a, b)| positions.swap(a.into(), b.into()));
+            let local = whole.local_job(epoch, (&positions, rank), whole.grows());
+            let plan = self.plan_on(hardware, &local.job, 1)?;
+            follow(&mut positions, &plan.layout);
+            Ok(plan)
+        };
+        (0..whole.epochs.len()).map(plan).collect()
     }
 
     fn check_plannable(&self, index_bits: usize) -> Result<()> {

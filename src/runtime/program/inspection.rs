@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use super::inspect::{Hardware, JobCopy, PlannedJob};
 use crate::compile::reduce::Summary;
 use crate::ir::circuit::Circuit;
+use crate::ir::distributed::{DistributedPlan, Exchange};
 use crate::ir::draw::{Drawing, Planned};
+use crate::ir::plan::Plan;
+use crate::ir::plan::text::list;
 use crate::runtime::devices::Method;
 use crate::support::bits::bits;
 use crate::support::diagnostic::counted;
@@ -28,6 +31,7 @@ const MOST_COPIES_LISTED: usize = 4;
 pub struct Inspection {
     pub(super) circuit: Arc<Circuit>,
     pub(super) hardware: Hardware,
+    pub(super) ranks: usize,
     /// What a static circuit's request does without.
     pub(super) reduction: Option<Summary>,
     /// What makes the circuit dynamic. Each run of gates then counts as a state.
@@ -59,12 +63,12 @@ impl Inspection {
 
     /// The passes that apply gates.
     pub fn forward_passes(&self) -> usize {
-        self.jobs.iter().map(|job| job.plan.passes.len()).sum()
+        self.jobs.iter().map(PlannedJob::forward_passes).sum()
     }
 
     /// The passes that undo gates, to find gradients.
     pub fn backward_passes(&self) -> usize {
-        self.jobs.iter().map(|job| job.plan.backward_passes()).sum()
+        self.jobs.iter().map(PlannedJob::backward_passes).sum()
     }
 
     /// The sweeps that take results from a state.
@@ -74,16 +78,33 @@ impl Inspection {
 
     /// An estimate of the bytes that the passes and the readout sweeps read and write for one sample.
     pub fn bytes_moved(&self) -> f64 {
-        let amplitudes = self.copies().map(|(PlannedJob { plan, readout_sweeps, .. }, _)| {
-            let size = |qubits: usize| (qubits as f64).exp2();
+        let size = |qubits: usize| (qubits as f64).exp2();
+        let in_passes = |plan: &Arc<Plan>| {
             let moved = |first: usize| -> f64 {
                 plan.passes[first..].iter().map(|pass| size(pass.live_before) + size(pass.live)).sum()
             };
             // A backward pass carries two states.
-            let backward = plan.first_backward_pass.map_or(0.0, |first| 2.0 * moved(first));
-            moved(0) + backward + *readout_sweeps as f64 * size(plan.qubits)
+            moved(0) + plan.first_backward_pass.map_or(0.0, |first| 2.0 * moved(first))
+        };
+        let amplitudes = self.copies().map(|(PlannedJob { qubits, plans, readout_sweeps, .. }, _)| {
+            size(qubits - plans[0].qubits) * plans.iter().map(in_passes).sum::<f64>()
+                + *readout_sweeps as f64 * size(*qubits)
         });
         amplitudes.sum::<f64>() * self.hardware.precision().amplitude_bytes() as f64
+    }
+
+    /// How often the ranks swap parts of a state, for one sample. The adjoint method moves two states, and each counts.
+    pub fn exchanges(&self) -> u64 {
+        self.copies().map(|(job, _)| job.exchanges().count() as u64).sum()
+    }
+
+    /// The bytes that all ranks send in those exchanges. It saturates.
+    pub fn exchanged_bytes(&self) -> u64 {
+        let amplitudes =
+            self.copies().flat_map(|(job, _)| job.exchanges().map(|it| it.amplitudes(job.qubits)));
+        amplitudes
+            .fold(0, u64::saturating_add)
+            .saturating_mul(self.hardware.precision().amplitude_bytes() as u64)
     }
 
     /// The gates grouped by the pass that applies them, with a panel for each state. It fails for a dynamic circuit.
@@ -103,8 +124,13 @@ impl Inspection {
                 "the passes over a density matrix hold other gates than the circuit; draw it without its plan".to_owned(),
             ));
         }
+        if self.jobs.iter().any(|job| job.distributed.is_some()) {
+            return Err(Error::Circuit(
+                "a plan for several ranks has no picture; draw that for one".to_owned(),
+            ));
+        }
         let states: Vec<Planned<'_>> =
-            self.copies().map(|(job, copy)| (&*job.plan, &copy.origins[..])).collect();
+            self.copies().map(|(job, copy)| (&*job.plans[0], &copy.origins[..])).collect();
         Ok(Drawing::of_plans(&self.circuit, &states))
     }
 
@@ -148,7 +174,7 @@ impl Display for Inspection {
                 field("left out", format!("{}, {how}", counted(count, noun)))?;
             }
         }
-        let largest = self.jobs.iter().map(|job| job.plan.qubits).max().unwrap_or(0);
+        let largest = self.jobs.iter().map(|job| job.qubits).max().unwrap_or(0);
         let size = rounded_bytes((self.hardware.precision().amplitude_bytes() as u128) << largest);
         let states = self.copies().count();
         let of = if states > 1 { ", the largest" } else { "" };
@@ -162,10 +188,59 @@ impl Display for Inspection {
         };
         let (apply, read) = (passes(self.forward_passes()), counted(self.readout_sweeps(), "readout sweep"));
         field("sweeps", format!("{apply} to apply gates{undo}, {read}"))?;
+        if self.ranks > 1 {
+            let part = self.jobs.iter().map(|job| job.plans[0].qubits).max().unwrap_or(0);
+            let size = rounded_bytes((self.hardware.precision().amplitude_bytes() as u128) << part);
+            let idle = match self.ranks - (1 << (largest - part)) {
+                0 => String::new(),
+                idle => format!(
+                    ", but for {idle} with nothing, since the parts are a power of two of at least 2 qubits each"
+                ),
+            };
+            field("ranks", format!("{}, each with {} ({size}){idle}", self.ranks, counted(part, "qubit")))?;
+            field(
+                "exchanges",
+                format!(
+                    "{}, in which all ranks send {}",
+                    self.exchanges(),
+                    rounded_bytes(self.exchanged_bytes().into())
+                ),
+            )?;
+        }
         for (job, number) in self.jobs.iter().zip(1..) {
-            write!(f, "\nstate {number}: {}\n{}", copies_text(&job.copies), job.plan)?;
+            writeln!(f, "\nstate {number}: {}", copies_text(&job.copies))?;
+            for (epoch, plan) in job.plans.iter().enumerate() {
+                job.distributed.iter().try_for_each(|whole| writeln!(f, "{}", epoch_text(whole, epoch)))?;
+                write!(f, "{plan}")?;
+            }
         }
         Ok(())
+    }
+}
+
+/// The numbers are wires, which are the state's qubits in their order until a SWAP renames them.
+fn epoch_text(whole: &DistributedPlan, epoch: usize) -> String {
+    let wires = |mask: u64| list(bits(mask), " ");
+    let (exchange, kind) = (
+        whole.exchange_before(epoch),
+        if epoch == 1 && whole.fork().is_some() { "fork, which sends nothing:" } else { "exchange" },
+    );
+    let exchange = exchange
+        .map_or(String::new(), |it| format!("{kind} [{}] for [{}]\n", wires(it.leaving), wires(it.arriving)));
+    format!("{exchange}epoch {}: global qubits [{}]", epoch + 1, wires(whole.epochs[epoch].globals))
+}
+
+impl PlannedJob {
+    fn forward_passes(&self) -> usize {
+        self.plans.iter().map(|plan| plan.passes.len()).sum()
+    }
+
+    fn backward_passes(&self) -> usize {
+        self.plans.iter().map(|plan| plan.backward_passes()).sum()
+    }
+
+    fn exchanges(&self) -> impl Iterator<Item = Exchange> {
+        self.distributed.iter().flat_map(DistributedPlan::exchanges)
     }
 }
 
@@ -189,6 +264,8 @@ impl Serialize for Inspection {
             "backward_passes": self.backward_passes(),
             "readout_passes": self.readout_sweeps(),
             "target": self.hardware.to_string(),
+            "exchanges": self.exchanges(),
+            "exchanged_bytes": self.exchanged_bytes(),
         });
         if let Some(reason) = &self.reason {
             (document["method"], document["method_reason"]) = (json!(self.method), json!(reason));
@@ -208,7 +285,7 @@ impl Serialize for Inspection {
 }
 
 fn job_json(job: &PlannedJob) -> Value {
-    let schedule = job.plan.passes.iter().map(|pass| {
+    let schedule = job.plans.iter().flat_map(|plan| &plan.passes).map(|pass| {
         json!({
             "live_qubits": pass.live,
             "tile": bits(pass.tile).collect::<Value>(),
@@ -217,10 +294,11 @@ fn job_json(job: &PlannedJob) -> Value {
         })
     });
     json!({
-        "qubits": job.plan.qubits,
+        "qubits": job.qubits,
+        "local_qubits": job.plans[0].qubits,
         "copies": job.copies.iter().map(|copy| &copy.qubits[..]).collect::<Value>(),
-        "forward_passes": job.plan.passes.len(),
-        "backward_passes": job.plan.backward_passes(),
+        "forward_passes": job.forward_passes(),
+        "backward_passes": job.backward_passes(),
         "readout_passes": job.readout_sweeps,
         "schedule": schedule.collect::<Value>(),
     })

@@ -1,9 +1,10 @@
 //! Turns the progress of many back-end calls into one figure for the caller's hook.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::{Duration, Instant};
 
-use crate::backend::Monitor;
+use crate::backend::{Monitor, StatePieces, StateSink};
+use crate::ir::circuit::Qubit;
 use crate::support::error::{Error, Result};
 use crate::support::interrupt;
 
@@ -21,12 +22,21 @@ pub(super) struct Meter<'a> {
     step: Cell<(f64, f64)>,
     /// The share of the current step that is done.
     done: Cell<f64>,
+    state_to: Option<StatePieces<'a>>,
+    /// The bits and the shape of its [`StateSink`].
+    streamed: OnceCell<(Vec<Qubit>, Vec<usize>)>,
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(hook: Option<&'a dyn Fn(f64) -> bool>, started: Instant) -> Self {
+    pub fn new(
+        hook: Option<&'a dyn Fn(f64) -> bool>,
+        state_to: Option<StatePieces<'a>>,
+        started: Instant,
+    ) -> Self {
         Self {
             hook,
+            state_to,
+            streamed: OnceCell::new(),
             is_reporting: Cell::new(false),
             done: Cell::new(0.0),
             reported: Cell::new(started),
@@ -43,6 +53,11 @@ impl<'a> Meter<'a> {
         }
     }
 
+    /// Says how the states that are streamed make up the result.
+    pub fn stream(&self, bits: &[Qubit], shape: Vec<usize>) {
+        self.streamed.get_or_init(|| (bits.to_vec(), shape));
+    }
+
     pub fn expect(&self, total: f64) {
         self.total.set(total.max(f64::MIN_POSITIVE));
     }
@@ -56,6 +71,10 @@ impl<'a> Meter<'a> {
 }
 
 impl Monitor for Meter<'_> {
+    fn state_sink(&self) -> Option<StateSink<'_>> {
+        self.streamed.get().zip(self.state_to).map(|((bits, shape), take)| StateSink { bits, shape, take })
+    }
+
     fn progress(&self, done: f64) -> Result<()> {
         self.done.set(done);
         let Some(hook) =

@@ -21,6 +21,7 @@ mod saved;
 mod statevector;
 #[cfg(test)]
 mod tests;
+mod together;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -82,12 +83,19 @@ pub struct Program {
     model: Option<NoiseModel>,
     requests: Recent<RequestKey, CompiledRequest>,
     derived: Recent<DerivedKey, Derived>,
+    /// Tells ranks that call different programs.
+    fingerprint: u64,
 }
 
 impl Program {
     /// Fails if an option is wrong or a named device is missing. It opens no GPU and allocates no state.
+    ///
+    /// With [ranks](Options::ranks), all of them must call it, and it fails if their circuits or options differ.
     pub fn new(circuit: impl Into<Arc<Circuit>>, options: &Options) -> Result<Self> {
-        Ok(Self::on(circuit.into(), Engine::new(options)?))
+        let circuit = circuit.into();
+        let make = || Ok(Self::on(circuit.clone(), Engine::new(options)?));
+        let Some(ranks) = options.ranks.as_ref().filter(|ranks| ranks.size() > 1) else { return make() };
+        ranks.together(|| make().and_then(|mut program| program.agree_on_program(ranks).map(|()| program)))
     }
 
     pub(crate) fn on(circuit: Arc<Circuit>, engine: Engine) -> Self {
@@ -116,6 +124,7 @@ impl Program {
             model,
             requests,
             derived,
+            fingerprint: 0,
         }
     }
 
@@ -188,8 +197,17 @@ impl Program {
 
     /// Answers any combination of questions in one call.
     pub fn run(&self, values: &Values<'_>, request: &Request<'_>) -> Result<Results> {
+        let Some(ranks) = self.engine.ranks() else { return self.run_watched(values, request) };
+        ranks.together(|| {
+            let seed = Some(self.agree_on_request(ranks, values, request)?);
+            let hook = |done| request.progress.is_none_or(|hook| hook(done)) && ranks.heartbeat().is_ok();
+            self.run_watched(values, &Request { seed, progress: Some(&hook), ..*request })
+        })
+    }
+
+    fn run_watched(&self, values: &Values<'_>, request: &Request<'_>) -> Result<Results> {
         let started = Instant::now();
-        let meter = &Meter::new(request.progress, started);
+        let meter = &Meter::new(request.progress, request.state_to, started);
         meter.watch(|| self.answer(values, request, meter, started))
     }
 
@@ -202,6 +220,13 @@ impl Program {
     ) -> Result<Results> {
         let (engine, mut log) = (&*self.engine, Log::new(request.profile));
         let mut results = self.answer_parts(values, request, meter, &mut log)?;
+        if let Some(take) = request.state_to
+            && let Some(state) = results.state.take()
+            && engine.ranks().is_none_or(|ranks| ranks.rank() == 0)
+        {
+            take(&state.shape, &state.amplitudes)?;
+        }
+        results.devices = engine.devices_used(&mut log)?;
         let seconds = started.elapsed().as_secs_f64();
         let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
         results.stats = Stats {
@@ -214,10 +239,9 @@ impl Program {
             uploaded_bytes: log.traffic.uploaded_bytes,
             downloaded_bytes: log.traffic.downloaded_bytes,
             submissions: log.traffic.submissions,
-            exchanges: 0,
-            exchanged_bytes: 0,
+            exchanges: log.traffic.exchanges,
+            exchanged_bytes: log.traffic.exchanged_bytes,
         };
-        results.devices = engine.devices_used(&log);
         results.profile = request
             .profile
             .then(|| Profile::new(engine, &log, started, seconds, results.batch.iter().product()));

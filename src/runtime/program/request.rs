@@ -1,5 +1,8 @@
 //! What one call asks of a program.
 
+use std::hash::{Hash, Hasher};
+
+use crate::backend::{Amplitudes, StatePieces};
 use crate::compile::reduce::Needs;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
@@ -38,6 +41,7 @@ pub struct Request<'a> {
     pub(super) standard_errors: bool,
     pub(super) top: usize,
     pub(super) state: bool,
+    pub(super) state_to: Option<StatePieces<'a>>,
     pub(super) shots: Option<u64>,
     pub(super) bytes_for_a_count: Option<usize>,
     pub(super) seed: Option<u64>,
@@ -46,7 +50,7 @@ pub struct Request<'a> {
 }
 
 /// What can be differentiated. A density matrix has its qubits.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) enum Quantity<Q> {
     #[default]
     Outputs,
@@ -154,6 +158,12 @@ impl<'a> Request<'a> {
         Self { state: true, ..self }
     }
 
+    /// Asks for the state vector in pieces, so that no rank has to hold a distributed one. `take` gets the shape of
+    /// the whole and then each piece in turn, on rank 0 alone. The results have no state.
+    pub fn state_to(self, take: &'a dyn Fn(&[usize], &Amplitudes) -> Result<()>) -> Self {
+        Self { state: true, state_to: Some(take), ..self }
+    }
+
     /// Asks for shots of the classical registers, or of all qubits if the circuit measures nothing.
     pub fn shots(self, shots: u64) -> Self {
         Self { shots: Some(shots), ..self }
@@ -180,6 +190,13 @@ impl<'a> Request<'a> {
     /// the work that is done. If it returns `false` the run stops with [`Error::Interrupted`].
     pub fn progress(self, hook: &'a dyn Fn(f64) -> bool) -> Self {
         Self { progress: Some(hook), ..self }
+    }
+
+    /// What it asks, which all ranks must agree on. The seed is no part of that.
+    pub(super) fn fingerprint(&self, hasher: &mut impl Hasher) {
+        let flags = [self.outputs, self.jacobian, self.standard_errors, self.state, self.state_to.is_some()];
+        (flags, self.weighed, self.gradients_of, self.directions, self.metric_tensor).hash(hasher);
+        (self.output_shots, self.probabilities, self.density_matrix, self.top, self.shots).hash(hasher);
     }
 
     pub(super) fn wants_gradients(&self) -> bool {
@@ -232,7 +249,7 @@ impl<'a> Request<'a> {
     /// The parts that need runs of their own, of which there is at least one. With `apart`, outputs, shots and the
     /// state are each a part.
     pub(super) fn parts(&self, apart: bool) -> impl Iterator<Item = Self> {
-        let none = Self { seed: self.seed, progress: self.progress, ..Self::new() };
+        let none = Self { seed: self.seed, progress: self.progress, state_to: self.state_to, ..Self::new() };
         let (mut rest, mut basis, mut shots) = (Self { density_matrix: None, ..*self }, none, none);
         if apart {
             (basis.top, basis.state) = (std::mem::take(&mut rest.top), std::mem::take(&mut rest.state));

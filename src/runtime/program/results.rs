@@ -101,7 +101,7 @@ pub struct Stats {
     pub submissions: u64,
     /// How often devices swapped parts of one state. It is 0 while each state lies on one device.
     pub exchanges: u64,
-    /// The bytes of those exchanges.
+    /// The bytes that all devices sent in those exchanges.
     pub exchanged_bytes: u64,
 }
 

@@ -40,6 +40,16 @@ pub(super) struct Final<'a, T> {
 }
 
 impl<'a, T: Real> Final<'a, T> {
+    /// Without the sweep that finds the norms, which only some reads need.
+    pub fn unweighed(
+        plan: &'a Plan,
+        geometry: LaneLayout,
+        kernels: &'a dyn SimdKernels<T>,
+        state: &'a [T],
+    ) -> Self {
+        Self { plan, geometry, kernels, state, weights: SmallSums::new(), norms: [0.0; MOST_LANES] }
+    }
+
     pub fn new(
         plan: &'a Plan,
         geometry: LaneLayout,
@@ -47,8 +57,7 @@ impl<'a, T: Real> Final<'a, T> {
         state: &'a [T],
         pool: &ThreadPool<'_>,
     ) -> Result<Self> {
-        let mut this =
-            Self { plan, geometry, kernels, state, weights: SmallSums::new(), norms: [0.0; MOST_LANES] };
+        let mut this = Self::unweighed(plan, geometry, kernels, state);
         let weigh = |chunks: Range<usize>, _: &ThreadPool<'_>| {
             let mut weights = SmallSums::with_capacity(chunks.len() * geometry.samples());
             for chunk in chunks {

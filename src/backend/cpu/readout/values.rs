@@ -71,10 +71,11 @@ impl<T: Real> Final<'_, T> {
 
     /// Sets `lambda` to the observable that a cotangent makes of the readout, applied to this state.
     /// It is scaled to keep within the range of `f32`: each sample's gradients lack the factor returned.
+    /// If it `adds` to lambda instead, it is not scaled.
     pub fn observe(
         &self,
         terms: &GroupedTerms,
-        cotangent: Rows<'_, f64>,
+        (cotangent, adds): (Rows<'_, f64>, bool),
         (samples, angles): (Range<usize>, &Angles<'_>),
         pool: &ThreadPool<'_>,
         lambda: &mut [T],
@@ -83,7 +84,7 @@ impl<T: Real> Final<'_, T> {
         let rows: Vec<&[f64]> = samples.map(|sample| cotangent.row(sample)).collect();
         let largest =
             |row: &&[f64]| row.iter().fold(f64::MIN_POSITIVE, |most, weight| most.max(weight.abs()));
-        let scales: Vec<f64> = rows.iter().map(largest).collect();
+        let scales: Vec<f64> = rows.iter().map(|row| if adds { 1.0 } else { largest(row) }).collect();
         let weight = |sample: usize, at: usize| rows.get(sample).map_or(0.0, |row| row[at] / scales[sample]);
         let lane_weight = |(at, factor): (usize, &f64)| {
             T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))
@@ -91,10 +92,15 @@ impl<T: Real> Final<'_, T> {
         let weights: Vec<T> = terms.lane_factors.iter().enumerate().map(lane_weight).collect();
         let shared = SharedSlice::new(lambda);
         let observe = |chunks: Range<usize>, pool: &ThreadPool<'_>| {
+            let mut earlier = Vec::new();
             for chunk in chunks {
                 // SAFETY: each chunk belongs to one share.
                 let part = unsafe { shared.part(chunk, length) };
+                if adds {
+                    part.clone_into(&mut earlier);
+                }
                 self.kernels.observe(&terms.groups, &weights, self.state, chunk, part);
+                part.iter_mut().zip(&earlier).for_each(|(number, earlier)| *number += *earlier);
                 let (mut first, own) = (self.plan.readout.terms.len(), self.chunk(chunk));
                 for qubits in &self.plan.readout.marginals {
                     for (index, outcome) in Outcomes::new(qubits, self.indices(chunk..chunk + 1), 0) {
@@ -121,7 +127,8 @@ impl<T: Real> Final<'_, T> {
             let half = phase.conj() / 2.0;
             for (place, index) in self.plan.readout.entries.iter().enumerate() {
                 let (at, value) = (geometry.offset(*index as usize, sample), half * weight(sample, place));
-                (lambda[at], lambda[at + geometry.lanes]) = (T::narrow(value.re), T::narrow(value.im));
+                lambda[at] += T::narrow(value.re);
+                lambda[at + geometry.lanes] += T::narrow(value.im);
             }
         }
         Ok(scales.iter().enumerate().map(|(sample, scale)| scale / self.divisor(sample)).collect())

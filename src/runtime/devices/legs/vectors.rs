@@ -70,16 +70,15 @@ impl Combined {
     }
 
     pub fn selection(&self) -> Selection<'_> {
-        let source = |multiple: &'_ Multiple| {
-            (0..multiple.states.qubits() as u8).map(|qubit| (qubit, qubit)).collect()
-        };
+        let source =
+            |multiple: &'_ Multiple| (0..multiple.states.qubits as u8).map(|qubit| (qubit, qubit)).collect();
         let sources = self.0.iter().map(|it| RowSource { states: Some(&*it.states), carried: source(it) });
         let of_row = |row: usize| {
             self.0.iter().enumerate().map(move |(source, Multiple { states, factors, is_upper })| Summand {
                 source,
                 row,
                 from: 0,
-                to: u64::from(*is_upper) << states.qubits(),
+                to: u64::from(*is_upper) << states.qubits,
                 factor: factors[row],
             })
         };

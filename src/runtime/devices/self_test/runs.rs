@@ -98,7 +98,7 @@ fn few_outcomes(qubits: usize, batch: usize) -> Vec<C64> {
 /// Each new row adds halves of two old rows and one basis state. Qubit 0 goes, the others move up by two in a
 /// circle, and qubit 2 is new.
 fn mixture(states: &States) -> Selection<'_> {
-    let qubits = states.plan.qubits as u8;
+    let qubits = states.qubits as u8;
     let carried = (1..qubits).map(|qubit| (qubit, (qubit + 2) % qubits)).collect();
     let summands = (0..states.rows).flat_map(|row| {
         let own = Summand { source: 0, row, from: 0, to: (row as u64 & 1) << 2, factor: C64::new(0.6, -0.8) };

@@ -29,7 +29,7 @@ fn measured(mut sketch: Sketch) -> Sketch {
 }
 
 /// On state vectors and on density matrices, with reuse forced on and off.
-fn check(seed: u64, qubits: usize, options: &Options, ways: &[(Reuse, bool)]) -> usize {
+pub(super) fn check(seed: u64, qubits: usize, options: &Options, ways: &[(Reuse, bool)]) -> usize {
     let sketch = || if seed % 4 < 2 { dynamic(seed, qubits) } else { sparse(seed, qubits + 1) };
     let (for_outputs, for_shots) = (decorated(sketch(), seed), decorated(measured(sketch()), seed));
     for (reuse, matrices) in ways {
@@ -47,7 +47,8 @@ fn check(seed: u64, qubits: usize, options: &Options, ways: &[(Reuse, bool)]) ->
     usize::from(for_outputs.is_some() && for_shots.is_some())
 }
 
-const ALL_WAYS: &[(Reuse, bool)] = &[(Reuse::Never, false), (Reuse::Never, true), (Reuse::Always, true)];
+pub(super) const ALL_WAYS: &[(Reuse, bool)] =
+    &[(Reuse::Never, false), (Reuse::Never, true), (Reuse::Always, true)];
 
 #[test]
 fn random_circuits_match_the_oracle_on_the_cpu() {
