@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
 import workloads
 from harness import MB, ROOT, Bench, Failure, check_close, ms, row, table, times
@@ -133,6 +134,68 @@ def passes(bench: Bench) -> None:
             counts.append([plan(f"--workgroup-memory={size}KiB")["passes"] for size in (16, 32)])
             row(family, *counts[-1])
         row("all", *(f"**{sum(column)}**" for column in zip(*counts, strict=True)))
+
+
+def ranks_against_threads(bench: Bench, qubits: int) -> None:
+    columns = ["two threads ms", "two ranks ms", "ranks / threads", "the same without start-up"]
+    table(f"Two ranks of one thread, {qubits} qubits, whole process", "circuit", *columns)
+
+    def measure(circuit: Path, ranks: int) -> tuple[float, float, list[float]]:
+        """The seconds of the whole process and of its run alone, and the largest probabilities."""
+        runs = []
+
+        def run(*flags: str) -> Any:
+            finished = bench.launch(
+                ranks, circuit, "--device=cpu", f"--threads={2 // ranks}", "--json", *flags
+            )
+            return json.loads(finished.output)
+
+        likeliest = list(run("--top=8")["rows"][0]["probabilities"].values())
+        whole, _ = best_of(lambda: runs.append(run("--shots=1000")["stats"]["run_ms"]), bench.options.repeats)
+        return whole, min(runs) / 1e3, likeliest
+
+    def report(name: str, one: float, two: float, run_of_one: float, run_of_two: float) -> None:
+        row(name, ms(one), ms(two), times(two / one), times(run_of_two / run_of_one))
+
+    seconds = []
+    for family in bench.families():
+        circuit = bench.circuit(family, qubits)
+        (one, run_of_one, expected), (two, run_of_two, found) = measure(circuit, 1), measure(circuit, 2)
+        check_close(f"{family}, two ranks against one process", found, expected, 1e-3 * expected[0])
+        seconds.append((one, two, run_of_one, run_of_two))
+        report(family, *seconds[-1])
+    report("**all**", *map(sum, zip(*seconds, strict=True)))
+
+
+def planned_exchanges(bench: Bench, qubits: int) -> None:
+    table(f"Exchanges among four ranks, {qubits} qubits", "circuit", "exchanges", "MB sent")
+    counts = []
+    for family in bench.families():
+        plan = bench.qcc_json("compile", bench.circuit(family, qubits), "--device=cpu", "--ranks=4")
+        counts.append((plan["exchanges"], round(plan["exchanged_bytes"] / MB)))
+        row(family, *counts[-1])
+    row("all", *(f"**{sum(column)}**" for column in zip(*counts, strict=True)))
+
+
+def memory_of_a_rank(bench: Bench, qubits: int) -> None:
+    columns = ["output", "largest rank MB", "a quarter of the state MB"]
+    table(f"Peak memory among four ranks, {qubits} qubits", "circuit", *columns)
+    state = bench.scratch / "state.npy"
+    for family in bench.families(["grid"]):
+        circuit = bench.circuit(family, qubits)
+        for output, flag in (("1,000 shots", "--shots=1000"), ("--state", f"--state={state}")):
+            peak = bench.launch(4, circuit, "--device=cpu", "--threads=1", "--json", flag).peak_bytes
+            row(family, output, f"{peak / MB:.0f}", f"{8 * 2**qubits / 4 / MB:.0f}")
+        state.unlink()
+
+
+def distributed(bench: Bench) -> None:
+    """two MPI ranks against two threads at 26 qubits; the exchanges and the memory of four ranks at 28"""
+    for qubits in bench.qubits(26):
+        ranks_against_threads(bench, qubits)
+    for qubits in bench.qubits(28):
+        planned_exchanges(bench, qubits)
+        memory_of_a_rank(bench, qubits)
 
 
 def training(bench: Bench) -> None:
@@ -349,6 +412,7 @@ COMPARISONS: dict[str, Callable[[Bench], None]] = {
         threads,
         gpu,
         passes,
+        distributed,
         training,
         rivals,
         gradients,

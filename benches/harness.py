@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -88,6 +89,17 @@ class Bench:
 
     def qcc_json(self, *arguments: object) -> Any:
         return json.loads(self.qcc(*arguments, "--json").output)
+
+    def launch(self, ranks: int, *arguments: object) -> Finished:
+        """`qcc run` of the Python package, which has MPI. The peak memory is that of the largest rank."""
+        command = [self.python, "-m", "qcc", "run", *arguments]
+        if ranks == 1:
+            return execute(command)
+        # The launcher must be that of the MPI which this Python loads.
+        launcher = shutil.which("mpiexec", path=Path(self.python).parent) or shutil.which("mpiexec")
+        if launcher is None:
+            raise Failure("there is no mpiexec; `pip install mpich` brings one")
+        return execute([launcher, "-n", ranks, *command, "--distributed"])
 
     def work(self, module: str, function: str, **arguments: object) -> tuple[Any, float]:
         """A worker's result and its peak memory."""

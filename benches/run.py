@@ -55,7 +55,7 @@ def model(text: str) -> tuple[str, int, int]:
 
 
 def parse() -> argparse.Namespace:
-    listing = "".join(f"\n  {name:<11}{function.__doc__}" for name, function in COMPARISONS.items())
+    listing = "".join(f"\n  {name:<13}{function.__doc__}" for name, function in COMPARISONS.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog=f"comparisons:{listing}",
