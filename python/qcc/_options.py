@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict, cast
 
 from . import _native, _noise, _ranks
 from ._arguments import whole_number
-from ._errors import InputError
+from ._errors import InputError, warn
 
 Precision = Literal["f32", "f64"]
 
@@ -59,7 +59,10 @@ def native_program(circuit: _native.Circuit, precision: Precision, options: Opti
     settings: dict[str, Any] = {**options, "precision": str(precision)}
     noise = settings.pop("noise", None)
     model = None if noise is None else _noise.parsed(noise)
-    return _native.Program(circuit, to_json(settings), model, _ranks.of_options(options))
+    ranks = _ranks.of_options(options)
+    if "comm" in options and ranks is None:
+        warn("this circuit was saved with a communicator of another job, so it runs in this process alone")
+    return _native.Program(circuit, to_json(settings), model, ranks)
 
 
 def to_json(data: object) -> str:

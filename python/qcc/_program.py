@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,6 +29,8 @@ Values = Mapping[Any, ArrayLike]
 """Arrays by name: each has its declared shape, after any leading batch axes."""
 
 Floats = NDArray[np.float64]
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Estimate(NamedTuple):
@@ -70,6 +73,18 @@ def from_recipe(recipe: Recipe, precision: Precision, options: Options) -> Progr
     return Program(_stored.load(recipe), precision, options, recipe)
 
 
+def _on_all_ranks(method: Method) -> Method:
+    """A rank that refused its arguments alone would answer the others' call with its next one."""
+
+    @functools.wraps(method)
+    def call(self: Program, *arguments: Any, **named: Any) -> Any:
+        if self._ranks is None:
+            return method(self, *arguments, **named)
+        return self._ranks.together(lambda: method(self, *arguments, **named))
+
+    return cast(Method, call)
+
+
 class Program(DrawsItself):
     """A compiled circuit, made by `qcc.compile`. Call it any number of times, from any thread."""
 
@@ -83,6 +98,7 @@ class Program(DrawsItself):
         self._options = options
         self._recipe = recipe
         self._native = native_program(circuit, precision, options)
+        self._ranks = _ranks.of_options(options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._recipe = self._recipe or _stored.verified(_stored.of_circuit(self._circuit))
@@ -133,6 +149,7 @@ class Program(DrawsItself):
     def _drawn(self) -> _native.Circuit:
         return self._circuit
 
+    @_on_all_ranks
     def expect(self, values: Values | None = None, *, wrt: Iterable[str] | None = None) -> Floats:
         """The circuit's outputs, shaped (batch..., outputs).
 
@@ -140,10 +157,12 @@ class Program(DrawsItself):
         """
         return self._native.value(_arrays(values), "outputs", (), _names(wrt))[0]
 
+    @_on_all_ranks
     def estimate(self, values: Values | None = None, seed: int | None = None) -> Estimate:
         """The outputs with their standard errors. It takes trajectories if exact ones are out of reach."""
         return _estimate(*self._native.estimate(_arrays(values), None, _seed(seed)))
 
+    @_on_all_ranks
     def vjp(
         self, values: Values | None, cotangent: ArrayLike, *, wrt: Iterable[str] | None = None
     ) -> dict[str, Floats]:
@@ -154,6 +173,7 @@ class Program(DrawsItself):
         weights = real_array("the cotangent", cotangent)
         return self._native.pull_back(_arrays(values), "outputs", (), weights, _names(wrt))
 
+    @_on_all_ranks
     def jvp(self, values: Values | None, tangents: Values) -> Floats:
         """The derivative of the outputs along the tangents, shaped like the outputs.
 
@@ -162,6 +182,7 @@ class Program(DrawsItself):
         arrays, direction = self._with_tangents(values, tangents)
         return self._native.value(arrays, "outputs", [direction], None)[0]
 
+    @_on_all_ranks
     def hvp(
         self,
         values: Values | None,
@@ -184,6 +205,7 @@ class Program(DrawsItself):
         direction = [(name, f"the tangent of {name}") for name in moved]
         return _arrays(values) | {tangent: moved[name] for name, tangent in direction}, direction
 
+    @_on_all_ranks
     def metric_tensor(self, values: Values | None = None, wrt: str | None = None) -> Floats:
         """The Fubini-Study metric of the final state by the elements of one value, shaped (batch..., size,
         size).
@@ -196,22 +218,26 @@ class Program(DrawsItself):
             _arrays(values), next(iter(self.params)) if wrt is None else _name(wrt)
         )
 
+    @_on_all_ranks
     def jacobian(
         self, values: Values | None = None, *, wrt: Iterable[str] | None = None
     ) -> dict[str, Floats]:
         """The gradient of every output, shaped (batch..., outputs, declared shape...)."""
         return self._native.jacobian(_arrays(values), _names(wrt))
 
+    @_on_all_ranks
     def probabilities(self, values: Values | None = None, qubits: Sequence[int] | None = None) -> Floats:
         """The distribution of `qubits`, or of all, shaped (batch..., 2^n). The first is least significant."""
         return self._native.probabilities(_arrays(values), self._chosen(qubits))
 
+    @_on_all_ranks
     def estimate_probabilities(
         self, values: Values | None = None, qubits: Sequence[int] | None = None, seed: int | None = None
     ) -> Estimate:
         """As `estimate`, for the distribution that `probabilities` gives."""
         return _estimate(*self._native.estimate(_arrays(values), self._chosen(qubits), _seed(seed)))
 
+    @_on_all_ranks
     def density_matrix(
         self, values: Values | None = None, qubits: Sequence[int] | None = None
     ) -> NDArray[np.complexfloating[Any, Any]]:
@@ -222,15 +248,18 @@ class Program(DrawsItself):
         chosen = range(self.qubits) if qubits is None else np.atleast_1d(qubits).tolist()
         return [whole_number("qubits", qubit, 0) for qubit in chosen]
 
+    @_on_all_ranks
     def state(self, values: Values | None = None) -> NDArray[np.complexfloating[Any, Any]]:
         """The amplitudes, shaped (batch..., 2^qubits). Qubit i is bit i of the index."""
         return self._native.value(_arrays(values), "state", (), None)[0]
 
+    @_on_all_ranks
     def top(self, values: Values | None = None, count: int = 8) -> Any:
         """The `count` likeliest bit strings with their probabilities: a dict, in nested lists for a batch."""
         batch, rows = self._native.top(_arrays(values), whole_number("count", count, 1))
         return _nested(Likeliest, rows, batch)
 
+    @_on_all_ranks
     def sample(self, values: Values | None = None, shots: int = 1024, seed: int | None = None) -> Any:
         """How often each bit string came up: a dict, in nested lists for a batch.
 
@@ -239,12 +268,14 @@ class Program(DrawsItself):
         batch, rows = self._native.counts(_arrays(values), whole_number("shots", shots, 1), _seed(seed))
         return _nested(Counts, rows, batch)
 
+    @_on_all_ranks
     def sample_bits(
         self, values: Values | None = None, shots: int = 1024, seed: int | None = None
     ) -> NDArray[np.uint8]:
         """Each shot's bits, shaped (batch..., shots, bits), with the registers in declaration order."""
         return self._native.shots(_arrays(values), whole_number("shots", shots, 1), _seed(seed), False)[0]
 
+    @_on_all_ranks
     def profile(
         self, values: Values | None = None, *, gradient: bool = False, shots: int | None = None
     ) -> Profile:

@@ -43,10 +43,10 @@ def test_the_data_decides_unless_the_user_has(option, asks):
 def test_a_device_without_f64_runs_f32_and_warns_once(monkeypatch):
     real = _native.Program
 
-    def without_f64(circuit, options, noise):
+    def without_f64(circuit, options, *others):
         if "f64" in options:
             raise qcc.DeviceError("gpu:0 (card) has no f64; use f32, or the CPU")
-        return real(circuit, options, noise)
+        return real(circuit, options, *others)
 
     monkeypatch.setattr(_native, "Program", without_f64)
     precisions, (message,) = run_two(ProgramCache(None, checked({})))

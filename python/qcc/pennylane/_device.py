@@ -20,6 +20,7 @@ from .. import _reports
 from .._cache import ProgramCache
 from .._errors import InputError
 from .._options import Options, Precision, checked
+from .._ranks import shared_generator
 from . import _preprocess
 from ._callers import is_adding_noise
 from ._channels import is_trained_channel
@@ -91,8 +92,8 @@ class QubitDevice(Device):
         if options.get("trajectories") is not None:
             raise InputError("a PennyLane device takes no `trajectories`: to estimate results, give it shots")
         self._only_samples = options.get("method") == "trajectories"
-        self._rng = _generator(seed)
         self._programs = ProgramCache(precision, checked(options, refused=("noise", "trajectories")))
+        self._rng = shared_generator(_generator(seed), self._programs.options)
         self._precision = precision
 
     def __setstate__(self, state: dict[str, Any]) -> None:

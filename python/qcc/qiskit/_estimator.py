@@ -15,6 +15,7 @@ from qiskit.primitives.containers.estimator_pub import EstimatorPub
 
 from .._options import Options, Precision
 from .._program import Floats, Program
+from .._ranks import shared_generator
 from ._batches import Batch, Observables, ObservablesPool, Request, batches, by_circuit, rows_of
 from ._observables import terms_of
 from ._primitives import FinishedJob, Primitive
@@ -88,7 +89,9 @@ class Estimator(Primitive, BaseEstimatorV2):
         for request, result in results.items():
             if request.accuracy and result.metadata.get("method") != "trajectories":
                 # With an integer seed, Qiskit's reference starts anew for each pub.
-                own_rng = rng() if seed is None else generator(seed)
+                own_rng = shared_generator(
+                    rng() if seed is None else generator(seed), runner.programs.options
+                )
                 result.data.evs[...] = own_rng.normal(result.data.evs, request.accuracy)
         return FinishedJob(PrimitiveResult(list(results.values()), metadata={"version": 2}), **ran)
 

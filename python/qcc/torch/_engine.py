@@ -71,9 +71,8 @@ class CircuitEngine(Engine):
     def __init__(self, key: str) -> None:
         self._programs = programs = _Programs(*json.loads(key))
         super().__init__(key, programs.signature("outputs"), programs.for_values)
-        options = programs.options
-        self.has_model = "noise" in options
-        self.may_estimate = allows_trajectories(options)
+        self.options = programs.options
+        self.may_estimate = allows_trajectories(self.options)
         self.outputs, self.qubits = programs.circuit.outputs, programs.circuit.qubits
         self.names, self.shapes = list(self.signature.names), list(self.signature.shapes)
         self.params = [name for name, _, trainable in programs.circuit.values if trainable]

@@ -83,8 +83,8 @@ class QuantumLayer(nn.Module, DrawsItself):
         super().__init__()
 
         def make() -> None:
-            found, plain = _sources.read(source, define, expect, options.get("noise")), checked(options)
-            self._engine = circuit_engine(key_of(found, precision, plain))
+            found = _sources.read(source, define, expect, options.get("noise"))
+            self._engine = circuit_engine(key_of(found, precision, checked(options)))
             # A wrong option or a missing device fails here, not in the first step.
             if not self._engine.latest().outputs and not self._engine.names:
                 raise CircuitError(NO_OUTPUTS)
@@ -92,9 +92,7 @@ class QuantumLayer(nn.Module, DrawsItself):
             shapes = dict(zip(self._engine.names, self._engine.shapes, strict=True))
             owned = {*self._engine.params, *_param_names(params, shapes)}
             self._inputs = [name for name in shapes if name not in owned]
-            self._add_parameters(
-                {name: shape for name, shape in shapes.items() if name in owned}, init, plain
-            )
+            self._add_parameters({name: shape for name, shape in shapes.items() if name in owned}, init)
 
         _ranks.together(options.get("comm"), make)
 
@@ -115,7 +113,11 @@ class QuantumLayer(nn.Module, DrawsItself):
         """
         from ._qnode_layer import QNodeLayer
 
-        return QNodeLayer(qnode, weight_shapes, init, (precision, checked(options)), _checked_shots(shots))
+        def make() -> QuantumLayer:
+            settings = (precision, checked(options))
+            return QNodeLayer(qnode, weight_shapes, init, settings, _checked_shots(shots))
+
+        return _ranks.together(options.get("comm"), make)
 
     @property
     def program(self) -> Program:
@@ -167,19 +169,24 @@ class QuantumLayer(nn.Module, DrawsItself):
     def reset_parameters(self) -> None:
         """Draws every parameter anew, uniform in [0, 2 pi)."""
         for parameter in self.parameters(recurse=False):
-            _uniform(parameter)
+            self._share(_uniform(parameter))
 
     def extra_repr(self) -> str:
         shapes = [f"{name}{list(value.shape) or ''}" for name, value in self.named_parameters(recurse=False)]
-        noise = ", noise=<model>" if self._has_model() else ""
+        noise = ", noise=<model>" if "noise" in self._options() else ""
         shots = f", shots={self._shots}" if self._shots else ""
         return f"inputs=[{', '.join(self._inputs)}], params=[{', '.join(shapes)}]{noise}{shots}"
 
-    def _has_model(self) -> bool:
-        return self._engine.has_model
+    def _options(self) -> Options:
+        return self._engine.options
 
-    def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init, options: Options) -> None:
-        ranks = _ranks.of_options(options)
+    def _share(self, drawn: Tensor) -> Tensor:
+        """Overwrites what each rank has drawn for itself with the numbers of rank 0."""
+        if (ranks := _ranks.of_options(self._options())) and not drawn.is_meta:
+            drawn.detach().copy_(drawn.new_tensor(ranks.first(drawn.flatten().tolist())).reshape(drawn.shape))
+        return drawn
+
+    def _add_parameters(self, shapes: Mapping[str, tuple[int, ...]], init: Init) -> None:
         if not (init is None or callable(init) or isinstance(init, Mapping)):
             raise InputError(f"`init` is a function or a dict by param name, not {type(init).__name__}")
         for name in init.keys() - shapes.keys() if isinstance(init, Mapping) else ():
@@ -190,10 +197,7 @@ class QuantumLayer(nn.Module, DrawsItself):
             elif "." in name or name in dir(self):
                 raise InputError(f"a module cannot have a parameter named `{name}`: rename it in the circuit")
             start = _initial(name, shape, init.get(name) if isinstance(init, Mapping) else init)
-            if ranks:
-                # Each rank has drawn its own.
-                start = start.new_tensor(ranks.first(start.flatten().tolist())).reshape(shape)
-            self.register_parameter(name, nn.Parameter(start))
+            self.register_parameter(name, nn.Parameter(self._share(start)))
 
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> CircuitEngine:
         return self._engine

@@ -40,7 +40,7 @@ class QNodeLayer(QuantumLayer):
         self._engine = None  # type: ignore[assignment]
         # For each width of input: the engine, and the parts, the order and the quantity of its trace.
         self._traces: dict[int, tuple[CircuitEngine, int, list[int] | None, Quantity]] = {}
-        self._add_parameters(tracer.shapes, init, settings[1])
+        self._add_parameters(tracer.shapes, init)
         # Most circuits take a feature for each wire: trace that now, so that a refusal comes early.
         # Any other failure may only mean that the guess was wrong, and comes again at the first call.
         with contextlib.suppress(WidthError):
@@ -66,8 +66,8 @@ class QNodeLayer(QuantumLayer):
             return torch.unflatten(outputs, -1, (parts, owner.outputs // parts)).movedim(-2, 0)
         return outputs if parts else outputs.squeeze(-1)
 
-    def _has_model(self) -> bool:
-        return "noise" in self._settings[1]
+    def _options(self) -> Options:
+        return self._settings[1]
 
     def _engine_for(self, inputs: Mapping[str, Tensor]) -> CircuitEngine:
         features = inputs[self._inputs[0]]
