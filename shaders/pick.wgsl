@@ -16,9 +16,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             let probability = overlap(amplitude, amplitude);
             picked = select(picked, offset, probability > 0.0);
             passed += probability;
-            continuing {
-                offset = (offset - launch.block_mask) & launch.block_mask;
-                break if offset == 0u || passed > rest;
+            offset = (offset - launch.block_mask) & launch.block_mask;
+            // SwiftShader miscompiles the same as a `break if`.
+            if offset == 0u || passed > rest {
+                break;
             }
         }
         found[item] = picked;

@@ -55,7 +55,7 @@ pub mod text {
 /// change in any release.
 #[doc(hidden)]
 pub mod host {
-    pub use crate::runtime::ranks::{MESSAGE_BYTES, wait_until};
+    pub use crate::runtime::ranks::{MESSAGE_BYTES, MESSAGE_TAG, wait_until};
     pub use crate::support::interrupt::{on_thread, poll, watch};
     pub use crate::support::memory::{Tally, check as check_memory, zeros};
 }

@@ -10,15 +10,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _native
 from ._errors import DeviceError, Error, InputError
 
 T = TypeVar("T")
-
-_TAG = 29_027
-"""Keeps qcc's messages apart from the program's own."""
 
 
 class _Connection(NamedTuple):
@@ -32,11 +28,14 @@ _connections: dict[str, _Connection] = {}
 
 
 class _Transport(NamedTuple):
+    """See python/src/ranks.rs."""
+
     rank: int
     size: int
-    send: Callable[[NDArray[np.uint8], int], Any]
-    """Gives a request, whose `Test` says whether it has ended."""
-    receive: Callable[[NDArray[np.uint8], int], Any]
+    to_tensor: Callable[[Any], Any] | None
+    send: Callable[[Any, int, int], Any]
+    receive: Callable[[Any, int, int], Any]
+    has_ended: Callable[[Any], bool]
     break_off: Callable[[], None]
 
 
@@ -74,8 +73,8 @@ def world() -> _native.Ranks:
     except (ImportError, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise DeviceError(
-            f'--distributed needs mpi4py and an MPI library ({cause}): `pip install "qcc[mpi]"` brings '
-            "mpi4py, and `pip install mpich` an MPI for a machine that has none"
+            f"--distributed needs mpi4py and an MPI library ({cause}): install the one with "
+            "`pip install mpi4py` and, if the machine has no MPI, the other with `pip install mpich`"
         ) from None
     return _native.Ranks(_over_mpi(MPI.COMM_WORLD))
 
@@ -133,22 +132,12 @@ def _leave_together(ranks: _native.Ranks, transport: _Transport) -> None:
 
 
 def _over_mpi(comm: Any) -> _Transport:
+    from mpi4py import MPI
     from mpi4py.run import set_abort_status
 
     # The abort comes when the process ends. Without it, the other ranks would wait for this one for ever.
     abort = functools.partial(set_abort_status, 1)
-    # No Python code runs during a message, so Ctrl-C cannot cut one in two.
-    send, receive = (functools.partial(start, tag=_TAG) for start in (comm.Isend, comm.Irecv))
-    return _Transport(comm.rank, comm.size, send, receive, abort)
-
-
-class _TorchRequest(NamedTuple):
-    work: Any
-
-    def Test(self) -> bool:
-        # Gloo's messages end only in a wait, which sleeps.
-        self.work.wait()
-        return True
+    return _Transport(comm.rank, comm.size, None, comm.Isend, comm.Irecv, MPI.Request.Test, abort)
 
 
 def _over_torch(group: Any) -> _Transport:
@@ -160,8 +149,6 @@ def _over_torch(group: Any) -> _Transport:
         # The messages lie in the host's memory, which NCCL does not carry.
         group = dist.new_group(members, backend="gloo", use_local_synchronization=True)
 
-    def starter(start: Callable[..., Any]) -> Callable[[NDArray[np.uint8], int], _TorchRequest]:
-        return lambda array, peer: _TorchRequest(start(torch.from_numpy(array), members[peer], group, _TAG))
-
-    rank = members.index(dist.get_rank())
-    return _Transport(rank, len(members), starter(dist.isend), starter(dist.irecv), lambda: None)
+    # Gloo's messages end only in a wait, which sleeps.
+    ends = (group.send, group.recv, dist.Work.wait)
+    return _Transport(group.rank(), group.size(), torch.from_numpy, *ends, lambda: None)

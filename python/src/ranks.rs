@@ -5,7 +5,7 @@ use std::time::Duration;
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use pyo3::types::PySlice;
+use pyo3::types::{PyList, PySlice};
 
 use crate::convert::Result;
 
@@ -15,13 +15,19 @@ const PATIENCE: Duration = Duration::from_secs(3);
 #[pyclass(frozen, module = "qcc._native")]
 pub struct Ranks(pub qcc::Ranks);
 
-/// `send` and `receive` take an array of bytes and a rank, and give a request whose `Test` says whether it has ended.
+/// Its functions are those of extension modules. No Python code then runs during a message, so Ctrl-C cannot cut one
+/// in two.
 #[derive(FromPyObject)]
 pub struct Transport {
     rank: usize,
     size: usize,
+    /// Makes a tensor of an array of bytes, if the library takes a list of those.
+    to_tensor: Option<Py<PyAny>>,
+    /// Both take a message, a rank and a tag, and give a request.
     send: Py<PyAny>,
     receive: Py<PyAny>,
+    /// Says whether a request has ended, and may wait for that.
+    has_ended: Py<PyAny>,
     /// Is called once a message is lost.
     break_off: Py<PyAny>,
 }
@@ -89,13 +95,16 @@ impl Connection {
             (&self.transport.send, sent, outgoing.len()),
         ] {
             if length > 0 {
-                pending
-                    .push(start.call1(py, (array.get_item(PySlice::new(py, 0, length as isize, 1))?, peer))?);
+                let mut message = array.get_item(PySlice::new(py, 0, length as isize, 1))?;
+                if let Some(to_tensor) = &self.transport.to_tensor {
+                    message = PyList::new(py, [to_tensor.call1(py, (message,))?])?.into_any();
+                }
+                pending.push(start.call1(py, (message, peer, qcc::host::MESSAGE_TAG))?);
             }
         }
         let mut has_ended = |py: Python<'_>, waited: Duration| {
             while let Some(request) = pending.last() {
-                if !request.call_method0(py, pyo3::intern!(py, "Test"))?.is_truthy(py)? {
+                if !self.transport.has_ended.call1(py, (request,))?.is_truthy(py)? {
                     return if waited < PATIENCE { Ok(false) } else { py.check_signals().map(|()| false) };
                 }
                 pending.pop();

@@ -137,7 +137,7 @@ pub(crate) struct Answer {
     /// `min(top, 2^qubits)` to a sample: an index and its probability, likeliest first.
     pub top: Vec<(u64, f64)>,
     /// `2^qubits` to a sample, global phase included.
-    #[serde(with = "AmplitudesMessage")]
+    #[serde(skip)]
     pub amplitudes: Amplitudes,
     /// What the call keeps.
     #[serde(skip)]
@@ -212,14 +212,6 @@ pub enum Amplitudes {
     /// From a program in f32.
     F32(Vec<num_complex::Complex32>),
     /// From a program in f64.
-    F64(Vec<C64>),
-}
-
-/// How they travel between ranks, which is no part of the public type.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Amplitudes")]
-enum AmplitudesMessage {
-    F32(Vec<num_complex::Complex32>),
     F64(Vec<C64>),
 }
 

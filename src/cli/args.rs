@@ -94,6 +94,10 @@ pub(super) struct RunArgs {
     pub noise: NoiseArgs,
     #[command(flatten)]
     pub device: DeviceArgs,
+    /// What several devices or ranks divide: each state, the batch, or whichever suits
+    #[arg(long, value_name = "WHAT", default_value = "auto", help_heading = "Device",
+          value_parser = one_of::<Split>(&["auto", "batch", "state"]))]
+    pub split: Split,
     /// Run N times and report the shortest
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<usize>(), help_heading = "Timing")]
     pub repeat: usize,
@@ -167,9 +171,6 @@ pub(super) struct DeviceArgs {
     /// auto, cpu, gpu, gpu:N, part of a name, a comma list or all [default: $QCC_DEVICE, else auto]
     #[arg(long)]
     pub device: Option<String>,
-    /// What several devices or ranks divide: each state, the batch, or whichever suits
-    #[arg(long, value_name = "WHAT", default_value = "auto", value_parser = one_of::<Split>(&["auto", "batch", "state"]))]
-    pub split: Split,
     #[command(flatten)]
     pub tuning: Tuning,
 }
@@ -201,7 +202,7 @@ pub(super) struct CompileArgs {
     /// Write files in this folder: one for each kernel, and a manifest
     #[arg(short, long, value_name = "DIR")]
     pub output: Option<PathBuf>,
-    /// Plan each state as distributed over N ranks, which needs no MPI
+    /// Plan for N ranks, without MPI
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = positive::<usize>())]
     pub ranks: usize,
     #[command(flatten)]
@@ -328,15 +329,13 @@ impl Tuning {
 
 impl DeviceArgs {
     pub fn options(&self) -> Options {
-        self.device
-            .iter()
-            .fold(self.tuning.options().split(self.split), |options, device| options.device(device))
+        self.device.iter().fold(self.tuning.options(), |options, device| options.device(device))
     }
 }
 
 impl RunArgs {
     pub fn options(&self, model: Option<NoiseModel>) -> Options {
-        let options = model.into_iter().fold(self.device.options(), Options::noise);
+        let options = model.into_iter().fold(self.device.options().split(self.split), Options::noise);
         let options = self.noise.trajectories.into_iter().fold(options, Options::trajectories);
         match self.noise.method {
             MethodChoice::Auto => options,

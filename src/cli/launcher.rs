@@ -34,8 +34,7 @@ pub(super) fn connect() -> Result<Ranks> {
     if !is_first() {
         terminal::fall_silent();
     }
-    let advice =
-        "build it with `cargo install --features mpi`, or use the command of `pip install \"qcc[mpi]\"`";
+    let advice = "in its checkout, run `cargo install --path . --features mpi` or `pip install \".[mpi]\"`";
     Err(Error::Value(format!("this qcc was built without MPI; {advice}")))
 }
 

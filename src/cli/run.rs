@@ -1,6 +1,6 @@
 //! `qcc run`.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use super::load::{self, SetValues};
 use super::terminal::{self, ProgressLine};
 use super::{CommandResult, Stop, json, show, signals};
 use crate::cli::data::{NpyPieces, PendingFile, UsedFiles};
-use crate::{Amplitudes, Error, Options, Precision, Program, Ranks, Result, Results, Values};
+use crate::{Amplitudes, Options, Precision, Program, Ranks, Result, Results, Values};
 
 /// What a run gave, for printing.
 pub(super) struct Finished<'a> {
@@ -96,19 +96,12 @@ fn repeat(
         signals::check_interrupt()?;
         let advance = |done: f64| progress.advance((round as f64 + done) / args.repeat as f64);
         let mut request = args.outputs.request(program.circuit(), &kept).progress(&advance);
-        let (is_last, writing) = (round + 1 == args.repeat, Cell::new(Duration::ZERO));
-        let write = |shape: &[usize], piece: &Amplitudes| {
-            let start = Instant::now();
-            if is_last { take(shape, piece) } else { Ok(()) }
-                .map(|()| writing.set(writing.get() + start.elapsed()))
-        };
+        let is_last = round + 1 == args.repeat;
         if args.outputs.state.is_some() {
-            request = request.state_to(&write);
+            request = request.state_to(if is_last { take } else { &|_, _| Ok(()) });
         }
         let profiled = (args.profile || args.trace.is_some()) && is_last;
-        let mut results = program.run(values, &if profiled { request.profile() } else { request })?;
-        results.stats.run_ms -= writing.get().as_secs_f64() * 1e3;
-        Ok::<_, Error>(results)
+        program.run(values, &if profiled { request.profile() } else { request })
     };
     let mut results = once(0)?;
     let (compile_ms, first_run_ms) = (results.stats.compile_ms, results.stats.run_ms);

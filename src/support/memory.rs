@@ -12,13 +12,18 @@ const SMALL_BYTES: u128 = 32 << 20;
 
 /// The bytes that can be allocated without swapping, or passing a limit of the container or the process.
 pub(crate) fn available() -> u64 {
+    share(1)
+}
+
+/// The same for one of so many processes that all want memory now. The limits of a process are its own.
+pub(crate) fn share(processes: usize) -> u64 {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let room =
         control_group_room(&membership, |path| std::fs::read_to_string(format!("/sys/fs/cgroup{path}")).ok());
-    least_room(system.available_memory(), room.into_iter().chain(process_room()))
+    process_room().into_iter().fold(least_room(system.available_memory(), room) / processes as u64, u64::min)
 }
 
 /// A host that reports nothing, or nothing free, gets the benefit of the doubt: the allocation itself can still fail.

@@ -2,6 +2,7 @@
 #![cfg(feature = "cli")]
 
 mod bench;
+mod distributed;
 mod docs;
 mod examples;
 mod memory;

@@ -41,6 +41,16 @@ impl Limits {
         submission_work: 1 << 33,
         subgroups: false,
     };
+
+    fn buffer_bytes(&self, settings: &Settings) -> u64 {
+        settings.max_buffer.map_or(self.binding_bytes, |max| max.min(self.binding_bytes))
+    }
+
+    /// The positions within one buffer. Two more bits of a 32-bit address select the binding.
+    pub fn buffer_qubits(&self, settings: &Settings) -> usize {
+        ((self.buffer_bytes(settings) / settings.precision.amplitude_bytes() as u64).max(1).ilog2() as usize)
+            .min(30)
+    }
 }
 
 /// Which kernels carry out the passes.
@@ -95,10 +105,7 @@ impl Geometry {
         let fitting = |bytes: u64| (bytes / amplitude).max(1).ilog2() as usize;
         let generated = settings.tier == Tier::Generated && settings.optimize;
 
-        let buffer_bytes =
-            settings.max_buffer.map_or(limits.binding_bytes, |max| max.min(limits.binding_bytes));
-        // Two more bits of a 32-bit address select the binding.
-        let buffer = fitting(buffer_bytes).min(30);
+        let (buffer_bytes, buffer) = (limits.buffer_bytes(settings), limits.buffer_qubits(settings));
         let least_buffer = qubits.saturating_sub(MOST_BUFFERS.ilog2() as usize).max(FIXED_STAGE);
         if qubits > MOST_QUBITS {
             return Err(Error::Device(format!("a GPU state has at most {MOST_QUBITS} qubits, not {qubits}")));

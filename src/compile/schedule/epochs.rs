@@ -1,31 +1,25 @@
 //! Plans a job for several ranks: its elements are cut into epochs, and its readout is dealt among the last of them.
 
-use std::f64::consts::FRAC_PI_2;
-
 use super::globals::GlobalSearch;
 use super::search::Choice;
 use super::sections::{Section, sections};
 use crate::compile::optimize::optimize;
-use crate::ir::distributed::{DistributedPlan, Epoch};
+use crate::ir::distributed::{DistributedPlan, DistributedTarget, Epoch};
 use crate::ir::elements::{Element, Sourced};
-use crate::ir::job::{Condition, Job, ObservableTerm, Precision, Readout};
-use crate::ir::plan::{AdjointSweep, Linear, Reversal, stops};
-use crate::support::bits::{bits, inverse, low_bits};
+use crate::ir::job::{Condition, Job, ObservableTerm, Readout};
+use crate::ir::plan::{AdjointSweep, ControlledX, Linear, Reversal, stops};
+use crate::support::bits::{bits, low_bits, odd};
 use crate::support::error::Result;
 use crate::support::memory;
 
-/// `globals` leaves at least two qubits local, unless it is 0.
-pub(crate) fn distribute(
-    job: &Job,
-    globals: usize,
-    (simplify, precision): (bool, Precision),
-) -> Result<DistributedPlan> {
+pub(crate) fn distribute(job: &Job, target: &DistributedTarget) -> Result<DistributedPlan> {
+    let DistributedTarget { globals, precision, .. } = *target;
     memory::check(job.gates.len() as u128 * 2 * super::BYTES_FOR_A_GATE, "planning the circuit")?;
-    let Spelt { elements, reversals, wires, global_phase } = spell(job, simplify)?;
+    let Spelt { elements, reversals, wires, global_phase } = spell(job, target)?;
     let search = GlobalSearch { qubits: job.qubits, count: globals, current: 0 };
     let mut draft = EpochDraft { search, epochs: Vec::new() };
     draft.add(&elements, |index| reversals[index]);
-    draft.read(job.readout.moved(&wires), &inverse(&wires));
+    draft.read(job.readout.moved(&wires));
 
     let (epochs, local) = (draft.epochs, job.qubits - globals);
     let gathers = |epoch: usize| epochs[epoch].gathers_gradients(&job.columns);
@@ -58,7 +52,7 @@ struct Spelt {
     global_phase: Linear,
 }
 
-fn spell(job: &Job, simplify: bool) -> Result<Spelt> {
+fn spell(job: &Job, target: &DistributedTarget) -> Result<Spelt> {
     let whole =
         || vec![Section { gates: (0..job.gates.len() as u32).collect(), reversal: Reversal::Inverse }];
     let mut spelt = Spelt { wires: (0..job.qubits as u8).collect(), ..Spelt::default() };
@@ -73,8 +67,8 @@ fn spell(job: &Job, simplify: bool) -> Result<Spelt> {
             invariant: job.invariant,
             ..Job::default()
         };
-        // A GPU's tile with gradients spans only two buffers, which a dense block can exceed.
-        let optimized = optimize(&own, simplify, !job.wants_gradients())?;
+
+        let optimized = optimize(&own, target.optimize, target.allow_dense)?;
         let in_job = |it: Sourced| Sourced { gate: gates[it.gate as usize], ..it };
         spelt.elements.extend(optimized.elements.into_iter().map(in_job));
         spelt.reversals.resize(spelt.elements.len(), reversal);
@@ -112,8 +106,7 @@ impl EpochDraft {
         }
     }
 
-    /// `qubits` has the job's qubit on each wire.
-    fn read(&mut self, Readout { terms, marginals, entries }: Readout, qubits: &[u8]) {
+    fn read(&mut self, Readout { terms, marginals, entries }: Readout) {
         let mut waiting: Vec<(usize, ObservableTerm)> = terms.into_iter().enumerate().collect();
         self.suit_last_epochs(&needs(&waiting));
         let all = low_bits(self.search.qubits);
@@ -122,27 +115,27 @@ impl EpochDraft {
             if waiting.iter().all(|(_, term)| term.x & globals != 0) {
                 globals = self.search.best(&needs(&waiting), all);
             }
-            // A string of too many X and Y has some of them turned into Z, and those wires can then be global.
-            let mut turned = 0;
+            // A string with X or Y on too many wires sheds some of them through CX gates from one that stays local.
+            // Those only move amplitudes, whereas a change of basis would round the small half of a tangent away.
+            let mut ladder = Ladder::default();
             if waiting.iter().all(|(_, term)| term.x & globals != 0) {
-                // Tangent qubits come last. Turning one would round its small half away.
-                let harm =
-                    |wire: u8| Choice { wires: 1 << wire, score: 1 + u32::from(qubits[usize::from(wire)]) };
-                globals = self.search.best(&Vec::from_iter(bits(first.x).map(harm)), all);
-                turned = globals & first.x;
+                globals = self.search.best(&Vec::from_iter(bits(first.x).map(|wire| need(1 << wire))), all);
+                ladder = Ladder {
+                    control: 1 << (first.x & !globals).trailing_zeros(),
+                    targets: first.x & globals,
+                };
             }
-            let is_readable = |(_, term): &mut (usize, ObservableTerm)| {
-                let differs = term.x & (term.z ^ first.z) | !term.x & term.z | term.projector.mask;
-                term.x & globals & !turned == 0 && differs & turned == 0
-            };
-            let diagonal = |(place, term): (usize, ObservableTerm)| {
-                (place, ObservableTerm { x: term.x & !turned, z: term.z | term.x & turned, ..term })
-            };
-            let (places, terms) = waiting.extract_if(.., is_readable).map(diagonal).unzip();
-            self.add(&turning(turned, first.z, -1.0), |_| Reversal::Inverse);
+            let (mut places, mut terms) = (Vec::new(), Vec::new());
+            waiting.retain(|(place, term)| {
+                let readable = ladder.conjugate(*term).filter(|(term, _)| term.x & globals == 0);
+                terms.extend(readable.map(|(term, _)| term));
+                places.extend(readable.map(|(_, sign)| (*place, sign)));
+                readable.is_none()
+            });
+            self.add(&ladder.elements(), |_| Reversal::Inverse);
             let epoch = self.open(globals, Reversal::Inverse);
             (epoch.term_places, epoch.readout.terms) = (places, terms);
-            self.add(&Vec::from_iter(turning(turned, first.z, 1.0).into_iter().rev()), |_| Reversal::Inverse);
+            self.add(&ladder.elements(), |_| Reversal::Inverse);
         }
         // The adjoint method needs psi as it was read, which it restores for the other kinds of epoch.
         if self.epochs.last().is_none_or(|last| last.reversal != Reversal::Inverse) {
@@ -165,15 +158,40 @@ impl EpochDraft {
     }
 }
 
-fn needs(terms: &[(usize, ObservableTerm)]) -> Vec<Choice> {
-    terms.iter().map(|(_, term)| Choice { wires: term.x, score: 1 }).collect()
+fn need(wires: u64) -> Choice {
+    Choice { wires, score: 1 }
 }
 
-/// With the sign -1, what takes X on these wires to Z, or Y on those in `y`. With 1, the inverse of each element.
-fn turning(wires: u64, y: u64, sign: f64) -> Vec<Sourced> {
-    let angle = || Linear::constant(sign * FRAC_PI_2);
-    let phases = bits(wires & y).map(|wire| Element::phase_on(wire, angle()));
-    let rotations =
-        bits(wires).map(|target| Element::Rotation { target, angle: angle(), controls: Condition::ALWAYS });
-    phases.chain(rotations).map(|element| Sourced { element, gate: 0 }).collect()
+fn needs(terms: &[(usize, ObservableTerm)]) -> Vec<Choice> {
+    terms.iter().map(|(_, term)| need(term.x)).collect()
+}
+
+/// A CX from one wire to each of some others. It is its own inverse.
+#[derive(Clone, Copy, Default)]
+struct Ladder {
+    /// As a mask.
+    control: u64,
+    targets: u64,
+}
+
+impl Ladder {
+    fn elements(self) -> Vec<Sourced> {
+        let cx =
+            |target| Element::ControlledX(ControlledX { target, controls: Condition::ones(self.control) });
+        bits(self.targets).map(|target| Sourced { element: cx(target), gate: 0 }).collect()
+    }
+
+    /// What to read after the gates in place of this term before them, with a sign. A projector stands in the way.
+    fn conjugate(self, term: ObservableTerm) -> Option<(ObservableTerm, f64)> {
+        let x = term.x ^ if term.x & self.control == 0 { 0 } else { self.targets };
+        let z = term.z ^ if odd(term.z & self.targets) { self.control } else { 0 };
+        // Each Y is i X Z, and the gates change their number by an even one.
+        let sign = if (x & z).count_ones().abs_diff((term.x & term.z).count_ones()).is_multiple_of(4) {
+            1.0
+        } else {
+            -1.0
+        };
+        (term.projector.mask & (self.control | self.targets) == 0)
+            .then_some((ObservableTerm { x, z, ..term }, sign))
+    }
 }

@@ -23,8 +23,26 @@ pub(crate) struct LocalElements {
 pub(crate) struct LocalJob {
     /// Its qubit `i` is the one at position `i` of the sub-state.
     pub job: Arc<Job>,
-    /// For each number of its readout, the place in the whole readout that it adds to, and its sign or 0.
-    pub places: Vec<(usize, f64)>,
+    pub places: ReadoutPlaces,
+}
+
+/// Where the numbers of a rank's readout go in the whole one.
+#[derive(Default)]
+pub(crate) struct ReadoutPlaces {
+    /// For each term or entry, the place that it adds to, and its sign or 0.
+    listed: Vec<(usize, f64)>,
+    /// For each marginal, the place of its first outcome, and the bit of the place for each of its qubits.
+    marginals: Vec<(usize, Vec<u8>)>,
+}
+
+impl ReadoutPlaces {
+    /// The place and the sign of each number.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> {
+        let outcomes = self.marginals.iter().flat_map(|(first, bits)| {
+            (0..1 << bits.len()).map(move |outcome| (first + move_bits(outcome, bits) as usize, 1.0))
+        });
+        self.listed.iter().copied().chain(outcomes)
+    }
 }
 
 /// What a rank sees of the wires.
@@ -46,8 +64,8 @@ impl DistributedPlan {
     /// `positions` has that of each wire, those from `self.local` up being the bits of `rank`. If the sub-state
     /// `grows`, it has started as one number.
     pub fn local_job(&self, epoch: usize, (positions, rank): (&[u8], usize), grows: bool) -> LocalJob {
-        let own = (self.acting_rank(epoch, (positions, rank), grows) as u64) << self.local;
-        let view = RankView { positions, local: low_bits(self.local), own };
+        let first_index = (self.acting_rank(epoch, (positions, rank), grows) as u64) << self.local;
+        let view = RankView { positions, local: low_bits(self.local), own: first_index };
         let (own, is_last) = (&self.epochs[epoch], epoch + 1 == self.epochs.len());
         let mut elements = LocalElements {
             are_probes: own.reversal == Reversal::Probes,
@@ -141,14 +159,14 @@ impl RankView<'_> {
         }
     }
 
-    fn readout(&self, epoch: &Epoch, all_terms: usize) -> (Readout, Vec<(usize, f64)>) {
-        let (mut readout, mut places) = (Readout::default(), Vec::new());
-        for (term, place) in epoch.readout.terms.iter().zip(&epoch.term_places) {
+    fn readout(&self, epoch: &Epoch, all_terms: usize) -> (Readout, ReadoutPlaces) {
+        let (mut readout, mut places) = (Readout::default(), ReadoutPlaces::default());
+        for (term, (place, sign)) in epoch.readout.terms.iter().zip(&epoch.term_places) {
             let ((projector, holds), (z, is_odd)) = (self.condition(term.projector), self.parity(term.z));
             readout.terms.push(ObservableTerm { x: move_bits(term.x, self.positions), projector, z });
-            places.push((*place, f64::from(holds) * if is_odd { -1.0 } else { 1.0 }));
+            places.listed.push((*place, f64::from(holds) * if is_odd { -sign } else { *sign }));
         }
-        let (mut first, mut outcomes) = (all_terms, Vec::new());
+        let mut first = all_terms;
         for wires in &epoch.readout.marginals {
             let (mut positions, mut bits, mut own) = (Vec::new(), Vec::new(), first);
             for (wire, bit) in wires.iter().zip(0u8..) {
@@ -161,19 +179,19 @@ impl RankView<'_> {
             }
             if positions.is_empty() {
                 readout.terms.push(ObservableTerm::default());
-                places.push((own, 1.0));
+                places.listed.push((own, 1.0));
             } else {
-                outcomes.extend((0..1 << bits.len()).map(|it| (own + move_bits(it, &bits) as usize, 1.0)));
+                places.marginals.push((own, bits));
                 readout.marginals.push(positions);
             }
             first += 1 << wires.len();
         }
-        places.extend(outcomes);
+
         for (entry, place) in epoch.readout.entries.iter().zip(first..) {
             let index = move_bits(*entry, self.positions);
             if index & !self.local == self.own {
                 readout.entries.push(index & self.local);
-                places.push((place, 1.0));
+                places.listed.push((place, 1.0));
             }
         }
         (readout, places)

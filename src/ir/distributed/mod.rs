@@ -7,14 +7,14 @@
 //! A state that starts as 0 is spared its first exchange by a *fork*. The wires that would arrive are still 0, so the
 //! ranks that differ in them all run the first epoch alike. Each then keeps the part that would have been sent to it.
 //!
-//! The plan knows nothing of devices, so every rank makes the same one.
+//! Every rank makes the same plan, whatever its own device is.
 
 mod local;
 
-pub(crate) use local::{LocalElements, LocalJob};
+pub(crate) use local::{LocalElements, LocalJob, ReadoutPlaces};
 
 use crate::ir::elements::Sourced;
-use crate::ir::job::Readout;
+use crate::ir::job::{Job, Precision, Readout};
 use crate::ir::plan::{AdjointSweep, Linear, Reversal, SweepStep};
 use crate::support::bits::{bits, inverse};
 
@@ -31,6 +31,26 @@ pub(crate) fn follow(positions: &mut [u8], layout: &[u8]) {
     positions
         .iter_mut()
         .for_each(|position| *position = *layout.get(usize::from(*position)).unwrap_or(position));
+}
+
+/// What a distributed plan is made for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct DistributedTarget {
+    /// The number of global qubits.
+    pub globals: usize,
+    pub allow_dense: bool,
+    pub optimize: bool,
+    pub precision: Precision,
+}
+
+impl DistributedTarget {
+    /// `buffer` is the least [`Target::buffer`](super::plan::Target::buffer) of the ranks.
+    pub fn new(job: &Job, (ranks, buffer): (usize, usize), optimize: bool, precision: Precision) -> Self {
+        let globals = global_qubits(job.qubits, ranks);
+        // A GPU's tile with gradients spans only two buffers, and a dense block can need four.
+        let allow_dense = !job.wants_gradients() || job.qubits - globals <= buffer.saturating_add(1);
+        Self { globals, allow_dense, optimize, precision }
+    }
 }
 
 #[derive(Debug)]
@@ -63,8 +83,8 @@ pub(crate) struct Epoch {
     pub reversal: Reversal,
     /// What is read after the elements, on wires. No term has an X or a Y on a global one.
     pub readout: Readout,
-    /// The place of each term in the job's readout. Only the last epoch has marginals and entries.
-    pub term_places: Vec<usize>,
+    /// The place of each term in the job's readout, and its sign there. Only the last epoch has marginals and entries.
+    pub term_places: Vec<(usize, f64)>,
 }
 
 impl Epoch {

@@ -42,7 +42,9 @@ impl Machine<'_> {
             }
             let equal = match self.equal_states(&Vec::from_iter(live.ones()), &mut group) {
                 // The branches may still fit one after the other.
-                Err(Error::Memory { .. }) => Vec::new(),
+                Err(Error::Memory { .. }) => {
+                    self.engine.agree_to_retry(self.device.is_distributed()).map(|()| Vec::new())?
+                }
                 equal => equal?,
             };
             for [first, twin] in equal {

@@ -1,7 +1,7 @@
 //! Keeps track of a run that takes many calls: how far it is, and how much work it has done.
 
 use super::too_many_branches;
-use crate::backend::Monitor;
+use crate::backend::{Monitor, StateSink};
 use crate::runtime::devices::CompiledJob;
 use crate::support::cost;
 use crate::support::error::Result;
@@ -15,6 +15,10 @@ pub(crate) struct Watch<'a> {
 impl Monitor for Watch<'_> {
     fn progress(&self, _: f64) -> Result<()> {
         self.monitor.progress(self.done)
+    }
+
+    fn state_sink(&self) -> Option<StateSink<'_>> {
+        self.monitor.state_sink()
     }
 }
 

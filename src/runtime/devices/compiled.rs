@@ -15,6 +15,7 @@ use crate::backend::Executable;
 use crate::backend::cpu::Cpu;
 use crate::backend::wgsl::{self, Limits, Settings, Tier};
 use crate::compile::schedule;
+use crate::ir::distributed::DistributedTarget;
 use crate::ir::gates::modest_angle;
 use crate::ir::job::Job;
 use crate::ir::plan::Plan;
@@ -30,7 +31,8 @@ pub(crate) struct CompiledJob {
     /// If it has sum gates, it has no plan of its own.
     legs: Option<OnceLock<CompiledLegs>>,
     holder: OnceLock<Box<Self>>,
-    distributed: OnceLock<Box<CompiledEpochs>>,
+    /// Without dense blocks, and with them.
+    distributed: [OnceLock<Box<CompiledEpochs>>; 2],
 }
 
 #[derive(Default)]
@@ -80,13 +82,19 @@ impl CompiledJob {
         self.holder.get_or_init(|| Box::new(Self::new(Arc::new(Job::holding(self.job.qubits)))))
     }
 
-    /// Its plan for this many ranks, which is the same at every call.
-    pub(super) fn distributed(&self, ranks: usize, options: &Options) -> Result<&CompiledEpochs> {
-        if let Some(known) = self.distributed.get() {
+    /// Its plan for this many ranks, which is the same at every call, whose buffers hold this many qubits.
+    pub(super) fn distributed(
+        &self,
+        (ranks, buffer): (usize, usize),
+        options: &Options,
+    ) -> Result<&CompiledEpochs> {
+        let target = DistributedTarget::new(&self.job, (ranks, buffer), options.optimize, options.precision);
+        let place = &self.distributed[usize::from(target.allow_dense)];
+        if let Some(known) = place.get() {
             return Ok(known);
         }
-        let fresh = Box::new(CompiledEpochs::new(&self.job, ranks, options)?);
-        Ok(self.distributed.get_or_init(|| fresh))
+        let fresh = Box::new(CompiledEpochs::new(&self.job, &target)?);
+        Ok(place.get_or_init(|| fresh))
     }
 
     pub fn job(&self) -> &Arc<Job> {

@@ -13,7 +13,7 @@ use super::saved::{self, Resident, Ticket};
 use super::self_test::Subject;
 use super::share::{self, Done, Share};
 
-use crate::backend::{Answer, Call, Executable, Rows, Selection, Start};
+use crate::backend::{Answer, Call, Executable, Rows, Selection, Start, Step};
 use crate::ir::plan::Plan;
 use crate::support::cost::SUM_PRODUCTS;
 use crate::support::error::{Error, Result};
@@ -31,7 +31,7 @@ pub(crate) struct Outlook {
 /// A job that is ready on a device.
 pub(super) struct Loaded {
     used: Used,
-    executable: Arc<dyn Executable>,
+    pub executable: Arc<dyn Executable>,
 }
 
 /// A device's part in a call.
@@ -64,7 +64,7 @@ impl Engine {
             return Ok((Answer::default(), None));
         }
         if let Division::Distributed(qubits) = division {
-            let device = self.together(qubits, log);
+            let device = self.group(qubits, log)?;
             return Ok((self.run_on(&device, compiled, (Start::Upload(initial), call), log)?, None));
         }
         let (samples, mut own) = (division.samples(call.batch), Answer::default());
@@ -74,7 +74,7 @@ impl Engine {
                 .run_here(compiled, (initial.slice(&samples), &call.part(&samples, &columns)), 0.0, log)?
                 .0;
         }
-        Ok((division.pool(own, Answer::followed_by)?, None))
+        Ok((self.pool_answers(division, own, (compiled, call))?, None))
     }
 
     /// The same on this process's devices, with each state on one.
@@ -182,7 +182,7 @@ impl Engine {
         mut method: impl FnMut(&Used, &mut Log) -> Result<T>,
     ) -> Result<T> {
         if let Division::Distributed(qubits) = division {
-            return method(&self.together(qubits, log), log);
+            return method(&self.group(qubits, log)?, log);
         }
         let is_open = self.named.is_empty() && (self.system.may_have_gpu)();
         let outlook =
@@ -227,8 +227,8 @@ impl Engine {
         if let Some(legs) = compiled.legs() {
             return self.run_legs(used, legs, (start, call), log);
         }
-        if let Some(members) = &used.members {
-            return self.run_distributed(members, compiled, (start, call), log);
+        if let Some(group) = &used.group {
+            return self.run_distributed(group, compiled, (start, call), log);
         }
         let loaded = self.load_on(used, compiled, (&start, call), log)?;
         self.run_loaded(&loaded, compiled, (start, call), log)
@@ -361,6 +361,11 @@ impl Engine {
         log.forward_runs += (forward * samples) as u64;
         log.backward_runs += (backward * samples) as u64;
         log.traffic += done.answer.traffic;
+        for span in &mut done.spans {
+            if let Step::Pass(pass) | Step::BackwardPass(pass) = &mut span.step {
+                *pass += log.first_pass;
+            }
+        }
         log.add(Used { spans: std::mem::take(&mut done.spans), amplitudes: work.amplitudes, ..used });
         forward * plan.passes.len() + backward * plan.backward_passes()
     }

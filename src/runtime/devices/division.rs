@@ -1,22 +1,17 @@
 //! How several devices divide a piece of work: they hold each state together, or its rows are dealt out.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::compiled::CompiledJob;
 use super::engine::Engine;
-use super::log::{Log, Unit, Used};
 use super::options::Split;
-use crate::backend::Call;
-use crate::backend::gpu::GpuKind;
+use crate::backend::{Answer, Call};
 use crate::ir::distributed::global_qubits;
 use crate::runtime::ranks::Ranks;
 use crate::support::error::Result;
-use crate::support::memory;
 
 /// From this many qubits on, a state's passes take longer than the messages that sharing it needs.
 pub(super) const LARGE_QUBITS: usize = 20;
@@ -38,12 +33,16 @@ pub(crate) struct Load {
 }
 
 impl Load {
+    /// A forward run of so many rows.
+    pub fn of(compiled: &CompiledJob, rows: usize) -> Self {
+        let states = if compiled.has_sums() { LEG_STATES } else { 1 };
+        Self { qubits: compiled.job().qubits, states, rows, is_one_call: !compiled.has_sums() }
+    }
+
     pub(super) fn of_call(compiled: &CompiledJob, call: &Call<'_>) -> Self {
-        let states =
-            if compiled.has_sums() { LEG_STATES } else { 1 } * (1 + usize::from(call.reads.differentiates()));
         // States that are streamed must come one after the other.
-        let rows = if call.reads.streams { 1 } else { call.batch };
-        Self { qubits: compiled.job().qubits, states, rows, is_one_call: true }
+        let forward = Self::of(compiled, if call.reads.streams { 1 } else { call.batch });
+        Self { states: forward.states * (1 + usize::from(call.reads.differentiates())), ..forward }
     }
 }
 
@@ -62,9 +61,8 @@ impl Division<'_> {
     /// than `least`, unless all the rows are fewer.
     pub fn hand(self, rows: u64, least: u64) -> Range<u64> {
         let Self::Dealt(ranks) = self else { return 0..rows };
-        let hands = (ranks.size() as u64).min(rows / least).max(1);
-        let start = |rank: u64| rank.min(hands) * (rows / hands) + rank.min(rows % hands);
-        start(ranks.rank() as u64)..start(ranks.rank() as u64 + 1)
+        let start = |rank: usize| first_of_hand((rank, ranks.size()), rows, least);
+        start(ranks.rank())..start(ranks.rank() + 1)
     }
 
     /// The same for the samples of a batch.
@@ -80,7 +78,32 @@ impl Division<'_> {
     }
 }
 
+fn first_of_hand((rank, size): (usize, usize), rows: u64, least: u64) -> u64 {
+    let (rank, hands) = (rank as u64, (size as u64).min(rows / least).max(1));
+    rank.min(hands) * (rows / hands) + rank.min(rows % hands)
+}
+
 impl Engine {
+    /// The answer to a whole call, from that for this rank's samples.
+    pub(super) fn pool_answers(
+        &self,
+        division: Division<'_>,
+        mut own: Answer,
+        (compiled, call): (&CompiledJob, &Call<'_>),
+    ) -> Result<Answer> {
+        let Division::Dealt(ranks) = division else { return Ok(own) };
+        let (mut states, qubits) = (std::mem::take(&mut own.amplitudes), compiled.job().qubits);
+        if call.reads.state && call.reads.cotangent_states.is_none() {
+            let (mut all, bytes) =
+                (self.room_for_copies(call.batch, qubits)?, self.precision().amplitude_bytes() << qubits);
+            let start = |rank| bytes * first_of_hand((rank, ranks.size()), call.batch as u64, 1) as usize;
+            all.bytes_mut()[start(ranks.rank())..start(ranks.rank() + 1)].copy_from_slice(states.bytes_mut());
+            states = all;
+            ranks.complete(states.bytes_mut(), start)?;
+        }
+        Ok(Answer { amplitudes: states, ..ranks.reduce(own, Answer::followed_by)? })
+    }
+
     /// `None` for a process that works alone.
     pub fn ranks(&self) -> Option<&Ranks> {
         self.options.ranks.as_ref().filter(|ranks| ranks.size() > 1)
@@ -89,6 +112,16 @@ impl Engine {
     /// The devices that could hold a state together.
     pub fn devices_in_all(&self) -> usize {
         self.ranks().map_or(self.named.len().max(1), Ranks::size)
+    }
+
+    /// Where the ranks work in common, all must take another way after a refusal. If only some have met it, this
+    /// tells all that they are out of step.
+    #[track_caller]
+    pub fn agree_to_retry(&self, is_common: bool) -> Result<()> {
+        match self.ranks() {
+            Some(ranks) if is_common => ranks.agree(),
+            _ => Ok(()),
+        }
     }
 
     /// It is the same on every rank.
@@ -107,73 +140,5 @@ impl Engine {
             Some(ranks) => Division::Dealt(ranks),
             None => Division::Alone(load),
         }
-    }
-
-    fn fits_on_one(&self, load: Load) -> bool {
-        match self.ranks() {
-            Some(_) => {
-                memory::is_small(self.bytes(load))
-                    || self.bytes(load) <= self.agreed_room.load(Relaxed).into()
-            }
-            None => self.named.iter().any(|named| self.fits_on(&named.unit, load)),
-        }
-    }
-
-    pub(super) fn fits_on(&self, unit: &Unit, load: Load) -> bool {
-        memory::is_small(self.bytes(load)) || self.bytes(load) <= self.room_on(unit).into()
-    }
-
-    fn bytes(&self, load: Load) -> u128 {
-        memory::state_bytes(load.states, load.qubits, self.precision().amplitude_bytes())
-    }
-
-    /// The memory that this process may take on a device. The ranks of a machine share the host's.
-    pub(super) fn room_on(&self, unit: &Unit) -> u64 {
-        let sharers = self.ranks().and_then(Ranks::neighbours).map_or(1, |machine| machine.count as u64);
-        match unit {
-            Unit::Cpu => memory::available() / sharers,
-            Unit::Adapter(adapter) if adapter.facts.kind == GpuKind::Discrete => adapter.driver.memory(),
-            Unit::Adapter(adapter) => adapter.driver.memory() / sharers,
-        }
-    }
-
-    /// That of the first named device, or else of the host.
-    pub fn own_room(&self) -> u64 {
-        self.room_on(self.first_named().map_or(&Unit::Cpu, |named| &named.unit))
-    }
-
-    /// The ranks decide by the least room that any has, since they must all decide alike.
-    pub fn agree_on_room(&self, bytes: u64) {
-        self.agreed_room.store(bytes, Relaxed);
-    }
-
-    /// Whether there is room for states of this size, on the first device or on all together.
-    pub fn can_hold(&self, bytes: u128) -> bool {
-        let room = || {
-            let parts = if self.options.split == Split::Batch { 0 } else { self.devices_in_all().ilog2() };
-            let own = self.ranks().map_or_else(|| self.own_room(), |_| self.agreed_room.load(Relaxed));
-            u128::from(own) << parts
-        };
-        memory::is_small(bytes) || bytes <= room()
-    }
-
-    /// All devices as one, for states of up to this many qubits.
-    pub(super) fn together(&self, qubits: usize, log: &mut Log) -> Used {
-        let devices = self.devices_in_all();
-        let (holders, globals) = (1 << devices.ilog2(), global_qubits(qubits, devices));
-        if holders < devices {
-            let kind = if self.ranks().is_some() { "ranks" } else { "devices" };
-            self.warn(format!("a state is cut into a power of two of parts, so it lies on only {holders} of the {devices} {kind}"));
-        }
-        let own = if self.named.is_empty() {
-            vec![self.choose_for_part(qubits - globals, log)]
-        } else {
-            self.named.clone()
-        };
-        let member = |used: Used| {
-            Used::new(used.unit, format!("{}; it holds 1/{} of the state", used.reason, 1u64 << globals))
-        };
-        let members: Arc<[Used]> = own.into_iter().map(member).collect();
-        Used { members: Some(members.clone()), ..members[0].clone() }
     }
 }

@@ -1,6 +1,6 @@
 //! A program's devices, and what has been learnt and said of them.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::adapter::Adapter;
@@ -38,6 +38,7 @@ pub(crate) struct Engine {
     pub(crate) gpu_for_f32: OnceLock<String>,
     /// The least memory that any rank had at the start of the request.
     pub(super) agreed_room: AtomicU64,
+    names_a_gpu: AtomicBool,
     notes: Mutex<Notes>,
 }
 
@@ -81,6 +82,7 @@ impl Engine {
             cpu,
             cpu_name,
             cpu_copy_rate,
+            names_a_gpu: matches!(named.first(), Some(Used { unit: Unit::Adapter(_), .. })).into(),
             named,
             candidates,
             gpu_for_f32,
@@ -97,8 +99,16 @@ impl Engine {
         &self.options
     }
 
+    /// Among ranks, whether all do.
     pub fn names_a_gpu(&self) -> bool {
-        matches!(self.first_named().map(|named| &named.unit), Some(Unit::Adapter(_)))
+        self.names_a_gpu.load(Ordering::Relaxed)
+    }
+
+    /// The choice of method depends on it, and the ranks must all choose alike.
+    pub fn agree_on_gpus(&self, ranks: &Ranks) -> Result<()> {
+        ranks
+            .reduce(self.names_a_gpu(), |a, b| a && b)
+            .map(|all| self.names_a_gpu.store(all, Ordering::Relaxed))
     }
 
     pub(super) fn cpu_estimate(&self, work: &Work, rates: CpuRates) -> f64 {

@@ -117,7 +117,7 @@ impl Engine {
             };
             Ok(Answer::join(hand.clone().step_by(rows).map(part).collect::<Result<Vec<_>>>()?))
         })?;
-        division.pool(own, Answer::followed_by)
+        self.pool_answers(division, own, (compiled, call))
     }
 }
 

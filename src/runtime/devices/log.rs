@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::adapter::Adapter;
+use super::distributed::Group;
 use super::options::Kernels;
 use crate::backend::wgsl::Tier;
 use crate::backend::{Monitor, Span, Step, Traffic};
@@ -41,8 +42,8 @@ pub(crate) struct Used {
     pub(super) unit: Unit,
     pub(super) reason: Cow<'static, str>,
     pub(super) kernels: Option<Kernels>,
-    /// If it stands for devices that hold each state together, those of this process. It is itself the first.
-    pub(super) members: Option<Arc<[Used]>>,
+    /// If it stands for devices that hold each state together, those. It is itself this process's first.
+    pub(super) group: Option<Arc<Group>>,
     /// Filled in only for a profile.
     pub spans: Vec<Span>,
     /// The amplitudes of its largest call.
@@ -51,7 +52,7 @@ pub(crate) struct Used {
 
 impl Used {
     pub(super) fn new(unit: Unit, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { unit, reason: reason.into(), kernels: None, members: None, spans: Vec::new(), amplitudes: 0.0 }
+        Self { unit, reason: reason.into(), kernels: None, group: None, spans: Vec::new(), amplitudes: 0.0 }
     }
 
     pub fn cpu(reason: &'static str) -> Self {
@@ -67,7 +68,7 @@ impl Used {
     }
 
     pub fn is_distributed(&self) -> bool {
-        self.members.is_some()
+        self.group.is_some()
     }
 }
 
@@ -76,6 +77,8 @@ pub(crate) struct Log {
     pub(super) profiling: bool,
     pub compile_seconds: f64,
     pub passes: usize,
+    /// What a profile adds to the numbers of a call's passes, which follow those of earlier epochs.
+    pub(super) first_pass: usize,
     /// The states that were taken forwards, and backwards.
     pub forward_runs: u64,
     pub backward_runs: u64,

@@ -19,6 +19,7 @@ mod log;
 mod options;
 mod pace;
 mod prepare;
+mod room;
 mod saved;
 mod select;
 mod self_test;

@@ -32,7 +32,8 @@ pub(super) fn advise(profile: &Profile, once_ms: f64) -> Vec<String> {
             ));
         }
         advice.extend(
-            transfers(profile, load, run_ms)
+            exchanges(profile, load, run_ms)
+                .or_else(|| transfers(profile, load, run_ms))
                 .or_else(|| filling(profile, load, run_ms))
                 .or_else(|| bound(profile, load)),
         );
@@ -41,6 +42,18 @@ pub(super) fn advise(profile: &Profile, once_ms: f64) -> Vec<String> {
         advice.push("Nothing stands out: the call spent almost no time on a device.".to_owned());
     }
     advice
+}
+
+/// A device that shares a state waits for the others, however large the batch is.
+fn exchanges(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String> {
+    let step = profile.steps.iter().find(|step| step.device == load.device.id && step.name == "exchange")?;
+    (load.busy_share < IDLE).then(|| {
+        format!(
+            "{} spent {:.0}% of the run on exchanges. A state that fits on one device runs without any.",
+            load.device.id,
+            100.0 * step.ms / run_ms
+        )
+    })
 }
 
 fn transfers(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String> {
@@ -53,7 +66,7 @@ fn transfers(profile: &Profile, load: &DeviceLoad, run_ms: f64) -> Option<String
     let (ms, bytes): (f64, u64) = (own().map(|step| step.ms).sum(), own().map(|step| step.bytes).sum());
     (bytes >= 1 << 20 && ms > run_ms / 2.0).then(|| {
         format!(
-            "Trainable {} to and from {} took {:.0}% of the run. Expectations and samples stay on the device; states do not.",
+            "Moving {} to and from {} took {:.0}% of the run. Expectations and samples stay on the device; states do not.",
             crate::support::units::rounded_bytes(bytes.into()),
             load.device.id,
             100.0 * ms / run_ms

@@ -12,15 +12,16 @@ use crate::backend::{Amplitudes, Reads};
 use crate::compile::dynamic::DynamicCode;
 use crate::compile::dynamic::exact::ExactCode;
 use crate::compile::reduce::Tail;
-use crate::ir::circuit::Circuit;
 use crate::ir::circuit::array::Array;
 use crate::ir::circuit::output::Output;
+use crate::ir::circuit::{Circuit, Qubit};
+use crate::ir::job::MAX_STATE_QUBITS;
 use crate::runtime::bind::{Bound, GradientSink};
 use crate::runtime::branches::{BoundNoise, Jobs, Machine, too_many_branches};
 use crate::runtime::density::of_matrix;
 use crate::runtime::devices::{Division, Engine, Load, Log, Method};
 use crate::runtime::exact::{ExactJobs, ExactRun, FinalStates};
-use crate::runtime::ranks::{Failure, sum};
+use crate::runtime::ranks::Failure;
 use crate::support::error::{Error, Result};
 use crate::support::{cost, memory};
 
@@ -121,6 +122,7 @@ impl Averaging {
                     return store_outputs(circuit, (outputs, jobs.code.width), request, results);
                 }
                 Err(error) if has_another_way(&error) => {
+                    engine.agree_to_retry(true)?;
                     failure = failure.or(Some(error).filter(|_| limit.is_infinite()));
                 }
                 Err(error) => return Err(error),
@@ -205,7 +207,10 @@ impl Averaging {
         };
         let together = jobs.samples_at_once().min(batch).max(1);
         let found = match attempt(together) {
-            Err(Error::Memory { .. }) if together > 1 => attempt(1),
+            Err(Error::Memory { .. }) if together > 1 => {
+                engine.agree_to_retry(matches!(division, Division::Distributed(_)))?;
+                attempt(1)
+            }
             found => found,
         };
         pooled(division, found).map_err(|error| {
@@ -226,19 +231,30 @@ impl Averaging {
         let top = request.top.min(1usize.checked_shl(qubits as u32).unwrap_or(usize::MAX));
         memory::check((batch as u128 * top as u128).saturating_mul(qubits as u128 + 128), basis::LIKELIEST)?;
         let (listed, what) = (if request.state { qubits } else { 0 }, format!("a state of {qubits} qubits"));
+        // Every rank gets all states, so each finds those that fit by itself. Those that stream come one by one.
+        let may_stream =
+            request.state_to.is_some() && (batch == 1 || batch > 0 && jobs.code.integers.is_empty());
+        let (widest, rows) =
+            (jobs.code.demand.total.live_qubits.max(listed), if may_stream { 1 } else { batch });
+        let division = engine.divide(Load { qubits: widest, states: 2, rows, is_one_call: false });
+        let streams = request.state
+            && may_stream
+            && widest <= MAX_STATE_QUBITS
+            && matches!(division, Division::Distributed(_));
+        let gathered = if streams { 0 } else { listed };
         memory::check(
-            memory::state_bytes(2 * batch.max(1), listed, engine.precision().amplitude_bytes()),
+            memory::state_bytes(2 * batch.max(1), gathered, engine.precision().amplitude_bytes()),
             &what,
         )?;
-        let size = if request.state { batch << qubits } else { 0 };
+        let size = if request.state && !streams { batch << qubits } else { 0 };
         let mut amplitudes = Amplitudes::zeros(engine.precision(), size, &what)?;
+        if streams {
+            meter.stream(&Vec::from_iter(0..qubits as Qubit), [bound.shape(), &[1 << qubits]].concat());
+        }
         results.top = memory::filled(if top > 0 { batch } else { 0 }, 1, Vec::new(), basis::LIKELIEST)?;
-        let reads = Reads { state: request.state, top, ..Reads::default() };
-        // Every rank gets all states, so each finds those that fit by itself.
-        let load =
-            Load { qubits: jobs.code.demand.total.live_qubits, states: 2, rows: batch, is_one_call: false };
+        let reads = Reads { state: request.state, streams, top, ..Reads::default() };
         engine.pinned(
-            engine.divide(load),
+            division,
             || jobs.outlook(batch, batch.max(1)),
             log,
             |device, log| {
@@ -264,24 +280,24 @@ impl Averaging {
                 )
             },
         )?;
-        results.state =
-            request.state.then(|| State { shape: [bound.shape(), &[1 << qubits]].concat(), amplitudes });
+        results.state = (request.state && !streams)
+            .then(|| State { shape: [bound.shape(), &[1 << qubits]].concat(), amplitudes });
         Ok(())
     }
 }
 
 /// Adds up the ranks' averages. If one rank has to take another way, all do.
 fn pooled(division: Division<'_>, found: Result<Averages>) -> Result<Averages> {
-    if !matches!(division, Division::Dealt(_)) || found.as_ref().is_err_and(|error| !has_another_way(error)) {
-        return found;
-    }
-    let numbers = |own: &Averages| {
-        let gradients =
-            own.vjp.iter().chain(&own.jacobian).flat_map(|it| &it.0).flat_map(|(_, array)| array.data());
-        Vec::from_iter(own.outputs.iter().chain(gradients).copied())
+    let Division::Dealt(ranks) = division else { return found };
+    let refusal = match &found {
+        Err(error) if !has_another_way(error) => return found,
+        found => found.as_ref().err().map(Failure::of),
     };
-    let all = division.pool(found.as_ref().map(numbers).map_err(Failure::of), |a, b| Ok(sum(a?, b?)))?;
-    let (mut all, mut found) = (all.map_err(|failure| failure.into_error(None))?.into_iter(), found?);
+    ranks.reduce(refusal, Option::or)?.map_or(Ok(()), |refusal| Err(refusal.into_error(None)))?;
+    let mut found = found?;
+    let gradients =
+        found.vjp.iter().chain(&found.jacobian).flat_map(|it| &it.0).flat_map(|(_, array)| array.data());
+    let mut all = ranks.sum(found.outputs.iter().chain(gradients).copied().collect())?.into_iter();
     found.outputs = all.by_ref().take(found.outputs.len()).collect();
     for (_, array) in found.vjp.iter_mut().chain(&mut found.jacobian).flat_map(|it| &mut it.0) {
         *array = Array::new(array.shape().to_vec(), Vec::from_iter(all.by_ref().take(array.data().len())))?;

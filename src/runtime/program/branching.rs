@@ -19,7 +19,6 @@ use crate::ir::circuit::output::Output;
 use crate::runtime::bind::Bound;
 use crate::runtime::branches::{BoundNoise, Jobs, Machine};
 use crate::runtime::devices::{Division, Engine, Load, Log};
-use crate::runtime::ranks::sum;
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
@@ -105,12 +104,12 @@ impl Branching {
                     }
                 },
             )?;
-            if matches!(division, Division::Dealt(_)) {
+            if let Division::Dealt(ranks) = division {
                 // The ranks' estimates are independent, so their variances add.
                 let share = own as f64 / count as f64;
                 let moments =
                     rows.iter().map(|it| share * it).chain(errors.iter().map(|it| (share * it).powi(2)));
-                rows = division.pool(moments.collect(), sum)?;
+                rows = ranks.sum(moments.collect())?;
                 errors = rows.split_off(errors.len()).into_iter().map(f64::sqrt).collect();
             }
             store_outputs(circuit, (rows, width), request, results)?;

@@ -157,12 +157,11 @@ impl<'a> StateVectorRun<'a> {
 
     /// Whether the state is asked for in pieces, and is distributed. Shots that are drawn on the host need it there.
     fn streams(&self, circuit: &Circuit, request: &Request<'_>) -> bool {
-        let Some(job) = self.method.compiled.first().map(|it| it.job()) else { return false };
-        let load = Load { qubits: job.qubits, states: 1, rows: 1, is_one_call: true };
+        let Some(load) = self.method.compiled.first().map(|it| Load::of(it, 1)) else { return false };
         request.state
             && request.state_to.is_some()
             && circuit.qubits <= MAX_STATE_QUBITS
-            && request.shots.is_none_or(|shots| shots >> job.qubits < SHOTS_PER_AMPLITUDE)
+            && request.shots.is_none_or(|shots| shots >> load.qubits < SHOTS_PER_AMPLITUDE)
             && matches!(self.engine.divide(load), Division::Distributed(_))
     }
 

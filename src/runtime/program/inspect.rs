@@ -11,7 +11,7 @@ use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, 
 use crate::compile::schedule::distribute;
 use crate::compile::sums::CutJob;
 use crate::ir::circuit::Qubit;
-use crate::ir::distributed::{DistributedPlan, follow, global_qubits};
+use crate::ir::distributed::{DistributedPlan, DistributedTarget, follow, global_qubits};
 use crate::ir::job::{Job, MAX_STATE_QUBITS, Precision};
 use crate::ir::plan::Plan;
 use crate::runtime::devices::{CompiledJob, Method, plan_for_gpu};
@@ -124,7 +124,13 @@ impl Program {
         if options.ranks == Some(0) {
             return Err(Error::Value("a plan is for 1 rank or more, not 0".to_owned()));
         }
-        Ok(self.engine.gpu_target(for_kernels).map_or(
+        let local = self.circuit.qubits - global_qubits(self.circuit.qubits, options.ranks.unwrap_or(1));
+        // Only a cluster of CPUs can hold such parts.
+        let is_beyond_gpus = options.ranks > Some(1)
+            && local > wgsl::MOST_QUBITS
+            && !for_kernels
+            && !self.engine.names_a_gpu();
+        Ok(self.engine.gpu_target(for_kernels).filter(|_| !is_beyond_gpus).map_or(
             Hardware::Cpu(self.precision()),
             |(limits, settings)| {
                 let workgroup_bytes = options.workgroup_memory.unwrap_or(limits.workgroup_bytes);
@@ -149,9 +155,14 @@ impl Program {
         }
         let batch = options.batch;
         let plan_whole = |job: &Arc<Job>, copies: Vec<JobCopy>, sampled: bool| {
-            let globals = global_qubits(job.qubits, options.ranks.unwrap_or(1));
-            let settings = (self.engine.options().optimize, self.precision());
-            let distributed = (globals > 0).then(|| distribute(job, globals, settings)).transpose()?;
+            let buffer = if let Hardware::Gpu(limits, settings) = &hardware {
+                limits.buffer_qubits(settings)
+            } else {
+                usize::MAX
+            };
+            let (ranks, optimize) = (options.ranks.unwrap_or(1), self.engine.options().optimize);
+            let target = DistributedTarget::new(job, (ranks, buffer), optimize, self.precision());
+            let distributed = (target.globals > 0).then(|| distribute(job, &target)).transpose()?;
             let plans = match &distributed {
                 None => vec![self.plan_on(
                     hardware,

@@ -1,5 +1,6 @@
 //! The public face of the library: a compiled circuit that can be called.
 
+mod alike;
 mod averaging;
 mod backward;
 mod basis;
@@ -21,7 +22,6 @@ mod saved;
 mod statevector;
 #[cfg(test)]
 mod tests;
-mod together;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -220,12 +220,6 @@ impl Program {
     ) -> Result<Results> {
         let (engine, mut log) = (&*self.engine, Log::new(request.profile));
         let mut results = self.answer_parts(values, request, meter, &mut log)?;
-        if let Some(take) = request.state_to
-            && let Some(state) = results.state.take()
-            && engine.ranks().is_none_or(|ranks| ranks.rank() == 0)
-        {
-            take(&state.shape, &state.amplitudes)?;
-        }
         results.devices = engine.devices_used(&mut log)?;
         let seconds = started.elapsed().as_secs_f64();
         let (compile_ms, run_ms) = (log.compile_seconds * 1e3, (seconds - log.compile_seconds) * 1e3);
@@ -245,6 +239,12 @@ impl Program {
         results.profile = request
             .profile
             .then(|| Profile::new(engine, &log, started, seconds, results.batch.iter().product()));
+        if let Some(take) = request.state_to
+            && let Some(state) = results.state.take()
+            && engine.ranks().is_none_or(|ranks| ranks.rank() == 0)
+        {
+            take(&state.shape, &state.amplitudes)?;
+        }
         Ok(results)
     }
 

@@ -4,11 +4,14 @@
 //! rank that fails anywhere only has to join one more round, whatever the others were about to do. A busy rank joins
 //! one now and then, so it hears of a failure in the middle of its work.
 
+use std::hash::BuildHasher;
 use std::panic::Location;
+use std::path::Path;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Ranks};
@@ -55,9 +58,9 @@ impl Protocol {
         let mut state =
             self.is_free.wait_while(state, |it| it.user.is_some()).unwrap_or_else(PoisonError::into_inner);
         (state.user, state.last_round) = (this, Some(Instant::now()));
-        if !state.is_broken {
-            state.failure = None;
-        }
+        let lost =
+            || Error::Device("a message between the ranks was lost earlier, so they cannot go on".to_owned());
+        state.failure = state.is_broken.then(lost);
         Some(Turn(self))
     }
 
@@ -75,8 +78,8 @@ impl Protocol {
 #[derive(Default, Serialize, Deserialize)]
 struct Report {
     is_busy: bool,
-    /// The lowest and the highest line of qcc's source at which the ready ones stand.
-    lines: Option<(u32, u32)>,
+    /// The lowest and the highest hash of the lines of qcc's source at which the ready ones stand.
+    lines: Option<(u64, u64)>,
     failures: usize,
     /// The first, with its rank.
     failure: Option<(usize, Failure)>,
@@ -114,7 +117,9 @@ impl Ranks {
     /// Waits until all ranks have come to this line.
     #[track_caller]
     pub(crate) fn agree(&self) -> Result<()> {
-        let line = Location::caller().line();
+        // A path depends on where qcc was built, but the file's name does not.
+        let caller = Location::caller();
+        let line = FxBuildHasher.hash_one((Path::new(caller.file()).file_name(), caller.line()));
         while self.round(Report { lines: Some((line, line)), ..Report::default() }, None)? {}
         Ok(())
     }

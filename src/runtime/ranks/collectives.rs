@@ -40,13 +40,43 @@ impl Ranks {
     #[track_caller]
     pub(crate) fn first<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T> {
         self.agree()?;
-        self.hand_down(own)
+        self.pass_value_down(own)
     }
 
     /// Gives every rank the bytes of rank 0, which are as many as its own.
     #[track_caller]
     pub(crate) fn broadcast(&self, bytes: &mut [u8]) -> Result<()> {
         self.agree()?;
+        self.pass_down(bytes)
+    }
+
+    /// The sums of all ranks' numbers. Unlike [`Self::reduce`], it needs no second copy of them.
+    #[track_caller]
+    pub(crate) fn sum(&self, mut numbers: Vec<f64>) -> Result<Vec<f64>> {
+        self.agree()?;
+        let mut more = vec![0.0; numbers.len().min(MESSAGE_BYTES / size_of::<f64>())];
+        for piece in numbers.chunks_mut(more.len().max(1)) {
+            for child in self.children() {
+                self.swap(child, &[], bytemuck::cast_slice_mut(&mut more[..piece.len()]))?;
+                add(piece, &more);
+            }
+            self.parent().map_or(Ok(()), |parent| self.swap(parent, bytemuck::cast_slice(piece), &mut []))?;
+        }
+        self.pass_down(bytemuck::cast_slice_mut(&mut numbers)).map(|()| numbers)
+    }
+
+    /// Gives every rank all of these bytes. Each has filled its own, which begin at its `start` and end at the next.
+    #[track_caller]
+    pub(crate) fn complete(&self, bytes: &mut [u8], start: impl Fn(usize) -> usize) -> Result<()> {
+        self.agree()?;
+        let subtree =
+            |rank: usize| start(rank)..start((rank + (1 << rank.trailing_zeros())).min(self.size()));
+        self.children().try_for_each(|child| self.swap(child, &[], &mut bytes[subtree(child)]))?;
+        self.parent().map_or(Ok(()), |parent| self.swap(parent, &bytes[subtree(self.rank())], &mut []))?;
+        self.pass_down(bytes)
+    }
+
+    fn pass_down(&self, bytes: &mut [u8]) -> Result<()> {
         for piece in bytes.chunks_mut(MESSAGE_BYTES) {
             self.parent().map_or(Ok(()), |parent| self.swap(parent, &[], piece))?;
             self.children().rev().try_for_each(|child| self.swap(child, piece, &mut []))?;
@@ -78,10 +108,10 @@ impl Ranks {
         if let Some(parent) = self.parent() {
             self.send(parent, &self.encode(&own)?)?;
         }
-        self.hand_down(own)
+        self.pass_value_down(own)
     }
 
-    fn hand_down<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T> {
+    fn pass_value_down<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<T> {
         let message = self.parent().map_or_else(|| self.encode(&own), |parent| self.receive(parent))?;
         self.children().rev().try_for_each(|child| self.send(child, &message))?;
         if self.rank() == 0 { Ok(own) } else { self.decode(&message) }
@@ -130,8 +160,6 @@ impl Ranks {
     }
 }
 
-/// Adds two ranks' numbers.
-pub(crate) fn sum(mut all: Vec<f64>, more: Vec<f64>) -> Vec<f64> {
-    all.iter_mut().zip(more).for_each(|(total, number)| *total += number);
-    all
+pub(crate) fn add(totals: &mut [f64], more: &[f64]) {
+    totals.iter_mut().zip(more).for_each(|(total, number)| *total += number);
 }

@@ -15,10 +15,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use self::collectives::MESSAGE_BYTES;
-pub(crate) use self::collectives::sum;
+pub(crate) use self::collectives::add;
 pub(crate) use self::failure::Failure;
 pub(crate) use self::threads::Channels;
 use crate::support::error::{Error, Result};
+
+/// Keeps qcc's messages apart from the program's own. Every MPI has tags up to 32767.
+pub const MESSAGE_TAG: i32 = 29_027;
 
 /// Carries bytes between ranks. qcc calls it from one thread at a time.
 pub trait Communicator: Send + Sync {
@@ -55,6 +58,8 @@ pub(crate) struct Neighbours {
     /// This one's number among them.
     pub local_rank: usize,
     pub count: usize,
+    /// Those that can hold a part of a state, which the ranks past a power of two cannot.
+    pub holders: usize,
     /// Those that may run on the same cores as this one.
     pub on_its_cores: usize,
 }
@@ -74,10 +79,10 @@ impl Ranks {
             return Err(Error::Value(format!("rank 0 runs qcc {first}, but rank {other} runs {version}")));
         }
         let here = |end: usize| all[..end].iter().filter(|it| it.1 == own.1);
-        let (local_rank, count) = (here(rank).count(), here(size).count());
+        let [local_rank, count, holders] = [rank, size, 1 << size.ilog2()].map(|end| here(end).count());
         let on_its_cores = here(size).filter(|it| it.2 == own.2).count();
         if let Some(link) = Arc::get_mut(&mut ranks.0) {
-            link.machine = Some(Neighbours { local_rank, count, on_its_cores });
+            link.machine = Some(Neighbours { local_rank, count, holders, on_its_cores });
         }
         Ok(ranks)
     }

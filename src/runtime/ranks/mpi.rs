@@ -1,15 +1,12 @@
 //! The ranks of `MPI_COMM_WORLD`.
 
+use mpi::Threading;
 use mpi::environment::Universe;
 use mpi::topology::{Communicator as _, SimpleCommunicator};
 use mpi::traits::{Destination, Source};
-use mpi::{Tag, Threading};
 
-use super::{Communicator, Ranks, wait_until};
+use super::{Communicator, MESSAGE_TAG, Ranks, wait_until};
 use crate::support::error::{Error, Result};
-
-/// Keeps qcc's messages apart from the program's own. Every MPI has tags up to 32767.
-const TAG: Tag = 29_027;
 
 struct World {
     /// If qcc has started MPI, it ends it too.
@@ -43,9 +40,10 @@ impl Communicator for World {
         let world = SimpleCommunicator::world();
         let peer = world.process_at_rank(peer as mpi::Rank);
         mpi::request::scope(|scope| {
-            let receiving =
-                (!incoming.is_empty()).then(|| peer.immediate_receive_into_with_tag(scope, incoming, TAG));
-            let sending = (!outgoing.is_empty()).then(|| peer.immediate_send_with_tag(scope, outgoing, TAG));
+            let receiving = (!incoming.is_empty())
+                .then(|| peer.immediate_receive_into_with_tag(scope, incoming, MESSAGE_TAG));
+            let sending =
+                (!outgoing.is_empty()).then(|| peer.immediate_send_with_tag(scope, outgoing, MESSAGE_TAG));
             let mut pending = [receiving, sending];
             wait_until(|_| {
                 pending

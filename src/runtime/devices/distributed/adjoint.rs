@@ -7,7 +7,7 @@ use super::unexpected;
 use crate::backend::{Answer, Reads, Rows, Start};
 use crate::ir::job::Condition;
 use crate::ir::plan::SweepStep;
-use crate::runtime::ranks::sum;
+use crate::runtime::ranks::add;
 use crate::support::bits::{low_bits, move_bits};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -49,7 +49,7 @@ impl RankCall<'_> {
                 }
                 SweepStep::Undo(epoch) => {
                     let (visit, mut pair) = (&mut walk.visits[epoch], [&mut walk.psi, &mut lambda]);
-                    gradients = sum(gradients, self.undo(visit, &mut pair, &weights)?);
+                    add(&mut gradients, &self.undo(visit, &mut pair, &weights)?);
                     for state in pair.into_iter().filter(|_| epoch > plan.first_backward) {
                         self.exchange(state, &visit.pairs)?;
                     }
@@ -58,7 +58,7 @@ impl RankCall<'_> {
         }
         drop(walk);
         let factor = scale / self.epochs.invariant.divisor(answer.norms[0]);
-        answer.column_gradients = self.ranks.reduce(gradients, sum)?.iter().map(|it| factor * it).collect();
+        answer.column_gradients = self.ranks.sum(gradients)?.iter().map(|it| factor * it).collect();
         if !plan.initial_gradient {
             return Ok(None);
         }
@@ -69,7 +69,7 @@ impl RankCall<'_> {
             return Ok(None);
         }
         answer.factors.push((2.0 * factor).into());
-        answer.gradient_norms = self.trim(&mut lambda).and_then(|norm| self.ranks.reduce(vec![norm], sum))?;
+        answer.gradient_norms = self.trim(&mut lambda).and_then(|norm| self.ranks.sum(vec![norm]))?;
         Ok(Some(lambda))
     }
 
@@ -86,10 +86,11 @@ impl RankCall<'_> {
         {
             let sign = job.sign_of_readout(visit.factor);
             let weight =
-                |(place, own): &(usize, f64)| weights.get(*place).map_or(0.0, |weight| sign * own * weight);
+                |(place, own): (usize, f64)| weights.get(place).map_or(0.0, |weight| sign * own * weight);
             let data = &Vec::from_iter(job.places.iter().map(weight));
             let reads = Reads { cotangent: Some(Rows { data, width: data.len() }), ..Reads::default() };
             let start = Start::Undo([psi, lambda]);
+            self.log.first_pass = visit.first_pass;
             gradients =
                 self.launch((&job.compiled, &mut visit.loaded), start, reads, false)?.column_gradients;
         }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use crate::compile::schedule::distribute;
-use crate::ir::distributed::{DistributedPlan, LocalJob, global_qubits};
+use crate::ir::distributed::{DistributedPlan, DistributedTarget, LocalJob, ReadoutPlaces};
 use crate::ir::job::{Invariant, Job};
-use crate::runtime::devices::{CompiledJob, Options};
+use crate::runtime::devices::CompiledJob;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 use crate::support::lock;
@@ -30,8 +30,7 @@ type EpochKey = (Vec<u8>, usize, bool);
 
 pub(super) struct CompiledEpoch {
     pub compiled: CompiledJob,
-    /// As in [`LocalJob`].
-    pub places: Vec<(usize, f64)>,
+    pub places: ReadoutPlaces,
 }
 
 impl CompiledEpoch {
@@ -42,8 +41,8 @@ impl CompiledEpoch {
 }
 
 impl CompiledEpochs {
-    pub fn new(job: &Job, ranks: usize, options: &Options) -> Result<Self> {
-        let plan = distribute(job, global_qubits(job.qubits, ranks), (options.optimize, options.precision))?;
+    pub fn new(job: &Job, target: &DistributedTarget) -> Result<Self> {
+        let plan = distribute(job, target)?;
         Ok(Self {
             invariant: job.invariant,
             width: job.readout.width(),

@@ -6,13 +6,12 @@ use super::compiled::CompiledEpoch;
 use super::rank::{RankCall, RankStart};
 use super::substate::{Placement, SubState};
 use super::unexpected;
-use crate::backend::{Answer, Reads, RowSource, Rows, Selection, Start, Summand};
+use crate::backend::{Answer, Reads, RowSource, Selection, Start, Summand};
 use crate::ir::distributed::{Exchange, follow};
 use crate::ir::job::{Condition, Invariant};
 use crate::ir::plan::SweepStep;
 use crate::runtime::devices::dispatch::Loaded;
-use crate::runtime::ranks::sum;
-use crate::support::bits::{inverse, low_bits, move_bits};
+use crate::support::bits::low_bits;
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 use crate::support::memory;
@@ -35,6 +34,8 @@ pub(super) struct Visit {
     /// `None` on a rank that holds no part.
     pub job: Option<Arc<CompiledEpoch>>,
     pub loaded: Option<Loaded>,
+    /// The passes of the epochs before it.
+    pub first_pass: usize,
 }
 
 /// What an epoch does to psi before its passes.
@@ -45,9 +46,6 @@ enum Opening {
     /// As in [`Start::Project`], on wires.
     Projection(Condition, f64),
 }
-
-/// Those that were drawn, and the likeliest with their probabilities.
-type BasisStates = (Vec<u64>, Vec<(u64, f64)>);
 
 const UNCHANGED: Opening = Opening::Projection(Condition::ALWAYS, 1.0);
 
@@ -80,7 +78,7 @@ impl RankCall<'_> {
             }
         }
         let own_norm = sums[sums.len() - 1];
-        let mut readout = self.ranks.reduce(sums, sum)?;
+        let mut readout = self.ranks.sum(sums)?;
         let norm = readout.pop().unwrap_or_default();
         self.check_soundness(norm, &readout)?;
         let divisor = self.epochs.invariant.divisor(norm);
@@ -147,7 +145,10 @@ impl RankCall<'_> {
         }
         let placement = walk.psi.placement.clone();
         let job = placement.is_held_by(rank).then(|| epochs.job(epoch, (&placement.positions, rank), grows));
-        walk.visits.push(Visit { pairs, placement, factor: walk.psi.factor, job, loaded: None });
+        let loaded = walk.visits.iter().filter_map(|visit| visit.loaded.as_ref());
+        let first_pass =
+            loaded.filter(|_| self.log.profiling).map(|it| it.executable.plan().passes.len()).sum();
+        walk.visits.push(Visit { pairs, placement, factor: walk.psi.factor, job, loaded: None, first_pass });
         Ok(())
     }
 
@@ -171,7 +172,9 @@ impl RankCall<'_> {
         sums: Option<&mut [f64]>,
     ) -> Result<()> {
         let (EpochWalk { psi, visits, .. }, rank) = (walk, self.ranks.rank());
-        let Visit { job: Some(job), loaded, factor: sign, .. } = &mut visits[epoch] else { return Ok(()) };
+        let Visit { job: Some(job), loaded, factor: sign, first_pass, .. } = &mut visits[epoch] else {
+            return Ok(());
+        };
         let is_first = self.epochs.plan.acting_rank(0, (&psi.placement.positions, rank), epoch == 0) == 0;
         let one = Summand { source: 0, row: 0, from: 0, to: 0, factor: f64::from(is_first).into() };
         let sources = vec![RowSource { states: None, carried: Vec::new() }];
@@ -187,8 +190,9 @@ impl RankCall<'_> {
             }
         };
         let is_last = epoch + 1 == self.epochs.plan.epochs.len();
-        let readout = sums.is_some() && self.call.reads.readout && !job.places.is_empty();
+        let readout = sums.is_some() && self.call.reads.readout && job.compiled.job().readout.width() > 0;
         let reads = Reads { readout, omits_norms: !is_last, ..Reads::default() };
+        self.log.first_pass = *first_pass;
         let answer = self.launch((&job.compiled, loaded), start, reads, true)?;
         self.steps.0 += 1;
 
@@ -200,7 +204,7 @@ impl RankCall<'_> {
             job.places
                 .iter()
                 .zip(answer.readout)
-                .for_each(|((place, own), number)| sums[*place] += sign * own * number);
+                .for_each(|((place, own), number)| sums[place] += sign * own * number);
             sums[sums.len() - 1] = answer.norms[0];
         }
         Ok(())
@@ -222,49 +226,5 @@ impl RankCall<'_> {
         Err(Error::Device(format!(
             "the devices gave a wrong result: their state has the squared norm {square}, not 1"
         )))
-    }
-
-    /// The draws and the likeliest states. A draw goes to the rank in whose part of the total probability it falls.
-    fn search(&mut self, walk: &mut EpochWalk, own_norm: f64, divisor: f64) -> Result<BasisStates> {
-        let (plan, Reads { draws, top, .. }, rank) = (&self.epochs.plan, self.call.reads, self.ranks.rank());
-        let norms = self.ranks.gather(own_norm)?;
-        let (before, total): (f64, f64) = (norms[..rank].iter().sum(), norms.iter().sum());
-        let points = draws.map_or(&[][..], |draws| draws.row(self.row));
-        // Whatever rounding leaves over goes to the last rank that can take it.
-        let bound = |rank: usize| match norms[rank..].iter().any(|norm| *norm > 0.0) {
-            true => {
-                let reached: f64 = norms[..rank].iter().sum();
-                points.partition_point(|point| point * total < reached)
-            }
-            false if rank == 0 => 0,
-            false => points.len(),
-        };
-        let within = |point: &f64| ((point * total - before) / own_norm).max(0.0).min(1f64.next_down());
-        let own = Vec::from_iter(points[bound(rank)..bound(rank + 1)].iter().map(within));
-
-        let (mut found, visit) = (Answer::default(), walk.visits.last_mut().ok_or_else(unexpected)?);
-        if let Some(job) = visit.job.as_ref().filter(|_| !own.is_empty() || top > 0) {
-            let draws = (!own.is_empty()).then(|| Rows { data: &own, width: own.len() });
-            let start = Start::Resume(walk.psi.states.take().ok_or_else(unexpected)?);
-            found = self.launch(
-                (&job.compiled, &mut visit.loaded),
-                start,
-                Reads { draws, top, ..Reads::default() },
-                true,
-            )?;
-            walk.psi.states = found.states.take();
-        }
-        // The job counts its qubits by the positions that they had when it started.
-        let qubits = inverse(&visit.placement.of(plan.wires.iter().copied()).positions);
-        let named = |index: u64| move_bits(index | visit.placement.start_of(rank), &qubits);
-        let likeliest = found.top.iter().map(|&(index, probability)| (named(index), probability / divisor));
-        let own: BasisStates = (found.draws.into_iter().map(named).collect(), likeliest.collect());
-        self.ranks.reduce(own, |(mut draws, mut likeliest), more| {
-            draws.extend(more.0);
-            likeliest.extend(more.1);
-            likeliest.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-            likeliest.truncate(top);
-            (draws, likeliest)
-        })
     }
 }

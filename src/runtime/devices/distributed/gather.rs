@@ -2,12 +2,10 @@
 
 use super::rank::RankCall;
 use super::substate::{Placement, SubState};
-use super::transfer::PIECES_BETWEEN_ROUNDS;
 use super::unexpected;
 use crate::backend::{Amplitudes, Slice};
 use crate::support::bits::{bits, low_bits, move_bits};
 use crate::support::error::Result;
-use crate::support::memory;
 
 impl RankCall<'_> {
     /// The job's final state, times a factor. It is empty if the call streams it.
@@ -39,20 +37,17 @@ impl RankCall<'_> {
 
     /// Every process gets them, but only one of its threads.
     fn collect(&mut self, (state, order): (&SubState, &Placement), factor: f64) -> Result<Amplitudes> {
-        let (precision, qubits, machine) =
-            (self.engine.precision(), order.positions.len(), self.ranks.neighbours());
-        let copies = machine.map_or(usize::from(self.ranks.rank() == 0), |machine| machine.count);
-        let each = if machine.is_some() { " for each rank of this machine" } else { "" };
-        let what = format!("a copy of the whole state of {qubits} qubits{each}");
-        memory::check(memory::state_bytes(copies, qubits, precision.amplitude_bytes()), &what)?;
-        let mut all = Amplitudes::zeros(precision, copies.min(1) << qubits, &what)?;
+        let is_process = self.ranks.neighbours().is_some();
+        let mut all = self
+            .engine
+            .room_for_copies(usize::from(is_process || self.ranks.rank() == 0), order.positions.len())?;
         let (positions, mut rest) =
             (Vec::from_iter(order.positions.iter().copied().map(Some)), all.bytes_mut());
         self.stream((state, &positions), factor, &mut |piece| {
             let piece = piece.bytes_mut();
             rest.split_off_mut(..piece.len()).ok_or_else(unexpected).map(|place| place.copy_from_slice(piece))
         })?;
-        if machine.is_some() {
+        if is_process {
             self.ranks.broadcast(all.bytes_mut())?;
         }
         Ok(all)
@@ -81,11 +76,7 @@ impl RankCall<'_> {
         let mut piece = Amplitudes::zeros(self.engine.precision(), 1 << near.len(), "a piece of the state")?;
 
         for number in 0..1u64 << far.len() {
-            if number % PIECES_BETWEEN_ROUNDS == PIECES_BETWEEN_ROUNDS - 1 {
-                transfer.check()?;
-                self.call.monitor.progress(self.done())?;
-                self.ranks.agree()?;
-            }
+            self.pause_before(number, &mut transfer)?;
             let first: Option<u64> = bits(number).map(|bit| Some(1 << far[usize::from(bit)]?)).sum();
             piece.bytes_mut().fill(0);
             for (first, part) in

@@ -7,32 +7,72 @@ mod adjoint;
 mod compiled;
 mod forward;
 mod gather;
+mod outcomes;
 mod rank;
 mod select;
 mod substate;
 mod transfer;
+
+use std::sync::Arc;
 
 pub(super) use self::compiled::CompiledEpochs;
 use self::rank::{RankCall, RankStart};
 use self::substate::{SubState, SubStates};
 use super::compiled::CompiledJob;
 use super::engine::Engine;
-use super::log::{Log, Used};
+use super::log::{Log, Unit, Used};
+use crate::backend::wgsl::Tier;
 use crate::backend::{Answer, Call, Start, States};
+use crate::ir::distributed::global_qubits;
 use crate::runtime::ranks::{Channels, Ranks};
 use crate::support::error::{Error, Result};
 use crate::support::memory;
 
+/// The devices that hold each state together.
+pub(super) struct Group {
+    /// Those of this process.
+    members: Vec<Used>,
+    /// The least [`Target::buffer`](crate::ir::plan::Target::buffer) of all.
+    buffer: usize,
+}
+
 impl Engine {
-    /// `members` has this process's devices.
+    /// All devices as one, for states of up to this many qubits.
+    pub(super) fn group(&self, qubits: usize, log: &mut Log) -> Result<Used> {
+        let devices = self.devices_in_all();
+        let (holders, globals) = (1 << devices.ilog2(), global_qubits(qubits, devices));
+        if holders < devices {
+            let kind = if self.ranks().is_some() { "ranks" } else { "devices" };
+            self.warn(format!("a state is cut into a power of two of parts, so it lies on only {holders} of the {devices} {kind}"));
+        }
+        let own = if self.named.is_empty() {
+            vec![self.choose_for_part(qubits - globals, log)]
+        } else {
+            self.named.clone()
+        };
+        let member = |used: Used| {
+            Used::new(used.unit, format!("{}; it holds 1/{} of the state", used.reason, 1u64 << globals))
+        };
+        let members = Vec::from_iter(own.into_iter().map(member));
+        let buffer = |member: &Used| match &member.unit {
+            Unit::Cpu => usize::MAX,
+            Unit::Adapter(adapter) => adapter.facts.limits.buffer_qubits(&self.options.settings(Tier::Table)),
+        };
+        let buffer = members.iter().map(buffer).fold(usize::MAX, usize::min);
+        let buffer = self.ranks().map_or(Ok(buffer), |ranks| ranks.reduce(buffer, usize::min))?;
+        let first = members[0].clone();
+        Ok(Used { group: Some(Arc::new(Group { members, buffer })), ..first })
+    }
+
     pub(super) fn run_distributed(
         &self,
-        members: &[Used],
+        Group { members, buffer }: &Group,
         compiled: &CompiledJob,
         (start, call): (Start<'_>, &Call<'_>),
         log: &mut Log,
     ) -> Result<Answer> {
-        let epochs = log.compiling(|| compiled.distributed(self.devices_in_all(), &self.options))?;
+        let epochs =
+            log.compiling(|| compiled.distributed((self.devices_in_all(), *buffer), &self.options))?;
         self.admit(members, epochs, (&start, call))?;
         let run = |ranks: &Ranks, member: usize, start: RankStart<'_>, call: &Call<'_>, log: &mut Log| {
             let device = &members[member];
@@ -64,6 +104,9 @@ impl Engine {
         (start, call): (&Start<'_>, &Call<'_>),
     ) -> Result<()> {
         let (plan, amplitude) = (&epochs.plan, self.precision().amplitude_bytes());
+        if call.reads.state && !call.reads.streams {
+            self.admit_copies(call.batch, plan.qubits)?;
+        }
         let rows = if call.keeps { call.batch } else { 1 };
         let adjoint = usize::from(call.reads.differentiates()) * (1 + plan.sweep.checkpoints);
         let states = rows * usize::from(!matches!(start, Start::Project { .. })) + adjoint;
@@ -75,7 +118,7 @@ impl Engine {
         let own = members
             .iter()
             .take(holders)
-            .map(|member| (self.room_on(&member.unit), member.unit.label()))
+            .map(|member| (self.room_for_a_part(&member.unit), member.unit.label()))
             .min();
         let own = own.filter(|_| self.ranks().is_none_or(|ranks| ranks.rank() < holders));
         let least = |a: Option<(u64, String)>, b| a.into_iter().chain(b).min();

@@ -123,7 +123,9 @@ impl<'a> RankCall<'a> {
             Some(loaded) => loaded,
             None => loaded.insert(self.engine.load_on(self.device, compiled, (&start, call), self.log)?),
         };
-        self.engine.run_loaded(loaded, compiled, (start, call), self.log)
+        let answer = self.engine.run_loaded(loaded, compiled, (start, call), self.log);
+        self.log.first_pass = 0;
+        answer
     }
 
     /// Notes that parts of a state have changed their ranks since `start`, and that this one has sent these bytes.

@@ -11,8 +11,7 @@ use crate::support::bits::{bits, low_bits, move_bits};
 use crate::support::error::{Error, Result};
 use crate::support::linalg::C64;
 
-/// Long transfers stop after this many pieces to learn whether a rank has failed.
-pub(super) const PIECES_BETWEEN_ROUNDS: u64 = 64;
+const PIECES_BETWEEN_ROUNDS: u64 = 64;
 
 /// Each piece costs a GPU two round trips.
 const MESSAGES_IN_A_GPU_PIECE: usize = 8;
@@ -55,6 +54,16 @@ impl<'a> RankCall<'a> {
         Ok((order, transfer))
     }
 
+    /// For a loop over pieces that all ranks go through, which stops now and then to learn whether one has failed.
+    pub(super) fn pause_before(&self, piece: u64, transfer: &mut Transfer<'_>) -> Result<()> {
+        if piece % PIECES_BETWEEN_ROUNDS < PIECES_BETWEEN_ROUNDS - 1 {
+            return Ok(());
+        }
+        transfer.check()?;
+        self.call.monitor.progress(self.done())?;
+        self.ranks.agree()
+    }
+
     /// Swaps the positions of some pairs of wires, of which one is local and one global. That is an all-to-all among
     /// the ranks that differ in those bits, and each piece that arrives takes the place of the one that left.
     pub(super) fn exchange(&mut self, state: &mut SubState, pairs: &[(u8, u8)]) -> Result<()> {
@@ -72,11 +81,7 @@ impl<'a> RankCall<'a> {
         let (positions, start) = (placement.of(staying).positions, Instant::now());
         let pieces = 1 << (positions.len() - transfer.piece_bits);
         for count in 0..pieces * low_bits(pairs.len()) {
-            if count % PIECES_BETWEEN_ROUNDS == PIECES_BETWEEN_ROUNDS - 1 {
-                transfer.check()?;
-                self.call.monitor.progress(self.done())?;
-                self.ranks.agree()?;
-            }
+            self.pause_before(count, &mut transfer)?;
             let peer = rank ^ move_bits(1 + count / pieces, &rank_bits) as usize;
             let theirs =
                 places.iter().zip(&rank_bits).map(|(place, bit)| (peer as u64 >> bit & 1) << place).sum();

@@ -2,7 +2,8 @@
 
 use super::super::share::apportion;
 use super::*;
-use crate::Kernels;
+use crate::runtime::devices::{Division, Load};
+use crate::{Circuit, Kernels, Split, Values};
 
 #[test]
 fn shares_follow_the_speeds_and_cover_the_batch() {
@@ -25,6 +26,33 @@ fn a_split_batch_gives_every_kind_of_answer() {
 
     described[1].behaviour.lost.store(true, Relaxed);
     assert!(matches!(program.expect(&trial.values()), Err(Error::Device(_))));
+}
+
+#[test]
+fn a_state_that_fits_on_no_device_alone_is_distributed() {
+    let card = |gibibytes| Described::new("card", GpuKind::Discrete, gibibytes, INSTANT);
+    let engine = |split| {
+        Engine::on(system(&[card(8), card(16), card(8), card(8)]), &Options::new().device("all").split(split))
+            .unwrap()
+    };
+    let is_distributed = |split, qubits, states| {
+        matches!(
+            engine(split).divide(Load { qubits, states, rows: 1, is_one_call: true }),
+            Division::Distributed(_)
+        )
+    };
+    assert!(
+        !is_distributed(Split::Auto, 31, 1)
+            && is_distributed(Split::Auto, 32, 1)
+            && is_distributed(Split::Auto, 31, 2)
+    );
+    assert!(is_distributed(Split::State, 5, 1) && !is_distributed(Split::Batch, 32, 1));
+    assert!(engine(Split::Auto).can_hold(32 << 30) && !engine(Split::Auto).can_hold(33 << 30));
+
+    let source = "qubits 33; h 0; for i in 1..33 { cry(0.3) i - 1, i }";
+    let program = Program::on(Arc::new(Circuit::parse(source).unwrap()), engine(Split::Auto));
+    let message = program.top(&Values::new(), 1).unwrap_err().to_string();
+    assert!(message.starts_with("each of the 4 parts of a state of 33 qubits needs 16"), "{message}");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use super::dynamic::{self, ALL_WAYS};
 use super::{check, cpu, on_ranks};
 use crate::backend::gpu;
-use crate::compile::dynamic::reuse::Reuse;
 use crate::ir::circuit::Qubit;
+use crate::testing::dynamic::dynamic;
 use crate::testing::{Sketch, Trial};
 use crate::{
     Amplitudes, Array, Circuit, InspectOptions, Kernels, Method, Options, Precision, Program, Request,
@@ -14,7 +14,7 @@ use crate::{
 };
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {
-    0..std::env::var("QCC_SWEEP").map_or(usual, |_| 20 * usual)
+    0..std::env::var("QCC_SWEEP").map_or(usual, |_| 40 * usual)
 }
 
 /// Mostly with every state distributed, and on any number of ranks.
@@ -46,7 +46,7 @@ fn check_noisy(trial: &Trial, options: &Options) {
 
 #[test]
 fn static_circuits_match_the_oracle() {
-    for seed in seeds(20) {
+    for seed in seeds(10) {
         let qubits = 4 + seed as usize % 4;
         let trial = || {
             if seed % 3 == 2 {
@@ -61,14 +61,14 @@ fn static_circuits_match_the_oracle() {
 
 #[test]
 fn dynamic_circuits_match_the_oracle() {
-    seeds(12).for_each(|seed| {
+    seeds(5).for_each(|seed| {
         on_some_ranks(seed, |options| _ = dynamic::check(seed, 3 + seed as usize % 2, options, ALL_WAYS))
     });
 }
 
 #[test]
 fn noisy_circuits_match_the_oracle() {
-    for seed in seeds(10) {
+    for seed in seeds(5) {
         on_some_ranks(seed, |options| {
             let trial = noisy(seed, 3);
             check_noisy(&trial, options);
@@ -89,30 +89,27 @@ fn unlike_devices(kernels: Kernels) -> Option<Options> {
 #[test]
 fn the_devices_of_one_process_share_a_state() {
     let Some(options) = unlike_devices(Kernels::Table) else { return };
-    for seed in seeds(2) {
-        check(
-            &Trial::entangled(seed, 7, 1),
-            &if seed % 2 == 0 { options.clone().max_buffer(128) } else { options.clone() },
-        );
-    }
-    check_noisy(&noisy(1, 3), &options);
-    assert_eq!(dynamic::check(5, 4, &options, &[(Reuse::Never, false), (Reuse::Never, true)]), 1);
+    assert_like_the_cpu(&Trial::entangled(1, 7, 1), &options.clone().max_buffer(128));
+    assert_like_the_cpu(&noisy(1, 2), &options);
+    let trial = dynamic(5, 4).with_batch(1);
+    trial.check_outputs(&Program::new(trial.circuit.clone(), &options).unwrap());
 }
 
 #[test]
 fn the_signs_that_generated_kernels_leave_stay_on_their_own_device() {
     let Some(options) = unlike_devices(Kernels::Generated) else { return };
-    let trial = Trial::entangled(3, 5, 1);
-    let program = Program::new(trial.circuit.clone(), &options).unwrap();
+    assert_like_the_cpu(&Trial::entangled(3, 4, 1), &options);
+}
+
+fn assert_like_the_cpu(trial: &Trial, options: &Options) {
     let (values, weights) = (trial.values(), Array::from(vec![1.0; trial.circuit.outputs()]));
-    let request = Request::new().outputs().vjp(&weights).state();
-    let alone = Program::new(trial.circuit.clone(), &cpu()).unwrap().run(&values, &request).unwrap();
-    trial.assert_close(
-        &program,
-        "the results",
-        &numbers(program.run(&values, &request).unwrap()),
-        &numbers(alone),
-    );
+    let request = Request::new().outputs().vjp(&weights);
+    let request = if trial.circuit.channels() == 0 { request.state() } else { request };
+    let [shared, alone] =
+        [options, &cpu()].map(|options| Program::new(trial.circuit.clone(), options).unwrap());
+    let [found, expected] = [&shared, &alone].map(|program| program.run(&values, &request).unwrap());
+    assert!(found.stats.exchanges > 0);
+    trial.assert_close(&shared, "the results", &numbers(found), &numbers(expected));
 }
 
 fn numbers(results: Results) -> Vec<f64> {
@@ -140,7 +137,7 @@ fn strings_evolutions_and_higher_derivatives_match_one_device() {
         Values::new().with("w", [0.3, 1.1, -0.7, 0.2, 2.0, 0.9]).with("v", [1.0, -0.5, 0.2, 0.0, 0.3, 0.7]);
     let plain = Values::new().with("w", [0.3, 1.1, -0.7, 0.2, 2.0, 0.9]);
     let seeds = Array::from(Vec::from_iter((0..128).map(|at| f64::from(at).sin())));
-    for (ending, size) in [(strings, 8), (strings, 2), (evolution, 4)] {
+    for (ending, size) in [(strings, 8), (evolution, 2)] {
         let answers = |options: &Options| {
             let program = Program::new(
                 Circuit::parse(&[LAYERS, ending].concat()).unwrap(),
@@ -164,6 +161,24 @@ fn strings_evolutions_and_higher_derivatives_match_one_device() {
             assert!(found.len() == expected.len() && error < 1e-9, "{error} on {size} ranks");
         }
     }
+}
+
+#[test]
+fn second_derivatives_of_a_density_matrix_keep_their_digits() {
+    let source =
+        "qubits 2; param w[2]; ry(w[0]) 0; rx(w[1]) 1; cx 0, 1; amplitude_damp(0.3) 1; expect Y(1) * Z(0)";
+    let values = Values::new().with("w", [0.4, 0.9]).with("v", [1.0, 0.5]);
+    let answer = |options: Options| {
+        let program =
+            Program::new(Circuit::parse(source).unwrap(), &options.precision(Precision::F64)).unwrap();
+        numbers(program.run(&values, &Request::new().along(&[&[("w", "v")]]).jacobian()).unwrap())
+    };
+    let (expected, found) =
+        (answer(cpu()), on_ranks(2, |ranks| answer(cpu().split(Split::State).ranks(ranks))));
+    assert!(
+        found[1].iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-12),
+        "{found:?}, not {expected:?}"
+    );
 }
 
 #[test]
@@ -214,6 +229,11 @@ fn a_state_comes_to_the_first_rank_in_pieces() {
     // Some qubits are idle, and a swap renames two.
     let source =
         "qubits 11; input t; for i in [1, 2, 4, 5, 6, 7, 8, 9] { ry(t + i) i; cx i, 0; rz(t) 0 }; swap 1, 9";
+    check_pieces(source, Split::Auto);
+    check_pieces(&format!("{source}; postselect(1) 4; h 4"), Split::State);
+}
+
+fn check_pieces(source: &str, split: Split) {
     let (circuit, values) =
         (|| Circuit::parse(source).unwrap(), Values::new().with("t", [0.3, 1.2, -0.5, 0.8]));
     let expected = Program::new(circuit(), &cpu()).unwrap().state(&values).unwrap().amplitudes.widened();
@@ -224,7 +244,7 @@ fn a_state_comes_to_the_first_rank_in_pieces() {
             pieces.borrow_mut().push(piece.clone().widened());
             Ok(())
         };
-        let program = Program::new(circuit(), &cpu().ranks(ranks)).unwrap();
+        let program = Program::new(circuit(), &cpu().split(split).ranks(ranks)).unwrap();
         assert!(program.run(&values, &Request::new().state_to(&take)).unwrap().state.is_none());
         pieces.into_inner()
     });

@@ -52,6 +52,7 @@ impl Program {
         check_alike(own, ranks.first(own)?, complaints)?;
         self.fingerprint = of_text(format_args!("{own:?}"));
         self.engine.agree_on_room(ranks.reduce(self.engine.own_room(), u64::min)?);
+        self.engine.agree_on_gpus(ranks)?;
         self.engine.pool_warnings()
     }
 
