@@ -13,9 +13,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         loop {
             let amplitude = psi[(sample << launch.state_bits) + base + offset];
             sum += overlap(amplitude, amplitude);
-            offset = (offset - launch.looped) & launch.looped;
-            if offset == 0u {
-                break;
+            continuing {
+                offset = (offset - launch.looped) & launch.looped;
+                break if offset == 0u;
             }
         }
         let others = spread & ~launch.kept;

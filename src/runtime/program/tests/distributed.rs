@@ -90,7 +90,7 @@ fn unlike_devices(kernels: Kernels) -> Option<Options> {
 fn the_devices_of_one_process_share_a_state() {
     let Some(options) = unlike_devices(Kernels::Table) else { return };
     assert_like_the_cpu(&Trial::entangled(1, 7, 1), &options.clone().max_buffer(128));
-    assert_like_the_cpu(&noisy(1, 2), &options);
+    assert_like_the_cpu(&noisy(2, 3), &options.clone().method(Method::Density));
     let trial = dynamic(5, 4).with_batch(1);
     trial.check_outputs(&Program::new(trial.circuit.clone(), &options).unwrap());
 }
@@ -108,7 +108,7 @@ fn assert_like_the_cpu(trial: &Trial, options: &Options) {
     let [shared, alone] =
         [options, &cpu()].map(|options| Program::new(trial.circuit.clone(), options).unwrap());
     let [found, expected] = [&shared, &alone].map(|program| program.run(&values, &request).unwrap());
-    assert!(found.stats.exchanges > 0);
+    assert!(found.devices.len() == 2 && found.stats.exchanges > 0, "seed {}: {:?}", trial.seed, found.stats);
     trial.assert_close(&shared, "the results", &numbers(found), &numbers(expected));
 }
 
