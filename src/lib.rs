@@ -55,7 +55,7 @@ pub mod text {
 /// change in any release.
 #[doc(hidden)]
 pub mod host {
-    pub use crate::runtime::ranks::{MESSAGE_BYTES, MESSAGE_TAG, wait_until};
+    pub use crate::runtime::ranks::{MESSAGE_TAG, wait_until};
     pub use crate::support::interrupt::{on_thread, poll, watch};
     pub use crate::support::memory::{Tally, check as check_memory, zeros};
 }
@@ -65,4 +65,5 @@ pub mod host {
 #[doc = include_str!("../docs/is-my-gpu-being-used.md")]
 #[doc = include_str!("../docs/dynamic-circuits.md")]
 #[doc = include_str!("../docs/wide-circuits.md")]
+#[cfg_attr(feature = "mpi", doc = include_str!("../docs/distributed.md"))]
 mod manual {}

@@ -2,15 +2,22 @@
 
 use std::time::Duration;
 
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::ndarray::{ArrayView1, ArrayViewMut1};
+use numpy::{PyArray1, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PySlice};
+use pyo3::types::PyList;
 
 use crate::convert::Result;
 
 /// A rank that is at work in qcc answers sooner. Ctrl-C cuts a longer wait short, though the ranks are then out of step.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// A rank waits for the others only with messages that are shorter than this.
+const LONGEST_COPIED: usize = 16 << 10;
+
+/// The request for a message, unless that is empty.
+type Pending = PyResult<Option<Py<PyAny>>>;
 
 #[pyclass(frozen, module = "qcc._native")]
 pub struct Ranks(pub qcc::Ranks);
@@ -32,18 +39,11 @@ pub struct Transport {
     break_off: Py<PyAny>,
 }
 
-struct Connection {
-    transport: Transport,
-    /// For what is sent, and for what is received.
-    buffers: [Py<PyArray1<u8>>; 2],
-}
-
 #[pymethods]
 impl Ranks {
     #[new]
     fn new(py: Python<'_>, transport: Transport) -> Result<Self> {
-        let buffers = [(); 2].map(|()| PyArray1::zeros(py, qcc::host::MESSAGE_BYTES, false).unbind());
-        Ok(Self(py.detach(|| qcc::Ranks::new(Connection { transport, buffers }))?))
+        Ok(Self(py.detach(|| qcc::Ranks::new(transport))?))
     }
 
     /// What `work` returns. If it raises on any rank, all do.
@@ -78,58 +78,83 @@ fn failure(py: Python<'_>, error: &PyErr, kind: impl FnOnce(String) -> qcc::Erro
     }
 }
 
-impl Connection {
-    /// The messages lie in Python's arrays, which outlive a request that is given up.
-    fn try_exchange(
+impl Transport {
+    /// Its arrays are Python's, and outlive a request that is given up.
+    fn exchange_copies(
         &self,
         py: Python<'_>,
         peer: usize,
         outgoing: &[u8],
         incoming: &mut [u8],
     ) -> PyResult<()> {
-        let [sent, received] = self.buffers.each_ref().map(|buffer| buffer.bind(py));
-        sent.readwrite().as_slice_mut()?[..outgoing.len()].copy_from_slice(outgoing);
-        let mut pending = Vec::new();
-        for (start, array, length) in [
-            (&self.transport.receive, received, incoming.len()),
-            (&self.transport.send, sent, outgoing.len()),
-        ] {
-            if length > 0 {
-                let mut message = array.get_item(PySlice::new(py, 0, length as isize, 1))?;
-                if let Some(to_tensor) = &self.transport.to_tensor {
-                    message = PyList::new(py, [to_tensor.call1(py, (message,))?])?.into_any();
-                }
-                pending.push(start.call1(py, (message, peer, qcc::host::MESSAGE_TAG))?);
-            }
+        let received = PyArray1::zeros(py, incoming.len(), false);
+        let messages = [(&self.receive, received.clone()), (&self.send, PyArray1::from_slice(py, outgoing))];
+        let requests = messages.map(|(start, array)| self.start(start, array, peer));
+        let outcome = requests.iter().try_for_each(|request| self.wait(py, request, PATIENCE));
+        if outcome.is_err() {
+            std::mem::forget(requests);
         }
-        let mut has_ended = |py: Python<'_>, waited: Duration| {
-            while let Some(request) = pending.last() {
-                if !self.transport.has_ended.call1(py, (request,))?.is_truthy(py)? {
-                    return if waited < PATIENCE { Ok(false) } else { py.check_signals().map(|()| false) };
-                }
-                pending.pop();
-            }
-            Ok(true)
-        };
-        py.detach(|| qcc::host::wait_until(|waited| Python::attach(|py| has_ended(py, waited))))?;
-        incoming.copy_from_slice(&received.readonly().as_slice()?[..incoming.len()]);
+        outcome?;
+        incoming.copy_from_slice(received.readonly().as_slice()?);
         Ok(())
+    }
+
+    /// The peer has agreed to this message, so it never has to be given up.
+    fn exchange_in_place(
+        &self,
+        py: Python<'_>,
+        peer: usize,
+        outgoing: &[u8],
+        incoming: &mut [u8],
+    ) -> PyResult<()> {
+        let (incoming, outgoing) = (ArrayViewMut1::from(incoming), ArrayView1::from(outgoing));
+        // SAFETY: only the requests get these arrays, they write only to the first, and both have ended or failed
+        // before this function returns.
+        let (received, sent) = unsafe {
+            let owner = || py.None().into_bound(py);
+            (PyArray1::borrow_from_array(&incoming, owner()), PyArray1::borrow_from_array(&outgoing, owner()))
+        };
+        let requests = [self.start(&self.receive, received, peer), self.start(&self.send, sent, peer)];
+        requests.map(|request| self.wait(py, &request, Duration::MAX)).into_iter().collect()
+    }
+
+    fn start(&self, start: &Py<PyAny>, array: Bound<'_, PyArray1<u8>>, peer: usize) -> Pending {
+        let (py, is_empty) = (array.py(), array.is_empty());
+        let message = match &self.to_tensor {
+            _ if is_empty => return Ok(None),
+            Some(to_tensor) => PyList::new(py, [to_tensor.call1(py, (array,))?])?.into_any(),
+            None => array.into_any(),
+        };
+        start.call1(py, (message, peer, qcc::host::MESSAGE_TAG)).map(Some)
+    }
+
+    /// Ctrl-C can cut it short once it has lost its `patience`.
+    fn wait(&self, py: Python<'_>, request: &Pending, patience: Duration) -> PyResult<()> {
+        let Some(request) = request.as_ref().map_err(|error| error.clone_ref(py))? else { return Ok(()) };
+        let has_ended =
+            |py: Python<'_>, waited: Duration| match self.has_ended.call1(py, (request,))?.is_truthy(py)? {
+                false if waited > patience => py.check_signals().map(|()| false),
+                has_ended => Ok(has_ended),
+            };
+        py.detach(|| qcc::host::wait_until(|waited| Python::attach(|py| has_ended(py, waited))))
     }
 }
 
-impl qcc::Communicator for Connection {
+impl qcc::Communicator for Transport {
     fn rank(&self) -> usize {
-        self.transport.rank
+        self.rank
     }
 
     fn size(&self) -> usize {
-        self.transport.size
+        self.size
     }
 
     fn exchange(&self, peer: usize, outgoing: &[u8], incoming: &mut [u8]) -> qcc::Result<()> {
         Python::attach(|py| {
-            self.try_exchange(py, peer, outgoing, incoming).map_err(|error| {
-                drop(self.transport.break_off.call0(py));
+            let is_long = outgoing.len().max(incoming.len()) > LONGEST_COPIED;
+            let exchange = if is_long { Self::exchange_in_place } else { Self::exchange_copies };
+            exchange(self, py, peer, outgoing, incoming).map_err(|error| {
+                drop(self.break_off.call0(py));
                 failure(py, &error, |cause| {
                     qcc::Error::Device(format!("the connection to rank {peer} failed: {cause}"))
                 })

@@ -10,7 +10,7 @@ use crate::support::memory;
 
 /// The longest message. It stays in a processor's cache, and far below the 2³¹ - 1 elements that MPI can count. Tests
 /// cut small states into pieces too.
-pub const MESSAGE_BYTES: usize = if cfg!(test) { 512 } else { 1 << 20 };
+pub(crate) const MESSAGE_BYTES: usize = if cfg!(test) { 512 } else { 1 << 20 };
 /// A value's first message has its length and as much of it as fits, which is usually all.
 const HEAD_BYTES: usize = 256;
 const LENGTH_BYTES: usize = size_of::<u64>();
