@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Call, Rows};
+use super::{Call, Rows, Traffic};
 use crate::ir::job::Condition;
 use crate::ir::plan::Plan;
 use crate::support::bits::{low_bits, move_bits};
@@ -32,12 +32,12 @@ pub(crate) struct States {
 /// The memory behind a handle. Amplitudes cross as *words*: real and imaginary parts in turn, as they lie in memory.
 pub(crate) trait Storage: Any + Send + Sync {
     /// Copies the amplitudes out, each times the factor.
-    fn read(&self, _: Slice<'_>, _factor: C64, _words: &mut [u64]) -> Result<()> {
+    fn read(&self, _: Slice<'_>, _factor: C64, _words: &mut [u64]) -> Result<Traffic> {
         Err(foreign())
     }
 
     /// Copies amplitudes in, each times the factor. If it `adds`, they join those that are there.
-    fn write(&mut self, _: Slice<'_>, _factor: C64, _adds: bool, _words: &[u64]) -> Result<()> {
+    fn write(&mut self, _: Slice<'_>, _factor: C64, _adds: bool, _words: &[u64]) -> Result<Traffic> {
         Err(foreign())
     }
 }

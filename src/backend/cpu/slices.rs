@@ -5,7 +5,7 @@ use num_complex::Complex;
 use super::code::{LaneLayout, MOST_LANES};
 use super::real::Real;
 use super::select::CpuStorage;
-use crate::backend::{Slice, Storage};
+use crate::backend::{Slice, Storage, Traffic};
 use crate::support::bits::move_bits;
 use crate::support::error::Result;
 use crate::support::linalg::C64;
@@ -82,7 +82,7 @@ fn narrow<T: Real>(amplitude: C64) -> Complex<T> {
 }
 
 impl<T: Real> Storage for CpuStorage<T> {
-    fn read(&self, slice: Slice<'_>, factor: C64, words: &mut [u64]) -> Result<()> {
+    fn read(&self, slice: Slice<'_>, factor: C64, words: &mut [u64]) -> Result<Traffic> {
         let (runs, numbers) = (Runs::new(slice, self.geometry), &*self.numbers);
         let (read, _) = runs.loops();
         for (number, run) in bytemuck::cast_slice_mut(words).chunks_mut(runs.length()).enumerate() {
@@ -91,10 +91,10 @@ impl<T: Real> Storage for CpuStorage<T> {
                 run.iter_mut().for_each(|amplitude| *amplitude = narrow(widen(*amplitude) * factor));
             }
         }
-        Ok(())
+        Ok(Traffic::default())
     }
 
-    fn write(&mut self, slice: Slice<'_>, factor: C64, adds: bool, words: &[u64]) -> Result<()> {
+    fn write(&mut self, slice: Slice<'_>, factor: C64, adds: bool, words: &[u64]) -> Result<Traffic> {
         let (runs, numbers) = (Runs::new(slice, self.geometry), &mut *self.numbers);
         let ((read, write), mut sums) = (runs.loops(), vec![narrow(C64::ZERO); runs.length()]);
         for (number, mut run) in bytemuck::cast_slice(words).chunks(runs.length()).enumerate() {
@@ -111,6 +111,6 @@ impl<T: Real> Storage for CpuStorage<T> {
             }
             write(&runs, numbers, run);
         }
-        Ok(())
+        Ok(Traffic::default())
     }
 }

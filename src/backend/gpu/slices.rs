@@ -4,7 +4,7 @@ use super::adapter::refuse_if_forked;
 use super::pool::GpuStorage;
 use super::stream::CommandStream;
 use crate::backend::wgsl::{Buffer, Prologue};
-use crate::backend::{Slice, Storage};
+use crate::backend::{Slice, Storage, Traffic};
 use crate::support::error::Result;
 use crate::support::linalg::C64;
 
@@ -27,21 +27,22 @@ impl GpuStorage {
 }
 
 impl Storage for GpuStorage {
-    fn read(&self, slice: Slice<'_>, factor: C64, words: &mut [u64]) -> Result<()> {
+    fn read(&self, slice: Slice<'_>, factor: C64, words: &mut [u64]) -> Result<Traffic> {
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
         let prologue = Prologue::slice(&self.kernel_set, slice, factor, None);
         let mut stream = self.stream(&prologue, bytes.len())?;
         stream.launch(prologue.launches)?;
         stream.stream(&[(Buffer::Slice, bytes.len() as u64)], |_, offset, piece| {
             bytes[offset as usize..][..piece.len()].copy_from_slice(piece);
-        })
+        })?;
+        Ok(stream.traffic)
     }
 
-    fn write(&mut self, slice: Slice<'_>, factor: C64, adds: bool, words: &[u64]) -> Result<()> {
+    fn write(&mut self, slice: Slice<'_>, factor: C64, adds: bool, words: &[u64]) -> Result<Traffic> {
         let prologue = Prologue::slice(&self.kernel_set, slice, factor, Some(adds));
         let mut stream = self.stream(&prologue, size_of_val(words))?;
         stream.write(Buffer::Slice, 0, bytemuck::cast_slice(words))?;
         stream.launch(prologue.launches)?;
-        stream.read(&[]).map(drop)
+        stream.read(&[]).map(|_| stream.traffic)
     }
 }

@@ -99,11 +99,11 @@ impl RankCall<'_> {
                     scatter(words, (move_bits(part, &outer.1) as usize, &places), piece.bytes_mut());
                 }
             }
-            if rank == 0 && !transfer.has_failed() {
-                transfer.note(take(&mut piece));
+            if rank == 0 {
+                transfer.attempt(|| take(&mut piece));
             }
         }
-        transfer.check()?;
+        transfer.settle(self.log)?;
         // A peer whose device has failed has sent anything.
         self.ranks.agree()
     }

@@ -139,7 +139,7 @@ impl RankCall<'_> {
                 false,
             );
         }
-        transfer.check().map(|()| state)
+        transfer.settle(self.log).map(|()| state)
     }
 
     /// A sub-state with what the routes leave on this rank, which its device copies by itself.
@@ -199,6 +199,6 @@ impl RankCall<'_> {
             }
         }
         self.note_exchange(start, transfer.sent_bytes);
-        transfer.check()
+        transfer.settle(self.log)
     }
 }

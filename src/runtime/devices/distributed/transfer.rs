@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use super::rank::RankCall;
 use super::substate::SubState;
-use crate::backend::Slice;
-use crate::runtime::devices::log::Unit;
+use crate::backend::{Slice, Traffic};
+use crate::runtime::devices::log::{Log, Unit};
 use crate::runtime::ranks::{MESSAGE_BYTES, Ranks};
 use crate::support::bits::{bits, low_bits, move_bits};
 use crate::support::error::{Error, Result};
@@ -25,6 +25,8 @@ pub(super) struct Transfer<'a> {
     pub outgoing: Vec<u64>,
     pub incoming: Vec<u64>,
     pub sent_bytes: u64,
+    /// Between the host and a GPU.
+    traffic: Traffic,
     failure: Option<Error>,
 }
 
@@ -42,6 +44,7 @@ impl<'a> RankCall<'a> {
             outgoing,
             incoming,
             sent_bytes: 0,
+            traffic: Traffic::default(),
             failure: None,
         }
     }
@@ -55,11 +58,11 @@ impl<'a> RankCall<'a> {
     }
 
     /// For a loop over pieces that all ranks go through, which stops now and then to learn whether one has failed.
-    pub(super) fn pause_before(&self, piece: u64, transfer: &mut Transfer<'_>) -> Result<()> {
+    pub(super) fn pause_before(&mut self, piece: u64, transfer: &mut Transfer<'_>) -> Result<()> {
         if piece % PIECES_BETWEEN_ROUNDS < PIECES_BETWEEN_ROUNDS - 1 {
             return Ok(());
         }
-        transfer.check()?;
+        transfer.settle(self.log)?;
         self.call.monitor.progress(self.done())?;
         self.ranks.agree()
     }
@@ -92,7 +95,7 @@ impl<'a> RankCall<'a> {
                 transfer.write(state, slice, false);
             }
         }
-        transfer.check()?;
+        transfer.settle(self.log)?;
         state.placement.swap(pairs);
         self.note_exchange(start, transfer.sent_bytes);
         Ok(())
@@ -134,16 +137,21 @@ impl Transfer<'_> {
         self.ranks.swap(peer, bytemuck::cast_slice(&self.outgoing[..sent]), incoming)
     }
 
-    pub fn note(&mut self, outcome: Result<()>) {
-        self.failure = self.failure.take().or(outcome.err());
+    fn note(&mut self, outcome: Result<Traffic>) {
+        match outcome {
+            Ok(traffic) => self.traffic += traffic,
+            Err(error) => self.failure = Some(error),
+        }
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
+    /// Does some work, unless something has failed.
+    pub fn attempt(&mut self, work: impl FnOnce() -> Result<()>) {
+        self.failure = self.failure.take().or_else(|| work().err());
     }
 
-    /// Call it only where the peers' next step is a collective.
-    pub fn check(&mut self) -> Result<()> {
+    /// Hands over its traffic and its failure. Call it only where the peers' next step is a collective.
+    pub fn settle(&mut self, log: &mut Log) -> Result<()> {
+        log.traffic += std::mem::take(&mut self.traffic);
         self.failure.take().map_or(Ok(()), Err)
     }
 }

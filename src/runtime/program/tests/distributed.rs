@@ -89,7 +89,7 @@ fn unlike_devices(kernels: Kernels) -> Option<Options> {
 #[test]
 fn the_devices_of_one_process_share_a_state() {
     let Some(options) = unlike_devices(Kernels::Table) else { return };
-    assert_like_the_cpu(&Trial::entangled(1, 7, 1), &options.clone().max_buffer(128));
+    assert_like_the_cpu(&Trial::entangled(2, 7, 1), &options.clone().max_buffer(128));
     assert_like_the_cpu(&noisy(2, 3), &options.clone().method(Method::Density));
     let trial = dynamic(5, 4).with_batch(1);
     trial.check_outputs(&Program::new(trial.circuit.clone(), &options).unwrap());
