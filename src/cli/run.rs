@@ -82,14 +82,14 @@ pub(super) fn run(args: &RunArgs, ranks: Option<&Ranks>, out: &mut dyn Write) ->
 }
 
 /// Is given the shape of the states, and their next amplitudes.
-type Pieces<'a> = &'a dyn Fn(&[usize], &Amplitudes) -> Result<()>;
+type TakePiece<'a> = &'a dyn Fn(&[usize], &Amplitudes) -> Result<()>;
 
 /// The results, and the milliseconds of the first run. The state of the last goes to `take`.
 fn repeat(
     program: &Program,
     values: &Values<'_>,
     args: &RunArgs,
-    take: Pieces<'_>,
+    take: TakePiece<'_>,
 ) -> Result<(Results, f64)> {
     let (progress, kept) = (ProgressLine::new(), args.outputs.kept_qubits(program.circuit()));
     let once = |round: usize| {
@@ -120,12 +120,12 @@ fn repeat(
 fn write_states<R>(
     file: &PendingFile,
     precision: Precision,
-    make: impl FnOnce(Pieces<'_>) -> Result<R>,
+    make: impl FnOnce(TakePiece<'_>) -> Result<R>,
 ) -> Result<R> {
     fn of_type<T: npyz::AutoSerialize, R>(
         file: &PendingFile,
         numbers: fn(&Amplitudes) -> Option<&[T]>,
-        make: impl FnOnce(Pieces<'_>) -> Result<R>,
+        make: impl FnOnce(TakePiece<'_>) -> Result<R>,
     ) -> Result<R> {
         file.write(|out| {
             let (array, proceed) =

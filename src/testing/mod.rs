@@ -11,12 +11,14 @@ pub(crate) mod noise;
 pub(crate) mod noisy_oracle;
 pub(crate) mod oracle;
 mod random;
+mod ranks;
 pub(crate) mod reference;
 
 pub(crate) use check::{check, check_reads};
 pub(crate) use circuits::{CLIFFORDS, Sketch, Trial};
 pub(crate) use handles::check_handles;
 pub(crate) use random::{Case, Random, Shape};
+pub(crate) use ranks::on_ranks;
 
 /// The plan of one qubit and no gates, for tests to fill in.
 pub(crate) fn empty_plan() -> crate::ir::plan::Plan {

@@ -38,9 +38,9 @@ pub(crate) struct Prologue {
 type AddressPair = ([u32; 4], C64);
 
 /// Where the steps of a copy lie among the address pairs, and the bits that they have in all.
-struct Steps(Range<usize>, usize);
+struct CopySteps(Range<usize>, usize);
 
-impl Steps {
+impl CopySteps {
     /// Positions that are neighbours on both sides take one step together.
     fn add(moves: &[(u8, u8)], entries: &mut Vec<AddressPair>) -> Self {
         let (first, runs) = (entries.len(), moves.chunk_by(|a, b| (a.0 + 1, a.1 + 1) == *b));
@@ -94,7 +94,7 @@ impl Prologue {
             let is_step =
                 |(from, to): &(u8, u8)| usize::from(*from) < old_bits && usize::from(*to) < shard_bits;
             let (own, others): (Vec<_>, Vec<_>) = source.moves(Some(layout)).into_iter().partition(is_step);
-            steps.push(Steps::add(&own, &mut entries));
+            steps.push(CopySteps::add(&own, &mut entries));
             across.push(others.into_iter().unzip::<_, _, Vec<u8>, Vec<u8>>());
         }
 
@@ -136,7 +136,7 @@ impl Prologue {
         let moves = Vec::from_iter(own.into_iter().map(|(position, bit)| ordered(is_inward, position, bit)));
         let (mut entries, mut launches) = (Vec::new(), Vec::new());
         let (steps, (positions, bits)): (_, (Vec<u8>, Vec<u8>)) =
-            (Steps::add(&moves, &mut entries), others.into_iter().unzip());
+            (CopySteps::add(&moves, &mut entries), others.into_iter().unzip());
         for piece in 0..1 << bits.len() {
             let index = slice.start | move_bits(piece, &positions);
             let (from, to) = ordered(is_inward, index & low_bits(shard_bits), move_bits(piece, &bits));

@@ -26,7 +26,7 @@ pub(crate) use tail::Tail;
 
 use self::cone::Query;
 use self::differences::{Products, Subproduct};
-use self::split::{ORDINARY_QUBITS, Split, Wanted, light_cone};
+use self::split::{ORDINARY_QUBITS, Partition, Wanted, light_cone};
 use crate::ir::circuit::Qubit;
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::Gate;
@@ -81,7 +81,7 @@ pub(crate) struct TooWide {
 /// One way to answer a request.
 #[derive(Default)]
 struct Candidate {
-    split: Split,
+    split: Partition,
     products: Products,
     absorbed: usize,
     tail: Tail,
@@ -89,7 +89,7 @@ struct Candidate {
 
 impl Candidate {
     /// The split answers the queries as they were asked.
-    fn of(split: Split) -> Self {
+    fn of(split: Partition) -> Self {
         Self { products: Products::unchanged(split.factors.len()), split, ..Self::default() }
     }
 }
@@ -121,7 +121,7 @@ pub(crate) fn reduce(
         cheapest(unrolled, &gates, wanted)
     } else {
         let prepares: Vec<usize> = (0..unrolled.prepares.len()).collect();
-        Candidate::of(Split::new(unrolled, &gates, &prepares, wanted, true))
+        Candidate::of(Partition::new(unrolled, &gates, &prepares, wanted, true))
     };
     // Sums of Z strings lose the digits of small probabilities, so they are only a way round large states.
     let is_large = reduces && chosen.split.widest() > ORDINARY_QUBITS;
@@ -208,7 +208,7 @@ fn distinct_queries(outputs: &[&Output]) -> (Vec<Query>, Vec<Vec<usize>>) {
 }
 
 /// For each bit of the product of a marginal's leaves, its place among the marginal's `qubits`.
-fn places(split: &Split, query: usize, qubits: &[Qubit]) -> Vec<u8> {
+fn places(split: &Partition, query: usize, qubits: &[Qubit]) -> Vec<u8> {
     let leaves = split.factors[query].iter().flatten();
     let found = leaves.flat_map(|&(piece, query)| match &split.pieces[piece].queries[query] {
         Query::Marginal(qubits) => qubits.as_slice(),
@@ -249,7 +249,7 @@ fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> 
     let (tail, rest) = Tail::peel(unrolled, &cone);
     let sampled: FxHashSet<Qubit> = wanted.sampled.iter().copied().chain(tail.qubits()).collect();
     let sampled = Vec::from_iter(sampled);
-    apart.split.append(Split::cheapest(
+    apart.split.append(Partition::cheapest(
         unrolled,
         &rest,
         Wanted { queries: &[], sampled: &sampled, ..wanted },
@@ -258,7 +258,7 @@ fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> 
     if wanted.queries.is_empty() {
         return apart;
     }
-    let shared = Split::cheapest(unrolled, gates, wanted);
+    let shared = Partition::cheapest(unrolled, gates, wanted);
     if shared.cost(wanted.shots) < apart.split.cost(wanted.shots) {
         return Candidate::of(shared);
     }
@@ -272,7 +272,7 @@ fn for_queries(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) 
         return Candidate::default();
     }
     let (cone, _) = light_cone(unrolled, gates, wanted);
-    let mut best = Candidate::of(Split::cheapest(unrolled, &cone, wanted));
+    let mut best = Candidate::of(Partition::cheapest(unrolled, &cone, wanted));
     let mut tried = 0;
     let rules: [fn(&Gate) -> bool; 2] = [tail::permutes, |_| true];
     for allowed in rules {
@@ -282,7 +282,7 @@ fn for_queries(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) 
             continue;
         };
         tried = moved;
-        let split = Split::cheapest(unrolled, &gates, Wanted { queries: &queries, ..wanted });
+        let split = Partition::cheapest(unrolled, &gates, Wanted { queries: &queries, ..wanted });
         if split.cost(0.0) < best.split.cost(0.0) {
             best = Candidate { split, products, absorbed: moved, tail: Tail::default() };
         }

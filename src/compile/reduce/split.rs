@@ -38,7 +38,7 @@ pub(super) struct Piece {
 pub(super) type Leaf = (usize, usize);
 
 #[derive(Debug, Default)]
-pub(super) struct Split {
+pub(super) struct Partition {
     pub pieces: Vec<Piece>,
     /// Each query is the product of these leaves, or 0.
     pub factors: Vec<Option<Vec<Leaf>>>,
@@ -53,7 +53,7 @@ pub(super) struct Wanted<'a> {
     pub shots: f64,
 }
 
-impl Split {
+impl Partition {
     /// The cheapest way to get what is wanted from `gates`.
     pub fn cheapest(unrolled: &StaticCircuit<'_>, gates: &[u32], wanted: Wanted<'_>) -> Self {
         let (gates, prepares) = light_cone(unrolled, gates, wanted);
@@ -207,11 +207,11 @@ fn factorise(query: &Query, homes: &FxHashMap<Qubit, usize>) -> Option<Vec<(usiz
 }
 
 /// The piece as one smaller simulation for each group of its queries, if that costs less.
-fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> {
+fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Partition> {
     if piece.sampled || piece.index_bits() < FEWEST_QUBITS_FOR_CONES || piece.queries.len() < 2 {
         return None;
     }
-    let (mut split, mut spent, budget) = (Split::default(), 0.0, piece.cost());
+    let (mut split, mut spent, budget) = (Partition::default(), 0.0, piece.cost());
     split.factors.resize(piece.queries.len(), None);
     let extra = if piece.index_bits() > ORDINARY_QUBITS { 1 << 27 } else { 0 };
     let mut wires = Wires::new(unrolled, &piece.gates, extra);
@@ -227,7 +227,7 @@ fn separate_cones(unrolled: &StaticCircuit<'_>, piece: &Piece) -> Option<Split> 
         let prepares: BTreeSet<usize> =
             reached.iter().filter_map(|it| prepare_of.get(&it.0).copied()).collect();
         let prepares = Vec::from_iter(prepares);
-        let group = Split::new(unrolled, &gates, &prepares, wanted, false);
+        let group = Partition::new(unrolled, &gates, &prepares, wanted, false);
         // Each group is compiled too, which costs about as much as a run on eight qubits.
         spent += group.cost(0.0) + gates.len() as f64 * amplitudes(8);
         if spent >= budget {

@@ -21,7 +21,7 @@ use crate::runtime::branches::{BoundNoise, Jobs, Machine, too_many_branches};
 use crate::runtime::density::of_matrix;
 use crate::runtime::devices::{Division, Engine, Load, Log, Method};
 use crate::runtime::exact::{ExactJobs, ExactRun, FinalStates};
-use crate::runtime::ranks::Failure;
+use crate::runtime::ranks::SharedError;
 use crate::support::error::{Error, Result};
 use crate::support::{cost, memory};
 
@@ -291,7 +291,7 @@ fn pooled(division: Division<'_>, found: Result<Averages>) -> Result<Averages> {
     let Division::Dealt(ranks) = division else { return found };
     let refusal = match &found {
         Err(error) if !has_another_way(error) => return found,
-        found => found.as_ref().err().map(Failure::of),
+        found => found.as_ref().err().map(SharedError::of),
     };
     ranks.reduce(refusal, Option::or)?.map_or(Ok(()), |refusal| Err(refusal.into_error(None)))?;
     let mut found = found?;

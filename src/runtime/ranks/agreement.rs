@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, Ranks};
+use super::{Ranks, SharedError};
 use crate::support::error::{Error, Result};
 use crate::support::lock;
 
@@ -76,16 +76,16 @@ impl Protocol {
 
 /// What some ranks say in a round.
 #[derive(Default, Serialize, Deserialize)]
-struct Report {
+struct RoundReport {
     is_busy: bool,
     /// The lowest and the highest hash of the lines of qcc's source at which the ready ones stand.
     lines: Option<(u64, u64)>,
     failures: usize,
     /// The first, with its rank.
-    failure: Option<(usize, Failure)>,
+    failure: Option<(usize, SharedError)>,
 }
 
-impl Report {
+impl RoundReport {
     fn and(self, other: Self) -> Self {
         Self {
             is_busy: self.is_busy || other.is_busy,
@@ -110,7 +110,7 @@ impl Ranks {
             // A heartbeat can only say to stop.
             Some(known) if matches!(error, Error::Interrupted) => known,
             Some(_) => error,
-            None => self.round(Report::default(), Some(&error)).err().unwrap_or(error),
+            None => self.round(RoundReport::default(), Some(&error)).err().unwrap_or(error),
         })
     }
 
@@ -120,7 +120,7 @@ impl Ranks {
         // A path depends on where qcc was built, but the file's name does not.
         let caller = Location::caller();
         let line = FxBuildHasher.hash_one((Path::new(caller.file()).file_name(), caller.line()));
-        while self.round(Report { lines: Some((line, line)), ..Report::default() }, None)? {}
+        while self.round(RoundReport { lines: Some((line, line)), ..RoundReport::default() }, None)? {}
         Ok(())
     }
 
@@ -129,15 +129,16 @@ impl Ranks {
         if lock(&self.0.protocol.state).last_round.is_some_and(|last| last.elapsed() < HEARTBEAT) {
             return Ok(());
         }
-        self.round(Report { is_busy: true, ..Report::default() }, None).map(drop)
+        self.round(RoundReport { is_busy: true, ..RoundReport::default() }, None).map(drop)
     }
 
     /// Whether any rank is busy.
-    fn round(&self, own: Report, error: Option<&Error>) -> Result<bool> {
+    fn round(&self, own: RoundReport, error: Option<&Error>) -> Result<bool> {
         let protocol = &self.0.protocol;
         lock(&protocol.state).failure.clone().map_or(Ok(()), Err)?;
-        let failure = error.map(|error| (self.rank(), Failure::of(error)));
-        let all = self.fold(Report { failures: failure.iter().len(), failure, ..own }, Report::and)?;
+        let failure = error.map(|error| (self.rank(), SharedError::of(error)));
+        let all =
+            self.fold(RoundReport { failures: failure.iter().len(), failure, ..own }, RoundReport::and)?;
         lock(&protocol.state).last_round = Some(Instant::now());
         let is_everywhere = all.failures == self.size();
         Err(protocol.settle(match (all.failure, error) {

@@ -5,9 +5,9 @@
 
 mod agreement;
 mod collectives;
-mod failure;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod shared_error;
 mod threads;
 
 use std::fmt::{self, Debug, Formatter};
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::collectives::{MESSAGE_BYTES, add};
-pub(crate) use self::failure::Failure;
+pub(crate) use self::shared_error::SharedError;
 pub(crate) use self::threads::Channels;
 use crate::support::error::{Error, Result};
 

@@ -2,7 +2,7 @@
 
 use super::floats::{Floats, Simd};
 use super::rotations::Visit;
-use super::vector::{Complex, Exchange, Vector, is_wide, lanes, transpose};
+use super::vector::{Complex, LaneSwap, Vector, is_wide, lanes, transpose};
 use super::walker::{IMAGINARY, REAL};
 use crate::backend::cpu::code::DENSE_NUMBERS;
 use crate::backend::cpu::real::Real;
@@ -23,7 +23,7 @@ pub(super) fn cx<S: Simd, T: Real, const WITHIN: bool>(simd: S, visit: Visit<'_,
         move || {
             let Complex { re: stay, im: go } = Complex::<S, T>::read(simd, visit.coefficients, 0);
             let exchange =
-                Exchange::<S, T>::new(simd, if WITHIN { visit.block_loop.lane_targets[0] } else { 0 });
+                LaneSwap::<S, T>::new(simd, if WITHIN { visit.block_loop.lane_targets[0] } else { 0 });
             let mut slots = visit.vectors::<S, 4>(tile);
             for next in 1..visit.block_loop.visits + 1 {
                 for part in [REAL, IMAGINARY] {

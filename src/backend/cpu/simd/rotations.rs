@@ -7,7 +7,7 @@
 //! cosine having been left to the state's scale.
 
 use super::floats::{Floats, Simd};
-use super::vector::{Complex, Exchange, Sum, Vector, lanes, splat};
+use super::vector::{Complex, LaneSwap, Sum, Vector, lanes, splat};
 use super::walker::{IMAGINARY, REAL, Slots, Walker};
 use crate::backend::cpu::code::BlockLoop;
 use crate::backend::cpu::real::Real;
@@ -41,7 +41,7 @@ impl<'a, T: Real> Visit<'a, T> {
 
 struct Rotations<S: Simd, T: Real, const AXES: usize, const FULL: bool> {
     across: [Complex<S, T>; AXES],
-    within: [(Complex<S, T>, Exchange<S, T>); 4],
+    within: [(Complex<S, T>, LaneSwap<S, T>); 4],
     lane_rotations: usize,
 }
 
@@ -50,7 +50,7 @@ impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES
     fn new<const WITHIN: bool>(simd: S, visit: &Visit<'_, T>) -> Self {
         let none = Complex::splat(simd, 0.0, 0.0);
         let mut this =
-            Self { across: [none; AXES], within: [(none, Exchange::new(simd, 0)); 4], lane_rotations: 0 };
+            Self { across: [none; AXES], within: [(none, LaneSwap::new(simd, 0)); 4], lane_rotations: 0 };
         for axis in 0..AXES {
             this.across[axis] = Complex::read(simd, visit.coefficients, axis);
         }
@@ -58,7 +58,7 @@ impl<S: Simd, T: Real, const AXES: usize, const FULL: bool> Rotations<S, T, AXES
             this.lane_rotations = visit.block_loop.lane_targets.len().min(4);
             for (place, target) in visit.block_loop.lane_targets.iter().enumerate() {
                 let coefficient = Complex::read(simd, visit.coefficients, AXES + place);
-                this.within[place] = (coefficient, Exchange::new(simd, *target));
+                this.within[place] = (coefficient, LaneSwap::new(simd, *target));
             }
         }
         this

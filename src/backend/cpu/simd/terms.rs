@@ -4,7 +4,7 @@
 
 use super::floats::{Floats, Simd};
 use super::tile::add;
-use super::vector::{Complex, Exchange, Vector, lanes, splat};
+use super::vector::{Complex, LaneSwap, Vector, lanes, splat};
 use crate::backend::cpu::code::MOST_LANES;
 use crate::backend::cpu::readout::{CHUNK, Outcomes, TermGroup};
 use crate::backend::cpu::real::Real;
@@ -72,7 +72,7 @@ pub(super) fn measure<S: Simd, T: Real>(
             continue;
         }
         let (other, exchange) =
-            (&state[partner * own.len()..][..own.len()], Exchange::new(simd, group.lane_x));
+            (&state[partner * own.len()..][..own.len()], LaneSwap::new(simd, group.lane_x));
         for (at, product) in products[..size].iter_mut().enumerate() {
             let bra = Complex::<S, T>::read(simd, own, at);
             let [ket] = exchange.apply([Complex::read(simd, other, at ^ (group.x % CHUNK))]);
@@ -129,7 +129,7 @@ pub(super) fn observe<S: Simd, T: Real>(
             factors[usize::from(at)] = zero;
         }
         let other = &state[(chunk ^ (group.x / CHUNK)) * lambda.len()..][..lambda.len()];
-        let exchange = Exchange::new(simd, group.lane_x);
+        let exchange = LaneSwap::new(simd, group.lane_x);
         for (at, factor) in factors[..size].iter().enumerate() {
             let [ket] = exchange.apply([Complex::<S, T>::read(simd, other, at ^ (group.x % CHUNK))]);
             let ket = if group.imaginary { Complex { re: ket.im, im: -ket.re } } else { ket };

@@ -94,7 +94,7 @@ impl<S: Simd, T: Real> Complex<S, T> {
 
 /// Moves each lane to the one whose number differs in some bits.
 #[derive(Clone, Copy)]
-pub(super) struct Exchange<S: Simd, T: Real> {
+pub(super) struct LaneSwap<S: Simd, T: Real> {
     sources: <Vector<S, T> as Floats<S, T>>::Sources,
     within: bool,
     across: bool,
@@ -111,7 +111,7 @@ const fn sources(block: usize) -> [[u8; 64]; 16] {
     sources
 }
 
-impl<S: Simd, T: Real> Exchange<S, T> {
+impl<S: Simd, T: Real> LaneSwap<S, T> {
     const WIDTH: usize = size_of::<Vector<S, T>>();
 
     #[inline(always)]
@@ -172,7 +172,7 @@ pub(super) fn transpose<S: Simd, T: Real>(
         return [zero, one];
     }
     let mut others = [zero.re, zero.im, one.re, one.im];
-    Exchange::<S, T>::new(simd, qubit_mask).pair(
+    LaneSwap::<S, T>::new(simd, qubit_mask).pair(
         &mut others,
         #[inline(always)]
         |_, _, other| other,

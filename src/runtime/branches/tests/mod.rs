@@ -3,8 +3,8 @@ mod trajectories;
 use crate::backend::gpu;
 use crate::ir::circuit::{Instruction, Qubit};
 use crate::testing::dynamic::{BITS, dynamic};
-use crate::testing::{Sketch, Trial};
-use crate::{Block, Builder, Circuit, Error, Integer, Kernels, Options, Precision, Program, Values};
+use crate::testing::{Sketch, Trial, on_ranks};
+use crate::{Block, Builder, Circuit, Error, Integer, Kernels, Options, Precision, Program, Split, Values};
 
 fn random(seed: u64, qubits: usize) -> Trial {
     dynamic(seed, qubits).finish()
@@ -49,6 +49,15 @@ fn branches_that_run_in_place_match_the_oracle() {
     for seed in (1..8).step_by(2).filter(|_| gpu::test_adapter().is_some()) {
         check(&random(seed, 5), &Options::new().device("gpu").kernels(Kernels::Table).max_buffer(128));
     }
+}
+
+#[test]
+fn distributed_branches_that_run_in_place_match_the_oracle() {
+    on_ranks(4, |ranks| {
+        super::waves::AT_ONCE.set(Some(16));
+        let options = Options::new().device("cpu").threads(1).split(Split::State).ranks(ranks);
+        (0..10).for_each(|seed| check(&random(seed, 4 + seed as usize % 3), &options));
+    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The adjoint method on a distributed state: psi and lambda go back through the epochs, and through their exchanges.
 
-use super::forward::{EpochWalk, Visit};
+use super::forward::{EpochVisit, EpochWalk};
 use super::rank::RankCall;
 use super::substate::SubState;
 use super::unexpected;
@@ -76,7 +76,7 @@ impl RankCall<'_> {
     /// Undoes an epoch's passes, and gives this rank's part of each column's gradient.
     fn undo(
         &mut self,
-        visit: &mut Visit,
+        visit: &mut EpochVisit,
         pair: &mut [&mut SubState; 2],
         weights: &[f64],
     ) -> Result<Vec<f64>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compiled::CompiledEpoch;
 use super::rank::{RankCall, RankStart};
-use super::substate::{Placement, SubState};
+use super::substate::{QubitPositions, SubState};
 use super::unexpected;
 use crate::backend::{Answer, Reads, RowSource, Selection, Start, Summand};
 use crate::ir::distributed::{Exchange, follow};
@@ -20,16 +20,16 @@ use crate::support::memory;
 pub(super) struct EpochWalk {
     pub psi: SubState,
     /// One for each epoch so far.
-    pub visits: Vec<Visit>,
+    pub visits: Vec<EpochVisit>,
     pub checkpoints: Vec<Option<SubState>>,
 }
 
 /// How an epoch ran, which is how it is undone and run again.
-pub(super) struct Visit {
+pub(super) struct EpochVisit {
     /// The wires that its exchange swapped.
     pub pairs: Vec<(u8, u8)>,
     /// Those of psi after that exchange.
-    pub placement: Placement,
+    pub placement: QubitPositions,
     pub factor: C64,
     /// `None` on a rank that holds no part.
     pub job: Option<Arc<CompiledEpoch>>,
@@ -40,14 +40,14 @@ pub(super) struct Visit {
 
 /// What an epoch does to psi before its passes.
 #[derive(Clone, Copy)]
-enum Opening {
+enum EpochStart {
     /// Psi has no memory yet, and is the state 0.
     Growth,
     /// As in [`Start::Project`], on wires.
     Projection(Condition, f64),
 }
 
-const UNCHANGED: Opening = Opening::Projection(Condition::ALWAYS, 1.0);
+const UNCHANGED: EpochStart = EpochStart::Projection(Condition::ALWAYS, 1.0);
 
 impl RankCall<'_> {
     /// The final state, and all of the answer but its gradients.
@@ -55,7 +55,7 @@ impl RankCall<'_> {
         let (plan, reads) = (&self.epochs.plan, self.call.reads);
         let (psi, mut opening) = self.begin(start)?;
         let checkpoints = (0..plan.sweep.checkpoints).map(|_| None).collect();
-        let grows = matches!(opening, Opening::Growth);
+        let grows = matches!(opening, EpochStart::Growth);
         let mut walk = EpochWalk { psi, visits: Vec::new(), checkpoints };
         // This rank's part of the readout, and then of the squared norm.
         let mut sums =
@@ -93,23 +93,23 @@ impl RankCall<'_> {
         Ok((walk, answer))
     }
 
-    fn begin(&mut self, start: &mut RankStart<'_>) -> Result<(SubState, Opening)> {
+    fn begin(&mut self, start: &mut RankStart<'_>) -> Result<(SubState, EpochStart)> {
         let plan = &self.epochs.plan;
-        let planned = || Placement { local: plan.local, positions: plan.first_positions(&[]) };
+        let planned = || QubitPositions { local: plan.local, positions: plan.first_positions(&[]) };
         Ok(match start {
             RankStart::Upload(_) if plan.grows() => {
-                (SubState { states: None, placement: planned(), factor: C64::ONE }, Opening::Growth)
+                (SubState { states: None, placement: planned(), factor: C64::ONE }, EpochStart::Growth)
             }
             RankStart::Upload(_) if plan.initial == 0 => (self.upload(&[C64::ONE], planned())?, UNCHANGED),
             RankStart::Upload(rows) => (self.upload(rows.row(self.row), planned())?, UNCHANGED),
             RankStart::Select(selection) => {
                 let positions = plan.first_positions(&self.global_already(selection)?);
                 let (wires, placement) =
-                    (Vec::from_iter(0..plan.initial as u8), Placement { local: plan.local, positions });
+                    (Vec::from_iter(0..plan.initial as u8), QubitPositions { local: plan.local, positions });
                 (self.select((selection, C64::ONE), &wires, (placement, C64::ONE))?, UNCHANGED)
             }
             RankStart::Project(rows, condition, factor) => {
-                (rows.pop().ok_or_else(unexpected)?, Opening::Projection(*condition, *factor))
+                (rows.pop().ok_or_else(unexpected)?, EpochStart::Projection(*condition, *factor))
             }
         })
     }
@@ -148,7 +148,14 @@ impl RankCall<'_> {
         let loaded = walk.visits.iter().filter_map(|visit| visit.loaded.as_ref());
         let first_pass =
             loaded.filter(|_| self.log.profiling).map(|it| it.executable.plan().passes.len()).sum();
-        walk.visits.push(Visit { pairs, placement, factor: walk.psi.factor, job, loaded: None, first_pass });
+        walk.visits.push(EpochVisit {
+            pairs,
+            placement,
+            factor: walk.psi.factor,
+            job,
+            loaded: None,
+            first_pass,
+        });
         Ok(())
     }
 
@@ -168,11 +175,11 @@ impl RankCall<'_> {
         &mut self,
         epoch: usize,
         walk: &mut EpochWalk,
-        opening: Opening,
+        opening: EpochStart,
         sums: Option<&mut [f64]>,
     ) -> Result<()> {
         let (EpochWalk { psi, visits, .. }, rank) = (walk, self.ranks.rank());
-        let Visit { job: Some(job), loaded, factor: sign, first_pass, .. } = &mut visits[epoch] else {
+        let EpochVisit { job: Some(job), loaded, factor: sign, first_pass, .. } = &mut visits[epoch] else {
             return Ok(());
         };
         let is_first = self.epochs.plan.acting_rank(0, (&psi.placement.positions, rank), epoch == 0) == 0;
@@ -180,8 +187,8 @@ impl RankCall<'_> {
         let sources = vec![RowSource { states: None, carried: Vec::new() }];
         let zero = Selection { sources, summands: vec![one], summands_in_a_row: 1 };
         let start = match opening {
-            Opening::Growth => Start::Select(&zero),
-            Opening::Projection(condition, factor) => {
+            EpochStart::Growth => Start::Select(&zero),
+            EpochStart::Projection(condition, factor) => {
                 let (condition, local) =
                     (condition.moved(&psi.placement.positions), low_bits(psi.placement.local));
                 let factor = factor * f64::from(condition.within(!local).holds(psi.placement.start_of(rank)));

@@ -1,7 +1,7 @@
 //! Brings a distributed state to rank 0 in the order of its indices, a piece at a time.
 
 use super::rank::RankCall;
-use super::substate::{Placement, SubState};
+use super::substate::{QubitPositions, SubState};
 use super::unexpected;
 use crate::backend::{Amplitudes, Slice};
 use crate::support::bits::{bits, low_bits, move_bits};
@@ -36,7 +36,7 @@ impl RankCall<'_> {
     }
 
     /// Every process gets them, but only one of its threads.
-    fn collect(&mut self, (state, order): (&SubState, &Placement), factor: f64) -> Result<Amplitudes> {
+    fn collect(&mut self, (state, order): (&SubState, &QubitPositions), factor: f64) -> Result<Amplitudes> {
         let is_process = self.ranks.neighbours().is_some();
         let mut all = self
             .engine

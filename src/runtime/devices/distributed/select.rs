@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::rank::RankCall;
-use super::substate::{Placement, SubState, SubStates};
+use super::substate::{QubitPositions, SubState, SubStates};
 use super::unexpected;
 use crate::backend::{Reads, RowSource, Selection, Slice, Start, Summand};
 use crate::ir::job::Precision;
@@ -15,7 +15,7 @@ use crate::support::linalg::C64;
 struct Route<'a> {
     /// `None` stands for the number 1, which every rank has.
     source: Option<&'a SubState>,
-    goal: &'a Placement,
+    goal: &'a QubitPositions,
     /// The old and the new position of each qubit that is carried over.
     carried: Vec<(u8, u8)>,
     /// The other positions that are 1, on either side.
@@ -65,7 +65,7 @@ impl RankCall<'_> {
         &mut self,
         (selection, weight): (&Selection<'_>, C64),
         wires: &[u8],
-        (placement, factor): (Placement, C64),
+        (placement, factor): (QubitPositions, C64),
     ) -> Result<SubState> {
         let goal = &placement.of(wires.iter().copied());
         let mut routes = Vec::new();
@@ -109,12 +109,12 @@ impl RankCall<'_> {
         self.make(&[route], state.placement.clone(), state.factor)
     }
 
-    pub(super) fn zeros(&mut self, placement: Placement, factor: C64) -> Result<SubState> {
+    pub(super) fn zeros(&mut self, placement: QubitPositions, factor: C64) -> Result<SubState> {
         self.make(&[], placement, factor)
     }
 
     /// The state whose first wires have these amplitudes.
-    pub(super) fn upload(&mut self, amplitudes: &[C64], placement: Placement) -> Result<SubState> {
+    pub(super) fn upload(&mut self, amplitudes: &[C64], placement: QubitPositions) -> Result<SubState> {
         let given = placement.of(0..amplitudes.len().ilog2() as u8);
         let (own, mut state) = (given.start_of(self.ranks.rank()), self.zeros(placement, C64::ONE)?);
         let wires = (0u8..).zip(given.positions.iter().copied());
@@ -143,7 +143,7 @@ impl RankCall<'_> {
     }
 
     /// A sub-state with what the routes leave on this rank, which its device copies by itself.
-    fn make(&mut self, routes: &[Route<'_>], placement: Placement, factor: C64) -> Result<SubState> {
+    fn make(&mut self, routes: &[Route<'_>], placement: QubitPositions, factor: C64) -> Result<SubState> {
         let rank = self.ranks.rank();
         if !placement.is_held_by(rank) {
             return Ok(SubState { states: None, placement, factor });

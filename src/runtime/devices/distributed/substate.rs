@@ -6,14 +6,14 @@ use crate::support::linalg::C64;
 
 /// Where the qubits of a state lie. All ranks agree on the global ones, and each orders the others as it likes.
 #[derive(Debug, Clone)]
-pub(super) struct Placement {
+pub(super) struct QubitPositions {
     /// The positions below this are within a sub-state. The others are the bits of the rank.
     pub local: usize,
     /// That of each qubit. Only amplitudes in which every other position is 0 belong to the state.
     pub positions: Vec<u8>,
 }
 
-impl Placement {
+impl QubitPositions {
     /// The index of a rank's first amplitude.
     pub fn start_of(&self, rank: usize) -> u64 {
         (rank as u64) << self.local
@@ -50,7 +50,7 @@ impl Placement {
 pub(super) struct SubState {
     /// One row, whose layout counts for nothing. `None` on a rank that holds no part.
     pub states: Option<States>,
-    pub placement: Placement,
+    pub placement: QubitPositions,
     /// What its amplitudes must be multiplied by. Each rank has its own, since a GPU's kernels can leave a sign.
     pub factor: C64,
 }

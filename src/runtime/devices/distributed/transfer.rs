@@ -17,7 +17,7 @@ const PIECES_BETWEEN_ROUNDS: u64 = 64;
 const MESSAGES_IN_A_GPU_PIECE: usize = 8;
 
 /// A rank whose device fails goes on sending and receiving, so that no peer waits for it, and tells them afterwards.
-pub(super) struct Transfer<'a> {
+pub(super) struct SliceTransfer<'a> {
     ranks: &'a Ranks,
     amplitude_bytes: usize,
     /// The qubits of a piece.
@@ -32,12 +32,12 @@ pub(super) struct Transfer<'a> {
 
 impl<'a> RankCall<'a> {
     /// For slices of this many qubits, in pieces of at most so many messages.
-    pub(super) fn transfer(&self, qubits: usize, messages: usize) -> Transfer<'a> {
+    pub(super) fn transfer(&self, qubits: usize, messages: usize) -> SliceTransfer<'a> {
         let amplitude_bytes = self.engine.precision().amplitude_bytes();
         let piece_bits = qubits.min((messages * MESSAGE_BYTES / amplitude_bytes).ilog2() as usize);
         let [outgoing, incoming] =
             [(); 2].map(|()| vec![0; (amplitude_bytes / size_of::<u64>()) << piece_bits]);
-        Transfer {
+        SliceTransfer {
             ranks: self.ranks,
             amplitude_bytes,
             piece_bits,
@@ -50,7 +50,7 @@ impl<'a> RankCall<'a> {
     }
 
     /// Unlike devices have unlike layouts, so rank 0 says in which order of some qubits the amplitudes travel.
-    pub(super) fn agree_on_transfer(&self, order: Vec<u8>) -> Result<(Vec<u8>, Transfer<'a>)> {
+    pub(super) fn agree_on_transfer(&self, order: Vec<u8>) -> Result<(Vec<u8>, SliceTransfer<'a>)> {
         let messages = if matches!(self.device.unit, Unit::Cpu) { 1 } else { MESSAGES_IN_A_GPU_PIECE };
         let (order, messages) = self.ranks.first((order, messages))?;
         let transfer = self.transfer(order.len(), messages);
@@ -58,7 +58,7 @@ impl<'a> RankCall<'a> {
     }
 
     /// For a loop over pieces that all ranks go through, which stops now and then to learn whether one has failed.
-    pub(super) fn pause_before(&mut self, piece: u64, transfer: &mut Transfer<'_>) -> Result<()> {
+    pub(super) fn pause_before(&mut self, piece: u64, transfer: &mut SliceTransfer<'_>) -> Result<()> {
         if piece % PIECES_BETWEEN_ROUNDS < PIECES_BETWEEN_ROUNDS - 1 {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl<'a> RankCall<'a> {
     }
 }
 
-impl Transfer<'_> {
+impl SliceTransfer<'_> {
     pub fn piece<'s>(&self, slice: Slice<'s>, number: u64) -> Slice<'s> {
         let (positions, others) = slice.positions.split_at(self.piece_bits);
         Slice { start: slice.start | move_bits(number, others), positions }

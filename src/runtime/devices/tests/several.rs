@@ -3,6 +3,7 @@
 use super::super::share::apportion;
 use super::*;
 use crate::runtime::devices::{Division, Load};
+use crate::testing::on_ranks;
 use crate::{Circuit, Kernels, Split, Values};
 
 #[test]
@@ -53,6 +54,22 @@ fn a_state_that_fits_on_no_device_alone_is_distributed() {
     let program = Program::on(Arc::new(Circuit::parse(source).unwrap()), engine(Split::Auto));
     let message = program.top(&Values::new(), 1).unwrap_err().to_string();
     assert!(message.starts_with("each of the 4 parts of a state of 33 qubits needs 16"), "{message}");
+}
+
+#[test]
+fn under_auto_each_rank_keeps_a_large_part_on_the_adapter_of_its_local_rank() {
+    let described = [Described::instant("first"), Described::instant("second")];
+    let source = "qubits 21; ry(0.4) 0; for i in 1..21 { cry(pi) i - 1, i }; ry(0.3) 0..21; cry(0.1) 20, 0";
+    let top = |system, options: &Options| {
+        let program =
+            Program::on(Arc::new(Circuit::parse(source).unwrap()), Engine::on(system, options).unwrap());
+        (program.top(&Values::new(), 1).unwrap().remove(0).remove(0), ids(&program))
+    };
+    let expected = top(system(&[]), &Options::new().device("cpu")).0;
+    for (found, ids) in on_ranks(2, |ranks| top(system(&described), &Options::new().ranks(ranks))) {
+        assert!(found.0 == expected.0 && (found.1 - expected.1).abs() < 1e-5, "{found:?}, not {expected:?}");
+        assert_eq!(ids, ["gpu:0", "gpu:1"]);
+    }
 }
 
 #[test]

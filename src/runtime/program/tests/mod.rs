@@ -13,9 +13,8 @@ use std::cell::Cell;
 
 use crate::backend::gpu;
 use crate::ir::circuit::Qubit;
-use crate::runtime::ranks::Channels;
-use crate::testing::{Sketch, Trial};
-use crate::{Circuit, Error, Kernels, Options, Precision, Program, Ranks, Request, Values};
+use crate::testing::{Sketch, Trial, on_ranks};
+use crate::{Circuit, Error, Kernels, Options, Precision, Program, Request, Values};
 
 fn cpu() -> Options {
     Options::new().device("cpu")
@@ -29,15 +28,6 @@ fn compiled(source: &str) -> Program {
 fn every_device() -> impl Iterator<Item = Options> {
     std::iter::once(cpu())
         .chain(gpu::test_adapter().map(|_| Options::new().device("gpu").kernels(Kernels::Table)))
-}
-
-/// Runs `work` on so many threads, each of which stands for a process.
-fn on_ranks<T: Send>(size: usize, work: impl Fn(Ranks) -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        let spawn = |channels| scope.spawn(|| work(Ranks::new(channels).unwrap()));
-        let threads: Vec<_> = Channels::between(size).into_iter().map(spawn).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
 }
 
 fn check(trial: &Trial, options: &Options) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::support::error::Error;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Failure {
+pub(crate) enum SharedError {
     Circuit(String),
     Value(String),
     Memory { what: String, device: String, needed: u128, available: u64 },
@@ -15,7 +15,7 @@ pub(crate) enum Failure {
     Internal(String),
 }
 
-impl Failure {
+impl SharedError {
     pub fn of(error: &Error) -> Self {
         match error.clone() {
             Error::Source(errors) => Self::Circuit(errors.to_string()),
