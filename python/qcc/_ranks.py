@@ -121,7 +121,7 @@ def _leave_together(ranks: _native.Ranks, transport: _Transport) -> None:
             return
         try:
             # This fails unless the others are ending too.
-            ranks.first([])
+            ranks.together(lambda: None)
         except (Error, KeyboardInterrupt):
             print(f"qcc: rank {transport.rank} has ended before the others", file=sys.stderr, flush=True)
             transport.break_off()

@@ -128,7 +128,7 @@ impl Transport {
         start.call1(py, (message, peer, qcc::host::MESSAGE_TAG)).map(Some)
     }
 
-    /// Ctrl-C can cut it short once it has lost its `patience`.
+    /// Ctrl-C can cut it short once it has lost its `patience`, unless the library does the waiting itself.
     fn wait(&self, py: Python<'_>, request: &Pending, patience: Duration) -> PyResult<()> {
         let Some(request) = request.as_ref().map_err(|error| error.clone_ref(py))? else { return Ok(()) };
         let has_ended =

@@ -17,6 +17,7 @@ fn a_plan_for_ranks_needs_no_mpi_and_no_memory() {
         (&on_four["states"][0]["local_qubits"], &on_four["exchanges"]),
         (&34.into(), &on_five["exchanges"])
     );
+    assert!(plan("-D n=38 --ranks 2")["target"].as_str().unwrap().contains("CPU"));
     assert_eq!(plan("--device cpu")["exchanges"], 0);
     assert!(qcc("compile - --ranks 5", RING).text().contains("but for 1 with nothing"));
 }

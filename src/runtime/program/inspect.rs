@@ -11,7 +11,7 @@ use crate::backend::wgsl::{self, EmittedFile, Limits, Settings, ShaderLanguage, 
 use crate::compile::schedule::distribute;
 use crate::compile::sums::CutJob;
 use crate::ir::circuit::Qubit;
-use crate::ir::distributed::{DistributedPlan, DistributedTarget, follow, global_qubits};
+use crate::ir::distributed::{DistributedPlan, DistributedTarget, follow};
 use crate::ir::job::{Job, MAX_STATE_QUBITS, Precision};
 use crate::ir::plan::Plan;
 use crate::runtime::devices::{CompiledJob, Method, plan_for_gpu};
@@ -82,7 +82,13 @@ impl Program {
     /// Plans a request without running it, so it needs no values and opens no GPU. The plan is for the
     /// first device that the program's options name, or else for a GPU with WebGPU's default limits.
     pub fn inspect(&self, request: &Request<'_>, options: &InspectOptions) -> Result<Inspection> {
-        self.plan_for(self.hardware(options, false)?, request, options)
+        match self.plan_for(self.hardware(options, false)?, request, options) {
+            // Only a cluster of CPUs can hold parts that are too wide for any GPU.
+            Err(Error::Device(_)) if options.ranks > Some(1) && !self.engine.names_a_gpu() => {
+                self.plan_for(Hardware::Cpu(self.precision()), request, options)
+            }
+            outcome => outcome,
+        }
     }
 
     /// The GPU kernels of a request, each state's followed by its `manifest.json`. With several states, a
@@ -124,13 +130,7 @@ impl Program {
         if options.ranks == Some(0) {
             return Err(Error::Value("a plan is for 1 rank or more, not 0".to_owned()));
         }
-        let local = self.circuit.qubits - global_qubits(self.circuit.qubits, options.ranks.unwrap_or(1));
-        // Only a cluster of CPUs can hold such parts.
-        let is_beyond_gpus = options.ranks > Some(1)
-            && local > wgsl::MOST_QUBITS
-            && !for_kernels
-            && !self.engine.names_a_gpu();
-        Ok(self.engine.gpu_target(for_kernels).filter(|_| !is_beyond_gpus).map_or(
+        Ok(self.engine.gpu_target(for_kernels).map_or(
             Hardware::Cpu(self.precision()),
             |(limits, settings)| {
                 let workgroup_bytes = options.workgroup_memory.unwrap_or(limits.workgroup_bytes);

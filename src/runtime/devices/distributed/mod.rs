@@ -96,7 +96,7 @@ impl Engine {
         Ok(answer)
     }
 
-    /// Refuses a call that does not fit on some device, on all ranks alike and before any allocates.
+    /// Refuses a call that does not fit on some device, before any rank allocates.
     fn admit(
         &self,
         members: &[Used],
