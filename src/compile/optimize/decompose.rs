@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::NEGLIGIBLE;
 use super::sink::Sink;
 use super::subspace::Subspace;
-use super::unitary;
+use super::unitary::{TwoLevel, two_level_factors};
 use crate::ir::circuit::expr::Angle;
 use crate::ir::circuit::gate::{Gate, NonUnitary, Operator, Pauli};
 use crate::ir::elements::Element;
@@ -256,12 +256,16 @@ impl<'a> Decomposer<'a> {
             let entries = std::array::from_fn(|row| std::array::from_fn(|column| matrix[(row, column)]));
             return self.emit(Element::Dense(Dense { targets: [*a, *b], matrix: Arc::new(entries) }));
         }
-        for factor in unitary::two_level_factors(matrix) {
-            let controls = controls.and(factor.controls.moved(&wires));
-            let angle = Linear::constant(factor.angle);
-            match factor.target {
-                Some(place) => self.emit(Element::Rotation { target: wires[place], angle, controls }),
-                None => self.phase(controls, 0, angle),
+        for (factor, own) in two_level_factors(matrix) {
+            let controls = controls.and(own.moved(&wires));
+            match factor {
+                TwoLevel::Ry { target, angle } => self.emit(Element::Rotation {
+                    target: wires[target],
+                    angle: Linear::constant(angle),
+                    controls,
+                }),
+                TwoLevel::X { target } => self.cx(wires[target], controls),
+                TwoLevel::Phase(angle) => self.phase(controls, 0, Linear::constant(angle)),
             }
         }
     }

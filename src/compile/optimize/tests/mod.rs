@@ -11,12 +11,13 @@ use super::peephole::Peephole;
 use super::schmidt::is_sparse;
 use super::sink::{Collector, Sink, Verifier};
 use crate::ir::circuit::expr::Angle;
-use crate::ir::circuit::gate::Gate;
+use crate::ir::circuit::gate::{Gate, Operator};
 use crate::ir::elements::verify::Bounds;
 use crate::ir::elements::{Element, ElementCircuit, parse};
 use crate::ir::job::Job;
 use crate::support::bits::low_bits;
 use crate::support::error::{Error, Result};
+use crate::support::linalg::Matrix;
 use crate::testing::{Case, Random};
 
 const REWRITES: [&str; 4] = ["known", "peephole", "monomials", "fuse"];
@@ -78,6 +79,26 @@ fn blocks_that_others_follow_are_factored_and_keep_the_unitary() {
             assert!(!is_followed || is_sparse(&dense.matrix) || dense.factors().is_some(), "seed {seed}");
             later |= element.qubits();
         }
+    }
+}
+
+#[test]
+fn a_sparse_unitary_rotates_only_the_levels_that_it_mixes() {
+    for seed in 0..40 {
+        let (mut random, qubits) = (Random::new(seed), 1 + seed as usize % 4);
+        // One qubit's unitary on two levels, and then a shuffle of all.
+        let (block, rows) = (random.unitary(1), random.qubits(1 << qubits, 1 << qubits));
+        let matrix = Matrix::from_fn(1 << qubits, |row, column| match (rows[row] as usize, column) {
+            at @ (0..2, 0..2) => block[at],
+            (row, column) => f64::from(row == column).into(),
+        });
+        let gate = Gate::new(Operator::Unitary(matrix.into()), &[], &random.qubits(qubits, qubits));
+        let job = job(qubits, qubits, 0, vec![gate]);
+        let circuit = optimize(&job, false, false).unwrap();
+        assert!(meaning::same(&meaning::of_circuit(&circuit), &meaning::of_job(&job)), "seed {seed}");
+        let rotations = circuit.elements.iter().filter(|it| matches!(it.element, Element::Rotation { .. }));
+        let mixes = block.entries.iter().all(|entry| entry.norm() > 0.0);
+        assert_eq!(rotations.count(), usize::from(mixes), "seed {seed}\n{circuit}");
     }
 }
 

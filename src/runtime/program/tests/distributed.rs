@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::dynamic::{self, ALL_WAYS};
-use super::{check, cpu, on_ranks};
+use super::{check, cpu, numbers, on_ranks};
 use crate::backend::gpu;
 use crate::ir::circuit::Qubit;
 use crate::testing::dynamic::dynamic;
@@ -110,19 +110,6 @@ fn assert_like_the_cpu(trial: &Trial, options: &Options) {
     let [found, expected] = [&shared, &alone].map(|program| program.run(&values, &request).unwrap());
     assert!(found.devices.len() == 2 && found.stats.exchanges > 0, "seed {}: {:?}", trial.seed, found.stats);
     trial.assert_close(&shared, "the results", &numbers(found), &numbers(expected));
-}
-
-fn numbers(results: Results) -> Vec<f64> {
-    let states =
-        results.state.into_iter().chain(results.density_matrix).flat_map(|it| it.amplitudes.widened());
-    let gradients = results.vjp.into_iter().chain(results.jacobian).flatten().map(|(_, array)| array);
-    let arrays = results
-        .outputs
-        .into_iter()
-        .chain(results.probabilities)
-        .chain(results.metric_tensor)
-        .chain(gradients);
-    states.flat_map(|it| [it.re, it.im]).chain(arrays.flat_map(Array::into_data)).collect()
 }
 
 const LAYERS: &str = "const n = 6; const depth = 3; qubits n; param w[n]

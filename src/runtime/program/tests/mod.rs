@@ -14,7 +14,7 @@ use std::cell::Cell;
 use crate::backend::gpu;
 use crate::ir::circuit::Qubit;
 use crate::testing::{Sketch, Trial, on_ranks};
-use crate::{Circuit, Error, Kernels, Options, Precision, Program, Request, Values};
+use crate::{Array, Circuit, Error, Kernels, Options, Precision, Program, Request, Results, Values};
 
 fn cpu() -> Options {
     Options::new().device("cpu")
@@ -28,6 +28,19 @@ fn compiled(source: &str) -> Program {
 fn every_device() -> impl Iterator<Item = Options> {
     std::iter::once(cpu())
         .chain(gpu::test_adapter().map(|_| Options::new().device("gpu").kernels(Kernels::Table)))
+}
+
+fn numbers(results: Results) -> Vec<f64> {
+    let states =
+        results.state.into_iter().chain(results.density_matrix).flat_map(|it| it.amplitudes.widened());
+    let gradients = results.vjp.into_iter().chain(results.jacobian).flatten().map(|(_, array)| array);
+    let arrays = results
+        .outputs
+        .into_iter()
+        .chain(results.probabilities)
+        .chain(results.metric_tensor)
+        .chain(gradients);
+    states.flat_map(|it| [it.re, it.im]).chain(arrays.flat_map(Array::into_data)).collect()
 }
 
 fn check(trial: &Trial, options: &Options) {

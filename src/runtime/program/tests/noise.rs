@@ -1,6 +1,6 @@
 //! Density matrices, and the choice between them and trajectories.
 
-use super::{compiled, cpu};
+use super::{compiled, cpu, numbers};
 use crate::backend::gpu;
 use crate::ir::circuit::Qubit;
 use crate::support::linalg::C64;
@@ -308,4 +308,25 @@ fn a_huge_angle_turns_a_noisy_qubit_as_it_does_any() {
         (at("amplitude_damp(0) 0; rx(0.1) 0").unwrap().data()[0] - at("rx(0.1) 0").unwrap().data()[0]).abs()
             < 1e-12
     );
+}
+
+#[test]
+fn second_derivatives_keep_their_digits_in_a_matrix_of_many_buffers() {
+    let circuits = [
+        "ry(w[0]) 0; rx(w[1]) 1; cx 0, 1; amplitude_damp(0.3) 1; expect Y(1) * Z(0)",
+        "h 0; rzz(w[0]) 0, 1; depolarize(0.2) 0; u3(w[1], w[0], 0.4) 1; crx(w[1]) 1, 0; expect X(0) + Z(1)",
+    ];
+    let values = Values::new().with("w", [0.4, 0.9]).with("v", [1.0, 0.5]);
+    for (options, gates) in tiers().take(1).flat_map(|it| circuits.map(|gates| (it.clone(), gates))) {
+        let answer = |options: Options| {
+            let circuit = Circuit::parse(&format!("qubits 2; param w[2]; {gates}")).unwrap();
+            let program = Program::new(circuit, &options.precision(Precision::F64)).unwrap();
+            numbers(program.run(&values, &Request::new().along(&[&[("w", "v")]]).jacobian()).unwrap())
+        };
+        let (expected, found) = (answer(cpu()), answer(options.max_buffer(256)));
+        assert!(
+            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-12),
+            "{found:?}, not {expected:?}"
+        );
+    }
 }
