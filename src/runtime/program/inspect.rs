@@ -81,6 +81,7 @@ pub(super) struct JobCopy {
 impl Program {
     /// Plans a request without running it, so it needs no values and opens no GPU. The plan is for the
     /// first device that the program's options name, or else for a GPU with WebGPU's default limits.
+    /// A rank's part that is too wide for such a GPU is planned for the CPU.
     pub fn inspect(&self, request: &Request<'_>, options: &InspectOptions) -> Result<Inspection> {
         match self.plan_for(self.hardware(options, false)?, request, options) {
             // Only a cluster of CPUs can hold parts that are too wide for any GPU.
