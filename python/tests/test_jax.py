@@ -152,7 +152,7 @@ def test_a_warm_call_fails_and_overflows_as_the_first_does():
 
 def test_several_devices_and_an_interrupt():
     code = """
-import time, jax, numpy as np, qcc, qcc.jax
+import signal, time, jax, numpy as np, qcc, qcc.jax
 f, x = qcc.jax.function("qubits 1; input x; param w; rx(x * w) 0; expect Z(0)"), np.array([0.1, 0.2, 1, 2])
 mesh = jax.sharding.Mesh(jax.devices(), "d")
 sharded = jax.shard_map(f, mesh=mesh, in_specs=(jax.P("d"), jax.P()), out_specs=jax.P("d"))
@@ -165,6 +165,8 @@ def interrupt(share):
 
 gates = "for i in 0..22 { rx(w) i; cx i, (i + 1) % 22 }"
 slow = qcc.jax.function(f"qubits 22; param w; for k in 0..200 {{ {gates} }}; expect Z(0)")
+# A background job starts with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 qcc.progress(interrupt)
 try:
     try:
