@@ -118,7 +118,7 @@ def call(source, method, **arguments):
 
 
 LONG_CALLS = {
-    "parsing": lambda: lambda: qcc.compile("qubits 1\n" + "let a = [1 + 2 * 3, 4 - 5]; " * 5_000_000),
+    "parsing": lambda: lambda: qcc.compile("qubits 1\n" + "let a=[1+2*3,4-5];" * 12_000_000),
     "planning": lambda: call(layers(3000), "state", values={"t": 1.0}),
     "pairing": lambda: call("qubits 600; ry(0.05) 0..600", "sample", shots=4_000_000),
     "counting": lambda: call("qubits 20000; h 0..14", "sample", shots=1_000_000),
