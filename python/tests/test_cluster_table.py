@@ -1,12 +1,11 @@
 """The guide to distributed states shows what real plans give, and a script that runs."""
 
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from launching import mpirun
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "distributed.md").read_text("utf-8")
@@ -26,8 +25,5 @@ def test_the_rows_are_those_of_real_plans() -> None:
 
 
 def test_the_script_for_mpi_runs() -> None:
-    launcher = shutil.which("mpiexec", path=Path(sys.executable).parent)
-    if launcher is None:
-        pytest.skip("the mpich wheel is not installed")
     (script,) = re.findall(r"^```py\n(# mpirun .*?)^```$", GUIDE, re.DOTALL | re.MULTILINE)
-    assert "it holds 1/2 of the state" in printed_by(launcher, "-n", 2, sys.executable, "-c", script)
+    assert "it holds 1/2 of the state" in printed_by(*mpirun("-n", 2, sys.executable, "-c", script))

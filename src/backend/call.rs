@@ -37,6 +37,13 @@ impl<'a, T> Rows<'a, T> {
     }
 }
 
+impl Rows<'_, f64> {
+    /// What a sample's weights are divided by, to keep lambda within the range of `f32`. It is never 0.
+    pub fn scale(&self, sample: usize) -> f64 {
+        self.row(sample).iter().fold(f64::MIN_POSITIVE, |most, weight| most.max(weight.abs()))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     /// At least 1.

@@ -106,12 +106,17 @@ impl Engine {
 
     /// `None` for a process that works alone.
     pub fn ranks(&self) -> Option<&Ranks> {
-        self.options.ranks.as_ref().filter(|ranks| ranks.size() > 1)
+        self.options.several_ranks()
     }
 
     /// The devices that could hold a state together.
     pub fn devices_in_all(&self) -> usize {
         self.ranks().map_or(self.named.len().max(1), Ranks::size)
+    }
+
+    /// The most of them that do, since the parts are a power of two.
+    pub(super) fn most_holders(&self) -> usize {
+        1 << self.devices_in_all().ilog2()
     }
 
     /// Where the ranks work in common, all must take another way after a refusal. If only some have met it, this

@@ -57,13 +57,13 @@ impl Engine {
 
     pub(super) fn on(mut system: System, options: &Options) -> Result<Self> {
         options.check()?;
-        if let Some(machine) = options.ranks.as_ref().and_then(Ranks::neighbours).filter(|it| it.count > 1) {
+        if let Some(machine) = options.several_ranks().and_then(Ranks::neighbours).filter(|it| it.count > 1) {
             system.variables.local_rank.get_or_insert(machine.local_rank);
             system.variables.local_world_size.get_or_insert(machine.on_its_cores);
         }
         let mut selector = Selector { system: &system, precision: options.precision, warnings: Vec::new() };
         let named = selector.select(options.device.as_deref())?;
-        if named.len() > 1 && options.ranks.as_ref().is_some_and(|ranks| ranks.size() > 1) {
+        if named.len() > 1 && options.several_ranks().is_some() {
             return Err(Error::Value(
                 "each rank uses one device, not a list; `gpu` gives each the adapter of its local rank"
                     .to_owned(),

@@ -24,7 +24,7 @@ const MOST_THREADS: usize = 4096;
 pub struct Options {
     pub(super) device: Option<String>,
     pub(crate) split: Split,
-    pub(crate) ranks: Option<Ranks>,
+    ranks: Option<Ranks>,
     pub(super) precision: Precision,
     pub(super) threads: Option<usize>,
     pub(super) kernels: Kernels,
@@ -146,6 +146,11 @@ impl Options {
             return Err(Error::Value("the largest buffer cannot be 0 bytes".to_owned()));
         }
         Ok(())
+    }
+
+    /// `None` for a process that works alone.
+    pub(crate) fn several_ranks(&self) -> Option<&Ranks> {
+        self.ranks.as_ref().filter(|ranks| ranks.size() > 1)
     }
 
     pub(super) fn settings(&self, tier: Tier) -> Settings {

@@ -43,7 +43,7 @@ impl Engine {
     /// Whether there is room for states of this size, on one device or on all together.
     pub fn can_hold(&self, bytes: u128) -> bool {
         let is_distributable = self.options.split != Split::Batch && self.devices_in_all() > 1;
-        let holders = 1 << self.devices_in_all().ilog2();
+        let holders = self.most_holders();
         let for_a_part = || match self.ranks() {
             Some(_) => self.agreed_room.load(Relaxed),
             None => {
@@ -64,7 +64,7 @@ impl Engine {
 
     /// What a device has while the others hold their parts of a state.
     pub(super) fn room_for_a_part(&self, unit: &Unit) -> u64 {
-        let named = self.named.iter().take(1 << self.devices_in_all().ilog2());
+        let named = self.named.iter().take(self.most_holders());
         let of_process = || named.filter(|named| named.unit.uses_host_memory()).count();
         unit.room(self.ranks().and_then(Ranks::neighbours).map_or_else(of_process, |it| it.holders).max(1))
     }

@@ -94,7 +94,7 @@ impl Program {
     pub fn new(circuit: impl Into<Arc<Circuit>>, options: &Options) -> Result<Self> {
         let circuit = circuit.into();
         let make = || Ok(Self::on(circuit.clone(), Engine::new(options)?));
-        let Some(ranks) = options.ranks.as_ref().filter(|ranks| ranks.size() > 1) else { return make() };
+        let Some(ranks) = options.several_ranks() else { return make() };
         ranks.together(|| make().and_then(|mut program| program.agree_on_program(ranks).map(|()| program)))
     }
 

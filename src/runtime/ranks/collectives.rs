@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::Ranks;
 use crate::support::error::{Error, Result};
+use crate::support::linalg::add;
 use crate::support::memory;
 
 /// The longest message. It stays in a processor's cache, and far below the 2³¹ - 1 elements that MPI can count. Tests
@@ -158,8 +159,4 @@ impl Ranks {
     fn garbled(&self, error: postcard::Error) -> Error {
         self.0.protocol.break_off(Error::Internal(format!("a message between ranks is garbled: {error}")))
     }
-}
-
-pub(crate) fn add(totals: &mut [f64], more: &[f64]) {
-    totals.iter_mut().zip(more).for_each(|(total, number)| *total += number);
 }

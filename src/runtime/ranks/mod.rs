@@ -14,7 +14,7 @@ use std::fmt::{self, Debug, Formatter};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(crate) use self::collectives::{MESSAGE_BYTES, add};
+pub(crate) use self::collectives::MESSAGE_BYTES;
 pub(crate) use self::shared_error::SharedError;
 pub(crate) use self::threads::Channels;
 use crate::support::error::{Error, Result};

@@ -1,4 +1,4 @@
-//! Small dense complex matrices and their eigenvectors. It alone imports nalgebra.
+//! Sums of vectors, and small dense complex matrices with their eigenvectors. It alone imports nalgebra.
 
 mod singular;
 #[cfg(test)]
@@ -11,6 +11,10 @@ pub(crate) use num_complex::Complex64 as C64;
 
 /// An entry this small beside the largest is taken for a zero that rounding has spoilt.
 const NOISE: f64 = 1e-15;
+
+pub(crate) fn add(totals: &mut [f64], part: &[f64]) {
+    totals.iter_mut().zip(part).for_each(|(total, value)| *total += value);
+}
 
 /// A square matrix over qubits, row-major. The first qubit is the least significant bit of an index.
 #[derive(Debug, Clone, PartialEq)]

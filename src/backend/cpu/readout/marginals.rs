@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::{Final, SmallSums, add};
+use super::{Final, SmallSums};
 use crate::backend::cpu::real::Real;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::ir::circuit::Qubit;
 use crate::support::error::Result;
+use crate::support::linalg::add;
 use crate::support::memory;
 
 /// A marginal on more qubits than this is summed by one thread, since each would need a copy of it.

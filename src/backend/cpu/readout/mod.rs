@@ -19,7 +19,7 @@ use super::simd::SimdKernels;
 use super::threads::ThreadPool;
 use crate::ir::plan::Plan;
 use crate::support::error::Result;
-use crate::support::linalg::C64;
+use crate::support::linalg::{C64, add};
 
 /// The vectors that are read together.
 pub(crate) const CHUNK: usize = 64;
@@ -128,8 +128,4 @@ impl<'a, T: Real> Final<'a, T> {
         parts.for_each(|part| merge(&mut all, part));
         Ok(all)
     }
-}
-
-fn add(totals: &mut [f64], part: &[f64]) {
-    totals.iter_mut().zip(part).for_each(|(total, value)| *total += value);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Final, GroupedTerms, Outcomes, SmallSums, add};
+use super::{Final, GroupedTerms, Outcomes, SmallSums};
 use crate::backend::Rows;
 use crate::backend::cpu::angles::Angles;
 use crate::backend::cpu::buffer::SharedSlice;
@@ -10,7 +10,7 @@ use crate::backend::cpu::real::Real;
 use crate::backend::cpu::select::AddressedSelection;
 use crate::backend::cpu::threads::ThreadPool;
 use crate::support::error::Result;
-use crate::support::linalg::C64;
+use crate::support::linalg::{C64, add};
 
 impl<T: Real> Final<'_, T> {
     /// Appends the readout of the first `samples` samples.
@@ -81,10 +81,9 @@ impl<T: Real> Final<'_, T> {
         lambda: &mut [T],
     ) -> Result<Vec<f64>> {
         let (geometry, length) = (self.geometry, self.chunk_len());
-        let rows: Vec<&[f64]> = samples.map(|sample| cotangent.row(sample)).collect();
-        let largest =
-            |row: &&[f64]| row.iter().fold(f64::MIN_POSITIVE, |most, weight| most.max(weight.abs()));
-        let scales: Vec<f64> = rows.iter().map(|row| if adds { 1.0 } else { largest(row) }).collect();
+        let rows: Vec<&[f64]> = samples.clone().map(|sample| cotangent.row(sample)).collect();
+        let scales: Vec<f64> =
+            samples.map(|sample| if adds { 1.0 } else { cotangent.scale(sample) }).collect();
         let weight = |sample: usize, at: usize| rows.get(sample).map_or(0.0, |row| row[at] / scales[sample]);
         let lane_weight = |(at, factor): (usize, &f64)| {
             T::narrow(factor * weight((at % geometry.lanes) >> geometry.lane_qubits, at / geometry.lanes))

@@ -7,10 +7,9 @@ use super::unexpected;
 use crate::backend::{Answer, Reads, Rows, Start};
 use crate::ir::job::Condition;
 use crate::ir::plan::SweepStep;
-use crate::runtime::ranks::add;
 use crate::support::bits::{low_bits, move_bits};
 use crate::support::error::Result;
-use crate::support::linalg::C64;
+use crate::support::linalg::{C64, add};
 
 impl RankCall<'_> {
     /// Adds the row's gradients to its answer, and gives those of the initial amplitudes if the call keeps them.
@@ -28,8 +27,8 @@ impl RankCall<'_> {
                 (self.select((seeds, weight), &plan.wires, like_psi)?, Vec::new(), scale)
             }
             None => {
-                let row = reads.cotangent.unwrap_or(Rows::NONE).row(self.row);
-                let scale = row.iter().fold(f64::MIN_POSITIVE, |most, weight| most.max(weight.abs()));
+                let cotangent = reads.cotangent.unwrap_or(Rows::NONE);
+                let (row, scale) = (cotangent.row(self.row), cotangent.scale(self.row));
                 (
                     self.zeros(like_psi.0, like_psi.1)?,
                     row.iter().map(|weight| weight / scale).collect(),

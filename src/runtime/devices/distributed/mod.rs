@@ -40,7 +40,7 @@ impl Engine {
     /// All devices as one, for states of up to this many qubits.
     pub(super) fn group(&self, qubits: usize, log: &mut Log) -> Result<Used> {
         let devices = self.devices_in_all();
-        let (holders, globals) = (1 << devices.ilog2(), global_qubits(qubits, devices));
+        let (holders, globals) = (self.most_holders(), global_qubits(qubits, devices));
         if holders < devices {
             let kind = if self.ranks().is_some() { "ranks" } else { "devices" };
             self.warn(format!("a state is cut into a power of two of parts, so it lies on only {holders} of the {devices} {kind}"));
